@@ -1,0 +1,1 @@
+"""The record: every model, and the only functions that change one."""

@@ -1,0 +1,59 @@
+"""Celery messages. Each is a hint that may be lost, late or doubled; the sweep sends again what is still due."""
+
+import logging
+import queue
+import threading
+from functools import cache
+
+from celery import current_app
+from django.db import transaction
+
+WORK = "workers.work"
+SWEEP = "tasks.sweep"
+CHECK_EXECUTORS = "workers.check_executors"
+
+WATCHDOG_QUEUE = "watchdog"
+
+logger = logging.getLogger(__name__)
+
+
+def work_queue(capability: str) -> str:
+    return f"work.{capability}"
+
+
+def wake(job: str, queue_name: str, *arguments: str) -> None:
+    """Send a job once the current transaction has committed. It never waits for Redis, and never fails."""
+
+    def hand_over() -> None:
+        try:
+            _outgoing().put_nowait((job, queue_name, arguments))
+        except queue.Full:
+            logger.debug("Dropped a wake-up for %s", queue_name)
+
+    transaction.on_commit(hand_over)
+
+
+def wake_worker(capability: str) -> None:
+    wake(WORK, work_queue(capability), capability)
+
+
+def backlog(queue_name: str) -> int:
+    """Count the messages that no Worker has taken yet."""
+    with current_app.connection_for_write() as connection:
+        return connection.default_channel.queue_declare(queue_name).message_count  # type: ignore[attr-defined]
+
+
+@cache
+def _outgoing() -> queue.Queue[tuple[str, str, tuple[str, ...]]]:
+    waiting: queue.Queue[tuple[str, str, tuple[str, ...]]] = queue.Queue(maxsize=1000)
+
+    def send() -> None:
+        while True:
+            job, queue_name, arguments = waiting.get()
+            try:
+                current_app.send_task(job, arguments, queue=queue_name, retry=False)
+            except Exception as error:
+                logger.warning("Could not wake %s, so the sweep will: %s", queue_name, error)
+
+    threading.Thread(target=send, name="wakeups", daemon=True).start()
+    return waiting

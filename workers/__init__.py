@@ -1,0 +1,1 @@
+"""The doing: the Worker loop, its gate, tools, model client and executor."""
