@@ -1,0 +1,96 @@
+"""Tool calls from a model that has no good tool calling: a JSON Schema allows nothing but a call as the reply."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from tasks.texts import render_macro
+from workers.llm.replies import Call, read_call
+
+TEXTS = "prompts/constrained.j2"
+# A small model does better with few choices, so a caller that offers all of these is offered nothing else.
+FILE_TOOLS = ("read_file", "write_file", "finish")
+MAX_TOKENS = 1500  # Small models fall into repeating themselves.
+
+_TOOL = re.compile(r'"tool"\s*:\s*"([^"]*)"')
+
+Message = dict[str, Any]
+
+
+def request(messages: list[Message], tools: list[dict[str, Any]]) -> dict[str, Any]:
+    """The body of a request that says what the native one would."""
+    functions = {tool["function"]["name"]: tool["function"] for tool in tools}
+    turns = [turn for message in messages for turn in _plain(message)]
+    body: dict[str, Any] = {"temperature": 0.2, "max_tokens": MAX_TOKENS}
+    if not functions:
+        return {**body, "messages": _alternating(turns)}
+    if all(name in functions for name in FILE_TOOLS):
+        offered = [_required_only(functions[name]) for name in FILE_TOOLS]
+        turns = [*_worked_example(), *(turn for turn in turns if turn["role"] != "system")]
+    else:
+        offered = list(functions.values())
+        listing = {"role": "system", "content": render_macro(TEXTS, "any_tools", tools=offered)}
+        turns = sorted([*turns, listing], key=lambda turn: turn["role"] != "system")
+    schema = {"type": "json_schema", "json_schema": {"name": "call", "schema": _schema(offered)}}
+    return {**body, "messages": _alternating(turns), "response_format": schema}
+
+
+def read(call_id: str, text: str, *, cut: bool) -> Call | None:
+    """The call that a reply holds. There is none if the server ignored the schema."""
+    named = _TOOL.search(text)
+    if not named:
+        return None
+    call = read_call(call_id, named[1], text, cut=cut)
+    return replace(call, arguments={name: value for name, value in call.arguments.items() if name != "tool"})
+
+
+def _schema(functions: list[dict[str, Any]]) -> dict[str, Any]:
+    choices, definitions = [], {}
+    for function in functions:
+        parameters = function.get("parameters", {})
+        definitions.update(parameters.get("$defs", {}))  # References start from the root.
+        choices.append(
+            {
+                "type": "object",
+                "properties": {"tool": {"const": function["name"]}, **parameters.get("properties", {})},
+                "required": ["tool", *parameters.get("required", [])],
+                "additionalProperties": False,
+            }
+        )
+    return {"anyOf": choices, "$defs": definitions} if definitions else {"anyOf": choices}
+
+
+def _required_only(function: dict[str, Any]) -> dict[str, Any]:
+    parameters = function["parameters"]
+    properties = {name: parameters["properties"][name] for name in parameters.get("required", [])}
+    return {**function, "parameters": {**parameters, "properties": properties}}
+
+
+def _worked_example() -> list[Message]:
+    """The system prompt and the example, whose turns the template marks with lines such as "[user]"."""
+    parts = re.split(r"^\[(system|user|assistant)\]$", render_macro(TEXTS, "file_tools"), flags=re.MULTILINE)
+    return [{"role": role, "content": text.strip()} for role, text in zip(parts[1::2], parts[2::2], strict=True)]
+
+
+def _plain(message: Message) -> list[Message]:
+    calls = [call["function"] for call in message.get("tool_calls") or ()]
+    texts = [_spell(call["name"], json.loads(call["arguments"])) for call in calls] or [message.get("content") or ""]
+    return [{"role": "user" if message["role"] == "tool" else message["role"], "content": text} for text in texts]
+
+
+def _spell(name: str, arguments: dict[str, Any]) -> str:
+    # The history sorts arguments by name, but the schema makes the model write the path before the content.
+    ordered = sorted(arguments.items(), key=lambda argument: argument[0] != "path")
+    return json.dumps({"tool": name, **dict(ordered)}, ensure_ascii=False)
+
+
+def _alternating(turns: list[Message]) -> list[Message]:
+    """Join neighbours with the same role, which many chat templates refuse."""
+    merged: list[Message] = []
+    for turn in turns:
+        if merged and merged[-1]["role"] == turn["role"]:
+            merged[-1] = {**turn, "content": f"{merged[-1]['content']}\n\n{turn['content']}"}
+        else:
+            merged.append(turn)
+    return merged

@@ -1,0 +1,85 @@
+"""A model's reply, made safe to store, to act on and to send back."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from tasks.cleaning import clean
+from tasks.texts import render_macro
+from workers.llm.usage import Usage
+
+NOTES = "prompts/model_client.j2"
+
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# How model families write a call. It reaches us as text when the server has no parser for that family.
+_MARKUP = re.compile(
+    r"""<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)> | <function[= ] | <invoke\ name= | \[TOOL_CALLS\]
+      | <[|｜]+\ ?(?:tool[_▁]call|python_tag|DSML) | <\|channel\|>\w+\ to=""",
+    re.VERBOSE,
+)
+_QUOTED = re.compile(r"`[^`\n]+`")
+_BARE_CALL = re.compile(
+    r'\s*(?:```\w*\s*)?\[?\s*\{\s*"(?:name|tool)"\s*:\s*"[^"]*"\s*,\s*"(?:arguments|parameters|args)"\s*:'
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    flaw: str = ""  # If set, the tool must not run, and this is what the model is told.
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    flaw: str = ""  # "empty", "markup" or "cut": the text is not an answer.
+    warning: str = ""  # For people.
+
+
+def read_call(call_id: str, name: str, arguments: str, *, cut: bool) -> Call:
+    """`cut` says that the reply reached the length limit during this call."""
+    name = name.strip()
+    if not _LEGAL_NAME.fullmatch(name):
+        # Providers refuse a history with such a name. Mending it instead could run a tool that was not asked for.
+        name = ("invalid_" + re.sub(r"[^A-Za-z0-9_-]", "_", name or "name"))[:64]
+    text = arguments.strip()
+    if not text and not cut:
+        return Call(call_id, name, {})
+    try:
+        value, end = _DECODER.raw_decode(text)
+        value = clean(value)
+    except (ValueError, RecursionError):
+        flaw = "too_long" if cut else "invalid_json"
+    else:
+        if end == len(text) and isinstance(value, dict):
+            return Call(call_id, name, value)
+        flaw = "joined" if end < len(text) else "not_an_object"
+    return Call(call_id, name, {}, render_macro(NOTES, flaw))
+
+
+def flaw_of_words(text: str, *, cut: bool) -> str:
+    """Why a reply with no calls cannot be taken as an answer, if it cannot."""
+    if cut:
+        return "cut"
+    if not text.strip():
+        return "empty"
+    return "markup" if _MARKUP.search(_QUOTED.sub("", text)) or _BARE_CALL.match(text) else ""
+
+
+def _number(text: str) -> float:
+    """A number that jsonb gives back as it was: jsonb has no NaN, and respells 1e22 and -0.0."""
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(text)
+    return int(number) if number.is_integer() else number
+
+
+# Not strict, as a raw line break inside a string is a common slip with only one meaning.
+_DECODER = json.JSONDecoder(strict=False, parse_float=_number, parse_constant=_number)
