@@ -1,0 +1,7 @@
+from tasks.actors import Actor
+from tasks.cleaning import clean
+from tasks.models import AuditEntry
+
+
+def record(action: str, *, actor: Actor, task_id: str | None = None, **detail: object) -> None:
+    AuditEntry.objects.create(task_id=task_id, actor=actor.name, action=action, detail=clean(detail))

@@ -1,0 +1,54 @@
+"""Commands that outlast their tool call."""
+
+from dataclasses import asdict, dataclass
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from tasks.actions import audit, inbox
+from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.transitions import lock
+from tasks.actors import EXECUTOR
+from tasks.cleaning import clean
+from tasks.models import Command, Message
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a command ended. `stopped` says why, where it did not end by itself."""
+
+    exit_code: int | None = None
+    output: str = ""
+    stopped: str = ""
+    seconds: float = 0.0
+
+
+@transaction.atomic
+def begin(lease: Lease, call_id: str, command: str) -> None:
+    task = lock_leased(lease)
+    Command.objects.create(task=task, call_id=call_id, executor_id=task.executor_id, command=clean(command))
+
+
+@transaction.atomic
+def end(task_id: str, call_id: str, ending: Ending) -> None:
+    """Close the row, write the inbox and wake the Task. It needs no lease, and a repeat changes nothing."""
+    task = lock(task_id)
+    command = task.commands.filter(call_id=call_id, ended_at=None).first()
+    if command is None:
+        return
+    Command.objects.filter(id=command.id).update(
+        ended_at=Now(), exit_code=ending.exit_code, stopped=clean(ending.stopped)
+    )
+    audit.record("command.ended", actor=EXECUTOR, task_id=task.id, call=call_id, exit_code=ending.exit_code)
+    data = {"call_id": call_id, "command": command.command, **asdict(ending)}
+    inbox.put(task, Message.Kind.COMMAND, actor=EXECUTOR, data=data)
+
+
+@transaction.atomic
+def abandon(lease: Lease) -> int:
+    """Close a finishing Task's open Commands, and count them."""
+    return lock_leased(lease).commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task called finish")
+
+
+def any_open(task_id: str) -> bool:
+    return Command.objects.filter(task_id=task_id, ended_at=None).exists()

@@ -1,0 +1,56 @@
+"""A Task's inbox. Writers and the parking Worker all hold the Task's row, so no message slips between them."""
+
+from typing import Any
+
+from django.db import transaction
+
+from tasks import limits
+from tasks.actions import audit, steps
+from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.transitions import lock, transition
+from tasks.actors import Actor
+from tasks.cleaning import clean
+from tasks.errors import Conflict
+from tasks.models import Message, Step, Task
+from tasks.states import ENDED, Status
+
+
+@transaction.atomic
+def say(task_id: str, text: str, *, actor: Actor) -> Message:
+    """Give a Task a person's words. They are in its model's next call."""
+    text = limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
+    task = lock(task_id)
+    if task.status in ENDED:
+        raise Conflict(f"Task {task.id} has ended ({task.status}), so the message was not delivered.")
+    Task.objects.filter(id=task.id).update(spoken_to=True)
+    message = put(task, Message.Kind.PERSON, actor=actor, text=text)
+    audit.record("message.sent", actor=actor, task_id=task.id, message=message.id)
+    return message
+
+
+def put(task: Task, kind: Message.Kind, *, actor: Actor, text: str = "", data: dict[str, Any] | None = None) -> Message:
+    """Add to a locked Task's inbox, and wake it if it waits for input."""
+    message = Message.objects.create(task=task, kind=kind, sender=actor.name, text=clean(text), data=clean(data or {}))
+    if task.status == Status.WAITING_INPUT:
+        transition(task, Status.PENDING, actor=actor, reason="A message arrived.")
+    return message
+
+
+def has_mail(task_id: str) -> bool:
+    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING).exists()
+
+
+@transaction.atomic
+def take(lease: Lease) -> steps.Stored | None:
+    """Move all that waits into the history, in order."""
+    task = lock_leased(lease)
+    waiting = list(task.inbox.filter(state=Message.State.WAITING).order_by("id"))
+    if not waiting:
+        return None
+    for number, message in enumerate(waiting, task.last_step + 1):
+        message.state, message.step = Message.State.DELIVERED, number
+    Message.objects.bulk_update(waiting, ["state", "step"])
+    entries = [
+        steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in waiting
+    ]
+    return steps.append(lease, task.last_step, entries)

@@ -1,0 +1,81 @@
+"""A Worker's hold on a Task: taken, renewed and given up."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import psycopg
+from django.db import transaction
+
+from tasks.actions.transitions import LEASE, lock, transition
+from tasks.actors import WORKER
+from tasks.errors import LeaseLost
+from tasks.models import Task
+from tasks.states import Status
+
+# A Task whose Workers died this often without storing a Step may be what kills them.
+SUSPECT_TRIES = 2
+MOST_TRIES = 4
+
+
+@dataclass(frozen=True)
+class Lease:
+    task_id: str
+    fence: int
+
+
+@transaction.atomic
+def claim(capability: str, *, suspects: bool = True) -> Task | None:
+    """Lease the best due Task. The try is counted now, since a Worker that dies cannot count it."""
+    due = Task.objects.filter(status=Status.PENDING, role__capability=capability)
+    task = (
+        (due if suspects else due.filter(tries__lt=SUSPECT_TRIES))
+        .select_for_update(of=["self"], no_key=True, skip_locked=True)
+        .select_related("role", "project")
+        .order_by("-spoken_to", "-priority", "deadline", "created_at")
+        .first()
+    )
+    if task:
+        transition(task, Status.RUNNING, actor=WORKER, fence=task.fence + 1, tries=task.tries + 1, spoken_to=False)
+    return task
+
+
+def lock_leased(lease: Lease) -> Task:
+    task = lock(lease.task_id)
+    if task.status != Status.RUNNING or task.fence != lease.fence:
+        raise LeaseLost(lease)
+    return task
+
+
+def update(lease: Lease, **fields: object) -> None:
+    """Note a fact about the work, such as its executor. A status goes through `transition`."""
+    if not Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING).update(**fields):
+        raise LeaseLost(lease)
+
+
+@transaction.atomic
+def hand_back(lease: Lease) -> None:
+    """Return a Task to its queue because the Worker is stopping. That costs it no try."""
+    task = lock_leased(lease)
+    transition(task, Status.PENDING, actor=WORKER, reason="Its Worker was stopped.", tries=max(task.tries - 1, 0))
+
+
+# One Task's locked row must not delay the renewal of the others: it is skipped, and still reported as held.
+_RENEW = """
+WITH held AS (
+    SELECT task.id, task.fence FROM tasks_task task
+    JOIN unnest(%s::varchar[], %s::integer[]) AS lease (id, fence) USING (id, fence)
+    WHERE task.status = 'running'
+), free AS (
+    SELECT task.id FROM tasks_task task JOIN held USING (id, fence)
+    WHERE task.status = 'running' FOR NO KEY UPDATE OF task SKIP LOCKED
+), renewed AS (
+    UPDATE tasks_task SET lease_until = statement_timestamp() + %s WHERE id IN (SELECT id FROM free)
+)
+SELECT id, fence FROM held
+"""
+
+
+def renew(connection: psycopg.Connection, leases: Collection[Lease]) -> set[Lease]:
+    """Extend these leases, and return those that still hold."""
+    columns = [lease.task_id for lease in leases], [lease.fence for lease in leases]
+    return {Lease(*row) for row in connection.execute(_RENEW, [*columns, LEASE], prepare=False)}

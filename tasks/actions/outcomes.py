@@ -1,0 +1,49 @@
+"""How a Worker leaves a Task: waiting, stopped for a person, or done."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from tasks.actions import inbox
+from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.transitions import transition
+from tasks.actors import WORKER
+from tasks.cleaning import clean
+from tasks.models import Message
+from tasks.states import Status, WaitingFor
+
+
+@transaction.atomic
+def park(lease: Lease, waiting_for: WaitingFor, reason: str, seconds: float | None = None) -> bool:
+    """Wait for input, unless the last look at the inbox finds some. Say whether the Task now waits."""
+    task = lock_leased(lease)
+    if inbox.has_mail(task.id):
+        return False
+    wake_at = None if seconds is None else Now() + timedelta(seconds=seconds)
+    transition(
+        task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=waiting_for, wake_at=wake_at, tries=0
+    )
+    return True
+
+
+@transaction.atomic
+def escalate(lease: Lease, reason: str) -> None:
+    transition(lock_leased(lease), Status.NEEDS_HUMAN, actor=WORKER, reason=reason)
+
+
+def is_spoken_to(task_id: str) -> bool:
+    """Whether a person's words wait. A Task must hear them before it may end well."""
+    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING, kind=Message.Kind.PERSON).exists()
+
+
+@transaction.atomic
+def succeed(lease: Lease, *, result: str, output: Any, verified: bool, reason: str) -> bool:
+    """End the Task well, unless a person spoke to it meanwhile. Say whether it ended."""
+    task = lock_leased(lease)
+    if is_spoken_to(task.id):
+        return False
+    fields = {"result": clean(result), "output": clean(output), "verified": verified}
+    transition(task, Status.SUCCEEDED, actor=WORKER, reason=reason, **fields)
+    return True

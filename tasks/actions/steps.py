@@ -1,0 +1,95 @@
+"""Adding to a Task's history: the hot path, in one SQL statement with its fence."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.db import connection
+
+from tasks.actions.leases import Lease
+from tasks.actors import WORKER
+from tasks.cleaning import clean
+from tasks.errors import LeaseLost
+from tasks.models import Step
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A Step's content."""
+
+    kind: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Spend:
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cost: Decimal | None = Decimal(0)
+
+
+NOTHING = Spend()
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The Steps as they were stored, and what the Worker would otherwise have to ask for next."""
+
+    entries: list[Entry]
+    has_mail: bool
+    configured_at: tuple[datetime, datetime]
+
+
+_APPEND = """
+WITH task AS (
+    UPDATE tasks_task SET
+        last_step = last_step + %(count)s, tries = 0, model_calls = model_calls + %(model_calls)s,
+        prompt_tokens = prompt_tokens + %(prompt_tokens)s, completion_tokens = completion_tokens + %(completion_tokens)s,
+        cached_tokens = cached_tokens + %(cached_tokens)s, cost = cost + %(cost)s::numeric
+    WHERE id = %(task)s AND fence = %(fence)s AND status = 'running' AND last_step = %(after)s
+    RETURNING id, role_id, project_id
+), step AS (
+    INSERT INTO tasks_step (task_id, number, kind, data, fence)
+    SELECT task.id, %(after)s + entry.place, entry.body ->> 'kind', entry.body -> 'data', %(fence)s
+    FROM task, jsonb_array_elements(%(entries)s::jsonb) WITH ORDINALITY AS entry (body, place)
+    RETURNING task_id, number, kind, data
+), audit AS (
+    INSERT INTO tasks_auditentry (task_id, actor, action, detail)
+    SELECT task_id, %(actor)s, 'tool.called',
+        jsonb_build_object('step', number, 'tool', data -> 'tool', 'error', data -> 'error')
+    FROM step WHERE kind = 'result'
+)
+SELECT EXISTS (SELECT FROM tasks_message WHERE task_id = task.id AND state = 'waiting'),
+    (SELECT updated_at FROM tasks_role WHERE id = task.role_id),
+    (SELECT updated_at FROM tasks_project WHERE id = task.project_id)
+FROM task
+"""
+
+
+def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NOTHING) -> Stored:
+    """Store the Steps that follow number `after`. In a transaction, this also locks the Task for what comes next."""
+    cleaned = [Entry(entry.kind, clean(entry.data)) for entry in entries]
+    parameters = {
+        **vars(spend),
+        "task": lease.task_id,
+        "fence": lease.fence,
+        "after": after,
+        "count": len(cleaned),
+        "entries": json.dumps([vars(entry) for entry in cleaned], ensure_ascii=False, default=str),
+        "actor": WORKER.name,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(_APPEND, parameters)
+        row = cursor.fetchone()
+    if row is None:
+        raise LeaseLost(lease)
+    return Stored(cleaned, row[0], (row[1], row[2]))
+
+
+def history(task_id: str) -> list[Entry]:
+    return [Entry(*row) for row in Step.objects.filter(task_id=task_id).order_by("number").values_list("kind", "data")]

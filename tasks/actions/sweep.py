@@ -1,0 +1,56 @@
+"""Each second: repair what a crash or a lost message left, and act on the clock. Safe to run twice at once."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.db.models.functions import Now
+
+from tasks import wakeups
+from tasks.actions.leases import MOST_TRIES
+from tasks.actions.transitions import transition
+from tasks.actors import SWEEP
+from tasks.models import Task
+from tasks.states import Status
+
+_BATCH = 200
+# A younger pending Task's own wake-up is probably still on its way.
+_OVERDUE = timedelta(seconds=1)
+
+
+def sweep() -> None:
+    _each(Task.objects.unfinished().filter(deadline__lte=Now()), _fail_late)
+    _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
+    _each(Task.objects.filter(status=Status.WAITING_INPUT, wake_at__lte=Now()), _end_wait)
+    _wake_backlog()
+
+
+@transaction.atomic
+def _each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
+    for task in due.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("role")[:_BATCH]:
+        act(task)
+
+
+def _fail_late(task: Task) -> None:
+    transition(task, Status.FAILED, actor=SWEEP, reason="Its deadline passed.")
+
+
+def _take_back(task: Task) -> None:
+    if task.tries < MOST_TRIES:
+        transition(task, Status.PENDING, actor=SWEEP, reason="Its Worker stopped renewing the lease.")
+    else:
+        reason = f"Its Worker died {task.tries} times before storing a Step; see the Worker's log, then resume it."
+        transition(task, Status.NEEDS_HUMAN, actor=SWEEP, reason=reason)
+
+
+def _end_wait(task: Task) -> None:
+    transition(task, Status.PENDING, actor=SWEEP, reason="Its wait is over.")
+
+
+def _wake_backlog() -> None:
+    """Top each queue up to its backlog, so that a full or absent pool does not gather messages without end."""
+    overdue = Task.objects.filter(status=Status.PENDING, updated_at__lt=Now() - _OVERDUE)
+    for capability, count in overdue.values_list("role__capability").annotate(Count("id")):
+        for _ in range(min(count, _BATCH) - wakeups.backlog(wakeups.work_queue(capability))):
+            wakeups.wake_worker(capability)

@@ -1,0 +1,24 @@
+from django.apps import AppConfig
+from django.apps.registry import Apps
+from django.db.models.signals import post_migrate
+
+
+class TasksConfig(AppConfig):
+    name = "tasks"
+    verbose_name = "superagent"
+
+    def ready(self) -> None:
+        post_migrate.connect(_add_built_ins, sender=self)
+
+
+def _add_built_ins(app_config: AppConfig, apps: Apps | None = None, **_: object) -> None:
+    from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE
+
+    # A migration hands over the models as they stand in the database, which may be none of them.
+    registry = apps or app_config.apps
+    try:
+        project, role = registry.get_model("tasks", "Project"), registry.get_model("tasks", "Role")
+    except LookupError:
+        return
+    project.objects.get_or_create(name=DEFAULT_PROJECT)
+    role.objects.get_or_create(name=DEFAULT_ROLE, defaults={"purpose": "Changes code and proves the change."})

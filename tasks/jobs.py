@@ -1,0 +1,9 @@
+from celery import shared_task
+
+from tasks import wakeups
+from tasks.actions import sweep
+
+
+@shared_task(name=wakeups.SWEEP)
+def run_sweep() -> None:
+    sweep.sweep()

@@ -1,0 +1,23 @@
+"""The stated limits on input, and the caps that every Task starts with."""
+
+from tasks.cleaning import clean
+from tasks.errors import Invalid, TooLarge
+
+GOAL_CHARACTERS = 50_000
+MESSAGE_CHARACTERS = 50_000
+COMMAND_CHARACTERS = 10_000
+CHECKS = 20
+PRIORITY = 100
+REQUEST_BYTES = 1024 * 1024
+
+STEPS = 500
+TOKENS = 10_000_000
+
+
+def accept(text: str, what: str, limit: int) -> str:
+    """Return a person's text as it will be stored, or refuse it."""
+    if len(text) > limit:
+        raise TooLarge(f"The {what} has {len(text):,} characters, and the limit is {limit:,}.")
+    if not text.strip():
+        raise Invalid(f"The {what} is empty.")
+    return clean(text)

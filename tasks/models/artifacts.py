@@ -1,0 +1,36 @@
+from django.db import models
+from django.db.models.functions import Now
+
+
+class Artifact(models.Model):
+    """A file that a Task made."""
+
+    class Kind(models.TextChoices):
+        FILE = "file"
+        ARCHIVE = "archive"
+        DIFF = "diff"
+
+    task = models.ForeignKey("Task", models.CASCADE, related_name="artifacts")
+    kind = models.CharField(max_length=16, choices=Kind)
+    name = models.TextField(help_text="For a file, its path in the workspace.")
+    file = models.FileField()
+    size = models.PositiveBigIntegerField()
+    executable = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Checkpoint(models.Model):
+    """A workspace's files as a git tree, and a pack of what the Checkpoint before it lacks."""
+
+    task = models.ForeignKey("Task", models.CASCADE, related_name="checkpoints")
+    step = models.PositiveIntegerField(help_text="It holds the work of all Steps up to this one.")
+    tree = models.CharField(max_length=64)
+    pack = models.FileField()
+    size = models.PositiveBigIntegerField()
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return f"Checkpoint of Task {self.task_id} at Step {self.step}"

@@ -1,0 +1,47 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+
+class Isolation(models.TextChoices):
+    """From the weakest to the strongest."""
+
+    NONE = "none"
+    POD = "pod"
+    BUBBLEWRAP = "bubblewrap"
+
+    def satisfies(self, least: str) -> bool:
+        return Isolation.values.index(self) >= Isolation.values.index(least)
+
+
+class Executor(models.Model):
+    """A program that holds workspaces and runs commands, as it last described itself."""
+
+    name = models.CharField(primary_key=True, max_length=200)
+    url = models.URLField()
+    isolation = models.CharField(max_length=16, choices=Isolation)
+    problem = models.TextField(blank=True, help_text="Why it cannot start a sandbox.")
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Command(models.Model):
+    """A shell command that outlasted its tool call. Its result arrives in the Task's inbox."""
+
+    task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="commands")
+    call_id = models.CharField(max_length=64)
+    executor = models.ForeignKey(Executor, models.SET_NULL, null=True, db_index=False, related_name="commands")
+    command = models.TextField()
+    exit_code = models.IntegerField(null=True, blank=True)
+    stopped = models.TextField(blank=True, help_text="Why it did not end by itself.")
+    started_at = models.DateTimeField(db_default=Now())
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["task", "call_id"], name="one_command_for_a_call")]
+        indexes = [models.Index(fields=["executor", "task"], condition=Q(ended_at=None), name="command_open")]
+
+    def __str__(self) -> str:
+        return f"Command {self.call_id} of Task {self.task_id}"

@@ -1,0 +1,32 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+
+class Message(models.Model):
+    """One item in a Task's inbox."""
+
+    class Kind(models.TextChoices):
+        PERSON = "person"
+        COMMAND = "command"
+        RESUMED = "resumed"
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        DELIVERED = "delivered"
+        UNDELIVERED = "undelivered"
+
+    task = models.ForeignKey("Task", models.CASCADE, related_name="inbox")
+    kind = models.CharField(max_length=16, choices=Kind)
+    sender = models.CharField(max_length=200)
+    text = models.TextField(blank=True)
+    data = models.JSONField(default=dict, blank=True)
+    state = models.CharField(max_length=16, choices=State, default=State.WAITING)
+    step = models.PositiveIntegerField(null=True, blank=True, help_text="The Step that took it into the history.")
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        indexes = [models.Index(fields=["task"], condition=Q(state="waiting"), name="inbox_waiting")]
+
+    def __str__(self) -> str:
+        return f"Message from {self.sender} to Task {self.task_id}"

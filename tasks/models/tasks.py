@@ -1,0 +1,117 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from tasks import limits
+from tasks.models.ids import new_id
+from tasks.states import ENDED, Status, WaitingFor
+
+_ENDED = sorted(status.value for status in ENDED)
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def unfinished(self) -> "TaskQuerySet":
+        return self.filter(ended_at=None)
+
+    def visible_to(self, user: User) -> "TaskQuerySet":
+        return self.all() if user.is_superuser else self.filter(created_by=user)
+
+
+class Task(models.Model):
+    """One goal, worked on until it is proved. Only `tasks.actions` changes it."""
+
+    id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
+    project = models.ForeignKey("Project", models.PROTECT, related_name="tasks")
+    role = models.ForeignKey("Role", models.PROTECT, related_name="tasks")
+    thread = models.ForeignKey("Thread", models.PROTECT, related_name="tasks")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
+    retry_of = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="retries")
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="tasks")
+    idempotency_key = models.CharField(max_length=200, blank=True)
+
+    # What was asked for.
+    goal = models.TextField()
+    priority = models.SmallIntegerField(default=0, help_text="Higher goes first.")
+    deadline = models.DateTimeField(null=True, blank=True)
+    repo = models.TextField(blank=True)
+    setup = models.TextField(blank=True, help_text="Replaces the Project's.")
+    checks = models.JSONField(default=list, blank=True, help_text="Its own, besides the Project's.")
+    toolchain = models.JSONField(default=dict, blank=True, help_text="What the caller lends from their machine.")
+    no_sandbox = models.BooleanField(default=False)
+    max_steps = models.PositiveIntegerField(default=limits.STEPS, help_text="The cap on model calls.")
+    max_tokens = models.PositiveBigIntegerField(default=limits.TOKENS)
+
+    # Where it stands.
+    status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status], default=Status.PENDING.value)
+    version = models.PositiveIntegerField(default=1)
+    reason = models.TextField(blank=True, help_text="Why it is in this state.")
+    waiting_for = models.CharField(max_length=20, choices=[(w.value, w.value) for w in WaitingFor], blank=True)
+    wake_at = models.DateTimeField(null=True, blank=True)
+    spoken_to = models.BooleanField(default=False, help_text="A person waits for it, so it goes before new work.")
+    fence = models.PositiveIntegerField(default=0, help_text="The number of its latest lease.")
+    lease_until = models.DateTimeField(null=True, blank=True)
+    tries = models.PositiveSmallIntegerField(default=0, help_text="Leases taken since a Step was last stored.")
+    last_step = models.PositiveIntegerField(default=0)
+    executor = models.ForeignKey("Executor", models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
+    base_commit = models.CharField(max_length=64, blank=True)
+
+    # What it cost.
+    model_calls = models.PositiveIntegerField(default=0)
+    prompt_tokens = models.PositiveBigIntegerField(default=0)
+    completion_tokens = models.PositiveBigIntegerField(default=0)
+    cached_tokens = models.PositiveBigIntegerField(default=0)
+    cost = models.DecimalField(
+        max_digits=16, decimal_places=8, null=True, blank=True, default=0, help_text="In US dollars; empty if unknown."
+    )
+
+    # What came of it.
+    result = models.TextField(blank=True)
+    output = models.JSONField(null=True, blank=True)
+    verified = models.BooleanField(default=False, help_text="Checks ran on the result, and passed.")
+    evidence = models.JSONField(null=True, blank=True)
+    branch = models.CharField(max_length=200, blank=True)
+    head_commit = models.CharField(max_length=64, blank=True)
+
+    created_at = models.DateTimeField(db_default=Now())
+    updated_at = models.DateTimeField(db_default=Now(), help_text="When its status last changed.")
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = TaskQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["created_by", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_task_for_a_key"
+            ),
+            models.CheckConstraint(condition=Q(status__in=[s.value for s in Status]), name="a_known_status"),
+            models.CheckConstraint(
+                condition=Q(status="running", lease_until__isnull=False) | ~Q(status="running") & Q(lease_until=None),
+                name="leased_while_running",
+            ),
+            models.CheckConstraint(
+                condition=Q(status__in=_ENDED, ended_at__isnull=False) | ~Q(status__in=_ENDED) & Q(ended_at=None),
+                name="dated_when_ended",
+            ),
+        ]
+        # No index holds a column that each Step or each renewal writes, so those updates touch no index.
+        indexes = [
+            models.Index(
+                fields=["-spoken_to", "-priority", "deadline", "created_at"],
+                condition=Q(status="pending"),
+                name="task_backlog",
+            ),
+            models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timers"),
+            models.Index(
+                fields=["deadline"], condition=Q(deadline__isnull=False, ended_at=None), name="task_deadlines"
+            ),
+            models.Index(fields=["status", "-created_at"], name="task_by_status"),
+            models.Index(fields=["-created_at"], name="task_by_age"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Task {self.id}"
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
