@@ -49,7 +49,8 @@ _APPEND = """
 WITH task AS (
     UPDATE tasks_task SET
         last_step = last_step + %(count)s, tries = 0, model_calls = model_calls + %(model_calls)s,
-        prompt_tokens = prompt_tokens + %(prompt_tokens)s, completion_tokens = completion_tokens + %(completion_tokens)s,
+        prompt_tokens = prompt_tokens + %(prompt_tokens)s,
+        completion_tokens = completion_tokens + %(completion_tokens)s,
         cached_tokens = cached_tokens + %(cached_tokens)s, cost = cost + %(cost)s::numeric
     WHERE id = %(task)s AND fence = %(fence)s AND status = 'running' AND last_step = %(after)s
     RETURNING id, role_id, project_id
