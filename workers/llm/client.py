@@ -50,6 +50,8 @@ def complete(
     flaw = "" if calls else flaw_of_words(text, cut=cut)
     if flaw == "markup" and not tools:
         flaw = ""  # A summary may quote calls.
+    elif "response_format" in body and not calls:
+        flaw = flaw or "markup"  # The schema allows only calls, so this is a failed attempt at one.
     return Reply(text, joined(draft.reasoning), calls, usage, flaw, truncation_warning(usage, sent))
 
 

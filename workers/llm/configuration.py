@@ -35,7 +35,7 @@ class Model:
 
 
 DEEPSEEK = Model("deepseek-flash", "https://api.deepseek.com", context_tokens=1_000_000)
-OPENAI = Model("gpt-5", "https://api.openai.com/v1", context_tokens=272_000)
+OPENAI = Model("gpt-6.2-sol", "https://api.openai.com/v1", context_tokens=200_000)
 
 
 class _Variables(BaseSettings):

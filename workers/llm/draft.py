@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tasks.cleaning import clean
+from workers.llm.usage import Usage
 
 
 @dataclass
@@ -20,12 +21,13 @@ class Draft:
         self.reasoning: list[str] = []
         self.calls: list[DraftCall] = []
         self.finish_reason = ""
-        self.usage: dict[str, Any] = {}
+        self.usage = Usage()
         self._open: dict[int | None, DraftCall] = {}
 
     def add(self, chunk: dict[str, Any]) -> bool:
         """Take in one chunk, and say whether the model got any further."""
-        self.usage = chunk.get("usage") or self.usage
+        if chunk.get("usage"):
+            self.usage = _counts(chunk["usage"])
         if not chunk.get("choices"):
             return False
         choice = chunk["choices"][0]
@@ -35,14 +37,14 @@ class Draft:
         if text := delta.get("content") or delta.get("refusal"):
             self.text.append(text if isinstance(text, str) else "".join(part.get("text", "") for part in text))
         if reasoning := delta.get("reasoning_content"):
-            self.reasoning.append(reasoning)
+            self.reasoning.append(str(reasoning))
         grown = [self._add_call(piece) for piece in delta.get("tool_calls") or ()]
         # Servers that say `reasoning` do not want it back, and some refuse it, so it only counts as progress.
         return bool(text or reasoning or any(grown) or delta.get("reasoning"))
 
     def _add_call(self, piece: dict[str, Any]) -> bool:
         function = piece.get("function") or {}
-        index, call_id, name = piece.get("index"), piece.get("id") or "", function.get("name") or ""
+        index, call_id, name = piece.get("index"), piece.get("id") or "", str(function.get("name") or "")
         call = self._open.get(index)
         # Some servers give every call the same index, or none.
         if call is None or (
@@ -59,6 +61,12 @@ class Draft:
     def characters(self) -> int:
         pieces = (self.text, self.reasoning, *(call.arguments for call in self.calls))
         return sum(len(piece) for group in pieces for piece in group)
+
+
+def _counts(usage: dict[str, Any]) -> Usage:
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    return Usage(max(0, int(prompt or 0)), max(0, int(completion or 0)), max(0, int(cached or 0)))
 
 
 def joined(pieces: list[str]) -> str:

@@ -15,7 +15,7 @@ NOTES = "prompts/model_client.j2"
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # How model families write a call. It reaches us as text when the server has no parser for that family.
 _MARKUP = re.compile(
-    r"""<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)> | <function[= ] | <invoke\ name= | \[TOOL_CALLS\]
+    r"""<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)> | <function= | <invoke\ name= | \[TOOL_CALLS\]
       | <[|｜]+\ ?(?:tool[_▁]call|python_tag|DSML) | <\|channel\|>\w+\ to=""",
     re.VERBOSE,
 )

@@ -38,12 +38,10 @@ def estimate_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]])
     return characters // CHARACTERS_A_TOKEN
 
 
-def measure(reported: dict[str, Any], price: Price | None, *, sent: int, received: int) -> Usage:
+def measure(reported: Usage, price: Price | None, *, sent: int, received: int) -> Usage:
     """The server's own counts, or the estimates `sent` and `received` where it gave none."""
-    prompt = int(reported.get("prompt_tokens") or sent)
-    completion = int(reported.get("completion_tokens") or received)
-    details = reported.get("prompt_tokens_details") or {}
-    cached = min(prompt, int(details.get("cached_tokens") or reported.get("prompt_cache_hit_tokens") or 0))
+    prompt, completion = reported.prompt_tokens or sent, reported.completion_tokens or received
+    cached = min(prompt, reported.cached_tokens)
     if price is None:
         return Usage(prompt, completion, cached)
     cached_price = price.input if price.cached is None else price.cached
