@@ -1,1 +1,17 @@
-urlpatterns: list = []
+from django.contrib import admin
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+
+from superagent.api import executors, health, metrics
+from superagent.console import flower
+
+urlpatterns = [
+    path("api/v1/", include("superagent.api.urls")),
+    path("executors/report/", executors.report),
+    path("healthz", health.alive),
+    path("readyz", health.ready),
+    path("metrics", metrics.scrape),
+    path("admin/", admin.site.urls),
+    re_path("^flower/", flower.relay),
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+]

@@ -1,0 +1,1 @@
+"""The HTTP API. Its views read the record, and change it only through `tasks.actions`."""

@@ -1,0 +1,48 @@
+"""Who is calling: the owner of the bearer token."""
+
+from typing import cast
+
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
+
+from tasks.actions import people
+from tasks.actors import Actor
+
+
+def bearer_token(request: HttpRequest) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def caller(request: Request) -> User:
+    return cast(User, request.user)
+
+
+def actor(request: Request) -> Actor:
+    return Actor.of(caller(request))
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, None]:
+        token = bearer_token(request)
+        if not token:
+            raise AuthenticationFailed("Send an API token in the header `Authorization: Bearer TOKEN`.")
+        user = people.owner_of(token)
+        if user is None:
+            raise AuthenticationFailed("The API token is wrong or was revoked.")
+        return user, None
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class BearerScheme(OpenApiAuthenticationExtension):
+    target_class = BearerAuthentication
+    name = "token"
+
+    def get_security_definition(self, auto_schema: object) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

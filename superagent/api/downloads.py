@@ -1,0 +1,21 @@
+from pathlib import PurePosixPath
+
+from django.http import FileResponse, Http404
+
+from tasks.models import Artifact
+
+
+def attachment(artifact: Artifact) -> FileResponse:
+    """Send a file that a model wrote, so that no browser will show or run it."""
+    try:
+        content = artifact.file.open("rb")
+    except FileNotFoundError:
+        raise Http404("The artifact's file is no longer in storage.") from None
+    name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(artifact.name).name)
+    return FileResponse(
+        content,
+        as_attachment=True,
+        filename=name,
+        content_type="application/octet-stream",
+        headers={"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"},
+    )

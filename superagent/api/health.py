@@ -1,0 +1,24 @@
+"""Probes, which need no token."""
+
+from django.db import DatabaseError
+from django.http import HttpRequest, JsonResponse
+
+from tasks.actions import executors
+
+
+def alive(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"detail": "Alive."})
+
+
+def ready(request: HttpRequest) -> JsonResponse:
+    """Redis is left out: without it, requests are still stored, and they run once it is back."""
+    try:
+        if executors.present().exists():
+            return JsonResponse({"detail": "Ready."})
+        problem = "No executor has reported lately."
+    except DatabaseError:
+        problem = "The database does not answer."
+    response = JsonResponse({"detail": problem}, status=503)
+    # Django logs every 5xx as an error, and a probe that asks each second during a start is none.
+    response._has_been_logged = True  # type: ignore[attr-defined]
+    return response

@@ -1,0 +1,78 @@
+"""What belongs to one Task: its Steps, the messages sent to it, and its files."""
+
+import django_filters
+from django.db.models import Model, QuerySet
+from django.http import FileResponse
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from superagent.api.authentication import actor
+from superagent.api.downloads import attachment
+from superagent.api.inputs import NewMessageSerializer
+from superagent.api.outputs import ArtifactSerializer, MessageSerializer, StepSerializer
+from superagent.api.tasks import require_visible
+from tasks.actions import inbox
+from tasks.models import Artifact, Message, Step
+
+
+class OfOneTask(generics.GenericAPIView):
+    def initial(self, request: Request, *args: object, **kwargs: str) -> None:
+        super().initial(request, *args, **kwargs)
+        require_visible(request, kwargs["id"])
+
+    def filter_queryset(self, queryset: QuerySet[Model]) -> QuerySet[Model]:
+        return super().filter_queryset(queryset.filter(task=self.kwargs["id"]))
+
+
+class StepFilter(django_filters.FilterSet):
+    after = django_filters.NumberFilter(
+        "number", "gt", min_value=0, decimal_places=0, label="Only the Steps after this number."
+    )
+
+
+class Steps(OfOneTask, generics.ListAPIView):
+    """A Task's history, oldest first."""
+
+    queryset = Step.objects.all()
+    serializer_class = StepSerializer
+    filterset_class = StepFilter
+    ordering = ("number",)
+
+
+class Messages(OfOneTask, generics.ListAPIView):
+    """What people said to a Task, and whether its model heard it."""
+
+    queryset = Message.objects.filter(kind=Message.Kind.PERSON)
+    serializer_class = MessageSerializer
+    ordering = ("id",)
+
+    @extend_schema(request=NewMessageSerializer, responses={201: MessageSerializer})
+    def post(self, request: Request, id: str) -> Response:
+        """Say something to a Task. It is in the model's next call."""
+        form = NewMessageSerializer(data=request.data)
+        form.is_valid(raise_exception=True)
+        return Response(MessageSerializer(inbox.say(id, form.validated_data["text"], actor=actor(request))).data, 201)
+
+
+class Artifacts(OfOneTask, generics.ListAPIView):
+    """The files that a Task made."""
+
+    queryset = Artifact.objects.all()
+    serializer_class = ArtifactSerializer
+    ordering = ("id",)
+
+
+class Download(OfOneTask):
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple:
+        # The file is sent as it is, whatever the caller accepts.
+        return super().perform_content_negotiation(request, force=True)
+
+    @extend_schema(responses={(200, "application/octet-stream"): bytes})
+    def get(self, request: Request, id: str, artifact: str) -> FileResponse:
+        """One of a Task's files."""
+        if row := Artifact.objects.filter(task=id, id=artifact).first():
+            return attachment(row)
+        raise NotFound(f"Task {id} has no such artifact.")

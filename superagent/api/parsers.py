@@ -1,0 +1,19 @@
+from collections.abc import Mapping
+from typing import IO, Any
+
+from rest_framework.exceptions import ParseError
+from rest_framework.parsers import JSONParser
+
+from tasks.cleaning import clean
+
+
+class CleanJSONParser(JSONParser):
+    """JSON whose every string PostgreSQL accepts."""
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Any:
+        try:
+            return clean(super().parse(stream, media_type, parser_context))
+        except RecursionError:
+            raise ParseError("The JSON is nested too deeply.") from None

@@ -1,0 +1,112 @@
+"""Starting, reading and steering Tasks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import django_filters
+from django.db.models import Prefetch, QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, viewsets
+from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from superagent.api.authentication import actor, caller
+from superagent.api.inputs import NewTaskSerializer
+from superagent.api.outputs import TaskSerializer
+from tasks.actions import lifecycle
+from tasks.actors import Actor
+from tasks.models import Message, Task
+from tasks.states import Status
+
+
+def require_visible(request: Request, task_id: str) -> None:
+    """Answer alike for a Task that is someone else's and for one that does not exist."""
+    if not Task.objects.visible_to(caller(request)).filter(id=task_id).exists():
+        raise _missing(task_id)
+
+
+def _missing(task_id: str) -> NotFound:
+    return NotFound(f"There is no Task {task_id[:64]}.")
+
+
+class TaskFilter(django_filters.FilterSet):
+    status = django_filters.MultipleChoiceFilter(choices=[(s.value, s.value) for s in Status], distinct=False)
+    project = django_filters.CharFilter("project__name", "iexact")
+    thread = django_filters.CharFilter("thread_id")
+    parent = django_filters.CharFilter("parent_id")
+
+
+class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
+    queryset = Task.objects.none()
+    serializer_class = TaskSerializer
+    filterset_class = TaskFilter
+    ordering = ("-created_at", "id")
+    lookup_field = "id"
+
+    def get_queryset(self) -> QuerySet[Task]:
+        undelivered = Message.objects.filter(state=Message.State.UNDELIVERED).order_by("id")
+        return (
+            Task.objects.visible_to(caller(self.request))
+            .select_related("project", "role", "created_by")
+            .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
+        )
+
+    def retrieve(self, request: Request, id: str) -> Response:
+        return self._show(id)
+
+    @extend_schema(request=NewTaskSerializer, responses={201: TaskSerializer, 200: TaskSerializer})
+    def create(self, request: Request) -> Response:
+        """Start a Task. An `idempotency_key` that was seen before gives 200 and the earlier Task."""
+        form = NewTaskSerializer(data=request.data)
+        form.is_valid(raise_exception=True)
+        task, made = _start(lifecycle.NewTask(**form.validated_data), actor(request))
+        return self._show(task.id, 201 if made else 200)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, id: str) -> Response:
+        """End the Task and its processes."""
+        return self._steer(lifecycle.cancel, id)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def pause(self, request: Request, id: str) -> Response:
+        """Stop the Task until someone resumes it."""
+        return self._steer(lifecycle.pause, id)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, id: str) -> Response:
+        """Let a Task that needs a human go on."""
+        return self._steer(lifecycle.resume, id)
+
+    @extend_schema(request=None, responses={201: TaskSerializer})
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, id: str) -> Response:
+        """Start an ended Task's work anew, as a new Task in the same Thread."""
+        return self._steer(lifecycle.retry, id, 201)
+
+    def _steer(self, act: Callable[..., Task], task_id: str, status: int = 200) -> Response:
+        require_visible(self.request, task_id)
+        return self._show(act(task_id, actor=actor(self.request)).id, status)
+
+    def _show(self, task_id: str, status: int = 200) -> Response:
+        try:
+            return Response(self.get_serializer(self.get_queryset().get(id=task_id)).data, status)
+        except Task.DoesNotExist:
+            raise _missing(task_id) from None
+
+
+def _start(new: lifecycle.NewTask, who: Actor) -> tuple[Task, bool]:
+    if new.repo:
+        from workers import repositories
+
+        # Rights come first, or the refusal would tell a stranger which paths exist.
+        lifecycle.check_rights(new, who)
+        if earlier := lifecycle.with_key(new.idempotency_key, who):
+            return earlier, False
+        source = repositories.locate(new.repo)
+        new = replace(new, repo=source.repo, base_commit=source.commit)
+    return lifecycle.start(new, actor=who)

@@ -1,0 +1,22 @@
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularJSONAPIView
+from rest_framework.routers import SimpleRouter
+
+from superagent.api import audit, configuration, errors, history, tasks, threads
+
+_router = SimpleRouter()
+_router.register("tasks", tasks.Tasks)
+
+app_name = "api"
+urlpatterns = [
+    *_router.urls,
+    path("tasks/<id>/steps/", history.Steps.as_view()),
+    path("tasks/<id>/messages/", history.Messages.as_view()),
+    path("tasks/<id>/artifacts/", history.Artifacts.as_view()),
+    path("tasks/<id>/artifacts/<int:artifact>/download/", history.Download.as_view(), name="download"),
+    path("threads/", threads.Threads.as_view()),
+    path("audit/", audit.Audit.as_view()),
+    path("configuration/", configuration.Configuration.as_view()),
+    path("schema/", SpectacularJSONAPIView.as_view()),
+    re_path("", errors.no_such_route),
+]

@@ -1,0 +1,1 @@
+"""The console: the Django admin, and Flower behind its login."""

@@ -1,0 +1,58 @@
+"""Projects and Roles, in and out. `apply`, the API and the admin's forms all come through here."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection, transaction
+
+from tasks.actions import audit
+from tasks.actors import Actor
+from tasks.cleaning import clean
+from tasks.configuration import Document, Spec
+from tasks.errors import Forbidden
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    name: str
+    outcome: str
+    settings: list[str]
+
+
+@transaction.atomic
+def apply(typed: object, *, tools: Collection[str], actor: Actor) -> list[Change]:
+    """Set what a document names and nothing else. `tools` are the names that a Role may use."""
+    _require_admin(actor)
+    document = Document.read(clean(typed), tools)
+    # One at a time: a row that two documents both create cannot be locked before it exists.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('superagent.configuration'))")
+    return [_set(spec, actor) for spec in document.specs()]
+
+
+def export(*, actor: Actor) -> dict[str, list[dict[str, Any]]]:
+    _require_admin(actor)
+    return {name: list(spec.table.objects.values(*spec.model_fields)) for name, spec in Document.sections().items()}
+
+
+def _require_admin(actor: Actor) -> None:
+    if not actor.is_admin:
+        raise Forbidden("Only an admin may read or change the configuration.")
+
+
+def _set(spec: Spec, actor: Actor) -> Change:
+    row = spec.table.objects.filter(name__iexact=spec.name).first() or spec.table(name=spec.name)
+    new = {setting: value for setting, value in spec.given().items() if getattr(row, setting) != value}
+    kind = spec.table.__name__
+    if row.pk and not new:
+        return Change(kind, row.name, "unchanged", [])
+    outcome = "changed" if row.pk else "created"
+    for setting, value in new.items():
+        setattr(row, setting, value)
+    # A save moves `updated_at`, by which running Tasks notice the change.
+    row.save()
+    shown = {setting: "(not recorded)" if setting in spec.private else value for setting, value in new.items()}
+    audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=row.name, settings=shown)
+    return Change(kind, row.name, outcome, list(new))

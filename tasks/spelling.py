@@ -1,0 +1,10 @@
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def suggest(wrong: str, names: Iterable[str]) -> str:
+    """End a sentence about a wrong name: with the nearest right one, or else with all of them."""
+    choices = list(names)
+    if nearest := get_close_matches(wrong[:100].lower(), choices, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"the choices are: {', '.join(choices)}."
