@@ -1,16 +1,17 @@
-"""The environment variables of the platform. Those of the models are in `workers.llm`."""
+"""The platform's environment variables. The models' are in `workers.llm`, and the folders' in `stack.home`."""
 
-from pathlib import Path
+from typing import Self
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from superagent.stack.home import Home
+from superagent.stack.status import running
 
 
 class Environment(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SUPERAGENT_", env_ignore_empty=True)
 
-    home: Path = Field(default_factory=lambda: Path.home() / ".local/share/superagent")
-    cache: Path = Field(default_factory=lambda: Path.home() / ".cache/superagent")
     database_url: str = Field("", validation_alias="DATABASE_URL")
     redis_url: str = Field("", validation_alias="REDIS_URL")
     sentry_dsn: str = Field("", validation_alias="SENTRY_DSN")
@@ -18,3 +19,24 @@ class Environment(BaseSettings):
     public_url: str = ""
     executor_token: str = ""
     flower_url: str = ""
+    admin_password: str = ""
+    admin_token: str = ""
+
+    @classmethod
+    def load(cls) -> Self:
+        """Read the variables. The running local stack fills the gaps, unless they name another database."""
+        environment, home = cls(), Home()
+        if environment.database_url and environment.redis_url and environment.secret_key:
+            return environment
+        if (stack := running(home)) and environment.database_url in ("", stack.database_url):
+            secrets = home.secrets()
+            environment.database_url = stack.database_url
+            environment.redis_url = environment.redis_url or stack.redis_url
+            environment.public_url = environment.public_url or stack.url
+            environment.secret_key = environment.secret_key or secrets.secret_key
+            environment.executor_token = environment.executor_token or secrets.executor_token
+        return environment
+
+    @classmethod
+    def variable(cls, field: str) -> str:
+        return str(cls.model_fields[field].validation_alias or f"SUPERAGENT_{field.upper()}")

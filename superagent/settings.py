@@ -1,19 +1,25 @@
 """Django's settings, made from the environment."""
 
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import dj_database_url
 
 from superagent.environment import Environment
+from superagent.stack.errors import StackError
+from superagent.stack.home import Home
+from tasks import limits
 
-_environment = Environment()
+_environment = Environment.load()
+_home = Home()
 _package = Path(__file__).parent
 
 # The wheel holds the templates inside this package; a checkout holds them beside it.
 TEMPLATE_DIR = _package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"
-REPOSITORY_CACHE = _environment.home / "repositories"
+REPOSITORY_CACHE = _home.repositories
 EXECUTOR_TOKEN = _environment.executor_token
 FLOWER_URL = _environment.flower_url
+PUBLIC_URL = _environment.public_url.rstrip("/")
 REDIS_URL = _environment.redis_url
 
 SECRET_KEY = _environment.secret_key
@@ -21,6 +27,16 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ROOT_URLCONF = "superagent.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
+
+if PUBLIC_URL:
+    _public = urlsplit(PUBLIC_URL)
+    if _public.scheme not in ("http", "https") or not _public.hostname:
+        raise StackError("SUPERAGENT_PUBLIC_URL must look like https://superagent.example.org.")
+    ALLOWED_HOSTS.append(_public.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+    if _public.scheme == "https":
+        SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+        SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 
 INSTALLED_APPS = [
     "unfold",
@@ -35,10 +51,12 @@ INSTALLED_APPS = [
     "pgtrigger",
     "rest_framework",
     "tasks",
+    "superagent.console",
 ]
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "superagent.api.middleware.refuse_nul",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -63,14 +81,59 @@ TEMPLATES = [
     }
 ]
 
-_database = dj_database_url.parse(_environment.database_url or "postgresql:///superagent", engine="tasks.postgres")
-_database["OPTIONS"] = {
-    "connect_timeout": 5,
-    **_database.get("OPTIONS", {}),
-    "pool": {"min_size": 1, "max_size": 12, "timeout": 30},
-}
+if _environment.database_url:
+    try:
+        _database = dj_database_url.parse(_environment.database_url, engine="tasks.postgres")
+    except ValueError:
+        raise StackError("DATABASE_URL must look like postgresql://user:password@host:5432/name.") from None
+    _database["OPTIONS"] = {
+        "connect_timeout": 5,
+        **_database.get("OPTIONS", {}),
+        "pool": {"min_size": 1, "max_size": 12, "timeout": 30},
+    }
+else:
+    # Commands that need no database work. The others fail at once, and never reach a server that is not ours.
+    _database = {"ENGINE": "tasks.postgres", "NAME": "superagent", "HOST": "/set-DATABASE_URL-or-run-superagent-up"}
 DATABASES = {"default": _database}
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
-MEDIA_ROOT = _environment.home / "storage"
+MEDIA_ROOT = _home.storage
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["superagent.api.authentication.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["superagent.api.parsers.CleanJSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "superagent.api.pagination.Pages",
+    "DEFAULT_SCHEMA_CLASS": "superagent.api.schema.AutoSchema",
+    "EXCEPTION_HANDLER": "superagent.api.errors.answer",
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "superagent",
+    "VERSION": "1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "ENUM_NAME_OVERRIDES": {"StepKind": "tasks.models.Step.Kind", "ArtifactKind": "tasks.models.Artifact.Kind"},
+}
+UNFOLD = {"SITE_TITLE": "superagent", "SITE_HEADER": "superagent", "SITE_URL": None, "SHOW_HISTORY": False}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        **{room: {"level": "INFO"} for room in ("superagent", "tasks", "watchdog", "workers")},
+    },
+}
+
+if _environment.sentry_dsn:
+    from superagent.stack import sentry
+
+    sentry.report_errors(_environment.sentry_dsn)

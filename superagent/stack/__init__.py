@@ -1,0 +1,7 @@
+"""The local stack: the whole product on one machine, under one supervisor. The names here import no Django."""
+
+from superagent.stack.errors import StackError
+from superagent.stack.on_demand import temporary
+from superagent.stack.status import Status, running
+
+__all__ = ["StackError", "Status", "running", "temporary"]

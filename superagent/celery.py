@@ -1,0 +1,52 @@
+"""The Celery app. A message is only a hint to look in the database, so none is stored, retried or acknowledged late."""
+
+import os
+import sys
+
+from celery import Celery
+from django.conf import settings
+
+from tasks import wakeups
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "superagent.settings")
+# Django's checks would load every view into each pool.
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+
+_path = sys.path.copy()
+app = Celery("superagent", include=["tasks.jobs", "workers.jobs"])
+sys.path[:] = _path  # Celery has put the current folder first, where someone's tasks.py would hide ours
+app.set_default()  # or `current_app` would be another app in every other thread
+
+
+def _every(seconds: float, job: str) -> dict[str, object]:
+    # A tick that waited long is dropped, since a newer one is behind it.
+    return {"task": job, "schedule": seconds, "options": {"queue": wakeups.WATCHDOG_QUEUE, "expires": seconds + 5}}
+
+
+app.conf.update(
+    broker_url=settings.REDIS_URL or "redis+socket:///no-broker/set-REDIS_URL-or-run-superagent-up",
+    broker_connection_retry_on_startup=True,
+    broker_connection_timeout=2,
+    broker_transport_options={
+        "socket_connect_timeout": 2,
+        "socket_timeout": 5,
+        "socket_keepalive": True,
+        "health_check_interval": 5,
+        "max_retries": 0,  # a sender gives up at once
+    },
+    task_ignore_result=True,
+    task_acks_late=False,
+    task_default_queue=wakeups.WATCHDOG_QUEUE,
+    worker_pool="threads",
+    worker_prefetch_multiplier=1,
+    worker_disable_prefetch=True,  # a full pool leaves messages to the others
+    worker_enable_prefetch_count_reduction=False,
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # concerns only late acknowledgement; unset, it warns
+    worker_send_task_events=True,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    beat_schedule={
+        "sweep": _every(1, wakeups.SWEEP),
+        "check executors": _every(5, wakeups.CHECK_EXECUTORS),
+    },
+)

@@ -1,0 +1,63 @@
+"""The `superagent` command. A subcommand's module is imported only when it is used."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from superagent.stack.errors import StackError
+
+# For each heading of the help: a command's name, which is also its name in its module; that module; and its summary.
+COMMANDS = {
+    "Work": {
+        "run": ("run", "Run one Task, and watch it."),
+        "task": ("task", "List, show and steer Tasks."),
+        "apply": ("configuration", "Apply configuration from a YAML file."),
+        "export": ("configuration", "Print the configuration as YAML."),
+    },
+    "The local stack": {
+        "up": ("stack", "Run the whole stack in the foreground."),
+        "status": ("stack", "Say whether the stack is ready, and where."),
+        "doctor": ("doctor", "Check each part, and say how to mend it."),
+    },
+    "One process each, for a cluster": {
+        "web": ("processes", "Serve the API and the console."),
+        "worker": ("processes", "Run a Celery pool."),
+        "executor": ("processes", "Hold workspaces, and run commands in sandboxes."),
+        "beat": ("processes", "Send the periodic jobs."),
+        "flower": ("processes", "Show the pools and their queues."),
+        "migrate": ("processes", "Bring the database up to date."),
+    },
+}
+MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in MODULES:
+            return None
+        return getattr(import_module(f"superagent.cli.{MODULES[cmd_name]}"), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, section in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{name:8}", summary) for name, (_, summary) in section.items()])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="superagent", message="superagent %(version)s")
+def superagent() -> None:
+    """An always-on AI teammate that a team hosts itself."""
+
+
+def main() -> None:
+    """Run a command. A `click.ClickException`, a `StackError` or the system's refusal ends it with one sentence."""
+    try:
+        superagent(prog_name="superagent")
+    except StackError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.strerror}: {error.filename}." if error.filename else f"Error: {error}.")

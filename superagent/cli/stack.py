@@ -1,0 +1,52 @@
+"""`up` and `status`."""
+
+import json
+import sys
+
+import click
+
+from superagent.stack.home import Home
+from superagent.stack.status import Status, supervised
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), help="Of the API and the console. [default: 8000, or a free one]"
+)
+def up(port: int | None) -> None:
+    """Run the whole local stack in the foreground, until Ctrl-C or SIGTERM. Its data is in SUPERAGENT_HOME."""
+    from superagent.stack import local
+
+    home = Home()
+
+    def announce(stack: Status) -> None:
+        if home.unseen_login.exists():
+            login = f"admin / {home.secrets().admin_password}  (shown once; kept in {home.secrets_file})"
+        else:
+            login = f"admin, with the admin_password in {home.secrets_file}"
+        lines = [f"Console  {stack.url}/admin/", f"Login    {login}", f"Logs     {home.logs}"]
+        click.echo("\n  ".join(["superagent is ready. Ctrl-C stops it.", *lines]), err=True)
+        home.unseen_login.unlink(missing_ok=True)
+
+    local.serve(home, port, on_demand=False, on_ready=announce)
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with an admin's token and the servers' passwords.")
+def status(as_json: bool) -> None:
+    """Say where the local stack is. Exit with 0 only if all its processes are ready."""
+    home = Home()
+    if not (stack := supervised(home)):
+        sys.exit(f"No stack is running for {home.path}: start one with `superagent up`.")
+    if late := stack.waiting_for():
+        sys.exit(f"The stack is waiting for {', '.join(late)}; the logs are in {home.logs}.")
+    if not stack.serving:
+        sys.exit("The stack is starting or stopping.")
+    if as_json:
+        facts = {name: getattr(stack, name) for name in ("url", "token", "database_url", "redis_url")}
+        processes = [{"name": process.name, "pid": process.pid} for process in stack.processes]
+        click.echo(json.dumps({**facts, "pid": stack.supervisor.pid, "processes": processes}, indent=2))
+    else:
+        click.echo(f"Ready at {stack.url}, with its data in {home.path}")
+        for process in (stack.supervisor, *stack.processes):
+            click.echo(f"  {process.name:16}{process.pid}")

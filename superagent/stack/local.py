@@ -1,0 +1,182 @@
+"""Puts the local stack together: which processes it has, and in what order they start."""
+
+import contextlib
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+from superagent.stack import connections, ports, postgres, redis, sandbox, variables
+from superagent.stack.child import Child, health_file
+from superagent.stack.errors import StackError
+from superagent.stack.home import Home, cache_folder
+from superagent.stack.ports import HOST
+from superagent.stack.signals import StopRequest
+from superagent.stack.status import Status
+from superagent.stack.supervisor import Supervisor, say, supervising
+
+DEFAULT_PORT = 8000
+POOLS = {"worker-code": "work.code", "worker-control": "route,deliver,watchdog"}
+# -E and -P: neither PYTHONPATH nor the current folder can put someone's tasks.py in the place of ours.
+PYTHON = [sys.executable, "-E", "-P", "-u", "-m"]
+SUPERAGENT = [*PYTHON, "superagent"]
+
+
+def serve(home: Home, port: int | None, *, on_demand: bool, on_ready: Callable[[Status], None]) -> None:
+    """Run the stack until a signal stops it."""
+    stop = StopRequest()
+    _allow_many_files()
+    with contextlib.suppress(KeyboardInterrupt), supervising(home, lambda: stop.made) as supervisor:
+        supervisor.status.on_demand = on_demand
+        with stop.interrupting():
+            stack = LocalStack(home, port, on_demand=on_demand)
+        stack.start(supervisor, stop)
+        on_ready(supervisor.status)
+        supervisor.serve()
+
+
+class LocalStack:
+    """Making one does all that may take long or be refused, the quickest refusals first, and starts nothing."""
+
+    def __init__(self, home: Home, port: int | None, *, on_demand: bool) -> None:
+        self.home = home
+        self.cache = cache_folder()
+        self.secrets = home.secrets()
+        self._free_ports = (free for free in ports.free_ports() if free != port)
+        self.port = self._web_port(port, on_demand)
+        self.url = f"http://{HOST}:{self.port}"
+        self.flower_port = next(self._free_ports)
+        self.servers: list[Child] = []
+        self.environment = variables.inherited()
+        self.environment |= {
+            "SUPERAGENT_HOME": str(home.path),
+            "SUPERAGENT_CACHE": str(self.cache),
+            "SUPERAGENT_FLOWER_URL": f"http://flower:{self.secrets.flower_password}@{HOST}:{self.flower_port}",
+        }
+        self._default("SUPERAGENT_EXECUTOR_TOKEN", self.secrets.executor_token)
+        self._default("SUPERAGENT_PUBLIC_URL", self.url)
+        self._default("SUPERAGENT_SECRET_KEY", self.secrets.secret_key)
+        self._provide_database_and_broker()
+        self.bwrap, trouble = sandbox.find(self.cache)
+        if trouble and not on_demand:
+            say(f"Warning: {sandbox.refusal(trouble)}")
+        self.model = self._provide_model()
+
+    def start(self, supervisor: Supervisor, stop: StopRequest) -> None:
+        status = supervisor.status
+        status.url, status.token = self.url, self.secrets.admin_token
+        status.database_url, status.redis_url = self.environment["DATABASE_URL"], self.environment["REDIS_URL"]
+        supervisor.start(*self.servers)
+        supervisor.wait_for()
+        # These need no tables, so they load while the migrations run.
+        supervisor.start(*self.model, self._reporting("beat", "beat"), self._flower())
+        with stop.interrupting():
+            self._migrate()
+        pools = (self._reporting(name, "worker", "--queues", queues) for name, queues in POOLS.items())
+        supervisor.start(self._web(), *pools, self._executor())
+        supervisor.wait_for()
+
+    def _default(self, name: str, value: str) -> None:
+        self.environment[name] = self.environment.get(name) or value
+
+    def _web_port(self, wanted: int | None, on_demand: bool) -> int:
+        if wanted is None:
+            return next(self._free_ports) if on_demand or ports.refusal(DEFAULT_PORT) else DEFAULT_PORT
+        # The worker of a gunicorn that was killed holds the port for a moment longer.
+        deadline = time.monotonic() + 2
+        while reason := ports.refusal(wanted):
+            if time.monotonic() > deadline:
+                raise StackError(f"Cannot listen on port {wanted} ({reason}): choose another with --port.")
+            time.sleep(0.1)
+        return wanted
+
+    def _provide_database_and_broker(self) -> None:
+        for name, check, own in (
+            ("DATABASE_URL", connections.check_database, postgres),
+            ("REDIS_URL", connections.check_broker, redis),
+        ):
+            if url := os.environ.get(name):
+                say(f"Using {check(url)} at {connections.address(url)}, from {name}.")
+            else:
+                port = next(self._free_ports)
+                self.servers.append(own.server(self.home, self.cache, port))
+                self.environment[name] = own.url(self.home, port)
+
+    def _provide_model(self) -> list[Child]:
+        from workers import llm
+
+        try:
+            if llm.is_configured():
+                llm.configured("worker")
+                return []
+        except llm.ModelError as error:
+            raise StackError(str(error)) from error
+        from superagent.stack import local_model
+
+        port = next(self._free_ports)
+        model = local_model.prepare(self.cache, port)
+        self.environment |= model.client_env
+        environment = variables.scrubbed() | model.env
+        return [Child("model", self.home, model.argv, environment, partial(ports.accepts, port), stops_last=True)]
+
+    def _migrate(self) -> None:
+        from superagent.stack.processes.migrate import MADE_ADMIN
+
+        admin = {
+            "SUPERAGENT_ADMIN_PASSWORD": self.secrets.admin_password,
+            "SUPERAGENT_ADMIN_TOKEN": self.secrets.admin_token,
+        }
+        log = self.home.logs / "migrate.log"
+        with log.open("wb") as output:
+            code = subprocess.call(
+                [*SUPERAGENT, "migrate"],
+                env=self.environment | admin,
+                cwd=self.home.run,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        lines = log.read_text(errors="replace").strip().splitlines() or ["it wrote nothing"]
+        if code:
+            raise StackError(f"The database could not be migrated ({lines[-1].strip().rstrip('.')}): see {log}.")
+        if MADE_ADMIN in lines:
+            self.home.unseen_login.touch()
+
+    def _reporting(self, name: str, *command: str) -> Child:
+        argv = [*SUPERAGENT, *command, "--health-file", str(health_file(self.home, name))]
+        return Child(name, self.home, argv, self.environment)
+
+    def _web(self) -> Child:
+        argv = [*SUPERAGENT, "web", "--port", str(self.port)]
+        return Child("web", self.home, argv, self.environment, partial(ports.answers, self.port, "/readyz"))
+
+    def _flower(self) -> Child:
+        argv = [*SUPERAGENT, "flower", "--port", str(self.flower_port)]
+        return Child("flower", self.home, argv, self.environment, partial(ports.accepts, self.flower_port))
+
+    def _executor(self) -> Child:
+        port = next(self._free_ports)
+        options = {
+            "--root": self.home.executor,
+            "--port": port,
+            "--name": "local",
+            "--url": self.url,
+            "--hide": self.home.path,
+            "--bwrap": self.bwrap,
+        }
+        argv = [*PYTHON, "workers.executor", *(f"{option}={value}" for option, value in options.items() if value)]
+        token = {"SUPERAGENT_EXECUTOR_TOKEN": self.environment["SUPERAGENT_EXECUTOR_TOKEN"]}
+        environment = variables.scrubbed() | token
+        return Child("executor", self.home, argv, environment, partial(ports.accepts, port), stops_last=True)
+
+
+def _allow_many_files() -> None:
+    """A pool of 300 Workers has more sockets open than the usual limit of 256 or 1,024 allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

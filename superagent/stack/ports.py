@@ -1,0 +1,42 @@
+"""Ports on loopback."""
+
+import http.client
+import random
+import socket
+from collections.abc import Iterator
+
+HOST = "127.0.0.1"
+
+
+def free_ports() -> Iterator[int]:
+    # Below the range that systems give to outgoing connections, one of which could take a restarting child's port.
+    candidates = range(20_000, 32_000)
+    return (port for port in random.SystemRandom().sample(candidates, 500) if not refusal(port))
+
+
+def refusal(port: int) -> str:
+    """Say why a server could not listen on a port, or nothing if it could."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError as error:
+            return (error.strerror or str(error)).lower()
+    return ""
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def answers(port: int, path: str) -> bool:
+    connection = http.client.HTTPConnection(HOST, port, timeout=1)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()

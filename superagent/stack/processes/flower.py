@@ -1,0 +1,31 @@
+"""Flower, which shows the pools and their queues. People reach it through web, at /flower/."""
+
+import os
+import signal
+from urllib.parse import unquote, urlsplit
+
+from django.conf import settings
+from flower import command, urls
+from flower.app import Flower
+from tornado.options import options
+
+from superagent.celery import app
+from superagent.stack.errors import StackError
+
+
+def run(host: str, port: int) -> None:
+    login = urlsplit(settings.FLOWER_URL)
+    if not (login.username and login.password):
+        raise StackError("Flower needs a login: set SUPERAGENT_FLOWER_URL to http://user:password@host:port.")
+    options.address, options.port = host, port
+    options.basic_auth = [f"{unquote(login.username)}:{unquote(login.password)}"]
+    options.url_prefix = "flower"
+    options.max_tasks = 10_000  # beat alone sends more than 100,000 jobs a day
+    options.purge_offline_workers = 60  # a restarted pool has a new name
+    options.enable_events = False  # the pools send them unasked
+    command.extract_settings()
+    flower = Flower(capp=app, options=options, **urls.settings)
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: os._exit(0))  # it has nothing to save, and its threads may wait on Redis
+    flower.start_http_server()
+    flower.start()

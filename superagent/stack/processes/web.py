@@ -1,0 +1,33 @@
+"""The API and the console, on gunicorn's threads."""
+
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+
+
+class Web(BaseApplication):
+    def __init__(self, host: str, port: int) -> None:
+        self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": self.address,
+            "worker_class": "gthread",
+            "threads": 32,
+            "keepalive": 30,
+            "graceful_timeout": 3,
+            "preload_app": True,
+            "control_socket_disable": True,  # all of a user's stacks would share one
+        }
+        for name, value in options.items():
+            if name in self.cfg.settings:
+                self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        from django.urls import get_resolver
+
+        from superagent.wsgi import application
+
+        get_resolver().url_patterns  # noqa: B018  a broken install fails now, and not at the first request
+        return application

@@ -1,0 +1,39 @@
+"""Reports logged and uncaught errors to Sentry, with nothing of what people or models wrote around them."""
+
+import logging
+
+import sentry_sdk
+from sentry_sdk.integrations.atexit import AtexitIntegration
+from sentry_sdk.integrations.dedupe import DedupeIntegration
+from sentry_sdk.integrations.excepthook import ExcepthookIntegration
+from sentry_sdk.integrations.logging import LoggingIntegration
+from sentry_sdk.types import Event, Hint
+from sentry_sdk.utils import BadDsn
+
+from superagent.stack.errors import StackError
+
+
+def report_errors(dsn: str) -> None:
+    try:
+        sentry_sdk.init(
+            dsn,
+            # The automatic integrations collect prompts and requests, and take seconds to load.
+            default_integrations=False,
+            auto_enabling_integrations=False,
+            integrations=[
+                AtexitIntegration(),
+                DedupeIntegration(),
+                ExcepthookIntegration(),
+                LoggingIntegration(level=None, event_level=logging.ERROR),
+            ],
+            include_local_variables=False,
+            max_request_body_size="never",
+            before_send=_without_extras,
+        )
+    except BadDsn as error:
+        raise StackError(f"SENTRY_DSN is not valid ({error}): copy it from the project's Client Keys.") from error
+
+
+def _without_extras(event: Event, _: Hint) -> Event:
+    event.pop("extra", None)  # Django attaches the request to its log records, and Celery the job's arguments
+    return event

@@ -1,0 +1,30 @@
+"""The environment variables that the stack's children get."""
+
+import os
+
+from superagent.stack.ports import HOST
+
+# These are meant for the caller's own project, and Celery, Flower and gunicorn would obey them.
+FOREIGN = ("CELERY_", "DJANGO_", "FLOWER_", "GUNICORN_", "WEB_CONCURRENCY")
+HARMLESS = {
+    *("PATH", "HOME", "LANG", "LC_ALL"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
+    *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
+}
+
+
+def inherited() -> dict[str, str]:
+    """For the platform's processes, which hold the secrets."""
+    foreign = FOREIGN if os.environ.get("DATABASE_URL") else (*FOREIGN, "PG")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    if any(name.upper().endswith("_PROXY") for name in variables):
+        direct = variables.get("no_proxy") or variables.get("NO_PROXY")
+        if direct != "*":
+            variables["no_proxy"] = variables["NO_PROXY"] = f"{direct},{HOST}" if direct else HOST
+    return variables
+
+
+def scrubbed() -> dict[str, str]:
+    """For the executor and the local model, which hold none."""
+    return {name: value for name, value in inherited().items() if name.upper() in HARMLESS}

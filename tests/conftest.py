@@ -1,0 +1,70 @@
+"""Real servers for the tests, started by the stack's own code."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import dj_database_url
+import pytest
+from django.conf import settings
+from django.db import connection
+
+from superagent.celery import app
+from superagent.stack import Status, ports, postgres, programs, redis
+from superagent.stack.home import Home, cache_folder
+from superagent.stack.supervisor import supervising
+
+pytest.register_assert_rewrite("tests.stack")
+
+from tests.stack import Stack  # noqa: E402
+
+# Commands that a test starts are the product, with the product's settings.
+os.environ.pop("DJANGO_SETTINGS_MODULE", None)
+
+
+@pytest.fixture(scope="session")
+def servers() -> Iterator[Status]:
+    """PostgreSQL and Redis alone, for tests that call the product's functions in this process."""
+    home = Home(Path(tempfile.mkdtemp(prefix="superagent-servers-")).resolve())
+    try:
+        with supervising(home) as supervisor:
+            free = ports.free_ports()
+            postgres_port, redis_port = next(free), next(free)
+            supervisor.start(
+                postgres.server(home, cache_folder(), postgres_port), redis.server(home, cache_folder(), redis_port)
+            )
+            supervisor.wait_for()
+            supervisor.status.database_url = postgres.url(home, postgres_port)
+            supervisor.status.redis_url = redis.url(home, redis_port)
+            yield supervisor.status
+    finally:
+        shutil.rmtree(home.path)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(servers: Status, tmp_path_factory: pytest.TempPathFactory) -> None:
+    """pytest-django's hook for pointing `db` and `transactional_db` at a server."""
+    database = dj_database_url.parse(servers.database_url, engine="tasks.postgres")
+    settings.DATABASES["default"].update(database, OPTIONS={"pool": {"min_size": 1, "max_size": 12, "timeout": 30}})
+    settings.REDIS_URL = app.conf.broker_url = servers.redis_url
+    folder = tmp_path_factory.mktemp("data")
+    settings.MEDIA_ROOT, settings.REPOSITORY_CACHE = folder / "storage", folder / "repositories"
+
+    # Triggers refuse to empty the audit log. They are off for the one transaction that cleans up after a test.
+    flush = connection.ops.execute_sql_flush
+    connection.ops.execute_sql_flush = lambda sql: flush(["SET LOCAL session_replication_role = replica", *sql])
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
+    """A whole `superagent up`, which all tests share."""
+    with Stack(tmp_path_factory.mktemp("stack")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def bwrap() -> str:
+    """The path of the bubblewrap that the stack would use."""
+    return str(programs.bubblewrap(cache_folder()) or pytest.skip("bubblewrap runs only on Linux"))

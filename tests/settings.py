@@ -1,0 +1,18 @@
+"""The product's settings, cut off from the developer's own home, keys and servers.
+
+pytest-django loads this before any conftest, so it is also where the environment of every test is cleaned.
+"""
+
+import os
+
+for _name in list(os.environ):
+    _ours = _name.startswith(("SUPERAGENT_", "OPENAI_", "DEEPSEEK_", "CELERY_", "SENTRY_", "PG"))
+    if (_ours and _name != "SUPERAGENT_CACHE") or _name in ("DATABASE_URL", "REDIS_URL"):
+        del os.environ[_name]
+os.environ["SUPERAGENT_HOME"] = "/dev/null/a-test-must-name-its-own-home"
+
+from superagent.settings import *  # noqa: E402, F403
+
+SECRET_KEY = "only for tests"
+EXECUTOR_TOKEN = "executor-token-only-for-tests"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # the real one takes 0.3 s a user
