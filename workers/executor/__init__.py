@@ -1,0 +1,1 @@
+"""The hands: a standard-library program that holds workspaces and runs commands, and holds no platform secret."""

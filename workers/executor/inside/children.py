@@ -1,0 +1,163 @@
+"""The runner's child processes: started with no input, read up to a cap, reaped, and killed with all they began."""
+
+import itertools
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+
+from . import sandbox
+
+HEAD_BYTES = 6_000
+TAIL_BYTES = 10_000
+MOST_OUTPUT_BYTES = 500_000_000
+
+_lock = threading.Lock()
+_running: dict[int, "Child"] = {}
+_groups: set[int] = set()
+_numbers = itertools.count()
+any_alive = threading.Event()
+
+
+class Child:
+    def __init__(self, argv: list[str], env: dict[str, str]) -> None:
+        self.exit_code: int | None = None
+        self.stopped = ""
+        self._started = time.monotonic()
+        self._exited = threading.Event()
+        self._head, self._tail, self._size = b"", b"", 0
+        self._reading = threading.Lock()
+        self._closed = False
+        self._mark = str(next(_numbers))
+        self._pipe, write_end = os.pipe()
+        os.set_blocking(self._pipe, False)
+        try:
+            with _lock:
+                self._process = subprocess.Popen(
+                    argv,
+                    env={**env, "SUPERAGENT_COMMAND": self._mark},
+                    stdin=subprocess.DEVNULL,
+                    stdout=write_end,
+                    stderr=write_end,
+                    start_new_session=True,
+                )
+                _running[self._process.pid] = self
+                _groups.add(self._process.pid)
+                any_alive.set()
+                _start_reaper()
+        except OSError:
+            os.close(self._pipe)
+            raise
+        finally:
+            os.close(write_end)
+        threading.Thread(target=self._read_on, daemon=True).start()
+
+    def wait(self, seconds: float | None) -> bool:
+        """Wait for the process itself, and not for a background child that keeps its output open."""
+        return self._exited.wait(seconds)
+
+    def kill(self, why: str) -> None:
+        self.stopped = self.stopped or why
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGSTOP)
+        # Stopped first, so that none can start another, or orphan one, while they are being found.
+        found: set[int] = set()
+        while more := sandbox.offspring(self._process.pid, f"SUPERAGENT_COMMAND={self._mark}".encode()) - found:
+            _signal(more, signal.SIGSTOP)
+            found |= more
+        _signal({*found, -self._process.pid}, signal.SIGKILL)
+
+    def finish(self, timeout: float) -> dict[str, object]:
+        if not self.wait(timeout):
+            self.kill(f"it ran past its time limit of {timeout:g} s")
+            self.wait(5)
+        return {
+            "exit_code": None if self.stopped else self.exit_code,
+            "output": self.output(),
+            "stopped": self.stopped,
+            "seconds": round(time.monotonic() - self._started, 2),
+        }
+
+    def output(self) -> str:
+        self._read()
+        with self._reading:
+            left_out = self._size - len(self._head) - len(self._tail)
+            cut = f"\n[… {left_out:,} bytes cut …]\n".encode() if left_out else b""
+            return (self._head + cut + self._tail).decode(errors="replace")
+
+    def _read(self) -> None:
+        with self._reading, suppress(BlockingIOError):
+            if self._closed:
+                return
+            chunk = os.read(self._pipe, 1 << 20)  # As much as a pipe can hold.
+            self._size += len(chunk)
+            room = HEAD_BYTES - len(self._head)
+            self._head += chunk[:room]
+            self._tail = (self._tail + chunk[room:])[-TAIL_BYTES:]
+            if not chunk:
+                self._closed = True
+
+    def _read_on(self) -> None:
+        """Read to the very end, so that a server left in the background never blocks on its log."""
+        poll = select.poll()
+        poll.register(self._pipe, select.POLLIN)
+        while not self._closed and self._size <= MOST_OUTPUT_BYTES:
+            poll.poll()
+            self._read()
+        if not self._closed:
+            self.kill(f"it printed more than {MOST_OUTPUT_BYTES // 1_000_000} MB")
+        with self._reading:
+            self._closed = True
+            os.close(self._pipe)
+
+    def _on_exit(self, status: int) -> None:
+        code = self._process.returncode = os.waitstatus_to_exitcode(status)
+        self.exit_code = code if code >= 0 else 128 - code  # As a shell reports a signal.
+        self._exited.set()
+
+
+def kill_all(why: str = "its sandbox was stopped") -> bool:
+    """End every process that the runner began, and say whether a command was among them."""
+    with _lock:
+        for child in _running.values():
+            child.stopped = child.stopped or why
+        sandbox.kill_everything()
+        _signal({-group for group in _groups}, signal.SIGKILL)
+        _groups.clear()
+        return bool(_running)
+
+
+def _signal(pids: set[int], number: int) -> set[int]:
+    """Return those that were there to get it."""
+    reached = set()
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+            reached.add(pid)
+    return reached
+
+
+@cache
+def _start_reaper() -> None:
+    threading.Thread(target=_reap, daemon=True).start()
+
+
+def _reap() -> None:
+    """One thread waits for all, because a sandbox's orphans become the runner's children too."""
+    while any_alive.wait():
+        try:
+            pid, status = os.wait()
+        except ChildProcessError:
+            with _lock:
+                if not _running:
+                    any_alive.clear()
+            continue
+        with _lock:
+            # An empty group's number may be given to a stranger's process, which must never be killed.
+            _groups.intersection_update(-group for group in _signal({-group for group in _groups}, 0))
+            if child := _running.pop(pid, None):
+                child._on_exit(status)

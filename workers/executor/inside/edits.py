@@ -1,0 +1,69 @@
+"""Replace one passage of a text, and leave every other character as it was."""
+
+import os
+import re
+
+from .failures import Failure
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def as_shown(text: str) -> str:
+    """The text as a model sees it: of the same length, with U+FFFD for each byte that is not UTF-8."""
+    return _UNDECODED.sub("\ufffd", text)
+
+
+def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
+    """Return the edited text, and the line at which it changed."""
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if not old:
+        raise Failure("input", "`old` is empty; use write_file to make a file.")
+    if old == new:
+        raise Failure("input", "`old` and `new` are the same.")
+    shown = as_shown(text)
+    legacy = shown != text
+
+    # Only the part that differs is written, so the lines quoted around it keep their own endings and bytes.
+    before = len(os.path.commonprefix([old, new]))  # noqa: RUF071
+    after = len(os.path.commonprefix([old[before:][::-1], new[before:][::-1]]))  # noqa: RUF071
+    parts = old[:before], old[before : len(old) - after], old[len(old) - after :]
+    matches = list(re.finditer("(?={}({}){})".format(*(_pattern(part, legacy) for part in parts)), shown))
+    if not matches:
+        raise Failure("input", f"`old` was not found.{_nearest(shown, old)}")
+    if len(matches) > 1:
+        lines = ", ".join(str(_line_at(shown, match.start())) for match in matches[:10])
+        raise Failure("input", f"`old` occurs {len(matches)} times (lines {lines}); quote more, to make it unique.")
+
+    start, end = matches[0].span(1)
+    inserted = new[before : len(new) - after]
+    if legacy and not inserted.isascii():
+        raise Failure("input", "The file is not UTF-8, so only ASCII can be put in it here; use iconv in the shell.")
+    line_end = shown.find("\n", start) if "\n" in shown[start:] else shown.rfind("\n")
+    if line_end > 0 and shown[line_end - 1] == "\r":
+        inserted = inserted.replace("\n", "\r\n")
+    return text[:start] + inserted + text[end:], _line_at(shown, start)
+
+
+def _pattern(passage: str, legacy: bool) -> str:
+    def one(character: str) -> str:
+        if character == "\n":
+            return r"(?:\r\n|(?<!\r)\n)"
+        return f"[{character}\ufffd]" if legacy and not character.isascii() else re.escape(character)
+
+    return "".join(map(one, passage))
+
+
+def _line_at(text: str, index: int) -> int:
+    return text.count("\n", 0, index) + 1
+
+
+def _nearest(text: str, old: str) -> str:
+    import difflib  # Not at the top, as each sandbox's start would pay for it.
+
+    lines, wanted = text.replace("\r\n", "\n").split("\n"), old.split("\n")
+    anchor = max(wanted, key=lambda line: len(line.strip()))
+    stripped = [line.strip()[:300] for line in lines[:20_000]]
+    for best in difflib.get_close_matches(anchor.strip()[:300], stripped, n=1, cutoff=0.3):
+        start = max(stripped.index(best) - wanted.index(anchor), 0)
+        return f" The nearest match, at line {start + 1}, is:\n" + "\n".join(lines[start : start + len(wanted)])[:2000]
+    return ""

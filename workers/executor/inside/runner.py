@@ -1,0 +1,59 @@
+"""A sandbox's first process: it serves the executor's requests, and takes all else with it when they end."""
+
+import errno
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import children, files, shell, trees
+from .failures import Failure
+
+_OPS: dict[str, Callable[..., dict[str, Any]]] = {
+    "run": shell.run,
+    "read": files.read,
+    "write": files.write,
+    "edit": files.edit,
+    "search": files.search,
+    "check_out": trees.check_out,
+    "link": trees.link,
+    "disown_untracked": trees.disown_untracked,
+    "snapshot": trees.snapshot,
+}
+_CLASS_OF_ERRNO = {
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "permission"),
+    **dict.fromkeys(
+        [errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ELOOP, errno.ENAMETOOLONG, errno.E2BIG], "input"
+    ),
+}
+_writing = threading.Lock()
+
+
+def main() -> None:
+    # A namespace's first process gets only the signals that it handles, so with none, `pkill python` spares it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        for line in sys.stdin.buffer:
+            threading.Thread(target=_serve, args=(json.loads(line),), daemon=True).start()
+    finally:
+        children.kill_all()
+        os._exit(0)
+
+
+def _serve(request: dict[str, Any]) -> None:
+    answer: dict[str, Any]
+    try:
+        answer = {"result": _OPS[request["op"]](**request["arguments"])}
+    except Failure as failure:
+        answer = {"refused": failure.kind, "message": str(failure)}
+    except OSError as error:
+        message = f"{error.strerror}: {request['arguments'].get('path') or error.filename}"
+        answer = {"refused": _CLASS_OF_ERRNO.get(error.errno or 0, "environment"), "message": message}
+    except Exception as error:
+        answer = {"refused": "tool", "message": f"{type(error).__name__}: {error}"}
+    with _writing:
+        sys.stdout.buffer.write(json.dumps({"number": request["number"], **answer}).encode() + b"\n")
+        sys.stdout.buffer.flush()

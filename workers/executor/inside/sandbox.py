@@ -1,0 +1,58 @@
+"""The Linux-only calls that are made from within a sandbox. Without one, they find nothing."""
+
+import os
+import resource
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+# Only a sandbox's runner is the first process, and only there is every other process the Task's own.
+ENCLOSED = os.getpid() == 1
+
+_PAGE = resource.getpagesize()
+
+
+def _others() -> list[Path]:
+    return [Path("/proc", name) for name in os.listdir("/proc") if name.isdecimal() and name != "1"] if ENCLOSED else []  # noqa: PTH208
+
+
+def cap_processes(most: int) -> None:
+    """A backstop for the moments between two looks at `excess`. It counts threads, and does not bind root."""
+    if ENCLOSED:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NPROC, (most * 8, most * 8))
+
+
+def excess(memory_mb: int, processes: int) -> str:
+    """Say which limit the sandbox is past, if any. RLIMIT_AS would be stricter, but breaks the JVM and Node."""
+    others = _others()
+    if len(others) > processes:
+        return f"the sandbox passed its limit of {processes} processes"
+    private_pages = 0
+    for process in others:
+        with suppress(OSError, ValueError):
+            _, resident, shared, *_ = map(int, (process / "statm").read_bytes().split())
+            private_pages += resident - shared
+    return (
+        f"the sandbox passed its limit of {memory_mb} MB of memory" if private_pages * _PAGE > memory_mb << 20 else ""
+    )
+
+
+def offspring(leader: int, mark: bytes) -> set[int]:
+    """Find all that a command started: its session, those that carry its mark, and their descendants."""
+    found, parents = {leader}, {}
+    for process in _others():
+        with suppress(OSError, ValueError):
+            _, parent, _, session, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
+            parents[int(process.name)] = int(parent)
+            if int(session) == leader or mark in (process / "environ").read_bytes().split(b"\0"):
+                found.add(int(process.name))
+    while more := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= more
+    return found & parents.keys()
+
+
+def kill_everything() -> None:
+    if ENCLOSED:
+        with suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGKILL)

@@ -1,0 +1,68 @@
+"""Work that must happen once for its id, however often it is asked for."""
+
+import json
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .protocol import Refusal
+
+INTERRUPTED = {"refused": "environment", "message": "it was interrupted when its executor stopped"}
+
+logger = logging.getLogger(__name__)
+
+
+def answer_of(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return {"result": work()}
+    except Refusal as refusal:
+        return {"refused": refusal.code, "message": str(refusal)}
+    except Exception as error:
+        logger.exception("A request failed")
+        return {"refused": "environment", "message": f"the executor failed ({error})"}
+
+
+class Journal:
+    """A file for each id: empty from the moment that its work starts, and then holding the answer."""
+
+    def __init__(self, folder: Path, on_finish: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._on_finish = on_finish
+        self._lock = threading.Lock()
+        self._running: dict[str, threading.Thread] = {}
+
+    def knows(self, id: str) -> bool:
+        return id in self._running or (self._folder / id).exists()
+
+    def start(self, id: str, work: Callable[[], dict[str, Any]]) -> None:
+        with self._lock:
+            if not self.knows(id):
+                self._folder.mkdir(parents=True, exist_ok=True)
+                (self._folder / id).touch()
+                self._running[id] = threading.Thread(target=self._run, args=(id, work), daemon=True)
+                self._running[id].start()
+
+    def answer(self, id: str, wait: float = 0) -> dict[str, Any] | None:
+        """The work's answer, or None if it still runs after `wait` seconds."""
+        with self._lock:
+            thread = self._running.get(id)
+        if thread:
+            thread.join(wait)
+            if id in self._running:
+                return None
+        try:
+            return dict(json.loads((self._folder / id).read_bytes()))
+        except (OSError, ValueError):
+            return INTERRUPTED
+
+    def _run(self, id: str, work: Callable[[], dict[str, Any]]) -> None:
+        try:
+            (self._folder / id).write_text(json.dumps(answer_of(work)))
+        except FileNotFoundError:
+            logger.info("The answer to %s came after its Task was removed", id)
+        finally:
+            with self._lock:
+                del self._running[id]
+            self._on_finish(id)

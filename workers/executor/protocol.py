@@ -1,0 +1,49 @@
+"""What Workers and the executor say to each other: one line of JSON, then any raw bytes."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+VERSION = 1
+CHUNK_BYTES = 8 * 1024 * 1024
+BASE_PACK = "base"
+
+# A Task works in one workspace, and is checked in another that is made afresh from a tree.
+WORK = "work"
+CHECK = "check"
+
+# Refusals that the Worker acts on. Any other code is the class of an error that the model is told of.
+OLD_FENCE = "old_fence"
+NO_WORKSPACE = "no_workspace"
+CANNOT_SERVE = "cannot_serve"
+
+
+class Refusal(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How a Task's commands are run. It comes with each request, so a change of configuration applies at once."""
+
+    sandboxed: bool = True
+    network: bool = False
+    mount: str = "/workspace"
+    path: list[str] = field(default_factory=list)
+    lend: list[str] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    services: list[dict[str, str]] = field(default_factory=list)
+    memory_mb: int = 4096
+    processes: int = 512
+
+
+def pack(message: dict[str, Any], payload: bytes = b"") -> bytes:
+    return json.dumps(message).encode() + b"\n" + payload
+
+
+def unpack(body: bytes) -> tuple[dict[str, Any], bytes]:
+    line, _, payload = body.partition(b"\n")
+    return json.loads(line), payload

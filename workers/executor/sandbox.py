@@ -1,0 +1,152 @@
+"""The bubblewrap sandbox. Linux-only calls are here, and in `inside.sandbox` for those made from within."""
+
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+HOME = Path("/sandbox/home")
+LIBRARY = Path("/sandbox/lib")
+PYTHON = Path(sys._base_executable).resolve()  # type: ignore[attr-defined]
+
+_SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "opt", "etc", "nix/store")]
+_NEVER_LENT = [Path("/", name) for name in ("dev", "proc", "run", "sys")]
+_NEVER_LENT_WHOLE = [Path("/", name) for name in ("home", "root", "tmp", "var", "var/lib", "var/tmp")]
+# The user inside is not root, whoever runs the executor: servers such as PostgreSQL refuse to start as root.
+_ACCOUNTS = {
+    "passwd": f"root:x:0:0::/:/bin/sh\nagent:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    "group": "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n",
+}
+_CONFINE = (
+    "--unshare-all --unshare-user --disable-userns --uid 1000 --gid 1000 --cap-drop ALL "
+    "--die-with-parent --new-session --clearenv --as-pid-1"
+).split()
+_WAY_OUT = "or pass --no-sandbox to run commands with your own rights"
+
+
+def probe(bwrap: str | None) -> str:
+    """Return nothing if a sandbox can start here, and otherwise why not and what to do."""
+    if sys.platform != "linux":
+        return f"No sandbox can start on this system ({sys.platform}): use a Linux host, {_WAY_OUT}."
+    program = shutil.which(bwrap or "bwrap")
+    if not program:
+        return f"No sandbox can start, as bubblewrap is not installed: install it, {_WAY_OUT}."
+    error = _try(program)
+    if not error:
+        return ""
+    cure = (
+        "install bubblewrap 0.8 or later"
+        if "Unknown option" in error
+        else "allow unprivileged user namespaces (on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0; "
+        "in a container: a profile that permits them)"
+    )
+    return f"No sandbox can start ({error}): {cure}, {_WAY_OUT}."
+
+
+def _try(program: str, *options: str) -> str:
+    argv = [program, *_CONFINE, "--ro-bind", "/", "/", "--proc", "/proc", *options, "/bin/sh", "-c", ":"]
+    try:
+        tried = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return "" if tried.returncode == 0 else " ".join(tried.stderr.split()) or f"exit code {tried.returncode}"
+
+
+class Bubblewrap:
+    def __init__(self, program: str, folder: Path, hidden: Sequence[Path]) -> None:
+        self._program = program
+        self._folder = folder
+        self._private = [path.resolve() for path in (folder, *hidden)]
+        self._home = Path.home().resolve()
+        self._overlays = not _try(program, "--overlay-src", str(Path(__file__).parent), "--tmp-overlay", "/tmp")
+
+    def command(
+        self, mount: Path, files: Path, *, home: Path | None = None, lend: Iterable[str] = (), network: bool = False
+    ) -> list[str]:
+        """The start of a command line that runs a program where `files`, seen at `mount`, is all that it can change."""
+        lent = [*self._lendable(lend), Path(sys.base_prefix).resolve()]
+        # What lies in a lent folder comes with it, but not through the workspace that is mounted over that folder.
+        outer = _outermost([path for path in lent if not path.is_relative_to(mount) and not self._is_shown(path)])
+        inner = _outermost([path for path in lent if path.is_relative_to(mount) and path != mount])
+
+        options: list[object] = [*_CONFINE, *self._system(), "--proc", "/proc", "--dev", "/dev"]
+        options += ["--size", 2**28, "--tmpfs", "/dev/shm", "--remount-ro", "/dev", "--size", 2**30, "--tmpfs", "/tmp"]
+        options += ["--ro-bind", Path(__file__).parent / "inside", LIBRARY / "inside"]
+        if network:
+            resolver = Path("/etc/resolv.conf").resolve()
+            options += ["--share-net", "--ro-bind-try", resolver, resolver]
+        if home:
+            options += ["--bind", home, HOME]
+        for path in outer:
+            options += ["--ro-bind", path, path]
+        options += ["--bind", files, mount]
+        for path in inner:
+            if _is_safe_mount_point(files, path.relative_to(mount)):
+                # Tools write caches into node_modules; an overlay lets them, and leaves the original alone.
+                options += (
+                    ["--overlay-src", path, "--tmp-overlay", path] if self._overlays else ["--ro-bind", path, path]
+                )
+        options += ["--chdir", mount, "--remount-ro", "/"]
+        return [self._program, *map(str, options)]
+
+    def _system(self) -> Iterator[object]:
+        for path in _SYSTEM:
+            if path.is_symlink():
+                yield from ("--symlink", path.readlink(), path)
+            elif path.is_dir():
+                yield from ("--ro-bind", path, path)
+        within = [path for path in (*self._private, self._home) if _is_in_system(path)]
+        for path in _outermost([*_unreadable_settings(), *within]):
+            if path.exists():
+                yield from ("--tmpfs", path) if path.is_dir() else ("--ro-bind", os.devnull, path)
+        for name, content in _ACCOUNTS.items():
+            file = self._folder / f".{name}"
+            if not file.exists():
+                file.write_text(content)
+            yield from ("--ro-bind", file, f"/etc/{name}")
+
+    def _is_shown(self, path: Path) -> bool:
+        return _is_in_system(path) and not (_is_in_system(self._home) and path.is_relative_to(self._home))
+
+    def _lendable(self, lend: Iterable[str]) -> list[Path]:
+        allowed = []
+        for path in (Path(os.path.normpath(name)) for name in lend):
+            real = path.resolve()
+            if (
+                path.is_absolute()
+                and real.is_dir()
+                and real.parent != Path("/home")
+                and not any(kept.is_relative_to(real) for kept in (*self._private, self._home, *_NEVER_LENT_WHOLE))
+                and not any(real.is_relative_to(kept) for kept in (*self._private, *_NEVER_LENT))
+            ):
+                allowed += [path, real]
+        return allowed
+
+
+def _is_in_system(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in _SYSTEM)
+
+
+def _outermost(paths: Sequence[Path]) -> list[Path]:
+    return sorted({path for path in paths if not any(other in path.parents for other in paths)})
+
+
+def _is_safe_mount_point(files: Path, relative: Path) -> bool:
+    """Bubblewrap makes a missing mount point from outside, so a symlink on the way would lead it onto the host."""
+    steps = [files.joinpath(*relative.parts[:depth]) for depth in range(1, len(relative.parts) + 1)]
+    return not any(step.is_symlink() or step.is_file() for step in steps)
+
+
+@cache
+def _unreadable_settings() -> list[Path]:
+    """What /etc keeps from ordinary users. When root runs the executor, the sandbox could read it otherwise."""
+    found = []
+    for folder, folders, files in os.walk("/etc"):
+        for path in (Path(folder, name) for name in (*folders, *files)):
+            if os.access(path, os.R_OK) and not path.lstat().st_mode & stat.S_IROTH:
+                found.append(path)
+    return found

@@ -1,0 +1,56 @@
+"""The executor's HTTP door, for Workers that hold its token."""
+
+import hmac
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from . import protocol
+from .service import Executor
+
+_LARGEST_BODY = 4 * protocol.CHUNK_BYTES
+
+
+class Server(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, address: tuple[str, int], executor: Executor, token: str) -> None:
+        super().__init__(address, _Handler)
+        self.executor = executor
+        self.authorization = f"Bearer {token}".encode()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+
+    def do_GET(self) -> None:
+        self._send(HTTPStatus.OK if self.path == "/healthz" else HTTPStatus.NOT_FOUND)
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "")
+        if not hmac.compare_digest(self.headers.get("Authorization", "").encode(), self.server.authorization):
+            self._send(HTTPStatus.UNAUTHORIZED)
+        elif not length.isdecimal() or int(length) > _LARGEST_BODY:
+            self._send(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        elif len(body := self.rfile.read(int(length))) < int(length):
+            self.close_connection = True
+        else:
+            self._send(HTTPStatus.OK, protocol.pack(*self.server.executor.handle(*protocol.unpack(body))))
+
+    def _send(self, status: HTTPStatus, body: bytes = b"") -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Length", str(len(body)))
+        if status != HTTPStatus.OK:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:
+            # A Worker died while it waited. The answer is in the journal for the next one.
+            self.close_connection = True

@@ -1,0 +1,154 @@
+"""The executor's answer to each request, whichever way the request came."""
+
+import re
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from . import sandbox
+from .journal import INTERRUPTED, Journal, answer_of
+from .protocol import CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
+from .workspace import Workspace, remove
+
+_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+
+
+class Holding:
+    """All that the executor holds for one Task."""
+
+    def __init__(self, folder: Path, bubblewrap: sandbox.Bubblewrap | None, on_finish: Callable[[str], None]) -> None:
+        self.folder = folder
+        self.journal = Journal(folder / "journal", on_finish)
+        self.workspaces = {name: Workspace(folder, name, bubblewrap) for name in (WORK, CHECK)}
+        self._lock = threading.Lock()
+        try:
+            self._fence = int((folder / "fence").read_text())
+        except (OSError, ValueError):
+            self._fence = 0
+
+    def admit(self, fence: int) -> None:
+        with self._lock:
+            if fence < self._fence:
+                raise Refusal(OLD_FENCE, f"Lease {fence} has been followed by lease {self._fence}.")
+            if fence > self._fence:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                (self.folder / "fence").write_text(str(fence))
+                self._fence = fence
+
+    def stop(self, unless_after: float = float("inf")) -> None:
+        with self._lock:
+            if self._fence <= unless_after:
+                for workspace in self.workspaces.values():
+                    workspace.stop()
+
+
+class Executor:
+    def __init__(self, root: Path, bwrap: str | None, hidden: Sequence[Path]) -> None:
+        self._root = root.resolve()
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.problem = sandbox.probe(bwrap)
+        self._bubblewrap = None if self.problem else sandbox.Bubblewrap(bwrap or "bwrap", self._root, hidden)
+        self._lock = threading.Lock()
+        self._holdings: dict[str, Holding] = {}
+        self.on_finish: Callable[[str, str], None] = lambda task, id: None
+
+    @property
+    def isolation(self) -> str:
+        return "bubblewrap" if self._bubblewrap else "none"
+
+    def handle(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
+        """Answer with a `result`, with `refused` and a message, or with `running` if the work goes on."""
+        try:
+            return self._handle(request, payload)
+        except Refusal as refusal:
+            return {"refused": refusal.code, "message": str(refusal)}, b""
+        except OSError as error:
+            return {"refused": "environment", "message": f"the executor failed ({error})"}, b""
+
+    def _handle(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
+        if request["version"] != VERSION:
+            raise Refusal(
+                CANNOT_SERVE, f"The executor speaks protocol {VERSION}, not {request['version']}: upgrade it."
+            )
+        op, arguments, id, spec = request["op"], request["arguments"], _name(request["id"]), Spec(**request["spec"])
+        if spec.sandboxed and self.problem:
+            raise Refusal(CANNOT_SERVE, self.problem)
+        holding = self._holding(request["task"])
+        holding.admit(request["fence"])
+        workspace = holding.workspaces[request["workspace"]]
+
+        if op == "upload":
+            _upload(holding.folder / "incoming" / _name(arguments["name"]), arguments["offset"], payload)
+            return {"result": {}}, b""
+        if op == "stop":
+            workspace.stop_commands()
+            return {"result": {}}, b""
+        if op != "open" and not workspace.ready:
+            raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
+        if op == "snapshot":
+            result, pack = workspace.snapshot(spec, **arguments)
+            return {"result": result}, pack
+        if op == "search":
+            return answer_of(partial(workspace.search, spec, **arguments)), b""
+        if op == "read":
+            return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
+
+        changes: dict[str, Callable[..., dict[str, Any]]] = {
+            "open": partial(workspace.open, spec),
+            "run": partial(workspace.run, spec),
+            "write": partial(workspace.file_tool, spec, op),
+            "edit": partial(workspace.file_tool, spec, op),
+        }
+        holding.journal.start(id, partial(changes[op], **arguments))
+        return holding.journal.answer(id, request["wait"]) or {"running": True}, b""
+
+    def answer(self, task: str, id: str) -> dict[str, Any] | None:
+        """What became of a request, or None while it runs."""
+        held = (self._root / _name(task)).is_dir()
+        return self._holding(task).journal.answer(_name(id)) if held else INTERRUPTED
+
+    def tasks(self) -> list[str]:
+        return [path.name for path in self._root.glob("*") if _NAME.fullmatch(path.name)]
+
+    def active_tasks(self) -> list[str]:
+        holdings = list(self._holdings.items())
+        return [task for task, held in holdings if any(workspace.active for workspace in held.workspaces.values())]
+
+    def rest(self, task: str, fence: int) -> None:
+        """Stop a parked Task's sandbox, unless it has been taken up again since lease `fence`."""
+        if holding := self._holdings.get(task):
+            holding.stop(unless_after=fence)
+
+    def stop(self, task: str) -> None:
+        if holding := self._holdings.get(task):
+            holding.stop()
+
+    def forget(self, task: str) -> None:
+        self.stop(task)
+        with self._lock:
+            self._holdings.pop(task, None)
+        remove(self._root / _name(task))
+
+    def _holding(self, task: str) -> Holding:
+        with self._lock:
+            if task not in self._holdings:
+                folder = self._root / _name(task)
+                self._holdings[task] = Holding(folder, self._bubblewrap, lambda id: self.on_finish(task, id))
+            return self._holdings[task]
+
+
+def _name(text: str) -> str:
+    if not _NAME.fullmatch(text):
+        raise Refusal("tool", f"{text[:80]!r} is not a valid id.")
+    return text
+
+
+def _upload(file: Path, offset: int, chunk: bytes) -> None:
+    if offset and not file.exists():
+        raise Refusal(NO_WORKSPACE, "The start of this upload is gone.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("r+b" if offset else "wb") as stream:
+        stream.seek(offset)
+        stream.write(chunk)

@@ -1,0 +1,158 @@
+"""One folder of a Task's files, and the sandboxes that may touch it. The executor itself never reads those files."""
+
+import os
+import secrets
+import shutil
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from . import variables
+from .protocol import NO_WORKSPACE, WORK, Refusal, Spec
+from .sandbox import Bubblewrap
+from .session import Session
+
+SETUP_SECONDS = 1800
+
+
+class Workspace:
+    def __init__(self, task_folder: Path, name: str, bubblewrap: Bubblewrap | None) -> None:
+        self._task_folder = task_folder
+        self._folder = task_folder / name
+        self._files, self._home, self._ready = (self._folder / part for part in ("files", "home", "ready"))
+        self._bubblewrap = bubblewrap
+        self._sessions_lock = threading.RLock()
+        self._sessions: list[Session] = []
+        self._main: tuple[Spec, Session] | None = None
+        self._trees_lock = threading.Lock()
+
+    @property
+    def ready(self) -> bool:
+        return self._ready.exists()
+
+    @property
+    def active(self) -> bool:
+        return any(session.alive for session in self._sessions)
+
+    def open(self, spec: Spec, base: str, tree: str, shallow: list[str], setup: str) -> dict[str, Any]:
+        """Make it afresh: the base commit, then the tree, then `setup`."""
+        self.stop()
+        with self._trees_lock:
+            if self._folder.name != WORK and not (self._task_folder / WORK / "ready").exists():
+                raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
+            self._ready.unlink(missing_ok=True)
+            remove(self._folder)
+            self._files.mkdir(parents=True)
+            self._home.mkdir()
+            lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
+            with self._trees(spec) as trees:
+                trees.call("check_out", **self._places(), base=base, tree=tree, shallow=shallow, lent=lent)
+                if not spec.sandboxed:
+                    trees.call("link", **self._places(), checkout=spec.mount, lent=lent)
+                if setup:
+                    with_network = replace(spec, network=True, services=[])
+                    with self._session(self._confine(with_network)) as session:
+                        ending = self._shell(session, with_network, setup, SETUP_SECONDS)
+                    if ending["exit_code"] != 0:
+                        return {"setup": ending}
+                    trees.call("disown_untracked", **self._places())
+            self._ready.touch()
+        return {"setup": None}
+
+    def run(self, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
+        return self._shell(self._main_session(spec), spec, command, timeout)
+
+    def file_tool(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
+        return self._main_session(spec).call(op, confined=not spec.sandboxed, **arguments)
+
+    def search(self, spec: Spec, **arguments: object) -> dict[str, Any]:
+        return self.file_tool(spec, "search", programs=os.pathsep.join(variables.system_path()), **arguments)
+
+    def snapshot(self, spec: Spec, base: str, since: str) -> tuple[dict[str, Any], bytes]:
+        """Return the tree of the files that are not ignored, and a pack of what `since` lacks."""
+        pack = self._task_folder / f"outgoing-{secrets.token_hex(4)}"
+        try:
+            with self._trees_lock, self._trees(spec) as trees:
+                result = trees.call("snapshot", **self._places(), base=base, since=since, pack=str(pack))
+            return result, pack.read_bytes() if result["changed"] else b""
+        finally:
+            pack.unlink(missing_ok=True)
+
+    def stop(self) -> None:
+        """End every sandbox on these files."""
+        with self._sessions_lock:
+            sessions, self._sessions, self._main = self._sessions, [], None
+        for session in sessions:
+            session.stop()
+
+    def stop_commands(self) -> None:
+        with self._sessions_lock:
+            main, self._main = self._main, None
+        if main:
+            main[1].stop()
+
+    def _shell(self, session: Session, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
+        return session.call(
+            "run",
+            command=command,
+            timeout=timeout,
+            env=variables.for_commands(spec, self._files, self._home),
+            services=spec.services,
+            memory_mb=spec.memory_mb,
+            processes=spec.processes,
+        )
+
+    def _main_session(self, spec: Spec) -> Session:
+        with self._sessions_lock:
+            if self._main and self._main[0] != spec:
+                self._main[1].stop("its sandbox was restarted with a new configuration")
+            if not self._main or not self._main[1].alive:
+                self._main = spec, self._start(self._confine(spec))
+            return self._main[1]
+
+    def _confine(self, spec: Spec) -> list[str]:
+        if not (spec.sandboxed and self._bubblewrap):
+            return []
+        mount = Path(spec.mount)
+        return self._bubblewrap.command(mount, self._files, home=self._home, lend=spec.lend, network=spec.network)
+
+    def _start(self, confine: list[str]) -> Session:
+        with self._sessions_lock:
+            session = Session(confine, self._files)
+            self._sessions = [*(other for other in self._sessions if other.alive), session]
+        return session
+
+    @contextmanager
+    def _session(self, confine: list[str]) -> Iterator[Session]:
+        session = self._start(confine)
+        try:
+            yield session
+        finally:
+            session.stop()
+
+    @contextmanager
+    def _trees(self, spec: Spec) -> Iterator[Session]:
+        """A sandbox for our own git commands: it sees the git folder that the Task cannot, and runs no Task's code."""
+        folder = self._task_folder
+        confine = self._bubblewrap.command(folder, folder) if spec.sandboxed and self._bubblewrap else []
+        with self._session(confine) as session:
+            yield session
+
+    def _places(self) -> dict[str, str]:
+        return {"folder": str(self._folder), "programs": os.pathsep.join(variables.system_path())}
+
+
+def remove(folder: Path) -> None:
+    """Delete a folder, also where a command took away its own right to list or change a part of it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink():
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder)
