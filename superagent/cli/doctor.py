@@ -59,7 +59,7 @@ def check_broker() -> str:
 def check_sandbox() -> str:
     bwrap, trouble = sandbox.find(cache_folder())
     if trouble:
-        raise StackError(sandbox.refusal(trouble))
+        raise StackError(trouble)
     return f"starts, with {bwrap}"
 
 

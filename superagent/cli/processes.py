@@ -46,7 +46,7 @@ def executor(arguments: tuple[str, ...]) -> None:
     """Hold workspaces, and run commands in sandboxes."""
     from workers.executor.__main__ import main
 
-    raise SystemExit(main(list(arguments)))
+    main(arguments)
 
 
 @click.command()

@@ -46,7 +46,8 @@ async def download(cache: Path, prefix: Path, specs: list[str]) -> None:
     with Progress(
         BarColumn(), DownloadColumn(), console=console, transient=True, disable=not console.is_terminal
     ) as progress:
-        await rattler.install(records, prefix, cache_dir=cache / "packages", reporter=Reporter(progress, size))
+        reporter = Reporter(progress, size)  # type: ignore[abstract]  # its other methods do nothing, by design
+        await rattler.install(records, prefix, cache_dir=cache / "packages", reporter=reporter)
 
 
 if __name__ == "__main__":

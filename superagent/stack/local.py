@@ -62,7 +62,7 @@ class LocalStack:
         self._provide_database_and_broker()
         self.bwrap, trouble = sandbox.find(self.cache)
         if trouble and not on_demand:
-            say(f"Warning: {sandbox.refusal(trouble)}")
+            say(f"Warning: {trouble}")
         self.model = self._provide_model()
 
     def start(self, supervisor: Supervisor, stop: StopRequest) -> None:

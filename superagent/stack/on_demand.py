@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO
 
-from superagent.stack import sandbox as sandboxes
 from superagent.stack.errors import StackError
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.locks import locked, try_lock
@@ -42,8 +41,10 @@ def temporary(*, sandbox: bool) -> Iterator[Status]:
 
 
 def _start(sandbox: bool) -> subprocess.Popen[str]:
-    if sandbox and (trouble := sandboxes.find(cache_folder())[1]):
-        raise StackError(sandboxes.refusal(trouble))
+    from superagent.stack.sandbox import find
+
+    if sandbox and (trouble := find(cache_folder())[1]):
+        raise StackError(trouble)
     # In a session of its own, so that after Ctrl-C the caller still has a stack on which to cancel its Task.
     return subprocess.Popen(
         [sys.executable, "-E", "-P", "-m", "superagent.stack"],

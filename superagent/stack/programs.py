@@ -49,7 +49,7 @@ def bubblewrap(cache: Path) -> Path | None:
             return installed
         raise
     # An AppArmor profile or the setuid bit can let the system's copy work where ours may not.
-    trial = [downloaded, "--unshare-all", "--ro-bind", "/", "/", "true"]
+    trial = [str(downloaded), "--unshare-all", "--ro-bind", "/", "/", "true"]
     return installed if installed and subprocess.run(trial, capture_output=True).returncode else downloaded
 
 

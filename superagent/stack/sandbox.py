@@ -13,13 +13,5 @@ def find(cache: Path) -> tuple[Path | None, str]:
     try:
         bwrap = programs.bubblewrap(cache)
     except StackError as error:
-        return None, str(error)
+        return None, f"{str(error).rstrip('.')}, or pass --no-sandbox to `superagent run`."
     return bwrap, probe(str(bwrap) if bwrap else None)
-
-
-def refusal(trouble: str) -> str:
-    if "--no-sandbox" in trouble:
-        return trouble
-    return (
-        f"{trouble.rstrip('.')}; or pass --no-sandbox to `superagent run`, and its commands run with your own rights."
-    )

@@ -24,9 +24,9 @@ def report_errors(dsn: str) -> None:
                 AtexitIntegration(),
                 DedupeIntegration(),
                 ExcepthookIntegration(),
-                LoggingIntegration(level=None, event_level=logging.ERROR),
+                LoggingIntegration(level=None, breadcrumb_level=None, event_level=logging.ERROR),
             ],
-            include_local_variables=False,
+            data_collection={"stack_frame_variables": False, "http_bodies": [], "user_info": False},
             max_request_body_size="never",
             before_send=_without_extras,
         )

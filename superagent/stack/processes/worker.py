@@ -6,10 +6,12 @@ import signal
 import socket
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 from celery.worker import state
 from celery.worker.consumer import Consumer
 
@@ -35,7 +37,9 @@ class PromptConsumer(Consumer):
 def run(queues: list[str], threads: int | None, health_file: Path | None) -> None:
     does_work = any(queue.startswith("work.") for queue in queues)
     threads = threads or (WORK_THREADS if does_work else CONTROL_THREADS)
-    worker: Any = app.Worker(  # type: ignore[attr-defined]
+    # Celery warns root because of pickled messages, which this app does not accept.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    worker: Any = app.Worker(
         hostname=f"{'+'.join(queues)}.{os.getpid()}@{socket.gethostname()}",
         queues=queues,
         pool_cls="threads",
