@@ -10,10 +10,10 @@ _router.register("tasks", tasks.Tasks)
 app_name = "api"
 urlpatterns = [
     *_router.urls,
-    path("tasks/<id>/steps/", history.Steps.as_view()),
-    path("tasks/<id>/messages/", history.Messages.as_view()),
-    path("tasks/<id>/artifacts/", history.Artifacts.as_view()),
-    path("tasks/<id>/artifacts/<int:artifact>/download/", history.Download.as_view(), name="download"),
+    path("tasks/<str:id>/steps/", history.Steps.as_view()),
+    path("tasks/<str:id>/messages/", history.Messages.as_view()),
+    path("tasks/<str:id>/artifacts/", history.Artifacts.as_view()),
+    path("tasks/<str:id>/artifacts/<int:artifact>/download/", history.Download.as_view(), name="download"),
     path("threads/", threads.Threads.as_view()),
     path("audit/", audit.Audit.as_view()),
     path("configuration/", configuration.Configuration.as_view()),

@@ -1,0 +1,128 @@
+"""The live view: a Task's Steps as they are stored, and its questions put to whoever watches."""
+
+import os
+import select
+import sys
+import termios
+import time
+
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from superagent.cli import outcome
+from superagent.cli.client import RESTART_SECONDS, Client, Failure, Json, print_json, task_route
+from superagent.cli.screen import Screen, one_line
+from superagent.narration import Narrator, count, duration
+from tasks.states import SETTLED
+
+_POLL_SECONDS = 0.25
+
+
+class Follower:
+    def __init__(self, client: Client, task_id: str) -> None:
+        self._client = client
+        self._task_id = task_id
+        self._screen = Screen(stderr=True)
+        self._narrator = Narrator()
+        self._last_step = 0
+        self._asked_at_version = 0
+        self._spinner = Spinner("dots", style="cyan")
+        self._footer = Live(self._spinner, console=self._screen.console, transient=True, refresh_per_second=8)
+        # Nobody could answer a question later, since the stack ends with this command.
+        self._stack_stays = not (client.local and client.local.started_here)
+        self._listening = _is_at_keyboard()
+
+    def follow(self) -> Json:
+        """Return the Task once nothing more will happen to it unaided."""
+        self._client.patience = RESTART_SECONDS
+        try:
+            while True:
+                task = self._catch_up()
+                if task["status"] in SETTLED:
+                    return task
+                if not outcome.waits_for_words(task):
+                    self._show_progress(task)
+                    time.sleep(_POLL_SECONDS)
+                elif self._listening or self._stack_stays:
+                    self._ask(task)
+                else:
+                    return task
+        finally:
+            self._footer.stop()
+
+    def conclude(self, task: Json, *, as_json: bool) -> bool:
+        """Give the account of a Task that `follow` returned, and say whether it succeeded."""
+        screen = self._screen if as_json else Screen()
+        self._screen.say()
+        outcome.show(screen, task)
+        if task["status"] in SETTLED:
+            outcome.hand_over_files(screen, self._client, task)
+        screen.say()
+        screen.say(outcome.usage(task), "dim")
+        if as_json:
+            print_json(task)
+        if task["status"] == "succeeded":
+            return True
+        self._screen.say()
+        if outcome.waits_for_words(task):
+            self._screen.say(
+                "It waits for an answer, but there is no terminal to ask, and the stack ends with this run."
+            )
+        self._screen.say(task["reason"], "bold")
+        self._screen.say(outcome.next_step(task, stack_stays=self._stack_stays), wrap=False)
+        return False
+
+    def _catch_up(self) -> Json:
+        # The Task is read first, so a settled one's Steps are all there.
+        task = self._client.get(task_route(self._task_id))
+        if task["last_step"] > self._last_step:
+            for step in self._client.each(task_route(self._task_id, "steps"), after=self._last_step):
+                for line in self._narrator.tell(step["kind"], step["data"]):
+                    self._screen.tell(line)
+                self._last_step = step["number"]
+        return task
+
+    def _show_progress(self, task: Json) -> None:
+        if not self._screen.console.is_interactive:
+            return
+        doing = {"pending": "Waiting for a Worker", "running": "Working"}.get(task["status"]) or task["reason"]
+        used = task["usage"]
+        facts = f" · {count(used['total_tokens'], 'token')} · {duration(used['seconds'])}"
+        self._spinner.update(text=Text.assemble(one_line(doing)[:60], (facts, "dim")))
+        self._footer.start()
+
+    def _ask(self, task: Json) -> None:
+        """Wait briefly for a typed line, as the answer may also come from the console or another terminal."""
+        if task["version"] != self._asked_at_version:
+            self._asked_at_version = task["version"]
+            self._footer.stop()
+            self._screen.say(task["reason"], "bold magenta", lead="? ")
+            if self._listening:
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+                self._screen.console.print("> ", end="")
+            else:
+                self._screen.say(outcome.next_step(task), lead="  ", wrap=False)
+        if select.select([sys.stdin] if self._listening else [], [], [], _POLL_SECONDS)[0]:
+            self._pass_on(os.read(sys.stdin.fileno(), 65536))
+
+    def _pass_on(self, typed: bytes) -> None:
+        if not typed:
+            self._listening, self._asked_at_version = False, 0
+            self._screen.say()
+        elif not (text := os.fsdecode(typed).strip()):
+            self._screen.console.print("> ", end="")
+        else:
+            try:
+                self._client.post(task_route(self._task_id, "messages"), {"text": text})
+            except Failure as failure:
+                self._screen.say(failure.message, "yellow")
+                self._asked_at_version = 0
+
+
+def _is_at_keyboard() -> bool:
+    """A job in the background would be stopped for reading its terminal."""
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False

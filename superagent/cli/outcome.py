@@ -1,0 +1,118 @@
+"""What came of a Task, and what to do next."""
+
+import json
+import shlex
+
+from superagent.cli import saving
+from superagent.cli.client import Client, Json
+from superagent.cli.screen import Screen
+from superagent.narration import count, duration, passed, price, verdict
+
+_FILES_LISTED = 20
+_FILES_SHOWN = 3
+
+
+def show(screen: Screen, task: Json) -> None:
+    screen.say(*_headline(task))
+    if task["result"]:
+        screen.say()
+        screen.say(task["result"].strip())
+    if task["output"] is not None:
+        screen.excerpt(json.dumps(task["output"], indent=2, ensure_ascii=False), 30, end=False, indent=2)
+    for check in (task["evidence"] or {}).get("checks", []):
+        _show_check(screen, check)
+    for message in task["undelivered"]:
+        screen.say()
+        screen.say(f"It ended before it heard {message['sender']} say: {message['text']}", "yellow")
+    if task["branch"]:
+        _show_branch(screen, task)
+
+
+def _headline(task: Json) -> tuple[str, str]:
+    name = f"Task {task['id']}"
+    match task["status"]:
+        case "succeeded" if task["verified"]:
+            return f"✓ {name} succeeded, verified: its checks pass on the result.", "bold green"
+        case "succeeded":
+            return f"✓ {name} succeeded, unverified: no check ran on the result.", "bold yellow"
+        case "failed":
+            return f"✗ {name} failed.", "bold red"
+        case "cancelled":
+            return f"✗ {name} was cancelled.", "bold red"
+        case "needs_human":
+            return f"✗ {name} needs a human.", "bold red"
+        case status:
+            return f"{name} is {status}.", "bold"
+
+
+def _show_check(screen: Screen, check: Json) -> None:
+    screen.say()
+    screen.say(check["command"], "bold", lead="Check: ")
+    for phase, most in (("before", 8), ("after", 20)):
+        if ending := check.get(phase):
+            screen.say(verdict(ending), "green" if passed(ending) else "red", lead=f"  {phase + ':':8}")
+            screen.excerpt(ending.get("output") or "", most, end=True)
+
+
+def _show_branch(screen: Screen, task: Json) -> None:
+    git, branch = f"git -C {shlex.quote(task['repo'])}", shlex.quote(task["branch"])
+    screen.say()
+    screen.say(f"Branch: {task['branch']}", "bold")
+    screen.say(f"{git} diff {task['base_commit'][:10]} {branch}", lead="  See it:  ", wrap=False)
+    screen.say(f"{git} merge {branch}", lead="  Take it: ", wrap=False)
+
+
+def hand_over_files(screen: Screen, client: Client, task: Json) -> None:
+    """Save and show the Task's files, or its diff, unless a branch holds them."""
+    if task["branch"]:
+        return
+    folder = saving.OUTPUT / task["id"]
+    saved = 0
+    for file in saving.fetch(client, task["id"]):
+        if task["repo"] and not file.content:
+            continue
+        if problem := saving.save(file, folder):
+            screen.say(f"{file.name} was not saved: {problem}.", "yellow")
+            continue
+        saved += 1
+        if saved <= _FILES_SHOWN:
+            screen.say()
+        if saved <= _FILES_LISTED:
+            screen.say(f"{file.name} ({count(len(file.content), 'byte')})", "bold")
+        if saved <= _FILES_SHOWN and b"\0" not in file.content[:8000]:
+            text = file.content[:1_000_000].decode(errors="replace")
+            screen.excerpt(text, 40, end=False, indent=2, diff=bool(task["repo"]))
+    if saved:
+        screen.say()
+        screen.say(f"Saved {count(saved, 'file')} in ./{folder}/", wrap=False)
+    elif task["status"] == "succeeded":
+        screen.say()
+        screen.say("It changed nothing, so there is no branch." if task["repo"] else "It left no files.")
+
+
+def usage(task: Json) -> str:
+    used = task["usage"]
+    cached = f", {used['cached_tokens']:,} cached" if used["cached_tokens"] else ""
+    split = f"{used['prompt_tokens']:,} in{cached}, {used['completion_tokens']:,} out"
+    tokens = f"{count(used['total_tokens'], 'token')} ({split})"
+    return " · ".join(
+        [count(used["model_calls"], "model call"), tokens, price(used["cost"]), duration(used["seconds"])]
+    )
+
+
+def next_step(task: Json, *, stack_stays: bool = True) -> str:
+    """What a person can do about a Task that has stopped short of success."""
+    say, resume, retry, watch = (f"superagent task {verb} {task['id']}" for verb in ("say", "resume", "retry", "watch"))
+    first = "" if stack_stays else "start a stack with `superagent up`, then "
+    match task["status"]:
+        case "needs_human":
+            return f'To go on, {first}run `{resume}`; to give it advice before that, `{say} "…"`.'
+        case "failed" | "cancelled":
+            return f"To try again, {first}run `{retry}`."
+        case "waiting_input" if waits_for_words(task):
+            return f'To answer, {first}run `{say} "…"`' + ("." if stack_stays else f" and `{watch}`.")
+    return ""
+
+
+def waits_for_words(task: Json) -> bool:
+    return task["status"] == "waiting_input" and task["waiting_for"] in ("person", "event")

@@ -1,0 +1,55 @@
+"""Saving a Task's files on the caller's machine. A model chose their names, so none is trusted."""
+
+import contextlib
+import io
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from superagent.cli.client import Client, Json, task_route
+
+OUTPUT = Path("superagent-output")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+    executable: bool = False
+
+
+def fetch(client: Client, task_id: str) -> Iterator[File]:
+    for artifact in client.each(task_route(task_id, "artifacts")):
+        yield from _unpack(artifact, client.download(task_id, artifact["id"]))
+
+
+def _unpack(artifact: Json, content: bytes) -> Iterator[File]:
+    if artifact["kind"] != "archive":
+        yield File(artifact["name"], content, artifact["executable"])
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for member in archive.infolist():
+            if not member.is_dir():
+                yield File(member.filename, archive.read(member), bool(member.external_attr >> 16 & 0o100))
+
+
+def save(file: File, folder: Path) -> str:
+    """Write a plain file under the folder. Return why not, or nothing."""
+    name = PurePosixPath(file.name)
+    target = folder / name
+    try:
+        if name.is_absolute() or ".." in name.parts or folder.resolve() not in target.resolve().parents:
+            return "its path leads outside the folder"
+        # git would run what such a folder's config names, as soon as a shell prompt looked at it.
+        if ".git" in (part.lower() for part in name.parts):
+            return "it is in a .git folder"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # The caller may have edited what an earlier look at this Task saved.
+        with contextlib.suppress(FileNotFoundError):
+            return "" if target.read_bytes() == file.content else "a different file is already there"
+        target.touch(0o777 if file.executable else 0o666, exist_ok=False)
+        target.write_bytes(file.content)
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    return ""

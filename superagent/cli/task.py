@@ -1,0 +1,131 @@
+"""`superagent task`: the API's Tasks, from a terminal."""
+
+import sys
+from datetime import datetime
+from itertools import islice
+
+import click
+from rich.text import Text
+
+from superagent.cli import outcome
+from superagent.cli.client import Json, connect, print_json, task_route
+from superagent.cli.following import Follower
+from superagent.cli.screen import Screen, one_line
+from superagent.narration import Narrator, count
+from tasks.states import Status
+
+_COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "dim", "needs_human": "yellow", "running": "cyan"}
+
+_id = click.argument("task_id", metavar="ID")
+_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+
+
+@click.group()
+def task() -> None:
+    """List, show and steer Tasks."""
+
+
+@task.command("list")
+@click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False), multiple=True)
+@click.option("--limit", type=click.IntRange(1, 10**6), default=30, show_default=True, help="At most this many.")
+@_json
+def list_(status: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """List Tasks, newest first."""
+    with connect() as client:
+        tasks = list(islice(client.each("tasks/", status=status, limit=limit), limit))
+    if as_json:
+        print_json(tasks)
+    elif not tasks:
+        click.echo("There are no such Tasks." if status else "There are no Tasks yet.", err=True)
+    else:
+        _print_table(tasks)
+
+
+def _print_table(tasks: list[Json]) -> None:
+    console = Screen().console
+    width = max(len(row["status"]) for row in tasks)
+    console.print(Text(f"{'ID':12}  {'STATUS':{width}}  {'CREATED':16}  GOAL", "bold"), soft_wrap=True)
+    for row in tasks:
+        created = datetime.fromisoformat(row["created_at"]).astimezone()
+        status = (f"{row['status']:{width}}", _COLOURS.get(row["status"], ""))
+        line = Text.assemble(f"{row['id']}  ", status, f"  {created:%Y-%m-%d %H:%M}  ", one_line(row["goal"][:1000]))
+        line.truncate(console.width if console.is_terminal else 200, overflow="ellipsis")
+        console.print(line, soft_wrap=True)
+
+
+@task.command()
+@_id
+@_json
+def show(task_id: str, as_json: bool) -> None:
+    """Show a Task: its goal, its Steps so far and its result."""
+    with connect() as client:
+        found = client.get(task_route(task_id))
+        if as_json:
+            print_json(found)
+            return
+        screen, narrator = Screen(), Narrator()
+        screen.say(found["goal"].strip(), "bold", lead="Goal: ")
+        screen.say()
+        for step in client.each(task_route(task_id, "steps")):
+            for line in narrator.tell(step["kind"], step["data"]):
+                screen.tell(line)
+        screen.say()
+        outcome.show(screen, found)
+        files = list(client.each(task_route(task_id, "artifacts")))
+    screen.say()
+    if files and not found["branch"]:
+        screen.say(f"`superagent task watch {found['id']}` saves its {count(len(files), 'file')}:", wrap=False)
+        screen.excerpt("\n".join(one_line(file["name"]) for file in files), 20, end=False, indent=2)
+    screen.say(outcome.usage(found), "dim")
+    if advice := outcome.next_step(found):
+        screen.say()
+        screen.say(found["reason"], "bold")
+        screen.say(advice, wrap=False)
+
+
+@task.command()
+@_id
+@_json
+def watch(task_id: str, as_json: bool) -> None:
+    """Follow a Task to its end as `run` does, and save its files. Ctrl-C leaves it running."""
+    with connect() as client:
+        follower = Follower(client, client.get(task_route(task_id))["id"])
+        succeeded = follower.conclude(follower.follow(), as_json=as_json)
+    sys.exit(0 if succeeded else 1)
+
+
+@task.command()
+@_id
+@click.argument("text", nargs=-1, required=True)
+@_json
+def say(task_id: str, text: tuple[str, ...], as_json: bool) -> None:
+    """Tell a Task something, or answer its question."""
+    with connect() as client:
+        message = client.post(task_route(task_id, "messages"), {"text": " ".join(text)})
+        if as_json:
+            print_json(message)
+        elif (found := client.get(task_route(task_id)))["status"] == Status.NEEDS_HUMAN:
+            click.echo(f"Sent. The Task is stopped, and hears it after `superagent task resume {found['id']}`.")
+        else:
+            click.echo("Sent. It is in the model's next call.")
+
+
+def _steering(verb: str, summary: str, done: str) -> None:
+    @task.command(verb, help=summary)
+    @_id
+    @_json
+    def steer(task_id: str, as_json: bool) -> None:
+        with connect() as client:
+            changed = client.post(task_route(task_id, verb))
+        if as_json:
+            print_json(changed)
+        else:
+            click.echo(done.format(id=changed["id"]))
+
+
+_steering("cancel", "End a Task and its processes.", "Task {id} is cancelled.")
+_steering("pause", "Stop a Task until someone resumes it.", "Task {id} is paused until `superagent task resume {id}`.")
+_steering("resume", "Let a stopped Task go on.", "Task {id} goes on: `superagent task watch {id}` follows it.")
+_steering(
+    "retry", "Start an ended Task's work anew.", "Task {id} tries again: `superagent task watch {id}` follows it."
+)
