@@ -66,6 +66,7 @@ def check_sandbox() -> str:
 def check_model() -> str:
     from workers import llm
 
+    os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"  # they say where the prompts are
     try:
         if not llm.is_configured():
             return (

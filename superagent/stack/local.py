@@ -94,13 +94,11 @@ class LocalStack:
         return wanted
 
     def _provide_database_and_broker(self) -> None:
-        for name, check, own in (
-            ("DATABASE_URL", connections.check_database, postgres),
-            ("REDIS_URL", connections.check_broker, redis),
-        ):
+        for name, check in (("DATABASE_URL", connections.check_database), ("REDIS_URL", connections.check_broker)):
             if url := os.environ.get(name):
                 say(f"Using {check(url)} at {connections.address(url)}, from {name}.")
-            else:
+        for name, own in (("DATABASE_URL", postgres), ("REDIS_URL", redis)):
+            if not os.environ.get(name):
                 port = next(self._free_ports)
                 self.servers.append(own.server(self.home, self.cache, port))
                 self.environment[name] = own.url(self.home, port)
@@ -141,6 +139,8 @@ class LocalStack:
                 start_new_session=True,
             )
         lines = log.read_text(errors="replace").strip().splitlines() or ["it wrote nothing"]
+        if code and lines[-1].startswith("Error: "):
+            raise StackError(lines[-1].removeprefix("Error: "))
         if code:
             raise StackError(f"The database could not be migrated ({lines[-1].strip().rstrip('.')}): see {log}.")
         if MADE_ADMIN in lines:

@@ -1,5 +1,6 @@
 """The platform's processes, a file each. The local stack and a cluster run the same ones."""
 
+import gc
 import os
 
 from superagent.stack.errors import StackError
@@ -8,6 +9,7 @@ from superagent.stack.home import Home
 
 def set_up(*required: str) -> None:
     """Load Django and the Celery app, once the `required` fields of the environment are known to be set."""
+    gc.disable()  # loading makes next to no garbage, and looking for some takes a third of its time
     import django
 
     from superagent.environment import Environment
@@ -21,3 +23,6 @@ def set_up(*required: str) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"
     django.setup()
     import superagent.celery  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
