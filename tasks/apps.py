@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.apps import apps as installed_apps
 from django.apps.registry import Apps
 from django.db.models.signals import post_migrate
 
@@ -11,13 +12,12 @@ class TasksConfig(AppConfig):
         post_migrate.connect(_add_built_ins, sender=self)
 
 
-def _add_built_ins(app_config: AppConfig, apps: Apps | None = None, **_: object) -> None:
+def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
     from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE
 
     # A migration hands over the models as they stand in the database, which may be none of them.
-    registry = apps or app_config.apps
     try:
-        project, role = registry.get_model("tasks", "Project"), registry.get_model("tasks", "Role")
+        project, role = apps.get_model("tasks", "Project"), apps.get_model("tasks", "Role")
     except LookupError:
         return
     project.objects.get_or_create(name=DEFAULT_PROJECT)

@@ -16,10 +16,12 @@ from tasks.states import Status, WaitingFor
 
 
 @transaction.atomic
-def park(lease: Lease, waiting_for: WaitingFor, reason: str, seconds: float | None = None) -> bool:
+def park(
+    lease: Lease, waiting_for: WaitingFor, reason: str, seconds: float | None = None, *, despite_mail: bool = False
+) -> bool:
     """Wait for input, unless the last look at the inbox finds some. Say whether the Task now waits."""
     task = lock_leased(lease)
-    if inbox.has_mail(task.id):
+    if not despite_mail and inbox.has_mail(task.id):
         return False
     wake_at = None if seconds is None else Now() + timedelta(seconds=seconds)
     transition(
@@ -29,8 +31,10 @@ def park(lease: Lease, waiting_for: WaitingFor, reason: str, seconds: float | No
 
 
 @transaction.atomic
-def escalate(lease: Lease, reason: str) -> None:
+def escalate(lease: Lease, reason: str) -> bool:
+    """Stop for a person. Like the others here it says whether the Task stopped, which it always does."""
     transition(lock_leased(lease), Status.NEEDS_HUMAN, actor=WORKER, reason=reason)
+    return True
 
 
 def is_spoken_to(task_id: str) -> bool:

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 from django.db import connection
+from django.db.models.functions import Now
 
 from tasks.actions.leases import Lease
 from tasks.actors import WORKER
@@ -94,3 +95,10 @@ def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NO
 
 def history(task_id: str) -> list[Entry]:
     return [Entry(*row) for row in Step.objects.filter(task_id=task_id).order_by("number").values_list("kind", "data")]
+
+
+def any_reply_within(seconds: float) -> bool:
+    """Whether a model has answered any Task lately. Only the newest Steps are looked at, so it needs no index."""
+    newest = Step.objects.order_by("-id").values("id")[:5000]
+    since = Now() - timedelta(seconds=seconds)
+    return Step.objects.filter(id__in=newest, kind=Step.Kind.REPLY, created_at__gt=since).exists()

@@ -6,7 +6,6 @@ from typing import Any
 
 VERSION = 1
 CHUNK_BYTES = 8 * 1024 * 1024
-BASE_PACK = "base"
 
 # A Task works in one workspace, and is checked in another that is made afresh from a tree.
 WORK = "work"

@@ -21,10 +21,10 @@ _ACCOUNTS = {
     "passwd": f"root:x:0:0::/:/bin/sh\nagent:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n",
 }
-_CONFINE = (
-    "--unshare-all --unshare-user --disable-userns --uid 1000 --gid 1000 --cap-drop ALL "
-    "--die-with-parent --new-session --clearenv --as-pid-1"
-).split()
+_CONFINE = [
+    *("--unshare-all", "--unshare-user", "--disable-userns", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
+    *("--die-with-parent", "--new-session", "--clearenv", "--as-pid-1"),
+]
 _WAY_OUT = "or pass --no-sandbox to run commands with your own rights"
 
 

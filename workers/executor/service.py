@@ -87,6 +87,8 @@ class Executor:
             return {"result": {}}, b""
         if op != "open" and not workspace.ready:
             raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
+        if op == "touch":
+            return {"result": {}}, b""
         if op == "snapshot":
             result, pack = workspace.snapshot(spec, **arguments)
             return {"result": result}, pack

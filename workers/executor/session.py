@@ -30,9 +30,10 @@ class Session:
         self._socket, theirs = socket.socketpair()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
+            end = theirs.fileno()
             self._process = _spawner.submit(
                 lambda: subprocess.Popen(
-                    argv, cwd=folder, env={}, stdin=theirs, stdout=theirs, stderr=self._errors, start_new_session=True
+                    argv, cwd=folder, env={}, stdin=end, stdout=end, stderr=self._errors, start_new_session=True
                 )
             ).result()
         self._lock = threading.Lock()

@@ -11,6 +11,9 @@ from .failures import Failure
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 CHECKPOINT_BYTES = 100_000_000
+# The uploads that are not checkpoints: the history, and the commits at which it is cut if it is shallow.
+BASE_PACK = "base"
+SHALLOW = "shallow"
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _LITTER = ["__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/"]
@@ -21,7 +24,7 @@ class _Git:
 
     def __init__(self, folder: str, programs: str) -> None:
         self.files, self.own = Path(folder, "files"), Path(folder, "git")
-        self.objects = Path(folder).with_name("objects")
+        self.objects, self.incoming = Path(folder).with_name("objects"), Path(folder).with_name("incoming")
         self.plain = {"PATH": programs, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         self.hidden = {
             "GIT_DIR": str(self.own),
@@ -48,10 +51,10 @@ def _exactly(path: bytes) -> bytes:
     return b"/" + re.sub(rb"([\\*?\[ ])", rb"\\\1", path).replace(b"\n", b"?")
 
 
-def check_out(folder: str, programs: str, base: str, tree: str, shallow: list[str], lent: list[str]) -> dict[str, str]:
+def check_out(folder: str, programs: str, base: str, tree: str, lent: list[str]) -> dict[str, str]:
     git = _Git(folder, programs)
     (git.objects / "pack").mkdir(parents=True, exist_ok=True)
-    for upload in Path(folder).with_name("incoming").glob("*"):
+    for upload in set(git.incoming.glob("*")) - {git.incoming / SHALLOW}:
         pack = upload.replace(git.objects / "pack" / f"{upload.name}.pack")
         pack.with_suffix(".idx").unlink(missing_ok=True)
         git("index-pack", "--no-rev-index", pack, hidden=False)
@@ -63,23 +66,23 @@ def check_out(folder: str, programs: str, base: str, tree: str, shallow: list[st
     git.exclude([*map(os.fsencode, _LITTER), *(_exactly(os.fsencode(path)) for path in lent)])
     if base:
         git("read-tree", "-u", "--reset", base)
-        _give_own_repository(git, base, shallow)
+        _give_own_repository(git, base)
     if tree:
         git("read-tree", "-u", "--reset", tree)
     return {}
 
 
-def _give_own_repository(git: _Git, base: str, shallow: list[str]) -> None:
+def _give_own_repository(git: _Git, base: str) -> None:
     """A copy of the history, for the Task's `git log` and `git diff`. Nothing is ever read back from it."""
     git("init", "-q", "--template=", "--initial-branch=main", hidden=False)
     theirs = git.files / ".git"
     (theirs / "info").mkdir()
     for name in ("index", "info/exclude"):
         shutil.copy2(git.own / name, theirs / name)
-    for name in ("pack/base.pack", "pack/base.idx"):
+    for name in (f"pack/{BASE_PACK}.pack", f"pack/{BASE_PACK}.idx"):
         shutil.copy(git.objects / name, theirs / "objects" / name)
-    if shallow:
-        (theirs / "shallow").write_text("".join(f"{commit}\n" for commit in shallow))
+    if (git.incoming / SHALLOW).exists():
+        shutil.copy(git.incoming / SHALLOW, theirs / "shallow")
     git("update-ref", "HEAD", base, hidden=False)
 
 

@@ -1,0 +1,62 @@
+"""A Task's chain of checkpoints, from which an executor with an empty disk can rebuild its files."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+
+from tasks.actions import artifacts
+from tasks.models import Checkpoint
+from workers.context.history import History
+from workers.executor.protocol import WORK
+from workers.executors import Line
+from workers.leases import Hold
+
+
+class Checkpoints:
+    def __init__(self, hold: Hold, history: History, line: Line) -> None:
+        self._hold, self._history, self._line = hold, history, line
+        # Each pack builds on the one before, so only one is made at a time, and none during a restore.
+        self.lock = threading.RLock()
+        self._saved_step = 0
+
+    @cached_property
+    def _chain(self) -> list[Checkpoint]:
+        return list(self._hold.task.checkpoints.order_by("id")) if self._history.last_write else []
+
+    @property
+    def tree(self) -> str:
+        with self.lock:
+            return self._chain[-1].tree if self._chain else self._history.base_tree
+
+    @property
+    def may_be_behind(self) -> bool:
+        return self._history.last_write > self._saved_step
+
+    def packs(self) -> Iterator[bytes]:
+        with self.lock:
+            return map(_read, list(self._chain))
+
+    def catch_up(self) -> None:
+        with self.lock:
+            if self._chain:
+                self._saved_step = max(self._saved_step, self._chain[-1].step)
+            if self.may_be_behind:
+                self.take()
+
+    def take(self) -> str:
+        """Store what has changed, and return the tree."""
+        with self.lock:
+            step = self._history.length
+            arguments = {"base": self._hold.task.base_commit, "since": self.tree}
+            answer = self._line.send("snapshot", secrets.token_hex(8), arguments, workspace=WORK)
+            if answer.result and answer.result["changed"]:
+                tree = answer.result["tree"]
+                self._chain.append(artifacts.add_checkpoint(self._hold.lease, step, tree, answer.payload))
+            self._saved_step = step
+            return self.tree
+
+
+def _read(checkpoint: Checkpoint) -> bytes:
+    with checkpoint.pack.open("rb") as file:
+        return bytes(file.read())

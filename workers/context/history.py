@@ -1,0 +1,91 @@
+"""A Task's Steps, folded into the messages for its model and into what the Worker must do next."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tasks.actions.steps import Entry
+from tasks.models import Message, Step
+from tasks.texts import render_macro
+from workers import llm
+from workers.executor.inside.trees import EMPTY_TREE
+
+NOTES = "prompts/worker_notes.j2"
+
+
+class History:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.length = 0
+        self.messages: list[dict[str, Any]] = []
+        self.base_tree = EMPTY_TREE
+        # The latest reply's calls that have no result yet, or its words if it had no calls.
+        self.unanswered: list[llm.Call] = []
+        self.words = ""
+        self.reply_has_failure = False
+        # The latest Step after which the files may have changed.
+        self.last_write = 0
+        self.checks_on_base: dict[str, dict[str, Any]] = {}
+        # Bounded tries. A person who resumes the Task grants them anew.
+        self.bad_replies = 0
+        self.failed_finishes = 0
+        self.seconds_without_model = 0.0
+        self.extend(entries)
+        # An earlier lease may have sent this call to the executor before it died.
+        self.inherited_call = self.unanswered[0].id if self.unanswered else None
+
+    @property
+    def awaits_results(self) -> bool:
+        return bool(self.unanswered or self.words)
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.length += 1
+            self._add(entry.kind, entry.data)
+
+    def _add(self, kind: str, data: dict[str, Any]) -> None:
+        match kind:
+            case Step.Kind.BRIEF:
+                self.base_tree = data["base_tree"]
+                self._tell(data["text"])
+            case Step.Kind.NOTE:
+                self._tell(data["text"])
+            case Step.Kind.REPLY:
+                self._add_reply(data)
+            case Step.Kind.RESULT:
+                self._add_result(data)
+            case Step.Kind.MESSAGE:
+                self._add_message(data)
+            case Step.Kind.CHECK if data["phase"] == "before":
+                self.checks_on_base[data["command"]] = data
+            case Step.Kind.WAIT if data.get("outage"):
+                self.seconds_without_model += data["seconds"]
+
+    def _add_reply(self, data: dict[str, Any]) -> None:
+        self.seconds_without_model, self.reply_has_failure = 0, False
+        self.bad_replies = self.bad_replies + 1 if data["flaw"] else 0
+        if data["flaw"]:
+            return  # A model that is shown its own bad reply tends to give it again.
+        self.unanswered = [llm.Call(**call) for call in data["calls"]]
+        self.words = "" if self.unanswered else data["text"]
+        self.messages.append(llm.assistant_message(data["text"], data["reasoning"], self.unanswered))
+
+    def _add_result(self, data: dict[str, Any]) -> None:
+        if data["call_id"]:
+            self.unanswered = self.unanswered[1:]
+            self.messages.append(llm.tool_message(data["call_id"], data["text"]))
+        else:
+            self.words = ""
+            self._tell(data["text"])
+        self.reply_has_failure |= bool(data["error"])
+        self.failed_finishes += data["data"].get("checks") == "failed"
+        if data["risk"] == "write":
+            self.last_write = self.length
+
+    def _add_message(self, data: dict[str, Any]) -> None:
+        self._tell(render_macro(NOTES, f"{data['kind']}_message", message=data))
+        if data["kind"] == Message.Kind.COMMAND:
+            self.last_write = self.length
+        elif data["kind"] == Message.Kind.RESUMED:
+            self.bad_replies, self.failed_finishes, self.seconds_without_model = 0, 0, 0
+
+    def _tell(self, text: str) -> None:
+        self.messages.append({"role": "user", "content": text})

@@ -1,0 +1,69 @@
+"""The Worker's prompt, its first message, and what the platform says to it along the way."""
+
+from functools import lru_cache
+from typing import Any
+
+from tasks.actions import leases
+from tasks.actions.steps import Entry
+from tasks.models import Step, Task
+from tasks.texts import render, render_macro
+from workers import llm, repositories
+from workers.context.history import NOTES, History
+from workers.errors import NeedsHuman
+from workers.leases import Hold
+from workers.llm.usage import estimate_tokens
+
+AGENTS_CHARACTERS = 20_000
+LISTED_FILES = 60
+
+
+def say(macro: str, /, **arguments: object) -> str:
+    return render_macro(NOTES, macro, **arguments)
+
+
+def note(cause: str) -> Entry:
+    return Entry(Step.Kind.NOTE, {"cause": cause, "text": say(cause)})
+
+
+def result_text(text: str, error: str | None, *, restored: bool) -> str:
+    text = say("error", kind=error, text=text) if error else text
+    return f"{say('restored')}\n\n{text}" if restored else text
+
+
+@lru_cache(maxsize=64)
+def system_prompt(instructions: str, network: bool) -> str:
+    return render("prompts/worker.j2", instructions=instructions, network=network)
+
+
+def messages(task: Task, history: History, model: llm.Model) -> list[dict[str, Any]]:
+    # A server for small models cuts a long prompt without a word, where others refuse it.
+    if model.constrained and estimate_tokens(history.messages, []) > model.context_tokens:
+        raise NeedsHuman(f"Its history has outgrown the model's window of {model.context_tokens:,} tokens.")
+    return [{"role": "system", "content": system_prompt(task.role.instructions, task.role.network)}, *history.messages]
+
+
+def brief(hold: Hold) -> Entry:
+    """The first Step: the goal in the asker's own words, then what is known of the workspace."""
+    task = hold.task
+    start = repositories.Start()
+    if task.repo:
+        hold.before_waiting()
+        start = repositories.Mirror(task.repo).start(task.base_commit)
+        task.base_commit = start.commit
+        leases.update(hold.lease, base_commit=start.commit)
+    compact = llm.configured("worker", task.role.model).constrained
+    text = render(
+        "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
+        goal=task.goal,
+        commit=start.commit,
+        files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
+        checks=list(dict.fromkeys([*task.checks, *task.project.checks])),
+        services=[service["command"] for service in task.project.services],
+        agents=start.agents[:AGENTS_CHARACTERS],
+        agents_cut=len(start.agents) > AGENTS_CHARACTERS,
+    )
+    return Entry(Step.Kind.BRIEF, {"text": text, "base_commit": start.commit, "base_tree": start.tree})
+
+
+def _top_level(files: list[str]) -> list[str]:
+    return list(dict.fromkeys("".join(path.partition("/")[:2]) for path in files))

@@ -1,0 +1,9 @@
+"""Why work on a Task cannot go on for now."""
+
+
+class NeedsHuman(Exception):
+    """Nothing that the model could do would help. The text is one sentence for a person."""
+
+
+class ExecutorAway(Exception):
+    """No executor answers. The Task waits for one."""

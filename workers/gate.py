@@ -1,0 +1,134 @@
+"""The one gate that every model call and every tool call passes. The model proposes; this decides."""
+
+import itertools
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from django.db import Error, connection
+
+from tasks.actions import commands, inbox
+from tasks.actions.steps import Entry
+from tasks.errors import LeaseLost
+from tasks.models import Permission, Role, Step
+from workers.context import prompts
+from workers.errors import ExecutorAway, NeedsHuman
+from workers.executor.protocol import Refusal
+from workers.llm import Call
+from workers.tools import registry
+from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
+from workers.worker import Worker
+
+MOST_AT_ONCE = 8
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Done:
+    """A call's Steps, and what else must happen in their transaction."""
+
+    entries: list[Entry]
+    then: Callable[[], bool | None] | None
+
+
+def admit_model_call(worker: Worker) -> None:
+    task = worker.task
+    if task.model_calls >= task.max_steps:
+        raise NeedsHuman(f"It reached its cap of {task.max_steps:,} steps; resume it to allow more.")
+    if task.tokens >= task.max_tokens:
+        raise NeedsHuman(f"It reached its cap of {task.max_tokens:,} tokens; resume it to allow more.")
+
+
+def permission(role: Role, tool: Tool) -> Permission:
+    if role.tools is not None:
+        return Permission(role.tools.get(tool.name, Permission.DENY))
+    return Permission.ALLOW if tool.risk in (Risk.READ, Risk.WRITE) else Permission.DENY
+
+
+def offered(role: Role) -> list[Tool]:
+    return [tool for tool in registry.tools().values() if permission(role, tool) != Permission.DENY]
+
+
+def run_next(worker: Worker) -> list[Done]:
+    """Run the reply's next call, or its next calls at once if they only read."""
+    calls = worker.history.unanswered
+    if not calls:
+        return [_run(worker, _meaning_of_words(worker))]
+    reads = list(itertools.takewhile(_only_reads, calls[:MOST_AT_ONCE]))
+    if len(reads) < 2:
+        return [_run(worker, calls[0])]
+    worker.hold.before_waiting()
+    with ThreadPoolExecutor(len(reads)) as pool:
+        return list(pool.map(lambda call: _run_on_own_thread(worker, call), reads))
+
+
+def _meaning_of_words(worker: Worker) -> Call:
+    # A Command that ended while the model spoke is no longer open, but the model has yet to hear of it.
+    if commands.any_open(worker.task.id) or inbox.has_mail(worker.task.id):
+        return Call("", "wait", {})
+    return Call("", "finish", {"summary": worker.history.words})
+
+
+def _only_reads(call: Call) -> bool:
+    tool = registry.tools().get(call.name)
+    return tool is not None and tool.risk == Risk.READ and not tool.ends_turn
+
+
+def _run_on_own_thread(worker: Worker, call: Call) -> Done:
+    try:
+        return _run(worker, call)
+    finally:
+        connection.close()
+
+
+def _run(worker: Worker, call: Call) -> Done:
+    tool = None
+    try:
+        tool = _admit(worker, call)
+        result = tool.run(Context(worker, call.id), call.arguments)
+    except ToolError as error:
+        result = Result(str(error), error=error.error_class)
+    except Refusal as refusal:
+        result = Result(str(refusal), error=ErrorClass.of(refusal.code))
+    except (LeaseLost, NeedsHuman, ExecutorAway, Error):
+        raise
+    except Exception as error:
+        logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)
+        result = Result(f"The tool failed: {error!r}", error=ErrorClass.TOOL)
+
+    text = prompts.result_text(result.text, result.error, restored=worker.workspace.take_news_of_restore())
+    entries = [_entry(call, Result(text, result.error, result.data), tool), *result.steps]
+    if tool and tool.ends_turn:
+        skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
+        entries[1:1] = [_entry(later, skipped, None) for later in worker.history.unanswered[1:]]
+    return Done(entries, result.then)
+
+
+def _admit(worker: Worker, call: Call) -> Tool:
+    role = worker.task.role
+    tool = registry.tools().get(call.name)
+    # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
+    if tool is None or (call.id and permission(role, tool) == Permission.DENY):
+        names = [each.name for each in offered(role)]
+        if tool is None:
+            raise ToolError(ErrorClass.INPUT, prompts.say("unknown_tool", name=call.name, tools=names))
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_tool", name=call.name, tools=names))
+    if call.flaw:
+        raise ToolError(ErrorClass.INPUT, call.flaw)
+    return tool
+
+
+def _entry(call: Call, result: Result, ran: Tool | None) -> Entry:
+    return Entry(
+        Step.Kind.RESULT,
+        {
+            "call_id": call.id or None,
+            "tool": call.name,
+            "risk": ran and ran.risk,
+            "error": result.error,
+            "text": result.text,
+            "data": result.data,
+        },
+    )

@@ -1,0 +1,60 @@
+"""A Task's tree becomes what a person gets: a branch and a diff, or with no repository, the files themselves."""
+
+from textwrap import shorten
+
+from tasks.actions import artifacts, leases
+from tasks.actions.artifacts import Content
+from tasks.models import Artifact
+from tasks.texts import render
+from workers import repositories
+from workers.errors import NeedsHuman
+from workers.repositories import Mirror, Repository
+from workers.worker import Worker
+
+MOST_FILES = 100
+
+
+def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
+    """`summary` is None for work that failed its checks, which gets no branch."""
+    task = worker.task
+    if not worker.history.last_write:
+        return
+    packs = worker.workspace.checkpoints.packs()
+    worker.hold.before_waiting()
+    if not task.repo:
+        with repositories.scratch() as scratch:
+            scratch.add_packs(packs)
+            contents = _files(scratch, tree)
+        artifacts.replace(worker.lease, contents)
+        return
+    mirror = Mirror(task.repo)
+    mirror.fetch(task.base_commit)
+    mirror.add_packs(packs)
+    diff = mirror.diff(task.base_commit, tree)
+    artifacts.replace(worker.lease, [Content(Artifact.Kind.DIFF, "changes.diff", diff)] if diff else [])
+    # A branch from an earlier try must carry the tree that is checked now, even if that is the base's again.
+    if summary is not None and repositories.is_local(task.repo) and (diff or task.branch):
+        _push(worker, mirror, tree, summary)
+
+
+def _files(repository: Repository, tree: str) -> list[Content]:
+    files = repository.files(tree)
+    if len(files) > MOST_FILES:
+        return [Content(Artifact.Kind.ARCHIVE, "files.zip", repository.archive(tree))]
+    return [Content(Artifact.Kind.FILE, file.path, repository.read(file.blob), file.executable) for file in files]
+
+
+def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
+    """Safe to repeat, and never overwrites a commit that is not this Task's own."""
+    task = worker.task
+    branch = task.branch or f"superagent/{task.id}"
+    subject = shorten(task.goal[:1000], 72, placeholder="…")
+    message = render("messages/commit.j2", subject=subject, summary=summary, task=task.id)
+    commit = mirror.commit(tree, task.base_commit, message, task.created_at)
+    tip = mirror.tip(branch)
+    if tip not in ("", task.base_commit, task.head_commit):
+        raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
+    leases.update(worker.lease, branch=branch, head_commit=commit)
+    task.branch, task.head_commit = branch, commit
+    worker.hold.before_waiting()
+    mirror.push(commit, branch, expected=tip)

@@ -1,0 +1,104 @@
+"""The Worker loop. What it does next follows from the stored history alone, so resuming is the same as going on."""
+
+import logging
+from contextlib import suppress
+from dataclasses import asdict
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+from tasks.actions import leases as lease_actions
+from tasks.actions import outcomes
+from tasks.actions.steps import Entry, Spend
+from tasks.errors import LeaseLost
+from tasks.models import Step
+from workers import gate, leases, llm, outages
+from workers.context import prompts
+from workers.errors import ExecutorAway, NeedsHuman
+from workers.worker import Worker
+
+MOST_BAD_REPLIES = 4
+
+logger = logging.getLogger(__name__)
+
+
+def work(capability: str) -> None:
+    """Answer a wake-up: work on due Tasks until there are none."""
+    try:
+        while True:
+            with leases.claim(capability) as hold:
+                if hold is None:
+                    return
+                with suppress(LeaseLost):
+                    _work_on(hold)
+    except (OperationalError, InterfaceError) as error:
+        logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
+    finally:
+        connection.close()
+
+
+def _work_on(hold: leases.Hold) -> None:
+    try:
+        worker = Worker(hold)
+        while _advance(worker):
+            if leases.stopping():
+                lease_actions.hand_back(hold.lease)
+                return
+    except (NeedsHuman, llm.ModelError) as error:
+        worker.workspace.save_if_possible()
+        outcomes.escalate(hold.lease, str(error))
+    except (LeaseLost, OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        logger.exception("Task %s met an error of ours", hold.task.id)
+        outcomes.escalate(hold.lease, f"Its Worker met an internal error ({error!r}); the Worker's log has more.")
+
+
+def _advance(worker: Worker) -> bool:
+    """Take one step, and say whether the Task is still this Worker's."""
+    try:
+        if not worker.history.length:
+            worker.store([prompts.brief(worker.hold)])
+        if worker.history.awaits_results:
+            return _act(worker)
+        _think(worker)
+    except (llm.ModelBusy, llm.ModelUnreachable) as error:
+        return not outages.wait_for_model(worker, error)
+    except ExecutorAway as error:
+        return not outages.wait_for_executor(worker, error)
+    return True
+
+
+def _think(worker: Worker) -> None:
+    gate.admit_model_call(worker)
+    model = llm.configured("worker", worker.task.role.model)
+    worker.read_inbox()
+    messages = prompts.messages(worker.task, worker.history, model)
+    worker.workspace.save_soon()
+    worker.hold.before_waiting()
+    tools = [tool.schema for tool in gate.offered(worker.task.role)]
+    prefix = f"call_{worker.history.length + 1}"
+    reply = llm.complete(model, messages, tools, call_prefix=prefix, alive=worker.hold.check)
+
+    entries = [Entry(Step.Kind.REPLY, {**asdict(reply), "model": model.name})]
+    if reply.flaw:
+        entries.append(prompts.note(f"{reply.flaw}_reply"))
+    worker.store(entries, Spend(model_calls=1, **asdict(reply.usage)))
+    if worker.history.bad_replies >= MOST_BAD_REPLIES:
+        raise NeedsHuman(
+            f"The model {model.name} gave {MOST_BAD_REPLIES} replies in a row that were empty, cut off or tool calls "
+            "written as text: check the server's tool parser, or set SUPERAGENT_TOOL_CALLING=constrained."
+        )
+
+
+def _act(worker: Worker) -> bool:
+    done = gate.run_next(worker)
+    entries = [entry for each in done for entry in each.entries]
+    then = done[-1].then
+    if then is None:
+        worker.store(entries)
+        return True
+    with transaction.atomic():
+        worker.store(entries)
+        left = then()
+    worker.expect_mail()
+    return not left

@@ -1,0 +1,200 @@
+"""Bare repositories of our own, through which code enters and leaves. Nothing is ever checked out of one."""
+
+import fcntl
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from tasks.errors import Invalid
+from workers.errors import NeedsHuman
+from workers.executor.inside.trees import EMPTY_TREE
+
+GIT_SECONDS = 1800
+
+_URL = re.compile(r"(https?|ssh|git)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
+_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "superagent"), ("EMAIL", "superagent@localhost"))
+}
+# A person's own hooks run when a branch arrives in their repository, and have no business with the platform's secrets.
+_INHERITED = re.compile(r"PATH|HOME|SSH_AUTH_SOCK|SSL_CERT_\w+|GIT_SSL_\w+|GIT_SSH\w*|(?i:(https?|all|no)_proxy)")
+
+
+class GitFailed(NeedsHuman):
+    pass
+
+
+@dataclass(frozen=True)
+class Source:
+    repo: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a Task starts from."""
+
+    commit: str = ""
+    tree: str = EMPTY_TREE
+    files: list[str] = field(default_factory=list)
+    agents: str = ""
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    blob: str
+    executable: bool
+
+
+def is_local(repo: str) -> bool:
+    return repo.startswith("/")
+
+
+def locate(repo: str) -> Source:
+    """Check a repository's name. For a path, also find its root and the commit that it stands at now."""
+    if _URL.fullmatch(repo):
+        if urlsplit(repo).password:
+            raise Invalid("The repository's URL holds a password, which would be stored and shown; leave it out.")
+        return Source(repo, "")
+    if not is_local(repo) or not repo.isprintable():
+        raise Invalid(f"The repository {repo[:200]!r} is neither a git URL nor an absolute path.")
+    if not os.path.isdir(repo):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        raise Invalid(f"The repository {repo[:200]} does not exist.")
+    theirs = Repository(Path(repo))
+    try:
+        bare = theirs.word("rev-parse", "--is-bare-repository") == "true"
+        root = theirs.word("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel")
+    except GitFailed as error:
+        raise Invalid(f"{repo} cannot be read as a git repository ({error.__cause__}).") from None
+    commit = theirs.word("rev-parse", "-q", "--verify", "HEAD^{commit}", fine=1)
+    if not commit:
+        raise Invalid(f"The repository {root} has no commits yet; make one, as a Task starts from a commit.")
+    if len(commit) != len(EMPTY_TREE):
+        raise Invalid(f"The repository {root} uses SHA-256 object names, which are not supported.")
+    return Source(root, commit)
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def git(self, *arguments: str, given: bytes = b"", fine: int = 0, **variables: str) -> bytes:
+        inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+        env = {**inherited, **_IDENTITY, "GIT_TERMINAL_PROMPT": "0", **variables}
+        argv = ["git", "-C", str(self.folder), *arguments]
+        try:
+            # With no terminal, ssh cannot stop to ask for a passphrase.
+            done = subprocess.run(
+                argv, input=given, env=env, capture_output=True, timeout=GIT_SECONDS, start_new_session=True
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GitFailed(f"git {arguments[0]} could not run ({error}).") from error
+        if done.returncode not in (0, fine):
+            said = " ".join(done.stderr.decode(errors="replace").split())[:500].removeprefix("fatal: ").rstrip(".")
+            raise GitFailed(f"git {arguments[0]} failed ({said}).") from OSError(said)
+        return done.stdout
+
+    def word(self, *arguments: str, given: bytes = b"", fine: int = 0, **variables: str) -> str:
+        return os.fsdecode(self.git(*arguments, given=given, fine=fine, **variables)).removesuffix("\n")
+
+    def create(self) -> None:
+        self.git("init", "-q", "--bare", "--template=", "--object-format=sha1")
+        (self.folder / "info").mkdir(exist_ok=True)
+        (self.folder / "info/attributes").write_text("* -export-ignore -export-subst -text -filter\n")
+
+    def add_packs(self, packs: Iterable[bytes]) -> None:
+        """`--strict` refuses a tree that would do harm when it is checked out, such as one that holds `.git`."""
+        for pack in packs:
+            self.git("unpack-objects", "-q", "--strict", given=pack)
+
+    def files(self, tree: str) -> list[File]:
+        """The regular files. A symlink would lead out of the folder that they are saved in."""
+        rows = (row.decode(errors="replace").partition("\t") for row in self.git("ls-tree", "-rz", tree).split(b"\0"))
+        return [File(path, about[-40:], about[:6] == "100755") for about, _, path in rows if about[:3] == "100"]
+
+    def read(self, blob: str) -> bytes:
+        return self.git("cat-file", "blob", blob)
+
+    def archive(self, tree: str) -> bytes:
+        return self.git("archive", "--format=zip", tree)
+
+    def diff(self, old: str, new: str) -> bytes:
+        return self.git("diff-tree", "-p", "--binary", "-M", old, new)
+
+
+@contextmanager
+def scratch() -> Iterator[Repository]:
+    with tempfile.TemporaryDirectory() as folder:
+        repository = Repository(Path(folder))
+        repository.create()
+        yield repository
+
+
+class Mirror(Repository):
+    """A cache of one source on this host. It can be deleted at any time."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(settings.REPOSITORY_CACHE / hashlib.sha256(source.encode()).hexdigest()[:24])
+        self._source = source
+
+    def fetch(self, commit: str) -> str:
+        """Get a commit, or with none the source's present head, and return its name."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (self.folder / "info/attributes").exists():
+                self.create()
+            if commit and self.word("for-each-ref", f"refs/bases/{commit}"):
+                return commit
+            try:
+                self.git(
+                    "fetch", "-q", "--no-tags", "--no-auto-gc", "--update-shallow", "--", self._source, commit or "HEAD"
+                )
+            except GitFailed as error:
+                raise GitFailed(f"The repository {self._source} cannot be fetched ({error.__cause__}).") from None
+            commit = self.word("rev-parse", "FETCH_HEAD^{commit}")
+            self.git("update-ref", f"refs/bases/{commit}", commit)
+        return commit
+
+    def start(self, commit: str) -> Start:
+        commit = self.fetch(commit)
+        found = self.git("cat-file", "--batch", "--follow-symlinks", given=f"{commit}:AGENTS.md\n".encode())
+        about, _, content = found.partition(b"\n")
+        agents = content.decode(errors="replace").strip() if b" blob " in about else ""
+        tree = self.word("rev-parse", f"{commit}^{{tree}}")
+        return Start(commit, tree, [file.path for file in self.files(tree)], agents)
+
+    def history(self, commit: str) -> tuple[bytes, bytes]:
+        """A pack of the commit and all before it, and the commits at which a shallow history is cut."""
+        self.fetch(commit)
+        pack = self.git("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", given=f"{commit}\n".encode())
+        shallow = self.folder / "shallow"
+        return pack, shallow.read_bytes() if shallow.exists() else b""
+
+    def commit(self, tree: str, parent: str, message: str, date: datetime) -> str:
+        """The same arguments always give the same commit."""
+        dates = {f"GIT_{who}_DATE": f"{int(date.timestamp())} +0000" for who in ("AUTHOR", "COMMITTER")}
+        return self.word(
+            "commit-tree", "--no-gpg-sign", "-p", parent, tree, given=f"{message}\n".encode(), fine=0, **dates
+        )
+
+    def tip(self, branch: str) -> str:
+        return self.word("ls-remote", "--", self._source, f"refs/heads/{branch}").partition("\t")[0]
+
+    def push(self, commit: str, branch: str, *, expected: str) -> None:
+        ref = f"refs/heads/{branch}"
+        self.git(
+            "push", "-q", "--no-verify", f"--force-with-lease={ref}:{expected}", "--", self._source, f"{commit}:{ref}"
+        )

@@ -1,0 +1,61 @@
+"""The tools that speak to people, wait and end."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field, WithJsonSchema
+
+from tasks import limits
+from tasks.actions import commands, outcomes
+from tasks.actions.steps import Entry
+from tasks.models import Step
+from tasks.states import WaitingFor
+from workers import verification
+from workers.context import prompts
+from workers.tools.base import Context, Result, Risk, tool
+
+LONGEST_WAIT_SECONDS = 30 * 24 * 3600
+
+Words = Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)]
+
+
+@tool(Risk.READ, ends_turn=True)
+def finish(
+    context: Context,
+    summary: str,
+    output: Annotated[Any, WithJsonSchema({"type": "object", "description": "Data, if the goal asks for it."})] = None,
+) -> Result:
+    """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
+    The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
+    return verification.finish(context.worker, summary[: limits.MESSAGE_CHARACTERS], output)
+
+
+@tool(Risk.READ, ends_turn=True)
+def ask(context: Context, question: Words) -> Result:
+    """Ask the person one question, and sleep until they answer. Give the choices, and the one that you would take."""
+    return _park(context, WaitingFor.PERSON, question, None, prompts.say("asked"))
+
+
+@tool(Risk.READ)
+def report(context: Context, text: Words) -> Result:
+    """Log a finding or a change of plan for people who look in. It needs no answer, and you go on."""
+    return Result(prompts.say("reported"), data={"text": text})
+
+
+@tool(Risk.READ, ends_turn=True)
+def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGEST_WAIT_SECONDS)] = None) -> Result:
+    """Sleep until something arrives, such as a command's result or a message, or until `seconds` have passed."""
+    if commands.any_open(context.worker.task.id):
+        waiting_for, reason = WaitingFor.COMMAND, "A command is running."
+    elif seconds is not None:
+        waiting_for, reason = WaitingFor.TIME, f"It waits for {seconds:g} s."
+    else:
+        waiting_for, reason = WaitingFor.EVENT, "It waits for a message."
+    return _park(context, waiting_for, reason, seconds, prompts.say("waited"))
+
+
+def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:
+    worker = context.worker
+    worker.workspace.save_if_possible()
+    step = Entry(Step.Kind.WAIT, {"waiting_for": waiting_for, "reason": reason, "seconds": seconds})
+    return Result(text, steps=[step], then=partial(outcomes.park, worker.lease, waiting_for, reason, seconds))

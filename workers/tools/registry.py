@@ -1,0 +1,28 @@
+from functools import cache
+from importlib.metadata import entry_points
+
+from workers.tools import control, files, shell
+from workers.tools.base import Tool
+
+_BUILT_IN = [
+    shell.shell,
+    files.read_file,
+    files.write_file,
+    files.edit_file,
+    files.search,
+    control.finish,
+    control.ask,
+    control.report,
+    control.wait,
+]
+
+
+@cache
+def tools() -> dict[str, Tool]:
+    """Every tool by name, always in the same order, as the list is part of the prompt's cached prefix."""
+    plugged_in = sorted((point.load() for point in entry_points(group="superagent.tools")), key=lambda tool: tool.name)
+    return {tool.name: tool for tool in (*_BUILT_IN, *plugged_in)}
+
+
+def names() -> list[str]:
+    return list(tools())

@@ -1,0 +1,156 @@
+"""A Task's workspace as its Worker sees it: opened on first use, saved as it changes, and restored when it is lost."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from django.db import connection
+
+from tasks.actions.commands import Ending
+from tasks.errors import LeaseLost
+from workers.checkpoints import Checkpoints
+from workers.context.history import History
+from workers.errors import ExecutorAway, NeedsHuman
+from workers.executor.inside.trees import BASE_PACK, SHALLOW
+from workers.executor.protocol import CHECK, CHUNK_BYTES, NO_WORKSPACE, WORK, Refusal
+from workers.executors import Line
+from workers.leases import Hold
+from workers.repositories import Mirror
+
+# Between two such waits, the Worker notices that its lease is lost.
+POLL_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+_savers = ThreadPoolExecutor(4, "checkpoints")
+
+
+class Workspace:
+    def __init__(self, hold: Hold, history: History) -> None:
+        self._hold, self._task, self._history = hold, hold.task, history
+        self._line = Line(hold)
+        if history.inherited_call and self._task.executor_id:
+            self._line.unconfirmed.add(history.inherited_call)
+        self.checkpoints = Checkpoints(hold, history, self._line)
+        self._openings = 0
+        self._restored = False
+        self._saving: Future[None] | None = None
+
+    def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
+        """Make a request of the Task's sandbox, and wait for its end."""
+        while (result := self._request(op, id, arguments, POLL_SECONDS)) is None:
+            pass
+        return result
+
+    def start_command(self, id: str, command: str, timeout: float, wait: float) -> Ending | None:
+        """Start or rejoin a command, and return how it ended, or None if it still runs after `wait` seconds."""
+        result = self._request("run", id, {"command": command, "timeout": timeout}, wait)
+        return None if result is None else Ending(**result)
+
+    def settle(self) -> str:
+        """Stop all that runs, and return the tree of the files as they then are."""
+        if not self._history.last_write:
+            return self._history.base_tree
+        try:
+            self._line.send("stop", _new_id(), {}, workspace=WORK)
+            return self.checkpoints.take()
+        except Refusal as refusal:
+            if refusal.code != NO_WORKSPACE:
+                raise
+        self._open(self._openings)
+        raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
+
+    def run_checks(self, tree: str, commands: list[str], timeout: float) -> Iterator[Ending]:
+        """Run commands in a fresh sandbox, on a workspace that is made from `tree` alone."""
+        self.call("touch", _new_id())
+        failed_setup = self._make(CHECK, tree)
+        for command in commands:
+            if failed_setup:
+                yield Ending(output=failed_setup.output, stopped="the setup command failed")
+            else:
+                yield Ending(**self._until_done("run", {"command": command, "timeout": timeout}, CHECK))
+        self._line.send("stop", _new_id(), {}, workspace=CHECK)
+
+    def save_soon(self) -> None:
+        """Take a checkpoint while the model thinks."""
+        queued = self._saving and not (self._saving.running() or self._saving.done())
+        if self.checkpoints.may_be_behind and not queued:
+            self._saving = _savers.submit(self._save_in_background)
+
+    def save_if_possible(self) -> None:
+        """Take a checkpoint now. If the files are gone already, the next request restores them and says so."""
+        try:
+            if self.checkpoints.may_be_behind:
+                self._hold.before_waiting()
+                self.checkpoints.catch_up()
+        except (Refusal, ExecutorAway, NeedsHuman) as error:
+            logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
+
+    def take_news_of_restore(self) -> bool:
+        restored, self._restored = self._restored, False
+        return restored
+
+    def _save_in_background(self) -> None:
+        try:
+            self.save_if_possible()
+        except LeaseLost:
+            pass
+        except Exception:
+            logger.exception("No checkpoint of Task %s could be taken", self._task.id)
+        finally:
+            connection.close()
+
+    def _request(self, op: str, id: str, arguments: dict[str, Any], wait: float) -> dict[str, Any] | None:
+        openings = self._openings
+        try:
+            return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+        except Refusal as refusal:
+            if refusal.code != NO_WORKSPACE:
+                raise
+        self._open(openings)
+        if op == "run" and id in self._line.unconfirmed:
+            # It may have reached beyond the workspace, so only the model can decide to run it again.
+            raise Refusal("environment", "it was interrupted when its executor was lost")
+        return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+
+    def _open(self, openings: int) -> None:
+        self._hold.before_waiting()
+        with self.checkpoints.lock:
+            if self._openings > openings:
+                return  # Another of the calls that run at once has done it.
+            if self._task.repo:
+                pack, shallow = Mirror(self._task.repo).history(self._task.base_commit)
+                self._upload(BASE_PACK, pack)
+                self._upload(SHALLOW, shallow)
+            for number, pack in enumerate(self.checkpoints.packs()):
+                self._upload(f"checkpoint-{number}", pack)
+            if failed := self._make(WORK, self.checkpoints.tree):
+                how = failed.stopped or f"exit code {failed.exit_code}"
+                raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
+            self._line.moved = False
+            self._openings += 1
+            self._restored = self._history.last_write > 0
+
+    def _upload(self, name: str, data: bytes) -> None:
+        for offset in range(0, len(data), CHUNK_BYTES):
+            chunk = data[offset : offset + CHUNK_BYTES]
+            self._line.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
+
+    def _make(self, workspace: str, tree: str) -> Ending | None:
+        """Build a workspace, and return how its setup ended if that failed."""
+        setup = self._task.setup or self._task.project.setup
+        arguments = {"base": self._task.base_commit, "tree": tree, "setup": setup}
+        failed = self._until_done("open", arguments, workspace)["setup"]
+        return Ending(**failed) if failed else None
+
+    def _until_done(self, op: str, arguments: dict[str, Any], workspace: str) -> dict[str, Any]:
+        id = _new_id()
+        while (result := self._line.send(op, id, arguments, workspace=workspace, wait=POLL_SECONDS).result) is None:
+            pass
+        return result
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)
