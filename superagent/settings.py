@@ -119,7 +119,14 @@ SPECTACULAR_SETTINGS = {
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "ENUM_NAME_OVERRIDES": {"StepKind": "tasks.models.Step.Kind", "ArtifactKind": "tasks.models.Artifact.Kind"},
 }
-UNFOLD = {"SITE_TITLE": "superagent", "SITE_HEADER": "superagent", "SITE_URL": None, "SHOW_HISTORY": False}
+LOGIN_REDIRECT_URL = "admin:tasks_task_changelist"
+UNFOLD = {
+    "SITE_TITLE": "superagent",
+    "SITE_HEADER": "superagent",
+    "SITE_URL": None,
+    "SHOW_HISTORY": False,
+    "SIDEBAR": {"navigation": "superagent.console.navigation.sidebar"},
+}
 
 LOGGING = {
     "version": 1,

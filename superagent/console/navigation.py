@@ -1,0 +1,30 @@
+"""The console's sidebar."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    def page(title: str, icon: str, model: str) -> dict[str, str]:
+        return {"title": title, "icon": icon, "link": reverse(f"admin:{model}_changelist")}
+
+    tasks = page("Tasks", "task_alt", "tasks_task")
+    if not request.user.is_superuser:
+        return [{"items": [tasks]}]
+    groups = {
+        "Work": [tasks, page("Threads", "forum", "tasks_thread"), page("Audit log", "history", "tasks_auditentry")],
+        "Configuration": [
+            page("Projects", "folder", "tasks_project"),
+            page("Roles", "badge", "tasks_role"),
+            page("Users", "person", "auth_user"),
+            page("API tokens", "key", "tasks_apitoken"),
+        ],
+        "Platform": [
+            page("Commands", "terminal", "tasks_command"),
+            page("Executors", "dns", "tasks_executor"),
+            {"title": "Queues", "icon": "monitoring", "link": "/flower/"},
+        ],
+    }
+    return [{"title": title, "items": items} for title, items in groups.items()]
