@@ -6,6 +6,7 @@ from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
 from tasks.actions import configuration
+from workers.tools import registry
 
 
 class ChangeSerializer(serializers.Serializer):
@@ -28,7 +29,5 @@ class Configuration(APIView):
     @extend_schema(request=dict, responses=AppliedSerializer)
     def post(self, request: Request) -> Response:
         """Set what the document names, all of it or none. Admins only."""
-        from workers.tools import registry
-
         changes = configuration.apply(request.data, tools=registry.names(), actor=actor(request))
         return Response(AppliedSerializer({"changes": changes}).data)

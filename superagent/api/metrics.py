@@ -17,7 +17,7 @@ from tasks.states import Status
 
 class Record(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        counts = dict(Task.objects.values_list("status").annotate(Count("*")))
+        counts = dict(Task.objects.values_list("status").annotate(count=Count("*")))
         tasks = GaugeMetricFamily("superagent_tasks", "Tasks by status.", labels=["status"])
         for status in Status:
             tasks.add_metric([status], counts.get(status, 0))

@@ -19,6 +19,7 @@ from tasks.actions import lifecycle
 from tasks.actors import Actor
 from tasks.models import Message, Task
 from tasks.states import Status
+from workers import repositories
 
 
 def require_visible(request: Request, task_id: str) -> None:
@@ -32,7 +33,7 @@ def _missing(task_id: str) -> NotFound:
 
 
 class TaskFilter(django_filters.FilterSet):
-    status = django_filters.MultipleChoiceFilter(choices=[(s.value, s.value) for s in Status], distinct=False)
+    status = django_filters.ChoiceFilter(choices=[(status.value, status.value) for status in Status])
     project = django_filters.CharFilter("project__name", "iexact")
     thread = django_filters.CharFilter("thread_id")
     parent = django_filters.CharFilter("parent_id")
@@ -101,8 +102,6 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
 
 def _start(new: lifecycle.NewTask, who: Actor) -> tuple[Task, bool]:
     if new.repo:
-        from workers import repositories
-
         # Rights come first, or the refusal would tell a stranger which paths exist.
         lifecycle.check_rights(new, who)
         if earlier := lifecycle.with_key(new.idempotency_key, who):

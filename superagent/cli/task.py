@@ -26,13 +26,13 @@ def task() -> None:
 
 
 @task.command("list")
-@click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False), multiple=True)
+@click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False))
 @click.option("--limit", type=click.IntRange(1, 10**6), default=30, show_default=True, help="At most this many.")
 @_json
-def list_(status: tuple[str, ...], limit: int, as_json: bool) -> None:
+def list_(status: str | None, limit: int, as_json: bool) -> None:
     """List Tasks, newest first."""
     with connect() as client:
-        tasks = list(islice(client.each("tasks/", status=status, limit=limit), limit))
+        tasks = list(islice(client.each("tasks/", status=status or "", limit=limit), limit))
     if as_json:
         print_json(tasks)
     elif not tasks:

@@ -12,12 +12,7 @@ from tasks.cleaning import clean
 from tasks.configuration import Document
 from tasks.errors import Invalid
 from tasks.models import Project, Role
-
-
-def _tools() -> list[str]:
-    from workers.tools import registry
-
-    return registry.names()
+from workers.tools import registry
 
 
 class SpecForm(forms.ModelForm):
@@ -30,7 +25,7 @@ class SpecForm(forms.ModelForm):
     def clean(self) -> None:
         if not self.errors:
             try:
-                Document.read(self.document(), _tools())
+                Document.read(self.document(), registry.names())
             except Invalid as error:
                 raise forms.ValidationError(str(error)) from None
 
@@ -59,7 +54,7 @@ class SpecAdmin(ForAdmins):
         return field
 
     def save_model(self, request: HttpRequest, obj: Any, form: SpecForm, change: bool) -> None:
-        configuration.apply(form.document(), tools=_tools(), actor=actor(request))
+        configuration.apply(form.document(), tools=registry.names(), actor=actor(request))
         obj.pk = type(obj).objects.get(name=obj.name).pk
 
 
