@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import urllib.parse
 import urllib.request
 import venv
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
+PIP_RELEASE = "https://pypi.org/pypi/pip/json"
 
 
 def set_up(purpose: str, wanted: str) -> None:
@@ -47,9 +49,9 @@ def pip_wheel(folder: Path) -> Path:
     ensurepip = importlib.util.find_spec("ensurepip")
     if ensurepip and ensurepip.origin and (bundled := sorted(Path(ensurepip.origin).parent.glob("_bundled/pip-*.whl"))):
         return bundled[-1]
-    with urllib.request.urlopen("https://pypi.org/pypi/pip/json", timeout=60) as answer:
+    with urllib.request.urlopen(PIP_RELEASE, timeout=60) as answer:
         url = next(file["url"] for file in json.load(answer)["urls"] if file["url"].endswith(".whl"))
-    with urllib.request.urlopen(url, timeout=60) as answer:
+    with urllib.request.urlopen(urllib.parse.urljoin(PIP_RELEASE, url), timeout=60) as answer:
         (folder / "pip.whl").write_bytes(answer.read())
     return folder / "pip.whl"
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from superagent.stack import ports
 from superagent.stack.processes import set_up
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
@@ -20,6 +21,7 @@ PORT = click.IntRange(1, 65535)
 @click.option("--port", type=PORT, default=8000, show_default=True)
 def web(host: str, port: int) -> None:
     """Serve the API and the console."""
+    ports.require(port, host)
     set_up("database_url", "redis_url", "secret_key")
     from superagent.stack.processes.web import Web
 
@@ -64,6 +66,7 @@ def beat(health_file: Path | None) -> None:
 @click.option("--port", type=PORT, default=5555, show_default=True)
 def flower(host: str, port: int) -> None:
     """Show the pools and their queues, to those with the login in SUPERAGENT_FLOWER_URL."""
+    ports.require(port, host)
     set_up("redis_url", "flower_url")
     from superagent.stack.processes.flower import run
 

@@ -5,7 +5,6 @@ import os
 import resource
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -85,12 +84,7 @@ class LocalStack:
     def _web_port(self, wanted: int | None, on_demand: bool) -> int:
         if wanted is None:
             return next(self._free_ports) if on_demand or ports.refusal(DEFAULT_PORT) else DEFAULT_PORT
-        # The worker of a gunicorn that was killed holds the port for a moment longer.
-        deadline = time.monotonic() + 2
-        while reason := ports.refusal(wanted):
-            if time.monotonic() > deadline:
-                raise StackError(f"Cannot listen on port {wanted} ({reason}): choose another with --port.")
-            time.sleep(0.1)
+        ports.require(wanted)
         return wanted
 
     def _provide_database_and_broker(self) -> None:

@@ -27,6 +27,8 @@ def temporary(*, sandbox: bool) -> Iterator[Status]:
     with locked(home.users_lock, shared=True) as lock, contextlib.ExitStack() as cleanup:
         cleanup.callback(_leave, home, lock)
         ours: subprocess.Popen[str] | None = None
+        if (other := supervised(home)) and not other.serving:
+            print(f"Waiting for the stack that another command runs (pid {other.supervisor.pid}).", file=sys.stderr)
         while not (status := running(home)):
             if ours and ours.poll() is not None:
                 complaint = ours.communicate()[0].strip()

@@ -3,7 +3,10 @@
 import http.client
 import random
 import socket
+import time
 from collections.abc import Iterator
+
+from superagent.stack.errors import StackError
 
 HOST = "127.0.0.1"
 
@@ -14,15 +17,24 @@ def free_ports() -> Iterator[int]:
     return (port for port in random.SystemRandom().sample(candidates, 500) if not refusal(port))
 
 
-def refusal(port: int) -> str:
+def refusal(port: int, host: str = HOST) -> str:
     """Say why a server could not listen on a port, or nothing if it could."""
-    with socket.socket() as probe:
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind((HOST, port))
+            probe.bind((host, port))
         except OSError as error:
             return (error.strerror or str(error)).lower()
     return ""
+
+
+def require(port: int, host: str = HOST) -> None:
+    # The worker of a gunicorn that was killed holds its port for a moment longer.
+    deadline = time.monotonic() + 2
+    while reason := refusal(port, host):
+        if time.monotonic() > deadline:
+            raise StackError(f"Cannot listen on {host} port {port} ({reason}): choose another with --port.")
+        time.sleep(0.1)
 
 
 def accepts(port: int) -> bool:

@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+
+import psutil
 
 from superagent.stack.child import START_SECONDS, Child
 from superagent.stack.errors import AlreadyRunning, StackError
@@ -92,14 +95,22 @@ def supervising(home: Home, stopping: Callable[[], bool] = lambda: False) -> Ite
                 f"A stack is already running for {home.path}{where}: use it, stop it, or set another SUPERAGENT_HOME."
             )
         if killed := Status.read(home):
-            for leftover in reversed(killed.processes):
-                leftover.kill()
+            _end_leftovers(killed)
         supervisor = Supervisor(home, stopping)
         try:
             supervisor.publish()
             yield supervisor
         finally:
             supervisor.stop()
+
+
+def _end_leftovers(killed: Status) -> None:
+    for leftover in reversed(killed.processes):
+        if leftover.name == "postgres" and (process := leftover.find()):
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(signal.SIGINT)  # a clean stop spares the next start seconds of recovery
+            leftover.wait(STOP_SECONDS)
+        leftover.kill()
 
 
 def say(news: str) -> None:

@@ -18,7 +18,7 @@ import redis
 from superagent.stack import ports
 from superagent.stack.home import Home
 from superagent.stack.status import Status, supervised
-from tests.scripted_model import call, finish, in_turn
+from tests.scripted_model import call, finish, in_turn, silence
 from tests.stack import ROOT, Stack, until
 
 NAMES = {"postgres", "redis", "web", "beat", "flower", "executor", "worker-code", "worker-control"}
@@ -174,6 +174,15 @@ def test_every_child_is_restarted_on_its_port_after_kill_9(awkward):
     assert works(awkward)
 
 
+def test_on_sigterm_a_pool_leaves_in_the_middle_of_a_model_call_and_the_task_goes_on(awkward):
+    replies = iter([silence(), finish()])
+    task = awkward.task(lambda request: next(replies))
+    until("the model call", lambda: awkward.calls(task))
+    os.kill(*awkward.pids("worker-code"), signal.SIGTERM)
+    awkward.reaches(task, "succeeded")
+    assert "worker-code ended with code 0" in awkward.log.read_text()
+
+
 def test_a_frozen_beat_and_a_frozen_pool_are_restarted(awkward):
     frozen = [*awkward.pids("beat"), *awkward.pids("worker-code")]
     for pid in frozen:
@@ -252,9 +261,10 @@ def test_ctrl_c_while_starting_stops_all(idle):
     assert "Traceback" not in idle.log.read_text()
 
 
-def test_a_busy_port_is_one_sentence(idle):
+@pytest.mark.parametrize("command", ["up", "web"])
+def test_a_busy_port_is_one_sentence(idle, command):
     with socket.create_server((ports.HOST, idle.port)):
-        assert f"port {idle.port} (address already in use)" in sentence(idle.cli("up", "--port", idle.port))
+        assert f"port {idle.port} (address already in use)" in sentence(idle.cli(command, "--port", idle.port))
 
 
 @pytest.mark.parametrize(
@@ -288,9 +298,8 @@ def test_doctor_names_each_fault_and_its_cure(idle):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is no bubblewrap to try")
 def test_with_no_sandbox_a_run_is_refused_before_any_model_is_downloaded(idle):
-    programs = idle.folder / "cache" / "programs" / "bubblewrap"
-    (programs / "bin").mkdir(parents=True)
-    bwrap = programs / "bin" / "bwrap"
+    bwrap = idle.folder / "bin" / "bwrap"
+    bwrap.parent.mkdir()
     bwrap.write_text(
         '#!/bin/sh\n[ "$1" = --version ] && exec echo bubblewrap 0.11.0\n'
         "echo 'bwrap: No permissions to create new namespace' >&2; exit 1\n"
@@ -299,4 +308,4 @@ def test_with_no_sandbox_a_run_is_refused_before_any_model_is_downloaded(idle):
     environment = {"PATH": f"{bwrap.parent}:{os.environ['PATH']}", "SUPERAGENT_CACHE": str(idle.folder / "cache")}
     said = sentence(idle.cli("run", "Say hello.", OPENAI_API_KEY="", OPENAI_BASE_URL="", **environment))
     assert "--no-sandbox" in said and "namespace" in said
-    assert not (idle.folder / "cache" / "models").exists()
+    assert not (idle.folder / "cache").exists()
