@@ -1,0 +1,85 @@
+import os
+
+import pytest
+
+from tests.stack import git, make_repo
+from workers.executor.protocol import Refusal
+from workers.repositories import Repository
+
+
+@pytest.fixture
+def repo(tmp_path):
+    files = {".gitattributes": "* text=auto\n", ".gitignore": "build/\n", "src/a.py": "a\n", "gone.txt": "x\n"}
+    return make_repo(tmp_path / "repo", {**files, "big.bin": os.urandom(200_000)})
+
+
+def names(repo, tree, pack):
+    Repository(repo).add_packs([pack])
+    return set(git(repo, "ls-tree", "-rz", "--name-only", tree).split("\0")[:-1])
+
+
+def test_an_empty_disk_is_restored_from_the_base_and_the_packs(make_hands, repo):
+    hands = make_hands().open(repo)
+    hands.output(r"printf 'b\r\n' > 'src/é b.py'; rm gone.txt; mkdir build; touch build/out; ln -s /etc/passwd link")
+    first, first_pack = hands.snapshot()
+    hands.output("echo more >> src/a.py; chmod +x src/a.py")
+    second, second_pack = hands.snapshot(first)
+
+    restored = make_hands("other").open(repo, second, [first_pack, second_pack])
+    assert (restored.files / "src/é b.py").read_bytes() == b"b\r\n"
+    assert (
+        restored.output("cat src/a.py; test -x src/a.py; readlink link; ls")
+        == "a\nmore\n/etc/passwd\nbig.bin\nlink\nsrc"
+    )
+    assert restored.output("git log --format=%s; git diff --name-only") == "First\ngone.txt\nsrc/a.py"
+    assert restored.snapshot(second) == (second, b"")
+    assert len(first_pack) + len(second_pack) < 2000, "a checkpoint holds what did not change"
+
+
+def test_hooks_config_and_nested_repositories_run_nothing_and_keep_their_files(make_hands, repo, tmp_path):
+    # With no sandbox, so that a trap which did fire would show.
+    hands, sprung = make_hands(sandboxed=False).open(repo), tmp_path / "sprung"
+    trap = f"git config core.fsmonitor 'touch {sprung}'; git config filter.x.clean 'touch {sprung}'"
+    nest = "mkdir {0}; cd {0}; git init -q; echo '* filter=x' > .gitattributes; echo n > n.txt"
+    hands.output(f"{trap}; {nest.format('outer')}; {trap}; {nest.format('inner')}; {trap}")
+    first, pack = hands.snapshot()
+    assert {"outer/n.txt", "outer/inner/n.txt"} <= names(repo, first, pack)
+    hands.output("echo m > outer/inner/m.txt")
+    found = names(repo, *hands.snapshot(first))
+    assert "outer/inner/m.txt" in found and not any(".git/" in name or "placeholder" in name for name in found)
+    assert not sprung.exists()
+
+
+def test_a_folder_can_become_a_symlink_and_a_file_a_folder(make_hands, repo):
+    hands = make_hands().open(repo)
+    hands.output("mv src lib; ln -s lib src; rm gone.txt; mkdir gone.txt; touch gone.txt/in")
+    assert names(repo, *hands.snapshot()) == {
+        ".gitattributes",
+        ".gitignore",
+        "big.bin",
+        "src",
+        "lib/a.py",
+        "gone.txt/in",
+    }
+
+
+def test_caches_setups_files_and_what_became_ignored_are_not_the_tasks_work(make_hands, repo):
+    hands = make_hands().open(repo, setup="touch 'lock [1].json'")
+    hands.output("mkdir src/__pycache__; touch src/__pycache__/a.pyc")
+    assert hands.snapshot()[0] == git(repo, "rev-parse", "HEAD^{tree}")
+    hands.output("touch out.log")
+    assert "out.log" in names(repo, *hands.snapshot())
+    hands.output("echo '*.log' >> .gitignore; echo src >> .gitignore")
+    assert {"out.log", "src/a.py"} & names(repo, *hands.snapshot()) == {"src/a.py"}
+
+
+def test_a_change_past_the_limit_is_refused_by_name(hands):
+    hands.output("truncate -s 101M dump.sql")
+    with pytest.raises(Refusal, match=r"dump\.sql.*at most 100,000,000"):
+        hands.snapshot()
+
+
+def test_a_workspace_that_locked_itself_is_still_removed(hands):
+    hands.output("mkdir -p a/b; touch a/b/c; chmod 000 a/b a")
+    hands.executor.forget("task")
+    assert hands.executor.tasks() == []

@@ -1,0 +1,85 @@
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.stack import make_repo
+from workers.executor import sandbox
+from workers.executor.protocol import Refusal
+from workers.executor.service import Executor
+
+
+def test_only_the_workspace_and_the_sandboxs_own_scratch_folders_are_writable(hands):
+    folders = f"/ /usr /etc /dev /sandbox /sandbox/lib/inside {sys.base_prefix} . /tmp $HOME"
+    writable = hands.output(f"for folder in {folders}; do test -w $folder && echo $folder; done")
+    assert writable.split() == [".", "/tmp", "/sandbox/home"]
+
+
+def test_the_hosts_files_and_environment_are_not_there(make_hands, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "tangerine")
+    (tmp_path / "private").write_text("tangerine")
+    hands = make_hands().open()
+    seen = hands.run(f"env; cat /proc/*/environ {tmp_path}/private; ls {tmp_path} {hands.files}")["output"]
+    assert "tangerine" not in seen and seen.count("No such file") == 3
+    assert hands.run("grep -s root /etc/shadow")["output"] == ""
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_network_is_there_only_if_the_role_allows_it(make_hands, network):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        probe = f"import socket; print(socket.socket().connect_ex({server.getsockname()}) == 0)"
+        assert make_hands(network=network).open().output(f'python3 -c "{probe}"') == str(network)
+
+
+def test_setup_has_the_network_and_its_home_lasts(make_hands):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f'python3 -c "import socket; socket.create_connection({server.getsockname()})"'
+        hands = make_hands().open(setup=f"{connect} && echo cached > ~/cache")
+        assert hands.output("cat ~/cache") == "cached" and hands.run(connect)["exit_code"] == 1
+
+
+def test_lent_folders_are_seen_in_place_and_never_changed(make_hands, tmp_path):
+    repo = make_repo(tmp_path / "my repo", {"a.txt": "a"})
+    lent = [tmp_path / "tools", repo / "web/node_modules"]
+    for folder in lent:
+        folder.mkdir(parents=True)
+        (folder / "file").write_text("lent")
+    hands = make_hands(mount=str(repo), lend=list(map(str, lent))).open(repo)
+
+    assert hands.output(f"pwd; cat {lent[0]}/file web/node_modules/file") == f"{repo}\nlentlent"
+    hands.run(f"echo x > {lent[0]}/file; echo x > web/node_modules/file; echo x > a.txt")
+    assert [file.read_text() for file in (lent[0] / "file", lent[1] / "file", repo / "a.txt")] == ["lent", "lent", "a"]
+
+
+def test_a_home_or_a_folder_that_holds_the_stack_is_never_lent(make_hands, tmp_path, monkeypatch):
+    for name in ("home", "data/stack/inner"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "home")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    lend = [str(tmp_path / name) for name in ("home", "link", "data", "data/stack/inner", "executor")]
+    hands = make_hands(hidden=[tmp_path / "data/stack"], lend=[*lend, "/", "/tmp"]).open()
+    assert hands.run(f"test -e {tmp_path}")["exit_code"] == 1
+
+
+def test_a_symlink_on_the_way_to_a_mount_point_makes_nothing_on_the_host(make_hands, tmp_path):
+    repo, outside = make_repo(tmp_path / "repo", {"a.txt": "a"}), tmp_path / "outside"
+    outside.mkdir()
+    (repo / "web/node_modules").mkdir(parents=True)
+    hands = make_hands(mount=str(repo), lend=[str(repo / "web/node_modules")]).open(repo)
+    hands.output(f"mv web moved && ln -s /oldroot{outside} web")
+    hands.send("stop")
+    assert hands.output("echo started") == "started"
+    assert not list(outside.iterdir())
+
+
+def test_where_no_sandbox_can_start_the_refusal_names_the_reason_and_the_flag(make_hands, tmp_path):
+    denied = tmp_path / "bwrap"
+    denied.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
+    denied.chmod(0o755)
+    hands = make_hands()
+    hands.executor = Executor(tmp_path / "executor", str(denied), [])
+    with pytest.raises(Refusal, match=r"Permission denied.*user namespaces.*--no-sandbox"):
+        hands.open()
+    assert hands.executor.isolation == "none"
+    assert "not installed" in sandbox.probe(str(Path(tmp_path, "missing")))

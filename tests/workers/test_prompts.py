@@ -1,0 +1,42 @@
+import json
+import re
+
+import pytest
+from django.conf import settings
+
+from workers.context import prompts
+from workers.tools import registry
+
+FIXED = {
+    "shell": (["command"], ["timeout"]),
+    "read_file": (["path"], ["offset", "limit"]),
+    "write_file": (["path", "content"], []),
+    "edit_file": (["path", "old", "new"], []),
+    "search": (["pattern"], ["path"]),
+    "finish": (["summary"], ["output"]),
+    "ask": (["question"], []),
+    "report": (["text"], []),
+    "wait": ([], ["seconds"]),
+}
+
+
+@pytest.mark.parametrize("name", FIXED)
+def test_a_tool_takes_its_published_arguments(name):
+    parameters = registry.tools()[name].schema["function"]["parameters"]
+    required, optional = FIXED[name]
+    assert (parameters.get("required", []), list(parameters["properties"])) == (required, required + optional)
+
+
+def test_the_workers_prompts_name_only_tools_that_exist():
+    sources = "".join(file.read_text() for file in (settings.TEMPLATE_DIR / "prompts").glob("worker*.j2"))
+    named = set(re.findall(r"`(\w+)`", sources))
+    assert named and named <= set(registry.names())
+
+
+def test_what_every_call_pays_for_stays_within_its_budget():
+    assert len(prompts.system_prompt("", False)) < 3000
+    assert len(json.dumps([tool.schema for tool in registry.tools().values()])) < 7000
+
+
+def test_a_roles_instructions_come_last_and_stay_text():
+    assert prompts.system_prompt("Say <hi> & {{ go }}.", False).endswith("Say <hi> & {{ go }}.")
