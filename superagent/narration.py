@@ -18,6 +18,7 @@ class Tone(StrEnum):
     GOOD = "good"
     BAD = "bad"
     WARNING = "warning"
+    QUESTION = "question"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Narrator:
         return [_SINGLE[kind](data) if kind in _SINGLE else Line(Tone.QUIET, kind, aside=_compact(data))]
 
     def _next_call(self) -> list[Line]:
-        return [_call(self._calls.pop(0))] if self._calls else []
+        call = self._calls.pop(0) if self._calls else None
+        # The Step that follows one of these two tells it better.
+        return [_call(call)] if call and call["name"] not in ("ask", "wait") else []
 
 
 def passed(ending: Data) -> bool:
@@ -103,12 +106,8 @@ def _call(call: Data) -> Line:
             return Line(Tone.ACTION, f"Search for {pattern}" + (f" in {rest['path']}" if rest.get("path") else ""))
         case "report", {"text": str(text)}:
             return Line(Tone.WORDS, text)
-        case "ask", {"question": str(question)}:
-            return Line(Tone.ACTION, "Ask a question", aside=question)
         case "finish", {"summary": str(summary)}:
             return Line(Tone.ACTION, "Finish", aside=summary)
-        case "wait", _:
-            return Line(Tone.ACTION, "Wait")
         case name, arguments:
             return Line(Tone.ACTION, f"{name} {_compact(arguments)[:200] if arguments else ''}".strip())
     raise AssertionError("The last case matches all.")
@@ -116,12 +115,12 @@ def _call(call: Data) -> Line:
 
 def _result(data: Data) -> list[Line]:
     text, facts = data.get("text") or "", data.get("data") or {}
-    if data.get("error"):
-        return [Line(Tone.BAD, text.strip().partition("\n")[0], aside=text if "\n" in text.strip() else "")]
-    if facts.get("started"):
-        return [Line(Tone.OUTPUT, "It goes on in the background.")]
     if "exit_code" in facts:
         return [Line(Tone.OUTPUT, "", body=text)]
+    if data.get("error"):
+        return [Line(Tone.BAD, text)]
+    if facts.get("started"):
+        return [Line(Tone.OUTPUT, "It goes on in the background.")]
     return [Line(Tone.OUTPUT, "", aside=text)] if text else []
 
 
@@ -152,7 +151,7 @@ def _note(data: Data) -> Line:
 
 
 def _wait(data: Data) -> Line:
-    return Line(Tone.QUIET, f"Waiting ({data.get('waiting_for')}): {data.get('reason')}")
+    return Line(Tone.QUESTION if data.get("waiting_for") == "person" else Tone.QUIET, data.get("reason") or "")
 
 
 def _compact(data: object) -> str:

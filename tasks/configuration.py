@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Self, get_args
+from urllib.parse import urlsplit
 
 from django.db import models
 from pydantic import (
@@ -23,7 +24,7 @@ from tasks.models import Isolation, Permission, Project, Role
 from tasks.spelling import suggest
 
 VARIABLE_NAME = r"\A[A-Za-z_][A-Za-z0-9_]*\Z"
-_GIT_URL = re.compile(r"\w[\w+]*://\S+|\w[\w.@-]*:\S+")
+_GIT_URL = re.compile(r"(https?|ssh|git)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
 
 
 def _one_of(names: Collection[str], what: str, typed: object) -> str:
@@ -80,6 +81,8 @@ def _not_blank(command: str) -> str:
 def _repository(repo: str) -> str:
     if repo and not repo.startswith("/") and not _GIT_URL.fullmatch(repo):
         raise ValueError("this must be a git URL or an absolute path")
+    if urlsplit(repo).password:
+        raise ValueError("the URL holds a password, which each Task would show; leave it out")
     return repo
 
 

@@ -1,7 +1,7 @@
 """What belongs to one Task: its Steps, the messages sent to it, and its files."""
 
 import django_filters
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import FileResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics
@@ -23,7 +23,7 @@ class OfOneTask(generics.GenericAPIView):
         super().initial(request, *args, **kwargs)
         require_visible(request, kwargs["id"])
 
-    def filter_queryset(self, queryset: QuerySet[Model]) -> QuerySet[Model]:
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
         return super().filter_queryset(queryset.filter(task=self.kwargs["id"]))
 
 

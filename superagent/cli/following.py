@@ -17,6 +17,7 @@ from superagent.narration import Narrator, count, duration
 from tasks.states import SETTLED
 
 _POLL_SECONDS = 0.25
+_PROMPT = "Your answer: "
 
 
 class Follower:
@@ -97,10 +98,9 @@ class Follower:
         if task["version"] != self._asked_at_version:
             self._asked_at_version = task["version"]
             self._footer.stop()
-            self._screen.say(task["reason"], "bold magenta", lead="? ")
             if self._listening:
                 termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-                self._screen.console.print("> ", end="")
+                self._screen.console.print(_PROMPT, end="")
             else:
                 self._screen.say(outcome.next_step(task), lead="  ", wrap=False)
         if select.select([sys.stdin] if self._listening else [], [], [], _POLL_SECONDS)[0]:
@@ -111,7 +111,7 @@ class Follower:
             self._listening, self._asked_at_version = False, 0
             self._screen.say()
         elif not (text := os.fsdecode(typed).strip()):
-            self._screen.console.print("> ", end="")
+            self._screen.console.print(_PROMPT, end="")
         else:
             try:
                 self._client.post(task_route(self._task_id, "messages"), {"text": text})

@@ -83,7 +83,7 @@ def _connected(remote: Client | None, *, sandbox: bool) -> Iterator[Client]:
 def _add_toolchain(client: Client, request: Json, checkout: Checkout | None) -> Checkout | None:
     """Complete the request, and return the checkout that it starts from, which may be its Project's."""
     name = (request["project"] or "default").lower()
-    project = next((row for row in client.get("configuration/")["projects"] if row["name"].lower() == name), {})
+    project: Json = next((row for row in client.get("configuration/")["projects"] if row["name"].lower() == name), {})
     if not request["repo"] and project.get("repo", "").startswith("/"):
         checkout = Checkout.open(project["repo"])
         request["repo"] = str(checkout.path)

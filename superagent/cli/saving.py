@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import stat
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,8 +31,9 @@ def _unpack(artifact: Json, content: bytes) -> Iterator[File]:
         return
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         for member in archive.infolist():
-            if not member.is_dir():
-                yield File(member.filename, archive.read(member), bool(member.external_attr >> 16 & 0o100))
+            mode = member.external_attr >> 16
+            if not (member.is_dir() or stat.S_ISLNK(mode)):
+                yield File(member.filename, archive.read(member), bool(mode & stat.S_IXUSR))
 
 
 def save(file: File, folder: Path) -> str:

@@ -21,6 +21,7 @@ _LOOKS = {
     Tone.GOOD: ("✓", "green"),
     Tone.BAD: ("✗", "red"),
     Tone.WARNING: ("!", "bold yellow"),
+    Tone.QUESTION: ("?", "bold magenta"),
 }
 
 
@@ -65,7 +66,7 @@ class Screen:
         mark, style = _LOOKS[line.tone]
         if line.title:
             rows = line.title.strip().splitlines()
-            most = 40 if line.tone == Tone.WORDS else 6
+            most = {Tone.QUESTION: 1000, Tone.WORDS: 40}.get(line.tone, 6)
             title = "\n".join(rows[:most]) + (" …" if len(rows) > most else "")
             self.say(_cut(title, most * 200), style, lead=f"{mark} ")
         self.excerpt(line.diff, 12, end=False, diff=True)

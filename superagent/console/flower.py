@@ -26,7 +26,7 @@ def relay(request: HttpRequest) -> HttpResponse:
             request.method or "GET",
             httpx2.URL(settings.FLOWER_URL).copy_with(raw_path=request.get_full_path().encode()),
             content=request.body,
-            headers={name: request.headers[name].encode("latin-1") for name in _PASSED_ON if name in request.headers},
+            headers={name: value for name in _PASSED_ON if (value := request.headers.get(name)) and value.isascii()},
             timeout=15,
             trust_env=False,
         )

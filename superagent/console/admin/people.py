@@ -38,7 +38,7 @@ class UserAdmin(DjangoUserAdmin, ForAdmins):
         logged = super().log_change(request, obj, message)
         access = {"active": obj.is_active, "staff": obj.is_staff, "admin": obj.is_superuser}
         audit.record(
-            "user.changed", actor=actor(request), user=obj.username, change=logged.get_change_message(), **access
+            "user.changed", actor=actor(request), user=obj.username, change=logged.get_change_message(), access=access
         )
         return logged
 

@@ -1,0 +1,56 @@
+import pytest
+from django.conf import settings as configured
+from prometheus_client.parser import text_string_to_metric_families
+
+from tasks import limits
+from tasks.actions import commands, leases
+from tasks.models import Executor, Message
+
+pytestmark = pytest.mark.django_db
+
+REPORT = {"name": "one", "url": "http://127.0.0.1:1", "isolation": "none", "problem": "", "tasks": [], "finished": []}
+
+
+def report(client, token=configured.EXECUTOR_TOKEN, **fields):
+    headers = {"Authorization": f"Bearer {token}"}
+    return client.post("/executors/report/", REPORT | fields, content_type="application/json", headers=headers)
+
+
+def test_web_is_ready_once_an_executor_has_reported(client):
+    assert (client.get("/healthz").status_code, client.get("/readyz").status_code) == (200, 503)
+    assert report(client, tasks=["gone"]).json() == {"awaited": [], "idle": {}, "ended": ["gone"]}
+    assert client.get("/readyz").status_code == 200
+
+
+@pytest.mark.parametrize(("expected", "sent"), [("right", "wrong"), ("right", "\xff"), ("right", ""), ("", "")])
+def test_a_report_needs_the_executor_token(client, settings, expected, sent):
+    settings.EXECUTOR_TOKEN = expected
+    assert (report(client, sent).status_code, Executor.objects.count()) == (401, 0)
+
+
+def test_a_large_report_with_odd_output_ends_its_command(client, leased):
+    lease = leased()
+    report(client)
+    leases.update(lease, executor="one")
+    commands.begin(lease, "c1", "make")
+    ending = {"exit_code": 2, "output": "\0\ud83d" + "x" * limits.REQUEST_BYTES, "stopped": "", "seconds": 9}
+    assert report(client, finished=[{"task": lease.task_id, "id": "c1", "ending": ending}]).status_code == 200
+    assert Message.objects.get().data["output"].startswith("\ufffd\ufffdx")
+
+
+def test_a_wrong_or_oversized_report_is_refused(client):
+    assert report(client, tasks="all").status_code == 400
+    assert report(client, problem="x" * 5_000_000).status_code == 413
+
+
+def test_metrics_count_tasks_and_the_backlog(client, api, leased):
+    def scrape():
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+    assert scrape()["superagent_backlog", "work.code"] == 0
+    leased(), api.start(), api.start()
+    now = scrape()
+    assert (now["superagent_tasks", "running"], now["superagent_tasks", "failed"]) == (1, 0)
+    assert now["superagent_backlog", "work.code"] == 2
+    assert now["superagent_backlog_age_seconds", "work.code"] > 0

@@ -1,0 +1,35 @@
+import yaml
+
+TEAM = """\
+Projects:
+  - name: bakery
+    Repo: ../bakery
+    setup: |
+      echo 面包 $${HOME}
+      make
+    checks: make test
+    env: {PYTHON: 3.10, ZIP: 01234, DEBUG: yes, REGION: "${REGION}"}
+roles:
+  - {name: taster, network: Yes, tools: {Read_File: Allow}}
+"""
+
+
+def test_a_file_is_applied_as_typed_and_its_export_changes_nothing(stack, tmp_path):
+    file = tmp_path / "settings/team.yaml"
+    file.parent.mkdir()
+    file.write_bytes(TEAM.replace("\n", "\r\n").encode("utf-16"))
+    assert stack.cli("apply", file, REGION="north").stdout == "Project bakery: created\nRole taster: created\n"
+    stored = next(row for row in stack.api.get("configuration/").json()["projects"] if row["name"] == "bakery")
+    assert (stored["repo"], stored["setup"]) == (str(tmp_path / "bakery"), "echo 面包 ${HOME}\nmake\n")
+    assert stored["env"] == {"PYTHON": "3.10", "ZIP": "01234", "DEBUG": "yes", "REGION": "north"}
+
+    exported = stack.cli("export").stdout
+    assert list(yaml.safe_load(exported)) == ["projects", "roles"]
+    again = stack.cli("apply", "-", input=exported).stdout.splitlines()
+    assert {line.rpartition(": ")[2] for line in again} == {"unchanged"}
+
+
+def test_a_typo_gives_one_sentence_with_the_right_name(stack):
+    done = stack.cli("apply", "-", input="projects:\n- name: shop\n  chekcs: [make]\n")
+    assert done.returncode == 1
+    assert done.stderr == "Error: In projects > shop: there is no setting 'chekcs'; did you mean 'checks'?\n"

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+from superagent.cli.saving import File, save
+
+
+@pytest.mark.parametrize("name", ["../escape", "a/../../escape", "{tmp}/escape", "link/escape", "", "a/.Git/config"])
+def test_no_name_leads_out_of_the_folder_or_into_git(tmp_path, name):
+    folder = tmp_path / "output"
+    folder.mkdir()
+    (folder / "link").symlink_to(tmp_path)
+    assert save(File(name.format(tmp=tmp_path), b"x"), folder)
+    assert {path.name for path in (*tmp_path.iterdir(), *folder.iterdir())} == {"output", "link"}
+
+
+def test_a_program_stays_executable_and_an_edited_copy_is_kept(tmp_path):
+    file = File("bin/go", b"one", executable=True)
+    assert (save(file, tmp_path), save(file, tmp_path), os.access(tmp_path / "bin/go", os.X_OK)) == ("", "", True)
+    (tmp_path / "bin/go").write_text("mine")
+    assert (save(file, tmp_path), (tmp_path / "bin/go").read_text()) == ("a different file is already there", "mine")
+
+
+def test_a_name_that_the_disk_refuses_is_reported(tmp_path):
+    assert "too long" in save(File("x" * 300, b""), tmp_path)
