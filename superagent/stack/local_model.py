@@ -140,12 +140,13 @@ def _download(source: str, folder: Path) -> list[Path]:
 def _convert(ollama: Path, folder: Path, name: str, files: list[Path]) -> None:
     _say("Converting the model for this machine, which takes a minute or two.")
     shutil.rmtree(folder / "store", ignore_errors=True)
-    recipe: dict[str, object] = {"model": name, "stream": False}
+    # Rewriting a file is mostly repeating it, which Ollama penalises by default.
+    recipe: dict[str, object] = {"model": name, "stream": False, "parameters": {"repeat_penalty": 1.0}}
     if any(file.suffix == ".safetensors" for file in files):
         recipe["quantize"] = "q8_0"
     if any(file.name == "tokenizer_config.json" and b"<|im_start|>" in file.read_bytes() for file in files):
-        # Ollama only guesses the chat format, and its guess adds a system prompt or drops turns.
-        recipe |= {"template": CHATML, "parameters": {"stop": ["<|im_end|>", "<|im_start|>"]}}
+        # Left alone, Ollama only guesses the chat format.
+        recipe["template"] = CHATML
     try:
         with _temporary_server(ollama, folder) as server:
             digests = {file.name: _upload(server, file) for file in files}
@@ -154,6 +155,15 @@ def _convert(ollama: Path, folder: Path, name: str, files: list[Path]) -> None:
         raise StackError(f"Ollama failed while converting the model: see {folder / 'convert.log'}.") from error
     if answer.is_error:
         raise StackError(f"Ollama cannot use the model {name} ({answer.text.strip()[:200]}): {_CHOICES}.")
+    _drop_unused_blobs(folder / "store")
+
+
+def _drop_unused_blobs(store: Path) -> None:
+    """Ollama keeps the upload and its unquantized conversion, which are four times the size of the result."""
+    manifests = "".join(file.read_text() for file in (store / "manifests").rglob("*") if file.is_file())
+    for blob in (store / "blobs").iterdir():
+        if blob.name.removeprefix("sha256-") not in manifests:
+            blob.unlink()
 
 
 def _upload(server: httpx2.Client, path: Path) -> str:
@@ -195,6 +205,9 @@ def _server_env(folder: Path, port: int) -> dict[str, str]:
         "OLLAMA_HOST": f"127.0.0.1:{port}",
         "OLLAMA_MODELS": str(folder / "store"),
         "OLLAMA_KEEP_ALIVE": "30m",
+        # The import loses SmolLM2's rule for splitting text. The old engine then parts each quote from the space before
+        # it, and the model writes nonsense in JSON strings. The new engine's default rule fits.
+        "OLLAMA_NEW_ENGINE": "1",
         "OLLAMA_NO_CLOUD": "1",
     }
 

@@ -14,6 +14,8 @@ FILE_TOOLS = ("read_file", "write_file", "finish")
 MAX_TOKENS = 1500  # Small models fall into repeating themselves.
 
 _TOOL = re.compile(r'"tool"\s*:\s*"([^"]*)"')
+_FILE_NAME = re.compile(r"(?<![\w./-])\w[\w./-]*\.[A-Za-z]\w*")
+_RELATIVE_PATH = "^[A-Za-z0-9_][A-Za-z0-9_./-]*$"
 
 Message = dict[str, Any]
 
@@ -26,7 +28,7 @@ def request(messages: list[Message], tools: list[dict[str, Any]]) -> dict[str, A
     if not functions:
         return {**body, "messages": _alternating(turns)}
     if all(name in functions for name in FILE_TOOLS):
-        offered = [_required_only(functions[name]) for name in FILE_TOOLS]
+        offered = _file_tools(functions, messages)
         turns = [*_worked_example(), *(turn for turn in turns if turn["role"] != "system")]
     else:
         offered = list(functions.values())
@@ -61,9 +63,26 @@ def _schema(functions: list[dict[str, Any]]) -> dict[str, Any]:
     return {"anyOf": choices, "$defs": definitions} if definitions else {"anyOf": choices}
 
 
-def _required_only(function: dict[str, Any]) -> dict[str, Any]:
+def _file_tools(functions: dict[str, Any], messages: list[Message]) -> list[dict[str, Any]]:
+    """The choices that make sense now. A small model invents paths, and repeats its last call for ever if it may."""
+    calls = [call["function"] for message in messages for call in message.get("tool_calls") or ()]
+    read = {json.loads(call["arguments"]).get("path") for call in calls[-6:] if call["name"] == "read_file"}
+    told = " ".join(message["content"] for message in messages if message["role"] == "user")
+    unread = [path for path in dict.fromkeys(_FILE_NAME.findall(told)) if path not in read]
+
+    offered = [_narrowed(functions["write_file"], path={"type": "string", "pattern": _RELATIVE_PATH})]
+    if unread:
+        offered.insert(0, _narrowed(functions["read_file"], path={"enum": unread}))
+    # A finish that has a result was refused.
+    if not (calls and calls[-1]["name"] == "finish" and messages[-1]["role"] == "tool"):
+        offered.append(_narrowed(functions["finish"]))
+    return offered
+
+
+def _narrowed(function: dict[str, Any], **schemas: dict[str, Any]) -> dict[str, Any]:
+    """The function with its required arguments alone, and with `schemas` in place of their own."""
     parameters = function["parameters"]
-    properties = {name: parameters["properties"][name] for name in parameters.get("required", [])}
+    properties = {name: schemas.get(name, parameters["properties"][name]) for name in parameters["required"]}
     return {**function, "parameters": {**parameters, "properties": properties}}
 
 

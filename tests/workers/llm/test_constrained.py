@@ -6,6 +6,7 @@ from tests.scripted_model import cut_off, say
 from workers.llm import Call, assistant_message, tool_message
 
 FINISH = say('{"tool": "finish", "summary": "Done."}')
+FILES = {"role": "user", "content": "Files: src/a.py, test_a.py\nCheck: python3.11 -m pytest"}
 ROUTE = {
     "type": "function",
     "function": {
@@ -43,22 +44,42 @@ def test_a_constrained_reply_is_the_same_call_as_a_native_one(ask):
 
 
 def test_a_worker_gets_a_short_prompt_and_few_tools(ask):
-    ask(FINISH, constrained=True)
+    ask(FINISH, FILES, constrained=True)
 
     (request,) = ask.requests
     assert offered(request) == {"read_file": ["path"], "write_file": ["path", "content"], "finish": ["summary"]}
     assert request.tools == []
     assert "The long prompt." not in request.heard
-    assert request.tokens < 700
+    assert request.tokens < 800
 
 
 def test_the_worked_example_obeys_the_schema(ask):
-    ask(FINISH, constrained=True)
+    ask(FINISH, FILES, constrained=True)
 
     (request,) = ask.requests
     examples = [json.loads(message["content"]) for message in request.messages if message["role"] == "assistant"]
     assert examples
     assert all(list(example)[1:] == offered(request)[example["tool"]] for example in examples)
+
+
+def test_only_files_that_were_named_and_not_just_read_can_be_read(ask):
+    first = step("read_file", "import os.path", path="test_a.py")
+
+    ask(FINISH, FILES, *first, constrained=True)
+    assert schema(ask.requests[0])["anyOf"][0]["properties"]["path"] == {"enum": ["src/a.py"]}
+
+    ask(FINISH, FILES, *first, *step("read_file", "x = 1", path="src/a.py"), constrained=True)
+    assert "read_file" not in offered(ask.requests[0])
+
+
+def test_a_refused_finish_is_not_offered_again_at_once(ask):
+    refused = step("finish", "This check failed.", summary="Done.")
+
+    ask(FINISH, *refused, constrained=True)
+    assert "finish" not in offered(ask.requests[0])
+
+    ask(FINISH, *refused, *step("write_file", "Wrote a.py.", path="a.py", content=""), constrained=True)
+    assert "finish" in offered(ask.requests[0])
 
 
 def test_calls_and_results_are_replayed_as_alternating_plain_turns(ask):
