@@ -49,7 +49,8 @@ def run(stack, repo, path, **project):
     }
     stack.apply(projects=[project])
     goal = stack.model.goal(in_turn(FIX, call("wait", seconds=0), finish("Fixed both queries.")))
-    done = stack.cli("run", goal, "--project", repo.name, "--json", PATH=":".join(path))
+    prefix = str(programs.postgres(cache_folder()).parent)  # A downloaded PostgreSQL needs more than its programs.
+    done = stack.cli("run", goal, "--project", repo.name, "--json", PATH=":".join(path), CONDA_PREFIX=prefix)
     assert done.returncode == 0, done.stderr
     task = json.loads(done.stdout)
     assert [(c["before"]["exit_code"], c["after"]["exit_code"]) for c in task["evidence"]["checks"]] == [(1, 0)] * 2
