@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Self, get_args
 from urllib.parse import urlsplit
@@ -89,7 +90,11 @@ def _repository(repo: str) -> str:
 Text = Annotated[str, Field(max_length=limits.GOAL_CHARACTERS), BeforeValidator(_as_text)]
 Script = Annotated[str, Field(max_length=limits.COMMAND_CHARACTERS), BeforeValidator(_as_text)]
 Command = Annotated[Script, AfterValidator(_not_blank)]
-Name = Annotated[Text, _matching(r"[-\w]{1,64}", "a name is up to 64 letters, digits, hyphens and underscores")]
+Name = Annotated[
+    Text,
+    AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
+    _matching(r"[-\w]{1,64}", "a name is up to 64 letters, digits, hyphens and underscores"),
+]
 Variable = Annotated[str, _matching(VARIABLE_NAME, "a variable's name is letters, digits and underscores")]
 Value = Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)]
 Capability = Annotated[

@@ -87,10 +87,12 @@ class Follower:
     def _show_progress(self, task: Json) -> None:
         if not self._screen.console.is_interactive:
             return
-        doing = {"pending": "Waiting for a Worker", "running": "Working"}.get(task["status"]) or task["reason"]
+        doing = {"pending": "Waiting for a Worker", "running": "Working"}.get(task["status"]) or one_line(
+            task["reason"]
+        )
         used = task["usage"]
         facts = f" · {count(used['total_tokens'], 'token')} · {duration(used['seconds'])}"
-        self._spinner.update(text=Text.assemble(one_line(doing)[:60], (facts, "dim")))
+        self._spinner.update(text=Text.assemble(doing.rstrip("."), (facts, "dim")))
         self._footer.start()
 
     def _ask(self, task: Json) -> None:

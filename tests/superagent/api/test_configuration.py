@@ -84,3 +84,8 @@ def test_a_change_is_audited_without_what_may_be_secret(api):
 
 def test_only_an_admin_reads_or_changes_it(anas_api):
     assert (anas_api.read("configuration/").status_code, anas_api.send("configuration/", {}).status_code) == (403, 403)
+
+
+def test_a_name_is_the_same_however_its_accents_are_encoded(api):
+    applied = [api.send("configuration/", {"projects": [{"name": name}]}) for name in ("cafe\u0301", "caf\xe9")]
+    assert [outcomes(response) for response in applied] == [["created"], ["unchanged"]]

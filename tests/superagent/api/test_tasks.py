@@ -1,4 +1,6 @@
 import shutil
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -117,3 +119,10 @@ def test_an_unknown_cost_is_null_and_not_zero(api, leased):
     steps.append(lease, 0, [steps.Entry("reply", {})], steps.Spend(1, 100, 20, 50, None))
     usage = api.read(f"tasks/{lease.task_id}/").json()["usage"]
     assert (usage["model_calls"], usage["total_tokens"], usage["cached_tokens"], usage["cost"]) == (1, 120, 50, None)
+
+
+def test_a_client_that_sends_all_before_it_reads_still_gets_its_413(stack):
+    with closing(HTTPConnection("127.0.0.1", stack.port)) as connection:
+        headers = {"Authorization": f"Bearer {stack.token}", "Content-Type": "application/json"}
+        connection.request("POST", "/api/v1/tasks/", b" " * 30_000_000, headers)
+        assert connection.getresponse().status == 413
