@@ -14,6 +14,7 @@ COMMANDS = {
         "task": ("task", "List, show and steer Tasks."),
         "apply": ("configuration", "Apply configuration from a YAML file."),
         "export": ("configuration", "Print the configuration as YAML."),
+        "eval": ("evaluate", "Score the shipped parts on labelled data."),
     },
     "The local stack": {
         "up": ("stack", "Run the whole stack in the foreground."),

@@ -1,0 +1,1 @@
+"""Scores of the shipped parts on labelled data, for `superagent eval`."""

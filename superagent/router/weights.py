@@ -1,0 +1,46 @@
+"""The weight of each signal in `matching`. Written by benchmarks/fit_threads.py.
+
+Fitted on the reply links of Kummerfeld et al., "A Large-Scale Corpus for Conversation Disentanglement", ACL 2019:
+https://github.com/jkkummerfeld/irc-disentanglement, CC BY 4.0.
+"""
+
+WEIGHTS = {
+    "activity": 0.24,
+    "age": -0.59,
+    "call_unanswered": 1.16,
+    "call_unnamed": 0.77,
+    "command": 2.87,
+    "command_to_bot": 3.91,
+    "crowd": -0.77,
+    "distance": -0.46,
+    "exchange": 1.49,
+    "named_addressed": 3.34,
+    "named_latest": 1.42,
+    "named_started": 1.56,
+    "new": -2.43,
+    "new_addressed": 2.76,
+    "new_appeal": 0.83,
+    "new_author": 0.91,
+    "new_command": 1.5,
+    "new_greeting": 1.66,
+    "new_length": 0.77,
+    "new_one_word": 0.82,
+    "new_question": 1.03,
+    "new_reaction": -0.94,
+    "new_self": 0.22,
+    "new_unnamed": 2.83,
+    "new_you": -1.06,
+    "outsider_answers": 0.29,
+    "outsider_distance": -0.81,
+    "outsider_unnamed": -1.06,
+    "own_latest": 2.33,
+    "own_latest_distance": -0.35,
+    "own_latest_greeting": -0.82,
+    "own_latest_short": -0.7,
+    "own_latest_unnamed": 0.44,
+    "own_share": 0.82,
+    "system": -4.34,
+    "words_closest": 3.01,
+    "words_covered": 1.08,
+    "words_only_here": 1.93,
+}
