@@ -13,14 +13,14 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "superagent.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 _path = sys.path.copy()
-app = Celery("superagent", include=["tasks.jobs", "workers.jobs"])
+app = Celery("superagent", include=["tasks.jobs", "workers.jobs", "superagent.jobs"])
 sys.path[:] = _path  # Celery has put the current folder first, where someone's tasks.py would hide ours
 app.set_default()  # or `current_app` would be another app in every other thread
 
 
-def _every(seconds: float, job: str) -> dict[str, object]:
+def _every(seconds: float, job: str, queue: str = wakeups.WATCHDOG_QUEUE) -> dict[str, object]:
     # A tick that waited long is dropped, since a newer one is behind it.
-    return {"task": job, "schedule": seconds, "options": {"queue": wakeups.WATCHDOG_QUEUE, "expires": seconds + 5}}
+    return {"task": job, "schedule": seconds, "options": {"queue": queue, "expires": seconds + 5}}
 
 
 app.conf.update(
@@ -47,6 +47,8 @@ app.conf.update(
     worker_redirect_stdouts=False,
     beat_schedule={
         "sweep": _every(1, wakeups.SWEEP),
+        "flush": _every(1, wakeups.FLUSH, wakeups.ROUTE_QUEUE),
+        "deliver": _every(1, wakeups.DELIVER, wakeups.DELIVER_QUEUE),
         "check executors": _every(5, wakeups.CHECK_EXECUTORS),
     },
 )

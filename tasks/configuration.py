@@ -22,10 +22,10 @@ from pydantic import (
 from tasks import limits
 from tasks.errors import Invalid
 from tasks.models import Isolation, Permission, Project, Role
+from tasks.references import GIT_URL
 from tasks.spelling import suggest
 
 VARIABLE_NAME = r"\A[A-Za-z_][A-Za-z0-9_]*\Z"
-_GIT_URL = re.compile(r"(https?|ssh|git)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
 
 
 def _one_of(names: Collection[str], what: str, typed: object) -> str:
@@ -80,7 +80,7 @@ def _not_blank(command: str) -> str:
 
 
 def _repository(repo: str) -> str:
-    if repo and not repo.startswith("/") and not _GIT_URL.fullmatch(repo):
+    if repo and not repo.startswith("/") and not GIT_URL.fullmatch(repo):
         raise ValueError("this must be a git URL or an absolute path")
     if urlsplit(repo).password:
         raise ValueError("the URL holds a password, which each Task would show; leave it out")

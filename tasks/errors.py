@@ -13,6 +13,10 @@ class TooLarge(Invalid):
     """The input is past a stated limit."""
 
 
+class TooMany(Refused):
+    """The sender is past a stated rate."""
+
+
 class Forbidden(Refused):
     """The actor may not do this."""
 

@@ -1,5 +1,8 @@
 """The stated limits on input, and the caps that every Task starts with."""
 
+from dataclasses import dataclass
+from datetime import timedelta
+
 from tasks.cleaning import clean
 from tasks.errors import Invalid, TooLarge
 
@@ -8,10 +11,24 @@ MESSAGE_CHARACTERS = 50_000
 COMMAND_CHARACTERS = 10_000
 CHECKS = 20
 PRIORITY = 100
+SUBJECT_CHARACTERS = 500
+SUBSCRIPTIONS = 50
+EVENTS_A_MINUTE = 600
 REQUEST_BYTES = 1024 * 1024
 
 STEPS = 500
 TOKENS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    steps: int
+    tokens: int
+    life: timedelta
+    at_once: int  # in one Project
+
+
+SPECULATION = Budget(steps=60, tokens=1_000_000, life=timedelta(hours=24), at_once=20)
 
 
 def accept(text: str, what: str, limit: int) -> str:

@@ -11,7 +11,12 @@ from django.db import transaction
 WORK = "workers.work"
 SWEEP = "tasks.sweep"
 CHECK_EXECUTORS = "workers.check_executors"
+ROUTE = "superagent.route"
+FLUSH = "superagent.flush"
+DELIVER = "superagent.deliver"
 
+ROUTE_QUEUE = "route"
+DELIVER_QUEUE = "deliver"
 WATCHDOG_QUEUE = "watchdog"
 
 logger = logging.getLogger(__name__)
@@ -35,6 +40,14 @@ def wake(job: str, queue_name: str, *arguments: str) -> None:
 
 def wake_worker(capability: str) -> None:
     wake(WORK, work_queue(capability), capability)
+
+
+def wake_router(project_id: int) -> None:
+    wake(ROUTE, ROUTE_QUEUE, str(project_id))
+
+
+def wake_delivery() -> None:
+    wake(DELIVER, DELIVER_QUEUE)
 
 
 def backlog(queue_name: str) -> int:

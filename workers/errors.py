@@ -7,3 +7,11 @@ class NeedsHuman(Exception):
 
 class ExecutorAway(Exception):
     """No executor answers. The Task waits for one."""
+
+
+class Held(Exception):
+    """The call waits for a person's approval. The text says why."""
+
+    def __init__(self, cause: str, *, speculative: bool = False) -> None:
+        super().__init__(cause)
+        self.speculative = speculative

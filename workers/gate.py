@@ -5,15 +5,18 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from django.db import Error, connection
 
 from tasks.actions import commands, inbox
 from tasks.actions.steps import Entry
-from tasks.errors import LeaseLost
+from tasks.errors import Forbidden, LeaseLost, Refused
 from tasks.models import Permission, Role, Step
+from workers import holding, speculation
 from workers.context import prompts
-from workers.errors import ExecutorAway, NeedsHuman
+from workers.errors import ExecutorAway, Held, NeedsHuman
 from workers.executor.protocol import Refusal
 from workers.llm import Call
 from workers.tools import registry
@@ -44,7 +47,7 @@ def admit_model_call(worker: Worker) -> None:
 def permission(role: Role, tool: Tool) -> Permission:
     if role.tools is not None:
         return Permission(role.tools.get(tool.name, Permission.DENY))
-    return Permission.ALLOW if tool.risk in (Risk.READ, Risk.WRITE) else Permission.DENY
+    return Permission.APPROVE if tool.risk == Risk.IRREVERSIBLE else Permission.ALLOW
 
 
 def offered(role: Role) -> list[Tool]:
@@ -56,7 +59,7 @@ def run_next(worker: Worker) -> list[Done]:
     calls = worker.history.unanswered
     if not calls:
         return [_run(worker, _meaning_of_words(worker))]
-    reads = list(itertools.takewhile(_only_reads, calls[:MOST_AT_ONCE]))
+    reads = list(itertools.takewhile(partial(_only_reads, worker.task.role), calls[:MOST_AT_ONCE]))
     if len(reads) < 2:
         return [_run(worker, calls[0])]
     worker.hold.before_waiting()
@@ -71,9 +74,9 @@ def _meaning_of_words(worker: Worker) -> Call:
     return Call("", "finish", {"summary": worker.history.words})
 
 
-def _only_reads(call: Call) -> bool:
+def _only_reads(role: Role, call: Call) -> bool:
     tool = registry.tools().get(call.name)
-    return tool is not None and tool.risk == Risk.READ and not tool.ends_turn
+    return bool(tool and tool.risk == Risk.READ and not tool.ends_turn and permission(role, tool) == Permission.ALLOW)
 
 
 def _run_on_own_thread(worker: Worker, call: Call) -> Done:
@@ -86,8 +89,14 @@ def _run_on_own_thread(worker: Worker, call: Call) -> Done:
 def _run(worker: Worker, call: Call) -> Done:
     tool = None
     try:
-        tool = _admit(worker, call)
-        result = tool.run(Context(worker, call.id), call.arguments)
+        tool, arguments = _admit(worker, call)
+        result = tool.function(Context(worker, call.id), **arguments)
+    except Held as held:
+        return Done([], holding.request(worker, call, held))
+    except Refused as refusal:
+        result = Result(
+            str(refusal), error=ErrorClass.PERMISSION if isinstance(refusal, Forbidden) else ErrorClass.INPUT
+        )
     except ToolError as error:
         result = Result(str(error), error=error.error_class)
     except Refusal as refusal:
@@ -106,7 +115,7 @@ def _run(worker: Worker, call: Call) -> Done:
     return Done(entries, result.then)
 
 
-def _admit(worker: Worker, call: Call) -> Tool:
+def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     role = worker.task.role
     tool = registry.tools().get(call.name)
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
@@ -117,7 +126,12 @@ def _admit(worker: Worker, call: Call) -> Tool:
         raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_tool", name=call.name, tools=names))
     if call.flaw:
         raise ToolError(ErrorClass.INPUT, call.flaw)
-    return tool
+    arguments = tool.read(call.arguments)
+    if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE):
+        speculation.admit_outward(worker)
+    if permission(role, tool) == Permission.APPROVE:
+        holding.require_approval(worker, Held(f"The Role {role} needs approval for {tool.name}."))
+    return tool, arguments
 
 
 def _entry(call: Call, result: Result, ran: Tool | None) -> Entry:

@@ -1,10 +1,12 @@
 """A Task's tree becomes what a person gets: a branch and a diff, or with no repository, the files themselves."""
 
-from textwrap import shorten
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 
 from tasks.actions import artifacts, leases
 from tasks.actions.artifacts import Content
-from tasks.models import Artifact
+from tasks.actions.threads import title_of
+from tasks.models import Artifact, Task
 from tasks.texts import render
 from workers import repositories
 from workers.errors import NeedsHuman
@@ -21,20 +23,36 @@ def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
         return
     packs = worker.workspace.checkpoints.packs()
     worker.hold.before_waiting()
-    if not task.repo:
-        with repositories.scratch() as scratch:
-            scratch.add_packs(packs)
-            contents = _files(scratch, tree)
-        artifacts.replace(worker.lease, contents)
-        return
-    mirror = Mirror(task.repo)
-    mirror.fetch(task.base_commit)
-    mirror.add_packs(packs)
-    diff = mirror.diff(task.base_commit, tree)
+    with _holding(task, packs) as repository:
+        if not task.repo:
+            artifacts.replace(worker.lease, _files(repository, tree))
+            return
+        diff = repository.diff(task.base_commit, tree)
     artifacts.replace(worker.lease, [Content(Artifact.Kind.DIFF, "changes.diff", diff)] if diff else [])
     # A branch from an earlier try must carry the tree that is checked now, even if that is the base's again.
-    if summary is not None and repositories.is_local(task.repo) and (diff or task.branch):
-        _push(worker, mirror, tree, summary)
+    if summary is not None and repositories.is_local(task.repo) and (diff or task.head_commit):
+        _push(worker, Mirror(task.repo), tree, summary)
+
+
+def changes(worker: Worker) -> str:
+    """The diff of the latest checkpoint against the base, for a person to read."""
+    task, checkpoints = worker.task, worker.workspace.checkpoints
+    if checkpoints.tree == worker.history.base_tree:
+        return ""
+    packs = checkpoints.packs()
+    worker.hold.before_waiting()
+    with _holding(task, packs) as repository:
+        return repository.diff(worker.history.base_tree, checkpoints.tree, binary=False).decode(errors="replace")
+
+
+@contextmanager
+def _holding(task: Task, packs: Iterable[bytes]) -> Iterator[Repository]:
+    """A repository with the Task's base and all its checkpoints."""
+    with nullcontext(Mirror(task.repo)) if task.repo else repositories.scratch() as repository:
+        if isinstance(repository, Mirror):
+            repository.fetch(task.base_commit)
+        repository.add_packs(packs)
+        yield repository
 
 
 def _files(repository: Repository, tree: str) -> list[Content]:
@@ -48,8 +66,7 @@ def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
     """Safe to repeat, and never overwrites a commit that is not this Task's own."""
     task = worker.task
     branch = task.branch or f"superagent/{task.id}"
-    subject = shorten(task.goal[:1000], 72, placeholder="…")
-    message = render("messages/commit.j2", subject=subject, summary=summary, task=task.id)
+    message = render("messages/commit.j2", subject=title_of(task.goal, 72), summary=summary, task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
     tip = mirror.tip(branch)
     if tip not in ("", task.base_commit, task.head_commit):

@@ -88,7 +88,7 @@ def hand_back_all() -> None:
     with suppress(Error):
         for lease in list(_holds):
             with suppress(LeaseLost):
-                leases.hand_back(lease)
+                leases.release(lease)
 
 
 def _start_renewing() -> None:

@@ -11,7 +11,7 @@ from tasks.actions import outcomes
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import LeaseLost
 from tasks.models import Step
-from workers import gate, leases, llm, outages
+from workers import gate, leases, llm, outages, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.worker import Worker
@@ -41,7 +41,11 @@ def _work_on(hold: leases.Hold) -> None:
         worker = Worker(hold)
         while _advance(worker):
             if leases.stopping():
-                lease_actions.hand_back(hold.lease)
+                lease_actions.release(hold.lease)
+                return
+            if speculation.must_give_way(worker):
+                worker.workspace.save_if_possible()
+                lease_actions.release(hold.lease, "Work that was asked for needs its Worker.")
                 return
     except (NeedsHuman, llm.ModelError) as error:
         worker.workspace.save_if_possible()
@@ -93,12 +97,13 @@ def _think(worker: Worker) -> None:
 def _act(worker: Worker) -> bool:
     done = gate.run_next(worker)
     entries = [entry for each in done for entry in each.entries]
-    then = done[-1].then
-    if then is None:
+    thens = [each.then for each in done if each.then]
+    if not thens:
         worker.store(entries)
         return True
     with transaction.atomic():
-        worker.store(entries)
-        left = then()
+        if entries:
+            worker.store(entries)
+        left = any([then() for then in thens])  # noqa: C419 (each must run)
     worker.expect_mail()
     return not left

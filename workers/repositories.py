@@ -16,12 +16,12 @@ from urllib.parse import urlsplit
 from django.conf import settings
 
 from tasks.errors import Invalid
+from tasks.references import GIT_URL
 from workers.errors import NeedsHuman
 from workers.executor.inside.trees import EMPTY_TREE
 
 GIT_SECONDS = 1800
 
-_URL = re.compile(r"(https?|ssh|git)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
 _IDENTITY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -64,7 +64,7 @@ def is_local(repo: str) -> bool:
 
 def locate(repo: str) -> Source:
     """Check a repository's name. For a path, also find its root and the commit that it stands at now."""
-    if _URL.fullmatch(repo):
+    if GIT_URL.fullmatch(repo):
         if urlsplit(repo).password:
             raise Invalid("The repository's URL holds a password, which would be stored and shown; leave it out.")
         return Source(repo, "")
@@ -130,8 +130,8 @@ class Repository:
     def archive(self, tree: str) -> bytes:
         return self.git("archive", "--format=zip", tree)
 
-    def diff(self, old: str, new: str) -> bytes:
-        return self.git("diff-tree", "-p", "--binary", "-M", old, new)
+    def diff(self, old: str, new: str, *, binary: bool = True) -> bytes:
+        return self.git("diff-tree", "--binary" if binary else "-p", "-M", old, new)
 
 
 @contextmanager
@@ -191,6 +191,7 @@ class Mirror(Repository):
         )
 
     def tip(self, branch: str) -> str:
+        self.folder.mkdir(parents=True, exist_ok=True)
         return self.word("ls-remote", "--", self._source, f"refs/heads/{branch}").partition("\t")[0]
 
     def push(self, commit: str, branch: str, *, expected: str) -> None:

@@ -1,86 +1,78 @@
 """Done means proved: the platform runs the checks on a fresh copy of the very tree that it will hand over."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
-from tasks.actions import commands, leases, outcomes
+from tasks.actions import commands, leases
 from tasks.actions.commands import Ending
 from tasks.actions.steps import Entry
 from tasks.cleaning import clean
 from tasks.models import Step
-from workers import handover
-from workers.context import prompts
-from workers.tools.base import ErrorClass, Result, ToolError
 from workers.worker import Worker
 
-MOST_FAILURES = 5
 CHECK_SECONDS = 1800
 
+Check = dict[str, Any]
 
-def finish(worker: Worker, summary: str, output: Any) -> Result:
+
+@dataclass(frozen=True)
+class Proof:
+    tree: str
+    changed: bool
+    # Each has its `command`, and how it ended `before` and `after` the change.
+    checks: list[Check]
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check["after"]["exit_code"] != 0]
+
+
+def prove(worker: Worker) -> Proof:
+    """Stop all that runs, then run each check on the Task's tree, and once for the whole Task on its base."""
     task, history = worker.task, worker.history
-    if history.reply_has_failure:
-        raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
-    _hear_people_first(worker)
-
     commands.abandon(worker.lease)
     tree = worker.workspace.settle()
     changed = tree != history.base_tree
-    checks = list(dict.fromkeys([*task.checks, *(task.project.checks if changed else [])]))
-    evidence = _prove(worker, checks, tree) if checks else None
-    leases.update(worker.lease, evidence=evidence)
-    if failed := [check for check in evidence["checks"] if check["after"]["exit_code"] != 0] if evidence else []:
-        return _send_back(worker, failed, tree, changed)
-
-    _hear_people_first(worker)
-    handover.hand_over(worker, tree, summary)
-    if checks:
-        reason = "Its checks passed."
-    else:
-        reason = "Unverified: it has no checks." if changed else "Unverified: it changed nothing, so no check ran."
-    succeed = partial(
-        outcomes.succeed, worker.lease, result=summary, output=output, verified=bool(checks), reason=reason
+    wanted = list(dict.fromkeys([*task.checks, *(task.project.checks if changed else [])]))
+    if changed:
+        _run(worker, "before", [check for check in wanted if check not in history.checks_on_base], history.base_tree)
+    after = _run(worker, "after", wanted, tree)
+    before = history.checks_on_base if changed else after
+    proof = Proof(
+        tree, changed, [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in wanted]
     )
-    return Result(prompts.say("accepted"), data={"checks": "passed" if checks else None, "tree": tree}, then=succeed)
+    _record(worker, proof)
+    return proof
 
 
-def _hear_people_first(worker: Worker) -> None:
-    if outcomes.is_spoken_to(worker.task.id):
-        raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_message"))
+def mends_something(worker: Worker, proof: Proof) -> bool:
+    """Whether a check that passes now fails on the base commit, as that is or with the Task's tests added to it."""
+    if not proof.changed or not proof.checks or proof.failed:
+        return False
+    if any(check["before"]["exit_code"] for check in proof.checks):
+        return True
+    found = _run(worker, "new tests", [check["command"] for check in proof.checks], proof.tree)
+    for check in proof.checks:
+        check["new_tests_on_base"] = _ending(found[check["command"]])
+    _record(worker, proof)
+    return any(check["exit_code"] for check in found.values())
 
 
-def _send_back(worker: Worker, failed: list[dict[str, Any]], tree: str, changed: bool) -> Result:
-    tries_left = MOST_FAILURES - worker.history.failed_finishes - 1
-    text = prompts.say("checks_failed", checks=failed, changed=changed, tries_left=tries_left)
-    data = {"checks": "failed", "tree": tree}
-    if tries_left > 0:
-        return Result(text, data=data)
-    handover.hand_over(worker, tree, None)  # The person who takes over wants to see the attempt.
-    reason = f"The check `{failed[0]['command']}` still fails after {MOST_FAILURES} tries."
-    return Result(text, data=data, then=partial(outcomes.escalate, worker.lease, reason))
+def _record(worker: Worker, proof: Proof) -> None:
+    evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
+    leases.update(worker.lease, evidence=evidence if proof.checks else None)
 
 
-def _prove(worker: Worker, checks: list[str], tree: str) -> dict[str, Any]:
-    """Run each check on the base commit, once for the whole Task, and on `tree`."""
-    history = worker.history
-    if tree != history.base_tree and (missing := [check for check in checks if check not in history.checks_on_base]):
-        _run(worker, "before", missing, history.base_tree)
-    after = _run(worker, "after", checks, tree)
-    before = after if tree == history.base_tree else history.checks_on_base
-    return {
-        "tree": tree,
-        "base_commit": worker.task.base_commit,
-        "checks": [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in checks],
-    }
-
-
-def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, dict[str, Any]]:
+def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, Check]:
+    if not checks:
+        return {}
     found = {}
-    for command, ending in zip(checks, worker.workspace.run_checks(tree, checks, CHECK_SECONDS), strict=True):
+    endings = worker.workspace.run_checks(tree, checks, CHECK_SECONDS, only_tests=phase == "new tests")
+    for command, ending in zip(checks, endings, strict=True):
         found[command] = clean({"phase": phase, "command": command, "tree": tree, **vars(ending)})
         worker.store([Entry(Step.Kind.CHECK, found[command])])
     return found
 
 
-def _ending(check: dict[str, Any]) -> dict[str, Any]:
+def _ending(check: Check) -> dict[str, Any]:
     return {name: check[name] for name in vars(Ending())}

@@ -62,10 +62,12 @@ class Workspace:
         self._open(self._openings)
         raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
 
-    def run_checks(self, tree: str, commands: list[str], timeout: float) -> Iterator[Ending]:
-        """Run commands in a fresh sandbox, on a workspace that is made from `tree` alone."""
+    def run_checks(
+        self, tree: str, commands: list[str], timeout: float, *, only_tests: bool = False
+    ) -> Iterator[Ending]:
+        """Run commands in a fresh sandbox, on a workspace made from `tree`, or from the base and `tree`'s tests."""
         self.call("touch", _new_id())
-        failed_setup = self._make(CHECK, tree)
+        failed_setup = self._make(CHECK, tree, only_tests)
         for command in commands:
             if failed_setup:
                 yield Ending(output=failed_setup.output, stopped="the setup command failed")
@@ -131,17 +133,17 @@ class Workspace:
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
             self._line.moved = False
             self._openings += 1
-            self._restored = self._history.last_write > 0
+            self._restored = self._history.last_write > 1  # The first Step can only have inherited files.
 
     def _upload(self, name: str, data: bytes) -> None:
         for offset in range(0, len(data), CHUNK_BYTES):
             chunk = data[offset : offset + CHUNK_BYTES]
             self._line.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
 
-    def _make(self, workspace: str, tree: str) -> Ending | None:
+    def _make(self, workspace: str, tree: str, only_tests: bool = False) -> Ending | None:
         """Build a workspace, and return how its setup ended if that failed."""
         setup = self._task.setup or self._task.project.setup
-        arguments = {"base": self._task.base_commit, "tree": tree, "setup": setup}
+        arguments = {"base": self._task.base_commit, "tree": tree, "only_tests": only_tests, "setup": setup}
         failed = self._until_done("open", arguments, workspace)["setup"]
         return Ending(**failed) if failed else None
 

@@ -14,7 +14,13 @@ from rest_framework.views import exception_handler
 
 from tasks import errors, limits
 
-_STATUSES = {errors.TooLarge: 413, errors.Invalid: 400, errors.Forbidden: 403, errors.Conflict: 409}
+_STATUSES = {
+    errors.TooLarge: 413,
+    errors.Invalid: 400,
+    errors.Forbidden: 403,
+    errors.Conflict: 409,
+    errors.TooMany: 429,
+}
 _DISCARDED_MEBIBYTES = 64
 
 logger = logging.getLogger(__name__)

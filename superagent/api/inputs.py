@@ -71,6 +71,7 @@ class NewTaskSerializer(Input):
     deadline = serializers.DateTimeField(required=False)
     max_steps = serializers.IntegerField(required=False, min_value=1, max_value=10**6)
     max_tokens = serializers.IntegerField(required=False, min_value=1, max_value=10**12)
+    subscribe = serializers.ListField(child=_text(), required=False, help_text="Subjects whose events it gets.")
     idempotency_key = _text(required=False, max_length=200)
 
 

@@ -12,7 +12,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from superagent.api.authentication import actor, caller
+from superagent.api.authentication import actor
 from superagent.api.inputs import NewTaskSerializer
 from superagent.api.outputs import TaskSerializer
 from tasks.actions import lifecycle
@@ -24,7 +24,7 @@ from workers import repositories
 
 def require_visible(request: Request, task_id: str) -> None:
     """Answer alike for a Task that is someone else's and for one that does not exist."""
-    if not Task.objects.visible_to(caller(request)).filter(id=task_id).exists():
+    if not Task.objects.visible_to(actor(request)).filter(id=task_id).exists():
         raise _missing(task_id)
 
 
@@ -49,7 +49,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     def get_queryset(self) -> QuerySet[Task]:
         undelivered = Message.objects.filter(state=Message.State.UNDELIVERED).order_by("id")
         return (
-            Task.objects.visible_to(caller(self.request))
+            Task.objects.visible_to(actor(self.request))
             .select_related("project", "role", "created_by")
             .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
         )

@@ -1,7 +1,7 @@
 from django.db.models import Prefetch, QuerySet
 from rest_framework import generics
 
-from superagent.api.authentication import caller
+from superagent.api.authentication import actor
 from superagent.api.outputs import ThreadSerializer
 from tasks.models import Task, Thread
 
@@ -14,8 +14,8 @@ class Threads(generics.ListAPIView):
     ordering = ("-created_at", "id")
 
     def get_queryset(self) -> QuerySet[Thread]:
-        user = caller(self.request)
+        user = actor(self.request)
         tasks = Task.objects.visible_to(user)
-        threads = Thread.objects.all() if user.is_superuser else Thread.objects.filter(id__in=tasks.values("thread"))
+        threads = Thread.objects.all() if user.is_admin else Thread.objects.filter(id__in=tasks.values("thread"))
         listed = Prefetch("tasks", tasks.only("thread").order_by("created_at"))
         return threads.select_related("project").prefetch_related(listed)

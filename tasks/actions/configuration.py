@@ -4,13 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import connection, transaction
+from django.contrib.auth.models import Group
+from django.db import transaction
 
+from tasks.access import group_names
 from tasks.actions import audit
+from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.configuration import Document, Spec
 from tasks.errors import Forbidden
+from tasks.models import Project
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,7 @@ def apply(typed: object, *, tools: Collection[str], actor: Actor) -> list[Change
     """Set what a document names and nothing else. `tools` are the names that a Role may use."""
     _require_admin(actor)
     document = Document.read(clean(typed), tools)
-    # One at a time: a row that two documents both create cannot be locked before it exists.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('superagent.configuration'))")
+    serialize("configuration")
     return [_set(spec, actor) for spec in document.specs()]
 
 
@@ -53,6 +55,8 @@ def _set(spec: Spec, actor: Actor) -> Change:
         setattr(row, setting, value)
     # A save moves `updated_at`, by which running Tasks notice the change.
     row.save()
+    if isinstance(row, Project):
+        Group.objects.bulk_create([Group(name=name) for name in group_names(row.name)], ignore_conflicts=True)
     shown = {setting: "(not recorded)" if setting in spec.private else value for setting, value in new.items()}
     audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=row.name, settings=shown)
     return Change(kind, row.name, outcome, list(new))

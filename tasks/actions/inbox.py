@@ -5,13 +5,14 @@ from typing import Any
 from django.db import transaction
 
 from tasks import limits
+from tasks.access import Level
 from tasks.actions import audit, steps
 from tasks.actions.leases import Lease, lock_leased
-from tasks.actions.transitions import lock, transition
+from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
-from tasks.models import Message, Step, Task
+from tasks.models import Event, Message, Step, Task
 from tasks.states import ENDED, Status
 
 
@@ -19,7 +20,7 @@ from tasks.states import ENDED, Status
 def say(task_id: str, text: str, *, actor: Actor) -> Message:
     """Give a Task a person's words. They are in its model's next call."""
     text = limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
-    task = lock(task_id)
+    task = lock_as(task_id, actor)
     if task.status in ENDED:
         raise Conflict(f"Task {task.id} has ended ({task.status}), so the message was not delivered.")
     Task.objects.filter(id=task.id).update(spoken_to=True)
@@ -28,9 +29,42 @@ def say(task_id: str, text: str, *, actor: Actor) -> Message:
     return message
 
 
-def put(task: Task, kind: Message.Kind, *, actor: Actor, text: str = "", data: dict[str, Any] | None = None) -> Message:
+def deliver(task: Task, event: Event, *, actor: Actor) -> None:
+    """Give a locked Task an Event. It is context, and widens no permission."""
+    actor.require(Level.OPERATOR, task.project.name)
+    if not event.bot:
+        task.last_heard = event if event.conversation else task.last_heard
+        Task.objects.filter(id=task.id).update(spoken_to=True, last_heard=task.last_heard_id)
+    kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON
+    put(
+        task,
+        kind,
+        actor=actor,
+        text=event.text,
+        data={"subject": event.subject, "addressed": event.addressed},
+        event=event,
+    )
+
+
+def put(
+    task: Task,
+    kind: Message.Kind,
+    *,
+    actor: Actor,
+    text: str = "",
+    data: dict[str, Any] | None = None,
+    event: Event | None = None,
+) -> Message:
     """Add to a locked Task's inbox, and wake it if it waits for input."""
-    message = Message.objects.create(task=task, kind=kind, sender=actor.name, text=clean(text), data=clean(data or {}))
+    message = Message.objects.create(
+        task=task,
+        kind=kind,
+        sender=event.author if event else actor.name,
+        user=actor.user,
+        event=event,
+        text=clean(text),
+        data=clean(data or {}),
+    )
     if task.status == Status.WAITING_INPUT:
         transition(task, Status.PENDING, actor=actor, reason="A message arrived.")
     return message

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from tasks.actions.transitions import LEASE, lock, transition
 from tasks.actors import WORKER
+from tasks.cleaning import clean
 from tasks.errors import LeaseLost
 from tasks.models import Task
 from tasks.states import Status
@@ -31,7 +32,7 @@ def claim(capability: str, *, suspects: bool = True) -> Task | None:
         (due if suspects else due.filter(tries__lt=SUSPECT_TRIES))
         .select_for_update(of=["self"], no_key=True, skip_locked=True)
         .select_related("role", "project")
-        .order_by("-spoken_to", "-priority", "deadline", "created_at")
+        .order_by("speculative", "-spoken_to", "-priority", "deadline", "created_at")
         .first()
     )
     if task:
@@ -48,15 +49,15 @@ def lock_leased(lease: Lease) -> Task:
 
 def update(lease: Lease, **fields: object) -> None:
     """Note a fact about the work, such as its executor. A status goes through `transition`."""
-    if not Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING).update(**fields):
+    if not Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING).update(**clean(fields)):
         raise LeaseLost(lease)
 
 
 @transaction.atomic
-def hand_back(lease: Lease) -> None:
-    """Return a Task to its queue because the Worker is stopping. That costs it no try."""
+def release(lease: Lease, reason: str = "Its Worker was stopped.") -> None:
+    """Return a Task to its queue. That costs it no try."""
     task = lock_leased(lease)
-    transition(task, Status.PENDING, actor=WORKER, reason="Its Worker was stopped.", tries=max(task.tries - 1, 0))
+    transition(task, Status.PENDING, actor=WORKER, reason=reason, tries=max(task.tries - 1, 0))
 
 
 # One Task's locked row must not delay the renewal of the others: it is skipped, and still reported as held.

@@ -1,20 +1,21 @@
-"""What people do to a Task: start, cancel, pause, resume and retry it."""
+"""What people do to a Task: start, cancel, pause, resume, retry and follow up."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from textwrap import shorten
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from tasks import limits, wakeups
-from tasks.actions import audit
-from tasks.actions.transitions import lock, transition
+from tasks import limits, references, wakeups
+from tasks.access import Level
+from tasks.actions import audit, subscriptions, threads
+from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
-from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE, Message, Project, Role, Task, Thread
+from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE, Checkpoint, Event, Message, Project, Role, Task, Thread
 from tasks.states import ENDED, Status
 
 
@@ -33,7 +34,22 @@ class NewTask:
     deadline: datetime | None = None
     max_steps: int = limits.STEPS
     max_tokens: int = limits.TOKENS
+    subscribe: list[str] = field(default_factory=list)
     idempotency_key: str = ""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Where a Task came from. The fields are explained on the model."""
+
+    thread: Thread | None = None
+    origin: Event | None = None
+    background: str = ""
+    asked: bool = True
+    speculative: bool = False
+
+
+DIRECT = Cause()
 
 
 def check_rights(new: NewTask, actor: Actor) -> None:
@@ -55,13 +71,13 @@ def with_key(key: str, actor: Actor) -> Task | None:
     return Task.objects.filter(created_by=actor.user, idempotency_key=clean(key)).first() if key else None
 
 
-def start(new: NewTask, *, actor: Actor, retry_of: Task | None = None) -> tuple[Task, bool]:
+def start(new: NewTask, *, actor: Actor, cause: Cause = DIRECT) -> tuple[Task, bool]:
     """Return the Task, and whether this call made it."""
     check_rights(new, actor)
     if earlier := with_key(new.idempotency_key, actor):
         return earlier, False
     try:
-        return _create(new, actor, retry_of), True
+        return _create(new, actor, cause), True
     except IntegrityError:
         # Another request with the same key committed between the look and the insert.
         if earlier := with_key(new.idempotency_key, actor):
@@ -70,19 +86,28 @@ def start(new: NewTask, *, actor: Actor, retry_of: Task | None = None) -> tuple[
 
 
 @transaction.atomic
-def _create(new: NewTask, actor: Actor, retry_of: Task | None) -> Task:
+def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
     goal = limits.accept(new.goal, "goal", limits.GOAL_CHARACTERS)
-    if len(new.checks) > limits.CHECKS:
-        raise TooLarge(f"There are {len(new.checks)} checks, and the limit is {limits.CHECKS}.")
+    for what, given, limit in (
+        ("checks", new.checks, limits.CHECKS),
+        ("subjects", new.subscribe, limits.SUBSCRIPTIONS),
+    ):
+        if len(given) > limit:
+            raise TooLarge(f"There are {len(given)} {what}, and the limit is {limit}.")
     if new.deadline and new.deadline <= timezone.now():
         raise Invalid("The deadline has already passed.")
-    project, role = _named(Project, new.project), _named(Role, new.role)
-    title = shorten(goal[:1000], 200, placeholder="…")
+    project = named(Project.objects.filter(actor.within(project="name")), new.project)
+    role = named(Role.objects.all(), new.role)
+    actor.require(Level.OPERATOR, project.name)
     task = Task.objects.create(
+        **links,
         project=project,
         role=role,
-        thread=retry_of.thread if retry_of else Thread.objects.create(project=project, title=title),
-        retry_of=retry_of,
+        thread=cause.thread or _thread_for(project, goal, new.subscribe),
+        origin=cause.origin,
+        background=clean(cause.background),
+        asked=cause.asked,
+        speculative=cause.speculative,
         created_by=actor.user,
         idempotency_key=clean(new.idempotency_key),
         goal=goal,
@@ -97,22 +122,28 @@ def _create(new: NewTask, actor: Actor, retry_of: Task | None) -> Task:
         max_steps=new.max_steps,
         max_tokens=new.max_tokens,
     )
+    subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
     return task
 
 
-def _named(model: type[Project] | type[Role], name: str) -> Any:
-    if row := model.objects.filter(name__iexact=clean(name)).first():
+def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
+    known = threads.named(clean(subjects), Q(project=project, private=False))
+    return Thread.objects.get(id=known) if known else threads.begin(project, goal)
+
+
+def named(rows: QuerySet[Project] | QuerySet[Role], name: str) -> Any:
+    if row := rows.filter(name__iexact=clean(name)).first():
         return row
-    known = ", ".join(model.objects.values_list("name", flat=True)[:20])
-    raise Invalid(f"There is no {model.__name__} named {name[:64]!r}; the choices are: {known}.")
+    known = ", ".join(rows.values_list("name", flat=True)[:20]) or "none; ask an admin for access"
+    raise Invalid(f"There is no {rows.model.__name__} named {name[:64]!r}; the choices are: {known}.")
 
 
 @transaction.atomic
 def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
     """End a Task and all that it started. Cancelling it again changes nothing."""
-    task = lock(task_id)
+    task = lock_as(task_id, actor)
     if task.status != Status.CANCELLED:
         transition(task, Status.CANCELLED, actor=actor, reason=reason or f"{actor.name} cancelled it.")
         for child_id in task.children.unfinished().values_list("id", flat=True):
@@ -122,7 +153,7 @@ def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
 
 @transaction.atomic
 def pause(task_id: str, *, actor: Actor) -> Task:
-    task = lock(task_id)
+    task = lock_as(task_id, actor)
     if task.status != Status.NEEDS_HUMAN:
         transition(task, Status.NEEDS_HUMAN, actor=actor, reason=f"{actor.name} paused it.")
     return task
@@ -131,7 +162,7 @@ def pause(task_id: str, *, actor: Actor) -> Task:
 @transaction.atomic
 def resume(task_id: str, *, actor: Actor) -> Task:
     """Let a stopped Task go on, with fresh tries, and with a fresh allowance if it had used up a cap."""
-    task = lock(task_id)
+    task = lock_as(task_id, actor)
     if task.status != Status.NEEDS_HUMAN:
         raise Conflict(f"Task {task.id} is {task.status}, and only a Task that needs a human can be resumed.")
     Message.objects.create(task=task, kind=Message.Kind.RESUMED, sender=actor.name)
@@ -151,20 +182,45 @@ def resume(task_id: str, *, actor: Actor) -> Task:
 @transaction.atomic
 def retry(task_id: str, *, actor: Actor) -> Task:
     """Start the same work anew in the same Thread, from the repository's present head."""
-    old = lock(task_id)
+    old = lock_as(task_id, actor)
     if old.status not in ENDED:
         raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
-    new = NewTask(
-        goal=old.goal,
+    task = _create(_like(old, old.goal), actor, Cause(old.thread, old.origin, old.background), retry_of=old)
+    audit.record("task.retried", actor=actor, task_id=old.id, retry=task.id)
+    return task
+
+
+@transaction.atomic
+def follow_up(old: Task, goal: str, *, actor: Actor, cause: Cause) -> Task:
+    """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
+    checkpoints = [] if old.branch else list(old.checkpoints.order_by("id"))
+    new = replace(_like(old, goal), base_commit=old.base_commit if checkpoints else "")
+    task = _create(new, actor, cause, follows=old, branch=old.branch)
+    Checkpoint.objects.bulk_create(
+        Checkpoint(task=task, step=1, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
+    )
+    return task
+
+
+def latest_follow_up(task: Task) -> Task | None:
+    later = task.follow_ups.order_by("-created_at").first()
+    return later and (latest_follow_up(later) or later)
+
+
+def _like(old: Task, goal: str) -> NewTask:
+    """What an admin allowed the old Task stays allowed, as whoever may start this one could steer that one."""
+    subjects = old.subscriptions.exclude(subject=references.task_subject(old.id)).values_list("subject", flat=True)
+    return NewTask(
+        goal=goal,
         project=old.project.name,
         role=old.role.name,
-        repo="" if old.repo == old.project.repo else old.repo,
+        repo=old.repo,
         setup=old.setup,
         checks=old.checks,
         toolchain=old.toolchain,
         no_sandbox=old.no_sandbox,
         priority=old.priority,
+        subscribe=list(subjects[: limits.SUBSCRIPTIONS]),
+        max_steps=limits.STEPS if old.speculative else old.max_steps,
+        max_tokens=limits.TOKENS if old.speculative else old.max_tokens,
     )
-    task, _ = start(new, actor=actor, retry_of=old)
-    audit.record("task.retried", actor=actor, task_id=old.id, retry=task.id)
-    return task

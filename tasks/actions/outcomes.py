@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models.functions import Now
 
-from tasks.actions import inbox
+from tasks.actions import inbox, speculation
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import transition
 from tasks.actors import WORKER
@@ -33,18 +33,21 @@ def park(
 @transaction.atomic
 def escalate(lease: Lease, reason: str) -> bool:
     """Stop for a person. Like the others here it says whether the Task stopped, which it always does."""
-    transition(lock_leased(lease), Status.NEEDS_HUMAN, actor=WORKER, reason=reason)
+    task = lock_leased(lease)
+    if task.speculative and not task.asked:
+        return speculation.expire(lease, reason)
+    transition(task, Status.NEEDS_HUMAN, actor=WORKER, reason=reason)
     return True
 
 
 def is_spoken_to(task_id: str) -> bool:
-    """Whether a person's words wait. A Task must hear them before it may end well."""
-    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING, kind=Message.Kind.PERSON).exists()
+    """Whether someone's words wait. A Task must hear them before it may end well."""
+    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING, kind__in=Message.SPOKEN).exists()
 
 
 @transaction.atomic
 def succeed(lease: Lease, *, result: str, output: Any, verified: bool, reason: str) -> bool:
-    """End the Task well, unless a person spoke to it meanwhile. Say whether it ended."""
+    """End the Task well, unless someone spoke to it meanwhile. Say whether it ended."""
     task = lock_leased(lease)
     if is_spoken_to(task.id):
         return False

@@ -8,6 +8,7 @@ from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
+from tasks.actions import approvals
 from tasks.actions.leases import MOST_TRIES
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP
@@ -23,17 +24,23 @@ def sweep() -> None:
     _each(Task.objects.unfinished().filter(deadline__lte=Now()), _fail_late)
     _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
     _each(Task.objects.filter(status=Status.WAITING_INPUT, wake_at__lte=Now()), _end_wait)
+    approvals.expire_overdue()
     _wake_backlog()
 
 
 @transaction.atomic
 def _each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
-    for task in due.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("role")[:_BATCH]:
+    for task in due.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("role", "project")[
+        :_BATCH
+    ]:
         act(task)
 
 
 def _fail_late(task: Task) -> None:
-    transition(task, Status.FAILED, actor=SWEEP, reason="Its deadline passed.")
+    if task.speculative:
+        transition(task, Status.CANCELLED, actor=SWEEP, reason="It expired unasked: nobody took it up.")
+    else:
+        transition(task, Status.FAILED, actor=SWEEP, reason="Its deadline passed.")
 
 
 def _take_back(task: Task) -> None:

@@ -8,18 +8,25 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from tasks import wakeups
-from tasks.actions import audit
+from tasks.access import Level
+from tasks.actions import audit, notices
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
-from tasks.models import Message, Step, Task
+from tasks.models import Approval, Message, Notice, Step, Task
 from tasks.states import ENDED, Status, WaitingFor, may_move
 
 LEASE = timedelta(seconds=6)
 
 
 def lock(task_id: str) -> Task:
-    return Task.objects.select_for_update(of=["self"], no_key=True).select_related("role").get(id=task_id)
+    return Task.objects.select_for_update(of=["self"], no_key=True).select_related("role", "project").get(id=task_id)
+
+
+def lock_as(task_id: str, actor: Actor, level: Level = Level.OPERATOR) -> Task:
+    task = lock(task_id)
+    actor.require(level, task.project.name)
+    return task
 
 
 def transition(
@@ -55,16 +62,31 @@ def transition(
         wakeups.wake_worker(task.role.capability)
     elif status in ENDED:
         task.commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task ended")
+        task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
         _return_unheard_messages(task, actor)
+    _post_news(task, actor)
+
+
+def _post_news(task: Task, actor: Actor) -> None:
+    if task.status == Status.SUCCEEDED:
+        notices.about(task, Notice.Kind.RESULT, task.result)
+    elif task.status == Status.FAILED:
+        notices.about(task, Notice.Kind.FAILURE, task.reason)
+    elif task.status == Status.NEEDS_HUMAN and actor.is_platform:
+        notices.about(task, Notice.Kind.STUCK, task.reason)
+    elif task.waiting_for == WaitingFor.PERSON:
+        notices.about(task, Notice.Kind.QUESTION, task.reason)
 
 
 def _return_unheard_messages(task: Task, actor: Actor) -> None:
     """Mark what people said that no model answered, whether it still waits or just entered the history."""
-    said = task.inbox.filter(kind=Message.Kind.PERSON)
+    said = task.inbox.filter(kind__in=Message.SPOKEN)
     if not said.exists():
         return
     answered = task.steps.filter(kind=Step.Kind.REPLY).aggregate(last=Max("number", default=0))["last"]
-    for message in said.filter(Q(step=None) | Q(step__gt=answered)).order_by("id"):
+    for message in said.filter(Q(step=None) | Q(step__gt=answered)).select_related("event").order_by("id"):
         message.state = Message.State.UNDELIVERED
         message.save(update_fields=["state"])
         audit.record("message.undelivered", actor=actor, task_id=task.id, message=message.id, sender=message.sender)
+        if message.event and (message.event.asks or not task.speculative):
+            notices.answer(message.event, Notice.Kind.UNDELIVERED, message.text, task)

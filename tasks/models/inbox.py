@@ -1,3 +1,4 @@
+from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -8,17 +9,25 @@ class Message(models.Model):
 
     class Kind(models.TextChoices):
         PERSON = "person"
+        BOT = "bot"
         COMMAND = "command"
         RESUMED = "resumed"
+        PROMOTED = "promoted"
+
+    # What someone sent, as against the platform's own news.
+    SPOKEN = (Kind.PERSON, Kind.BOT)
 
     class State(models.TextChoices):
         WAITING = "waiting"
         DELIVERED = "delivered"
         UNDELIVERED = "undelivered"
+        HANDED_BACK = "handed_back"
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="inbox")
     kind = models.CharField(max_length=16, choices=Kind)
     sender = models.CharField(max_length=200)
+    user = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
+    event = models.ForeignKey("Event", models.SET_NULL, null=True, blank=True, related_name="messages")
     text = models.TextField(blank=True)
     data = models.JSONField(default=dict, blank=True)
     state = models.CharField(max_length=16, choices=State, default=State.WAITING)

@@ -5,10 +5,17 @@ from tasks.models.commands import Isolation
 DEFAULT_PROJECT = "default"
 
 
+class Autonomy(models.TextChoices):
+    OBSERVE = "observe"
+    SUGGEST = "suggest"
+    ACT = "act"
+
+
 class Project(models.Model):
     """A body of work: its repository, how to prepare it, and how to prove a change."""
 
     name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    description = models.TextField(blank=True, help_text="What it is, so that the Router can tell what belongs here.")
     repo = models.TextField(blank=True, help_text="A git URL, or an absolute path on the Workers' host.")
     setup = models.TextField(blank=True, help_text="A command that prepares each new workspace. It has the network.")
     checks = models.JSONField(default=list, blank=True, help_text="Commands that must pass before a change succeeds.")
@@ -23,6 +30,26 @@ class Project(models.Model):
     )
     memory_mb = models.PositiveIntegerField(default=4096, help_text="The most memory that one sandbox may use.")
     processes = models.PositiveIntegerField(default=512, help_text="The most processes that one sandbox may hold.")
+
+    autonomy = models.CharField(
+        max_length=8,
+        choices=Autonomy,
+        default=Autonomy.OBSERVE,
+        help_text="For work that nobody asked for: only record it, look into it and ask, or go ahead on evidence.",
+    )
+    confidence = models.FloatField(default=0.6, help_text="A start of which the Router is less sure is speculative.")
+    notify = models.CharField(
+        max_length=500, blank=True, help_text="The conversation for news with no origin, such as slack:#shop-dev."
+    )
+    timezone = models.CharField(max_length=64, default="UTC")
+    quiet_hours = models.CharField(
+        max_length=11,
+        blank=True,
+        help_text="Such as 22:00-08:00. News that nobody is waiting for is kept until their end.",
+    )
+    digest = models.JSONField(
+        default=list, blank=True, help_text='Times such as ["09:00"] at which results for `notify` are told together.'
+    )
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

@@ -5,6 +5,7 @@ DEFAULT_ROLE = "coder"
 
 class Permission(models.TextChoices):
     ALLOW = "allow"
+    APPROVE = "approve"
     DENY = "deny"
 
 
@@ -13,13 +14,13 @@ class Role(models.Model):
 
     name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
     purpose = models.TextField(blank=True, help_text="One sentence on what this Role is for.")
-    capability = models.SlugField(default="code", help_text="Its Tasks run in the pool of the queue work.<capability>.")
+    capability = models.SlugField(default="code", help_text="Its Tasks run in the pool with this name.")
     instructions = models.TextField(blank=True, help_text="Added to the Worker's prompt.")
     model = models.CharField(max_length=200, blank=True, help_text="Empty means the Workers' default model.")
     tools = models.JSONField(
         null=True,
         blank=True,
-        help_text='{"shell": "allow", …}; a tool that is not named is denied. Empty: risk classes decide.',
+        help_text='{"shell": "approve", …}; a tool that is not named is denied. With null, risk classes decide.',
     )
     network = models.BooleanField(default=False, help_text="Whether its commands can reach the network.")
     updated_at = models.DateTimeField(auto_now=True)

@@ -4,6 +4,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from tasks import limits
+from tasks.actors import Actor
 from tasks.models.ids import new_id
 from tasks.states import ENDED, Status, WaitingFor
 
@@ -14,8 +15,13 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def unfinished(self) -> "TaskQuerySet":
         return self.filter(ended_at=None)
 
-    def visible_to(self, user: User) -> "TaskQuerySet":
-        return self.all() if user.is_superuser else self.filter(created_by=user)
+    def visible_to(self, actor: Actor) -> "TaskQuerySet":
+        """Those of the actor's Projects, less what others began in private."""
+        if actor.is_admin:
+            return self.all()
+        return self.filter(
+            actor.within(), Q(thread__private=False) | Q(created_by=actor.user, created_by__isnull=False)
+        )
 
 
 class Task(models.Model):
@@ -27,11 +33,23 @@ class Task(models.Model):
     thread = models.ForeignKey("Thread", models.PROTECT, related_name="tasks")
     parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
     retry_of = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="retries")
+    follows = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="follow_ups")
+    origin = models.ForeignKey(
+        "Event", models.SET_NULL, null=True, blank=True, related_name="+", help_text="The Event that it came from."
+    )
+    last_heard = models.ForeignKey(
+        "Event", models.SET_NULL, null=True, blank=True, related_name="+", help_text="Where a person last spoke to it."
+    )
     created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="tasks")
     idempotency_key = models.CharField(max_length=200, blank=True)
 
     # What was asked for.
     goal = models.TextField()
+    background = models.TextField(blank=True, help_text="The words that the goal came from, for the Worker.")
+    asked = models.BooleanField(default=True, help_text="A person asked for it, and waits for the result.")
+    speculative = models.BooleanField(
+        default=False, help_text="It may be unwanted, so it shows nothing until promoted."
+    )
     priority = models.SmallIntegerField(default=0, help_text="Higher goes first.")
     deadline = models.DateTimeField(null=True, blank=True)
     repo = models.TextField(blank=True)
@@ -46,6 +64,7 @@ class Task(models.Model):
     status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status], default=Status.PENDING.value)
     version = models.PositiveIntegerField(default=1)
     reason = models.TextField(blank=True, help_text="Why it is in this state.")
+    progress = models.TextField(blank=True, help_text="What its Worker last reported.")
     waiting_for = models.CharField(max_length=20, choices=[(w.value, w.value) for w in WaitingFor], blank=True)
     wake_at = models.DateTimeField(null=True, blank=True)
     spoken_to = models.BooleanField(default=False, help_text="A person waits for it, so it goes before new work.")
@@ -97,7 +116,7 @@ class Task(models.Model):
         # No index holds a column that each Step or each renewal writes, so those updates touch no index.
         indexes = [
             models.Index(
-                fields=["-spoken_to", "-priority", "deadline", "created_at"],
+                fields=["speculative", "-spoken_to", "-priority", "deadline", "created_at"],
                 condition=Q(status="pending"),
                 name="task_backlog",
             ),
@@ -105,6 +124,7 @@ class Task(models.Model):
             models.Index(
                 fields=["deadline"], condition=Q(deadline__isnull=False, ended_at=None), name="task_deadlines"
             ),
+            models.Index(fields=["-updated_at"], condition=Q(ended_at=None), name="task_unfinished"),
             models.Index(fields=["status", "-created_at"], name="task_by_status"),
             models.Index(fields=["-created_at"], name="task_by_age"),
         ]
@@ -115,3 +135,7 @@ class Task(models.Model):
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def has_network(self) -> bool:
+        return self.role.network and not self.speculative

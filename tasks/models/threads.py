@@ -5,12 +5,30 @@ from tasks.models.ids import new_id
 
 
 class Thread(models.Model):
-    """One topic, with all the Tasks that worked on it."""
+    """One topic, with all the Events that spoke of it and all the Tasks that worked on it."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
     project = models.ForeignKey("Project", models.PROTECT, related_name="threads")
     title = models.CharField(max_length=200)
+    private = models.BooleanField(default=False, help_text="It began in a private conversation.")
+    merged_into = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        indexes = [models.Index(fields=["-created_at"], name="thread_by_age")]
 
     def __str__(self) -> str:
         return self.title
+
+
+class Alias(models.Model):
+    """A name by which a message can point at a Thread: a subject, a URL, `acme/shop#12` or `#12`."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="aliases")
+    name = models.CharField(max_length=500)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name", "thread"], name="one_alias_for_a_name")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -95,10 +95,10 @@ def test_a_task_that_kills_each_worker_is_set_aside():
     assert (current(task).status, current(task).reason[:23]) == ("needs_human", "Its Worker died 4 times")
 
 
-def test_a_stored_step_or_a_hand_back_costs_no_try():
+def test_a_stored_step_or_a_release_costs_no_try():
     task = new_task()
     die(leases.MOST_TRIES - 1)
-    leases.hand_back(take_lease())
+    leases.release(take_lease())
     lease = take_lease()
     steps.append(lease, 0, NOTE)
     expire(lease)

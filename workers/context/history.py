@@ -21,6 +21,8 @@ class History:
         self.unanswered: list[llm.Call] = []
         self.words = ""
         self.reply_has_failure = False
+        self.last_reply = 0
+        self.last_said = ""
         # The latest Step after which the files may have changed.
         self.last_write = 0
         self.checks_on_base: dict[str, dict[str, Any]] = {}
@@ -36,6 +38,11 @@ class History:
     def awaits_results(self) -> bool:
         return bool(self.unanswered or self.words)
 
+    @property
+    def next_call_key(self) -> str:
+        """A name for the call that is next, which plain words have too."""
+        return self.unanswered[0].id if self.unanswered else f"words_{self.last_reply}"
+
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self.length += 1
@@ -45,6 +52,7 @@ class History:
         match kind:
             case Step.Kind.BRIEF:
                 self.base_tree = data["base_tree"]
+                self.last_write = self.length if data["inherits_files"] else 0
                 self._tell(data["text"])
             case Step.Kind.NOTE:
                 self._tell(data["text"])
@@ -64,6 +72,7 @@ class History:
         self.bad_replies = self.bad_replies + 1 if data["flaw"] else 0
         if data["flaw"]:
             return  # A model that is shown its own bad reply tends to give it again.
+        self.last_reply, self.last_said = self.length, data["text"] or self.last_said
         self.unanswered = [llm.Call(**call) for call in data["calls"]]
         self.words = "" if self.unanswered else data["text"]
         self.messages.append(llm.assistant_message(data["text"], data["reasoning"], self.unanswered))
@@ -81,7 +90,7 @@ class History:
             self.last_write = self.length
 
     def _add_message(self, data: dict[str, Any]) -> None:
-        self._tell(render_macro(NOTES, f"{data['kind']}_message", message=data))
+        self._tell(render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length}))
         if data["kind"] == Message.Kind.COMMAND:
             self.last_write = self.length
         elif data["kind"] == Message.Kind.RESUMED:

@@ -39,7 +39,7 @@ def messages(task: Task, history: History, model: llm.Model) -> list[dict[str, A
     # A server for small models cuts a long prompt without a word, where others refuse it.
     if model.constrained and estimate_tokens(history.messages, []) > model.context_tokens:
         raise NeedsHuman(f"Its history has outgrown the model's window of {model.context_tokens:,} tokens.")
-    return [{"role": "system", "content": system_prompt(task.role.instructions, task.role.network)}, *history.messages]
+    return [{"role": "system", "content": system_prompt(task.role.instructions, task.has_network)}, *history.messages]
 
 
 def brief(hold: Hold) -> Entry:
@@ -48,13 +48,20 @@ def brief(hold: Hold) -> Entry:
     start = repositories.Start()
     if task.repo:
         hold.before_waiting()
-        start = repositories.Mirror(task.repo).start(task.base_commit)
+        mirror = repositories.Mirror(task.repo)
+        # A follow-up starts from its branch as it is now, with whatever people have added.
+        start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
         task.base_commit = start.commit
         leases.update(hold.lease, base_commit=start.commit)
+    inherits_files = task.follows_id is not None and task.checkpoints.exists()
     compact = llm.configured("worker", task.role.model).constrained
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
         goal=task.goal,
+        background=task.background,
+        asked=task.asked,
+        speculative=task.speculative,
+        inherits_files=inherits_files,
         commit=start.commit,
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=list(dict.fromkeys([*task.checks, *task.project.checks])),
@@ -62,7 +69,8 @@ def brief(hold: Hold) -> Entry:
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,
     )
-    return Entry(Step.Kind.BRIEF, {"text": text, "base_commit": start.commit, "base_tree": start.tree})
+    base = {"base_commit": start.commit, "base_tree": start.tree, "inherits_files": inherits_files}
+    return Entry(Step.Kind.BRIEF, {"text": text, **base})
 
 
 def _top_level(files: list[str]) -> list[str]:

@@ -38,7 +38,7 @@ class Workspace:
     def active(self) -> bool:
         return any(session.alive for session in self._sessions)
 
-    def open(self, spec: Spec, base: str, tree: str, setup: str) -> dict[str, Any]:
+    def open(self, spec: Spec, base: str, tree: str, setup: str, only_tests: bool = False) -> dict[str, Any]:
         """Make it afresh: the base commit, then the tree, then `setup`."""
         self.stop()
         with self._trees_lock:
@@ -50,7 +50,7 @@ class Workspace:
             self._home.mkdir()
             lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
             with self._trees(spec) as trees:
-                trees.call("check_out", **self._places(), base=base, tree=tree, lent=lent)
+                trees.call("check_out", **self._places(), base=base, tree=tree, only_tests=only_tests, lent=lent)
                 if not spec.sandboxed:
                     trees.call("link", **self._places(), checkout=spec.mount, lent=lent)
                 if setup:

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import pydantic
-from pydantic.json_schema import GenerateJsonSchema
 
 from tasks.actions.steps import Entry
+from workers.llm.schemas import function_schema
 from workers.worker import Worker
 
 
@@ -58,19 +58,6 @@ class Context:
     call_id: str
 
 
-class PlainSchema(GenerateJsonSchema):
-    """Leaves out what tells a model nothing, as each request pays for it."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-    def nullable_schema(self, schema: Any) -> dict[str, Any]:
-        return self.generate_inner(schema["schema"])
-
-    def default_schema(self, schema: Any) -> dict[str, Any]:
-        return {key: value for key, value in super().default_schema(schema).items() if value is not None}
-
-
 @dataclass(frozen=True)
 class Tool:
     function: Callable[..., Result]
@@ -91,15 +78,9 @@ class Tool:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        parameters = self._arguments.model_json_schema(schema_generator=PlainSchema)
-        del parameters["title"]
-        description = " ".join((self.function.__doc__ or "").split())
-        return {
-            "type": "function",
-            "function": {"name": self.name, "description": description, "parameters": parameters},
-        }
+        return function_schema(self.name, self.function.__doc__ or "", self._arguments)
 
-    def run(self, context: Context, arguments: dict[str, Any]) -> Result:
+    def read(self, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
             # Some models fill every optional argument with null.
             valid = self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None})
@@ -107,7 +88,7 @@ class Tool:
             faults = "; ".join(f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}" for each in error.errors()[:5])
             takes = ", ".join(self._arguments.model_fields) or "nothing"
             raise ToolError(ErrorClass.INPUT, f"{faults}. {self.name} takes: {takes}.") from None
-        return self.function(context, **dict(valid))
+        return dict(valid)
 
 
 def tool(risk: Risk, *, ends_turn: bool = False) -> Callable[[Callable[..., Result]], Tool]:

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from tasks import limits
-from tasks.actions import commands, outcomes
+from tasks.actions import commands, leases, outcomes, subscriptions
 from tasks.actions.steps import Entry
 from tasks.models import Step
 from tasks.states import WaitingFor
-from workers import verification
+from workers import finishing
 from workers.context import prompts
 from workers.tools.base import Context, Result, Risk, tool
 
@@ -27,7 +27,7 @@ def finish(
 ) -> Result:
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
-    return verification.finish(context.worker, summary[: limits.MESSAGE_CHARACTERS], output)
+    return finishing.finish(context.worker, summary[: limits.MESSAGE_CHARACTERS], output)
 
 
 @tool(Risk.READ, ends_turn=True)
@@ -39,6 +39,7 @@ def ask(context: Context, question: Words) -> Result:
 @tool(Risk.READ)
 def report(context: Context, text: Words) -> Result:
     """Log a finding or a change of plan for people who look in. It needs no answer, and you go on."""
+    leases.update(context.worker.lease, progress=text)
     return Result(prompts.say("reported"), data={"text": text})
 
 
@@ -52,6 +53,26 @@ def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGE
     else:
         waiting_for, reason = WaitingFor.EVENT, "It waits for a message."
     return _park(context, waiting_for, reason, seconds, prompts.say("waited"))
+
+
+@tool(Risk.READ)
+def subscribe(context: Context, subject: Annotated[str, Field(max_length=limits.SUBJECT_CHARACTERS)]) -> Result:
+    """Get each later event about a subject as a message, such as those of the pull request forge:acme/shop#12."""
+    subscriptions.subscribe(context.worker.lease, subject)
+    return Result(prompts.say("subscribed", subject=subject))
+
+
+@tool(Risk.READ)
+def hand_back(
+    context: Context,
+    reason: Words,
+    message: Annotated[str, Field(coerce_numbers_to_str=True, description="Its number; by default the latest.")] = "",
+) -> Result:
+    """Send a message that is not this Task's business back to the Router, which finds it another place. You go on."""
+    found = subscriptions.message_to_hand_back(context.worker.task.id, message)
+    return Result(
+        prompts.say("handed_back"), then=partial(subscriptions.hand_back, context.worker.lease, found, reason)
+    )
 
 
 def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:

@@ -14,6 +14,8 @@ _BUILT_IN = [
     control.ask,
     control.report,
     control.wait,
+    control.subscribe,
+    control.hand_back,
 ]
 
 

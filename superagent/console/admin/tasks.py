@@ -18,7 +18,7 @@ from unfold.decorators import display
 from superagent import narration
 from superagent.api.downloads import attachment
 from superagent.api.outputs import UsageSerializer
-from superagent.console.admin.base import ReadOnly, actor, visitor
+from superagent.console.admin.base import ReadOnly, actor
 from tasks.actions import inbox, lifecycle
 from tasks.errors import Refused
 from tasks.models import Message, Task
@@ -75,7 +75,7 @@ class TaskAdmin(ReadOnly):
         return request.user.is_staff
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
-        return Task.objects.visible_to(visitor(request))
+        return Task.objects.visible_to(actor(request))
 
     @display(description="goal")
     def short_goal(self, task: Task) -> str:

@@ -19,7 +19,7 @@ from superagent.celery import app
 from superagent.stack.processes.health import PoolHealth
 
 WORK_THREADS = 300
-CONTROL_THREADS = 16
+CONTROL_THREADS = 64
 
 logger = logging.getLogger(__name__)
 

@@ -47,11 +47,15 @@ class _Git:
             file.writelines(pattern + b"\n" for pattern in patterns)
 
 
+def is_test(path: str) -> bool:
+    return bool(re.search(r"(?i:(^|[/_.-])(tests?|specs?|conftest|testdata)[/_.-])|[a-z]Tests?\.\w+$", path))
+
+
 def _exactly(path: bytes) -> bytes:
     return b"/" + re.sub(rb"([\\*?\[ ])", rb"\\\1", path).replace(b"\n", b"?")
 
 
-def check_out(folder: str, programs: str, base: str, tree: str, lent: list[str]) -> dict[str, str]:
+def check_out(folder: str, programs: str, base: str, tree: str, only_tests: bool, lent: list[str]) -> dict[str, str]:
     git = _Git(folder, programs)
     (git.objects / "pack").mkdir(parents=True, exist_ok=True)
     for upload in set(git.incoming.glob("*")) - {git.incoming / SHALLOW}:
@@ -67,7 +71,13 @@ def check_out(folder: str, programs: str, base: str, tree: str, lent: list[str])
     if base:
         git("read-tree", "-u", "--reset", base)
         _give_own_repository(git, base)
-    if tree:
+    if tree and only_tests:
+        changed = git.paths("diff-tree", "-rz", "--name-only", "--diff-filter=AM", base or EMPTY_TREE, tree)
+        if tests := [path for path in changed if is_test(os.fsdecode(path))]:
+            git.paths(
+                "--literal-pathspecs", "checkout", tree, "--pathspec-from-file=-", "--pathspec-file-nul", given=tests
+            )
+    elif tree:
         git("read-tree", "-u", "--reset", tree)
     return {}
 

@@ -1,0 +1,22 @@
+from celery import shared_task
+
+from superagent.channels import delivery
+from superagent.router import notices, slow_path
+from tasks import wakeups
+from tasks.actions import batches
+
+
+@shared_task(name=wakeups.ROUTE)
+def route(project_id: str) -> None:
+    slow_path.route(int(project_id))
+
+
+@shared_task(name=wakeups.FLUSH)
+def flush() -> None:
+    batches.flush()
+
+
+@shared_task(name=wakeups.DELIVER)
+def deliver() -> None:
+    notices.dispatch()
+    delivery.deliver_due()

@@ -1,0 +1,119 @@
+"""The Router's one tool, and the reading of its answer. An answer with any flaw decides nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from django.db.models import Model, QuerySet
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from superagent.router.standing import Standing
+from tasks import limits
+from tasks.models import Event, Project, Role, Task, Thread
+from tasks.texts import render_macro
+from workers import llm
+from workers.llm.schemas import function_schema
+
+NOTES = "prompts/router_notes.j2"
+
+
+class Action(StrEnum):
+    IGNORE = "ignore"
+    REPLY = "reply"
+    START = "start"
+    FORWARD = "forward"
+    CANCEL = "cancel"
+    PAUSE = "pause"
+    RESUME = "resume"
+
+
+class Choice(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    events: list[str] = Field(min_length=1)
+    action: Action
+    thread: str | None = None
+    task: str | None = None
+    goal: str | None = Field(None, max_length=limits.GOAL_CHARACTERS)
+    role: str | None = None
+    project: str | None = None
+    text: str | None = Field(None, max_length=limits.MESSAGE_CHARACTERS)
+    confidence: float | None = Field(None, ge=0, le=1)
+    reason: str | None = None
+
+
+class Answer(BaseModel):
+    decisions: list[Choice]
+
+
+class Unusable(Exception):
+    """The text tells the Router, and anyone who looks at the Event, what was wrong."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A Choice, with its ids looked up among what its Events may reach."""
+
+    events: list[Event]
+    action: Action
+    thread: Thread | None
+    task: Task | None
+    project: Project | None
+    role: Role | None
+    goal: str
+    text: str
+    confidence: float
+    reason: str
+
+
+def tool() -> dict[str, Any]:
+    return function_schema("route", render_macro(NOTES, "route"), Answer)
+
+
+def read(reply: llm.Reply, batch: Sequence[Event], standing: Standing) -> list[Decision]:
+    calls = [call for call in reply.calls if call.name == "route"]
+    if not calls:
+        raise Unusable("The Router's answer held no call of route.")
+    if flaw := next((call.flaw for call in calls if call.flaw), ""):
+        raise Unusable(flaw)
+    try:
+        choices = [choice for call in calls for choice in Answer.model_validate(call.arguments).decisions]
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Unusable(f"The Router's {'.'.join(map(str, first['loc']))} was wrong: {first['msg']}.") from None
+    decisions = [_look_up(choice, {str(event.id): event for event in batch}, standing) for choice in choices]
+    return sorted(decisions, key=lambda decision: decision.events[0].id)
+
+
+def _look_up(choice: Choice, batch: dict[str, Event], standing: Standing) -> Decision:
+    if unknown := set(choice.events) - batch.keys():
+        raise Unusable(f"The Router named the event {min(unknown)[:64]!r}, which is not in the batch.")
+    events = sorted({batch[id] for id in choice.events}, key=lambda event: event.id)
+    task = _one(Task.objects.filter(standing.tasks()).select_related("project"), "id", choice.task)
+    if task is None and choice.action in (Action.FORWARD, Action.CANCEL, Action.PAUSE, Action.RESUME):
+        raise Unusable(f"The Router chose {choice.action} and named no task.")
+    if choice.action == Action.REPLY and not choice.text:
+        raise Unusable("The Router chose reply and gave no text.")
+    if task and choice.action == Action.FORWARD and any((e.handed_back or {}).get("task") == task.id for e in events):
+        raise Unusable(f"Task {task.id} has handed that event back, so it cannot get it again.")
+    return Decision(
+        events=events,
+        action=choice.action,
+        thread=_one(Thread.objects.filter(standing.threads(), merged_into=None), "id", choice.thread),
+        task=task,
+        project=_one(Project.objects.filter(standing.within("name")), "name__iexact", choice.project),
+        role=_one(Role.objects.all(), "name__iexact", choice.role),
+        goal=choice.goal or "",
+        text=choice.text or "",
+        confidence=1 if choice.confidence is None else choice.confidence,
+        reason=(choice.reason or "")[:500],
+    )
+
+
+def _one(rows: QuerySet[Model], field: str, name: str | None) -> Any:
+    if not name:
+        return None
+    if row := rows.filter(**{field: name}).first():
+        return row
+    raise Unusable(f"The Router named the {rows.model._meta.model_name} {name[:64]!r}, which it was not offered.")

@@ -1,0 +1,121 @@
+"""All that code can decide about an Event with no model. What it cannot is left to the Router."""
+
+import re
+from datetime import timedelta
+
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from superagent.router import joining, phrases, rules, steering
+from superagent.router.standing import Standing
+from tasks.actions import events, lifecycle, notices
+from tasks.actions.locks import serialize
+from tasks.actors import Actor
+from tasks.models import API, DEFAULT_PROJECT, Event, Notice, Task, Verdict
+from tasks.states import Status
+
+OWN_NAME = "superagent"
+# Two bots that answer each other never stop by themselves.
+BOT_MESSAGES = 20
+BOT_WINDOW = timedelta(hours=1)
+
+_STOP = re.compile(r"\s*(?:@\S+\s+)?[/／]stop(?:\s+(\w{12}))?[\s.!。！]*", re.IGNORECASE)
+
+
+def judge(event: Event) -> None:
+    if event.own or (event.source == API and event.author.lower() == OWN_NAME):
+        return events.decide(event, Verdict.ECHO, "It is the agent's own message.")
+    actor = event.actor()
+    standing = Standing.of(event, actor)
+    if not standing.reaches_any:
+        return events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} has no access to {event.project}.")
+    if event.subject:
+        serialize(f"subject:{event.subject}")  # Or two Events at once would each begin a Thread, or a follow-up.
+    answered = joining.join(event, standing)
+
+    if not event.bot and (stop := _STOP.fullmatch(event.text)):
+        return _stop(event, actor, standing, stop[1], answered)
+    if _to_subscribers(event, actor, standing, answered):
+        return None
+    if rules.apply(event, actor, standing):
+        return None
+    if _is_runaway_bot(event):
+        return _silence_bot(event)
+    return events.leave_to_router(event)
+
+
+def _listening(event: Event, standing: Standing, answered: str | None) -> list[Task]:
+    """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
+    if not (event.subject or answered):
+        return []
+    ids = (
+        Task.objects.filter(subscriptions__subject=event.subject).values_list("id", flat=True) if event.subject else []
+    )
+    found = Task.objects.filter(standing.within(), id__in=[*ids, *filter(None, [answered])])
+    # A Task can name any subject, so that alone must not let it hear another Project's channels.
+    if event.project.name != DEFAULT_PROJECT or event.source != API:
+        found = found.filter(
+            Q(project=event.project) | Q(origin__conversation=event.conversation, origin__source=event.source)
+        )
+    if event.handed_back:
+        found = found.exclude(id=event.handed_back["task"])
+    return [
+        task for task in found.select_related("project").order_by("created_at") if standing.may_act(task.project.name)
+    ]
+
+
+def _to_subscribers(event: Event, actor: Actor, standing: Standing, answered: str | None) -> bool:
+    tasks = _listening(event, standing, answered)
+    live = [task for task in tasks if task.ended_at is None]
+    if not live and tasks and not event.bot and tasks[-1].status != Status.CANCELLED:
+        live = tasks[-1:]  # It gets a follow-up.
+    if not live:
+        return False
+    event.thread_id = live[-1].thread_id
+    if _is_runaway_bot(event):
+        _silence_bot(event)
+        return True
+    for task in live:
+        steering.pass_on([event], task.id, actor, Verdict.DELIVERED, acknowledge=task is live[-1])
+    return True
+
+
+def _is_runaway_bot(event: Event) -> bool:
+    if not event.bot or not (event.thread_id or event.conversation):
+        return False
+    where = Q(thread=event.thread_id) if event.thread_id else Q(conversation=event.conversation)
+    earlier = Event.objects.filter(where, id__lt=event.id, created_at__gt=Now() - BOT_WINDOW).order_by("-id")
+    heard = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).values_list("bot", flat=True)
+    return sum(heard[:BOT_MESSAGES]) == BOT_MESSAGES
+
+
+def _silence_bot(event: Event) -> None:
+    events.decide(event, Verdict.IGNORED, f"Bots have sent {BOT_MESSAGES} messages here since a person last spoke.")
+
+
+def _stop(event: Event, actor: Actor, standing: Standing, named: str | None, answered: str | None) -> None:
+    """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
+    unfinished = Task.objects.unfinished().filter(standing.within()).select_related("project")
+    own = {"source": event.source, "conversation": event.conversation, "author": event.author, "user": event.user}
+    if named:
+        tasks = list(unfinished.filter(id=named.lower()))
+    else:
+        tasks = [task for task in _listening(event, standing, answered) if task.ended_at is None]
+    unrouted = []
+    if not named and not tasks and event.conversation:
+        # Locked first: a Router that is starting a Task from one of these right now finishes before the look below.
+        waiting = Event.objects.undecided().filter(**own, addressed=True, id__lt=event.id).order_by("id")
+        unrouted = list(waiting.select_for_update(no_key=True))
+        mine = Event.objects.filter(**own)
+        tasks = list(unfinished.filter(Q(origin__in=mine) | Q(last_heard__in=mine), speculative=False))
+    for request in unrouted:
+        events.decide(request, Verdict.CANCELLED, f"{event.author} said /stop before it was routed.")
+    stopped = [
+        lifecycle.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
+        for task in sorted(tasks, key=lambda task: task.id)
+        if standing.may_act(task.project.name)
+    ]
+    count = len(stopped) + len(unrouted)
+    verdict = Verdict.CANCELLED if count else Verdict.IGNORED
+    events.decide(event, verdict, f"/stop stopped {count or 'nothing'}.", stopped[-1] if stopped else None)
+    notices.answer(event, Notice.Kind.ANSWER, phrases.say("stopped", event.text, tasks=stopped, count=count))

@@ -1,0 +1,41 @@
+"""The one way in for Events: stored, and put through the fast path, in one transaction."""
+
+import logging
+
+from django.contrib.auth.models import User
+from django.db import InterfaceError, OperationalError, transaction
+
+from superagent.router import fast_path
+from tasks.actions import events
+from tasks.actors import Actor
+from tasks.models import Event, Project, Verdict
+
+logger = logging.getLogger(__name__)
+
+
+@transaction.atomic
+def hear(new: events.NewEvent, *, source: str, project: Project, user: User | None = None) -> Event:
+    event, is_new = events.store(new, source=source, project=project, user=user)
+    if is_new:
+        _judge(event)
+    return event
+
+
+@transaction.atomic
+def run_again(event_id: int, *, actor: Actor) -> Event:
+    """Judge an Event anew, with its author's rights and today's configuration."""
+    event = events.reopen(event_id, actor=actor)
+    _judge(event)
+    return event
+
+
+def _judge(event: Event) -> None:
+    try:
+        with transaction.atomic():
+            fast_path.judge(event)
+    except (OperationalError, InterfaceError):
+        raise  # The sender is told to try again.
+    except Exception as error:
+        logger.exception("The fast path failed on %s", event)
+        event.refresh_from_db()
+        events.decide(event, Verdict.UNJUDGED, f"It met an internal error ({error!r}); web's log has more.")

@@ -1,0 +1,131 @@
+"""The notice policy: whether news is told, where, when and how briefly. Each message costs someone's attention."""
+
+import itertools
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from superagent.router import hours, wording
+from tasks.actions import notices
+from tasks.actions.locks import serialize
+from tasks.models import API, Approval, Event, Notice
+from tasks.states import Status, WaitingFor
+
+Kind = Notice.Kind
+
+# An acknowledgement waits, in case the answer itself comes first. Other news waits for its neighbours.
+DELAYS = {Kind.ANSWER: timedelta(0), Kind.ACKNOWLEDGEMENT: timedelta(seconds=3)}
+GATHERING = timedelta(seconds=2)
+# Someone who spoke this lately is awake, whatever the hour.
+PRESENT = timedelta(minutes=30)
+REPEAT = timedelta(hours=1)
+URGENT_PRIORITY = 50
+
+
+def dispatch() -> None:
+    """Address the new Notices, and turn those that are due into Effects."""
+    with transaction.atomic():
+        serialize("notices")
+        for notice in _open(Notice.State.NEW)[:200]:
+            _address(notice)
+        due = _open(Notice.State.WAITING).filter(due_at__lte=timezone.now())
+        for place in set(due.values_list("channel", "conversation", "place")[:200]):
+            _tell(*place)
+
+
+def _open(state: Notice.State) -> QuerySet[Notice]:
+    related = ("project", "approval", "event", "task__origin", "task__last_heard")
+    return Notice.objects.filter(state=state).select_related(*related).order_by("id")
+
+
+def _address(notice: Notice) -> None:
+    if reason := _why_not(notice):
+        return notices.drop(notice, reason)
+    asker, notify = _asker(notice), notice.project.notify
+    # The asker must know why nothing happens, but it may take someone else to decide or to mend.
+    for_the_team = notice.event is None and (asker is None or notice.kind in (Kind.APPROVAL, Kind.STUCK))
+    private = notice.task is not None and notice.task.thread.private
+    if asker:
+        notices.address(notice, asker.source, asker.conversation, asker, _when(notice, asker))
+    if notify and for_the_team and not private and not (asker and asker.conversation == notify):
+        notices.address(notice, channel_of(notify), notify, None, _when(notice, None))
+    elif not asker:
+        notices.drop(notice, "It has no conversation, and its Project has no `notify`.")
+    return None
+
+
+def channel_of(conversation: str) -> str:
+    return API
+
+
+def _why_not(notice: Notice) -> str:
+    task = notice.task
+    if task is None or notice.event:
+        return ""
+    if task.speculative and notice.kind != Kind.APPROVAL:
+        return "Nobody asked for this work."
+    if notice.kind == Kind.RESULT and not task.asked and not (notice.text.strip() or task.head_commit):
+        return "Nobody asked for this work, and it found nothing to tell."
+    return ""
+
+
+def _asker(notice: Notice) -> Event | None:
+    """The Event in whose conversation this is told: for a question the latest, and for the rest the first."""
+    task = notice.task
+    if notice.event or task is None:
+        return notice.event
+    if task.speculative and not task.asked:
+        return None
+    order = [task.last_heard, task.origin] if notice.kind == Kind.QUESTION else [task.origin, task.last_heard]
+    return next((event for event in order if event and event.conversation), None)
+
+
+def _when(notice: Notice, asker: Event | None) -> datetime:
+    now, task, project = timezone.now(), notice.task, notice.project
+    soon = now + DELAYS.get(Kind(notice.kind), GATHERING)
+    spoke = [event.created_at for event in (asker, asker and task and task.last_heard) if event and not event.bot]
+    if (spoke and now - max(spoke) < PRESENT) or (task and task.priority >= URGENT_PRIORITY):
+        return soon
+    if asker is None and notice.kind == Kind.RESULT and project.digest:
+        return hours.next_of(project.digest, project.timezone, now)
+    return hours.after_quiet(project.quiet_hours, project.timezone, soon)
+
+
+def _tell(channel: str, conversation: str, place: str) -> None:
+    """One message for all that is due in a place, or about to be."""
+    here = Notice.objects.filter(channel=channel, conversation=conversation, place=place)
+    waiting = list(_open(Notice.State.WAITING) & here.filter(due_at__lte=timezone.now() + GATHERING))
+    told = here.filter(state=Notice.State.TOLD, kind=Kind.STUCK, created_at__gt=timezone.now() - REPEAT)
+    fresh: list[Notice] = []
+    for notice in waiting:
+        if reason := _why_stale(notice, fresh, told):
+            notices.drop(notice, reason)
+        else:
+            fresh.append(notice)
+    # One message belongs to one Project, as only its members may read it in the record.
+    for _, group in itertools.groupby(sorted(fresh, key=lambda n: n.project_id), key=lambda n: n.project_id):
+        together = list(group)
+        notices.tell(together, wording.message(together))
+
+
+def _why_stale(notice: Notice, beside: list[Notice], told: QuerySet[Notice]) -> str:
+    task = notice.task
+    match notice.kind:
+        case Kind.ACKNOWLEDGEMENT if task:
+            later = task.notices.filter(id__gt=notice.id, conversation__in=["", notice.conversation])
+            if later.exclude(state=Notice.State.DROPPED).exists() or task.status == Status.CANCELLED:
+                return "Later news of its Task says enough."
+        case Kind.QUESTION if task and (task.waiting_for != WaitingFor.PERSON or task.version != notice.version):
+            return "It has been answered."
+        case Kind.APPROVAL if notice.approval and notice.approval.status != Approval.Status.PENDING:
+            return "It has been decided."
+        case Kind.STUCK if task and task.version != notice.version:
+            return "Its Task has moved on."
+        case Kind.STUCK:
+            # One cause, such as a wrong key, stops many Tasks. The same Task stopping again is news.
+            same = told.filter(text=notice.text)
+            if (same.exclude(task=task) if task else same).exists() or any(n.text == notice.text for n in beside):
+                return "The same cause has just been told here."
+    return ""

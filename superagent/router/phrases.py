@@ -1,0 +1,27 @@
+"""The agent's own fixed sentences, in the language of the person that they answer."""
+
+import re
+
+from tasks.actions.threads import title_of
+from tasks.texts import render_macro
+
+_HAN = re.compile("[\u4e00-\u9fff]")
+_KANA_OR_HANGUL = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
+_THANKS = re.compile(
+    r"(?:@\S+|many thanks|thanks?(?: you)?(?: a lot| so much| very much)?|thx|ty|cheers|great|nice|perfect|lgtm"
+    r"|谢谢你?|多谢|感谢|辛苦了?|太好了|👍|🙏|🎉|❤|:\+1:|[\s,.!~，。！\ufe0f])++",
+    re.IGNORECASE,
+)
+
+
+def language_of(text: str) -> str:
+    return "zh" if _HAN.search(text) and not _KANA_OR_HANGUL.search(text) else "en"
+
+
+def say(phrase: str, heard: str, /, **arguments: object) -> str:
+    """`heard` is something that the reader wrote."""
+    return render_macro(f"messages/phrases.{language_of(heard)}.j2", phrase, title=title_of, **arguments)
+
+
+def is_thanks(text: str) -> bool:
+    return len(text) < 100 and bool(_THANKS.fullmatch(text))

@@ -1,0 +1,95 @@
+"""Rules: a team's own decisions about Events, made in code."""
+
+import json
+import re
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Any
+
+from django.db.models.functions import Now
+
+from superagent.router import steering
+from superagent.router.standing import Standing
+from tasks.actions import events, speculation
+from tasks.actions.locks import serialize
+from tasks.actors import Actor
+from tasks.models import Event, Rule, Task, Verdict
+
+SEARCHED_CHARACTERS = 10_000
+
+
+def apply(event: Event, actor: Actor, standing: Standing) -> bool:
+    """Apply the first Rule that matches, and say whether that settled the Event."""
+    enabled = Rule.objects.filter(enabled=True).select_related("project", "role")
+    rule = event.rule = next((rule for rule in enabled if matches(rule.when, event)), None)
+    if rule is None:
+        return False
+    if rule.then == Rule.Then.IGNORE:
+        events.decide(event, Verdict.IGNORED, f"The Rule {rule} ignores it.")
+        return True
+    if rule.debounce and _debounced(event, rule):
+        return True
+    if rule.then == Rule.Then.ASK:
+        return False
+
+    # An admin wrote the Rule, so it may name any Project. Its author must be one who may command the Event's own.
+    if not standing.may_act(event.project.name) and not (rule.project and standing.may_act(rule.project.name)):
+        events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} may not start the work of the Rule {rule}.")
+        return True
+    project = rule.project or event.project
+    author = Actor(f"rule {rule}", event.user, is_platform=True)
+    if guess := steering.guess_in(event.thread_id, project):
+        speculation.promote(guess.id, actor=author, reason=f"The Rule {rule} matched.")
+        steering.pass_on([event], guess.id, author, Verdict.DELIVERED)
+    else:
+        work = steering.Work(project=project, role=rule.role, goal=rule.instructions, priority=rule.priority)
+        steering.start([event], work, author, f"The Rule {rule} started it.")
+    return True
+
+
+def matches(when: dict[str, Any], event: Event) -> bool:
+    plain = {"channel": event.source, "kind": event.kind, "author": event.author, "subject": event.subject}
+    text = event.text[:SEARCHED_CHARACTERS]
+    return (
+        all(_fits([value], when[name]) for name, value in plain.items() if when.get(name))
+        and all(_fits(values_at(event.payload, path), wanted) for path, wanted in when.get("payload", {}).items())
+        and (not when.get("text") or any(re.search(pattern, text, re.IGNORECASE) for pattern in when["text"]))
+    )
+
+
+def values_at(data: Any, path: str) -> list[str]:
+    """The values under a dotted path, as text. Where it passes through a list, every item counts."""
+    if isinstance(data, list):
+        return [value for item in data for value in values_at(item, path)]
+    if not path:
+        return [data if isinstance(data, str) else json.dumps(data)]
+    key, _, rest = path.partition(".")
+    return values_at(data[key], rest) if isinstance(data, dict) and key in data else []
+
+
+def _fits(values: list[str], patterns: list[str]) -> bool:
+    # Equality first, as names such as dependabot[bot] would be misread as patterns.
+    pairs = ((value.casefold(), pattern.casefold()) for value in values for pattern in patterns)
+    return any(value == pattern or fnmatchcase(value, pattern) for value, pattern in pairs)
+
+
+def _debounced(event: Event, rule: Rule) -> bool:
+    """Whether the Event belongs to a run of Events whose first has been dealt with."""
+    by = rule.group_by.removeprefix("payload.")
+    group = event.subject if by == "subject" else ",".join(values_at(event.payload, by)) if by else ""
+    event.group = f"{event.project_id}:{group}"[:500]
+    serialize(f"rule:{rule.id}:{event.group}")
+    same = Event.objects.filter(rule=rule, group=event.group).exclude(id=event.id).order_by("-id")
+    if (
+        not same.filter(created_at__gt=Now() - timedelta(seconds=rule.debounce))
+        .exclude(verdict=Verdict.NOT_ALLOWED)
+        .exists()
+    ):
+        return False
+    first = same.exclude(verdict__in=[Verdict.DEBOUNCED, Verdict.NOT_ALLOWED]).first()
+    if first is None:
+        return False
+    event.thread_id = first.thread_id or event.thread_id
+    task = Task.objects.filter(id=first.task_id or "").first()
+    events.decide(event, Verdict.DEBOUNCED, f"The Rule {rule} counts it with Event {first.id}.", task)
+    return True

@@ -1,0 +1,167 @@
+"""The Router: one model call judges a batch of Events. Whatever goes wrong, each of them waits for another."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from datetime import timedelta
+from functools import partial
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.utils import timezone
+
+from superagent.renewing import renewing
+from superagent.router import acting, batching, briefing, decisions, joining, phrases
+from superagent.router.decisions import Action, Decision, Unusable
+from superagent.router.standing import Standing
+from tasks.actions import audit, batches, events, notices, threads
+from tasks.actions.batches import Batch
+from tasks.actors import ROUTER
+from tasks.errors import Forbidden, Refused
+from tasks.models import Event, Notice, Verdict
+from workers import llm
+
+MOST_TRIES = len(batching.SIZES)
+PATIENCE = timedelta(hours=6)
+LONGEST_PAUSE_SECONDS = 30
+TELL_OF_OUTAGE_AFTER = timedelta(seconds=30)
+BATCH_CHARACTERS = 40_000
+
+logger = logging.getLogger(__name__)
+
+
+def route(project_id: int) -> None:
+    """Judge a Project's due Events. Those that arrive during a call form the next batch."""
+    try:
+        while batch := batches.claim(project_id, partial(batching.choose, characters=_room())):
+            try:
+                with renewing(partial(batches.renew, batch)):
+                    _judge(batch)
+            except (OperationalError, InterfaceError):
+                raise
+            except Exception as error:
+                logger.exception("The Router met an error of ours")
+                _fail(batch, batch.events, f"The Router met an internal error ({error!r}).")
+    except (OperationalError, InterfaceError) as error:
+        logger.warning("Lost the database; the batch will be judged again: %s", error)
+    finally:
+        connection.close()
+
+
+def _room() -> int:
+    """Characters for the Events' own words: about a quarter of the window."""
+    try:
+        return min(llm.configured("router").context_tokens, BATCH_CHARACTERS)
+    except llm.ModelError:
+        return BATCH_CHARACTERS  # The call will fail in the same way, and say why on each Event.
+
+
+def _judge(batch: Batch) -> None:
+    first = batch.events[0]
+    standing = Standing.of(first, first.actor())
+    conversations = joining.Conversations(batch.events, standing)
+    try:
+        chosen = decisions.read(_ask(batch.events, standing, conversations), batch.events, standing)
+    except Unusable as flaw:
+        return _fail(batch, batch.events, str(flaw))
+    except llm.ModelError as error:
+        # If the model answers an empty batch, then the fault lies in this one.
+        throttled = getattr(error, "retry_after", None) is not None
+        if not throttled and _answers(standing):
+            return _fail(batch, batch.events, str(error))
+        return _wait_out(batch, error)
+    return _apply(batch, chosen, standing, conversations)
+
+
+def _ask(batch: Sequence[Event], standing: Standing, conversations: joining.Conversations) -> llm.Reply:
+    model = llm.configured("router")
+    messages = briefing.messages(batch, standing, conversations)
+    connection.close()
+    reply = llm.complete(model, messages, [decisions.tool()], call_prefix="route")
+    usage = asdict(reply.usage) | {"cost": None if reply.usage.cost is None else float(reply.usage.cost)}
+    audit.record("router.called", actor=ROUTER, events=[event.id for event in batch], model=model.name, usage=usage)
+    return reply
+
+
+def _answers(standing: Standing) -> bool:
+    try:
+        _ask([], standing, joining.Conversations([], standing))
+    except llm.ModelError:
+        return False
+    return True
+
+
+@transaction.atomic
+def _apply(batch: Batch, chosen: list[Decision], standing: Standing, conversations: joining.Conversations) -> None:
+    held = batches.still_held(batch)
+    missing = [e for e in batch.events if e.id in held and not any(e in decision.events for decision in chosen)]
+    for decision in chosen:
+        decision = replace(decision, events=[event for event in decision.events if event.id in held])
+        if decision.events and (decision.action == Action.IGNORE or not _overtakes(decision.events[0], missing)):
+            _place(decision, conversations)
+            _carry_out(decision, standing)
+            for event in decision.events:
+                joining.name(event)
+                conversations.add(event)
+    _fail(batch, missing, "The Router's answer left it out.")
+    batches.release(batch, batch.events, "")
+
+
+def _overtakes(event: Event, missing: list[Event]) -> bool:
+    return any(other.id < event.id and batching.line_of(other) == batching.line_of(event) for other in missing)
+
+
+def _place(decision: Decision, conversations: joining.Conversations) -> None:
+    """Give each Event a Thread: the one that it points at, the Router's choice, the likeliest, or a new one."""
+    chosen = decision.thread.id if decision.thread else decision.task.thread_id if decision.task else None
+    for event in decision.events:
+        likely = None if event.thread_id or chosen else conversations.likeliest(event)
+        # Likeness may give new work the talk before it as context, but never a Thread that has work of its own.
+        if likely and decision.action == Action.START and threads.has_work(likely):
+            likely = None
+        event.thread_id = event.thread_id or chosen or likely
+        if not event.thread_id:
+            event.thread = threads.begin(event.project, decision.goal or event.text, private=event.private)
+        if decision.action == Action.START:
+            chosen = event.thread_id
+
+
+def _carry_out(decision: Decision, standing: Standing) -> None:
+    try:
+        with transaction.atomic():
+            acting.carry_out(decision, standing)
+    except Refused as refusal:
+        verdict = Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED
+        acting.settle(decision, verdict, f"The Router chose {decision.action}, which was refused: {refusal}")
+        if (event := acting.speaker(decision)).asks:
+            notices.answer(event, Notice.Kind.ANSWER, str(refusal))
+
+
+@transaction.atomic
+def _fail(batch: Batch, failed: Sequence[Event], reason: str) -> None:
+    if not failed:
+        return
+    tries = failed[0].tries + 1
+    if tries >= MOST_TRIES:
+        _give_up(batch, failed, f"After {tries} tries: {reason}")
+    else:
+        batches.release(batch, failed, reason, seconds=max(tries - 2, 0), tried=True)
+
+
+@transaction.atomic
+def _wait_out(batch: Batch, error: llm.ModelError) -> None:
+    """An outage costs no try. Whoever waits for an answer is told once that it will be late."""
+    now = timezone.now()
+    _give_up(batch, [event for event in batch.events if now - event.created_at > PATIENCE], str(error))
+    waited = now - batch.events[0].created_at
+    if waited > TELL_OF_OUTAGE_AFTER or isinstance(error, llm.ModelRefused):
+        for event in {event.conversation: event for event in batch.events if event.asks}.values():
+            notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=error))
+    pause = max(min(waited.total_seconds() / 2, LONGEST_PAUSE_SECONDS), getattr(error, "retry_after", None) or 1)
+    batches.release(batch, batch.events, str(error), seconds=min(pause, PATIENCE.total_seconds()))
+
+
+def _give_up(batch: Batch, given_up: Sequence[Event], reason: str) -> None:
+    for event in Event.objects.filter(id__in=batches.still_held(batch) & {event.id for event in given_up}):
+        events.decide(event, Verdict.UNJUDGED, reason)
+        if event.asks:
+            notices.answer(event, Notice.Kind.ANSWER, phrases.say("unjudged", event.text))

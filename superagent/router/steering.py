@@ -1,0 +1,128 @@
+"""Events become Tasks, or reach them. The Worker always gets the authors' own words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from superagent.router import phrases
+from tasks import limits
+from tasks.actions import events, inbox, lifecycle, notices, speculation, threads
+from tasks.actions.transitions import lock
+from tasks.actors import Actor
+from tasks.models import DEFAULT_ROLE, Event, Notice, Project, Role, Task, Verdict
+from tasks.states import Status
+from tasks.texts import render
+
+EARLIER_MESSAGES = 10
+EARLIER_WINDOW = timedelta(minutes=30)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    project: Project
+    role: Role | None = None
+    goal: str = ""
+    priority: int = 0
+    speculative: bool = False
+    acknowledgement: str = ""
+
+
+def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
+    first = said[0]
+    origin = next((event for event in said if event.asks), first)
+    goal = work.goal.strip() or first.text.strip() or f"{first.kind} {first.subject}"
+    thread = first.thread
+    if thread is None or thread.project_id != work.project.id or thread.private != origin.private:
+        thread = threads.begin(work.project, goal, private=origin.private)
+    budget = limits.SPECULATION if work.speculative else None
+    new = lifecycle.NewTask(
+        goal=goal,
+        project=work.project.name,
+        role=work.role.name if work.role else DEFAULT_ROLE,
+        priority=work.priority or first.priority,
+        subscribe=list(dict.fromkeys(event.subject for event in said if event.subject))[: limits.SUBSCRIPTIONS],
+        deadline=timezone.now() + budget.life if budget else None,
+        max_steps=budget.steps if budget else limits.STEPS,
+        max_tokens=budget.tokens if budget else limits.TOKENS,
+    )
+    background = _background(said, goal, _earlier(first, origin))
+    cause = lifecycle.Cause(thread, origin, background, asked=origin.asks, speculative=work.speculative)
+    task, _ = lifecycle.start(new, actor=actor, cause=cause)
+    for event in said:
+        events.decide(event, Verdict.SPECULATED if work.speculative else Verdict.STARTED, reason, task)
+    if work.speculative:
+        _acknowledge(origin, task, phrases.say("unsure", origin.text, task=task))
+    else:
+        _acknowledge(origin, task, work.acknowledgement or phrases.say("started", origin.text, task=task))
+    return task
+
+
+def pass_on(
+    said: Sequence[Event], task_id: str, actor: Actor, verdict: Verdict, *, acknowledge: bool = True, text: str = ""
+) -> None:
+    """Put Events in a Task's inbox. If it has ended, a person's words start a follow-up."""
+    task = lock(task_id)
+    if task.ended_at:
+        return _follow_up(said, task, actor)
+    for event in said:
+        inbox.deliver(task, event, actor=actor)
+        how = "The Router sent it to" if verdict == Verdict.FORWARDED else "It is followed by"
+        events.decide(event, verdict, f"{how} {task}.", task)
+    asker = next((event for event in reversed(said) if event.asks), None)
+    if asker and task.speculative:
+        speculation.promote(task.id, actor=actor, reason=f"{asker.author} spoke to it.")
+    if asker and acknowledge:
+        stuck = task.status == Status.NEEDS_HUMAN
+        _acknowledge(asker, task, (not stuck and text) or phrases.say("noted", asker.text, task=task, stuck=stuck))
+    return None
+
+
+def guess_in(thread_id: str | None, project: Project) -> Task | None:
+    """The speculative Task of a Thread, which is promoted where the same work would otherwise start again."""
+    guesses = Task.objects.unfinished().filter(thread=thread_id, project=project, speculative=True)
+    return guesses.order_by("-created_at").first() if thread_id else None
+
+
+def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
+    words = [event for event in said if not event.bot and not phrases.is_thanks(event.text)]
+    for event in (event for event in said if event not in words):
+        events.decide(
+            event, Verdict.IGNORED, f"{old} has ended, and thanks or a bot's words do not start it again.", old
+        )
+    if not words:
+        return None
+    origin = words[0]
+    if later := lifecycle.latest_follow_up(old):
+        return pass_on(words, later.id, actor, Verdict.DELIVERED)
+    if old.status == Status.CANCELLED:
+        for event in words:
+            events.decide(event, Verdict.IGNORED, f"{old} was cancelled, and nothing revives it.", old)
+        return notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
+    background = _background(words, origin.text, [], follows=old)
+    task = lifecycle.follow_up(old, origin.text, actor=actor, cause=lifecycle.Cause(old.thread, origin, background))
+    for event in words:
+        events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)
+    return _acknowledge(origin, task, phrases.say("started", origin.text, task=task))
+
+
+def _acknowledge(event: Event, task: Task, text: str) -> None:
+    if event.asks and not phrases.is_thanks(event.text):
+        notices.answer(event, Notice.Kind.ACKNOWLEDGEMENT, text, task)
+
+
+def _earlier(first: Event, origin: Event) -> list[Event]:
+    """What the Thread said before, and the author's request if the Router answered that with a question."""
+    asked_before = Q(conversation=origin.conversation, author=origin.author, verdict=Verdict.REPLIED)
+    before = asked_before & Q(created_at__gt=timezone.now() - EARLIER_WINDOW) & ~Q(conversation="")
+    if first.thread_id:
+        before |= Q(thread=first.thread_id)
+    rows = Event.objects.filter(before, id__lt=first.id, project=first.project_id)
+    rows = rows.filter(Q(private=False) | Q(conversation=origin.conversation))
+    return list(rows.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).order_by("-id")[:EARLIER_MESSAGES])[::-1]
+
+
+def _background(said: Sequence[Event], goal: str, earlier: list[Event], follows: Task | None = None) -> str:
+    return render("prompts/background.j2", said=said, goal=goal.strip(), earlier=earlier, follows=follows)

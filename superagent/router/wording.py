@@ -1,0 +1,44 @@
+"""Notices as one message: a few sentences each, and a link to the rest."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from django.conf import settings
+
+from superagent.router import phrases
+from tasks.models import Notice, Task
+
+BRIEF_CHARACTERS = 600
+QUESTION_CHARACTERS = 3000
+MOST_IN_FULL = 10
+
+
+def link(task: Task) -> str:
+    return f"{settings.PUBLIC_URL}/admin/tasks/task/{task.id}/change/" if settings.PUBLIC_URL else f"Task {task.id}"
+
+
+def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
+    """The whole sentences that fit."""
+    text = text.strip()
+    if len(text) <= characters:
+        return text
+    ends = [end.end() for end in re.finditer(r"[.!?](?=\s)|[。！？\n]", text[:characters])]
+    return text[: ends[-1] if ends and ends[-1] > characters // 3 else characters].rstrip() + " …"
+
+
+def message(notices: Sequence[Notice]) -> str:
+    characters = BRIEF_CHARACTERS if len(notices) <= MOST_IN_FULL else BRIEF_CHARACTERS // 4
+    return "\n\n".join(dict.fromkeys(_one(notice, characters) for notice in notices))
+
+
+def _one(notice: Notice, characters: int) -> str:
+    task = notice.task
+    if task is None or notice.kind in (Notice.Kind.ANSWER, Notice.Kind.ACKNOWLEDGEMENT):
+        return notice.text
+    heard = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"
+    text = brief(notice.text, QUESTION_CHARACTERS if notice.kind == Notice.Kind.QUESTION else characters)
+    if approval := notice.approval:
+        action = brief(json.dumps(approval.arguments, ensure_ascii=False), characters)
+        return phrases.say("approval", heard, task=task, text=text, link=link(task), approval=approval, action=action)
+    return phrases.say(notice.kind, heard, task=task, text=text, link=link(task))

@@ -1,0 +1,112 @@
+"""Events: stored once, and given one verdict."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import IntegrityError, transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import limits, wakeups
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actors import Actor
+from tasks.cleaning import clean
+from tasks.errors import Conflict, TooLarge, TooMany
+from tasks.models import API, Event, Project, Task, Verdict
+
+# Talk that was not said to the agent gathers for this long, so that one call judges much of it.
+AMBIENT_DELAY = timedelta(seconds=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewEvent:
+    """The normal form. The fields are explained on the model."""
+
+    key: str
+    text: str
+    author: str
+    kind: str = "message"
+    subject: str = ""
+    conversation: str = ""
+    place: str = ""
+    reply_to: str = ""
+    addressed: bool = False
+    bot: bool = False
+    own: bool = False
+    private: bool = False
+    granted: Level = Level.NONE
+    priority: int = 0
+    time: datetime | None = None
+    payload: dict[str, Any] = field(default_factory=dict)
+
+
+def digest(source: str, key: str, user: User | None) -> str:
+    """Callers of the API choose their own keys, so one's key must not swallow another's Event."""
+    owner = user.pk if user and source == API else None
+    return hashlib.sha256(json.dumps([source, owner, clean(key)]).encode()).hexdigest()
+
+
+def store(new: NewEvent, *, source: str, project: Project, user: User | None) -> tuple[Event, bool]:
+    """Return the Event, and whether it is new."""
+    fields: dict[str, Any] = clean(vars(new)) | {"time": new.time or timezone.now()}
+    for name in ("text", "author", "kind", "subject", "conversation", "place"):
+        limit = Event._meta.get_field(name).max_length or limits.MESSAGE_CHARACTERS  # type: ignore[union-attr]
+        if len(fields[name]) > limit:
+            raise TooLarge(f"The {name} has {len(fields[name]):,} characters, and the limit is {limit:,}.")
+    name = digest(source, new.key, user)
+    if seen := Event.objects.filter(digest=name).first():
+        return seen, False
+    lately = Event.objects.filter(source=source, author=fields["author"], created_at__gt=Now() - timedelta(minutes=1))
+    if (lately.filter(user=user) if source == API else lately).count() >= limits.EVENTS_A_MINUTE:
+        raise TooMany(f"{new.author} has sent {limits.EVENTS_A_MINUTE} events within a minute, which is the limit.")
+    try:
+        with transaction.atomic():
+            return Event.objects.create(**fields, source=source, project=project, user=user, digest=name), True
+    except IntegrityError:
+        # Its twin committed between the look and the insert.
+        return Event.objects.get(digest=name), False
+
+
+def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None) -> None:
+    """Record what was made of an Event. One that reached a Task belongs to that Task's Thread and Project."""
+    event.verdict, event.reason, event.task, event.decided_at = verdict, clean(reason), task, timezone.now()
+    event.claim, event.claimed_until, event.due_at = "", None, None
+    if task:
+        event.thread_id, event.project_id = task.thread_id, task.project_id
+    changed = ["verdict", "reason", "task", "decided_at", "claim", "claimed_until", "due_at"]
+    event.save(update_fields=[*changed, "thread", "project", "rule", "group"])
+
+
+def leave_to_router(event: Event) -> None:
+    at_once = event.asks or event.priority > 0 or event.handed_back is not None
+    Event.objects.filter(id=event.id).update(
+        verdict=None,
+        reason="",
+        task=None,
+        tries=0,
+        decided_at=None,
+        due_at=Now() if at_once else Now() + AMBIENT_DELAY,
+        thread=event.thread_id,
+        project=event.project_id,
+        rule=event.rule_id,
+        group=event.group,
+        handed_back=event.handed_back,
+    )
+    event.verdict = None
+    if at_once:
+        wakeups.wake_router(event.project_id)
+
+
+def reopen(event_id: int, *, actor: Actor) -> Event:
+    """Lock an Event that led to nothing, so that the caller can judge it again."""
+    event = Event.objects.select_for_update(of=["self"], no_key=True).select_related("project", "user").get(id=event_id)
+    actor.require(Level.OPERATOR, event.project.name)
+    if event.verdict not in (Verdict.UNJUDGED, Verdict.IGNORED, Verdict.OBSERVED, Verdict.NOT_ALLOWED):
+        raise Conflict(f"Event {event.id} is {event.verdict or 'still being judged'}, so it cannot be run again.")
+    audit.record("event.rerun", actor=actor, event=event.id, was=event.verdict)
+    return event

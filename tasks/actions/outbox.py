@@ -1,0 +1,63 @@
+"""Effects: written with their cause, claimed by the `deliver` queue, and settled once."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models.functions import Now
+
+from tasks import wakeups
+from tasks.actions import audit
+from tasks.actors import OUTBOX
+from tasks.cleaning import clean
+from tasks.models import Effect
+
+LEASE = timedelta(seconds=8)
+
+
+def add(*, key: str, payload: dict[str, Any], **fields: Any) -> Effect:
+    effect, made = Effect.objects.get_or_create(key=key, defaults={"payload": clean(payload), **fields})
+    if made:
+        wakeups.wake_delivery()
+    return effect
+
+
+def due() -> QuerySet[Effect]:
+    """Those that can be tried now. In one conversation, each waits for the one before it."""
+    pending = Effect.objects.filter(state=Effect.State.PENDING)
+    earlier = pending.filter(channel=OuterRef("channel"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
+    return pending.filter(~Exists(earlier), due_at__lte=Now())
+
+
+@transaction.atomic
+def claim() -> Effect | None:
+    """Take a due Effect. From now on the record says that it may have happened, in case this process dies."""
+    effect = due().select_for_update(no_key=True, skip_locked=True).order_by("id").first()
+    if effect:
+        effect.tries += 1
+        Effect.objects.filter(id=effect.id).update(tries=effect.tries, unclear=True, due_at=Now() + LEASE)
+    return effect
+
+
+def _held(effect: Effect) -> QuerySet[Effect]:
+    """The number of the try is its fence."""
+    return Effect.objects.filter(id=effect.id, tries=effect.tries, state=Effect.State.PENDING)
+
+
+def renew(effect: Effect) -> bool:
+    return bool(_held(effect).update(due_at=Now() + LEASE))
+
+
+def try_later(effect: Effect, error: str, seconds: float, *, unclear: bool) -> None:
+    _held(effect).update(error=clean(error), unclear=unclear, due_at=Now() + timedelta(seconds=seconds))
+
+
+@transaction.atomic
+def settle(effect: Effect, state: Effect.State, **fields: Any) -> bool:
+    """Record how an Effect ended, unless a later try has it now."""
+    if not _held(effect).update(state=state, done_at=Now(), **clean({"error": "", **fields})):
+        return False
+    detail = {"effect": effect.id, "kind": effect.kind, "channel": effect.channel, "error": fields.get("error", "")}
+    audit.record(f"effect.{state}", actor=OUTBOX, task_id=effect.task_id, **detail)
+    return True

@@ -1,0 +1,59 @@
+"""Work that nobody asked for: it is adopted, or it expires without a word."""
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from tasks import limits
+from tasks.actions import audit, inbox
+from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.transitions import lock_as, transition
+from tasks.actors import WORKER, Actor
+from tasks.cleaning import clean
+from tasks.errors import Conflict
+from tasks.models import Approval, Message, Task
+from tasks.states import ENDED, Status
+
+
+def adopt(task: Task, *, actor: Actor, reason: str) -> None:
+    """Make a locked speculative Task an ordinary one, with an ordinary budget and no expiry."""
+    fields = {"speculative": False, "deadline": None, "max_steps": limits.STEPS, "max_tokens": limits.TOKENS}
+    Task.objects.filter(id=task.id).update(**fields)
+    task.speculative = False
+    audit.record("task.promoted", actor=actor, task_id=task.id, reason=reason)
+
+
+@transaction.atomic
+def promote(task_id: str, *, actor: Actor, reason: str = "") -> Task:
+    """Someone wants this work after all."""
+    task = lock_as(task_id, actor)
+    if not task.speculative or task.status in ENDED:
+        raise Conflict(f"Task {task.id} is not speculative work that is still open.")
+    adopt(task, actor=actor, reason=reason or f"{actor.name} asked for it.")
+    Task.objects.filter(id=task.id).update(asked=True)
+    inbox.put(task, Message.Kind.PROMOTED, actor=actor)
+    # A call that was held only because nobody had asked is held no longer.
+    held = task.approvals.filter(status=Approval.Status.PENDING, speculative=True)
+    if held.update(status=Approval.Status.WITHDRAWN, decided_at=Now()) and task.status == Status.WAITING_APPROVAL:
+        transition(task, Status.PENDING, actor=actor, reason="It was promoted.")
+    return task
+
+
+@transaction.atomic
+def promote_on_evidence(lease: Lease, reason: str) -> None:
+    task = lock_leased(lease)
+    if task.speculative:
+        adopt(task, actor=WORKER, reason=reason)
+
+
+@transaction.atomic
+def expire(lease: Lease, reason: str, result: str = "") -> bool:
+    """End a speculative Task quietly, unless it was promoted meanwhile. Say whether it ended."""
+    task = lock_leased(lease)
+    if task.speculative:
+        transition(task, Status.CANCELLED, actor=WORKER, reason=f"It expired unasked: {reason}", result=clean(result))
+    return task.speculative
+
+
+def is_in_the_way(capability: str) -> bool:
+    """Whether wanted work waits for a Worker."""
+    return Task.objects.filter(status=Status.PENDING, speculative=False, role__capability=capability).exists()

@@ -1,0 +1,46 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from tasks.models.ids import new_id
+
+
+class Approval(models.Model):
+    """A tool call that is held until a person decides. It covers these arguments, once."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        INFO_REQUESTED = "info_requested"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+
+    id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
+    task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="approvals")
+    call_id = models.CharField(max_length=64)
+    tool = models.CharField(max_length=64)
+    arguments = models.JSONField()
+    cause = models.TextField(help_text="Why the call is held.")
+    speculative = models.BooleanField(default=False, help_text="It is held only because nobody asked for the work.")
+    why = models.TextField(blank=True, help_text="Why it is wanted, in the Worker's words.")
+    diff = models.TextField(blank=True, help_text="The Task's changes so far.")
+    evidence = models.JSONField(null=True, blank=True)
+
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    escalated = models.BooleanField(default=False, help_text="Only an admin of the Project may decide it now.")
+    decided_by = models.CharField(max_length=200, blank=True)
+    reason = models.TextField(blank=True, help_text="The decider's words, which the Worker gets.")
+    created_at = models.DateTimeField(db_default=Now())
+    expires_at = models.DateTimeField()
+    decided_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["task", "call_id"], name="one_approval_for_a_call")]
+        indexes = [
+            models.Index(fields=["expires_at"], condition=Q(status="pending"), name="approval_pending"),
+            models.Index(fields=["-created_at"], name="approval_by_age"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Approval {self.id}"

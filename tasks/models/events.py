@@ -1,0 +1,124 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from tasks.access import Level
+from tasks.actors import Actor
+
+# The source of Events that are posted to the API, and of the replies that are read from it.
+API = "api"
+
+
+class Verdict(models.TextChoices):
+    ECHO = "echo"
+    NOT_ALLOWED = "not_allowed"
+    IGNORED = "ignored"
+    OBSERVED = "observed"
+    DEBOUNCED = "debounced"
+    REPLIED = "replied"
+    STARTED = "started"
+    SPECULATED = "speculated"
+    FOLLOWED_UP = "followed_up"
+    DELIVERED = "delivered"
+    FORWARDED = "forwarded"
+    CANCELLED = "cancelled"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    UNJUDGED = "unjudged"
+
+
+class EventQuerySet(models.QuerySet["Event"]):
+    def undecided(self) -> "EventQuerySet":
+        return self.filter(verdict=None)
+
+    def visible_to(self, actor: Actor) -> "EventQuerySet":
+        if actor.is_admin:
+            return self.all()
+        return self.filter(actor.within() & Q(private=False) | Q(user=actor.user, user__isnull=False))
+
+
+class Event(models.Model):
+    """One thing that the agent heard, in the same form whatever its source, with what was made of it."""
+
+    source = models.CharField(max_length=64)
+    key = models.TextField(help_text="The source's own name for it. The same key again is the same Event.")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    kind = models.CharField(max_length=100)
+    priority = models.SmallIntegerField(default=0)
+    time = models.DateTimeField(help_text="When it happened.")
+    text = models.TextField(blank=True)
+    payload = models.JSONField(default=dict, blank=True)
+
+    author = models.CharField(max_length=200)
+    user = models.ForeignKey(User, models.PROTECT, null=True, blank=True, db_index=False, related_name="+")
+    granted = models.PositiveSmallIntegerField(default=0, help_text="The author's level by the source's own word.")
+    bot = models.BooleanField(default=False)
+    own = models.BooleanField(default=False, help_text="The agent's own message, come back.")
+    addressed = models.BooleanField(default=False, help_text="It was said to the agent.")
+    private = models.BooleanField(default=False)
+
+    project = models.ForeignKey("Project", models.PROTECT, db_index=False, related_name="events")
+    subject = models.CharField(max_length=500, blank=True, help_text="The thing that it is about.")
+    conversation = models.CharField(max_length=500, blank=True, help_text="The place in which to answer.")
+    place = models.CharField(
+        max_length=500, blank=True, help_text="Where in the conversation, such as a chat's thread."
+    )
+    reply_to = models.TextField(blank=True, help_text="The key of the message that it answers.")
+    thread = models.ForeignKey("Thread", models.PROTECT, null=True, blank=True, related_name="events")
+
+    verdict = models.CharField(max_length=16, choices=Verdict, null=True, blank=True)  # noqa: DJ001
+    reason = models.TextField(blank=True, help_text="Why; before a verdict, what went wrong in the last try.")
+    task = models.ForeignKey("Task", models.SET_NULL, null=True, blank=True, related_name="events")
+    rule = models.ForeignKey("Rule", models.SET_NULL, null=True, blank=True, db_index=False, related_name="events")
+    group = models.CharField(max_length=500, blank=True, help_text="Its Rule debounces those of one group.")
+    handed_back = models.JSONField(null=True, blank=True, help_text="The Task that handed it back, and why.")
+
+    # Its way through the Router.
+    due_at = models.DateTimeField(null=True, blank=True)
+    tries = models.PositiveSmallIntegerField(default=0)
+    claim = models.CharField(max_length=32, blank=True, editable=False)
+    claimed_until = models.DateTimeField(null=True, blank=True, editable=False)
+
+    created_at = models.DateTimeField(db_default=Now())
+    decided_at = models.DateTimeField(null=True, blank=True)
+
+    objects = EventQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "id"], condition=Q(verdict=None), name="event_undecided"),
+            models.Index(fields=["conversation", "-id"], name="event_by_conversation"),
+            models.Index(fields=["author", "created_at"], name="event_by_author"),
+            models.Index(fields=["rule", "group", "-id"], condition=Q(rule__isnull=False), name="event_by_rule"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Event {self.id}"
+
+    @property
+    def asks(self) -> bool:
+        """Whether a person said it to the agent, and so waits for something."""
+        return self.addressed and not self.bot
+
+    def actor(self) -> Actor:
+        """The author, with the rights that they have now."""
+        granted = (self.project.name, Level(self.granted)) if self.granted else None
+        name = self.author
+        if self.user and self.user.get_username() != self.author:
+            name = f"{self.author} ({self.user.get_username()})"
+        return Actor(name[:200], self.user, granted)
+
+
+class Subscription(models.Model):
+    """Events about this subject go straight to this Task."""
+
+    task = models.ForeignKey("Task", models.CASCADE, related_name="subscriptions")
+    subject = models.CharField(max_length=500)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["subject", "task"], name="one_subscription_for_a_subject")]
+
+    def __str__(self) -> str:
+        return self.subject

@@ -1,0 +1,44 @@
+"""The names by which text points at a thing, so that `#12`, `acme/shop#12` and its URL all find one subject."""
+
+import re
+
+MOST = 20
+GIT_URL = re.compile(r"(https?|ssh|git)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
+
+_NUMBERED_SUBJECT = re.compile(r"[^:]+:(.+)(#\d+)")
+_URL = re.compile(r"https?://[!#-&*-;=?-Z_a-z~]+")
+# Forges agree on this shape of address for an issue or a pull request.
+_NUMBERED_URL = re.compile(r"https?://[^/]+/(?:[^/]+/)*?([^/]+/[^/]+)/(?:issues|pulls?)/(\d+)(?:[/?#].*)?")
+_NUMBERED = re.compile(r"(?<![\w/#&.-])([\w.-]{1,100}/[\w.-]{1,100})?(#\d{1,9})\b", re.ASCII)
+_TASK = re.compile(r"(?<![a-z0-9])[2-9b-df-hjkmnp-tv-xz]{12}(?![a-z0-9])")
+
+
+def task_subject(task_id: str) -> str:
+    return f"task:{task_id}"
+
+
+def names_of(subject: str) -> list[str]:
+    numbered = _NUMBERED_SUBJECT.fullmatch(subject)
+    return [subject, (numbered[1] + numbered[2]).lower(), numbered[2]] if numbered else [subject]
+
+
+def is_short(name: str) -> bool:
+    return name.startswith("#")
+
+
+def links_in(text: str) -> list[str]:
+    """The addresses that name one thing. A site's front page does not."""
+    names = []
+    for url in (found.rstrip(".,;:!?*") for found in _URL.findall(text)[:MOST]):
+        if numbered := _NUMBERED_URL.fullmatch(url):
+            names.append(f"{numbered[1]}#{numbered[2]}".lower())
+        elif (page := url.partition("#")[0].rstrip("/")).count("/") > 2 and len(page) <= 500:
+            names.append(page)
+    return names
+
+
+def mentioned_in(text: str) -> list[str]:
+    """All names in a text, the most exact first."""
+    numbered = ["".join(found).lower() for found in _NUMBERED.findall(_URL.sub(" ", text))[:MOST]]
+    tasks = map(task_subject, _TASK.findall(text)[:MOST])
+    return list(dict.fromkeys([*tasks, *links_in(text), *sorted(numbered, key=is_short)]))

@@ -1,0 +1,40 @@
+"""Calls that wait for approval. One stays unanswered in the history, and meets the gate again once decided."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tasks.actions import approvals
+from tasks.models import Approval
+from workers import handover
+from workers.context import prompts
+from workers.errors import Held
+from workers.llm import Call
+from workers.tools.base import ErrorClass, ToolError
+from workers.worker import Worker
+
+DIFF_CHARACTERS = 200_000
+
+
+def require_approval(worker: Worker, held: Held) -> None:
+    """Return only if the call that is next has been approved."""
+    approval = approvals.of_call(worker.task.id, worker.history.next_call_key)
+    if approval is None or approval.status in (Approval.Status.PENDING, Approval.Status.WITHDRAWN):
+        raise held
+    if approval.status != Approval.Status.APPROVED:
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("not_approved", approval=approval))
+
+
+def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
+    """Gather what the approver should see, and return the write that makes the Task wait."""
+    worker.workspace.save_if_possible()
+    diff = handover.changes(worker)
+    asked = approvals.Request(
+        call_id=worker.history.next_call_key,
+        tool=call.name,
+        arguments=call.arguments,
+        cause=str(held),
+        speculative=held.speculative,
+        why=worker.history.last_said,
+        diff=diff if len(diff) <= DIFF_CHARACTERS else f"{diff[:DIFF_CHARACTERS]}\n[… cut …]",
+    )
+    return partial(approvals.hold, worker.lease, asked)

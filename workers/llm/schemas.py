@@ -1,0 +1,38 @@
+"""Tools in wire form, from typed arguments."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
+
+
+class _Plain(GenerateJsonSchema):
+    """Leaves out what tells a model nothing, as each request pays for it."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return {key: value for key, value in super().default_schema(schema).items() if value is not None}
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        return {key: value for key, value in super().model_schema(schema).items() if key != "title"}
+
+
+def function_schema(name: str, description: str, arguments: type[BaseModel]) -> dict[str, Any]:
+    parameters = arguments.model_json_schema(schema_generator=_Plain)
+    definitions = parameters.pop("$defs", {})
+
+    def inline(part: Any) -> Any:
+        """Not every provider follows a reference."""
+        if isinstance(part, dict) and "$ref" in part:
+            return inline({k: v for k, v in definitions[part["$ref"].rpartition("/")[2]].items() if k != "title"})
+        if isinstance(part, dict):
+            return {key: inline(value) for key, value in part.items()}
+        return list(map(inline, part)) if isinstance(part, list) else part
+
+    function = {"name": name, "description": " ".join(description.split()), "parameters": inline(parameters)}
+    return {"type": "function", "function": function}
