@@ -38,8 +38,8 @@ def complete(
     draft = _chat(model, body, alive)
 
     text, cut = joined(draft.text), draft.finish_reason == "length"
-    if "response_format" in body and (call := constrained.read(f"{call_prefix}_0", text, cut=cut)):
-        text, calls = "", [call]
+    if "response_format" in body:
+        text, calls = constrained.read(f"{call_prefix}_0", text, cut=cut)
     else:
         calls = [
             read_call(f"{call_prefix}_{index}", raw.name, joined(raw.arguments), cut=cut and raw is draft.calls[-1])

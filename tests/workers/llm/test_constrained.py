@@ -47,7 +47,7 @@ def test_a_worker_gets_a_short_prompt_and_few_tools(ask):
     ask(FINISH, FILES, constrained=True)
 
     (request,) = ask.requests
-    assert offered(request) == {"read_file": ["path"], "write_file": ["path", "content"], "finish": ["summary"]}
+    assert offered(request) == {"read_file": ["path"], "write_file": ["plan", "path", "content"], "finish": ["summary"]}
     assert request.tools == []
     assert "The long prompt." not in request.heard
     assert request.tokens < 800
@@ -70,6 +70,25 @@ def test_only_files_that_were_named_and_not_just_read_can_be_read(ask):
 
     ask(FINISH, FILES, *first, *step("read_file", "x = 1", path="src/a.py"), constrained=True)
     assert "read_file" not in offered(ask.requests[0])
+
+
+def test_the_plan_of_a_write_is_kept_as_words_and_replayed(ask):
+    written = '{"tool": "write_file", "plan": "Add x.", "path": "a.py", "content": "x"}'
+    reply = ask(say(written), constrained=True)
+    ask(FINISH, assistant_message(reply.text, "", reply.calls), tool_message("step7_0", "ok"), constrained=True)
+
+    assert (reply.text, reply.calls[0].arguments) == ("Add x.", {"path": "a.py", "content": "x"})
+    assert ask.requests[0].messages[-2]["content"] == written
+
+
+def test_a_test_that_was_read_is_not_offered_for_rewriting(ask):
+    first = step("read_file", "assert x", path="test_a.py")
+
+    ask(FINISH, FILES, *first, constrained=True)
+    assert "write_file" not in offered(ask.requests[0])
+
+    ask(FINISH, FILES, *first, *step("read_file", "x = 0", path="src/a.py"), constrained=True)
+    assert schema(ask.requests[0])["anyOf"][0]["properties"]["path"] == {"enum": ["src/a.py"]}
 
 
 def test_a_refused_finish_is_not_offered_again_at_once(ask):
