@@ -2,10 +2,11 @@ import django_filters
 from django.db.models import QuerySet
 from rest_framework import generics
 
+from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.outputs import AuditEntrySerializer
 from superagent.api.tasks import require_visible
-from tasks.models import AuditEntry, Task
+from tasks.models import AuditEntry
 
 
 class AuditFilter(django_filters.FilterSet):
@@ -23,8 +24,6 @@ class Audit(generics.ListAPIView):
     ordering = ("id",)
 
     def get_queryset(self) -> QuerySet[AuditEntry]:
-        user = actor(self.request)
         if task_id := self.request.query_params.get("task"):
             require_visible(self.request, task_id)
-        entries = AuditEntry.objects.all()
-        return entries if user.is_admin else entries.filter(task__in=Task.objects.visible_to(user))
+        return AuditEntry.objects.filter(visibility.of_tasks(actor(self.request)))

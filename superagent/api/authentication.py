@@ -18,23 +18,20 @@ def bearer_token(request: HttpRequest) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def caller(request: Request) -> User:
-    return cast(User, request.user)
-
-
 def actor(request: Request) -> Actor:
-    return Actor.of(caller(request))
+    """The same one throughout a request, so that the caller's groups are read once."""
+    return cast(Actor, request.auth)
 
 
 class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None]:
+    def authenticate(self, request: Request) -> tuple[User, Actor]:
         token = bearer_token(request)
         if not token:
             raise AuthenticationFailed("Send an API token in the header `Authorization: Bearer TOKEN`.")
         user = people.owner_of(token)
         if user is None:
             raise AuthenticationFailed("The API token is wrong or was revoked.")
-        return user, None
+        return user, Actor.of(user)
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

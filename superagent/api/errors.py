@@ -21,6 +21,8 @@ _STATUSES = {
     errors.Conflict: 409,
     errors.TooMany: 429,
 }
+# Rates are counted over a minute.
+_RETRY = {"Retry-After": "60"}
 _DISCARDED_MEBIBYTES = 64
 
 logger = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ logger = logging.getLogger(__name__)
 def answer(error: Exception, context: dict[str, Any]) -> Response | None:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
-            return Response({"detail": str(error)}, status)
+            return Response({"detail": str(error)}, status, headers=_RETRY if status == 429 else None)
     if isinstance(error, ValidationError):
         return Response({"detail": _first_flaw(error.detail)}, 400)
     if isinstance(error, RequestDataTooBig):

@@ -9,12 +9,12 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from superagent.api import speaking
 from superagent.api.authentication import actor
 from superagent.api.downloads import attachment
 from superagent.api.inputs import NewMessageSerializer
 from superagent.api.outputs import ArtifactSerializer, MessageSerializer, StepSerializer
 from superagent.api.tasks import require_visible
-from tasks.actions import inbox
 from tasks.models import Artifact, Message, Step
 
 
@@ -51,10 +51,12 @@ class Messages(OfOneTask, generics.ListAPIView):
 
     @extend_schema(request=NewMessageSerializer, responses={201: MessageSerializer})
     def post(self, request: Request, id: str) -> Response:
-        """Say something to a Task. It is in the model's next call."""
+        """Say something to a Task. It is in the model's next call, and promotes a speculative Task."""
         form = NewMessageSerializer(data=request.data)
         form.is_valid(raise_exception=True)
-        return Response(MessageSerializer(inbox.say(id, form.validated_data["text"], actor=actor(request))).data, 201)
+        return Response(
+            MessageSerializer(speaking.say(id, form.validated_data["text"], actor=actor(request))).data, 201
+        )
 
 
 class Artifacts(OfOneTask, generics.ListAPIView):

@@ -7,8 +7,11 @@ from django.core.validators import RegexValidator
 from rest_framework import serializers
 
 from tasks import limits
+from tasks.actions.approvals import Decision
 from tasks.configuration import VARIABLE_NAME
 from tasks.spelling import suggest
+
+KEY_CHARACTERS = 1000
 
 
 class Input(serializers.Serializer):
@@ -77,3 +80,55 @@ class NewTaskSerializer(Input):
 
 class NewMessageSerializer(Input):
     text = _text(help_text=f"At most {limits.MESSAGE_CHARACTERS:,} characters.")
+
+
+def _label(help_text: str) -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, help_text=help_text)
+
+
+def _mapping(payload: object) -> None:
+    if not isinstance(payload, dict):
+        raise serializers.ValidationError("A JSON object is expected.")
+
+
+class NewEventSerializer(Input):
+    key = serializers.CharField(max_length=KEY_CHARACTERS, help_text="The same key again is the same Event.")
+    text = _text(help_text=f"At most {limits.MESSAGE_CHARACTERS:,} characters.")
+    subject = _label("The thing that it is about, such as github:acme/shop#12.")
+    conversation = _label("The place in which to answer.")
+    author = _label("By default, the caller's name. It gives no rights: the Event has the caller's.")
+    kind = serializers.CharField(required=False, help_text="By default, `message`.")
+    addressed = serializers.BooleanField(required=False, help_text="It was said to the agent.")
+    bot = serializers.BooleanField(required=False, help_text="A machine said it.")
+    private = serializers.BooleanField(required=False, help_text="Only the caller and admins see what comes of it.")
+    reply_to = serializers.CharField(
+        required=False, allow_blank=True, max_length=KEY_CHARACTERS, help_text="An Event's key, or a reply's id."
+    )
+    priority = serializers.IntegerField(required=False, min_value=-limits.PRIORITY, max_value=limits.PRIORITY)
+    time = serializers.DateTimeField(required=False, help_text="When it happened; by default, now.")
+    payload = serializers.JSONField(required=False, validators=[_mapping], help_text="An object that Rules can test.")
+    project = _label("By default, the default one.")
+
+
+class ActivityQuerySerializer(Input):
+    conversation = serializers.CharField()
+    since = serializers.IntegerField(default=0, min_value=0, help_text="Leave out the Events before this one.")
+
+
+class DecisionSerializer(Input):
+    decision = serializers.CharField(help_text=f"One of: {', '.join(Decision)}.")
+    reason = _text(default="", help_text="The Worker gets these words. `request_info` needs them.")
+
+    def validate_decision(self, decision: str) -> str:
+        if decision not in list(Decision):
+            raise serializers.ValidationError(f"There is no such decision; {suggest(decision, map(str, Decision))}")
+        return decision
+
+
+class MergeSerializer(Input):
+    into = serializers.CharField(help_text="The Thread that is kept.")
+
+
+class SplitSerializer(Input):
+    events = serializers.ListField(child=serializers.CharField(), default=list, max_length=500)
+    tasks = serializers.ListField(child=serializers.CharField(), default=list, max_length=500)

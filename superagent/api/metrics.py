@@ -1,6 +1,7 @@
 """Prometheus metrics. They are read from the record at each scrape, so every web process gives the same numbers."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from django.db.models import Count, Min
 from django.db.models.functions import Now
@@ -11,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from tasks import wakeups
 from tasks.actions import executors
-from tasks.models import Role, Task
+from tasks.models import Event, Notice, Role, Task, Verdict
 from tasks.states import Status
 
 
@@ -23,6 +24,8 @@ class Record(Collector):
             tasks.add_metric([status], counts.get(status, 0))
         yield tasks
         yield from _backlog()
+        yield from _events()
+        yield _interruptions()
         yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", executors.present().count())
 
 
@@ -38,6 +41,23 @@ def _backlog() -> Iterator[GaugeMetricFamily]:
         sizes.add_metric([wakeups.work_queue(capability)], count)
         ages.add_metric([wakeups.work_queue(capability)], age)
     yield from (sizes, ages)
+
+
+def _events() -> Iterator[GaugeMetricFamily]:
+    decided = Event.objects.filter(decided_at__gt=Now() - timedelta(hours=1))
+    counts = dict(decided.values_list("verdict").annotate(count=Count("*")))
+    verdicts = GaugeMetricFamily("superagent_events", "Events decided in the last hour.", labels=["verdict"])
+    for verdict in Verdict.values:
+        verdicts.add_metric([verdict], counts.get(verdict, 0))
+    yield verdicts
+    yield GaugeMetricFamily("superagent_events_undecided", "Events with no verdict.", Event.objects.undecided().count())
+
+
+def _interruptions() -> GaugeMetricFamily:
+    tasks = Task.objects.filter(created_at__gt=Now() - timedelta(days=1))
+    told = Notice.objects.filter(task__in=tasks, effect__isnull=False).values("task", "effect").distinct()
+    meaning = "Messages sent to people for each Task, on average over the Tasks of the last day."
+    return GaugeMetricFamily("superagent_interruptions_per_task", meaning, told.count() / max(tasks.count(), 1))
 
 
 def scrape(request: HttpRequest) -> HttpResponse:

@@ -4,7 +4,7 @@ from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.reverse import reverse
 
-from tasks.models import Artifact, AuditEntry, Message, Step, Task, Thread
+from tasks.models import Approval, Artifact, AuditEntry, Effect, Event, Message, Step, Subscription, Task, Thread
 from tasks.states import SETTLED
 
 
@@ -40,15 +40,17 @@ class TaskSerializer(serializers.ModelSerializer):
     created_by = serializers.CharField(source="created_by.username", allow_null=True)
     usage = UsageSerializer(source="*")
     undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
+    origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
+    interruptions = serializers.IntegerField(help_text="How many messages about it people were sent.")
 
     class Meta:
         model = Task
         fields = [
-            *("id", "goal", "status", "version", "reason", "waiting_for"),
-            *("project", "role", "thread", "parent", "retry_of", "created_by"),
+            *("id", "goal", "status", "version", "reason", "waiting_for", "progress", "speculative", "asked"),
+            *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
             *("repo", "setup", "checks", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
-            *("usage", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
+            *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]
         read_only_fields = fields
 
@@ -77,7 +79,70 @@ class ThreadSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Thread
-        fields = ["id", "title", "project", "tasks", "created_at"]
+        fields = ["id", "title", "project", "private", "merged_into", "tasks", "created_at"]
+
+
+class EventSerializer(serializers.ModelSerializer):
+    id = serializers.CharField()
+    project = serializers.CharField(source="project.name")
+    rule = serializers.CharField(source="rule.name", allow_null=True, help_text="The Rule that matched.")
+
+    class Meta:
+        model = Event
+        fields = [
+            *("id", "key", "source", "kind", "priority", "time", "text", "author", "bot", "addressed", "private"),
+            *("project", "subject", "conversation", "reply_to", "thread"),
+            *("verdict", "reason", "task", "rule", "handed_back", "created_at", "decided_at"),
+        ]
+        read_only_fields = fields
+
+
+class WholeEventSerializer(EventSerializer):
+    class Meta(EventSerializer.Meta):
+        fields = [*EventSerializer.Meta.fields, "payload"]
+
+
+class SubscriptionSerializer(serializers.ModelSerializer):
+    id = serializers.CharField()
+
+    class Meta:
+        model = Subscription
+        fields = ["id", "task", "subject", "created_at"]
+
+
+class ReplySerializer(serializers.ModelSerializer):
+    id = serializers.CharField(source="marker", help_text="An Event can name it as `reply_to`.")
+    text = serializers.CharField(source="payload.text")
+
+    class Meta:
+        model = Effect
+        fields = ["id", "text", "task", "thread", "conversation", "created_at"]
+
+
+class OpenTaskSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Task
+        fields = ["id", "goal", "status", "waiting_for", "progress", "speculative"]
+
+
+class ActivitySerializer(serializers.Serializer):
+    undecided = serializers.IntegerField(help_text="Events that have no verdict yet.")
+    tasks = OpenTaskSerializer(many=True, help_text="The unfinished Tasks that the Events started or reached.")
+    replies_due = serializers.IntegerField(help_text="News that is about to be told.")
+
+
+class ApprovalSerializer(serializers.ModelSerializer):
+    project = serializers.CharField(source="task.project.name")
+    goal = serializers.CharField(source="task.goal")
+    status = serializers.CharField(help_text=f"One of: {', '.join(Approval.Status.values)}.")
+
+    class Meta:
+        model = Approval
+        fields = [
+            *("id", "task", "project", "goal", "tool", "arguments", "cause", "why", "diff", "evidence", "speculative"),
+            *("status", "escalated", "decided_by", "reason", "created_at", "expires_at", "decided_at"),
+        ]
+        read_only_fields = fields
 
 
 class AuditEntrySerializer(serializers.ModelSerializer):

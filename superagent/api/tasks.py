@@ -4,32 +4,27 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import django_filters
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, viewsets
 from rest_framework.decorators import action
-from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import NewTaskSerializer
 from superagent.api.outputs import TaskSerializer
-from tasks.actions import lifecycle
+from tasks.actions import lifecycle, speculation
 from tasks.actors import Actor
-from tasks.models import Message, Task
+from tasks.models import Message, Notice, Task
 from tasks.states import Status
 from workers import repositories
 
 
 def require_visible(request: Request, task_id: str) -> None:
-    """Answer alike for a Task that is someone else's and for one that does not exist."""
-    if not Task.objects.visible_to(actor(request)).filter(id=task_id).exists():
-        raise _missing(task_id)
-
-
-def _missing(task_id: str) -> NotFound:
-    return NotFound(f"There is no Task {task_id[:64]}.")
+    visibility.find(Task.objects.visible_to(actor(request)).only("id"), task_id)
 
 
 class TaskFilter(django_filters.FilterSet):
@@ -37,6 +32,7 @@ class TaskFilter(django_filters.FilterSet):
     project = django_filters.CharFilter("project__name", "iexact")
     thread = django_filters.CharFilter("thread_id")
     parent = django_filters.CharFilter("parent_id")
+    speculative = django_filters.BooleanFilter()
 
 
 class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
@@ -48,9 +44,11 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
 
     def get_queryset(self) -> QuerySet[Task]:
         undelivered = Message.objects.filter(state=Message.State.UNDELIVERED).order_by("id")
+        told = Notice.objects.filter(task=OuterRef("id")).values("task").annotate(count=Count("effect", distinct=True))
         return (
             Task.objects.visible_to(actor(self.request))
             .select_related("project", "role", "created_by")
+            .annotate(interruptions=Coalesce(Subquery(told.values("count")), 0))
             .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
         )
 
@@ -89,15 +87,18 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         """Start an ended Task's work anew, as a new Task in the same Thread."""
         return self._steer(lifecycle.retry, id, 201)
 
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def promote(self, request: Request, id: str) -> Response:
+        """Say that a speculative Task is wanted, which makes it an ordinary one."""
+        return self._steer(speculation.promote, id)
+
     def _steer(self, act: Callable[..., Task], task_id: str, status: int = 200) -> Response:
         require_visible(self.request, task_id)
         return self._show(act(task_id, actor=actor(self.request)).id, status)
 
     def _show(self, task_id: str, status: int = 200) -> Response:
-        try:
-            return Response(self.get_serializer(self.get_queryset().get(id=task_id)).data, status)
-        except Task.DoesNotExist:
-            raise _missing(task_id) from None
+        return Response(self.get_serializer(visibility.find(self.get_queryset(), task_id)).data, status)
 
 
 def _start(new: lifecycle.NewTask, who: Actor) -> tuple[Task, bool]:

@@ -1,10 +1,11 @@
 """People, and Tasks in a given state, for the tests of the API and the console."""
 
 import pytest
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 
-from tasks.actions import leases, lifecycle
+from tasks.actions import approvals, leases, lifecycle
 from tasks.actors import Actor
+from tasks.models import Approval, Project
 
 
 @pytest.fixture
@@ -13,18 +14,48 @@ def root(db) -> User:
 
 
 @pytest.fixture
-def ana(db) -> User:
-    """She may log in to the console, and is no admin."""
-    return User.objects.create_user("ana", is_staff=True)
+def member(db):
+    """Make someone who may log in to the console, is no admin, and is in groups such as `shop:viewer`."""
+
+    def make(name, *groups) -> User:
+        user = User.objects.create_user(name, is_staff=True)
+        user.groups.set([Group.objects.get_or_create(name=group)[0] for group in groups])
+        return user
+
+    return make
+
+
+@pytest.fixture
+def ana(member) -> User:
+    return member("ana", "default:operator")
+
+
+@pytest.fixture
+def shop(db) -> Project:
+    """A Project to which ana has no access."""
+    return Project.objects.create(name="shop")
 
 
 @pytest.fixture
 def leased(root):
     """Start a Task and claim it, as a Worker would."""
 
-    def start(goal="Fix it.", owner=root) -> leases.Lease:
-        lifecycle.start(lifecycle.NewTask(goal=goal, priority=100), actor=Actor.of(owner))
+    def start(goal="Fix it.", owner=root, cause=lifecycle.DIRECT, **fields) -> leases.Lease:
+        lifecycle.start(lifecycle.NewTask(goal=goal, priority=100, **fields), actor=Actor.of(owner), cause=cause)
         task = leases.claim("code")
         return leases.Lease(task.id, task.fence)
 
     return start
+
+
+@pytest.fixture
+def held(leased):
+    """Start a Task that waits for an Approval, and return that."""
+
+    def hold(command="make deploy", **fields) -> Approval:
+        lease = leased(**fields)
+        request = approvals.Request("c1", "shell", {"command": command}, "Its Role says so.", False, "To ship.", "+new")
+        approvals.hold(lease, request)
+        return Approval.objects.get(task=lease.task_id)
+
+    return hold

@@ -1,8 +1,15 @@
+from datetime import timedelta
+from uuid import uuid4
+
 import pytest
 from django.test import Client
+from django.utils import timezone
 
+from superagent.channels import delivery
+from superagent.router import notices
 from tasks.actions import people
 from tasks.actors import INSTALLER
+from tasks.models import Effect, Notice, Rule
 
 
 class Api(Client):
@@ -25,6 +32,11 @@ class Api(Client):
         assert response.status_code == 201, response.content
         return response.json()
 
+    def tell(self, text="Hello.", **fields):
+        response = self.send("events/", {"key": uuid4().hex, "text": text, **fields})
+        assert response.status_code == 202, response.content
+        return response.json()
+
 
 @pytest.fixture
 def api(root) -> Api:
@@ -34,3 +46,28 @@ def api(root) -> Api:
 @pytest.fixture
 def anas_api(ana) -> Api:
     return Api(ana)
+
+
+@pytest.fixture
+def api_of(member):
+    return lambda name, *groups: Api(member(name, *groups))
+
+
+@pytest.fixture
+def starting(api):
+    """With this Rule, an Event of the kind `job` starts a Task, and no model is asked."""
+    return Rule.objects.create(name="jobs", when={"kind": ["job"]}, then="start")
+
+
+@pytest.fixture
+def deliver(db):
+    """Tell all news now, as the `deliver` queue would once it is due."""
+
+    def run():
+        notices.dispatch()
+        Notice.objects.update(due_at=timezone.now())
+        notices.dispatch()
+        Effect.objects.filter(state="pending").update(due_at=timezone.now() - timedelta(hours=1))
+        delivery.deliver_due()
+
+    return run

@@ -33,9 +33,14 @@ def test_steps_after_a_number_come_in_order(api, leased):
     assert [(row["number"], row["data"]["text"]) for row in rows] == [(2, "b"), (3, "c")]
 
 
-@pytest.mark.parametrize("route", ["tasks/", "threads/", "audit/"])
-def test_a_longer_list_takes_no_more_queries(anas_api, route):
+@pytest.mark.parametrize(
+    "route", ["tasks/", "threads/", "audit/", "events/", "subscriptions/", "replies/", "approvals/"]
+)
+def test_a_longer_list_takes_no_more_queries(anas_api, route, held, starting, deliver):
     def queries():
+        held()
+        anas_api.tell(kind="job", conversation="ops", addressed=True)
+        deliver()
         task = anas_api.start()
         anas_api.send(f"tasks/{task['id']}/messages/", {"text": "Hello."})
         anas_api.send(f"tasks/{task['id']}/cancel/")
@@ -43,7 +48,7 @@ def test_a_longer_list_takes_no_more_queries(anas_api, route):
             assert anas_api.rows(route)
         return len(made)
 
-    assert queries() == queries() == queries() <= 3
+    assert queries() == queries() == queries() <= 4
 
 
 def test_a_download_is_an_attachment_that_no_browser_runs(api, leased):
@@ -67,6 +72,8 @@ def cursor(position):
         *(f"{route}?cursor={cursor(position)}" for route in ("tasks/", "audit/") for position in ("x", "%00")),
         *("tasks/?cursor=%ff", "tasks/ID/steps/?after=1.5", "tasks/ID/steps/?after=1e999", "tasks/ID/steps/?after=nan"),
         *(f"tasks/ID/artifacts/{10**30}/download/", "tasks", "nothing/"),
+        *("events/x/", f"events/{10**30}/", "events/?verdict=maybe", "replies/?after=x", "approvals/x/", "threads/x/"),
+        *("activity/", "activity/?conversation=a&since=x"),
     ],
 )
 def test_an_odd_url_is_refused_in_a_sentence(api, route):

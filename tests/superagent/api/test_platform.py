@@ -43,11 +43,25 @@ def test_a_wrong_or_oversized_report_is_refused(client):
     assert report(client, problem="x" * 5_000_000).status_code == 413
 
 
-def test_metrics_count_tasks_and_the_backlog(client, api, leased):
-    def scrape():
+@pytest.fixture
+def scrape(client):
+    def read():
         families = text_string_to_metric_families(client.get("/metrics").text)
         return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
+    return read
+
+
+def test_metrics_count_verdicts_and_interruptions(scrape, api, starting, deliver):
+    assert scrape()["superagent_interruptions_per_task",] == 0
+    api.tell(), api.tell(kind="job", conversation="ops", addressed=True), api.start()
+    deliver()
+    now = scrape()
+    assert (now["superagent_events", "started"], now["superagent_events", "ignored"]) == (1, 0)
+    assert (now["superagent_events_undecided",], now["superagent_interruptions_per_task",]) == (1, 0.5)
+
+
+def test_metrics_count_tasks_and_the_backlog(scrape, api, leased):
     assert scrape()["superagent_backlog", "work.code"] == 0
     leased(), api.start(), api.start()
     now = scrape()

@@ -5,7 +5,7 @@ from http.client import HTTPConnection
 import pytest
 
 from tasks import limits
-from tasks.actions import steps
+from tasks.actions import lifecycle, steps
 from tasks.models import Task
 from tests.stack import git, make_repo
 
@@ -112,6 +112,16 @@ def test_a_sender_sees_that_a_message_was_never_heard(api):
     assert [message["text"] for message in api.send(f"{route}cancel/").json()["undelivered"]] == ["Wait!"]
     assert [message["state"] for message in api.rows(f"{route}messages/")] == ["undelivered"]
     assert api.send(f"{route}messages/", {"text": "Hello?"}).status_code == 409
+
+
+@pytest.mark.parametrize("verb", ["promote", "messages"])
+def test_a_speculative_task_is_promoted_by_a_request_or_a_message(api, leased, verb):
+    route = f"tasks/{leased(cause=lifecycle.Cause(asked=False, speculative=True)).task_id}/"
+    assert len(api.rows("tasks/?speculative=true")) == 1
+    assert api.send(f"{route}{verb}/", {"text": "Yes, do that."}).status_code in (200, 201)
+    task = api.read(route).json()
+    assert (task["speculative"], task["asked"]) == (False, True)
+    assert api.send(f"{route}promote/").status_code == 409
 
 
 def test_an_unknown_cost_is_null_and_not_zero(api, leased):

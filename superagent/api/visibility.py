@@ -1,0 +1,39 @@
+"""What a person may see. A row that they may not is answered like one that does not exist."""
+
+from typing import TypeVar
+
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from rest_framework.exceptions import NotFound
+
+from tasks.actors import Actor
+from tasks.models import Approval, Event, Subscription, Task, Thread
+
+Row = TypeVar("Row", bound=Model)
+
+
+def find(rows: QuerySet[Row], id: str) -> Row:
+    try:
+        return rows.get(pk=id)
+    except (rows.model.DoesNotExist, ValueError):  # type: ignore[attr-defined]
+        raise NotFound(f"There is no {rows.model.__name__} {id[:64]}.") from None
+
+
+def threads(actor: Actor) -> QuerySet[Thread]:
+    if actor.is_admin:
+        return Thread.objects.all()
+    spoke = Exists(Event.objects.filter(thread=OuterRef("id"), user=actor.user))
+    asked = Exists(Task.objects.filter(thread=OuterRef("id"), created_by=actor.user))
+    return Thread.objects.filter(actor.within(), Q(private=False) | spoke | asked)
+
+
+def approvals(actor: Actor) -> QuerySet[Approval]:
+    return Approval.objects.filter(of_tasks(actor))
+
+
+def subscriptions(actor: Actor) -> QuerySet[Subscription]:
+    return Subscription.objects.filter(of_tasks(actor))
+
+
+def of_tasks(actor: Actor) -> Q:
+    """A filter for the rows that belong to a Task which the actor sees."""
+    return Q() if actor.is_admin else Q(task__in=Task.objects.visible_to(actor))
