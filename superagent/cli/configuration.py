@@ -17,7 +17,7 @@ from tasks import limits
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print the changes as JSON.")
 def apply(file: str, as_json: bool) -> None:
-    """Apply Projects and Roles from a YAML FILE, or from stdin with `-`.
+    """Apply Projects, Roles and Rules from a YAML FILE, or from stdin with `-`.
 
     All of it takes effect or none, and whatever it does not name stays as it is.
     """
@@ -44,7 +44,7 @@ def apply(file: str, as_json: bool) -> None:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, as the API gives it.")
 def export(as_json: bool) -> None:
-    """Print all Projects and Roles as YAML that `apply` reads."""
+    """Print the configuration as YAML that `apply` reads."""
     with connect() as client:
         document = client.get("configuration/")
     if as_json:

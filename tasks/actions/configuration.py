@@ -1,4 +1,4 @@
-"""Projects and Roles, in and out. `apply`, the API and the admin's forms all come through here."""
+"""The configuration, in and out. `apply`, the API and the admin's forms all come through here."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.configuration import Document, Spec
-from tasks.errors import Forbidden
+from tasks.errors import Forbidden, Invalid
 from tasks.models import Project
+from tasks.spelling import suggest
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,17 @@ def apply(typed: object, *, tools: Collection[str], actor: Actor) -> list[Change
     _require_admin(actor)
     document = Document.read(clean(typed), tools)
     serialize("configuration")
-    return [_set(spec, actor) for spec in document.specs()]
+    return [_set(section, spec, actor) for section, spec in document.entries()]
 
 
 def export(*, actor: Actor) -> dict[str, list[dict[str, Any]]]:
     _require_admin(actor)
-    return {name: list(spec.table.objects.values(*spec.model_fields)) for name, spec in Document.sections().items()}
+    return {name: _rows(spec) for name, spec in Document.sections().items()}
+
+
+def _rows(spec: type[Spec]) -> list[dict[str, Any]]:
+    columns = [f"{setting}__name" if setting in spec.links() else setting for setting in spec.model_fields]
+    return [dict(zip(spec.model_fields, row, strict=True)) for row in spec.table.objects.values_list(*columns)]
 
 
 def _require_admin(actor: Actor) -> None:
@@ -44,10 +50,17 @@ def _require_admin(actor: Actor) -> None:
         raise Forbidden("Only an admin may read or change the configuration.")
 
 
-def _set(spec: Spec, actor: Actor) -> Change:
+def _set(section: str, spec: Spec, actor: Actor) -> Change:
     row = spec.table.objects.filter(name__iexact=spec.name).first() or spec.table(name=spec.name)
-    new = {setting: value for setting, value in spec.given().items() if getattr(row, setting) != value}
-    kind = spec.table.__name__
+    given, kind, place = spec.given(), spec.table.__name__, f"In {section} > {spec.name}"
+    if not row.pk and (missing := spec.needed - given.keys()):
+        raise Invalid(f"{place} > {min(missing)}: a new {kind} needs this.")
+    linked = {
+        setting: _named(table, given[setting], f"{place} > {setting}")
+        for setting, table in spec.links().items()
+        if given.get(setting)
+    }
+    new = {setting: value for setting, value in (given | linked).items() if getattr(row, setting) != value}
     if row.pk and not new:
         return Change(kind, row.name, "unchanged", [])
     outcome = "changed" if row.pk else "created"
@@ -57,6 +70,13 @@ def _set(spec: Spec, actor: Actor) -> Change:
     row.save()
     if isinstance(row, Project):
         Group.objects.bulk_create([Group(name=name) for name in group_names(row.name)], ignore_conflicts=True)
-    shown = {setting: "(not recorded)" if setting in spec.private else value for setting, value in new.items()}
+    shown = {setting: "(not recorded)" if setting in spec.private else given[setting] for setting in new}
     audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=row.name, settings=shown)
     return Change(kind, row.name, outcome, list(new))
+
+
+def _named(table: Any, name: str, place: str) -> Any:
+    if row := table.objects.filter(name__iexact=name).first():
+        return row
+    names = table.objects.values_list("name", flat=True)
+    raise Invalid(f"{place}: there is no {table.__name__} {name!r}; {suggest(name, names)}")

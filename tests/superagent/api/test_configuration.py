@@ -1,6 +1,6 @@
 import pytest
 
-from tasks.models import AuditEntry, Project, Role
+from tasks.models import AuditEntry, Project, Role, Rule
 
 
 def outcomes(response):
@@ -89,3 +89,102 @@ def test_only_an_admin_reads_or_changes_it(anas_api):
 def test_a_name_is_the_same_however_its_accents_are_encoded(api):
     applied = [api.send("configuration/", {"projects": [{"name": name}]}) for name in ("cafe\u0301", "caf\xe9")]
     assert [outcomes(response) for response in applied] == [["created"], ["unchanged"]]
+
+
+@pytest.mark.parametrize(
+    ("setting", "typed", "stored"),
+    [
+        ("autonomy", "Suggest", "suggest"),
+        ("confidence", "0.8", 0.8),
+        ("confidence", "75 %", 0.75),
+        ("notify", " slack:#shop-dev ", "slack:#shop-dev"),
+        ("timezone", "america/new york", "America/New_York"),
+        ("quiet_hours", "22:00 – 8:00", "22:00-08:00"),
+        ("quiet_hours", "10pm to 12:30 AM", "22:00-00:30"),
+        ("quiet_hours", "22：00～24：00", "22:00-00:00"),
+        ("quiet_hours", [22, "7.30"], "22:00-07:30"),
+        ("digest", "17:30, 9:00", ["09:00", "17:30"]),
+        ("digest", ["9am", "09:00:00"], ["09:00"]),
+    ],
+)
+def test_a_projects_setting_is_stored_in_one_form(api, setting, typed, stored):
+    assert outcomes(api.send("configuration/", {"projects": [{"name": "shop", setting: typed}]})) == ["created"]
+    assert getattr(Project.objects.get(name="shop"), setting) == stored
+
+
+@pytest.mark.parametrize(
+    ("setting", "typed", "problem"),
+    [
+        ("confidence", 80, "input should be less than or equal to 1."),
+        ("confidence", "nan", "input should be"),
+        ("timezone", "Shanghai", "there is no time zone 'Shanghai'; did you mean 'Asia/Shanghai'?"),
+        ("timezone", "GMT+8", "there is no time zone 'GMT+8'; name one like"),
+        ("quiet_hours", "22:00", "give a start and an end"),
+        ("quiet_hours", "0:00-24:00", "the start and the end are the same time."),
+        ("digest", "25:00", "'25:00' is no time of day"),
+        ("digest", [1320], "the number 1320 is no time of day; in YAML, put quotes"),
+    ],
+)
+def test_a_projects_wrong_setting_is_explained(api, setting, typed, problem):
+    response = api.send("configuration/", {"projects": [{"name": "shop", setting: typed}]})
+    assert response.json()["detail"].startswith(f"In projects > shop > {setting}: {problem}")
+
+
+RULES = {
+    "rules": [
+        {
+            "name": "pages",
+            "When": {"Kind": "alert.*", "text": "disk|memory", "payload": {"labels": {"level": [1, 2]}, "test": False}},
+            "then": "Start",
+            "project": "Shop",
+            "role": "careful",
+            "debounce": "1h 30m",
+        },
+        {"name": "all-else", "then": "ignore"},
+    ],
+    "roles": [{"name": "careful", "tools": {"shell": "approve"}}],
+    "projects": [{"name": "shop", "quiet_hours": "22-8", "digest": "9:00"}],
+}
+
+
+def test_rules_keep_their_order_and_may_name_what_the_same_document_makes(api):
+    assert outcomes(api.send("configuration/", RULES)) == ["created"] * 4
+    pages, rest = Rule.objects.all()
+    assert (pages.project.name, pages.role.name, pages.debounce, rest.when) == ("shop", "careful", 5400, {})
+    assert pages.when == {
+        "kind": ["alert.*"],
+        "text": ["disk|memory"],
+        "payload": {"labels.level": ["1", "2"], "test": ["false"]},
+    }
+    alert = api.tell("Disk full.", kind="alert.firing", payload={"labels": {"level": 2}, "test": False})
+    assert (alert["verdict"], api.tell()["verdict"]) == ("started", "ignored")
+
+
+def test_applying_the_export_changes_nothing(api):
+    api.send("configuration/", RULES)
+    assert set(outcomes(api.send("configuration/", api.read("configuration/").json()))) == {"unchanged"}
+
+
+def test_one_setting_of_a_rule_is_changed_alone(api):
+    api.send("configuration/", RULES)
+    assert outcomes(api.send("configuration/", {"rules": [{"name": "pages", "role": None}]})) == ["changed"]
+    assert Rule.objects.values_list("then", "project__name", "role").get(name="pages") == ("start", "shop", None)
+
+
+@pytest.mark.parametrize(
+    ("rule", "sentence"),
+    [
+        ({}, "then: a new Rule needs this."),
+        ({"then": "ask", "role": "codr"}, "role: there is no Role 'codr'; did you mean 'coder'?"),
+        ({"when": {"chanel": "a"}}, "when: there is no condition 'chanel'; did you mean 'channel'?"),
+        ({"when": {"kind": None}}, "when > kind: give at least one pattern, or leave the condition out."),
+        ({"when": {"text": "(a"}}, "when > text > entry 1: '(a' is not a regular expression (missing )"),
+        ({"when": {"payload": {"a.b": 1, "a": {"b": 2}}}}, "when > payload: the field 'a.b' is given twice."),
+        ({"debounce": "1h30"}, "debounce: '1h30' is no duration"),
+        ({"debounce": "-5m"}, "debounce: '-5m' is no duration"),
+    ],
+)
+def test_a_wrong_rule_is_explained_and_nothing_is_applied(api, rule, sentence):
+    response = api.send("configuration/", {"projects": [{"name": "fine"}], "rules": [{"name": "a", **rule}]})
+    assert response.json()["detail"].startswith(f"In rules > a > {sentence}")
+    assert not Project.objects.filter(name="fine").exists()

@@ -8,6 +8,7 @@ Projects:
       echo 面包 $${HOME}
       make
     checks: make test
+    digest: [9:00, 22:00]
     env: {PYTHON: 3.10, ZIP: 01234, DEBUG: yes, REGION: "${REGION}"}
 roles:
   - {name: taster, network: Yes, tools: {Read_File: Allow}}
@@ -22,9 +23,10 @@ def test_a_file_is_applied_as_typed_and_its_export_changes_nothing(stack, tmp_pa
     stored = next(row for row in stack.api.get("configuration/").json()["projects"] if row["name"] == "bakery")
     assert (stored["repo"], stored["setup"]) == (str(tmp_path / "bakery"), "echo 面包 ${HOME}\nmake\n")
     assert stored["env"] == {"PYTHON": "3.10", "ZIP": "01234", "DEBUG": "yes", "REGION": "north"}
+    assert stored["digest"] == ["09:00", "22:00"]
 
     exported = stack.cli("export").stdout
-    assert list(yaml.safe_load(exported)) == ["projects", "roles"]
+    assert list(yaml.safe_load(exported))[:3] == ["projects", "roles", "rules"]
     again = stack.cli("apply", "-", input=exported).stdout.splitlines()
     assert {line.rpartition(": ")[2] for line in again} == {"unchanged"}
 

@@ -1,0 +1,68 @@
+"""A Rule's `when`, as it is stored: each condition is a list of patterns, of which one must fit."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, model_serializer
+
+from tasks.configuration.values import Settings, Text
+
+
+def _some(typed: object) -> object:
+    # An empty condition would be no condition, and the Rule would quietly match more than was meant.
+    if typed == []:
+        raise ValueError("give at least one pattern, or leave the condition out")
+    return typed if isinstance(typed, list) else [typed]
+
+
+def _compiles(pattern: str) -> str:
+    if not pattern:
+        raise ValueError("the pattern is empty")
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern[:64]!r} is not a regular expression ({error})") from None
+    return pattern
+
+
+def _leaves(mapping: dict[str, Any], above: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in mapping.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{above}{key}.")
+        else:
+            yield f"{above}{key}", value
+
+
+def _by_path(typed: object) -> object:
+    if not isinstance(typed, dict):
+        return typed
+    paths: dict[str, object] = {}
+    for path, value in _leaves(typed):
+        if path in paths:
+            raise ValueError(f"the field {path[:64]!r} is given twice")
+        paths[path] = value
+    return paths
+
+
+Globs = Annotated[list[Text], BeforeValidator(_some)]
+Expressions = Annotated[list[Annotated[Text, AfterValidator(_compiles)]], BeforeValidator(_some)]
+# A payload's values are compared as their JSON text.
+FieldGlobs = Annotated[
+    list[Annotated[Text, BeforeValidator(lambda value: "null" if value is None else value)]], BeforeValidator(_some)
+]
+
+
+class Conditions(Settings):
+    key_word = "condition"
+
+    channel: Globs = []
+    kind: Globs = []
+    author: Globs = []
+    subject: Globs = []
+    text: Expressions = []
+    payload: Annotated[dict[str, FieldGlobs], BeforeValidator(_by_path)] = {}
+
+    @model_serializer
+    def _only_those_given(self) -> dict[str, Any]:
+        return {name: patterns for name, patterns in self if patterns}

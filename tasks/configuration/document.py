@@ -1,0 +1,42 @@
+from collections.abc import Collection
+from typing import Annotated, Self, get_args
+
+from pydantic import AfterValidator, ValidationError
+
+from tasks.configuration.explaining import explain
+from tasks.configuration.specs import ProjectSpec, RoleSpec, RuleSpec, Spec
+from tasks.configuration.values import Settings
+from tasks.errors import Invalid
+
+
+def _each_once(specs: list[Spec]) -> list[Spec]:
+    seen = set()
+    for spec in specs:
+        if spec.name.casefold() in seen:
+            raise ValueError(f"the name {spec.name!r} is given twice")
+        seen.add(spec.name.casefold())
+    return specs
+
+
+class Document(Settings):
+    """Sections are applied in this order, so each may name the rows of those above it."""
+
+    key_word = "section"
+
+    projects: Annotated[list[ProjectSpec], AfterValidator(_each_once)] = []
+    roles: Annotated[list[RoleSpec], AfterValidator(_each_once)] = []
+    rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
+
+    @classmethod
+    def read(cls, typed: object, tools: Collection[str]) -> Self:
+        try:
+            return cls.model_validate(typed, context={"tools": tools})
+        except ValidationError as error:
+            raise Invalid(explain(error.errors()[0], typed)) from None
+
+    @classmethod
+    def sections(cls) -> dict[str, type[Spec]]:
+        return {name: get_args(field.annotation)[0] for name, field in cls.model_fields.items()}
+
+    def entries(self) -> list[tuple[str, Spec]]:
+        return [(section, spec) for section in self.sections() for spec in getattr(self, section)]

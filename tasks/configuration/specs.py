@@ -1,0 +1,131 @@
+"""What each section's entries may say. A setting has the name of its model's field."""
+
+from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
+
+from django.db import models
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+
+from tasks import limits
+from tasks.configuration.conditions import Conditions
+from tasks.configuration.times import Hours, Seconds, TimesOfDay, Zone
+from tasks.configuration.values import (
+    Command,
+    Link,
+    Name,
+    Script,
+    Settings,
+    Share,
+    Text,
+    Value,
+    Variable,
+    choice,
+    keyed_by,
+    line,
+    listed,
+    matching,
+)
+from tasks.models import Autonomy, Isolation, Permission, Project, Role, Rule
+from tasks.references import GIT_URL
+
+Capability = Annotated[
+    Text, AfterValidator(str.lower), matching(r"[-a-z0-9_]{1,50}", "use up to 50 of a-z, 0-9, hyphen and underscore")
+]
+
+
+class Spec(Settings):
+    """One named row. Only the settings that were given are applied."""
+
+    table: ClassVar[Any]
+    # `${NAME}` may have put a secret in these, and nothing can be taken out of the audit log again.
+    private: ClassVar[frozenset[str]] = frozenset()
+    # A new row cannot do without these.
+    needed: ClassVar[frozenset[str]] = frozenset()
+
+    name: Name
+
+    @classmethod
+    def links(cls) -> dict[str, Any]:
+        """The settings that name another row, each with that row's table."""
+        fields = (cls.table._meta.get_field(setting) for setting in cls.model_fields)
+        return {field.name: field.related_model for field in fields if field.is_relation}
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=self.model_fields_set - {"name"})
+
+
+def _default(table: type[models.Model], field: str) -> Any:
+    return table._meta.get_field(field).get_default()  # type: ignore[union-attr]
+
+
+def _repository(repo: str) -> str:
+    if repo and not repo.startswith("/") and not GIT_URL.fullmatch(repo):
+        raise ValueError("this must be a git URL or an absolute path")
+    if urlsplit(repo).password:
+        raise ValueError("the URL holds a password, which each Task would show; leave it out")
+    return repo
+
+
+class Service(Settings):
+    command: Command
+    ready: Script = ""
+
+
+class ProjectSpec(Spec):
+    table = Project
+    private = frozenset({"repo", "setup", "checks", "env", "services"})
+
+    description: Text = ""
+    repo: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)] = ""
+    setup: Script = ""
+    checks: Annotated[list[Command], Field(max_length=limits.CHECKS), BeforeValidator(listed)] = []
+    env: dict[Variable, Value] = {}
+    services: Annotated[
+        list[Annotated[Service, BeforeValidator(lambda s: {"command": s} if isinstance(s, str) else s)]],
+        BeforeValidator(listed),
+    ] = []
+    isolation: Annotated[str, choice(Isolation)] = _default(Project, "isolation")
+    memory_mb: int = Field(_default(Project, "memory_mb"), ge=64, le=2**24)
+    processes: int = Field(_default(Project, "processes"), ge=8, le=2**22)
+    autonomy: Annotated[str, choice(Autonomy)] = _default(Project, "autonomy")
+    confidence: Share = _default(Project, "confidence")
+    notify: Annotated[str, line(500)] = ""
+    timezone: Zone = _default(Project, "timezone")
+    quiet_hours: Hours = ""
+    digest: TimesOfDay = []
+
+
+class RoleSpec(Spec):
+    table = Role
+    private = frozenset({"instructions"})
+
+    purpose: Text = ""
+    capability: Capability = _default(Role, "capability")
+    instructions: Text = ""
+    model: Annotated[str, line(200)] = ""
+    tools: dict[str, Annotated[str, choice(Permission)]] | None = None
+    network: bool = False
+
+    @field_validator("tools", mode="before")
+    @classmethod
+    def _name_real_tools(cls, tools: Any, info: ValidationInfo) -> Any:
+        assert info.context is not None
+        return keyed_by(info.context["tools"], "tool", tools) if isinstance(tools, dict) else tools
+
+
+class RuleSpec(Spec):
+    table = Rule
+    private = frozenset({"when", "instructions"})
+    needed = frozenset({"then"})
+
+    order: int = Field(0, ge=-(10**6), le=10**6)
+    enabled: bool = True
+    when: Conditions = Conditions()
+    then: Annotated[str, choice(Rule.Then)] = ""
+    instructions: Text = ""
+    project: Link = None
+    role: Link = None
+    priority: int = Field(0, ge=-limits.PRIORITY, le=limits.PRIORITY)
+    confidence: Share | None = None
+    debounce: Seconds = 0
+    group_by: Annotated[str, line(200)] = ""

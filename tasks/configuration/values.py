@@ -1,0 +1,115 @@
+"""The kinds of value that settings share, each read as people type it."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Annotated, Any, ClassVar
+
+from django.db import models
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from tasks import limits
+from tasks.spelling import suggest
+
+VARIABLE_NAME = r"\A[A-Za-z_][A-Za-z0-9_]*\Z"
+
+
+def one_of(names: Collection[str], what: str, typed: object) -> str:
+    """The name that was meant, whatever its case, and with hyphens or spaces for its underscores."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[-\s]", "_", name.strip().lower())
+
+    for name in names:
+        if plain(name) == plain(str(typed)):
+            return name
+    raise ValueError(f"there is no {what} {str(typed)[:64]!r}; {suggest(str(typed), names)}")
+
+
+def keyed_by(names: Collection[str], what: str, mapping: dict[str, Any]) -> dict[str, Any]:
+    keyed: dict[str, Any] = {}
+    for typed, value in mapping.items():
+        name = one_of(names, what, typed)
+        if name in keyed:
+            raise ValueError(f"the {what} {name!r} is given twice")
+        keyed[name] = value
+    return keyed
+
+
+def choice(choices: type[models.TextChoices]) -> BeforeValidator:
+    return BeforeValidator(lambda typed: one_of(choices.values, "choice", typed))
+
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text[:64]!r} will not do; {rule}")
+        return text
+
+    return AfterValidator(check)
+
+
+def as_text(value: object) -> object:
+    return json.dumps(value) if isinstance(value, bool | int | float) else value
+
+
+def listed(value: object) -> list[Any]:
+    if value == "":
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _not_blank(command: str) -> str:
+    if not command.strip():
+        raise ValueError("the command is empty")
+    return command
+
+
+def _percent(typed: object) -> object:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", typed) if isinstance(typed, str) else None
+    return float(found[1]) / 100 if found else typed
+
+
+def line(most: int) -> BeforeValidator:
+    """Short text, for a column of this width."""
+
+    def read(typed: object) -> object:
+        text = as_text(typed)
+        if isinstance(text, str) and len(text := text.strip()) > most:
+            raise ValueError(f"this has {len(text):,} characters, and the limit is {most}")
+        return text
+
+    return BeforeValidator(read)
+
+
+Text = Annotated[str, Field(max_length=limits.GOAL_CHARACTERS), BeforeValidator(as_text)]
+Script = Annotated[str, Field(max_length=limits.COMMAND_CHARACTERS), BeforeValidator(as_text)]
+Command = Annotated[Script, AfterValidator(_not_blank)]
+Name = Annotated[
+    Text,
+    AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
+    matching(r"[-\w]{1,64}", "a name is up to 64 letters, digits, hyphens and underscores"),
+]
+Variable = Annotated[str, matching(VARIABLE_NAME, "a variable's name is letters, digits and underscores")]
+Value = Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)]
+# The name of a row of another section, which the same document may make.
+Link = Annotated[Name | None, BeforeValidator(lambda name: None if name == "" else name)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent)]
+
+
+class Settings(BaseModel):
+    """A mapping whose keys may be in any case. A key with no value stands for its default."""
+
+    key_word: ClassVar[str] = "setting"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, typed: Any) -> Any:
+        if not isinstance(typed, dict):
+            return typed
+        keyed = keyed_by(cls.model_fields, cls.key_word, typed)
+        for key, field in cls.model_fields.items():
+            if key in keyed and keyed[key] is None and not field.is_required():
+                keyed[key] = field.get_default(call_default_factory=True)
+        return keyed
