@@ -48,6 +48,7 @@ app.conf.update(
     beat_schedule={
         "sweep": _every(1, wakeups.SWEEP),
         "flush": _every(1, wakeups.FLUSH, wakeups.ROUTE_QUEUE),
+        "receive": _every(2, wakeups.RECEIVE, wakeups.ROUTE_QUEUE),
         "deliver": _every(1, wakeups.DELIVER, wakeups.DELIVER_QUEUE),
         "check executors": _every(5, wakeups.CHECK_EXECUTORS),
     },

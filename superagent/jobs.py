@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from superagent.channels import delivery
+from superagent.channels import delivery, receiving
 from superagent.router import notices, slow_path
 from tasks import wakeups
 from tasks.actions import batches
@@ -9,6 +9,12 @@ from tasks.actions import batches
 @shared_task(name=wakeups.ROUTE)
 def route(project_id: str) -> None:
     slow_path.route(int(project_id))
+
+
+@shared_task(name=wakeups.RECEIVE)
+def receive() -> None:
+    receiving.complete_due()
+    receiving.poll_due()
 
 
 @shared_task(name=wakeups.FLUSH)

@@ -17,6 +17,7 @@ _package = Path(__file__).parent
 # The wheel holds the templates inside this package; a checkout holds them beside it.
 TEMPLATE_DIR = _package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"
 REPOSITORY_CACHE = _home.repositories
+FORGE_LOOKUP = "superagent.channels.forge.lookup"
 EXECUTOR_TOKEN = _environment.executor_token
 FLOWER_URL = _environment.flower_url
 PUBLIC_URL = _environment.public_url.rstrip("/")

@@ -3,11 +3,13 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from superagent.api import executors, health, metrics
+from superagent.channels import hooks
 from superagent.console import flower
 
 urlpatterns = [
     path("api/v1/", include("superagent.api.urls")),
     path("executors/report/", executors.report),
+    path("hooks/<str:name>/", hooks.receive),
     path("healthz", health.alive),
     path("readyz", health.ready),
     path("metrics", metrics.scrape),

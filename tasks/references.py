@@ -1,6 +1,7 @@
 """The names by which text points at a thing, so that `#12`, `acme/shop#12` and its URL all find one subject."""
 
 import re
+from collections.abc import Collection, Iterable
 
 MOST = 20
 GIT_URL = re.compile(r"(https?|ssh|git)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
@@ -10,6 +11,10 @@ _URL = re.compile(r"https?://[!#-&*-;=?-Z_a-z~]+")
 # Forges agree on this shape of address for an issue or a pull request.
 _NUMBERED_URL = re.compile(r"https?://[^/]+/(?:[^/]+/)*?([^/]+/[^/]+)/(?:issues|pulls?)/(\d+)(?:[/?#].*)?")
 _NUMBERED = re.compile(r"(?<![\w/#&.-])([\w.-]{1,100}/[\w.-]{1,100})?(#\d{1,9})\b", re.ASCII)
+_CLOSING = re.compile(
+    r"(?i)\b(clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing))(:?\s+)"
+    r"((?:[\w.-]+/[\w.-]+)?[#!]\d+|GH-\d+|https?://\S+/issues/\d+)"
+)
 _TASK = re.compile(r"(?<![a-z0-9])[2-9b-df-hjkmnp-tv-xz]{12}(?![a-z0-9])")
 
 
@@ -42,3 +47,14 @@ def mentioned_in(text: str) -> list[str]:
     numbered = ["".join(found).lower() for found in _NUMBERED.findall(_URL.sub(" ", text))[:MOST]]
     tasks = map(task_subject, _TASK.findall(text)[:MOST])
     return list(dict.fromkeys([*tasks, *links_in(text), *sorted(numbered, key=is_short)]))
+
+
+def numbers_in(subjects: Iterable[str], channel: str, repo: str) -> list[int]:
+    numbers = (subject.removeprefix(f"{channel}:{repo}#") for subject in subjects if subject.startswith(f"{channel}:"))
+    return [int(number) for number in numbers if number.isdecimal()]
+
+
+def defuse_closing(text: str, earned: Collection[int]) -> str:
+    """A forge closes the issue that follows words such as "fixes". Only those that the Task came from may be closed."""
+    kept = {f"#{number}" for number in earned}
+    return _CLOSING.sub(lambda found: found[0] if found[3] in kept else f"{found[1]}{found[2]}(see) {found[3]}", text)

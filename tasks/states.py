@@ -18,6 +18,7 @@ class WaitingFor(StrEnum):
     PERSON = "person"
     EVENT = "event"
     COMMAND = "command"
+    EFFECT = "effect"
     MACHINE = "machine"
     TIME = "time"
 

@@ -13,6 +13,7 @@ SWEEP = "tasks.sweep"
 CHECK_EXECUTORS = "workers.check_executors"
 ROUTE = "superagent.route"
 FLUSH = "superagent.flush"
+RECEIVE = "superagent.receive"
 DELIVER = "superagent.deliver"
 
 ROUTE_QUEUE = "route"
@@ -44,6 +45,10 @@ def wake_worker(capability: str) -> None:
 
 def wake_router(project_id: int) -> None:
     wake(ROUTE, ROUTE_QUEUE, str(project_id))
+
+
+def wake_receiving() -> None:
+    wake(RECEIVE, ROUTE_QUEUE)
 
 
 def wake_delivery() -> None:

@@ -22,7 +22,15 @@ class Checkpoints:
 
     @cached_property
     def _chain(self) -> list[Checkpoint]:
-        return list(self._hold.task.checkpoints.order_by("id")) if self._history.last_write else []
+        since_base = self._hold.task.checkpoints.filter(step__gte=self._history.base_step)
+        return list(since_base.order_by("id")) if self._history.last_write else []
+
+    def start_anew(self, tree: str, pack: bytes) -> None:
+        """Begin the chain of a new base."""
+        step = self._saved_step = self._history.length
+        self._chain = (
+            [] if tree == self._history.base_tree else [artifacts.add_checkpoint(self._hold.lease, step, tree, pack)]
+        )
 
     @property
     def tree(self) -> str:

@@ -1,5 +1,7 @@
 """Why work on a Task cannot go on for now."""
 
+from collections.abc import Callable
+
 
 class NeedsHuman(Exception):
     """Nothing that the model could do would help. The text is one sentence for a person."""
@@ -15,3 +17,11 @@ class Held(Exception):
     def __init__(self, cause: str, *, speculative: bool = False) -> None:
         super().__init__(cause)
         self.speculative = speculative
+
+
+class NotYet(Exception):
+    """The call cannot be answered yet. `wait` parks the Task, and says whether it did; the call is then made again."""
+
+    def __init__(self, wait: Callable[[], bool]) -> None:
+        super().__init__()
+        self.wait = wait

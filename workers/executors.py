@@ -105,6 +105,7 @@ def _spec(task: Task, executor: Executor) -> Spec:
     project, toolchain = task.project, task.toolchain
     return Spec(
         sandboxed=not task.no_sandbox and executor.isolation == Isolation.BUBBLEWRAP,
+        base=task.base_commit,
         network=task.has_network,
         # At the checkout's own path, an editable install finds the Task's code where it expects the person's.
         mount=task.repo if toolchain and is_local(task.repo) else Spec.mount,

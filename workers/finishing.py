@@ -4,9 +4,12 @@ from functools import partial
 from typing import Any
 
 from tasks.actions import outcomes
-from workers import handover, speculation, verification
+from tasks.actions.threads import title_of
+from tasks.models import Permission, PullRequest
+from workers import effects, handover, holding, pull_requests, speculation, verification
 from workers.context import prompts
-from workers.tools.base import ErrorClass, Result, ToolError
+from workers.errors import Held
+from workers.tools.base import ErrorClass, Result, Risk, ToolError, permission
 from workers.verification import Proof
 from workers.worker import Worker
 
@@ -16,13 +19,21 @@ MOST_FAILURES = 5
 def finish(worker: Worker, summary: str, output: Any) -> Result:
     if worker.history.reply_has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
+    if worker.remote and effects.outcome(worker):
+        return pull_requests.await_review(worker, summary)
     _hear_messages_first(worker)
+    pull = pull_requests.catch_up(worker) if worker.remote else None
     proof = verification.prove(worker)
     if proof.failed:
         return send_back(worker, proof)
     _hear_messages_first(worker)
     if unwanted := speculation.judge(worker, proof, summary):
         return unwanted
+    if (proof.tree != pull.tree if pull else proof.changed) and _may_push(worker, pull):
+        title = title_of(summary if pull and summary else worker.task.goal, 72)
+        pull_requests.push(worker, proof, pull, title, summary)
+    if pull:
+        return pull_requests.await_review(worker, summary)
 
     handover.hand_over(worker, proof.tree, summary)
     verified = bool(proof.checks)
@@ -36,6 +47,18 @@ def finish(worker: Worker, summary: str, output: Any) -> Result:
     return Result(
         prompts.say("accepted"), data={"checks": "passed" if verified else None, "tree": proof.tree}, then=succeed
     )
+
+
+def _may_push(worker: Worker, pull: PullRequest | None) -> bool:
+    """A change that came from a channel is wanted as a pull request, also if the model did not think of opening one."""
+    task = worker.task
+    reviews = worker.history.base_step > 1  # It has checked out someone else's work.
+    if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
+        return False
+    allowed = permission(task.role, "open_pull_request", Risk.OUTWARD)
+    if allowed == Permission.APPROVE:
+        holding.require_approval(worker, Held(f"Pushing needs approval in the Role {task.role}."))
+    return allowed != Permission.DENY
 
 
 def _hear_messages_first(worker: Worker) -> None:

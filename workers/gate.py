@@ -16,7 +16,7 @@ from tasks.errors import Forbidden, LeaseLost, Refused
 from tasks.models import Permission, Role, Step
 from workers import holding, speculation
 from workers.context import prompts
-from workers.errors import ExecutorAway, Held, NeedsHuman
+from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
 from workers.executor.protocol import Refusal
 from workers.llm import Call
 from workers.tools import registry
@@ -44,14 +44,11 @@ def admit_model_call(worker: Worker) -> None:
         raise NeedsHuman(f"It reached its cap of {task.max_tokens:,} tokens; resume it to allow more.")
 
 
-def permission(role: Role, tool: Tool) -> Permission:
-    if role.tools is not None:
-        return Permission(role.tools.get(tool.name, Permission.DENY))
-    return Permission.APPROVE if tool.risk == Risk.IRREVERSIBLE else Permission.ALLOW
-
-
-def offered(role: Role) -> list[Tool]:
-    return [tool for tool in registry.tools().values() if permission(role, tool) != Permission.DENY]
+def offered(worker: Worker) -> list[Tool]:
+    role = worker.task.role
+    return [
+        tool for tool in registry.tools().values() if tool.permission(role) != Permission.DENY and tool.needs(worker)
+    ]
 
 
 def run_next(worker: Worker) -> list[Done]:
@@ -76,7 +73,7 @@ def _meaning_of_words(worker: Worker) -> Call:
 
 def _only_reads(role: Role, call: Call) -> bool:
     tool = registry.tools().get(call.name)
-    return bool(tool and tool.risk == Risk.READ and not tool.ends_turn and permission(role, tool) == Permission.ALLOW)
+    return bool(tool and tool.risk == Risk.READ and not tool.ends_turn and tool.permission(role) == Permission.ALLOW)
 
 
 def _run_on_own_thread(worker: Worker, call: Call) -> Done:
@@ -93,6 +90,8 @@ def _run(worker: Worker, call: Call) -> Done:
         result = tool.function(Context(worker, call.id), **arguments)
     except Held as held:
         return Done([], holding.request(worker, call, held))
+    except NotYet as not_yet:
+        return Done([], not_yet.wait)
     except Refused as refusal:
         result = Result(
             str(refusal), error=ErrorClass.PERMISSION if isinstance(refusal, Forbidden) else ErrorClass.INPUT
@@ -118,9 +117,10 @@ def _run(worker: Worker, call: Call) -> Done:
 def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     role = worker.task.role
     tool = registry.tools().get(call.name)
+    tool = tool if tool and tool.needs(worker) else None
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
-    if tool is None or (call.id and permission(role, tool) == Permission.DENY):
-        names = [each.name for each in offered(role)]
+    if tool is None or (call.id and tool.permission(role) == Permission.DENY):
+        names = [each.name for each in offered(worker)]
         if tool is None:
             raise ToolError(ErrorClass.INPUT, prompts.say("unknown_tool", name=call.name, tools=names))
         raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_tool", name=call.name, tools=names))
@@ -129,8 +129,9 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     arguments = tool.read(call.arguments)
     if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE):
         speculation.admit_outward(worker)
-    if permission(role, tool) == Permission.APPROVE:
-        holding.require_approval(worker, Held(f"The Role {role} needs approval for {tool.name}."))
+    # What cannot be undone always takes a person, whatever the Role says.
+    if tool.permission(role) == Permission.APPROVE or tool.risk == Risk.IRREVERSIBLE:
+        holding.require_approval(worker, Held(f"{tool.name} needs approval in the Role {role}."))
     return tool, arguments
 
 

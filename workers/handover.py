@@ -23,7 +23,7 @@ def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
         return
     packs = worker.workspace.checkpoints.packs()
     worker.hold.before_waiting()
-    with _holding(task, packs) as repository:
+    with holding(task, packs) as repository:
         if not task.repo:
             artifacts.replace(worker.lease, _files(repository, tree))
             return
@@ -41,12 +41,12 @@ def changes(worker: Worker) -> str:
         return ""
     packs = checkpoints.packs()
     worker.hold.before_waiting()
-    with _holding(task, packs) as repository:
+    with holding(task, packs) as repository:
         return repository.diff(worker.history.base_tree, checkpoints.tree, binary=False).decode(errors="replace")
 
 
 @contextmanager
-def _holding(task: Task, packs: Iterable[bytes]) -> Iterator[Repository]:
+def holding(task: Task, packs: Iterable[bytes]) -> Iterator[Repository]:
     """A repository with the Task's base and all its checkpoints."""
     with nullcontext(Mirror(task.repo)) if task.repo else repositories.scratch() as repository:
         if isinstance(repository, Mirror):

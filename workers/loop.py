@@ -7,7 +7,7 @@ from dataclasses import asdict
 from django.db import InterfaceError, OperationalError, connection, transaction
 
 from tasks.actions import leases as lease_actions
-from tasks.actions import outcomes
+from tasks.actions import outcomes, pulls
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import LeaseLost
 from tasks.models import Step
@@ -60,8 +60,11 @@ def _work_on(hold: leases.Hold) -> None:
 def _advance(worker: Worker) -> bool:
     """Take one step, and say whether the Task is still this Worker's."""
     try:
+        if worker.task.merged or worker.history.merged:
+            pulls.end_merged(worker.lease)
+            return False
         if not worker.history.length:
-            worker.store([prompts.brief(worker.hold)])
+            worker.store([prompts.brief(worker.hold, on_forge=worker.remote is not None)])
         if worker.history.awaits_results:
             return _act(worker)
         _think(worker)
@@ -76,10 +79,12 @@ def _think(worker: Worker) -> None:
     gate.admit_model_call(worker)
     model = llm.configured("worker", worker.task.role.model)
     worker.read_inbox()
+    if worker.history.merged:
+        return
     messages = prompts.messages(worker.task, worker.history, model)
     worker.workspace.save_soon()
     worker.hold.before_waiting()
-    tools = [tool.schema for tool in gate.offered(worker.task.role)]
+    tools = [tool.schema for tool in gate.offered(worker)]
     prefix = f"call_{worker.history.length + 1}"
     reply = llm.complete(model, messages, tools, call_prefix=prefix, alive=worker.hold.check)
 

@@ -17,6 +17,7 @@ from django.conf import settings
 
 from tasks.errors import Invalid
 from tasks.references import GIT_URL
+from workers import forges
 from workers.errors import NeedsHuman
 from workers.executor.inside.trees import EMPTY_TREE
 
@@ -159,7 +160,7 @@ class Mirror(Repository):
             if commit and self.word("for-each-ref", f"refs/bases/{commit}"):
                 return commit
             try:
-                self.git(
+                self._reach(
                     "fetch", "-q", "--no-tags", "--no-auto-gc", "--update-shallow", "--", self._source, commit or "HEAD"
                 )
             except GitFailed as error:
@@ -168,12 +169,37 @@ class Mirror(Repository):
             self.git("update-ref", f"refs/bases/{commit}", commit)
         return commit
 
+    def _reach(self, *arguments: str) -> str:
+        """Run a command that goes to the source. The token is in no argument and on no disk."""
+        header = forges.git_header(self._source)
+        config = {"KEY_0": f"http.{self._source}.extraHeader", "VALUE_0": f"Authorization: {header}", "COUNT": "1"}
+        variables = {f"GIT_CONFIG_{name}": value for name, value in config.items()} if header else {}
+        return self.word(*arguments, given=b"", fine=0, **variables)
+
+    def tree_of(self, commit: str) -> str:
+        return self.word("rev-parse", f"{commit}^{{tree}}")
+
+    def pack(self, wanted: str, *, without: str) -> bytes:
+        return self.git("pack-objects", "-q", "--revs", "--stdout", given=f"{wanted}\n^{without}\n".encode())
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.word("diff-tree", "-rz", "--name-only", old, new).split("\0")[:-1]
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self.word("merge-base", commit, ancestor, fine=1) == ancestor
+
+    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """Return the merged tree, and the files that hold conflict markers in it."""
+        options = "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories"
+        tree, *conflicts = self.word("merge-tree", *options, ours, theirs, fine=1).rstrip("\0").split("\0")
+        return tree, conflicts
+
     def start(self, commit: str) -> Start:
         commit = self.fetch(commit)
         found = self.git("cat-file", "--batch", "--follow-symlinks", given=f"{commit}:AGENTS.md\n".encode())
         about, _, content = found.partition(b"\n")
         agents = content.decode(errors="replace").strip() if b" blob " in about else ""
-        tree = self.word("rev-parse", f"{commit}^{{tree}}")
+        tree = self.tree_of(commit)
         return Start(commit, tree, [file.path for file in self.files(tree)], agents)
 
     def history(self, commit: str) -> tuple[bytes, bytes]:
@@ -192,10 +218,10 @@ class Mirror(Repository):
 
     def tip(self, branch: str) -> str:
         self.folder.mkdir(parents=True, exist_ok=True)
-        return self.word("ls-remote", "--", self._source, f"refs/heads/{branch}").partition("\t")[0]
+        return self._reach("ls-remote", "--", self._source, f"refs/heads/{branch}").partition("\t")[0]
 
     def push(self, commit: str, branch: str, *, expected: str) -> None:
         ref = f"refs/heads/{branch}"
-        self.git(
+        self._reach(
             "push", "-q", "--no-verify", f"--force-with-lease={ref}:{expected}", "--", self._source, f"{commit}:{ref}"
         )

@@ -36,13 +36,21 @@ def prove(worker: Worker) -> Proof:
     wanted = list(dict.fromkeys([*task.checks, *(task.project.checks if changed else [])]))
     if changed:
         _run(worker, "before", [check for check in wanted if check not in history.checks_on_base], history.base_tree)
-    after = _run(worker, "after", wanted, tree)
+    # Opening a pull request and finishing prove the same tree, and once is enough.
+    after = {check: history.passed_checks[tree, check] for check in wanted if (tree, check) in history.passed_checks}
+    after = after if len(after) == len(wanted) else _run(worker, "after", wanted, tree)
     before = history.checks_on_base if changed else after
     proof = Proof(
         tree, changed, [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in wanted]
     )
     _record(worker, proof)
     return proof
+
+
+def check_as_it_is(worker: Worker) -> list[Check]:
+    """Run all checks on the base commit."""
+    wanted = list(dict.fromkeys([*worker.task.checks, *worker.task.project.checks]))
+    return list(_run(worker, "before", wanted, worker.history.base_tree).values())
 
 
 def mends_something(worker: Worker, proof: Proof) -> bool:

@@ -1,12 +1,14 @@
 """All that a Worker knows while it holds one Task. None of it outlives the lease, as all of it is in the record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 
-from tasks.actions import inbox, steps
+from tasks.actions import inbox, leases, steps
 from tasks.actions.steps import Entry, Spend, Stored
-from tasks.models import Project, Role
+from tasks.models import Project, Role, Step
+from workers import forges
 from workers.context.history import History
 from workers.leases import Hold
 from workers.workspace import Workspace
@@ -34,6 +36,25 @@ class Worker:
         self.task.prompt_tokens += spend.prompt_tokens
         self.task.completion_tokens += spend.completion_tokens
         self._absorb(stored)
+
+    @cached_property
+    def remote(self) -> forges.Remote | None:
+        return forges.remote_of(self.task)
+
+    def move_to(
+        self, commit: str, commit_tree: str, tree: str, pack: bytes, also: Callable[[], None] | None = None
+    ) -> None:
+        """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's."""
+        self.hold.before_waiting()
+        with self.workspace.checkpoints.lock:
+            with transaction.atomic():
+                leases.update(self.lease, base_commit=commit, evidence=None)
+                self.store([Entry(Step.Kind.BASE, {"base_commit": commit, "base_tree": commit_tree})])
+                self.task.base_commit = commit
+                self.workspace.checkpoints.start_anew(tree, pack)
+                if also:
+                    also()
+            self.workspace.open_anew()
 
     def read_inbox(self) -> None:
         if self._has_mail and (stored := inbox.take(self.lease)):

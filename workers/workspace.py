@@ -1,5 +1,6 @@
 """A Task's workspace as its Worker sees it: opened on first use, saved as it changes, and restored when it is lost."""
 
+import base64
 import logging
 import secrets
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from django.db import connection
 
 from tasks.actions.commands import Ending
 from tasks.errors import LeaseLost
+from tasks.models import Artifact
 from workers.checkpoints import Checkpoints
 from workers.context.history import History
 from workers.errors import ExecutorAway, NeedsHuman
@@ -36,6 +38,7 @@ class Workspace:
         self.checkpoints = Checkpoints(hold, history, self._line)
         self._openings = 0
         self._restored = False
+        self._placed: tuple[int, int] | None = None
         self._saving: Future[None] | None = None
 
     def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
@@ -61,6 +64,11 @@ class Workspace:
                 raise
         self._open(self._openings)
         raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
+
+    def open_anew(self) -> None:
+        """Make the files those of the latest checkpoint, on purpose."""
+        self._open(self._openings)
+        self._restored = False
 
     def run_checks(
         self, tree: str, commands: list[str], timeout: float, *, only_tests: bool = False
@@ -107,6 +115,7 @@ class Workspace:
     def _request(self, op: str, id: str, arguments: dict[str, Any], wait: float) -> dict[str, Any] | None:
         openings = self._openings
         try:
+            self._place_attachments()
             return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
@@ -115,7 +124,24 @@ class Workspace:
         if op == "run" and id in self._line.unconfirmed:
             # It may have reached beyond the workspace, so only the model can decide to run it again.
             raise Refusal("environment", "it was interrupted when its executor was lost")
+        self._place_attachments()
         return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+
+    def _place_attachments(self) -> None:
+        """Once a lease, and again when more are sent or the workspace is made anew."""
+        state = self._openings, self._history.files_sent
+        if self._placed == state or not (self._task.origin_id or self._history.files_sent):
+            return
+        for sent in list(self._task.artifacts.filter(kind=Artifact.Kind.ATTACHMENT)):
+            with sent.file.open("rb") as file:
+                arguments = {"path": sent.name, "content": base64.b64encode(file.read()).decode()}
+            try:
+                self._line.send("place", _new_id(), arguments, workspace=WORK)
+            except Refusal as refusal:
+                if refusal.code == NO_WORKSPACE:
+                    raise
+                logger.warning("%s could not be given to %s: %s", sent, self._task, refusal)
+        self._placed = state
 
     def _open(self, openings: int) -> None:
         self._hold.before_waiting()
@@ -133,7 +159,7 @@ class Workspace:
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
             self._line.moved = False
             self._openings += 1
-            self._restored = self._history.last_write > 1  # The first Step can only have inherited files.
+            self._restored = self._history.last_write > self._history.base_step
 
     def _upload(self, name: str, data: bytes) -> None:
         for offset in range(0, len(data), CHUNK_BYTES):

@@ -70,6 +70,7 @@ class NewTaskSerializer(Input):
     checks = serializers.ListField(child=_text(), required=False, help_text="Commands that must pass.")
     toolchain = ToolchainSerializer(required=False, help_text="Admins only.")
     no_sandbox = serializers.BooleanField(required=False, help_text="Admins only.")
+    pull_request = serializers.BooleanField(required=False, help_text="Open the change as a pull request.")
     priority = serializers.IntegerField(required=False, min_value=-limits.PRIORITY, max_value=limits.PRIORITY)
     deadline = serializers.DateTimeField(required=False)
     max_steps = serializers.IntegerField(required=False, min_value=1, max_value=10**6)

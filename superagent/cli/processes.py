@@ -30,16 +30,17 @@ def web(host: str, port: int) -> None:
 
 @click.command()
 @click.option("--queues", required=True, metavar="Q,…", help="Such as work.code, or route,deliver,watchdog.")
-@click.option("--threads", type=click.IntRange(1), help="[default: 300 with a work queue, else 16]")
+@click.option("--threads", type=click.IntRange(1), help="[default: 300 with a work queue, else 64]")
+@click.option("--listen", is_flag=True, help="Also hold the channels' long connections. One pool is enough.")
 @health_option
-def worker(queues: str, threads: int | None, health_file: Path | None) -> None:
+def worker(queues: str, threads: int | None, listen: bool, health_file: Path | None) -> None:
     """Run a Celery pool. On SIGTERM it hands its Tasks back, and another pool goes on with them."""
     if not (names := queues.replace(",", " ").split()):
         raise click.BadParameter("name at least one queue.", param_hint="--queues")
     set_up("database_url", "redis_url")
     from superagent.stack.processes.worker import run
 
-    run(names, threads, health_file)
+    run(names, threads, health_file, listen=listen)
 
 
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)

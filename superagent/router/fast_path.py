@@ -1,17 +1,16 @@
 """All that code can decide about an Event with no model. What it cannot is left to the Router."""
 
-import re
 from datetime import timedelta
 
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from superagent.router import joining, phrases, rules, steering
+from superagent.router import commands, joining, phrases, rules, steering
 from superagent.router.standing import Standing
-from tasks.actions import events, lifecycle, notices
+from tasks.actions import events, notices, pulls
 from tasks.actions.locks import serialize
-from tasks.actors import Actor
-from tasks.models import API, DEFAULT_PROJECT, Event, Notice, Task, Verdict
+from tasks.actors import ROUTER, Actor
+from tasks.models import API, DEFAULT_PROJECT, Channel, Event, Notice, Task, Verdict
 from tasks.states import Status
 
 OWN_NAME = "superagent"
@@ -19,22 +18,26 @@ OWN_NAME = "superagent"
 BOT_MESSAGES = 20
 BOT_WINDOW = timedelta(hours=1)
 
-_STOP = re.compile(r"\s*(?:@\S+\s+)?[/／]stop(?:\s+(\w{12}))?[\s.!。！]*", re.IGNORECASE)
-
 
 def judge(event: Event) -> None:
     if event.own or (event.source == API and event.author.lower() == OWN_NAME):
         return events.decide(event, Verdict.ECHO, "It is the agent's own message.")
+    if event.closes:
+        return _close(event)
+    if link := not event.bot and commands.LINK.fullmatch(event.text):
+        return commands.link(event, link[1])
     actor = event.actor()
     standing = Standing.of(event, actor)
     if not standing.reaches_any:
-        return events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} has no access to {event.project}.")
+        return _turn_away(event)
     if event.subject:
         serialize(f"subject:{event.subject}")  # Or two Events at once would each begin a Thread, or a follow-up.
     answered = joining.join(event, standing)
 
-    if not event.bot and (stop := _STOP.fullmatch(event.text)):
-        return _stop(event, actor, standing, stop[1], answered)
+    if stop := not event.bot and commands.STOP.fullmatch(event.text):
+        return commands.stop(event, actor, standing, stop[1], _listening(event, standing, answered))
+    if decision := not event.bot and commands.DECIDE.fullmatch(event.text):
+        return commands.decide(event, actor, *decision.groups())
     if _to_subscribers(event, actor, standing, answered):
         return None
     if rules.apply(event, actor, standing):
@@ -93,29 +96,24 @@ def _silence_bot(event: Event) -> None:
     events.decide(event, Verdict.IGNORED, f"Bots have sent {BOT_MESSAGES} messages here since a person last spoke.")
 
 
-def _stop(event: Event, actor: Actor, standing: Standing, named: str | None, answered: str | None) -> None:
-    """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
-    unfinished = Task.objects.unfinished().filter(standing.within()).select_related("project")
-    own = {"source": event.source, "conversation": event.conversation, "author": event.author, "user": event.user}
-    if named:
-        tasks = list(unfinished.filter(id=named.lower()))
+def _close(event: Event) -> None:
+    """A merge is a fact, whoever made it."""
+    tasks = Task.objects.unfinished().filter(pull__subject=event.subject).values_list("id", flat=True)
+    closed = [pulls.close(id, merged=event.closes == "merged", actor=ROUTER) for id in sorted(tasks)]
+    if closed:
+        events.decide(event, Verdict.CLOSED, f"The pull request of {closed[-1]} was {event.closes}.", closed[-1])
     else:
-        tasks = [task for task in _listening(event, standing, answered) if task.ended_at is None]
-    unrouted = []
-    if not named and not tasks and event.conversation:
-        # Locked first: a Router that is starting a Task from one of these right now finishes before the look below.
-        waiting = Event.objects.undecided().filter(**own, addressed=True, id__lt=event.id).order_by("id")
-        unrouted = list(waiting.select_for_update(no_key=True))
-        mine = Event.objects.filter(**own)
-        tasks = list(unfinished.filter(Q(origin__in=mine) | Q(last_heard__in=mine), speculative=False))
-    for request in unrouted:
-        events.decide(request, Verdict.CANCELLED, f"{event.author} said /stop before it was routed.")
-    stopped = [
-        lifecycle.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
-        for task in sorted(tasks, key=lambda task: task.id)
-        if standing.may_act(task.project.name)
-    ]
-    count = len(stopped) + len(unrouted)
-    verdict = Verdict.CANCELLED if count else Verdict.IGNORED
-    events.decide(event, verdict, f"/stop stopped {count or 'nothing'}.", stopped[-1] if stopped else None)
-    notices.answer(event, Notice.Kind.ANSWER, phrases.say("stopped", event.text, tasks=stopped, count=count))
+        events.decide(event, Verdict.IGNORED, "It is not the pull request of an unfinished Task.")
+
+
+def _turn_away(event: Event) -> None:
+    """Someone who speaks to the agent in vain is told once whom to ask."""
+    events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} has no access to {event.project}.")
+    if event.asks and event.source != API:
+        serialize(f"stranger:{event.source}:{event.author}")
+        if not Notice.objects.filter(
+            event__source=event.source, event__author=event.author, event__verdict=event.verdict
+        ).exists():
+            channel = Channel.objects.filter(name=event.source).first()
+            contact = channel.settings.get("contact", "") if channel else ""
+            notices.answer(event, Notice.Kind.ANSWER, phrases.say("stranger", event.text, contact=contact))

@@ -6,9 +6,9 @@ from django.contrib.auth.models import User
 from django.db import InterfaceError, OperationalError, transaction
 
 from superagent.router import fast_path
-from tasks.actions import events
+from tasks.actions import arrivals, events
 from tasks.actors import Actor
-from tasks.models import Event, Project, Verdict
+from tasks.models import API, Event, Project, Verdict
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 def hear(new: events.NewEvent, *, source: str, project: Project, user: User | None = None) -> Event:
     event, is_new = events.store(new, source=source, project=project, user=user)
     if is_new:
-        _judge(event)
+        judge(event)
     return event
 
 
@@ -25,11 +25,14 @@ def hear(new: events.NewEvent, *, source: str, project: Project, user: User | No
 def run_again(event_id: int, *, actor: Actor) -> Event:
     """Judge an Event anew, with its author's rights and today's configuration."""
     event = events.reopen(event_id, actor=actor)
-    _judge(event)
+    if event.verdict == Verdict.NOT_ALLOWED and event.source != API:
+        arrivals.look_up_again(event)
+    else:
+        judge(event)
     return event
 
 
-def _judge(event: Event) -> None:
+def judge(event: Event) -> None:
     try:
         with transaction.atomic():
             fast_path.judge(event)
@@ -38,4 +41,4 @@ def _judge(event: Event) -> None:
     except Exception as error:
         logger.exception("The fast path failed on %s", event)
         event.refresh_from_db()
-        events.decide(event, Verdict.UNJUDGED, f"It met an internal error ({error!r}); web's log has more.")
+        events.decide(event, Verdict.UNJUDGED, f"It met an internal error ({error!r}); the log has more.")

@@ -1,16 +1,20 @@
 """The notice policy: whether news is told, where, when and how briefly. Each message costs someone's attention."""
 
 import itertools
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from superagent import channels
+from superagent.channels import registry
 from superagent.router import hours, wording
+from tasks import limits
 from tasks.actions import notices
 from tasks.actions.locks import serialize
-from tasks.models import API, Approval, Event, Notice
+from tasks.models import API, Approval, Artifact, Channel, Event, Notice
 from tasks.states import Status, WaitingFor
 
 Kind = Notice.Kind
@@ -22,6 +26,7 @@ GATHERING = timedelta(seconds=2)
 PRESENT = timedelta(minutes=30)
 REPEAT = timedelta(hours=1)
 URGENT_PRIORITY = 50
+MOST_FILES = 5
 
 
 def dispatch() -> None:
@@ -57,7 +62,8 @@ def _address(notice: Notice) -> None:
 
 
 def channel_of(conversation: str) -> str:
-    return API
+    name = conversation.partition(":")[0]
+    return name if Channel.objects.filter(name=name).exists() else API
 
 
 def _why_not(notice: Notice) -> str:
@@ -98,16 +104,37 @@ def _tell(channel: str, conversation: str, place: str) -> None:
     here = Notice.objects.filter(channel=channel, conversation=conversation, place=place)
     waiting = list(_open(Notice.State.WAITING) & here.filter(due_at__lte=timezone.now() + GATHERING))
     told = here.filter(state=Notice.State.TOLD, kind=Kind.STUCK, created_at__gt=timezone.now() - REPEAT)
+    manner = _manner_of(channel)
     fresh: list[Notice] = []
     for notice in waiting:
-        if reason := _why_stale(notice, fresh, told):
+        if notice.kind == Kind.ACKNOWLEDGEMENT and not manner.acknowledges:
+            notices.drop(notice, "Its channel sends no acknowledgements.")
+        elif reason := _why_stale(notice, fresh, told):
             notices.drop(notice, reason)
         else:
             fresh.append(notice)
     # One message belongs to one Project, as only its members may read it in the record.
     for _, group in itertools.groupby(sorted(fresh, key=lambda n: n.project_id), key=lambda n: n.project_id):
         together = list(group)
-        notices.tell(together, wording.message(together))
+        parts = manner.split(wording.message(together, in_full=manner.long_form))
+        notices.tell(together, parts or ["…"], _files(together) if manner.sends_files else [])
+
+
+def _manner_of(name: str) -> channels.Channel:
+    """A channel that is off or broken is treated as a plain one, and its Effects then fail where people see them."""
+    with suppress(channels.ChannelError):
+        if name != API:
+            return registry.named(name)
+    return channels.Channel(name, None)
+
+
+def _files(together: list[Notice]) -> list[Artifact]:
+    """With no repository, a Task's files are its result."""
+    tasks = [notice.task for notice in together if notice.kind == Kind.RESULT and notice.task and not notice.task.repo]
+    made = Artifact.objects.filter(task__in=tasks, size__range=(1, limits.ATTACHMENT_BYTES)).exclude(
+        kind=Artifact.Kind.ATTACHMENT
+    )
+    return list(made.order_by("id")[:MOST_FILES]) if tasks else []
 
 
 def _why_stale(notice: Notice, beside: list[Notice], told: QuerySet[Notice]) -> str:

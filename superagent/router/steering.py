@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from superagent.router import phrases
 from tasks import limits
-from tasks.actions import events, inbox, lifecycle, notices, speculation, threads
+from tasks.actions import artifacts, events, inbox, lifecycle, notices, pulls, speculation, threads
 from tasks.actions.transitions import lock
-from tasks.actors import Actor
+from tasks.actors import ROUTER, Actor
 from tasks.models import DEFAULT_ROLE, Event, Notice, Project, Role, Task, Verdict
 from tasks.states import Status
 from tasks.texts import render
@@ -48,9 +48,11 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
         max_steps=budget.steps if budget else limits.STEPS,
         max_tokens=budget.tokens if budget else limits.TOKENS,
     )
-    background = _background(said, goal, _earlier(first, origin))
+    earlier = _earlier(first, origin)
+    background = _background(said, goal, earlier)
     cause = lifecycle.Cause(thread, origin, background, asked=origin.asks, speculative=work.speculative)
     task, _ = lifecycle.start(new, actor=actor, cause=cause)
+    artifacts.pass_attachments([*earlier, *said], task)
     for event in said:
         events.decide(event, Verdict.SPECULATED if work.speculative else Verdict.STARTED, reason, task)
     if work.speculative:
@@ -68,6 +70,9 @@ def pass_on(
     if task.ended_at:
         return _follow_up(said, task, actor)
     for event in said:
+        if event.bot and not pulls.admits_bot(task, actor=ROUTER):
+            events.decide(event, Verdict.IGNORED, f"{task} has used up its rounds for CI and bots.", task)
+            continue
         inbox.deliver(task, event, actor=actor)
         how = "The Router sent it to" if verdict == Verdict.FORWARDED else "It is followed by"
         events.decide(event, verdict, f"{how} {task}.", task)
@@ -103,6 +108,7 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
         return notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
     background = _background(words, origin.text, [], follows=old)
     task = lifecycle.follow_up(old, origin.text, actor=actor, cause=lifecycle.Cause(old.thread, origin, background))
+    artifacts.pass_attachments(words, task)
     for event in words:
         events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)
     return _acknowledge(origin, task, phrases.say("started", origin.text, task=task))

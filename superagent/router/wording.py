@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from superagent.router import phrases
+from tasks import limits
+from tasks.actions import pulls
 from tasks.models import Notice, Task
 
 BRIEF_CHARACTERS = 600
@@ -15,6 +17,8 @@ MOST_IN_FULL = 10
 
 
 def link(task: Task) -> str:
+    if pull := pulls.of(task.id):
+        return pull.url
     return f"{settings.PUBLIC_URL}/admin/tasks/task/{task.id}/change/" if settings.PUBLIC_URL else f"Task {task.id}"
 
 
@@ -27,8 +31,9 @@ def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
     return text[: ends[-1] if ends and ends[-1] > characters // 3 else characters].rstrip() + " …"
 
 
-def message(notices: Sequence[Notice]) -> str:
+def message(notices: Sequence[Notice], *, in_full: bool) -> str:
     characters = BRIEF_CHARACTERS if len(notices) <= MOST_IN_FULL else BRIEF_CHARACTERS // 4
+    characters = limits.MESSAGE_CHARACTERS if in_full else characters
     return "\n\n".join(dict.fromkeys(_one(notice, characters) for notice in notices))
 
 
@@ -37,7 +42,9 @@ def _one(notice: Notice, characters: int) -> str:
     if task is None or notice.kind in (Notice.Kind.ANSWER, Notice.Kind.ACKNOWLEDGEMENT):
         return notice.text
     heard = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"
-    text = brief(notice.text, QUESTION_CHARACTERS if notice.kind == Notice.Kind.QUESTION else characters)
+    text = brief(
+        notice.text, max(QUESTION_CHARACTERS, characters) if notice.kind == Notice.Kind.QUESTION else characters
+    )
     if approval := notice.approval:
         action = brief(json.dumps(approval.arguments, ensure_ascii=False), characters)
         return phrases.say("approval", heard, task=task, text=text, link=link(task), approval=approval, action=action)

@@ -18,7 +18,7 @@ from superagent.stack.status import Status
 from superagent.stack.supervisor import Supervisor, say, supervising
 
 DEFAULT_PORT = 8000
-POOLS = {"worker-code": "work.code", "worker-control": "route,deliver,watchdog"}
+POOLS = {"worker-code": ["work.code"], "worker-control": ["route,deliver,watchdog", "--listen"]}
 # -E and -P: neither PYTHONPATH nor the current folder can put someone's tasks.py in the place of ours.
 PYTHON = [sys.executable, "-E", "-P", "-u", "-m"]
 SUPERAGENT = [*PYTHON, "superagent"]
@@ -74,7 +74,7 @@ class LocalStack:
         supervisor.start(*self.model, self._reporting("beat", "beat"), self._flower())
         with stop.interrupting():
             self._migrate()
-        pools = (self._reporting(name, "worker", "--queues", queues) for name, queues in POOLS.items())
+        pools = (self._reporting(name, "worker", "--queues", *options) for name, options in POOLS.items())
         supervisor.start(self._web(), *pools, self._executor())
         supervisor.wait_for()
 

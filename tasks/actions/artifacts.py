@@ -1,16 +1,18 @@
 """Files in Django's storage. Each is written before its row, so a row never points at nothing."""
 
+import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import transaction
 
+from tasks import limits
 from tasks.actions.leases import Lease, lock_leased
 from tasks.cleaning import clean
-from tasks.models import Artifact, Checkpoint
+from tasks.models import API, Artifact, Attachment, Checkpoint, Event, Task
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,13 @@ class Content:
     executable: bool = False
 
 
-def _store(lease: Lease, data: bytes) -> str:
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+
+
+def store(lease: Lease, data: bytes) -> str:
     # The name in storage is ours alone: a Task's own file names never reach a path.
     return default_storage.save(f"tasks/{lease.task_id}/{secrets.token_hex(12)}", ContentFile(data))
 
@@ -33,14 +41,14 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
             task_id=lease.task_id,
             kind=content.kind,
             name=clean(content.name),
-            file=_store(lease, content.data),
+            file=store(lease, content.data),
             size=len(content.data),
             executable=content.executable,
         )
         for content in contents
     ]
     with transaction.atomic():
-        earlier = lock_leased(lease).artifacts.all()
+        earlier = lock_leased(lease).artifacts.exclude(kind=Artifact.Kind.ATTACHMENT)
         outdated = list(earlier.values_list("file", flat=True))
         earlier.delete()
         Artifact.objects.bulk_create(rows)
@@ -49,6 +57,30 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
 
 
 def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes) -> Checkpoint:
-    name = _store(lease, pack)
+    name = store(lease, pack)
     with transaction.atomic():
-        return Checkpoint.objects.create(task=lock_leased(lease), step=step, tree=tree, pack=name, size=len(pack))
+        task = lock_leased(lease)
+        return Checkpoint.objects.create(
+            task=task, step=step, base=task.base_commit, tree=tree, pack=name, size=len(pack)
+        )
+
+
+def attach(event: Event, files: Sequence[File]) -> None:
+    """Keep the files that came with an Event. Its text names any that are past a limit."""
+    limit = f"{limits.ATTACHMENTS} files of {limits.ATTACHMENT_BYTES:,} bytes"
+    for number, file in enumerate(files, event.attachments.count() + 1 if files else 1):
+        name = re.sub(r"[^\w. -]", "_", clean(file.name)).strip(". ")[-80:] or "file"
+        if number <= limits.ATTACHMENTS and len(file.data) <= limits.ATTACHMENT_BYTES:
+            stored = default_storage.save(f"events/{secrets.token_hex(12)}", ContentFile(file.data))
+            Attachment.objects.create(event=event, name=name, file=stored, size=len(file.data))
+        elif number <= 2 * limits.ATTACHMENTS:
+            event.text += f"\n[{name} was left out: the limit is {limit}.]"
+            event.save(update_fields=["text"])
+
+
+def pass_attachments(events: Iterable[Event], task: Task) -> list[str]:
+    """Give a Task the files of some Events, and return their paths in its workspace."""
+    sent = list(Attachment.objects.filter(event__in=[event for event in events if event.source != API]).order_by("id"))
+    kind = Artifact.Kind.ATTACHMENT
+    Artifact.objects.bulk_create(Artifact(task=task, kind=kind, name=a.path, file=a.file, size=a.size) for a in sent)
+    return [attachment.path for attachment in sent]

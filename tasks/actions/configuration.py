@@ -37,12 +37,7 @@ def apply(typed: object, *, tools: Collection[str], actor: Actor) -> list[Change
 
 def export(*, actor: Actor) -> dict[str, list[dict[str, Any]]]:
     _require_admin(actor)
-    return {name: _rows(spec) for name, spec in Document.sections().items()}
-
-
-def _rows(spec: type[Spec]) -> list[dict[str, Any]]:
-    columns = [f"{setting}__name" if setting in spec.links() else setting for setting in spec.model_fields]
-    return [dict(zip(spec.model_fields, row, strict=True)) for row in spec.table.objects.values_list(*columns)]
+    return {name: spec.export() for name, spec in Document.sections().items()}
 
 
 def _require_admin(actor: Actor) -> None:
@@ -52,7 +47,7 @@ def _require_admin(actor: Actor) -> None:
 
 def _set(section: str, spec: Spec, actor: Actor) -> Change:
     row = spec.table.objects.filter(name__iexact=spec.name).first() or spec.table(name=spec.name)
-    given, kind, place = spec.given(), spec.table.__name__, f"In {section} > {spec.name}"
+    given, kind, place = spec.changes_to(row), spec.table.__name__, f"In {section} > {spec.name}"
     if not row.pk and (missing := spec.needed - given.keys()):
         raise Invalid(f"{place} > {min(missing)}: a new {kind} needs this.")
     linked = {
@@ -60,7 +55,11 @@ def _set(section: str, spec: Spec, actor: Actor) -> Change:
         for setting, table in spec.links().items()
         if given.get(setting)
     }
-    new = {setting: value for setting, value in (given | linked).items() if getattr(row, setting) != value}
+    new = {
+        setting: value
+        for setting, value in (given | linked).items()
+        if setting == "settings" or getattr(row, setting, None) != value
+    }
     if row.pk and not new:
         return Change(kind, row.name, "unchanged", [])
     outcome = "changed" if row.pk else "created"

@@ -13,7 +13,8 @@ from django.utils import timezone
 
 from tasks import limits, wakeups
 from tasks.access import Level
-from tasks.actions import audit
+from tasks.actions import artifacts, audit
+from tasks.actions.artifacts import File
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, TooLarge, TooMany
@@ -30,11 +31,13 @@ class NewEvent:
     key: str
     text: str
     author: str
+    account: str = ""
     kind: str = "message"
     subject: str = ""
     conversation: str = ""
     place: str = ""
     reply_to: str = ""
+    closes: str = ""
     addressed: bool = False
     bot: bool = False
     own: bool = False
@@ -43,6 +46,9 @@ class NewEvent:
     priority: int = 0
     time: datetime | None = None
     payload: dict[str, Any] = field(default_factory=dict)
+    # A Project other than the channel's own.
+    project: str = ""
+    files: list[File] = field(default_factory=list)
 
 
 def digest(source: str, key: str, user: User | None) -> str:
@@ -51,10 +57,11 @@ def digest(source: str, key: str, user: User | None) -> str:
     return hashlib.sha256(json.dumps([source, owner, clean(key)]).encode()).hexdigest()
 
 
-def store(new: NewEvent, *, source: str, project: Project, user: User | None) -> tuple[Event, bool]:
+def store(new: NewEvent, *, source: str, project: Project, user: User | None, raw: bool = False) -> tuple[Event, bool]:
     """Return the Event, and whether it is new."""
     fields: dict[str, Any] = clean(vars(new)) | {"time": new.time or timezone.now()}
-    for name in ("text", "author", "kind", "subject", "conversation", "place"):
+    del fields["project"], fields["files"]
+    for name in ("text", "author", "account", "kind", "subject", "conversation", "place"):
         limit = Event._meta.get_field(name).max_length or limits.MESSAGE_CHARACTERS  # type: ignore[union-attr]
         if len(fields[name]) > limit:
             raise TooLarge(f"The {name} has {len(fields[name]):,} characters, and the limit is {limit:,}.")
@@ -62,11 +69,14 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None) ->
     if seen := Event.objects.filter(digest=name).first():
         return seen, False
     lately = Event.objects.filter(source=source, author=fields["author"], created_at__gt=Now() - timedelta(minutes=1))
-    if (lately.filter(user=user) if source == API else lately).count() >= limits.EVENTS_A_MINUTE:
+    # A service may never send a refused hook again, so only the API's callers are asked to slow down.
+    if source == API and lately.filter(user=user).count() >= limits.EVENTS_A_MINUTE:
         raise TooMany(f"{new.author} has sent {limits.EVENTS_A_MINUTE} events within a minute, which is the limit.")
     try:
         with transaction.atomic():
-            return Event.objects.create(**fields, source=source, project=project, user=user, digest=name), True
+            event = Event.objects.create(**fields, source=source, project=project, user=user, digest=name, raw=raw)
+            artifacts.attach(event, new.files)
+            return event, True
     except IntegrityError:
         # Its twin committed between the look and the insert.
         return Event.objects.get(digest=name), False

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from tasks import limits
 from tasks.access import Level
-from tasks.actions import audit, steps
+from tasks.actions import artifacts, audit, steps
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
@@ -36,14 +36,8 @@ def deliver(task: Task, event: Event, *, actor: Actor) -> None:
         task.last_heard = event if event.conversation else task.last_heard
         Task.objects.filter(id=task.id).update(spoken_to=True, last_heard=task.last_heard_id)
     kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON
-    put(
-        task,
-        kind,
-        actor=actor,
-        text=event.text,
-        data={"subject": event.subject, "addressed": event.addressed},
-        event=event,
-    )
+    data = {"subject": event.subject, "files": artifacts.pass_attachments([event], task)}
+    put(task, kind, actor=actor, text=event.text, data=data, event=event)
 
 
 def put(

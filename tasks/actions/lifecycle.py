@@ -30,6 +30,7 @@ class NewTask:
     checks: list[str] = field(default_factory=list)
     toolchain: dict[str, Any] = field(default_factory=dict)
     no_sandbox: bool = False
+    pull_request: bool = False
     priority: int = 0
     deadline: datetime | None = None
     max_steps: int = limits.STEPS
@@ -119,6 +120,7 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         checks=[limits.accept(check, "check", limits.COMMAND_CHARACTERS) for check in new.checks],
         toolchain=clean(new.toolchain),
         no_sandbox=new.no_sandbox,
+        pull_request=new.pull_request,
         max_steps=new.max_steps,
         max_tokens=new.max_tokens,
     )
@@ -193,11 +195,11 @@ def retry(task_id: str, *, actor: Actor) -> Task:
 @transaction.atomic
 def follow_up(old: Task, goal: str, *, actor: Actor, cause: Cause) -> Task:
     """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
-    checkpoints = [] if old.branch else list(old.checkpoints.order_by("id"))
+    checkpoints = [] if old.branch or old.merged else list(old.checkpoints.filter(base=old.base_commit).order_by("id"))
     new = replace(_like(old, goal), base_commit=old.base_commit if checkpoints else "")
-    task = _create(new, actor, cause, follows=old, branch=old.branch)
+    task = _create(new, actor, cause, follows=old, branch="" if old.merged else old.branch)
     Checkpoint.objects.bulk_create(
-        Checkpoint(task=task, step=1, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
+        Checkpoint(task=task, step=1, base=c.base, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
     )
     return task
 
@@ -219,6 +221,7 @@ def _like(old: Task, goal: str) -> NewTask:
         checks=old.checks,
         toolchain=old.toolchain,
         no_sandbox=old.no_sandbox,
+        pull_request=old.pull_request,
         priority=old.priority,
         subscribe=list(subjects[: limits.SUBSCRIPTIONS]),
         max_steps=limits.STEPS if old.speculative else old.max_steps,

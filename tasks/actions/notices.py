@@ -6,7 +6,9 @@ from datetime import datetime
 from tasks import wakeups
 from tasks.actions import outbox
 from tasks.cleaning import clean
-from tasks.models import SAY, Approval, Event, Notice, Task
+from tasks.models import SAY, Approval, Artifact, Effect, Event, Notice, Task
+from tasks.redaction import redact
+from tasks.texts import render_macro
 
 
 def about(task: Task, kind: Notice.Kind, text: str, *, approval: Approval | None = None) -> None:
@@ -23,7 +25,7 @@ def answer(event: Event, kind: Notice.Kind, text: str, task: Task | None = None)
 
 
 def _post(notice: Notice, text: str) -> None:
-    notice.text = clean(text)
+    notice.text = redact(clean(text))
     notice.save()
     wakeups.wake_delivery()
 
@@ -41,23 +43,36 @@ def drop(notice: Notice, reason: str) -> None:
     Notice.objects.filter(id=notice.id).update(state=Notice.State.DROPPED, reason=reason)
 
 
-def tell(notices: Sequence[Notice], text: str) -> None:
-    """Make one message of Notices for one place."""
+def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifact]) -> None:
+    """Make one message of Notices for one place. Each part is an Effect, and the last carries any files and buttons."""
     first = notices[0]
     tasks = {notice.task for notice in notices if notice.task}
     task = tasks.pop() if len(tasks) == 1 else None
     event = first.event
-    effect = outbox.add(
-        key=f"notice:{first.id}",
-        kind=SAY,
-        channel=first.channel,
-        conversation=first.conversation,
-        place=first.place,
-        payload={"text": text, "approvals": [notice.approval_id for notice in notices if notice.approval_id]},
-        project_id=first.project_id,
-        task=task,
-        thread_id=task.thread_id if task else event and event.thread_id,
-        user_id=event and event.user_id,
-        private=bool(event and (event.private or first.kind == Notice.Kind.ANSWER)),
-    )
+    extras = {
+        "approvals": [notice.approval_id for notice in notices if notice.approval_id],
+        "files": [{"name": file.name, "stored": file.file.name} for file in files],
+    }
+    for number, text in enumerate(parts, 1):
+        effect = outbox.add(
+            key=f"notice:{first.id}:{number}",
+            kind=SAY,
+            channel=first.channel,
+            conversation=first.conversation,
+            place=first.place,
+            payload={"text": text, "answers": event.id if event else None, **(extras if number == len(parts) else {})},
+            project_id=first.project_id,
+            task=task,
+            thread_id=task.thread_id if task else event and event.thread_id,
+            user_id=event and event.user_id,
+            # An answer may speak of any Project that its asker can see.
+            private=bool(event and (event.private or first.kind == Notice.Kind.ANSWER)),
+        )
     Notice.objects.filter(id__in=[notice.id for notice in notices]).update(state=Notice.State.TOLD, effect=effect)
+
+
+def undeliverable(effect: Effect, error: str) -> None:
+    """Tell the team of a message that did not arrive. A tool call's Effect is told to its Worker instead."""
+    if not effect.key.startswith(outbox.OF_A_CALL) and effect.project.notify not in ("", effect.conversation):
+        text = render_macro("messages/phrases.en.j2", "undeliverable", channel=effect.channel, error=error)
+        _post(Notice(kind=Notice.Kind.STUCK, project_id=effect.project_id), text)

@@ -8,16 +8,17 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
-from tasks.actions import audit
-from tasks.actors import OUTBOX
 from tasks.cleaning import clean
 from tasks.models import Effect
+from tasks.redaction import redact
 
 LEASE = timedelta(seconds=8)
+# How the key of a tool call's Effect begins.
+OF_A_CALL = "call:"
 
 
 def add(*, key: str, payload: dict[str, Any], **fields: Any) -> Effect:
-    effect, made = Effect.objects.get_or_create(key=key, defaults={"payload": clean(payload), **fields})
+    effect, made = Effect.objects.get_or_create(key=key, defaults={"payload": redact(clean(payload)), **fields})
     if made:
         wakeups.wake_delivery()
     return effect
@@ -40,24 +41,14 @@ def claim() -> Effect | None:
     return effect
 
 
-def _held(effect: Effect) -> QuerySet[Effect]:
+def held(effect: Effect) -> QuerySet[Effect]:
     """The number of the try is its fence."""
     return Effect.objects.filter(id=effect.id, tries=effect.tries, state=Effect.State.PENDING)
 
 
 def renew(effect: Effect) -> bool:
-    return bool(_held(effect).update(due_at=Now() + LEASE))
+    return bool(held(effect).update(due_at=Now() + LEASE))
 
 
 def try_later(effect: Effect, error: str, seconds: float, *, unclear: bool) -> None:
-    _held(effect).update(error=clean(error), unclear=unclear, due_at=Now() + timedelta(seconds=seconds))
-
-
-@transaction.atomic
-def settle(effect: Effect, state: Effect.State, **fields: Any) -> bool:
-    """Record how an Effect ended, unless a later try has it now."""
-    if not _held(effect).update(state=state, done_at=Now(), **clean({"error": "", **fields})):
-        return False
-    detail = {"effect": effect.id, "kind": effect.kind, "channel": effect.channel, "error": fields.get("error", "")}
-    audit.record(f"effect.{state}", actor=OUTBOX, task_id=effect.task_id, **detail)
-    return True
+    held(effect).update(error=redact(clean(error)), unclear=unclear, due_at=Now() + timedelta(seconds=seconds))

@@ -15,6 +15,7 @@ from tasks.actors import WORKER
 from tasks.cleaning import clean
 from tasks.errors import LeaseLost
 from tasks.models import Step
+from tasks.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ FROM task
 
 def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NOTHING) -> Stored:
     """Store the Steps that follow number `after`. In a transaction, this also locks the Task for what comes next."""
-    cleaned = [Entry(entry.kind, clean(entry.data)) for entry in entries]
+    cleaned = [Entry(entry.kind, redact(clean(entry.data))) for entry in entries]
     parameters = {
         **vars(spend),
         "task": lease.task_id,

@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from tasks import wakeups
 from tasks.access import Level
-from tasks.actions import audit, notices
+from tasks.actions import audit, notices, outbox
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
-from tasks.models import Approval, Message, Notice, Step, Task
+from tasks.models import Approval, Effect, Message, Notice, Step, Task
 from tasks.states import ENDED, Status, WaitingFor, may_move
 
 LEASE = timedelta(seconds=6)
@@ -63,12 +63,14 @@ def transition(
     elif status in ENDED:
         task.commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task ended")
         task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
+        untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=outbox.OF_A_CALL)
+        untried.update(state=Effect.State.DROPPED)
         _return_unheard_messages(task, actor)
     _post_news(task, actor)
 
 
 def _post_news(task: Task, actor: Actor) -> None:
-    if task.status == Status.SUCCEEDED:
+    if task.status == Status.SUCCEEDED and not task.merged:  # The pull request was its result.
         notices.about(task, Notice.Kind.RESULT, task.result)
     elif task.status == Status.FAILED:
         notices.about(task, Notice.Kind.FAILURE, task.reason)

@@ -1,12 +1,20 @@
 from collections.abc import Collection
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Annotated, Self, get_args
 
 from pydantic import AfterValidator, ValidationError
 
 from tasks.configuration.explaining import explain
-from tasks.configuration.specs import ProjectSpec, RoleSpec, RuleSpec, Spec
+from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, RuleSpec, Spec
 from tasks.configuration.values import Settings
 from tasks.errors import Invalid
+
+
+@cache
+def channel_kinds() -> dict[str, EntryPoint]:
+    """The kinds of channel that are installed. None is imported until it is used."""
+    return {point.name: point for point in entry_points(group="superagent.channels")}
 
 
 def _each_once(specs: list[Spec]) -> list[Spec]:
@@ -25,12 +33,13 @@ class Document(Settings):
 
     projects: Annotated[list[ProjectSpec], AfterValidator(_each_once)] = []
     roles: Annotated[list[RoleSpec], AfterValidator(_each_once)] = []
+    channels: Annotated[list[ChannelSpec], AfterValidator(_each_once)] = []
     rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
 
     @classmethod
     def read(cls, typed: object, tools: Collection[str]) -> Self:
         try:
-            return cls.model_validate(typed, context={"tools": tools})
+            return cls.model_validate(typed, context={"tools": tools, "channel_kinds": channel_kinds()})
         except ValidationError as error:
             raise Invalid(explain(error.errors()[0], typed)) from None
 

@@ -4,10 +4,20 @@ from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
 from django.db import models
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tasks import limits
 from tasks.configuration.conditions import Conditions
+from tasks.configuration.explaining import explain
 from tasks.configuration.times import Hours, Seconds, TimesOfDay, Zone
 from tasks.configuration.values import (
     Command,
@@ -24,8 +34,11 @@ from tasks.configuration.values import (
     line,
     listed,
     matching,
+    one_of,
 )
-from tasks.models import Autonomy, Isolation, Permission, Project, Role, Rule
+from tasks.errors import Invalid
+from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Permission, Project, Role, Rule
+from tasks.redaction import SECRET_NAME
 from tasks.references import GIT_URL
 
 Capability = Annotated[
@@ -52,6 +65,15 @@ class Spec(Settings):
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=self.model_fields_set - {"name"})
+
+    def changes_to(self, row: Any) -> dict[str, Any]:
+        """The values to set on a row, which is unsaved if it is new."""
+        return self.given()
+
+    @classmethod
+    def export(cls) -> list[dict[str, Any]]:
+        columns = [f"{setting}__name" if setting in cls.links() else setting for setting in cls.model_fields]
+        return [dict(zip(cls.model_fields, row, strict=True)) for row in cls.table.objects.values_list(*columns)]
 
 
 def _default(table: type[models.Model], field: str) -> Any:
@@ -129,3 +151,62 @@ class RuleSpec(Spec):
     confidence: Share | None = None
     debounce: Seconds = 0
     group_by: Annotated[str, line(200)] = ""
+
+
+class ChannelSpec(Spec):
+    """Beside the settings that every channel has, an entry holds those of its kind, which that kind reads."""
+
+    table = Channel
+    private = frozenset({"settings"})
+
+    kind: str = ""
+    project: Link = None
+    enabled: bool = True
+    _own: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _kinds: Any = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _set_aside_the_kinds_own(cls, typed: Any, read: Any, info: ValidationInfo) -> Any:
+        if not isinstance(typed, dict):
+            return read(typed)
+        assert info.context is not None
+        common = {key: value for key, value in typed.items() if str(key).strip().lower() in cls.model_fields}
+        spec = read(common)
+        if spec.name.lower() == API:
+            raise ValueError(f"the name {API} stands for the HTTP API")
+        spec._own, spec._kinds = {k: v for k, v in typed.items() if k not in common}, info.context["channel_kinds"]
+        spec.kind = spec.kind and one_of(spec._kinds, "kind of channel", spec.kind)
+        return spec
+
+    def changes_to(self, row: Channel) -> dict[str, Any]:
+        place = f"In channels > {self.name}"
+        kind = self.kind or row.kind
+        if not kind:
+            raise Invalid(f"{place} > kind: a new Channel needs this.")
+        shape = self._kinds[kind].load().Settings
+        typed: dict[str, Any] = {}
+        try:
+            typed = (row.readable_settings if kind == row.kind else {}) | keyed_by(
+                shape.model_fields, "setting", self._own
+            )
+            settings = shape.model_validate(typed).model_dump(mode="json")
+        except ValidationError as error:
+            flaw = error.errors()[0]
+            flaw["input"] = "a secret" if SECRET_NAME.search(str(flaw["loc"][:1]).strip("(',)")) else flaw["input"]
+            problem = explain(flaw, typed).removeprefix("At the top of the configuration").replace("In ", " > ", 1)
+            raise Invalid(f"{place}{problem}") from None
+        except ValueError as error:
+            raise Invalid(f"{place}: {error}") from None
+        project = self.project or (row.project.name if row.pk else DEFAULT_PROJECT)
+        changed = {} if settings == row.readable_settings else {"settings": settings}
+        return self.given() | {"kind": kind, "project": project} | changed
+
+    @classmethod
+    def export(cls) -> list[dict[str, Any]]:
+        """Secrets are left out. Applying the result keeps them, as `apply` changes only what it names."""
+        shown = {
+            row.name: {name: value for name, value in row.readable_settings.items() if not SECRET_NAME.search(name)}
+            for row in Channel.objects.all()
+        }
+        return [entry | shown[entry["name"]] for entry in super().export()]

@@ -3,12 +3,13 @@ from django.db.models.functions import Now
 
 
 class Artifact(models.Model):
-    """A file that a Task made."""
+    """A file that a Task made, or was sent."""
 
     class Kind(models.TextChoices):
         FILE = "file"
         ARCHIVE = "archive"
         DIFF = "diff"
+        ATTACHMENT = "attachment"
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="artifacts")
     kind = models.CharField(max_length=16, choices=Kind)
@@ -27,6 +28,7 @@ class Checkpoint(models.Model):
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="checkpoints")
     step = models.PositiveIntegerField(help_text="It holds the work of all Steps up to this one.")
+    base = models.CharField(max_length=64, blank=True, help_text="The commit on which its chain builds.")
     tree = models.CharField(max_length=64)
     pack = models.FileField()
     size = models.PositiveBigIntegerField()

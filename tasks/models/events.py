@@ -25,12 +25,14 @@ class Verdict(models.TextChoices):
     CANCELLED = "cancelled"
     PAUSED = "paused"
     RESUMED = "resumed"
+    OBEYED = "obeyed"
+    CLOSED = "closed"
     UNJUDGED = "unjudged"
 
 
 class EventQuerySet(models.QuerySet["Event"]):
     def undecided(self) -> "EventQuerySet":
-        return self.filter(verdict=None)
+        return self.filter(verdict=None, raw=False)
 
     def visible_to(self, actor: Actor) -> "EventQuerySet":
         if actor.is_admin:
@@ -51,6 +53,7 @@ class Event(models.Model):
     payload = models.JSONField(default=dict, blank=True)
 
     author = models.CharField(max_length=200)
+    account = models.CharField(max_length=320, blank=True, help_text="The source's id for the author, if it is proved.")
     user = models.ForeignKey(User, models.PROTECT, null=True, blank=True, db_index=False, related_name="+")
     granted = models.PositiveSmallIntegerField(default=0, help_text="The author's level by the source's own word.")
     bot = models.BooleanField(default=False)
@@ -65,6 +68,7 @@ class Event(models.Model):
         max_length=500, blank=True, help_text="Where in the conversation, such as a chat's thread."
     )
     reply_to = models.TextField(blank=True, help_text="The key of the message that it answers.")
+    closes = models.CharField(max_length=8, blank=True, help_text="Its subject was `merged`, or `closed` unmerged.")
     thread = models.ForeignKey("Thread", models.PROTECT, null=True, blank=True, related_name="events")
 
     verdict = models.CharField(max_length=16, choices=Verdict, null=True, blank=True)  # noqa: DJ001
@@ -75,6 +79,7 @@ class Event(models.Model):
     handed_back = models.JSONField(null=True, blank=True, help_text="The Task that handed it back, and why.")
 
     # Its way through the Router.
+    raw = models.BooleanField(default=False, help_text="Its channel has yet to look up the rest.")
     due_at = models.DateTimeField(null=True, blank=True)
     tries = models.PositiveSmallIntegerField(default=0)
     claim = models.CharField(max_length=32, blank=True, editable=False)
@@ -88,6 +93,7 @@ class Event(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["project", "id"], condition=Q(verdict=None), name="event_undecided"),
+            models.Index(fields=["source", "conversation", "id"], condition=Q(raw=True), name="event_raw"),
             models.Index(fields=["conversation", "-id"], name="event_by_conversation"),
             models.Index(fields=["author", "created_at"], name="event_by_author"),
             models.Index(fields=["rule", "group", "-id"], condition=Q(rule__isnull=False), name="event_by_rule"),
@@ -108,6 +114,23 @@ class Event(models.Model):
         if self.user and self.user.get_username() != self.author:
             name = f"{self.author} ({self.user.get_username()})"
         return Actor(name[:200], self.user, granted)
+
+
+class Attachment(models.Model):
+    """A file that came with an Event."""
+
+    event = models.ForeignKey(Event, models.CASCADE, related_name="attachments")
+    name = models.CharField(max_length=200)
+    file = models.FileField()
+    size = models.PositiveBigIntegerField()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def path(self) -> str:
+        """Where a Task finds it in its workspace."""
+        return f".attachments/{self.id}/{self.name}"
 
 
 class Subscription(models.Model):

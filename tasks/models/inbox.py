@@ -13,6 +13,7 @@ class Message(models.Model):
         COMMAND = "command"
         RESUMED = "resumed"
         PROMOTED = "promoted"
+        MERGED = "merged"
 
     # What someone sent, as against the platform's own news.
     SPOKEN = (Kind.PERSON, Kind.BOT)

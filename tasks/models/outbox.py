@@ -8,6 +8,8 @@ from tasks.models.ids import new_id
 
 # The one kind of Effect that every channel performs: `payload["text"]` is said in the conversation.
 SAY = "say"
+# Every forge performs this one: it pushes a commit, and opens the pull request if there is none.
+PUSH = "push"
 
 
 class Notice(models.Model):

@@ -14,6 +14,7 @@ class Step(models.Model):
         NOTE = "note"
         CHECK = "check"
         WAIT = "wait"
+        BASE = "base"
 
     task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="steps")
     number = models.PositiveIntegerField()

@@ -56,6 +56,7 @@ class Task(models.Model):
     setup = models.TextField(blank=True, help_text="Replaces the Project's.")
     checks = models.JSONField(default=list, blank=True, help_text="Its own, besides the Project's.")
     toolchain = models.JSONField(default=dict, blank=True, help_text="What the caller lends from their machine.")
+    pull_request = models.BooleanField(default=False, help_text="Its change is wanted as a pull request.")
     no_sandbox = models.BooleanField(default=False)
     max_steps = models.PositiveIntegerField(default=limits.STEPS, help_text="The cap on model calls.")
     max_tokens = models.PositiveBigIntegerField(default=limits.TOKENS)
@@ -91,6 +92,7 @@ class Task(models.Model):
     evidence = models.JSONField(null=True, blank=True)
     branch = models.CharField(max_length=200, blank=True)
     head_commit = models.CharField(max_length=64, blank=True)
+    merged = models.BooleanField(default=False)
 
     created_at = models.DateTimeField(db_default=Now())
     updated_at = models.DateTimeField(db_default=Now(), help_text="When its status last changed.")

@@ -17,15 +17,19 @@ class History:
         self.length = 0
         self.messages: list[dict[str, Any]] = []
         self.base_tree = EMPTY_TREE
+        self.base_step = 1
         # The latest reply's calls that have no result yet, or its words if it had no calls.
         self.unanswered: list[llm.Call] = []
         self.words = ""
         self.reply_has_failure = False
+        self.merged = False
+        self.files_sent = 0
         self.last_reply = 0
         self.last_said = ""
         # The latest Step after which the files may have changed.
         self.last_write = 0
         self.checks_on_base: dict[str, dict[str, Any]] = {}
+        self.passed_checks: dict[tuple[str, str], dict[str, Any]] = {}
         # Bounded tries. A person who resumes the Task grants them anew.
         self.bad_replies = 0
         self.failed_finishes = 0
@@ -54,6 +58,9 @@ class History:
                 self.base_tree = data["base_tree"]
                 self.last_write = self.length if data["inherits_files"] else 0
                 self._tell(data["text"])
+            case Step.Kind.BASE:
+                self.base_tree, self.checks_on_base = data["base_tree"], {}
+                self.base_step = self.last_write = self.length
             case Step.Kind.NOTE:
                 self._tell(data["text"])
             case Step.Kind.REPLY:
@@ -64,6 +71,8 @@ class History:
                 self._add_message(data)
             case Step.Kind.CHECK if data["phase"] == "before":
                 self.checks_on_base[data["command"]] = data
+            case Step.Kind.CHECK if data["phase"] == "after" and data["exit_code"] == 0:
+                self.passed_checks[data["tree"], data["command"]] = data
             case Step.Kind.WAIT if data.get("outage"):
                 self.seconds_without_model += data["seconds"]
 
@@ -91,6 +100,8 @@ class History:
 
     def _add_message(self, data: dict[str, Any]) -> None:
         self._tell(render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length}))
+        self.files_sent += len(data.get("files", ()))
+        self.merged |= data["kind"] == Message.Kind.MERGED
         if data["kind"] == Message.Kind.COMMAND:
             self.last_write = self.length
         elif data["kind"] == Message.Kind.RESUMED:

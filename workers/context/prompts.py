@@ -42,7 +42,7 @@ def messages(task: Task, history: History, model: llm.Model) -> list[dict[str, A
     return [{"role": "system", "content": system_prompt(task.role.instructions, task.has_network)}, *history.messages]
 
 
-def brief(hold: Hold) -> Entry:
+def brief(hold: Hold, *, on_forge: bool) -> Entry:
     """The first Step: the goal in the asker's own words, then what is known of the workspace."""
     task = hold.task
     start = repositories.Start()
@@ -60,6 +60,7 @@ def brief(hold: Hold) -> Entry:
         goal=task.goal,
         background=task.background,
         asked=task.asked,
+        on_forge=on_forge,
         speculative=task.speculative,
         inherits_files=inherits_files,
         commit=start.commit,

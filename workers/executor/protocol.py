@@ -29,6 +29,7 @@ class Spec:
 
     sandboxed: bool = True
     network: bool = False
+    base: str = ""
     mount: str = "/workspace"
     path: list[str] = field(default_factory=list)
     lend: list[str] = field(default_factory=list)

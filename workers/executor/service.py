@@ -85,7 +85,7 @@ class Executor:
         if op == "stop":
             workspace.stop_commands()
             return {"result": {}}, b""
-        if op != "open" and not workspace.ready:
+        if op != "open" and not workspace.is_ready(spec):
             raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
         if op == "touch":
             return {"result": {}}, b""
@@ -94,7 +94,7 @@ class Executor:
             return {"result": result}, pack
         if op == "search":
             return answer_of(partial(workspace.search, spec, **arguments)), b""
-        if op == "read":
+        if op in ("read", "place"):
             return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
 
         changes: dict[str, Callable[..., dict[str, Any]]] = {

@@ -30,9 +30,11 @@ class Workspace:
         self._main: tuple[Spec, Session] | None = None
         self._trees_lock = threading.Lock()
 
-    @property
-    def ready(self) -> bool:
-        return self._ready.exists()
+    def is_ready(self, spec: Spec) -> bool:
+        try:
+            return self._ready.read_text() == spec.base
+        except FileNotFoundError:
+            return False
 
     @property
     def active(self) -> bool:
@@ -60,7 +62,7 @@ class Workspace:
                     if ending["exit_code"] != 0:
                         return {"setup": ending}
                     trees.call("disown_untracked", **self._places())
-            self._ready.touch()
+            self._ready.write_text(spec.base)
         return {"setup": None}
 
     def run(self, spec: Spec, command: str, timeout: float) -> dict[str, Any]:

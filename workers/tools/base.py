@@ -10,6 +10,7 @@ from typing import Any
 import pydantic
 
 from tasks.actions.steps import Entry
+from tasks.models import Permission, Role
 from workers.llm.schemas import function_schema
 from workers.worker import Worker
 
@@ -19,6 +20,12 @@ class Risk(StrEnum):
     WRITE = "write"
     OUTWARD = "outward"
     IRREVERSIBLE = "irreversible"
+
+
+def permission(role: Role, name: str, risk: Risk) -> Permission:
+    if role.tools is not None:
+        return Permission(role.tools.get(name, Permission.DENY))
+    return Permission.APPROVE if risk == Risk.IRREVERSIBLE else Permission.ALLOW
 
 
 class ErrorClass(StrEnum):
@@ -63,10 +70,14 @@ class Tool:
     function: Callable[..., Result]
     risk: Risk
     ends_turn: bool
+    needs: Callable[[Worker], bool]
 
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    def permission(self, role: Role) -> Permission:
+        return permission(role, self.name, self.risk)
 
     @cached_property
     def _arguments(self) -> type[pydantic.BaseModel]:
@@ -91,6 +102,11 @@ class Tool:
         return dict(valid)
 
 
-def tool(risk: Risk, *, ends_turn: bool = False) -> Callable[[Callable[..., Result]], Tool]:
-    """Make a tool of a function whose first parameter is the Context. After one that ends the turn, no call runs."""
-    return lambda function: Tool(function, risk, ends_turn)
+def tool(
+    risk: Risk, *, ends_turn: bool = False, needs: Callable[[Worker], bool] = lambda worker: True
+) -> Callable[[Callable[..., Result]], Tool]:
+    """Make a tool of a function whose first parameter is the Context.
+
+    After one that ends the turn, no call runs. It is offered only to a Worker for which `needs` is true.
+    """
+    return lambda function: Tool(function, risk, ends_turn, needs)

@@ -34,7 +34,7 @@ class PromptConsumer(Consumer):
         return conn.ensure_connection(complain, interval_start=0.2, interval_step=0.4, interval_max=1)
 
 
-def run(queues: list[str], threads: int | None, health_file: Path | None) -> None:
+def run(queues: list[str], threads: int | None, health_file: Path | None, *, listen: bool) -> None:
     does_work = any(queue.startswith("work.") for queue in queues)
     threads = threads or (WORK_THREADS if does_work else CONTROL_THREADS)
     # Celery warns root because of pickled messages, which this app does not accept.
@@ -80,5 +80,9 @@ def run(queues: list[str], threads: int | None, health_file: Path | None) -> Non
         # The timer fires only from the consumer's loop, which runs only while it is connected.
         worker.timer.call_repeatedly(1, health.note_turn)
         signals.worker_ready.connect(lambda **_: health.start(), weak=False)
+    if listen:
+        from superagent.channels import listening
+
+        threading.Thread(target=listening.run, args=[threading.Event()], name="listeners", daemon=True).start()
     worker.start()
     raise SystemExit(worker.exitcode)

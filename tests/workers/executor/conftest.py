@@ -20,7 +20,7 @@ class Hands:
         self._ids = itertools.count()
 
     def send(self, op, *, id=None, wait=60, workspace="work", payload=b"", **arguments):
-        request = {"version": protocol.VERSION, "task": "task", "fence": self.fence, "spec": vars(self.spec)}
+        request = {"version": protocol.VERSION, "task": "task", "fence": self.fence, "spec": vars(self.spec) | {"base": self.base}}
         request |= {"op": op, "id": id or f"id{next(self._ids)}", "wait": wait, "workspace": workspace}
         answer, self.payload = self.executor.handle({**request, "arguments": arguments}, payload)
         if "refused" in answer:

@@ -1,5 +1,6 @@
 """The file tools."""
 
+import binascii
 import codecs
 import os
 import re
@@ -70,6 +71,14 @@ def write(path: str, content: str, confined: bool) -> dict[str, str]:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(data)
     return {"text": f"Wrote {len(data):,} bytes to {path}."}
+
+
+def place(path: str, content: str, confined: bool) -> dict[str, str]:
+    """Write a file that someone sent, given in base64."""
+    file = _locate(path, confined)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(binascii.a2b_base64(content))
+    return {}
 
 
 def edit(path: str, old: str, new: str, confined: bool) -> dict[str, str]:

@@ -16,6 +16,7 @@ _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     "run": shell.run,
     "read": files.read,
     "write": files.write,
+    "place": files.place,
     "edit": files.edit,
     "search": files.search,
     "check_out": trees.check_out,

@@ -1,0 +1,225 @@
+"""What a forge must be able to do, and the Effects that are made of those calls."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from django.core.files.storage import default_storage
+from django.db import connection
+from pydantic import BeforeValidator, Field
+
+from superagent.channels.base import Channel, ChannelSettings, Receipt, split_text
+from superagent.channels.errors import Busy, Rejected
+from superagent.channels.forge.text import defuse, marker
+from tasks.models import PUSH, SAY, Effect, Project
+from workers.repositories import GitFailed, Mirror
+
+REVIEW = "review"
+MERGE = "merge"
+COMMENT_CHARACTERS = 60_000
+
+_SUBJECT = re.compile(r"[^:]+:(.+)#(\d+)")
+_listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class ForgeSettings(ChannelSettings):
+    api_url: str = Field(pattern=r"^https?://\S+$")
+    repos: Annotated[list[Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]], _listed, Field(min_length=1)]
+    token: str = ""
+    secret: str = ""
+    allow: Annotated[list[str], _listed] = []
+    # Seconds between polls; 0 is never.
+    poll: int = Field(60, ge=0)
+
+
+@dataclass(frozen=True)
+class Pull:
+    number: int
+    url: str
+    open: bool
+    merged: bool
+    head: str  # a commit
+    base: str  # the commit of the branch that it would be merged into
+
+
+@dataclass(frozen=True)
+class Comment:
+    author: str
+    text: str
+    # Whether its author may command the agent.
+    trusted: bool
+
+
+@dataclass(frozen=True)
+class Issue:
+    """An issue or a pull request. The first comment is its body."""
+
+    title: str
+    state: str
+    comments: list[Comment]
+
+
+@dataclass(frozen=True)
+class LineComment:
+    path: str
+    line: int  # in the new file
+    text: str
+
+
+class Forge(Channel, ABC):
+    """An issue or pull request is both a subject and a conversation. A `place` is the id of a review comment."""
+
+    long_form = True
+    # Folders whose files make the forge run code.
+    workflows: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def git_url(self, repo: str) -> str:
+        """Where git finds a repository, made from the settings and never from a payload."""
+
+    @abstractmethod
+    def git_header(self, repo: str) -> str:
+        """The Authorization header for git, whole."""
+
+    @abstractmethod
+    def find_pull(self, repo: str, branch: str) -> Pull | None:
+        """The open pull request from this branch."""
+
+    @abstractmethod
+    def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
+        """Open one against the default branch."""
+
+    @abstractmethod
+    def read_pull(self, repo: str, number: int) -> Pull: ...
+
+    @abstractmethod
+    def read_issue(self, repo: str, number: int) -> Issue: ...
+
+    @abstractmethod
+    def read_diff(self, repo: str, number: int) -> str: ...
+
+    @abstractmethod
+    def comment(self, repo: str, number: int, place: str, text: str) -> str:
+        """Post a comment, in a review comment's own thread if `place` names one. Return the key of its Event."""
+
+    @abstractmethod
+    def find_comment(self, repo: str, number: int, place: str, marker: str) -> str | None: ...
+
+    @abstractmethod
+    def review(self, repo: str, number: int, commit: str, text: str, comments: list[LineComment]) -> str:
+        """Post one review that neither approves nor blocks. Return the key of its Event."""
+
+    @abstractmethod
+    def find_review(self, repo: str, number: int, marker: str) -> str | None: ...
+
+    @abstractmethod
+    def merge(self, repo: str, number: int, commit: str) -> None:
+        """Merge, but only if the head is still this commit."""
+
+    @property
+    def poll_seconds(self) -> float:
+        return self.settings.poll
+
+    def subject(self, repo: str, number: int) -> str:
+        return f"{self.name}:{self.known(repo) or repo}#{number}"
+
+    def known(self, repo: str) -> str | None:
+        """A repository's name as the settings spell it, if it is one of them."""
+        return next((name for name in self.settings.repos if name.lower() == repo.lower()), None)
+
+    def repo_at(self, source: str) -> str | None:
+        """The one of its repositories that a git URL or path names."""
+        return self.known("/".join(Path(source.replace(":", "/").removesuffix("/").removesuffix(".git")).parts[-2:]))
+
+    def project_of(self, repo: str) -> str:
+        """The Project whose repository this is, or nothing for the channel's own. It reads the database."""
+        projects = (
+            Project.objects.filter(repo__icontains=repo).order_by("id").values_list("name", "repo", "channels__name")
+        )
+        matching = [
+            (channel != self.name, name)
+            for name, source, channel in projects
+            if self.repo_at(source) == self.known(repo)
+        ]
+        return min(matching)[1] if matching else ""
+
+    def allows(self, login: str) -> bool:
+        return login.lower() in (name.lower() for name in self.settings.allow)
+
+    def split(self, text: str) -> list[str]:
+        return split_text(text, COMMENT_CHARACTERS, lambda part: len(defuse(part)))
+
+    def deliver(self, effect: Effect) -> Receipt:
+        payload = effect.payload
+        if effect.kind == PUSH:
+            return self._push(effect)
+        repo, number = self._locate(effect.conversation)
+        if effect.kind == SAY:
+            return Receipt(self.comment(repo, number, effect.place, _signed(effect, payload["text"])))
+        if effect.kind == REVIEW:
+            lines = [
+                LineComment(each["path"], each["line"], _signed(effect, each["text"])) for each in payload["comments"]
+            ]
+            return Receipt(self.review(repo, number, payload["commit"], _signed(effect, payload["text"]), lines))
+        if effect.kind == MERGE:
+            self.merge(repo, number, payload["commit"])
+            return Receipt()
+        raise Rejected(f"The channel {self.name} cannot {effect.kind}.")
+
+    def reconcile(self, effect: Effect) -> Receipt | None:
+        if effect.kind == PUSH:
+            return None  # Each of its two steps looks before it acts.
+        repo, number = self._locate(effect.conversation)
+        if effect.kind == MERGE:
+            return Receipt() if self.read_pull(repo, number).merged else None
+        if effect.kind == REVIEW:
+            found = self.find_review(repo, number, marker(effect.marker))
+        else:
+            found = self.find_comment(repo, number, effect.place, marker(effect.marker))
+        return Receipt(found) if found else None
+
+    def _locate(self, conversation: str) -> tuple[str, int]:
+        found = _SUBJECT.fullmatch(conversation)
+        if not found or not self.known(found[1]):
+            raise Rejected(f"{conversation} is not an issue or pull request in the repositories of {self.name}.")
+        return found[1], int(found[2])
+
+    def _push(self, effect: Effect) -> Receipt:
+        payload = effect.payload
+        repo, branch = payload["repo"], payload["branch"]
+        _push_branch(payload["source"], branch, payload["parent"], payload["head"], payload["pack"])
+        connection.close()
+        if payload["number"]:
+            pull = self.read_pull(repo, payload["number"])
+        else:
+            body = _signed(effect, payload["text"][:COMMENT_CHARACTERS])
+            pull = self.find_pull(repo, branch) or self.create_pull(repo, branch, defuse(payload["title"]), body)
+        return Receipt(result={"subject": self.subject(repo, pull.number), "number": pull.number, "url": pull.url})
+
+
+def _signed(effect: Effect, text: str) -> str:
+    return f"{defuse(text, effect.payload.get('earned', ()))}\n\n{marker(effect.marker)}"
+
+
+def _push_branch(source: str, branch: str, parent: str, head: str, pack: str) -> None:
+    """Only ever a fast-forward, so no person's commit can be lost."""
+    mirror = Mirror(source)
+    try:
+        mirror.fetch(parent)
+        with default_storage.open(pack) as file:
+            mirror.add_packs([file.read()])
+        tip = mirror.tip(branch)
+        if tip and tip != parent and mirror.descends(mirror.fetch(tip), head):
+            return  # An earlier try got through.
+        if tip and tip != parent and not mirror.descends(head, tip):
+            raise Rejected(f"Someone has pushed to {branch} meanwhile; try again, which takes their commits in.")
+        mirror.push(head, branch, expected=tip)
+    except GitFailed as error:
+        if re.search(
+            r"rejected|denied|declined|Authentication failed|could not read Username|error: 40[134]|not found",
+            str(error),
+        ):
+            raise Rejected(str(error)) from None
+        raise Busy(str(error)) from None

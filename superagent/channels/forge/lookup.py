@@ -1,0 +1,50 @@
+"""Which forge holds a repository. `workers.forges` calls these by name."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from django.db import connection
+
+from superagent.channels import registry
+from superagent.channels.errors import ChannelError
+from superagent.channels.forge.base import Forge
+from tasks.configuration.document import channel_kinds
+from tasks.models import Channel, Task
+from workers.forges import Remote
+from workers.repositories import GitFailed, is_local
+
+
+def _forges() -> Iterator[tuple[Channel, Forge]]:
+    for row in Channel.objects.filter(enabled=True, kind__in=channel_kinds()):
+        if issubclass(registry.class_of(row.kind), Forge):
+            forge = registry.connect(row)
+            assert isinstance(forge, Forge)
+            yield row, forge
+
+
+def _host(url: str) -> str | None:
+    return urlsplit(url if "://" in url else f"ssh://{url.replace(':', '/', 1)}").hostname
+
+
+def remote_of(task: Task) -> Remote | None:
+    for row, forge in sorted(_forges(), key=lambda found: found[0].project_id != task.project_id):
+        repo = forge.repo_at(task.repo)
+        if row.project_id == task.project_id and not repo and is_local(task.repo) and len(forge.settings.repos) == 1:
+            repo = forge.settings.repos[0]
+        if repo and (row.project_id == task.project_id or _host(task.repo) == _host(forge.git_url(repo))):
+            return Remote(forge.name, repo, forge.workflows)
+    return None
+
+
+def git_header(url: str) -> str:
+    """A token goes only to its own forge's address."""
+    forges = [forge for _, forge in _forges()]
+    if not connection.in_atomic_block:
+        connection.close()
+    for forge in forges:
+        if (repo := forge.repo_at(url)) and urlsplit(url)[:2] == urlsplit(forge.git_url(repo))[:2]:
+            try:
+                return forge.git_header(repo)
+            except ChannelError as error:
+                raise GitFailed(f"The channel {forge.name} has no token for {repo}: {error}") from error
+    return ""

@@ -1,0 +1,53 @@
+"""Calls to a service, with each failure sorted by whether the service may have acted."""
+
+import ipaddress
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import httpx2
+
+from superagent.channels.errors import Busy, Rejected, Unclear
+
+TIMEOUT = httpx2.Timeout(20, connect=5)
+
+
+@cache
+def _client(*, direct: bool) -> httpx2.Client:
+    return httpx2.Client(timeout=TIMEOUT, headers={"User-Agent": "superagent"}, trust_env=not direct)
+
+
+def client_for(url: str) -> httpx2.Client:
+    """A shared client, which passes over any proxy for an address on this host."""
+    host = httpx2.URL(url).host
+    with suppress(ValueError):
+        return _client(direct=ipaddress.ip_address(host).is_loopback)
+    return _client(direct=host == "localhost")
+
+
+def send(method: str, url: str, **options: Any) -> httpx2.Response:
+    """Return the response, whatever its status. Redirects are not followed unless asked for."""
+    host = httpx2.URL(url).host
+    try:
+        return client_for(url).request(method, url, **options)
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError) as error:
+        raise Busy(f"{host} cannot be reached ({error}).") from None
+    except httpx2.HTTPError as error:
+        raise Unclear(f"{host} did not answer ({type(error).__name__}).") from None
+
+
+def require_success(response: httpx2.Response) -> httpx2.Response:
+    if response.is_success or response.status_code == httpx2.codes.NOT_MODIFIED:
+        return response
+    said = " ".join(response.text[:300].split())
+    message = f"{response.request.url.host} answered {response.status_code}{f' ({said})' if said else ''}."
+    if response.status_code == httpx2.codes.TOO_MANY_REQUESTS:
+        raise Busy(message, retry_after(response))
+    if response.is_server_error or response.status_code == httpx2.codes.REQUEST_TIMEOUT:
+        raise Unclear(message)
+    raise Rejected(message, response.status_code)
+
+
+def retry_after(response: httpx2.Response) -> float | None:
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else None

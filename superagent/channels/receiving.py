@@ -1,0 +1,111 @@
+"""A channel's Events are stored at once, completed by the `route` queue, and only then judged."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+from django.db import connection, transaction
+
+from superagent.channels import registry
+from superagent.channels.base import Completion
+from superagent.channels.errors import Busy, ChannelError, Rejected, Unclear
+from superagent.renewing import renewing
+from superagent.router import intake
+from tasks import limits, wakeups
+from tasks.actions import accounts, arrivals, artifacts, events
+from tasks.actions.events import NewEvent
+from tasks.models import Channel, Effect, Event, Project, Verdict
+
+MOST_TRIES = 5
+POLL_AGAIN_SECONDS = 60
+
+logger = logging.getLogger(__name__)
+
+
+@transaction.atomic
+def store(row: Channel, new: NewEvent) -> Event:
+    """Nobody can be asked to send it shorter, so what is past a limit is cut."""
+    fitted = replace(new, text=_fit(new.text), author=new.author[:200] or "unknown", kind=new.kind[:100])
+    project = _project(new.project) or row.project
+    event, is_new = events.store(fitted, source=row.name, project=project, user=None, raw=True)
+    if is_new:
+        wakeups.wake_receiving()
+    return event
+
+
+def _fit(text: str) -> str:
+    mark = "\n[… cut …]"
+    return text if len(text) <= limits.MESSAGE_CHARACTERS else text[: limits.MESSAGE_CHARACTERS - len(mark)] + mark
+
+
+def _project(name: str | None) -> Project | None:
+    return Project.objects.filter(name__iexact=name).first() if name else None
+
+
+def complete_due() -> None:
+    while event := arrivals.claim():
+        if event.tries > MOST_TRIES:
+            _judge(event, Completion(), event.reason or "Its look-up never ended.")
+            continue
+        try:
+            channel = registry.named(event.source)
+            with renewing(partial(arrivals.renew, event)):
+                connection.close()
+                found = Completion() if event.own else channel.complete(event)
+        except Exception as error:
+            _after_failure(event, error)
+        else:
+            _judge(event, found, "")
+
+
+def _after_failure(event: Event, error: Exception) -> None:
+    if not isinstance(error, ChannelError):
+        logger.exception("%s could not be completed", event)
+    if isinstance(error, Busy | Unclear) and event.tries < MOST_TRIES:
+        arrivals.try_later(event, str(error), min(getattr(error, "retry_after", None) or 2**event.tries / 2, 3600))
+    else:
+        _judge(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))
+
+
+@transaction.atomic
+def _judge(event: Event, found: Completion, failure: str) -> None:
+    """A look-up that failed adds nothing, and so allows no one."""
+    fields = {
+        name: value for name, value in vars(found).items() if value is not None and name not in ("files", "ignore")
+    }
+    fields["project"] = _project(found.project) or event.project
+    fields["text"], fields["author"] = _fit(fields.get("text", event.text)), fields.get("author", event.author)[:200]
+    fields["user"] = accounts.owner_of(event.source, event.account)
+    if Effect.objects.filter(channel=event.source, external_id=event.key).exists():
+        fields["own"] = True
+    if not arrivals.complete(event, **fields):
+        return None
+    artifacts.attach(event, found.files)
+    if found.ignore:
+        return events.decide(event, Verdict.IGNORED, found.ignore)
+    intake.judge(event)
+    if failure and event.verdict == Verdict.NOT_ALLOWED:
+        events.decide(event, Verdict.NOT_ALLOWED, f"The look-up of {event.author} failed: {failure}")
+    return None
+
+
+def poll_due() -> None:
+    while row := arrivals.claim_poll():
+        wakeups.wake_receiving()  # So that a slow service does not hold up the polls of the others.
+        try:
+            channel = registry.connect(row)
+            with renewing(partial(arrivals.renew_poll, row)):
+                connection.close()
+                polled = channel.poll(row.state) if channel.poll_seconds else None
+                for event in polled.events if polled else ():
+                    store(row, event)
+        except Exception as error:
+            if not isinstance(error, ChannelError):
+                logger.exception("The channel %s could not be polled", row)
+            seconds = getattr(error, "retry_after", None) or POLL_AGAIN_SECONDS * (
+                5 if isinstance(error, Rejected) else 1
+            )
+            arrivals.end_poll(row, row.state, seconds, str(error))
+        else:
+            state, problem = (polled.state, polled.problem) if polled else (row.state, "")
+            arrivals.end_poll(row, state, channel.poll_seconds, problem)

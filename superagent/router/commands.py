@@ -1,0 +1,79 @@
+"""What a person can say that is obeyed in code, whatever any model is doing: /stop, /approve, /reject and /link."""
+
+import re
+
+from django.db import transaction
+from django.db.models import Q
+
+from superagent.router import phrases
+from superagent.router.standing import Standing
+from tasks.actions import accounts, approvals, events, lifecycle, notices
+from tasks.actions.approvals import Decision
+from tasks.actors import Actor
+from tasks.errors import Forbidden, Refused
+from tasks.models import Approval, Channel, Event, Notice, Task, Verdict
+
+_START = r"\s*(?:@\S+\s+)?[/／]"
+STOP = re.compile(rf"{_START}stop(?:\s+(\w{{12}}))?[\s.!。！]*", re.IGNORECASE)
+DECIDE = re.compile(rf"{_START}(approve|reject)\s+(\w{{12}})\b[\s:,.]*(.*)", re.IGNORECASE | re.DOTALL)
+LINK = re.compile(rf"{_START}link\s+(\w+)\s*", re.IGNORECASE)
+
+
+def stop(event: Event, actor: Actor, standing: Standing, named: str | None, listening: list[Task]) -> None:
+    """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
+    unfinished = Task.objects.unfinished().filter(standing.within()).select_related("project")
+    tasks = list(unfinished.filter(id=named.lower())) if named else [task for task in listening if not task.ended_at]
+    unrouted = []
+    if not named and not tasks and event.conversation:
+        mine = Event.objects.filter(
+            source=event.source,
+            conversation=event.conversation,
+            account=event.account,
+            author=event.author,
+            user=event.user,
+        )
+        # Locked first: a Router that is starting a Task from one of these right now finishes before the look below.
+        waiting = mine.filter(verdict=None, addressed=True, id__lt=event.id).order_by("id")
+        unrouted = list(waiting.select_for_update(no_key=True))
+        tasks = list(unfinished.filter(Q(origin__in=mine) | Q(last_heard__in=mine), asked=True))
+    for request in unrouted:
+        events.decide(request, Verdict.CANCELLED, f"{event.author} said /stop before it was routed.")
+    stopped = [
+        lifecycle.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
+        for task in sorted(tasks, key=lambda task: task.id)
+        if standing.may_act(task.project.name)
+    ]
+    count = len(stopped) + len(unrouted)
+    verdict = Verdict.CANCELLED if count else Verdict.IGNORED
+    events.decide(event, verdict, f"/stop stopped {count or 'nothing'}.", stopped[-1] if stopped else None)
+    _answer(event, phrases.say("stopped", event.text, tasks=stopped, count=count))
+
+
+def decide(event: Event, actor: Actor, decision: str, approval_id: str, reason: str) -> None:
+    visible = Approval.objects.filter(task__in=Task.objects.visible_to(actor), id=approval_id.lower())
+    try:
+        with transaction.atomic():
+            if not visible.exists():
+                raise Forbidden(f"There is no Approval {approval_id} that {event.author} may decide.")
+            approval = approvals.decide(approval_id.lower(), Decision(decision.lower()), actor=actor, reason=reason)
+    except Refused as refusal:
+        events.decide(event, Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED, str(refusal))
+        _answer(event, str(refusal))
+    else:
+        events.decide(event, Verdict.OBEYED, f"{approval} is {approval.status}.", approval.task)
+        _answer(event, phrases.say("decided", approval.task.goal, approval=approval))
+
+
+def link(event: Event, code: str) -> None:
+    channel = Channel.objects.filter(name=event.source).first()
+    if user := channel and event.account and accounts.redeem(code, channel, event.account):
+        events.decide(event, Verdict.OBEYED, f"{event.author} is linked to {user}.")
+        _answer(event, phrases.say("linked", event.text, user=user))
+    else:
+        events.decide(event, Verdict.IGNORED, "The link code is wrong or has expired, or the sender is not proved.")
+        if event.account:
+            _answer(event, phrases.say("not_linked", event.text))
+
+
+def _answer(event: Event, text: str) -> None:
+    notices.answer(event, Notice.Kind.ANSWER, text)

@@ -1,0 +1,65 @@
+"""Linking a person's accounts on channels to their user."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks.actions import audit
+from tasks.actors import Actor
+from tasks.errors import Forbidden
+from tasks.models import Account, Channel, LinkCode
+
+CODE_LIFE = timedelta(minutes=10)
+
+
+def _digest(code: str) -> str:
+    return hashlib.sha256(code.lower().encode()).hexdigest()
+
+
+@transaction.atomic
+def issue_code(user: User) -> str:
+    """Return a code that links the account which says it first. It replaces the person's earlier one."""
+    code = secrets.token_hex(8)
+    fields = {"digest": _digest(code), "expires_at": timezone.now() + CODE_LIFE}
+    LinkCode.objects.update_or_create(user=user, defaults=fields)
+    audit.record("account.code_issued", actor=Actor.of(user))
+    return code
+
+
+@transaction.atomic
+def redeem(code: str, channel: Channel, account: str) -> User | None:
+    found = LinkCode.objects.select_for_update().filter(digest=_digest(code), expires_at__gt=Now()).first()
+    if found is None:
+        return None
+    found.delete()
+    _link(found.user, channel, account, Actor.of(found.user))
+    return found.user
+
+
+@transaction.atomic
+def link(user: User, channel: Channel, account: str, *, actor: Actor) -> Account:
+    if not actor.is_admin:
+        raise Forbidden("Only an admin may link an account without a code.")
+    return _link(user, channel, account, actor)
+
+
+def _link(user: User, channel: Channel, account: str, actor: Actor) -> Account:
+    audit.record("account.linked", actor=actor, user=user.get_username(), channel=channel.name, account=account)
+    return Account.objects.update_or_create(channel=channel, name=account, defaults={"user": user})[0]
+
+
+@transaction.atomic
+def unlink(account: Account, *, actor: Actor) -> None:
+    if not actor.is_admin and actor.user != account.user:
+        raise Forbidden("Only its owner or an admin may unlink an account.")
+    audit.record("account.unlinked", actor=actor, channel=account.channel.name, account=account.name)
+    account.delete()
+
+
+def owner_of(source: str, account: str) -> User | None:
+    return User.objects.filter(accounts__channel__name=source, accounts__name=account).first() if account else None

@@ -1,0 +1,74 @@
+import json
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import vault
+from tasks.errors import Invalid
+
+
+class Channel(models.Model):
+    """One connection to an outside service. The code for each kind is in `superagent.channels`."""
+
+    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    kind = models.CharField(max_length=64)
+    project = models.ForeignKey("Project", models.PROTECT, related_name="channels")
+    enabled = models.BooleanField(default=True)
+    sealed = models.TextField(editable=False, help_text="Its settings, credentials among them, encrypted.")
+    state = models.JSONField(default=dict, blank=True, editable=False, help_text="Where polling left off.")
+    poll_at = models.DateTimeField(null=True, blank=True, editable=False, help_text="Or when a poll's lease runs out.")
+    error = models.TextField(blank=True, editable=False, help_text="What went wrong when it last polled or listened.")
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(json.loads(vault.unseal(self.sealed))) if self.sealed else {}
+
+    @settings.setter
+    def settings(self, settings: dict[str, Any]) -> None:
+        self.sealed, self.poll_at, self.error = vault.seal(json.dumps(settings)), timezone.now(), ""
+
+    @property
+    def readable_settings(self) -> dict[str, Any]:
+        """Nothing, if they were sealed under another key."""
+        try:
+            return self.settings
+        except Invalid:
+            return {}
+
+
+class Account(models.Model):
+    """A person's identity on one channel, so that their rights follow them."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="accounts")
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="accounts")
+    name = models.CharField(
+        max_length=320, help_text="The service's own id for them, as an Event's `account` shows it."
+    )
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["channel", "name"], name="one_person_for_an_account")]
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.channel}"
+
+
+class LinkCode(models.Model):
+    """Whoever says this code on a channel, once and soon, is this person there."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Link code of {self.user}"

@@ -1,0 +1,32 @@
+from django.contrib.auth.models import User
+from django.db import models
+
+
+class Schedule(models.Model):
+    """A goal that is started again and again, by a cron expression in a time zone."""
+
+    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    cron = models.CharField(max_length=200, help_text="Five fields, such as 0 9 * * MON-FRI.")
+    timezone = models.CharField(max_length=64, default="UTC")
+    goal = models.TextField()
+    project = models.ForeignKey("Project", models.PROTECT, related_name="schedules")
+    role = models.ForeignKey("Role", models.PROTECT, null=True, blank=True, related_name="schedules")
+    enabled = models.BooleanField(default=True)
+    origin = models.ForeignKey(
+        "Event",
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="The request that it came from. Results go there, and each run has its author's rights.",
+    )
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    next_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    last_task = models.ForeignKey("Task", models.SET_NULL, null=True, blank=True, related_name="+")
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,43 @@
+"""Channels in this process: configured as a user does it, and driven as the queues drive them."""
+
+from superagent.channels import delivery, receiving, registry
+from tasks.actions import configuration, outbox
+from tasks.models import SAY, Channel, Effect, Event, Project
+from tasks.models.ids import new_id
+from tests.record import person
+from workers.tools.registry import names
+
+
+def apply(**sections):
+    return configuration.apply(sections, tools=names(), actor=person())
+
+
+def connect(name, kind, **settings):
+    """Configure a channel, and return its object."""
+    apply(channels=[{"name": name, "kind": kind, **settings}])
+    return registry.named(name)
+
+
+def heard() -> list[Event]:
+    """Complete and judge all that has been stored, and return every Event. It needs `transactional_db`."""
+    receiving.complete_due()
+    return list(Event.objects.order_by("id"))
+
+
+def polled() -> list[Event]:
+    """Poll every channel now."""
+    Channel.objects.update(poll_at="2000-01-01T00:00Z")
+    receiving.poll_due()
+    return heard()
+
+
+def effect(channel, conversation, kind=SAY, place="", **payload) -> Effect:
+    fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place}
+    return outbox.add(key=new_id(), project_id=Project.objects.first().id, payload=payload, **fields)
+
+
+def delivered(*effects: Effect) -> list[Effect]:
+    """Try each pending Effect once more, without its pause, and return these as they then are."""
+    Effect.objects.filter(state=Effect.State.PENDING).update(due_at="2000-01-01T00:00Z")
+    delivery.deliver_due()
+    return [Effect.objects.get(id=each.id) for each in effects]

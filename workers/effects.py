@@ -1,0 +1,53 @@
+"""How a tool changes the outside world: it writes an Effect, and its call stays unanswered until that has ended."""
+
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+
+from tasks.actions import outbox, outcomes
+from tasks.actions.leases import lock_leased
+from tasks.models import Effect
+from tasks.states import WaitingFor
+from workers.errors import NotYet
+from workers.tools.base import ErrorClass, ToolError
+from workers.worker import Worker
+
+
+def _key(worker: Worker) -> str:
+    return f"{outbox.OF_A_CALL}{worker.task.id}:{worker.history.next_call_key}"
+
+
+def outcome(worker: Worker) -> Effect | None:
+    """The Effect that this call wrote, once it is done; None if it has written none. Ask this before slow work."""
+    effect = Effect.objects.filter(key=_key(worker)).first()
+    if effect is None or effect.state == Effect.State.DONE:
+        return effect
+    if effect.state == Effect.State.PENDING:
+        raise NotYet(partial(_wait, worker, None))
+    doubt = " It may have happened all the same, so look before you try again." * (effect.state == Effect.State.UNKNOWN)
+    raise ToolError(ErrorClass.ENVIRONMENT, f"{effect.error}{doubt}")
+
+
+def perform(
+    worker: Worker, kind: str, *, channel: str, conversation: str, payload: dict[str, Any], place: str = ""
+) -> Effect:
+    """Return the Effect once it is done. Until then the Task waits, and the tool is called again afterwards."""
+    if done := outcome(worker):
+        return done
+    worker.workspace.save_if_possible()
+    fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place, "payload": payload}
+    raise NotYet(partial(_wait, worker, fields))
+
+
+@transaction.atomic
+def _wait(worker: Worker, fields: dict[str, Any] | None) -> bool:
+    task = lock_leased(worker.lease)
+    if fields:
+        effect = outbox.add(key=_key(worker), project_id=task.project_id, task=task, thread_id=task.thread_id, **fields)
+    else:
+        effect = Effect.objects.get(key=_key(worker))
+    if effect.state != Effect.State.PENDING:
+        return False
+    reason = f"It waits for {effect.channel}.{f' {effect.error}' if effect.error else ''}"
+    return outcomes.park(worker.lease, WaitingFor.EFFECT, reason, despite_mail=True)

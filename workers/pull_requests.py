@@ -1,0 +1,79 @@
+"""The Worker's side of a pull request, for any forge: what is pushed has been proved, and is built on what is there."""
+
+from functools import partial
+
+from tasks import references
+from tasks.actions import artifacts, pulls
+from tasks.models import PUSH, PullRequest
+from tasks.redaction import redact
+from tasks.texts import render
+from workers import effects, handover, holding
+from workers.context import prompts
+from workers.errors import Held
+from workers.repositories import Mirror
+from workers.tools.base import ErrorClass, Result, ToolError
+from workers.verification import Proof
+from workers.worker import Worker
+
+
+def catch_up(worker: Worker) -> PullRequest | None:
+    """Take in what people have pushed to the Task's branch, and return its pull request if it has one."""
+    task, pull = worker.task, pulls.of(worker.task.id)
+    if pull is None:
+        return None
+    task.refresh_from_db(fields=["branch", "head_commit"])
+    mirror = Mirror(task.repo)
+    worker.hold.before_waiting()
+    tip = mirror.tip(task.branch)
+    if tip in ("", pull.head):
+        return pull
+    worker.workspace.settle()
+    with handover.holding(task, worker.workspace.checkpoints.packs()):
+        ours = mirror.commit(worker.workspace.checkpoints.tree, mirror.fetch(pull.head), "ours", task.created_at)
+        tree, conflicts = mirror.merge(ours, mirror.fetch(tip))
+    pull.head, pull.tree = tip, mirror.tree_of(tip)
+    worker.move_to(tip, pull.tree, tree, mirror.pack(tree, without=pull.tree), also=partial(pulls.caught_up, pull))
+    if conflicts:
+        raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=conflicts))
+    return pull
+
+
+def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, body: str) -> None:
+    """Write the Effect that pushes the proved tree, and opens the pull request if there is none yet."""
+    task, remote = worker.task, worker.remote
+    assert remote is not None
+    parent = pull.head if pull else task.base_commit
+    packs = worker.workspace.checkpoints.packs()
+    earned = references.numbers_in(task.subscriptions.values_list("subject", flat=True), remote.channel, remote.repo)
+    message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
+    message = references.defuse_closing(redact(message), earned)
+    worker.hold.before_waiting()
+    with handover.holding(task, packs):
+        mirror = Mirror(task.repo)
+        changed = mirror.changed_paths(mirror.fetch(parent), proof.tree)
+        head = mirror.commit(proof.tree, parent, message, task.created_at)
+        pack = mirror.pack(head, without=parent)
+    if protected := [path for path in changed if path.startswith(remote.protected)]:
+        holding.require_approval(worker, Held(f"It changes what the forge runs: {', '.join(protected[:10])}."))
+    handover.hand_over(worker, proof.tree, None)
+    payload = {
+        "repo": remote.repo,
+        "source": task.repo,
+        "branch": task.branch or f"superagent/{task.id}",
+        "parent": parent,
+        "head": head,
+        "tree": proof.tree,
+        "pack": artifacts.store(worker.lease, pack),
+        "number": pull and pull.number,
+        "title": title,
+        "text": render("messages/pull_request.j2", body=body, proof=proof, task=task.id),
+        "earned": earned,
+    }
+    effects.perform(worker, PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)
+
+
+def await_review(worker: Worker, summary: str) -> Result:
+    worker.task.refresh_from_db(fields=["evidence"])
+    worker.workspace.save_if_possible()
+    wait = partial(pulls.await_review, worker.lease, summary, verified=bool(worker.task.evidence))
+    return Result(prompts.say("awaiting_review"), then=wait)

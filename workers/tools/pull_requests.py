@@ -1,0 +1,28 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from workers import effects, finishing, pull_requests, verification
+from workers.context import prompts
+from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+
+
+@tool(Risk.OUTWARD, needs=lambda worker: worker.remote is not None)
+def open_pull_request(
+    context: Context,
+    title: Annotated[str, Field(min_length=1, max_length=200)],
+    body: Annotated[str, Field(max_length=40_000)],
+) -> Result:
+    """Run the checks, push your files as a branch, and open a pull request; the evidence is added to your body.
+    Its reviews and failing CI then arrive as messages. Later, `finish` pushes what you have changed since."""
+    worker = context.worker
+    if pushed := effects.outcome(worker):
+        return Result(prompts.say("pushed", url=pushed.result["url"]), data={"url": pushed.result["url"]})
+    pull = pull_requests.catch_up(worker)
+    proof = verification.prove(worker)
+    if proof.failed:
+        return finishing.send_back(worker, proof)
+    if not proof.changed if pull is None else proof.tree == pull.tree:
+        raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
+    pull_requests.push(worker, proof, pull, " ".join(title.split()), body)
+    raise AssertionError("A push always waits for its Effect.")
