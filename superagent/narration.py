@@ -9,6 +9,9 @@ from typing import Any
 
 Data = Mapping[str, Any]
 
+# The runs that the evidence may hold for a check, each with its name for people.
+RUNS = {"before": "before", "new_tests_on_base": "with only the new tests", "after": "after"}
+
 
 class Tone(StrEnum):
     QUIET = "quiet"  # the platform
@@ -130,13 +133,18 @@ def _message(data: Data) -> Line:
         return Line(Tone.ACTION, f"Ended ({how}): {data.get('command')}", body=data.get("output") or "")
     if data.get("kind") == "resumed":
         return Line(Tone.QUIET, f"{data.get('sender')} resumed it.")
+    if data.get("kind") == "promoted":
+        return Line(Tone.QUIET, f"{data.get('sender')} promoted it, so its work is wanted.")
+    if data.get("kind") == "bot":
+        return Line(Tone.QUIET, f"{data.get('sender')} (a bot) says: {data.get('text')}")
     return Line(Tone.WORDS, f"{data.get('sender')} says: {data.get('text')}")
 
 
 def _check(data: Data) -> Line:
     output = data.get("output") or ""
-    if data.get("phase") == "before":
-        return Line(Tone.QUIET, f"Check before the change {verdict(data)}: {data.get('command')}", aside=output)
+    # A failure in these phases is no bad news: it shows that there was something to mend.
+    if when := {"before": "before the change", "new tests": "with only the new tests"}.get(data.get("phase", "")):
+        return Line(Tone.QUIET, f"Check {when} {verdict(data)}: {data.get('command')}", aside=output)
     title = f"Check {verdict(data)}: {data.get('command')}"
     return Line(Tone.GOOD, title, aside=output) if passed(data) else Line(Tone.BAD, title, body=output)
 

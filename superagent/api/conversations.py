@@ -25,6 +25,7 @@ class ReplyFilter(django_filters.FilterSet):
     conversation = django_filters.CharFilter()
     task = django_filters.CharFilter("task_id")
     after = django_filters.CharFilter(method="later_than", label="Only the replies after the one with this id.")
+    newest = django_filters.BooleanFilter(method=lambda replies, *_: replies, label="Turn the order round.")
 
     def later_than(self, replies: QuerySet[Effect], name: str, marker: str) -> QuerySet[Effect]:
         # A conversation's Effects are performed in the order of their ids, so whoever follows it misses none.
@@ -40,7 +41,10 @@ class Replies(generics.ListAPIView):
     queryset = Effect.objects.none()
     serializer_class = ReplySerializer
     filterset_class = ReplyFilter
-    ordering = ("id",)
+
+    @property
+    def ordering(self) -> tuple[str]:
+        return ("-id",) if self.request.query_params.get("newest", "").lower() in ("true", "1") else ("id",)
 
     def get_queryset(self) -> QuerySet[Effect]:
         return Effect.objects.visible_to(actor(self.request)).filter(kind=SAY, state=Effect.State.DONE)

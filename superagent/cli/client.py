@@ -19,12 +19,16 @@ Json = dict[str, Any]
 
 # Long enough for a supervisor or a cluster to bring web back.
 RESTART_SECONDS = 120
-_AWAY = (502, 503, 504)
+_AWAY = (429, 502, 503, 504)
 
 
 class Failure(click.ClickException):
     def __init__(self, sentence: str) -> None:
         super().__init__(one_line(sentence))
+
+
+class Away(Failure):
+    """The same request may do better later."""
 
 
 class Client:
@@ -33,6 +37,7 @@ class Client:
         self.local = local
         # Whether the caller's paths mean the same to the stack, and it would accept them.
         self.owns_stack = local is not None and token == local.token
+        self.stack_stays = not (local and local.started_here)
         # For how many seconds a request is tried again while web is away.
         self.patience = 15.0 if local else 0.0
         try:
@@ -90,8 +95,10 @@ class Client:
                 if response.is_success:
                     return response
                 trouble, again = self._refusal(response), repeatable and response.status_code in _AWAY
-            if not again or time.monotonic() >= deadline:
+            if not again:
                 raise Failure(trouble)
+            if time.monotonic() >= deadline:
+                raise Away(trouble)
             time.sleep(0.3)
 
     def _refusal(self, response: httpx2.Response) -> str:
@@ -107,10 +114,14 @@ class Client:
             raise Failure(f"The server at {self.url} is not superagent: its answer is not JSON.") from None
 
 
+def route(thing: str, id: str, *below: str) -> str:
+    if not id.strip(". ") or "/" in id:
+        raise Failure(f"{id!r} is no {thing.capitalize()}'s id; `superagent {thing} list` shows them.")
+    return "/".join([f"{thing}s", quote(id.strip().lower(), errors="replace"), *below, ""])
+
+
 def task_route(task_id: str, *below: str) -> str:
-    if not task_id.strip(". ") or "/" in task_id:
-        raise Failure(f"{task_id!r} is not a Task's id; `superagent task list` shows them.")
-    return "/".join(["tasks", quote(task_id.strip().lower(), errors="replace"), *below, ""])
+    return route("task", task_id, *below)
 
 
 def remote() -> Client | None:
@@ -132,6 +143,14 @@ def connect() -> contextlib.closing[Client]:
     if status := stack.running():
         return contextlib.closing(local(status))
     raise Failure("No stack is running: start one with `superagent up`.")
+
+
+@contextlib.contextmanager
+def connect_or_start(named: Client | None, *, sandbox: bool) -> Iterator[Client]:
+    """The named stack, or the running one, or else one that lasts while it is needed."""
+    with contextlib.ExitStack() as held:
+        client = named or local(held.enter_context(stack.temporary(sandbox=sandbox)))
+        yield held.enter_context(contextlib.closing(client))
 
 
 def print_json(value: object) -> None:

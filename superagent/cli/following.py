@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from superagent.cli import outcome
+from superagent.cli import approval, outcome
 from superagent.cli.client import RESTART_SECONDS, Client, Failure, Json, print_json, task_route
 from superagent.cli.screen import Screen, one_line
 from superagent.narration import Narrator, count, duration
@@ -30,8 +30,6 @@ class Follower:
         self._asked_at_version = 0
         self._spinner = Spinner("dots", style="cyan")
         self._footer = Live(self._spinner, console=self._screen.console, transient=True, refresh_per_second=8)
-        # Nobody could answer a question later, since the stack ends with this command.
-        self._stack_stays = not (client.local and client.local.started_here)
         self._listening = _is_at_keyboard()
 
     def follow(self) -> Json:
@@ -42,13 +40,15 @@ class Follower:
                 task = self._catch_up()
                 if task["status"] in SETTLED:
                     return task
-                if not outcome.waits_for_words(task):
-                    self._show_progress(task)
-                    time.sleep(_POLL_SECONDS)
-                elif self._listening or self._stack_stays:
+                if outcome.waits_for_someone(task) and not (self._listening or self._client.stack_stays):
+                    return task  # Nobody is here to answer, and the stack ends with this command.
+                if outcome.waits_for_words(task):
                     self._ask(task)
-                else:
-                    return task
+                    continue
+                if task["status"] == "waiting_approval":
+                    self._show_approval(task)
+                self._show_progress(task)
+                time.sleep(_POLL_SECONDS)
         finally:
             self._footer.stop()
 
@@ -71,7 +71,7 @@ class Follower:
                 "It waits for an answer, but there is no terminal to ask, and the stack ends with this run."
             )
         self._screen.say(task["reason"], "bold")
-        self._screen.say(outcome.next_step(task, stack_stays=self._stack_stays), wrap=False)
+        self._screen.say(outcome.next_step(task, stack_stays=self._client.stack_stays), wrap=False)
         return False
 
     def _catch_up(self) -> Json:
@@ -94,6 +94,13 @@ class Follower:
         facts = f" · {count(used['total_tokens'], 'token')} · {duration(used['seconds'])}"
         self._spinner.update(text=Text.assemble(doing.rstrip("."), (facts, "dim")))
         self._footer.start()
+
+    def _show_approval(self, task: Json) -> None:
+        if task["version"] != self._asked_at_version:
+            self._asked_at_version = task["version"]
+            for held in self._client.each("approvals/", task=self._task_id, status="pending"):
+                self._screen.say(f"It waits for an approval. {held['cause']}", "bold magenta", lead="? ")
+                approval.show_call(self._screen, held)
 
     def _ask(self, task: Json) -> None:
         """Wait briefly for a typed line, as the answer may also come from the console or another terminal."""

@@ -6,7 +6,7 @@ import shlex
 from superagent.cli import saving
 from superagent.cli.client import Client, Json
 from superagent.cli.screen import Screen
-from superagent.narration import count, duration, passed, price, verdict
+from superagent.narration import RUNS, count, duration, passed, price, verdict
 
 _FILES_LISTED = 20
 _FILES_SHOWN = 3
@@ -19,8 +19,7 @@ def show(screen: Screen, task: Json) -> None:
         screen.say(task["result"].strip())
     if task["output"] is not None:
         screen.excerpt(json.dumps(task["output"], indent=2, ensure_ascii=False), 30, end=False, indent=2)
-    for check in (task["evidence"] or {}).get("checks", []):
-        _show_check(screen, check)
+    show_evidence(screen, task["evidence"])
     for message in task["undelivered"]:
         screen.say()
         screen.say(f"It ended before it heard {message['sender']} say: {message['text']}", "yellow")
@@ -45,13 +44,18 @@ def _headline(task: Json) -> tuple[str, str]:
             return f"{name} is {status}.", "bold"
 
 
+def show_evidence(screen: Screen, evidence: Json | None) -> None:
+    for check in (evidence or {}).get("checks", []):
+        _show_check(screen, check)
+
+
 def _show_check(screen: Screen, check: Json) -> None:
     screen.say()
     screen.say(check["command"], "bold", lead="Check: ")
-    for phase, most in (("before", 8), ("after", 20)):
+    for phase, name in RUNS.items():
         if ending := check.get(phase):
-            screen.say(verdict(ending), "green" if passed(ending) else "red", lead=f"  {phase + ':':8}")
-            screen.excerpt(ending.get("output") or "", most, end=True)
+            screen.say(verdict(ending), "green" if passed(ending) else "red", lead=f"  {name + ':':7} ")
+            screen.excerpt(ending.get("output") or "", 20 if phase == "after" else 8, end=True)
 
 
 def _show_branch(screen: Screen, task: Json) -> None:
@@ -111,8 +115,25 @@ def next_step(task: Json, *, stack_stays: bool = True) -> str:
             return f"To try again, {first}run `{retry}`."
         case "waiting_input" if waits_for_words(task):
             return f'To answer, {first}run `{say} "…"`' + ("." if stack_stays else f" and `{watch}`.")
+        case "waiting_approval":
+            return f"To decide, {first}find its Approval with `superagent approval list --task {task['id']}`."
     return ""
 
 
 def waits_for_words(task: Json) -> bool:
     return task["status"] == "waiting_input" and task["waiting_for"] in ("person", "event")
+
+
+def waits_for_someone(task: Json) -> bool:
+    """Whether an unfinished Task has got as far as it can by itself."""
+    return waits_for_words(task) or task["status"] in ("waiting_approval", "needs_human")
+
+
+def doing(task: Json) -> str:
+    """An unfinished Task's state, in a word or two."""
+    if task["waiting_for"] == "person":
+        return "asks you"
+    if task["status"] == "running" or task["waiting_for"] == "command":
+        return "looking" if task["speculative"] else "working"
+    words = {"pending": "queued", "waiting_approval": "needs approval", "needs_human": "stopped"}
+    return words.get(task["status"], "waiting")

@@ -1,14 +1,11 @@
 """`superagent run`: one Task, from its goal to its result."""
 
-import contextlib
 import signal
 import sys
 import uuid
-from collections.abc import Iterator
 
 import click
 
-from superagent import stack
 from superagent.cli import client as clients
 from superagent.cli import toolchain
 from superagent.cli.checkout import Checkout, is_url
@@ -64,20 +61,13 @@ def run(
     request["repo"] = str(checkout.path) if checkout else repo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with _connected(remote, sandbox=not no_sandbox) as client:
+    with clients.connect_or_start(remote, sandbox=not no_sandbox) as client:
         if client.owns_stack:
             checkout = _add_toolchain(client, request, checkout)
         if checkout:
             Screen(stderr=True).say(checkout.introduction(), "dim")
         exit_code = _see_through(client, request, as_json)
     sys.exit(exit_code)
-
-
-@contextlib.contextmanager
-def _connected(remote: Client | None, *, sandbox: bool) -> Iterator[Client]:
-    with contextlib.ExitStack() as held:
-        client = remote or clients.local(held.enter_context(stack.temporary(sandbox=sandbox)))
-        yield held.enter_context(contextlib.closing(client))
 
 
 def _add_toolchain(client: Client, request: Json, checkout: Checkout | None) -> Checkout | None:

@@ -1,23 +1,25 @@
 """`superagent task`: the API's Tasks, from a terminal."""
 
 import sys
-from datetime import datetime
-from itertools import islice
 
 import click
-from rich.text import Text
 
-from superagent.cli import outcome
-from superagent.cli.client import Json, connect, print_json, task_route
+from superagent.cli import listing, outcome
+from superagent.cli.client import connect, print_json, task_route
 from superagent.cli.following import Follower
+from superagent.cli.listing import json_option
 from superagent.cli.screen import Screen, one_line
 from superagent.narration import Narrator, count
 from tasks.states import Status
 
-_COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "dim", "needs_human": "yellow", "running": "cyan"}
+COLUMNS: listing.Columns = {
+    "ID": lambda row: row["id"],
+    "STATUS": lambda row: row["status"],
+    "CREATED": listing.created,
+    "GOAL": lambda row: ("(speculative) " if row["speculative"] else "") + row["goal"],
+}
 
 _id = click.argument("task_id", metavar="ID")
-_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
 
 @click.group()
@@ -27,35 +29,17 @@ def task() -> None:
 
 @task.command("list")
 @click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False))
-@click.option("--limit", type=click.IntRange(1, 10**6), default=30, show_default=True, help="At most this many.")
-@_json
+@listing.limit_option
+@json_option
 def list_(status: str | None, limit: int, as_json: bool) -> None:
     """List Tasks, newest first."""
-    with connect() as client:
-        tasks = list(islice(client.each("tasks/", status=status or "", limit=limit), limit))
-    if as_json:
-        print_json(tasks)
-    elif not tasks:
-        click.echo("There are no such Tasks." if status else "There are no Tasks yet.", err=True)
-    else:
-        _print_table(tasks)
-
-
-def _print_table(tasks: list[Json]) -> None:
-    console = Screen().console
-    width = max(len(row["status"]) for row in tasks)
-    console.print(Text(f"{'ID':12}  {'STATUS':{width}}  {'CREATED':16}  GOAL", "bold"), soft_wrap=True)
-    for row in tasks:
-        created = datetime.fromisoformat(row["created_at"]).astimezone()
-        status = (f"{row['status']:{width}}", _COLOURS.get(row["status"], ""))
-        line = Text.assemble(f"{row['id']}  ", status, f"  {created:%Y-%m-%d %H:%M}  ", one_line(row["goal"][:1000]))
-        line.truncate(console.width if console.is_terminal else 200, overflow="ellipsis")
-        console.print(line, soft_wrap=True)
+    empty = "There are no such Tasks." if status else "There are no Tasks yet."
+    listing.print_list("tasks/", {"status": status}, COLUMNS, limit=limit, as_json=as_json, empty=empty)
 
 
 @task.command()
 @_id
-@_json
+@json_option
 def show(task_id: str, as_json: bool) -> None:
     """Show a Task: its goal, its Steps so far and its result."""
     with connect() as client:
@@ -85,7 +69,7 @@ def show(task_id: str, as_json: bool) -> None:
 
 @task.command()
 @_id
-@_json
+@json_option
 def watch(task_id: str, as_json: bool) -> None:
     """Follow a Task to its end as `run` does, and save its files. Ctrl-C leaves it running."""
     with connect() as client:
@@ -97,7 +81,7 @@ def watch(task_id: str, as_json: bool) -> None:
 @task.command()
 @_id
 @click.argument("text", nargs=-1, required=True)
-@_json
+@json_option
 def say(task_id: str, text: tuple[str, ...], as_json: bool) -> None:
     """Tell a Task something, or answer its question."""
     with connect() as client:
@@ -113,7 +97,7 @@ def say(task_id: str, text: tuple[str, ...], as_json: bool) -> None:
 def _steering(verb: str, summary: str, done: str) -> None:
     @task.command(verb, help=summary)
     @_id
-    @_json
+    @json_option
     def steer(task_id: str, as_json: bool) -> None:
         with connect() as client:
             changed = client.post(task_route(task_id, verb))
@@ -126,6 +110,7 @@ def _steering(verb: str, summary: str, done: str) -> None:
 _steering("cancel", "End a Task and its processes.", "Task {id} is cancelled.")
 _steering("pause", "Stop a Task until someone resumes it.", "Task {id} is paused until `superagent task resume {id}`.")
 _steering("resume", "Let a stopped Task go on.", "Task {id} goes on: `superagent task watch {id}` follows it.")
+_steering("promote", "Say that a speculative Task is wanted.", "Task {id} is promoted, and is an ordinary Task now.")
 _steering(
     "retry", "Start an ended Task's work anew.", "Task {id} tries again: `superagent task watch {id}` follows it."
 )

@@ -85,6 +85,7 @@ def test_a_client_follows_the_replies_of_a_conversation(api, starting, deliver):
     first, second = api.rows("replies/?conversation=ops")
     assert (first["task"], second["task"], first["conversation"]) == (tasks[0], tasks[2], "ops")
     assert api.rows(f"replies/?conversation=ops&after={first['id']}") == [second]
+    assert api.rows("replies/?conversation=ops&newest=true") == [second, first]
     assert api.read(f"tasks/{tasks[0]}/").json()["interruptions"] == 1
     answer = api.tell("Be careful.", conversation="ops", reply_to=first["id"])
     assert (answer["verdict"], answer["task"]) == ("delivered", tasks[0])
