@@ -1,5 +1,5 @@
 """The admin's pages. Importing a module registers its own."""
 
-from superagent.console.admin import configuration, people, records, tasks
+from superagent.console.admin import approvals, configuration, events, outbox, people, records, tasks, threads
 
-__all__ = ["configuration", "people", "records", "tasks"]
+__all__ = ["approvals", "configuration", "events", "outbox", "people", "records", "tasks", "threads"]

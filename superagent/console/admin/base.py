@@ -1,12 +1,16 @@
 """Who may see and do what on a page."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, cast
 
+from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
 
 from tasks.actors import Actor
+from tasks.errors import Refused
 
 
 def visitor(request: HttpRequest) -> User:
@@ -15,6 +19,14 @@ def visitor(request: HttpRequest) -> User:
 
 def actor(request: HttpRequest) -> Actor:
     return Actor.of(visitor(request))
+
+
+@contextlib.contextmanager
+def telling_refusals(request: HttpRequest) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        messages.error(request, str(refusal))
 
 
 class ForAdmins(ModelAdmin):

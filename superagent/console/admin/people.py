@@ -24,10 +24,10 @@ class UserAdmin(DjangoUserAdmin, ForAdmins):
     add_form = UserCreationForm
     change_password_form = AdminPasswordChangeForm
     list_display = ["username", "email", "is_active", "is_staff", "is_superuser", "last_login"]
-    list_filter = ["is_active", "is_superuser"]
+    list_filter = ["is_active", "is_superuser", "groups"]
     fieldsets = [
         (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
-        ("Access", {"fields": ["is_active", "is_staff", "is_superuser"]}),
+        ("Access", {"fields": ["is_active", "is_staff", "is_superuser", "groups"]}),
     ]
 
     def log_addition(self, request: HttpRequest, obj: User, message: Any) -> Any:
@@ -36,7 +36,8 @@ class UserAdmin(DjangoUserAdmin, ForAdmins):
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
         logged = super().log_change(request, obj, message)
-        access = {"active": obj.is_active, "staff": obj.is_staff, "admin": obj.is_superuser}
+        groups = sorted(obj.groups.values_list("name", flat=True))
+        access = {"active": obj.is_active, "staff": obj.is_staff, "admin": obj.is_superuser, "groups": groups}
         audit.record(
             "user.changed", actor=actor(request), user=obj.username, change=logged.get_change_message(), access=access
         )

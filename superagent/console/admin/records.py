@@ -1,45 +1,18 @@
-"""Lists that are only read: Threads, Commands, Executors and the audit log."""
-
-import json
+"""Lists that are only read: Commands, Executors and the audit log."""
 
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
-from django.urls import reverse
-from django.utils.html import format_html, format_html_join
-from django.utils.text import Truncator
 from unfold.decorators import display
 
 from superagent.console.admin.base import ReadOnly
+from superagent.console.admin.cells import OfATask, as_json, short
 from tasks.actions import executors
-from tasks.models import AuditEntry, Command, Executor, Thread
-
-
-def _task_link(task_id: str | None) -> str:
-    if task_id is None:
-        return "-"
-    return format_html(
-        '<a class="text-link" href="{}">{}</a>', reverse("admin:tasks_task_change", args=[task_id]), task_id
-    )
-
-
-@admin.register(Thread)
-class ThreadAdmin(ReadOnly):
-    list_display = ["title", "project", "created_at"]
-    list_filter = ["project"]
-    list_select_related = ["project"]
-    search_fields = ["=id", "title"]
-    ordering = ["-created_at"]
-    fields = ["id", "title", "project", "created_at", "its_tasks"]
-
-    @display(description="Tasks")
-    def its_tasks(self, thread: Thread) -> str:
-        rows = thread.tasks.order_by("created_at").values_list("id", "status")
-        return format_html_join("", "<p>{} {}</p>", ((_task_link(task_id), status) for task_id, status in rows))
+from tasks.models import AuditEntry, Command, Executor
 
 
 @admin.register(Command)
-class CommandAdmin(ReadOnly):
+class CommandAdmin(OfATask, ReadOnly):
     list_display = ["short_command", "its_task", "started_at", "ended_at", "exit_code", "stopped"]
     list_filter = [("ended_at", admin.EmptyFieldListFilter), "executor"]
     search_fields = ["=task__id", "command"]
@@ -48,11 +21,7 @@ class CommandAdmin(ReadOnly):
 
     @display(description="command")
     def short_command(self, command: Command) -> str:
-        return Truncator(command.command[:200]).chars(80)
-
-    @display(description="Task")
-    def its_task(self, command: Command) -> str:
-        return _task_link(command.task_id)
+        return short(command.command)
 
 
 @admin.register(Executor)
@@ -70,7 +39,7 @@ class ExecutorAdmin(ReadOnly):
 
 
 @admin.register(AuditEntry)
-class AuditAdmin(ReadOnly):
+class AuditAdmin(OfATask, ReadOnly):
     list_display = ["when", "actor", "action", "its_task", "short_detail"]
     search_fields = ["=actor", "action", "task__id__exact"]
     search_help_text = "An actor, an action or a Task's id"
@@ -81,15 +50,11 @@ class AuditAdmin(ReadOnly):
     def when(self, entry: AuditEntry) -> str:
         return f"{entry.created_at:%Y-%m-%d %H:%M:%S}"
 
-    @display(description="Task")
-    def its_task(self, entry: AuditEntry) -> str:
-        return _task_link(entry.task_id)
-
     @display(description="detail")
     def short_detail(self, entry: AuditEntry) -> str:
         told = (f"{name}: {value}" for name, value in entry.detail.items() if value not in ("", None))
-        return Truncator(", ".join(told)[:300]).chars(100)
+        return short(", ".join(told), 100)
 
     @display(description="detail")
     def whole_detail(self, entry: AuditEntry) -> str:
-        return format_html("<pre>{}</pre>", json.dumps(entry.detail, indent=2, ensure_ascii=False))
+        return as_json(entry.detail)

@@ -11,17 +11,17 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
-from django.utils.text import Truncator
 from django.views.decorators.http import require_POST
 from unfold.decorators import display
 
 from superagent import narration
+from superagent.api import speaking
 from superagent.api.downloads import attachment
 from superagent.api.outputs import UsageSerializer
-from superagent.console.admin.base import ReadOnly, actor
-from tasks.actions import inbox, lifecycle
-from tasks.errors import Refused
-from tasks.models import Message, Task
+from superagent.console.admin.base import ReadOnly, actor, telling_refusals
+from superagent.console.admin.cells import short
+from tasks.actions import lifecycle, speculation
+from tasks.models import Approval, Message, Task
 from tasks.states import ENDED, Status
 
 STEPS_A_PAGE = 200
@@ -38,17 +38,16 @@ _VERBS: dict[str, tuple[Callable[..., Task], str]] = {
     "resume": (lifecycle.resume, "Task {} goes on."),
     "cancel": (lifecycle.cancel, "Task {} is cancelled."),
     "retry": (lifecycle.retry, "Task {} tries again."),
+    "promote": (speculation.promote, "Task {} is promoted."),
 }
 
 
 def _steer(request: HttpRequest, verb: str, task_id: str) -> str:
     """Act, tell the visitor how it went, and return the id of the Task to look at next."""
     act, done = _VERBS[verb]
-    try:
+    with telling_refusals(request):
         task_id = act(task_id, actor=actor(request)).id
         messages.success(request, done.format(task_id))
-    except Refused as refusal:
-        messages.error(request, str(refusal))
     return task_id
 
 
@@ -65,7 +64,7 @@ def _for_selected(verb: str) -> Callable[..., None]:
 class TaskAdmin(ReadOnly):
     list_display = ["id", "short_goal", "state", "verified", "project", "tokens", "price", "created_at"]
     list_display_links = ["id", "short_goal"]
-    list_filter = ["status", "project", "role", "verified"]
+    list_filter = ["status", "project", "role", "verified", "speculative"]
     list_select_related = ["project"]
     search_fields = ["=id", "goal"]
     ordering = ["-created_at"]
@@ -79,7 +78,7 @@ class TaskAdmin(ReadOnly):
 
     @display(description="goal")
     def short_goal(self, task: Task) -> str:
-        return Truncator(task.goal[:200]).chars(80)
+        return short(task.goal)
 
     @display(description="status", ordering="status", label=COLOURS)
     def state(self, task: Task) -> str:
@@ -113,7 +112,8 @@ class TaskAdmin(ReadOnly):
             "price": narration.price(None if task.cost is None else float(task.cost)),
             "time": narration.duration(UsageSerializer().get_seconds(task)),
             "output": "" if task.output is None else json.dumps(task.output, indent=2, ensure_ascii=False),
-            "checks": _checks(task),
+            "checks": checks_of(task.evidence),
+            "approvals": task.approvals.filter(status=Approval.Status.PENDING),
             "artifacts": task.artifacts.order_by("name"),
             "unheard": task.inbox.filter(kind=Message.Kind.PERSON).exclude(state=Message.State.DELIVERED),
             "page": page,
@@ -126,10 +126,8 @@ class TaskAdmin(ReadOnly):
         if verb in _VERBS:
             task_id = _steer(request, verb, task_id)
         elif verb == "say":
-            try:
-                inbox.say(task_id, request.POST.get("text", "").replace("\r\n", "\n"), actor=actor(request))
-            except Refused as refusal:
-                messages.error(request, str(refusal))
+            with telling_refusals(request):
+                speaking.say(task_id, request.POST.get("text", "").replace("\r\n", "\n"), actor=actor(request))
         else:
             raise Http404
         return redirect("admin:tasks_task_change", task_id)
@@ -142,13 +140,13 @@ class TaskAdmin(ReadOnly):
 def _verbs_for(task: Task) -> list[str]:
     if task.status in ENDED:
         return ["retry"]
-    return ["resume" if task.status == Status.NEEDS_HUMAN else "pause", "cancel"]
+    return ["resume" if task.status == Status.NEEDS_HUMAN else "pause", "cancel", *["promote"] * task.speculative]
 
 
-def _checks(task: Task) -> list[tuple[str, list[dict[str, Any]]]]:
+def checks_of(evidence: dict[str, Any] | None) -> list[tuple[str, list[dict[str, Any]]]]:
     return [
-        (check["command"], [_run(phase, check[phase]) for phase in ("before", "after") if check.get(phase)])
-        for check in (task.evidence or {}).get("checks", [])
+        (check["command"], [_run(name, check[phase]) for phase, name in narration.RUNS.items() if check.get(phase)])
+        for check in (evidence or {}).get("checks", [])
     ]
 
 
