@@ -1,0 +1,118 @@
+"""Sentry's integration hooks: issues, errors, issue alerts and metric alerts."""
+
+import hashlib
+import hmac
+from typing import Any
+
+from superagent.channels.base import Channel, ChannelSettings, Hook, Parsed
+from superagent.channels.errors import BadSignature, Rejected
+from tasks.access import Level
+from tasks.actions.events import NewEvent
+from tasks.configuration.values import Text
+
+PRIORITIES = {"fatal": 50, "critical": 50, "error": 10, "warning": 0}
+LISTED_EXCEPTIONS = 3
+LISTED_FRAMES = 15
+VALUE_CHARACTERS = 1000
+
+
+class SentrySettings(ChannelSettings):
+    secret: Text = ""
+
+
+class Sentry(Channel):
+    Settings = SentrySettings
+    settings: SentrySettings
+
+    def verify(self, hook: Hook) -> None:
+        if not self.settings.secret:
+            raise BadSignature(f"The channel {self.name} has no `secret`, so it takes no hooks.")
+        hook.require("Sentry-Hook-Signature", hmac.new(self.settings.secret.encode(), hook.body, "sha256").hexdigest())
+
+    def parse(self, hook: Hook) -> Parsed:
+        resource = hook.headers.get("Sentry-Hook-Resource", "")
+        if not hook.body.strip() or resource not in ("issue", "error", "event_alert", "metric_alert"):
+            return Parsed()
+        body = hook.json()
+        action, data = body["action"], body["data"]
+        # Each try has a new Request-ID, so a change that can recur is known only by what is said of it.
+        instance = hashlib.sha256(hook.body).hexdigest()[:16]
+        if resource == "metric_alert":
+            about, level = f"metric/{data['metric_alert']['alert_rule']['id']}", action
+            lines = _metric_alert(action, data)
+        elif resource == "issue":
+            issue = data["issue"]
+            about, level = f"issue/{issue['id']}", issue.get("level") if action in ("created", "unresolved") else ""
+            instance = "" if action == "created" else instance
+            lines = _issue(action, issue)
+        else:
+            error = data["error" if resource == "error" else "event"]
+            rule = data.get("triggered_rule") or ""
+            about, level, instance = f"issue/{error['issue_id']}", error.get("level"), f"{error['event_id']}:{rule}"
+            lines = _error("error" if resource == "error" else f"alert {rule}".strip(), error)
+        event = NewEvent(
+            key=f"{about}:{resource}.{action}:{instance}",
+            kind=f"{resource}.{action}",
+            text="\n".join(lines),
+            author="Sentry",
+            subject=f"{self.name}:{about}",
+            bot=True,
+            granted=Level.OPERATOR,
+            priority=PRIORITIES.get(level or "", 0),
+            payload=body,
+        )
+        return Parsed([event])
+
+    def check(self) -> str:
+        if not self.settings.secret:
+            raise Rejected("It has no `secret`, so it refuses every hook.")
+        return f"it takes hooks at /hooks/{self.name}/"
+
+
+def _facts(**facts: object) -> list[str]:
+    return [f"{name}: {str(value)[:VALUE_CHARACTERS]}" for name, value in facts.items() if value]
+
+
+def _metric_alert(action: str, data: dict[str, Any]) -> list[str]:
+    alert = data["metric_alert"]
+    title = alert.get("title") or alert["alert_rule"].get("name", "")
+    return [
+        f"Sentry metric alert {action}: {title}",
+        *_facts(measured=data.get("description_text"), link=data.get("web_url")),
+    ]
+
+
+def _issue(action: str, issue: dict[str, Any]) -> list[str]:
+    return [
+        f"Sentry issue {issue.get('shortId') or issue['id']} {action}: {issue['title']}",
+        *_facts(
+            project=(issue.get("project") or {}).get("slug"),
+            level=issue.get("level"),
+            culprit=issue.get("culprit"),
+            events=issue.get("count"),
+            users=issue.get("userCount"),
+            assignee=(issue.get("assignedTo") or {}).get("name"),
+            link=issue.get("web_url") or issue.get("permalink"),
+        ),
+    ]
+
+
+def _error(what: str, error: dict[str, Any]) -> list[str]:
+    """Local variables and the request are left out, as they hold the users' data."""
+    lines = [
+        f"Sentry {what}: {error['title']}",
+        *_facts(**{name: error.get(name) for name in ("level", "culprit", "environment", "release")}),
+        *_facts(link=error.get("web_url")),
+    ]
+    for raised in filter(None, ((error.get("exception") or {}).get("values") or [])[-LISTED_EXCEPTIONS:]):
+        frames = [frame for frame in (raised.get("stacktrace") or {}).get("frames") or [] if frame]
+        ours = [frame for frame in frames if frame.get("in_app")] or frames
+        lines += ["", f"{raised.get('type') or 'Error'}: {str(raised.get('value') or '')[:VALUE_CHARACTERS]}"]
+        lines += map(_frame, reversed(ours[-LISTED_FRAMES:]))
+    return lines
+
+
+def _frame(frame: dict[str, Any]) -> str:
+    where = ":".join(str(part) for part in (frame.get("filename") or frame.get("module"), frame.get("lineno")) if part)
+    code = (frame.get("context_line") or "").strip()[:200]
+    return f"  at {frame.get('function') or '?'} ({where}){code and f': {code}'}"
