@@ -64,6 +64,8 @@ class Completion:
     addressed: bool | None = None
     own: bool | None = None
     files: list[File] = field(default_factory=list)
+    # Events that it only pointed at. They are stored as if they had been heard.
+    events: list[NewEvent] = field(default_factory=list)
     # A reason for which nothing is to be made of it.
     ignore: str = ""
 

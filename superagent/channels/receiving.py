@@ -70,9 +70,8 @@ def _after_failure(event: Event, error: Exception) -> None:
 @transaction.atomic
 def _judge(event: Event, found: Completion, failure: str) -> None:
     """A look-up that failed adds nothing, and so allows no one."""
-    fields = {
-        name: value for name, value in vars(found).items() if value is not None and name not in ("files", "ignore")
-    }
+    others = "files", "events", "ignore"
+    fields = {name: value for name, value in vars(found).items() if value is not None and name not in others}
     fields["project"] = _project(found.project) or event.project
     fields["text"], fields["author"] = _fit(fields.get("text", event.text)), fields.get("author", event.author)[:200]
     fields["user"] = accounts.owner_of(event.source, event.account)
@@ -81,6 +80,8 @@ def _judge(event: Event, found: Completion, failure: str) -> None:
     if not arrivals.complete(event, **fields):
         return None
     artifacts.attach(event, found.files)
+    for new in found.events:
+        store(Channel.objects.get(name=event.source), new)
     if found.ignore:
         return events.decide(event, Verdict.IGNORED, found.ignore)
     intake.judge(event)
