@@ -50,6 +50,7 @@ app.conf.update(
         "flush": _every(1, wakeups.FLUSH, wakeups.ROUTE_QUEUE),
         "receive": _every(2, wakeups.RECEIVE, wakeups.ROUTE_QUEUE),
         "deliver": _every(1, wakeups.DELIVER, wakeups.DELIVER_QUEUE),
+        "fire schedules": _every(5, wakeups.FIRE_SCHEDULES, wakeups.ROUTE_QUEUE),
         "check executors": _every(5, wakeups.CHECK_EXECUTORS),
     },
 )

@@ -1,5 +1,6 @@
 from celery import shared_task
 
+from superagent import schedules
 from superagent.channels import delivery, receiving
 from superagent.router import notices, slow_path
 from tasks import wakeups
@@ -26,3 +27,8 @@ def flush() -> None:
 def deliver() -> None:
     notices.dispatch()
     delivery.deliver_due()
+
+
+@shared_task(name=wakeups.FIRE_SCHEDULES)
+def fire_schedules() -> None:
+    schedules.fire_due()

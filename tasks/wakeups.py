@@ -15,6 +15,7 @@ ROUTE = "superagent.route"
 FLUSH = "superagent.flush"
 RECEIVE = "superagent.receive"
 DELIVER = "superagent.deliver"
+FIRE_SCHEDULES = "superagent.fire_schedules"
 
 ROUTE_QUEUE = "route"
 DELIVER_QUEUE = "deliver"

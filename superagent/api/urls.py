@@ -11,6 +11,7 @@ from superagent.api import (
     events,
     history,
     people,
+    schedules,
     tasks,
     threads,
 )
@@ -29,6 +30,7 @@ urlpatterns = [
     path("tasks/<str:id>/artifacts/", history.Artifacts.as_view()),
     path("tasks/<str:id>/artifacts/<int:artifact>/download/", history.Download.as_view(), name="download"),
     path("subscriptions/", events.Subscriptions.as_view()),
+    path("schedules/", schedules.Schedules.as_view()),
     path("replies/", conversations.Replies.as_view()),
     path("activity/", conversations.Activity.as_view()),
     path("me/", people.Me.as_view()),

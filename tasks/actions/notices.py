@@ -6,7 +6,7 @@ from datetime import datetime
 from tasks import wakeups
 from tasks.actions import outbox
 from tasks.cleaning import clean
-from tasks.models import SAY, Approval, Artifact, Effect, Event, Notice, Task
+from tasks.models import SAY, Approval, Artifact, Effect, Event, Notice, Project, Task
 from tasks.redaction import redact
 from tasks.texts import render_macro
 
@@ -22,6 +22,12 @@ def answer(event: Event, kind: Notice.Kind, text: str, task: Task | None = None)
     if event.conversation and not event.bot:
         project_id, version = (task.project_id, task.version) if task else (event.project_id, 0)
         _post(Notice(kind=kind, project_id=project_id, task=task, version=version, event=event), text)
+
+
+def for_the_team(project: Project, text: str) -> None:
+    """Post news that belongs to no Task, for the Project's `notify`."""
+    if project.notify:
+        _post(Notice(kind=Notice.Kind.STUCK, project=project), text)
 
 
 def _post(notice: Notice, text: str) -> None:

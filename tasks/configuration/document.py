@@ -6,6 +6,7 @@ from typing import Annotated, Self, get_args
 from pydantic import AfterValidator, ValidationError
 
 from tasks.configuration.explaining import explain
+from tasks.configuration.schedules import ScheduleSpec
 from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, RuleSpec, Spec
 from tasks.configuration.values import Settings
 from tasks.errors import Invalid
@@ -35,6 +36,7 @@ class Document(Settings):
     roles: Annotated[list[RoleSpec], AfterValidator(_each_once)] = []
     channels: Annotated[list[ChannelSpec], AfterValidator(_each_once)] = []
     rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
+    schedules: Annotated[list[ScheduleSpec], AfterValidator(_each_once)] = []
 
     @classmethod
     def read(cls, typed: object, tools: Collection[str]) -> Self:

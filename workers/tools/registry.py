@@ -1,7 +1,7 @@
 from functools import cache
 from importlib.metadata import entry_points
 
-from workers.tools import control, files, pull_requests, shell
+from workers.tools import control, files, pull_requests, schedules, shell
 from workers.tools.base import Tool
 
 _BUILT_IN = [
@@ -17,6 +17,8 @@ _BUILT_IN = [
     control.subscribe,
     control.hand_back,
     pull_requests.open_pull_request,
+    schedules.schedule,
+    schedules.schedules,
 ]
 
 

@@ -1,0 +1,53 @@
+"""Firing the schedules that are due, each with the rights that its owner has now."""
+
+import logging
+from datetime import timedelta
+
+from django.db import InterfaceError, OperationalError
+
+from superagent.channels import registry
+from superagent.channels.errors import Busy, Rejected, Unclear
+from superagent.router import phrases
+from tasks.access import Level
+from tasks.actions import accounts, schedules
+from tasks.actors import Actor
+from tasks.errors import Forbidden
+from tasks.models import API, Schedule
+
+PAUSE = timedelta(minutes=1)
+MOST_AT_ONCE = 100
+
+logger = logging.getLogger(__name__)
+
+
+def fire_due() -> None:
+    for schedule in schedules.due()[:MOST_AT_ONCE]:
+        try:
+            schedules.fire(schedule, actor=_owner(schedule))
+        except (Forbidden, Rejected) as error:
+            notice = phrases.say("schedule_off", schedule.goal, schedule=schedule, error=str(error))
+            schedules.turn_off(schedule, str(error), notice)
+        except (OperationalError, InterfaceError):
+            raise  # It is still due at the next tick.
+        except Exception as error:
+            expected = isinstance(error, Busy | Unclear)
+            logger.warning("The schedule %s is put off: %s", schedule, error, exc_info=not expected)
+            schedules.postpone(schedule, PAUSE)
+
+
+def _owner(schedule: Schedule) -> Actor:
+    origin = schedule.origin
+    if origin is None:
+        return Actor.of(schedule.created_by) if schedule.created_by else schedules.SCHEDULER
+    if origin.source == API:
+        return origin.actor()
+    # The Event holds the link and the channel's word of the day that it came, so both are looked up again.
+    origin.user = accounts.owner_of(origin.source, origin.account)
+    granted, origin.granted = origin.granted, Level.NONE
+    if origin.actor().level(schedule.project.name) < Level.OPERATOR:
+        origin.granted = granted
+        found = registry.named(origin.source).complete(origin)
+        if found.ignore:
+            raise Forbidden(found.ignore)
+        origin.granted = granted if found.granted is None else found.granted
+    return origin.actor()

@@ -1,0 +1,47 @@
+"""Cron expressions: read as people type them, and turned into moments."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import islice, pairwise, takewhile
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * SUN",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+ADVICE = "give minute, hour, day, month and weekday, like 0 9 * * MON-FRI"
+
+
+def read(typed: str) -> str:
+    cron = SHORTHANDS.get(typed.strip().lower(), " ".join(typed.split()))
+    if len(cron.split()) != 5:
+        raise ValueError(f"{typed[:64]!r} does not have five fields; {ADVICE}")
+    try:
+        first = next_after(cron, "UTC", datetime.now(UTC))
+    except CronSimError as error:
+        raise ValueError(f"{typed[:64]!r} has a {str(error).lower()}; {ADVICE}") from None
+    if first is None:
+        raise ValueError(f"{typed[:64]!r} names no day that exists")
+    return cron
+
+
+def _moments(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
+    moments = (moment.astimezone(UTC) for moment in CronSim(cron, after.astimezone(ZoneInfo(zone))))
+    # In the hour that the clocks repeat, CronSim offers its first 01:30 again, which has passed.
+    return (moment for moment in moments if moment > after)
+
+
+def next_after(cron: str, zone: str, after: datetime) -> datetime | None:
+    return next(_moments(cron, zone, after), None)
+
+
+def runs_within(cron: str, gap: timedelta) -> bool:
+    """Whether any two runs are closer than `gap`."""
+    now = datetime.now(UTC)
+    soon = takewhile(lambda moment: moment.year <= now.year + 2, islice(_moments(cron, "UTC", now), 300))
+    return any(later - earlier < gap for earlier, later in pairwise(soon))
