@@ -70,6 +70,7 @@ class Repo:
     reviews: list[dict] = field(default_factory=list)
     events: list[dict] = field(default_factory=list)
     checks: list[dict] = field(default_factory=list)
+    workflows: list[dict] = field(default_factory=list)
 
 
 def route(name: str):
@@ -243,6 +244,7 @@ class GitHubStandIn:
         self._logs[f"/{run['id']}"] = "".join(f"2026-01-01T00:00:00.0000000Z {line}\n" for line in log.splitlines())
         found.checks.append(run)
         workflow = {**suite, "id": next(self._ids), "name": "CI", "check_suite_id": suite["id"]}
+        found.workflows.append(workflow)
         for kind, thing in (("check_run", run), ("check_suite", suite), ("workflow_run", workflow)):
             self._hook(repo, kind, "completed", "github-actions[bot]", **{kind: thing})
 
@@ -533,6 +535,15 @@ class GitHubStandIn:
     @route(f"GET {REPO}/check-suites/{{check_suite_id}}/check-runs")
     def _get_checks_of_suite(self, request, repo, suite):
         return {"check_runs": [run for run in repo.checks if run["check_suite"]["id"] == suite]}
+
+    @route(f"GET {REPO}/actions/runs")
+    def _get_workflow_runs(self, request, repo):
+        return {"workflow_runs": [run for run in repo.workflows if run["head_sha"] == request.query["head_sha"]]}
+
+    @route(f"GET {REPO}/actions/runs/{{run_id}}/jobs")
+    def _get_jobs(self, request, repo, workflow):
+        suite = next(run["check_suite_id"] for run in repo.workflows if run["id"] == workflow)
+        return {"jobs": [run for run in repo.checks if run["check_suite"]["id"] == suite]}
 
     @route(f"GET {REPO}/actions/jobs/{{job_id}}/logs")
     def _get_log(self, request, repo, job):

@@ -39,8 +39,9 @@ def operations(names: list[str]) -> dict[str, dict]:
 def _download(folder: Path) -> dict:
     path = os.environ["PATH"]
     if not shutil.which("npm"):
-        path = f"{programs.install(cache_folder(), 'nodejs', ['nodejs'])}{os.pathsep}{path}"
-    subprocess.run(["npm", "pack", "--silent", PACKAGE], cwd=folder, env={**os.environ, "PATH": path}, check=True)
+        path = f"{programs.install(cache_folder(), 'nodejs', ['nodejs']) / 'bin'}{os.pathsep}{path}"
+    environment = {**os.environ, "PATH": path}
+    subprocess.run(["npm", "pack", PACKAGE], cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
     with tarfile.open(next(folder.glob("*.tgz"))) as archive:
         return json.load(archive.extractfile(next(each for each in archive if each.name == DESCRIPTION)))
 

@@ -1,0 +1,133 @@
+"""GitHub's REST API: tokens, rate limits and pages. Every call goes to `api_url`."""
+
+import threading
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import httpx2
+import jwt
+
+from superagent.channels import http
+from superagent.channels.errors import Busy, Rejected, Unclear
+from superagent.channels.github.settings import GitHubSettings
+
+PAGE_SIZE = 100
+MOST_PAGES = 100
+# GitHub asks for a second between writes, and for a minute's pause when a limit names no time.
+WRITE_SPACING_SECONDS = 1.0
+LIMITED_SECONDS = 60
+# A token that git is given has to outlast a long fetch.
+TOKEN_MARGIN_SECONDS = 600
+
+
+class Api:
+    def __init__(self, settings: GitHubSettings) -> None:
+        self.settings = settings
+        self._tokens: dict[str, tuple[str, float]] = {}
+        self._limited_until = 0.0
+        self._next_write = 0.0
+        self._writing = threading.Lock()
+
+    @cached_property
+    def login(self) -> str:
+        """The name under which the agent writes."""
+        if self.settings.app_id:
+            return f"{self._as_app('GET', '/app')['slug']}[bot]"
+        return decode(http.require_success(self._send("GET", "/user", self.settings.token)))["login"]
+
+    def token(self, repo: str) -> str:
+        """An App's token reaches only the one repository."""
+        if not self.settings.app_id:
+            return self.settings.token
+        token, expiry = self._tokens.get(repo, ("", 0))
+        if expiry - time.time() < TOKEN_MARGIN_SECONDS:
+            installation = self._as_app("GET", f"/repos/{repo}/installation")["id"]
+            scope = {"repositories": [repo.partition("/")[2]]}
+            made = self._as_app("POST", f"/app/installations/{installation}/access_tokens", json=scope)
+            token = made["token"]
+            self._tokens[repo] = token, datetime.fromisoformat(made["expires_at"]).timestamp()
+        return token
+
+    def request(self, method: str, repo: str, path: str, **options: Any) -> httpx2.Response:
+        """Call a path under a repository. The response may have any status but a rate limit's."""
+        response = self._send(method, f"/repos/{repo}{path}", self.token(repo), **options)
+        if response.status_code == httpx2.codes.UNAUTHORIZED and self.settings.app_id:
+            self._tokens.pop(repo, None)
+            response = self._send(method, f"/repos/{repo}{path}", self.token(repo), **options)
+        return response
+
+    def read(self, repo: str, path: str, *, etag: str = "", **params: Any) -> httpx2.Response:
+        headers = {"If-None-Match": etag} if etag else {}
+        return http.require_success(self.request("GET", repo, path, params=params, headers=headers))
+
+    def get(self, repo: str, path: str, **params: Any) -> Any:
+        return decode(self.read(repo, path, **params))
+
+    def write(self, method: str, repo: str, path: str, **body: Any) -> Any:
+        with self._writing:
+            time.sleep(max(0, self._next_write - time.monotonic()))
+            self._next_write = time.monotonic() + WRITE_SPACING_SECONDS
+        return decode(http.require_success(self.request(method, repo, path, json=body)))
+
+    def every(self, repo: str, path: str, *, under: str = "", **params: Any) -> Iterator[Any]:
+        """The items of a listing. Some listings keep them `under` a key."""
+        return self.follow(repo, path, self.read(repo, path, per_page=PAGE_SIZE, **params), under=under)
+
+    def follow(self, repo: str, path: str, page: httpx2.Response, *, under: str = "") -> Iterator[Any]:
+        """The items of this page and the later ones. Of a link, only the query is used: its host gets no token."""
+        for _ in range(MOST_PAGES):
+            yield from decode(page)[under] if under else decode(page)
+            if "next" not in page.links:
+                return
+            query = httpx2.URL(page.links["next"]["url"]).params
+            page = http.require_success(self.request("GET", repo, path, params=query))
+
+    def _as_app(self, method: str, path: str, **options: Any) -> Any:
+        now = int(time.time())
+        claims = {"iss": self.settings.app_id, "iat": now - 60, "exp": now + 480}  # Both allow for a clock that is off.
+        try:
+            # In an environment variable, a key's line breaks are often written as \n.
+            signed = jwt.encode(claims, self.settings.private_key.replace("\\n", "\n"), "RS256")
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+            raise Rejected("The private_key is not the text of the App's .pem file.") from None
+        try:
+            return decode(http.require_success(self._send(method, path, signed, **options)))
+        except Unclear as error:
+            raise Busy(str(error)) from None  # The call that needs the token has not been made.
+
+    def _send(
+        self, method: str, path: str, token: str, headers: dict[str, str] | None = None, **options: Any
+    ) -> httpx2.Response:
+        # GitHub may ban a client that goes on calling while it is limited.
+        if (wait := self._limited_until - time.monotonic()) <= 0:
+            usual = {"Authorization": f"Bearer {token.strip()}", "Accept": "application/vnd.github+json"}
+            url = self.settings.api_url.rstrip("/") + path
+            response = http.send(method, url, headers=usual | (headers or {}), **options)
+            if not (wait := _limited_for(response)):
+                return response
+            self._limited_until = time.monotonic() + wait
+        raise Busy(f"GitHub's rate limit is reached for the next {wait:.0f} s.", wait)
+
+
+def decode(response: httpx2.Response) -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        raise Unclear(f"{response.request.url.host} did not answer in JSON; is api_url right?") from None
+
+
+def _limited_for(response: httpx2.Response) -> float:
+    """A 403 is a rate limit only if it says so; otherwise it is a missing permission."""
+    if response.status_code not in (httpx2.codes.FORBIDDEN, httpx2.codes.TOO_MANY_REQUESTS):
+        return 0
+    if (seconds := http.retry_after(response)) is not None:
+        return max(seconds, 1)
+    reset = response.headers.get("X-RateLimit-Reset", "")
+    if response.headers.get("X-RateLimit-Remaining") == "0" and reset.isdecimal():
+        return min(max(int(reset) - time.time(), 1), 3600)
+    if response.status_code == httpx2.codes.TOO_MANY_REQUESTS or "rate limit" in response.text.lower():
+        return LIMITED_SECONDS
+    return 0

@@ -1,0 +1,207 @@
+import base64
+import hashlib
+import hmac
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, unquote_to_bytes
+
+import httpx2
+
+from superagent.channels import http
+from superagent.channels.base import Completion, Hook, Parsed, Polled
+from superagent.channels.errors import BadSignature, ChannelError, Rejected
+from superagent.channels.forge import Comment, Forge, Issue, LineComment, Pull
+from superagent.channels.github import events, failures, polling
+from superagent.channels.github.api import Api
+from superagent.channels.github.events import Json
+from superagent.channels.github.settings import GitHubSettings
+from tasks.access import Level
+from tasks.models import Event, PullRequest
+
+OWN_NAME = "superagent"
+RIGHTS_SECONDS = 60
+# After this many tries, a failure is told without its log.
+LOG_TRIES = 3
+MERGE_METHODS = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
+
+
+class GitHub(Forge):
+    Settings = GitHubSettings
+    workflows = (".github/workflows/", ".github/actions/")
+
+    def __init__(self, name: str, settings: GitHubSettings) -> None:
+        super().__init__(name, settings)
+        self.api = Api(settings)
+        self._rights: dict[tuple[str, str], tuple[bool, float]] = {}
+
+    # Hearing.
+
+    def verify(self, hook: Hook) -> None:
+        if not self.settings.secret:
+            raise BadSignature(f"The channel {self.name} has no secret, so it takes no hooks.")
+        digest = hmac.new(self.settings.secret.encode(), hook.body, hashlib.sha256).hexdigest()
+        hook.require("X-Hub-Signature-256", f"sha256={digest}")
+
+    def parse(self, hook: Hook) -> Parsed:
+        if hook.body.startswith(b"payload="):  # A new webhook sends a form unless it is told otherwise.
+            hook = Hook(hook.headers, unquote_to_bytes(hook.body.removeprefix(b"payload=").replace(b"+", b" ")))
+        return Parsed(events.read(self, hook.headers.get("X-GitHub-Event", ""), hook.json()))
+
+    def poll(self, state: dict[str, Any]) -> Polled:
+        return polling.poll(self, self.api, state)
+
+    def complete(self, event: Event) -> Completion:
+        repo, _ = self._locate(event.subject)
+        project = self.project_of(repo)
+        if event.closes:
+            return Completion(project=project)  # Not an echo even if the agent merged it, as it ends the Task.
+        if event.kind == events.CI_FAILED:
+            return Completion(project=project, text=self._with_logs(repo, event))
+        if event.bot and self.settings.app_id and self._is_me(event.author):
+            return Completion(project=project, own=True)
+        if (asked := events.asked(event.payload)) and not self._is_me(asked):
+            return Completion(project=project, ignore=f"It asks {asked}, and not the agent.")
+        addressed = bool(asked) or self._is_addressed(event)
+        allowed = self._may_command(repo, event.author, bot=event.bot)
+        return Completion(project=project, addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
+
+    def _with_logs(self, repo: str, event: Event) -> str:
+        try:
+            return f"{event.text}\n\n{failures.describe(self.api, repo, event.payload)}".strip()
+        except ChannelError as error:
+            if not isinstance(error, Rejected) and event.tries < LOG_TRIES:
+                raise
+            return f"{event.text}\n\nIts log could not be read: {error}"
+
+    def _is_addressed(self, event: Event) -> bool:
+        names = events.mentions(event.kind, event.payload)
+        return (
+            OWN_NAME in names
+            or (event.kind in events.REMARKS and PullRequest.objects.filter(subject=event.subject).exists())
+            or any(self._is_me(name) or self._is_me(f"{name}[bot]") for name in names)
+        )
+
+    def _is_me(self, login: str) -> bool:
+        try:
+            return login.lower() == self.api.login.lower()
+        except Rejected:
+            return False  # Some tokens may not ask whose they are.
+
+    def _may_command(self, repo: str, login: str, *, bot: bool) -> bool:
+        if self.allows(login) or bot:
+            return self.allows(login)
+        writes, until = self._rights.get((repo, login), (False, 0))
+        if until <= time.monotonic():
+            try:
+                permission = self.api.get(repo, f"/collaborators/{quote(login, safe='')}/permission")["permission"]
+            except Rejected as error:
+                if error.status != httpx2.codes.NOT_FOUND:
+                    raise
+                permission = "none"
+            writes, now = permission in ("admin", "write"), time.monotonic()
+            fresh = {who: known for who, known in self._rights.items() if known[1] > now}
+            self._rights = fresh | {(repo, login): (writes, now + RIGHTS_SECONDS)}
+        return writes
+
+    # The calls of the pull-request flow.
+
+    def git_url(self, repo: str) -> str:
+        return f"{self.settings.web_url}/{repo}.git"
+
+    def git_header(self, repo: str) -> str:
+        return "Basic " + base64.b64encode(f"x-access-token:{self.api.token(repo).strip()}".encode()).decode()
+
+    def find_pull(self, repo: str, branch: str) -> Pull | None:
+        found = self.api.get(repo, "/pulls", state="open", head=f"{repo.partition('/')[0]}:{branch}")
+        return _pull(found[0]) if found else None
+
+    def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
+        base = self.api.get(repo, "")["default_branch"]
+        try:
+            return _pull(self.api.write("POST", repo, "/pulls", title=title, body=body, head=branch, base=base))
+        except Rejected as error:
+            # A try that timed out may have got through only now.
+            if error.status == httpx2.codes.UNPROCESSABLE_ENTITY and (pull := self.find_pull(repo, branch)):
+                return pull
+            raise
+
+    def read_pull(self, repo: str, number: int) -> Pull:
+        return _pull(self.api.get(repo, f"/pulls/{number}"))
+
+    def read_issue(self, repo: str, number: int) -> Issue:
+        issue = self.api.get(repo, f"/issues/{number}")
+        said = list(self.api.every(repo, f"/issues/{number}/comments"))
+        if pull := issue.get("pull_request"):
+            reviews = self.api.every(repo, f"/pulls/{number}/reviews")
+            said += [review for review in reviews if review.get("body") and review.get("submitted_at")]
+            said += [
+                {**each, "body": events.on_line(each)} for each in self.api.every(repo, f"/pulls/{number}/comments")
+            ]
+        said.sort(key=lambda each: each.get("submitted_at") or each["created_at"])
+        users = {user["login"]: user for user in map(events.author, [issue, *said])}
+        trusted = {login for login, user in users.items() if self._trusts(repo, user)}
+        logins = ((events.author(each)["login"], each.get("body") or "") for each in [issue, *said])
+        comments = [Comment(login, text, login in trusted) for login, text in logins]
+        return Issue(issue["title"], "merged" if pull and pull.get("merged_at") else issue["state"], comments)
+
+    def _trusts(self, repo: str, user: Json) -> bool:
+        with suppress(ChannelError):
+            return self._may_command(repo, user["login"], bot=user.get("type") == "Bot") or self._is_me(user["login"])
+        return False
+
+    def read_diff(self, repo: str, number: int) -> str:
+        headers = {"Accept": "application/vnd.github.diff"}
+        return http.require_success(self.api.request("GET", repo, f"/pulls/{number}", headers=headers)).text
+
+    def comment(self, repo: str, number: int, place: str, text: str) -> str:
+        if place.isdecimal():
+            try:
+                reply = self.api.write("POST", repo, f"/pulls/{number}/comments/{place}/replies", body=text)
+                return events.key("pull_request_review_comment", reply)
+            except Rejected as error:
+                # If its thread has been deleted, the answer still belongs on the pull request.
+                if error.status != httpx2.codes.NOT_FOUND:
+                    raise
+        return events.key("issue_comment", self.api.write("POST", repo, f"/issues/{number}/comments", body=text))
+
+    def find_comment(self, repo: str, number: int, place: str, marker: str) -> str | None:
+        replies = self.api.every(repo, f"/pulls/{number}/comments") if place else ()
+        return _marked("pull_request_review_comment", replies, marker) or _marked(
+            "issue_comment", self.api.every(repo, f"/issues/{number}/comments"), marker
+        )
+
+    def review(self, repo: str, number: int, commit: str, text: str, comments: list[LineComment]) -> str:
+        lines = [{"path": each.path, "line": each.line, "side": "RIGHT", "body": each.text} for each in comments]
+        review = {"commit_id": commit, "event": "COMMENT", "body": text, "comments": lines}
+        return events.key("pull_request_review", self.api.write("POST", repo, f"/pulls/{number}/reviews", **review))
+
+    def find_review(self, repo: str, number: int, marker: str) -> str | None:
+        return _marked("pull_request_review", self.api.every(repo, f"/pulls/{number}/reviews"), marker)
+
+    def merge(self, repo: str, number: int, commit: str) -> None:
+        allowed = self.api.get(repo, "")
+        method = next((method for method, flag in MERGE_METHODS.items() if allowed.get(flag)), "merge")
+        self.api.write("PUT", repo, f"/pulls/{number}/merge", sha=commit, merge_method=method)
+
+    def check(self) -> str:
+        login = self.api.login
+        for repo in self.settings.repos:
+            try:
+                permissions = self.api.get(repo, "").get("permissions", {})
+            except Rejected as error:
+                raise Rejected(f"{login} cannot read {repo}: {error}", error.status) from None
+            # These are a user's rights, which say nothing about an App.
+            if self.settings.token and permissions.get("push") is False:
+                raise Rejected(f"{login} can read {repo}, but needs write access to it.")
+        return f"{login} reaches {', '.join(self.settings.repos)}"
+
+
+def _pull(pull: Json) -> Pull:
+    is_open, merged = pull["state"] == "open", bool(pull.get("merged_at"))
+    return Pull(pull["number"], pull["html_url"], is_open, merged, pull["head"]["sha"], pull["base"]["sha"])
+
+
+def _marked(name: str, things: Iterable[Json], marker: str) -> str | None:
+    return next((events.key(name, thing) for thing in things if marker in (thing.get("body") or "")), None)
