@@ -1,5 +1,6 @@
 """What `finish` does: prove the work, then hand it over, send it back, or keep it for someone to ask."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from tasks.models import Permission, PullRequest
 from workers import effects, handover, holding, pull_requests, speculation, verification
 from workers.context import prompts
 from workers.errors import Held
+from workers.executor.protocol import Refusal
 from workers.tools.base import ErrorClass, Result, Risk, ToolError, permission
 from workers.verification import Proof
 from workers.worker import Worker
@@ -23,7 +25,11 @@ def finish(worker: Worker, summary: str, output: Any) -> Result:
         return pull_requests.await_review(worker, summary)
     _hear_messages_first(worker)
     pull = pull_requests.catch_up(worker) if worker.remote else None
-    proof = verification.prove(worker)
+    try:
+        proof = verification.prove(worker)
+    except Refusal as refusal:
+        failed = Result(str(refusal), ErrorClass.of(refusal.code), {"checks": "failed"})
+        return _bounded(worker, failed, f"Its work could not be checked in {MOST_FAILURES} tries: {refusal}")
     if proof.failed:
         return send_back(worker, proof)
     _hear_messages_first(worker)
@@ -69,9 +75,13 @@ def _hear_messages_first(worker: Worker) -> None:
 def send_back(worker: Worker, proof: Proof) -> Result:
     tries_left = MOST_FAILURES - worker.history.failed_finishes - 1
     text = prompts.say("checks_failed", checks=proof.failed, changed=proof.changed, tries_left=tries_left)
-    data = {"checks": "failed", "tree": proof.tree}
-    if tries_left > 0:
-        return Result(text, data=data)
-    handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
+    if tries_left <= 0:
+        handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
     reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
-    return Result(text, data=data, then=partial(outcomes.escalate, worker.lease, reason))
+    return _bounded(worker, Result(text, data={"checks": "failed", "tree": proof.tree}), reason)
+
+
+def _bounded(worker: Worker, failure: Result, reason: str) -> Result:
+    if worker.history.failed_finishes + 1 < MOST_FAILURES:
+        return failure
+    return replace(failure, then=partial(outcomes.escalate, worker.lease, reason))

@@ -7,6 +7,7 @@ from tasks.actions import artifacts, leases
 from tasks.actions.artifacts import Content
 from tasks.actions.threads import title_of
 from tasks.models import Artifact, Task
+from tasks.redaction import redact
 from tasks.texts import render
 from workers import repositories
 from workers.errors import NeedsHuman
@@ -57,21 +58,25 @@ def holding(task: Task, packs: Iterable[bytes]) -> Iterator[Repository]:
 
 def _files(repository: Repository, tree: str) -> list[Content]:
     files = repository.files(tree)
-    if len(files) > MOST_FILES:
-        return [Content(Artifact.Kind.ARCHIVE, "files.zip", repository.archive(tree))]
-    return [Content(Artifact.Kind.FILE, file.path, repository.read(file.blob), file.executable) for file in files]
+    # A symlink could lead out of the folder that files are saved in, so only the archive holds one.
+    plain = [file for file in files if not file.link] if len(files) <= MOST_FILES else []
+    contents = [Content(Artifact.Kind.FILE, file.path, repository.read(file.blob), file.executable) for file in plain]
+    if len(plain) < len(files):
+        contents.append(Content(Artifact.Kind.ARCHIVE, "files.zip", repository.archive(tree)))
+    return contents
 
 
 def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
     """Safe to repeat, and never overwrites a commit that is not this Task's own."""
     task = worker.task
-    branch = task.branch or f"superagent/{task.id}"
-    message = render("messages/commit.j2", subject=title_of(task.goal, 72), summary=summary, task=task.id)
+    # Git cannot have both a branch `superagent` and one below it.
+    branch = task.branch or f"superagent{'-' if mirror.tip('superagent') else '/'}{task.id}"
+    message = render("messages/commit.j2", subject=title_of(task.goal, 72), summary=redact(summary), task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
     tip = mirror.tip(branch)
-    if tip not in ("", task.base_commit, task.head_commit):
+    if tip not in ("", task.base_commit) and not mirror.is_made_by(mirror.fetch(tip), task.id):
         raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
-    leases.update(worker.lease, branch=branch, head_commit=commit)
-    task.branch, task.head_commit = branch, commit
     worker.hold.before_waiting()
     mirror.push(commit, branch, expected=tip)
+    leases.update(worker.lease, branch=branch, head_commit=commit)
+    task.branch, task.head_commit = branch, commit

@@ -1,6 +1,7 @@
 """The Worker loop. What it does next follows from the stored history alone, so resuming is the same as going on."""
 
 import logging
+import time
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -59,6 +60,7 @@ def _work_on(hold: leases.Hold) -> None:
 
 def _advance(worker: Worker) -> bool:
     """Take one step, and say whether the Task is still this Worker's."""
+    started = time.monotonic()
     try:
         if worker.task.merged or worker.history.merged:
             pulls.end_merged(worker.lease)
@@ -69,7 +71,7 @@ def _advance(worker: Worker) -> bool:
             return _act(worker)
         _think(worker)
     except (llm.ModelBusy, llm.ModelUnreachable) as error:
-        return not outages.wait_for_model(worker, error)
+        return not outages.wait_for_model(worker, error, time.monotonic() - started)
     except ExecutorAway as error:
         return not outages.wait_for_executor(worker, error)
     return True

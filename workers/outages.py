@@ -13,24 +13,29 @@ from workers.errors import ExecutorAway, NeedsHuman
 from workers.worker import Worker
 
 PATIENCE_SECONDS = 3600
-# A server that has not answered anyone lately is more likely a wrong address than an outage.
-PATIENCE_WITH_A_STRANGER_SECONDS = 3
+# A Task that cannot make its very first call more likely has a wrong address than an outage, the more so if no
+# other Task has had an answer lately.
+FIRST_CALL_SECONDS = 30
+STRANGER_SECONDS = 3
+LATELY_SECONDS = 300
 LONGEST_PAUSE_SECONDS = 30
 EXECUTOR_PAUSE_SECONDS = 5
 
 
-def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable) -> bool:
-    """Park the Task until it is time to try again, and say whether it is parked."""
+def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
+    """After a call that failed in `lasted` seconds, park the Task until its next try. Say whether it is parked."""
     waited = worker.history.seconds_without_model
-    stranger = isinstance(error, llm.ModelUnreachable) and not steps.any_reply_within(PATIENCE_SECONDS)
-    if waited >= (PATIENCE_WITH_A_STRANGER_SECONDS if stranger else PATIENCE_SECONDS):
+    patience = PATIENCE_SECONDS
+    if isinstance(error, llm.ModelUnreachable) and not worker.task.model_calls:
+        patience = FIRST_CALL_SECONDS if steps.any_reply_within(LATELY_SECONDS) else STRANGER_SECONDS
+    if waited + lasted >= patience:
         raise NeedsHuman(str(error))
     # Each pause is as long as all before it. The jitter keeps Tasks that failed together from returning together.
     pause = min(max(waited, 1), LONGEST_PAUSE_SECONDS) * random.uniform(1, 1.25)
     seconds = round(max(pause, min(getattr(error, "retry_after", None) or 0, PATIENCE_SECONDS)), 2)
     worker.workspace.save_if_possible()
     with transaction.atomic():
-        data = {"waiting_for": WaitingFor.TIME, "reason": str(error), "seconds": seconds, "outage": True}
+        data = {"waiting_for": WaitingFor.TIME, "reason": str(error), "seconds": seconds, "outage": seconds + lasted}
         worker.store([Entry(Step.Kind.WAIT, data)])
         parked = outcomes.park(worker.lease, WaitingFor.TIME, str(error), seconds)
     worker.expect_mail()

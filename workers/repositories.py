@@ -19,7 +19,7 @@ from tasks.errors import Invalid
 from tasks.references import GIT_URL
 from workers import forges
 from workers.errors import NeedsHuman
-from workers.executor.inside.trees import EMPTY_TREE
+from workers.executor.inside.git import EMPTY_TREE
 
 GIT_SECONDS = 1800
 
@@ -57,6 +57,7 @@ class File:
     path: str
     blob: str
     executable: bool
+    link: bool
 
 
 def is_local(repo: str) -> bool:
@@ -121,9 +122,12 @@ class Repository:
             self.git("unpack-objects", "-q", "--strict", given=pack)
 
     def files(self, tree: str) -> list[File]:
-        """The regular files. A symlink would lead out of the folder that they are saved in."""
         rows = (row.decode(errors="replace").partition("\t") for row in self.git("ls-tree", "-rz", tree).split(b"\0"))
-        return [File(path, about[-40:], about[:6] == "100755") for about, _, path in rows if about[:3] == "100"]
+        return [
+            File(path, about[-40:], about[:6] == "100755", about[:3] == "120")
+            for about, _, path in rows
+            if " blob " in about
+        ]
 
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob)
@@ -160,14 +164,23 @@ class Mirror(Repository):
             if commit and self.word("for-each-ref", f"refs/bases/{commit}"):
                 return commit
             try:
-                self._reach(
-                    "fetch", "-q", "--no-tags", "--no-auto-gc", "--update-shallow", "--", self._source, commit or "HEAD"
-                )
+                depth = "--depth=1" if self._is_partial_clone() else "--update-shallow"
+                self._reach("fetch", "-q", "--no-tags", "--no-auto-gc", depth, "--", self._source, commit or "HEAD")
             except GitFailed as error:
                 raise GitFailed(f"The repository {self._source} cannot be fetched ({error.__cause__}).") from None
             commit = self.word("rev-parse", "FETCH_HEAD^{commit}")
             self.git("update-ref", f"refs/bases/{commit}", commit)
         return commit
+
+    def _is_partial_clone(self) -> bool:
+        """Such a clone has the files of its checkout, but not those of its history."""
+        if not (is_local(self._source) and Path(self._source).is_dir()):
+            return False
+        return bool(Repository(Path(self._source)).word("config", "--get-regexp", r"^remote\..*\.promisor$", fine=1))
+
+    def is_made_by(self, commit: str, task_id: str) -> bool:
+        committer, _, message = self.word("log", "-1", "--format=%ce%n%B", commit).partition("\n")
+        return committer == _IDENTITY["GIT_COMMITTER_EMAIL"] and message.rstrip().endswith(task_id)
 
     def _reach(self, *arguments: str) -> str:
         """Run a command that goes to the source. The token is in no argument and on no disk."""

@@ -3,6 +3,7 @@
 import base64
 import logging
 import secrets
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -15,7 +16,7 @@ from tasks.models import Artifact
 from workers.checkpoints import Checkpoints
 from workers.context.history import History
 from workers.errors import ExecutorAway, NeedsHuman
-from workers.executor.inside.trees import BASE_PACK, SHALLOW
+from workers.executor.inside.git import BASE_PACK, SHALLOW
 from workers.executor.protocol import CHECK, CHUNK_BYTES, NO_WORKSPACE, WORK, Refusal
 from workers.executors import Line
 from workers.leases import Hold
@@ -26,6 +27,8 @@ POLL_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
+# A repository's whole history is in memory while it is sent.
+_histories = threading.Semaphore(4)
 _savers = ThreadPoolExecutor(4, "checkpoints")
 
 
@@ -76,7 +79,9 @@ class Workspace:
         """Run commands in a fresh sandbox, on a workspace made from `tree`, or from the base and `tree`'s tests."""
         self.call("touch", _new_id())
         failed_setup = self._make(CHECK, tree, only_tests)
-        for command in commands:
+        for number, command in enumerate(commands):
+            if number and not failed_setup:
+                self._line.send("reset", _new_id(), {}, workspace=CHECK)
             if failed_setup:
                 yield Ending(output=failed_setup.output, stopped="the setup command failed")
             else:
@@ -149,9 +154,7 @@ class Workspace:
             if self._openings > openings:
                 return  # Another of the calls that run at once has done it.
             if self._task.repo:
-                pack, shallow = Mirror(self._task.repo).history(self._task.base_commit)
-                self._upload(BASE_PACK, pack)
-                self._upload(SHALLOW, shallow)
+                self._upload_history()
             for number, pack in enumerate(self.checkpoints.packs()):
                 self._upload(f"checkpoint-{number}", pack)
             if failed := self._make(WORK, self.checkpoints.tree):
@@ -160,6 +163,13 @@ class Workspace:
             self._line.moved = False
             self._openings += 1
             self._restored = self._history.last_write > self._history.base_step
+
+    def _upload_history(self) -> None:
+        self._hold.before_waiting()
+        with _histories:
+            pack, shallow = Mirror(self._task.repo).history(self._task.base_commit)
+            self._upload(BASE_PACK, pack)
+        self._upload(SHALLOW, shallow)
 
     def _upload(self, name: str, data: bytes) -> None:
         for offset in range(0, len(data), CHUNK_BYTES):

@@ -35,7 +35,19 @@ def record(checkout: Checkout | None, *, has_setup: bool) -> Json:
     if checkout:
         _lend_dependencies(checkout, loan)
 
-    imports = _imports(pythons[0], checkout.path) if checkout and pythons else []
+    imports: list[str] = []
+    if checkout:
+        # A check may name a virtual environment that is not activated.
+        lent = (
+            _python("python", [Path(folder, "bin")], here)
+            for folder in loan.folders()
+            if checkout.path in Path(folder).parents
+        )
+        imports = list(
+            dict.fromkeys(
+                found for python in (*pythons[:1], *lent) if python for found in _imports(python, checkout.path)
+            )
+        )
     return {"path": [str(folder) for folder in path], "lend": loan.folders(), "env": env, "imports": imports}
 
 

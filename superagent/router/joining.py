@@ -10,7 +10,7 @@ from tasks.models import Effect, Event
 
 
 def join(event: Event, standing: Standing) -> str | None:
-    """Give an Event the Thread that it points at, if any. Return the id of the Task whose message it answers."""
+    """Give an Event the Thread that it points at, if any. Return the id of the Task of the message that it answers."""
     among = standing.threads()
     answered = None
     thread_id = threads.named([event.subject], among) if event.subject else None
@@ -20,7 +20,7 @@ def join(event: Event, standing: Standing) -> str | None:
         parent = ours.first() or theirs.first()
         if parent:
             thread_id = thread_id or parent.thread_id
-            answered = parent.task_id if isinstance(parent, Effect) else None
+            answered = parent.task_id
     # A thing with a number of its own is a topic of its own, whatever else it mentions.
     if not thread_id and len(references.names_of(event.subject)) == 1:
         thread_id = threads.named(references.mentioned_in(event.text), among)

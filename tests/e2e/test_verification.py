@@ -73,10 +73,14 @@ def test_a_task_that_changed_nothing_skips_its_projects_checks_but_not_its_own(s
     assert stack.reaches(fixed, "succeeded")["verified"]
 
 
-def test_a_shallow_clone_gets_its_branch(stack, tmp_path):
-    origin = make_repo(tmp_path / "origin", SHOP)
-    git(origin, "commit", "--allow-empty", "--message=Second")
-    git(tmp_path, "clone", "--depth=1", origin.as_uri(), "shallow")
+@pytest.mark.parametrize("thinned", ["--depth=1", "--filter=blob:none"])
+def test_a_shallow_or_partial_clone_gets_its_branch_also_beside_one_named_superagent(stack, tmp_path, thinned):
+    origin = make_repo(tmp_path / "origin", {**SHOP, "old": "only in the history"})
+    git(origin, "rm", "old")
+    git(origin, "commit", "--message=Second")
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", thinned, origin.as_uri(), "shallow")
+    git(tmp_path / "shallow", "branch", "superagent")
     task = stack.task(
         in_turn(call("shell", command="git log --format=%s"), FIX), repo=tmp_path / "shallow", checks=[CHECK]
     )
@@ -88,7 +92,8 @@ def test_a_shallow_clone_gets_its_branch(stack, tmp_path):
 def test_with_no_repository_the_files_are_the_result(stack):
     few = stack.task(in_turn(call("shell", command="mkdir d; echo hi > 'd/é a.txt'; ln -s /etc/passwd link")))
     many = stack.task(in_turn(call("shell", command="touch $(seq 101)")))
-    assert files_of(stack, stack.reaches(few, "succeeded")) == {"d/é a.txt": b"hi\n"}
+    files = files_of(stack, stack.reaches(few, "succeeded"))
+    assert "link" in zipfile.ZipFile(io.BytesIO(files.pop("files.zip"))).namelist() and files == {"d/é a.txt": b"hi\n"}
     archive = files_of(stack, stack.reaches(many, "succeeded"))["files.zip"]
     assert len(zipfile.ZipFile(io.BytesIO(archive)).namelist()) == 101
 
@@ -102,3 +107,14 @@ def test_a_failing_setup_or_a_missing_repository_needs_a_human_who_is_told_why(s
     )
     assert stack.reaches(no_setup, "needs_human")["reason"] == "The setup command failed (exit code 9): no such package"
     assert "cannot be fetched" in stack.reaches(no_repo, "needs_human")["reason"]
+
+
+def test_each_check_sees_the_tree_of_the_branch_by_git_and_after_another_check(stack, tmp_path):
+    checks = ["git diff --exit-code HEAD && git ls-files | grep new.py", "echo > new.py", "grep mine new.py"]
+    script = in_turn(call("write_file", path="new.py", content="mine"))
+    assert stack.reaches(stack.task(script, repo=make_repo(tmp_path, SHOP), checks=checks), "succeeded")["verified"]
+
+
+def test_work_that_cannot_be_checked_gets_a_bounded_number_of_tries(stack):
+    task = stack.task(in_turn(call("shell", command="truncate -s 101M dump")))
+    assert "could not be checked in 5 tries" in stack.reaches(task, "needs_human")["reason"]

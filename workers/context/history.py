@@ -7,7 +7,7 @@ from tasks.actions.steps import Entry
 from tasks.models import Message, Step
 from tasks.texts import render_macro
 from workers import llm
-from workers.executor.inside.trees import EMPTY_TREE
+from workers.executor.inside.git import EMPTY_TREE
 
 NOTES = "prompts/worker_notes.j2"
 
@@ -74,7 +74,7 @@ class History:
             case Step.Kind.CHECK if data["phase"] == "after" and data["exit_code"] == 0:
                 self.passed_checks[data["tree"], data["command"]] = data
             case Step.Kind.WAIT if data.get("outage"):
-                self.seconds_without_model += data["seconds"]
+                self.seconds_without_model += data["outage"]
 
     def _add_reply(self, data: dict[str, Any]) -> None:
         self.seconds_without_model, self.reply_has_failure = 0, False

@@ -5,7 +5,7 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -65,9 +65,19 @@ class Bubblewrap:
         self._overlays = not _try(program, "--overlay-src", str(Path(__file__).parent), "--tmp-overlay", "/tmp")
 
     def command(
-        self, mount: Path, files: Path, *, home: Path | None = None, lend: Iterable[str] = (), network: bool = False
+        self,
+        mount: Path,
+        files: Path,
+        *,
+        home: Path | None = None,
+        lend: Iterable[str] = (),
+        network: bool = False,
+        also: Mapping[Path, bool] | None = None,
     ) -> list[str]:
-        """The start of a command line that runs a program where `files`, seen at `mount`, is all that it can change."""
+        """The start of a command line that runs a program where `files`, seen at `mount`, is all that it can change.
+
+        `also` names the executor's own folders that it sees in place, each with whether it may write there.
+        """
         lent = [*self._lendable(lend), Path(sys.base_prefix).resolve()]
         # What lies in a lent folder comes with it, but not through the workspace that is mounted over that folder.
         outer = _outermost([path for path in lent if not path.is_relative_to(mount) and not self._is_shown(path)])
@@ -83,13 +93,15 @@ class Bubblewrap:
             options += ["--bind", home, HOME]
         for path in outer:
             options += ["--ro-bind", path, path]
+        for path, writable in (also or {}).items():
+            options += ["--bind" if writable else "--ro-bind", path, path]
         options += ["--bind", files, mount]
         for path in inner:
             if _is_safe_mount_point(files, path.relative_to(mount)):
                 # Tools write caches into node_modules; an overlay lets them, and leaves the original alone.
-                options += (
-                    ["--overlay-src", path, "--tmp-overlay", path] if self._overlays else ["--ro-bind", path, path]
-                )
+                # An edit in a submodule cannot be part of the result, so it must not seem to work.
+                overlay = self._overlays and not (path / ".git").exists()
+                options += ["--overlay-src", path, "--tmp-overlay", path] if overlay else ["--ro-bind", path, path]
         options += ["--chdir", mount, "--remount-ro", "/"]
         return [self._program, *map(str, options)]
 

@@ -92,6 +92,8 @@ class Executor:
         if op == "snapshot":
             result, pack = workspace.snapshot(spec, **arguments)
             return {"result": result}, pack
+        if op == "reset":
+            return answer_of(partial(workspace.reset, spec)), b""
         if op == "search":
             return answer_of(partial(workspace.search, spec, **arguments)), b""
         if op in ("read", "place"):

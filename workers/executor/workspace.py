@@ -24,6 +24,7 @@ class Workspace:
         self._task_folder = task_folder
         self._folder = task_folder / name
         self._files, self._home, self._ready = (self._folder / part for part in ("files", "home", "ready"))
+        self._store, self._incoming = task_folder / "store", task_folder / "incoming"
         self._bubblewrap = bubblewrap
         self._sessions_lock = threading.RLock()
         self._sessions: list[Session] = []
@@ -48,20 +49,23 @@ class Workspace:
                 raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
             self._ready.unlink(missing_ok=True)
             remove(self._folder)
-            self._files.mkdir(parents=True)
-            self._home.mkdir()
+            for folder in (self._files, self._home, self._store, self._incoming):
+                folder.mkdir(parents=True, exist_ok=True)
             lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
-            with self._trees(spec) as trees:
-                trees.call("check_out", **self._places(), base=base, tree=tree, only_tests=only_tests, lent=lent)
+            with self._trees(spec, writes=True) as trees:
+                what = {"base": base, "tree": tree, "only_tests": only_tests, "commit": self._folder.name != WORK}
+                trees.call("check_out", places=self._places(), incoming=str(self._incoming), lent=lent, **what)
+                for upload in self._incoming.iterdir():
+                    upload.unlink()
                 if not spec.sandboxed:
-                    trees.call("link", **self._places(), checkout=spec.mount, lent=lent)
+                    trees.call("link", files=str(self._files), checkout=spec.mount, lent=lent)
                 if setup:
                     with_network = replace(spec, network=True, services=[])
                     with self._session(self._confine(with_network)) as session:
                         ending = self._shell(session, with_network, setup, SETUP_SECONDS)
                     if ending["exit_code"] != 0:
                         return {"setup": ending}
-                    trees.call("disown_untracked", **self._places())
+                    trees.call("note_setup", places=self._places())
             self._ready.write_text(spec.base)
         return {"setup": None}
 
@@ -76,13 +80,20 @@ class Workspace:
 
     def snapshot(self, spec: Spec, base: str, since: str) -> tuple[dict[str, Any], bytes]:
         """Return the tree of the files that are not ignored, and a pack of what `since` lacks."""
-        pack = self._task_folder / f"outgoing-{secrets.token_hex(4)}"
+        pack = self._store / f"outgoing-{secrets.token_hex(4)}"
         try:
-            with self._trees_lock, self._trees(spec) as trees:
-                result = trees.call("snapshot", **self._places(), base=base, since=since, pack=str(pack))
-            return result, pack.read_bytes() if result["changed"] else b""
+            with self._trees_lock, self._trees(spec, writes=False) as trees:
+                result = trees.call("snapshot", places=self._places(), base=base, since=since, pack=str(pack))
+            if not result["changed"]:
+                return result, b""
+            with os.fdopen(os.open(pack, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                return result, file.read()
         finally:
             pack.unlink(missing_ok=True)
+
+    def reset(self, spec: Spec) -> dict[str, Any]:
+        with self._trees_lock, self._trees(spec, writes=True) as trees:
+            return trees.call("reset", places=self._places())
 
     def stop(self) -> None:
         """End every sandbox on these files."""
@@ -137,15 +148,21 @@ class Workspace:
             session.stop()
 
     @contextmanager
-    def _trees(self, spec: Spec) -> Iterator[Session]:
+    def _trees(self, spec: Spec, *, writes: bool) -> Iterator[Session]:
         """A sandbox for our own git commands: it sees the git folder that the Task cannot, and runs no Task's code."""
-        folder = self._task_folder
-        confine = self._bubblewrap.command(folder, folder) if spec.sandboxed and self._bubblewrap else []
+        seen = {self._incoming: False, self._files: writes}
+        confine = (
+            self._bubblewrap.command(self._store, self._store, also=seen) if spec.sandboxed and self._bubblewrap else []
+        )
         with self._session(confine) as session:
             yield session
 
     def _places(self) -> dict[str, str]:
-        return {"folder": str(self._folder), "programs": os.pathsep.join(variables.system_path())}
+        return {
+            "files": str(self._files),
+            "store": str(self._store),
+            "programs": os.pathsep.join(variables.system_path()),
+        }
 
 
 def remove(folder: Path) -> None:

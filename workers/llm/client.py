@@ -37,7 +37,7 @@ def complete(
         body = {"messages": messages, "tools": tools} if tools else {"messages": messages}
     draft = _chat(model, body, alive)
 
-    text, cut = joined(draft.text), draft.finish_reason == "length"
+    text, cut = joined(draft.text), draft.finish_reason in ("length", "content_filter")
     if "response_format" in body:
         text, calls = constrained.read(f"{call_prefix}_0", text, cut=cut)
     else:
@@ -47,10 +47,8 @@ def complete(
         ]
     sent = estimate_tokens(body["messages"], body.get("tools", []))
     usage = measure(draft.usage, model.price, sent=sent, received=-(-draft.characters // CHARACTERS_A_TOKEN))
-    flaw = "" if calls else flaw_of_words(text, cut=cut)
-    if flaw == "markup" and not tools:
-        flaw = ""  # A summary may quote calls.
-    elif "response_format" in body and not calls:
+    flaw = "" if calls else flaw_of_words(text, [tool["function"]["name"] for tool in tools], cut=cut)
+    if "response_format" in body and not calls:
         flaw = flaw or "markup"  # The schema allows only calls, so this is a failed attempt at one.
     return Reply(text, joined(draft.reasoning), calls, usage, flaw, truncation_warning(usage, sent))
 

@@ -20,9 +20,7 @@ _MARKUP = re.compile(
     re.VERBOSE,
 )
 _QUOTED = re.compile(r"`[^`\n]+`")
-_BARE_CALL = re.compile(
-    r'\s*(?:```\w*\s*)?\[?\s*\{\s*"(?:name|tool)"\s*:\s*"[^"]*"\s*,\s*"(?:arguments|parameters|args)"\s*:'
-)
+_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -64,13 +62,19 @@ def read_call(call_id: str, name: str, arguments: str, *, cut: bool) -> Call:
     return Call(call_id, name, {}, render_macro(NOTES, flaw))
 
 
-def flaw_of_words(text: str, *, cut: bool) -> str:
-    """Why a reply with no calls cannot be taken as an answer, if it cannot."""
+def flaw_of_words(text: str, tools: list[str], *, cut: bool) -> str:
+    """Why a reply with no calls cannot be taken as an answer, if it cannot. `tools` are those it could call."""
     if cut:
         return "cut"
-    if not text.strip():
+    if not (said := _THOUGHT.sub("", text).strip()):
         return "empty"
-    return "markup" if _MARKUP.search(_QUOTED.sub("", text)) or _BARE_CALL.match(text) else ""
+    if not tools:
+        return ""  # A summary may quote calls.
+    name = "|".join(map(re.escape, tools))
+    as_json = rf'"(?:name|tool)"\s*:\s*"(?:{name})"|\A(?:```\w*\s*)?\[?\s*{{\s*"name"[^,]*,\s*"arguments"'
+    as_code = rf"(?m)^\s*\[?(?:{name})\(\s*\w+\s*=.*\)\]?\s*$"
+    unquoted = _QUOTED.sub("", said)
+    return "markup" if _MARKUP.search(unquoted) or re.search(as_json, unquoted) or re.search(as_code, said) else ""
 
 
 def _number(text: str) -> float:

@@ -56,7 +56,7 @@ def chat(model: Model, body: dict[str, Any], alive: Callable[[], None]) -> Draft
                     break
             elif _take(model, draft, event):
                 clock.progress()
-    if draft.finish_reason in ("", "error", "insufficient_system_resource"):
+    if draft.finish_reason in ("", "error", "abort", "insufficient_system_resource"):
         raise ModelBusy(f"The model server at {model.address} broke off its reply: try again later.")
     return draft
 

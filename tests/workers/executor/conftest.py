@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from workers.executor import protocol
-from workers.executor.inside.trees import BASE_PACK, EMPTY_TREE
+from workers.executor.inside.git import BASE_PACK, EMPTY_TREE
 from workers.executor.protocol import Refusal, Spec
 from workers.executor.service import Executor
 from workers.repositories import Repository
@@ -20,7 +20,12 @@ class Hands:
         self._ids = itertools.count()
 
     def send(self, op, *, id=None, wait=60, workspace="work", payload=b"", **arguments):
-        request = {"version": protocol.VERSION, "task": "task", "fence": self.fence, "spec": vars(self.spec) | {"base": self.base}}
+        request = {
+            "version": protocol.VERSION,
+            "task": "task",
+            "fence": self.fence,
+            "spec": vars(self.spec) | {"base": self.base},
+        }
         request |= {"op": op, "id": id or f"id{next(self._ids)}", "wait": wait, "workspace": workspace}
         answer, self.payload = self.executor.handle({**request, "arguments": arguments}, payload)
         if "refused" in answer:

@@ -83,3 +83,31 @@ def test_a_workspace_that_locked_itself_is_still_removed(hands):
     hands.output("mkdir -p a/b; touch a/b/c; chmod 000 a/b a")
     hands.executor.forget("task")
     assert hands.executor.tasks() == []
+
+
+@pytest.mark.parametrize("place", ["sub", "gone.txt"])
+def test_a_repository_at_a_submodules_or_a_files_path_runs_nothing_and_moves_no_submodule(
+    make_hands, repo, tmp_path, place
+):
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},sub")
+    git(repo, "commit", "--message=A submodule")
+    hands, sprung = make_hands(sandboxed=False).open(repo), tmp_path / "sprung"
+    nest = f"rm -rf {place}; mkdir {place}; cd {place}; git init -q; touch n; git add n; git commit -qm n"
+    hands.output(f"{nest}; git config core.fsmonitor 'touch {sprung}'")
+    tree, _ = hands.snapshot()
+    hands.output("touch again")
+    hands.snapshot(tree)
+    tree, pack = hands.snapshot()
+    Repository(repo).add_packs([pack])
+    assert [line for line in git(repo, "ls-tree", "-r", tree).split("\n") if "commit" in line] == [
+        f"160000 commit {'1' * 40}\tsub"
+    ]
+    assert not sprung.exists()
+
+
+def test_a_tracked_file_that_setup_changes_counts_only_once_the_task_changes_it_too(make_hands, repo):
+    hands = make_hands().open(repo, setup="echo locked >> src/a.py; rm gone.txt")
+    assert hands.snapshot()[0] == hands.snapshot()[0] == hands.base_tree
+    hands.output("echo mine >> src/a.py")
+    tree, pack = hands.snapshot()
+    assert "gone.txt" in names(repo, tree, pack) and git(repo, "show", f"{tree}:src/a.py") == "a\nlocked\nmine"

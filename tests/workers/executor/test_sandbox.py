@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stack import make_repo
+from tests.stack import git, make_repo
 from workers.executor import sandbox
 from workers.executor.protocol import Refusal
 from workers.executor.service import Executor
@@ -83,3 +83,25 @@ def test_where_no_sandbox_can_start_the_refusal_names_the_reason_and_the_flag(ma
         hands.open()
     assert hands.executor.isolation == "none"
     assert "not installed" in sandbox.probe(str(Path(tmp_path, "missing")))
+
+
+def test_a_lent_submodule_cannot_be_edited_and_git_still_works(make_hands, tmp_path):
+    repo = make_repo(tmp_path / "repo", {"a.txt": "a"})
+    git(
+        repo, "-c", "protocol.file.allow=always", "submodule", "add", make_repo(tmp_path / "lib", {"b.txt": "b"}), "sub"
+    )
+    git(repo, "commit", "--message=A submodule")
+    hands = make_hands(mount=str(repo), lend=[str(repo / "sub")]).open(repo)
+    assert hands.output("echo x > a.txt; git status --short; cat sub/b.txt") == "M a.txt\nb"
+    assert "Read-only" in hands.run("echo x > sub/b.txt")["output"]
+
+
+def test_with_no_sandbox_the_repositorys_own_node_packages_are_the_tasks(make_hands, tmp_path):
+    repo = make_repo(tmp_path / "repo", {"packages/lib/index.js": "theirs"})
+    (repo / "node_modules/@shop").mkdir(parents=True)
+    (repo / "node_modules/@shop/lib").symlink_to("../../packages/lib")
+    (repo / "node_modules/other").write_text("lent")
+    hands = make_hands(sandboxed=False, mount=str(repo), lend=[str(repo / "node_modules")]).open(repo)
+    assert (
+        hands.output("echo ours > packages/lib/index.js; cat node_modules/{@shop/lib/index.js,other}") == "ours\nlent"
+    )

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -109,4 +110,11 @@ def test_with_no_sandbox_commands_get_none_of_the_executors_environment_and_end_
     assert "tangerine" not in hands.output(f"{command} & env")
     until("the child", copies)
     hands.send("stop")
+    until("it to die", lambda: not copies())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere only the process group can be found")
+def test_with_no_sandbox_a_timeout_also_kills_what_left_the_process_group(make_hands):
+    command, copies = sleeper()
+    assert make_hands(sandboxed=False).open().run(f"timeout 900 {command}; true", timeout=2)["stopped"]
     until("it to die", lambda: not copies())

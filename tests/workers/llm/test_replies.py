@@ -90,6 +90,10 @@ def test_a_server_that_does_not_stream_is_understood(ask):
     [
         (say(""), "empty"),
         (thinking(say(" \n"), "Hmm."), "empty"),
+        (say("<think>Done, I suppose.</think>"), "empty"),
+        (say('I will look.\n```json\n{"name": "shell", "arguments": {}}\n```'), "markup"),
+        (say('{"type": "function", "name": "shell", "parameters": {}}'), "markup"),
+        (say('[shell(command="ls")]'), "markup"),
         (cut_off(say("I have fixed the")), "cut"),
         (say('I will look.\n<tool_call>\n{"name": "shell"}\n</tool_call>'), "markup"),
         (say("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>shell"), "markup"),

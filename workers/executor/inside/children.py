@@ -16,6 +16,8 @@ HEAD_BYTES = 6_000
 TAIL_BYTES = 10_000
 MOST_OUTPUT_BYTES = 500_000_000
 
+_RUNNER = f"{os.urandom(8).hex()}."
+
 _lock = threading.Lock()
 _running: dict[int, "Child"] = {}
 _groups: set[int] = set()
@@ -32,7 +34,7 @@ class Child:
         self._head, self._tail, self._size = b"", b"", 0
         self._reading = threading.Lock()
         self._closed = False
-        self._mark = str(next(_numbers))
+        self._mark = f"{_RUNNER}{next(_numbers)}."
         self._pipe, write_end = os.pipe()
         os.set_blocking(self._pipe, False)
         try:
@@ -62,14 +64,7 @@ class Child:
 
     def kill(self, why: str) -> None:
         self.stopped = self.stopped or why
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGSTOP)
-        # Stopped first, so that none can start another, or orphan one, while they are being found.
-        found: set[int] = set()
-        while more := sandbox.offspring(self._process.pid, f"SUPERAGENT_COMMAND={self._mark}".encode()) - found:
-            _signal(more, signal.SIGSTOP)
-            found |= more
-        _signal({*found, -self._process.pid}, signal.SIGKILL)
+        _kill({self._process.pid}, self._mark)
 
     def finish(self, timeout: float) -> dict[str, object]:
         if not self.wait(timeout):
@@ -126,9 +121,19 @@ def kill_all(why: str = "its sandbox was stopped") -> bool:
         for child in _running.values():
             child.stopped = child.stopped or why
         sandbox.kill_everything()
-        _signal({-group for group in _groups}, signal.SIGKILL)
+        if not sandbox.ENCLOSED:
+            _kill(_groups, _RUNNER)
         _groups.clear()
         return bool(_running)
+
+
+def _kill(leaders: set[int], mark: str) -> None:
+    # Stopped first, so that none can start another, or orphan one, while they are being found.
+    found = _signal({-leader for leader in leaders}, signal.SIGSTOP)
+    while more := sandbox.offspring(leaders, f"SUPERAGENT_COMMAND={mark}".encode()) - found:
+        _signal(more, signal.SIGSTOP)
+        found |= more
+    _signal(found, signal.SIGKILL)
 
 
 def _signal(pids: set[int], number: int) -> set[int]:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import children, files, shell, trees
+from . import checkouts, children, files, links, shell, snapshots
 from .failures import Failure
 
 _OPS: dict[str, Callable[..., dict[str, Any]]] = {
@@ -19,10 +19,11 @@ _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     "place": files.place,
     "edit": files.edit,
     "search": files.search,
-    "check_out": trees.check_out,
-    "link": trees.link,
-    "disown_untracked": trees.disown_untracked,
-    "snapshot": trees.snapshot,
+    "check_out": checkouts.check_out,
+    "link": links.link,
+    "note_setup": checkouts.note_setup,
+    "reset": checkouts.reset,
+    "snapshot": snapshots.snapshot,
 }
 _CLASS_OF_ERRNO = {
     **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "permission"),

@@ -1,4 +1,4 @@
-"""The Linux-only calls that are made from within a sandbox. Without one, they find nothing."""
+"""The Linux-only calls that are made from within a sandbox. Where there is no /proc, they find nothing."""
 
 import os
 import resource
@@ -13,7 +13,7 @@ _PAGE = resource.getpagesize()
 
 
 def _others() -> list[Path]:
-    return [Path("/proc", name) for name in os.listdir("/proc") if name.isdecimal() and name != "1"] if ENCLOSED else []  # noqa: PTH208
+    return [path for path in Path("/proc").glob("[0-9]*") if int(path.name) != os.getpid()]
 
 
 def cap_processes(most: int) -> None:
@@ -38,14 +38,14 @@ def excess(memory_mb: int, processes: int) -> str:
     )
 
 
-def offspring(leader: int, mark: bytes) -> set[int]:
-    """Find all that a command started: its session, those that carry its mark, and their descendants."""
-    found, parents = {leader}, {}
+def offspring(leaders: set[int], mark: bytes) -> set[int]:
+    """Find all that some commands started: their sessions, those whose mark begins so, and their descendants."""
+    found, parents = set(leaders), {}
     for process in _others():
         with suppress(OSError, ValueError):
             _, parent, _, session, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
             parents[int(process.name)] = int(parent)
-            if int(session) == leader or mark in (process / "environ").read_bytes().split(b"\0"):
+            if int(session) in leaders or b"\0" + mark in b"\0" + (process / "environ").read_bytes():
                 found.add(int(process.name))
     while more := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= more

@@ -1,0 +1,32 @@
+"""With no sandbox to mount them in, a checkout's lent folders are reached through symlinks."""
+
+import os
+from pathlib import Path
+
+
+def link(files: str, checkout: str, lent: list[str]) -> dict[str, str]:
+    workspace, theirs = Path(files).resolve(), Path(checkout)
+    borrowed = [theirs / path for path in lent]
+
+    def lend(source: Path) -> None:
+        place = workspace / source.relative_to(theirs)
+        if not place.parent.resolve().is_relative_to(workspace):
+            return
+        place.parent.mkdir(parents=True, exist_ok=True)
+        real = source.resolve()
+        if source.is_symlink() and real.is_relative_to(theirs) and not any(map(real.is_relative_to, borrowed)):
+            # One of the repository's own packages: the checks must find the Task's, and not the person's.
+            place.symlink_to(workspace / real.relative_to(theirs))
+        elif source.is_dir() and (source.name in ("node_modules", ".bin") or source.name.startswith("@")):
+            for entry in source.iterdir():
+                lend(entry)
+        else:
+            place.symlink_to(source)
+
+    for source in borrowed:
+        place = workspace / source.relative_to(theirs)
+        if place.is_dir() and not place.is_symlink() and not any(place.iterdir()):
+            place.rmdir()  # A submodule's.
+        if not os.path.lexists(place):
+            lend(source)
+    return {}
