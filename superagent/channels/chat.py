@@ -1,0 +1,172 @@
+"""What team chats share: which groups are heard, who has which rights, how threads are named, and files."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import httpx2
+from django.core.files.storage import default_storage
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+
+from superagent.channels import http
+from superagent.channels.base import Channel, ChannelSettings
+from superagent.channels.errors import Busy, Rejected, Unclear
+from tasks import limits
+from tasks.access import Level
+from tasks.actions import accounts
+from tasks.actions.artifacts import File
+from tasks.actions.events import NewEvent
+from tasks.configuration.values import Link, Settings, listed, one_of
+from tasks.models import Effect, Event
+
+LEVELS = {str(level): level for level in Level if level < Level.ADMIN}
+DECISIONS = ("approve", "reject")
+
+Rights = Annotated[
+    Level, BeforeValidator(lambda typed: LEVELS[one_of(LEVELS, "level", typed)]), PlainSerializer(Level.__str__)
+]
+
+
+class Group(Settings):
+    id: str = Field(min_length=1, max_length=200)
+    project: Link = None
+    members: Rights = Level.OPERATOR
+
+    @model_validator(mode="before")
+    @classmethod
+    def _id_alone(cls, typed: Any) -> Any:
+        return {"id": typed} if isinstance(typed, str) else typed
+
+
+class ChatSettings(ChannelSettings):
+    groups: Annotated[list[Group], BeforeValidator(listed)] = []
+    # The ids of people who are operators wherever they are heard.
+    allow: Annotated[list[str], BeforeValidator(listed)] = []
+    # The rights of anyone in the organisation who sends a direct message.
+    direct: Rights = Level.NONE
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that someone sent, not yet fetched."""
+
+    name: str
+    fetch: Callable[[], bytes]
+
+
+class Chat(Channel):
+    sends_files = True
+
+    def event(self, *, chat: str, message: str, root: str, sender: str, **fields: Any) -> NewEvent:
+        """An Event in its place. `message` and `root` are keys; a message outside any thread has no root."""
+        private = fields.get("private", False)
+        # Each new subject begins a Thread, so talk outside a thread has none and is grouped by likeness.
+        in_thread = bool(root) and root != message
+        new = NewEvent(
+            key=message,
+            text="",
+            author=sender,
+            account=sender,
+            conversation=f"{self.name}:{chat}",
+            place=root or ("" if private else message),
+            subject=f"{self.name}:{root}" if in_thread else "",
+            reply_to=root if in_thread else "",
+        )
+        return replace(new, **fields | {"addressed": private or fields.get("addressed", False)})
+
+    def rights(self, sender: str, group: Group | None, *, member: bool) -> Level:
+        """In a listed group or, with none, in a direct message. Bots, guests and outsiders are not members."""
+        default = (group.members if group else self.settings.direct) if member else Level.NONE
+        return max(default, Level.OPERATOR if sender in self.settings.allow else Level.NONE)
+
+    def fetch(self, event: Event, granted: Level, uploads: Iterable[Upload]) -> tuple[list[File], str]:
+        """The files of an Event, and lines for its text about those left out. A stranger cannot fill the disk."""
+        if not granted and not accounts.owner_of(self.name, event.account):
+            return [], ""
+        files, notes = [], ""
+        for number, upload in enumerate(uploads):
+            if number == limits.ATTACHMENTS:
+                return files, f"{notes}\n[Further files were left out: the limit is {limits.ATTACHMENTS}.]"
+            try:
+                files.append(File(upload.name, upload.fetch()))
+            except Rejected as error:
+                notes += f"\n[{upload.name} was left out: {error}]"
+        return files, notes
+
+
+class Memo:
+    """Look-ups, kept for a few minutes: long enough to spare the rate limit, short enough for a change of rights."""
+
+    SECONDS = 300
+    MOST = 10_000
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[float, Any]] = {}
+
+    def get(self, key: str, look_up: Callable[[], Any]) -> Any:
+        until, value = self._kept.get(key, (0, None))
+        if time.monotonic() >= until:
+            value = look_up()
+            if len(self._kept) >= self.MOST:
+                self._kept.clear()
+            self._kept[key] = time.monotonic() + self.SECONDS, value
+        return value
+
+
+def chat_of(conversation: str) -> str:
+    return conversation.partition(":")[2]
+
+
+def handle(name: str) -> str:
+    """The agent's own name as one word, which is what a command such as /stop may follow."""
+    return "@" + "-".join(name.split())
+
+
+def download(url: str, token: str, check: Callable[[httpx2.Response], object] = http.require_success) -> bytes:
+    """Fetch a file up to the limit. No redirect is followed, so the token goes to this address alone."""
+    data = bytearray()
+    try:
+        with http.client_for(url).stream("GET", url, headers={"Authorization": f"Bearer {token}"}) as response:
+            if not response.is_success:
+                response.read()
+                check(response)
+            for chunk in response.iter_bytes():
+                data += chunk
+                if len(data) > limits.ATTACHMENT_BYTES:
+                    raise Rejected(f"It is larger than the limit of {limits.ATTACHMENT_BYTES:,} bytes.")
+    except httpx2.HTTPError as error:
+        raise Busy(f"A file could not be fetched ({type(error).__name__}).") from None
+    return bytes(data)
+
+
+def files_of(effect: Effect) -> Iterator[File]:
+    """The files to send. No chat takes an empty one."""
+    for each in effect.payload.get("files", []):
+        try:
+            with default_storage.open(each["stored"]) as stored:
+                data = stored.read()
+        except FileNotFoundError:
+            raise Rejected(f"The file {each['name']} is no longer stored.") from None
+        if data:
+            yield File(each["name"].rpartition("/")[2], data)
+
+
+@contextmanager
+def partly_sent() -> Iterator[None]:
+    """Once part of an Effect is out, no failure may claim that nothing happened."""
+    try:
+        yield
+    except Busy as error:
+        raise Unclear(str(error)) from None
+
+
+def button_label(decision: str, approval: str, approvals: list[str]) -> str:
+    return decision.title() + (f" {approval}" if len(approvals) > 1 else "")
+
+
+def pressed(command: object) -> str:
+    """The command that one of our buttons stands for, or nothing if it is another button."""
+    decision, _, approval = str(command).partition(" ")
+    return f"/{decision} {approval}" if decision in DECISIONS and approval.isalnum() else ""

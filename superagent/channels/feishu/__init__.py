@@ -1,0 +1,3 @@
+from superagent.channels.feishu.channel import Feishu
+
+__all__ = ["Feishu"]

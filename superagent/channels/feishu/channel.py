@@ -1,0 +1,203 @@
+"""Feishu and Lark, as the bot of a custom app."""
+
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from django.utils import timezone
+from pydantic import AfterValidator, Field
+
+from superagent.channels import chat
+from superagent.channels.base import Completion, Hook, Parsed, Receipt, split_text
+from superagent.channels.errors import CannotTell, Rejected
+from superagent.channels.feishu import callbacks, content
+from superagent.channels.feishu.api import Api, Refusal
+from tasks.access import Level
+from tasks.actions.events import NewEvent
+from tasks.configuration.values import matching
+from tasks.models import Effect, Event
+
+# A card holds 30 KB, buttons and styles included, and a text 150 KB.
+CARD_BYTES = 20_000
+TEXT_BYTES = 100_000
+CARD_REFUSED = {230001, 230025, 230054, 230099}
+# The root was recalled or deleted, or the group has no threads.
+NO_THREAD = {230011, 230019, 230071, 230072, 230110}
+# A uuid is honoured for an hour.
+UUID_LIFE = timedelta(minutes=55)
+
+
+class FeishuSettings(chat.ChatSettings):
+    app_id: str = Field(min_length=1)
+    app_secret: str = Field(min_length=1)
+    # Both are for callbacks. With no key, events come over the long connection.
+    encrypt_key: str = ""
+    verification_token: str = ""
+    api_url: Annotated[
+        str, matching(r"https?://\S+", "it begins with https://"), AfterValidator(lambda url: url.rstrip("/"))
+    ] = "https://open.feishu.cn"
+
+
+class Feishu(chat.Chat):
+    Settings = FeishuSettings
+    settings: FeishuSettings
+
+    def __init__(self, name: str, settings: FeishuSettings) -> None:
+        super().__init__(name, settings)
+        self._api = Api(settings.api_url, settings.app_id, settings.app_secret)
+        self._groups = {group.id: group for group in settings.groups}
+        self._memo = chat.Memo()
+
+    def verify(self, hook: Hook) -> None:
+        callbacks.verify(hook, self.settings.encrypt_key, self.settings.verification_token)
+
+    def parse(self, hook: Hook) -> Parsed:
+        body = callbacks.opened(hook, self.settings.encrypt_key)
+        if body.get("type") == "url_verification":
+            return Parsed(answer={"challenge": body["challenge"]})
+        return Parsed(self._events(body), answer={})
+
+    def _events(self, body: dict[str, Any]) -> list[NewEvent]:
+        header = body.get("header", {})
+        readers = {"im.message.receive_v1": self._message, "card.action.trigger": self._press}
+        reader = readers.get(header.get("event_type"))
+        new = reader(header, body["event"]) if reader else None
+        return [new] if new else []
+
+    def _message(self, header: dict[str, Any], event: dict[str, Any]) -> NewEvent | None:
+        message, sender = event["message"], event["sender"]
+        said = content.read(message["message_type"], message["content"])
+        if not said.text:
+            return None
+        mentions = [
+            {"key": each["key"], "id": each["id"].get("open_id"), "name": each["name"]}
+            for each in message.get("mentions") or []
+        ]
+        sent = message.get("create_time")
+        new = self.event(
+            chat=message["chat_id"],
+            message=message["message_id"],
+            root=message.get("root_id") or "",
+            sender=sender["sender_id"]["open_id"],
+            text=content.with_names(said.text, {each["key"]: f"@{each['name']}" for each in mentions}),
+            private=message.get("chat_type") == "p2p",
+            bot=sender["sender_type"] != "user",
+            time=datetime.fromtimestamp(int(sent) / 1000, UTC) if sent else None,
+            payload={"sender": sender["sender_id"]["open_id"], "mentions": mentions, "files": said.files},
+        )
+        may_be_ours = any(each.get("mentioned_type") != "user" for each in message.get("mentions") or [])
+        return self._admit(new, sender.get("tenant_key") == header.get("tenant_key"), may_be_ours)
+
+    def _press(self, header: dict[str, Any], event: dict[str, Any]) -> NewEvent | None:
+        value, presser, context = event["action"].get("value"), event["operator"], event["context"]
+        if not isinstance(value, dict) or not (command := chat.pressed(value.get("command"))):
+            return None
+        new = self.event(
+            chat=context["open_chat_id"],
+            message=context["open_message_id"],
+            root=value.get("place", ""),
+            sender=presser["open_id"],
+            key=f"press:{header['event_id']}",
+            kind="button",
+            text=command,
+            addressed=True,
+            # A card can be forwarded, and a press does not say what kind of chat it is in.
+            private=value.get("direct") == context["open_chat_id"],
+            payload={"sender": presser["open_id"], "mentions": [], "files": []},
+        )
+        return self._admit(new, presser.get("tenant_key") == header.get("tenant_key"), True)
+
+    def _admit(self, new: NewEvent, colleague: bool, may_be_addressed: bool) -> NewEvent | None:
+        group = self._groups.get(chat.chat_of(new.conversation))
+        if group or new.private:
+            granted = self.rights(new.account, group, member=colleague and not new.bot)
+            return replace(new, granted=granted, project=(group and group.project) or "")
+        # With no account, not even a linked user has rights in a group that is not listed.
+        return replace(new, account="") if may_be_addressed and not new.bot else None
+
+    def complete(self, event: Event) -> Completion:
+        sender, text = event.payload["sender"], event.text
+        me = self._me() if event.bot or event.payload["mentions"] else {}
+        ours = [each["name"] for each in event.payload["mentions"] if each["id"] == me["open_id"]]
+        if not (event.account or event.addressed or ours):
+            return Completion(text="", ignore="Its group is not listed, and it mentions someone else.")
+        for name in ours:
+            text = text.replace(f"@{name}", chat.handle(name))
+        uploads = (chat.Upload(each["name"], partial(self._download, event, each)) for each in event.payload["files"])
+        files, notes = self.fetch(event, Level(event.granted), uploads)
+        return Completion(
+            author=self._memo.get(sender, partial(self._name, sender)),
+            text=text + notes,
+            addressed=event.addressed or bool(ours),
+            own=sender == me.get("open_id"),
+            files=files,
+        )
+
+    def _me(self) -> dict[str, Any]:
+        return self._memo.get("me", lambda: self._api.call("GET", "/bot/v3/info")["bot"])
+
+    def _name(self, open_id: str) -> str:
+        try:
+            answer = self._api.call("GET", f"/contact/v3/users/{quote(open_id, safe='')}")
+        except Rejected:
+            return open_id  # The app's contact range need not hold everyone in a group.
+        return answer["data"]["user"].get("name") or open_id
+
+    def _download(self, event: Event, file: dict[str, str]) -> bytes:
+        message, key = quote(event.key, safe=""), quote(file["key"], safe="")
+        return self._api.download(f"/im/v1/messages/{message}/resources/{key}?type={file['type']}")
+
+    def split(self, text: str) -> list[str]:
+        return split_text(text, CARD_BYTES, content.size)
+
+    def deliver(self, effect: Effect) -> Receipt:
+        text, where = effect.payload["text"], chat.chat_of(effect.conversation)
+        context = {"place": effect.place, "direct": where if effect.private else ""}
+        card, rest = content.card(text, effect.payload.get("approvals", []), context), []
+        try:
+            sent = self._send(effect, "", "interactive", card)
+        except Refusal as refusal:
+            if refusal.code not in CARD_REFUSED:
+                raise
+            first, *rest = split_text(content.defused(text), TEXT_BYTES, content.size) or [text]
+            # It has the card's uuid, so that one of the two arrives at most.
+            sent = self._send(effect, "", "text", {"text": first})
+        with chat.partly_sent():
+            for number, part in enumerate(rest):
+                self._send(effect, f"-text-{number}", "text", {"text": part})
+            for number, file in enumerate(chat.files_of(effect)):
+                form = {"file_type": "stream", "file_name": file.name}
+                stored = self._api.call("POST", "/im/v1/files", data=form, files={"file": (file.name, file.data)})
+                self._send(effect, f"-file-{number}", "file", {"file_key": stored["data"]["file_key"]})
+        return Receipt(sent)
+
+    def _send(self, effect: Effect, part: str, kind: str, body: dict[str, Any]) -> str:
+        message = {"msg_type": kind, "content": json.dumps(body, ensure_ascii=False), "uuid": effect.marker + part}
+        if effect.place:
+            try:
+                path = f"/im/v1/messages/{quote(effect.place, safe='')}/reply"
+                return self._api.call("POST", path, json=message | {"reply_in_thread": True})["data"]["message_id"]
+            except Refusal as refusal:
+                if refusal.code not in NO_THREAD:
+                    raise
+        to = chat.chat_of(effect.conversation)
+        path = f"/im/v1/messages?receive_id_type={'open_id' if to.startswith('ou_') else 'chat_id'}"
+        return self._api.call("POST", path, json=message | {"receive_id": to})["data"]["message_id"]
+
+    def reconcile(self, effect: Effect) -> Receipt:
+        """Sending the same uuid again is the way to ask. Done here, a failure leaves the Effect in doubt."""
+        if timezone.now() - effect.created_at > UUID_LIFE:
+            raise CannotTell("An earlier try may have arrived, and Feishu recognises a repeat only within an hour.")
+        return self.deliver(effect)
+
+    def check(self) -> str:
+        name = self._api.call("GET", "/bot/v3/info")["bot"]["app_name"]
+        for group in self._groups:
+            if not self._api.call("GET", f"/im/v1/chats/{quote(group, safe='')}/members/is_in_chat")["data"][
+                "is_in_chat"
+            ]:
+                raise Rejected(f"The bot {name} is not in the group {group}; add it there.")
+        return f"the bot is {name}, and it is in every listed group"
