@@ -114,6 +114,11 @@ class Channel:
         """Do the slow look-ups for a stored Event, such as its author's rights, a name or a file."""
         return Completion()
 
+    def grants(self, event: Event) -> Level:
+        """What an earlier Event's author is granted now. Override it if `parse` grants by the settings."""
+        granted = self.complete(event).granted
+        return Level(event.granted) if granted is None else granted
+
     @property
     def poll_seconds(self) -> float:
         """How often to poll; 0 is never."""
