@@ -196,7 +196,7 @@ class Mirror(Repository):
         return self.git("pack-objects", "-q", "--revs", "--stdout", given=f"{wanted}\n^{without}\n".encode())
 
     def changed_paths(self, old: str, new: str) -> list[str]:
-        return self.word("diff-tree", "-rz", "--name-only", old, new).split("\0")[:-1]
+        return self.word("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
 
     def descends(self, commit: str, ancestor: str) -> bool:
         return self.word("merge-base", commit, ancestor, fine=1) == ancestor

@@ -49,7 +49,7 @@ def check_out(
         git("read-tree", "-u", "--reset", base)
         _give_own_repository(git, base)
     if tree and only_tests:
-        changed = git.paths("diff-tree", "-rz", "--name-only", "--diff-filter=AM", base or EMPTY_TREE, tree)
+        changed = git.paths("diff-tree", "-r", "-z", "--name-only", "--diff-filter=AM", base or EMPTY_TREE, tree)
         if tests := [path for path in changed if is_test(os.fsdecode(path))]:
             named = "--pathspec-from-file=-", "--pathspec-file-nul"
             git.paths("--literal-pathspecs", "checkout", tree, *named, given=tests)
