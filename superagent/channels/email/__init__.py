@@ -1,0 +1,3 @@
+from superagent.channels.email.channel import Email
+
+__all__ = ["Email"]

@@ -1,0 +1,47 @@
+"""Email: IMAP in, SMTP out."""
+
+from typing import Any
+
+from superagent.channels.base import Channel, Completion, Polled, Receipt
+from superagent.channels.email import events, imap, smtp, writing
+from superagent.channels.email.settings import EmailSettings
+from superagent.channels.errors import CannotTell, Rejected
+from tasks.models import SAY, Effect, Event
+
+
+class Email(Channel):
+    Settings = EmailSettings
+    settings: EmailSettings
+    long_form = True
+    acknowledges = False
+    sends_files = True
+
+    @property
+    def poll_seconds(self) -> float:
+        return self.settings.poll_seconds if self.settings.imap_url else 0
+
+    def poll(self, state: dict[str, Any]) -> Polled:
+        mails, state, problem = imap.news(self.settings, state)
+        return Polled([events.from_mail(self.name, self.settings, mail) for mail in mails], state, problem)
+
+    def complete(self, event: Event) -> Completion:
+        return events.complete(event, self.settings)
+
+    def deliver(self, effect: Effect) -> Receipt:
+        if effect.kind != SAY:
+            raise Rejected(f"The channel {self.name} can only send mail.")
+        answered, sender = writing.answered_by(effect), self.settings.address
+        to = writing.recipient(effect, answered)
+        smtp.send(self.settings, to, writing.compose(effect, answered, sender, to))
+        return Receipt(writing.message_id(effect, sender), {"to": to, "subject": answered and answered.subject})
+
+    def reconcile(self, effect: Effect) -> Receipt | None:
+        raise CannotTell("The mail may or may not have been sent. SMTP cannot be asked, so it is not sent again.")
+
+    def check(self) -> str:
+        with smtp.connected(self.settings):
+            sends = f"it can send as {self.settings.address}"
+        if not self.settings.imap_url:
+            return sends
+        with imap.opened(self.settings):
+            return f"{sends}, and read {self.settings.folder}"

@@ -1,0 +1,89 @@
+"""New mail, by UID. The mailbox is opened read-only, so people can use it too."""
+
+import imaplib
+import re
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from imap_tools import BaseMailBox, MailBox, MailBoxStartTls, MailBoxUnencrypted
+from imap_tools.errors import ImapToolsError, MailboxFolderSelectError, MailboxLoginError
+
+from superagent.channels.email.settings import TIMEOUT_SECONDS, EmailSettings, Server
+from superagent.channels.errors import Busy, Rejected
+
+MOST_BYTES = 30_000_000
+# Of a larger mail, only the start is read, where its headers and text are.
+START_BYTES = 200_000
+MAILS_A_POLL = 100
+
+
+@dataclass(frozen=True)
+class Fetched:
+    uid: int
+    size: int
+    raw: bytes
+
+
+@contextmanager
+def opened(settings: EmailSettings) -> Iterator[BaseMailBox]:
+    server = settings.server("imap")
+    try:
+        box = _connect(server)
+        try:
+            box.login(settings.login, settings.password, initial_folder=None)
+            box.folder.set(settings.folder, readonly=True)
+            yield box
+        finally:
+            with suppress(OSError, imaplib.IMAP4.error):
+                box.client.logout()
+    except MailboxLoginError:
+        raise Rejected(f"{server.host} refused the IMAP login of {settings.login}.") from None
+    except MailboxFolderSelectError:
+        raise Rejected(f"{server.host} has no folder {settings.folder}.") from None
+    except ssl.SSLCertVerificationError as error:
+        raise Rejected(f"The certificate of {server.host} is not trusted ({error.verify_message}).") from None
+    except (OSError, imaplib.IMAP4.error, ImapToolsError) as error:
+        said = str(error).replace(settings.password, "…") if settings.password else str(error)
+        raise Busy(f"The mailbox at {server.host} cannot be read ({said[:200]}).") from None
+
+
+def _connect(server: Server) -> BaseMailBox:
+    if server.security == "none":
+        return MailBoxUnencrypted(server.host, server.port, TIMEOUT_SECONDS)
+    # imaplib's own default checks no certificate.
+    kind = MailBox if server.security == "tls" else MailBoxStartTls
+    return kind(server.host, server.port, TIMEOUT_SECONDS, ssl_context=ssl.create_default_context())
+
+
+def news(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched], dict[str, Any], str]:
+    """Return the mails that came since `state`, the next state, and what a person should know."""
+    with opened(settings) as box:
+        status = box.folder.status(options=["UIDVALIDITY", "UIDNEXT"])
+        mailbox = f"{settings.login} {settings.server('imap').host} {settings.folder}"
+        now = {"mailbox": mailbox, "validity": status["UIDVALIDITY"], "next": status["UIDNEXT"]}
+        if state.get("mailbox") != mailbox:
+            return [], now, ""
+        if state["validity"] != now["validity"]:
+            return [], now, "The server renumbered the mailbox, so any mail since the poll before was passed over."
+        # `N:*` always holds the last mail, even if its UID is below N.
+        uids = sorted(uid for uid in map(int, box.uids(f"UID {state['next']}:*")) if uid >= state["next"])
+        mails: list[Fetched] = []
+        for uid in uids[:MAILS_A_POLL]:
+            mails.append(_fetch(box, uid))
+            if sum(len(mail.raw) for mail in mails) > MOST_BYTES:
+                break
+        return mails, now | {"next": mails[-1].uid + 1 if mails else state["next"]}, ""
+
+
+def _fetch(box: BaseMailBox, uid: int) -> Fetched:
+    """imap-tools' own fetch has no limit on size. A mail that the server refuses to give comes back empty."""
+    _, sizes = box.client.uid("FETCH", str(uid), "(RFC822.SIZE)")
+    found = re.search(r"RFC822\.SIZE (\d+)", str(sizes))
+    size = int(found[1]) if found else 0
+    _, parts = box.client.uid("FETCH", str(uid), f"(BODY.PEEK[]<0.{START_BYTES if size > MOST_BYTES else MOST_BYTES}>)")
+    if b"[UNAVAILABLE]" in (parts[-1] or b""):
+        raise Busy("The IMAP server cannot give out mail just now.")
+    return Fetched(uid, size, next((part[1] for part in parts if isinstance(part, tuple)), b""))

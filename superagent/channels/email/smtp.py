@@ -1,0 +1,75 @@
+"""Sending, with each failure sorted by whether the server may have taken the mail."""
+
+import re
+import smtplib
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from superagent.channels.email.settings import TIMEOUT_SECONDS, EmailSettings
+from superagent.channels.errors import Busy, ChannelError, Rejected, Unclear
+
+# A server may scan a mail before it answers, and giving up then leaves the outcome unknown.
+ACCEPTANCE_SECONDS = 300
+
+
+@contextmanager
+def connected(settings: EmailSettings) -> Iterator[smtplib.SMTP]:
+    server, name = settings.server("smtp"), settings.address.rpartition("@")[2]
+    try:
+        # smtplib's own default checks no certificate.
+        with closing(
+            smtplib.SMTP_SSL(
+                server.host, server.port, name, timeout=TIMEOUT_SECONDS, context=ssl.create_default_context()
+            )
+            if server.security == "tls"
+            else smtplib.SMTP(server.host, server.port, name, timeout=TIMEOUT_SECONDS)
+        ) as client:
+            if server.security == "starttls":
+                client.starttls(context=ssl.create_default_context())
+            client.ehlo_or_helo_if_needed()
+            if settings.password and client.has_extn("auth"):
+                client.login(settings.login, settings.password)
+            yield client
+            with suppress(OSError):
+                client.quit()
+    except smtplib.SMTPAuthenticationError as error:
+        raise _refusal(server.host, error.smtp_code, f"it refused the login of {settings.login}") from None
+    except smtplib.SMTPResponseException as error:
+        said = error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
+        raise _refusal(server.host, error.smtp_code, said) from None
+    except smtplib.SMTPNotSupportedError:
+        raise Rejected(f"{server.host} offers no STARTTLS: use smtps://, or set `starttls: false`.") from None
+    except ssl.SSLCertVerificationError as error:
+        raise Rejected(f"The certificate of {server.host} is not trusted ({error.verify_message}).") from None
+    except OSError as error:
+        raise Busy(f"{server.host} cannot be reached ({error}).") from None
+
+
+def send(settings: EmailSettings, recipient: str, mail: bytes) -> None:
+    """Step by step, as smtplib's `sendmail` does not say whether the data had gone when a connection broke."""
+    with connected(settings) as client:
+        _expect(client.mail(settings.address), 250)
+        _expect(client.rcpt(recipient), 250, 251)
+        _expect(client.docmd("DATA"), 354)
+        assert client.sock
+        client.sock.settimeout(ACCEPTANCE_SECONDS)
+        try:
+            client.send(re.sub(rb"(?m)^\.", b"..", mail).removesuffix(b"\r\n") + b"\r\n.\r\n")
+            reply = client.getreply()
+        except OSError:
+            reply = (0, b"")
+        if reply[0] != 250 and not 400 <= reply[0] < 600:
+            raise Unclear(f"{settings.server('smtp').host} was sent the mail, and did not say whether it took it.")
+        _expect(reply, 250)
+        client.sock.settimeout(1)  # The mail is taken, so the goodbye is not worth waiting for.
+
+
+def _expect(reply: tuple[int, bytes], *codes: int) -> None:
+    if reply[0] not in codes:
+        raise smtplib.SMTPResponseException(*reply)
+
+
+def _refusal(host: str, code: int, said: str) -> ChannelError:
+    message = f"{host} answered {code} ({' '.join(said.split())[:200]})."
+    return Rejected(message, code) if code >= 500 else Busy(message)

@@ -1,0 +1,160 @@
+"""Real mail servers on loopback: aiosmtpd, and Dovecot over the Maildir that aiosmtpd delivers into."""
+
+import email
+import email.policy
+import mailbox
+import ssl
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from superagent.stack import ports
+from superagent.stack.home import cache_folder
+from superagent.stack.locks import locked
+from tests.stack import until
+
+AGENT = "agent@example.org"
+PASSWORD = "open-sesame-42"
+RECEIVING_SERVER = "mx.example.org"
+# Dovecot, and those of its libraries that a small Debian lacks.
+PACKAGES = ["dovecot-core", "dovecot-imapd", "liblua5.4-0", "libsodium23", "libunwind8", "libwrap0"]
+
+
+def certificate(folder: Path) -> tuple[Path, Path]:
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mail"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    return cert, key
+
+
+class Smtp:
+    """Mail for the agent goes to `maildir`, and the rest to `taken`. `faults` maps RCPT or DATA to one answer."""
+
+    def __init__(self, maildir: Path | None = None, tls: tuple[Path, Path] | None = None, implicit: bool = False):
+        self.taken, self.recipients, self.faults, self.maildir = [], [], {}, maildir
+        options = {}
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            options = {"ssl_context": context} if implicit else {"tls_context": context, "require_starttls": True}
+        port = next(ports.free_ports())
+        self.url = f"{'smtps' if implicit else 'smtp'}://127.0.0.1:{port}"
+        self._controller = Controller(
+            self,
+            hostname="127.0.0.1",
+            port=port,
+            server_hostname=RECEIVING_SERVER,
+            ready_timeout=60,
+            authenticator=lambda *given: AuthResult(success=given[-1].password == PASSWORD.encode(), handled=False),
+            auth_require_tls=False,
+            **options,
+        )
+
+    def __enter__(self):
+        self._controller.start()
+        return self
+
+    def __exit__(self, *_):
+        self._controller.stop()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        envelope.rcpt_tos.append(address)
+        return self._answer(server, self.faults.pop("RCPT", "250 OK"))
+
+    async def handle_DATA(self, server, session, envelope):
+        answer = self.faults.pop("DATA", "250 OK")
+        if answer in ("250 OK", "hang up"):
+            if self.maildir and AGENT in envelope.rcpt_tos:
+                mailbox.Maildir(self.maildir).add(envelope.content.replace(b"\r\n", b"\n"))
+            else:
+                self.taken.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+                self.recipients.append(envelope.rcpt_tos)
+        return self._answer(server, answer)
+
+    def _answer(self, server, answer):
+        if answer == "hang up":
+            server.transport.abort()
+        return answer
+
+
+def _unpacked_dovecot() -> Path:
+    """Debian's packages, unpacked into the cache with package lists of their own, which needs no root."""
+    folder = cache_folder() / "programs" / "dovecot"
+    (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
+    with locked(folder / "lock"):
+        if not (folder / ".complete").exists():
+            apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "download", *PACKAGES], cwd=folder, check=True)
+            for package in folder.glob("*.deb"):
+                subprocess.run(["dpkg", "-x", package, folder / "root"], check=True)
+            (folder / ".complete").touch()
+    return folder / "root"
+
+
+@contextmanager
+def dovecot(bwrap: str, folder: Path, tls: tuple[Path, Path]):
+    """Serve `folder`/Maildir, and yield the plain port and the TLS port."""
+    free = ports.free_ports()
+    plain, secure = next(free), next(free)
+    mailbox.Maildir(folder / "Maildir")
+    (folder / "passwd").write_text("mail:x:1000:1000::/:/bin/false\n")
+    (folder / "group").write_text("mail:x:1000:\n")
+    (folder / "dovecot.conf").write_text(f"""
+        protocols = imap
+        listen = 127.0.0.1
+        base_dir = /run/dovecot
+        state_dir = /run/state
+        log_path = /dev/stderr
+        ssl_cert = <{tls[0]}
+        ssl_key = <{tls[1]}
+        auth_failure_delay = 0
+        default_internal_user = mail
+        default_internal_group = mail
+        default_login_user = mail
+        mail_location = maildir:{folder}/Maildir
+        passdb {{
+          driver = static
+          args = password={PASSWORD}
+        }}
+        userdb {{
+          driver = static
+          args = uid=1000 gid=1000 home={folder}
+        }}
+        service anvil {{
+          chroot =
+          unix_listener anvil-auth-penalty {{
+            mode = 0
+          }}
+        }}
+        service imap-login {{
+          chroot =
+          inet_listener imap {{
+            port = {plain}
+          }}
+          inet_listener imaps {{
+            port = {secure}
+          }}
+        }}
+    """)
+    # Dovecot's paths are compiled in, so it runs where its files lie over /usr, and as a user that is not root.
+    command = [
+        *(bwrap, "--unshare-user", "--unshare-pid", "--uid", "1000", "--gid", "1000", "--die-with-parent"),
+        *("--overlay-src", "/usr", "--overlay-src", _unpacked_dovecot() / "usr", "--ro-overlay", "/usr"),
+        *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--dev", "/dev", "--proc", "/proc"),
+        *("--tmpfs", "/run", "--tmpfs", "/tmp"),
+        *("--ro-bind", folder / "passwd", "/etc/passwd", "--ro-bind", folder / "group", "/etc/group"),
+        *("--bind", folder, folder, "/usr/sbin/dovecot", "-F", "-c", folder / "dovecot.conf"),
+    ]
+    with subprocess.Popen(command) as process:
+        try:
+            until("Dovecot listens", lambda: process.poll() is not None or ports.accepts(secure))
+            assert process.poll() is None, "Dovecot did not start."
+            yield plain, secure
+        finally:
+            process.kill()
