@@ -57,6 +57,8 @@ class Completion:
 
     granted: Level | None = None
     author: str | None = None
+    account: str | None = None
+    payload: dict[str, Any] | None = None
     text: str | None = None
     subject: str | None = None
     conversation: str | None = None

@@ -74,7 +74,7 @@ def _judge(event: Event, found: Completion, failure: str) -> None:
     fields = {name: value for name, value in vars(found).items() if value is not None and name not in others}
     fields["project"] = _project(found.project) or event.project
     fields["text"], fields["author"] = _fit(fields.get("text", event.text)), fields.get("author", event.author)[:200]
-    fields["user"] = accounts.owner_of(event.source, event.account)
+    fields["user"] = accounts.owner_of(event.source, fields.get("account", event.account))
     if Effect.objects.filter(channel=event.source, external_id=event.key).exists():
         fields["own"] = True
     if not arrivals.complete(event, **fields):
