@@ -51,6 +51,11 @@ class Request:
         return self.messages[-1].get("content") or ""
 
     @property
+    def batch(self) -> dict:
+        """What the Router was given."""
+        return json.loads(self.last)
+
+    @property
     def tokens(self) -> int:
         return len(json.dumps(self.body, ensure_ascii=False)) // 4
 
@@ -140,6 +145,15 @@ def say(text: str) -> Answer:
 
 def finish(summary: str = "Done.") -> Answer:
     return call("finish", summary=summary)
+
+
+def route(*decisions: dict) -> Answer:
+    return call("route", decisions=list(decisions))
+
+
+def route_all(action: str, **fields: object) -> Script:
+    """A Router that makes the same decision for each event."""
+    return lambda request: route(*({"events": [e["id"]], "action": action, **fields} for e in request.batch["events"]))
 
 
 def thinking(reply: Answer, text: str) -> Answer:
@@ -285,6 +299,7 @@ class ScriptedModel(ThreadingHTTPServer):
         # The earliest goal counts. It is in the first user message, unless a worked example comes before that.
         said = "\n".join(message["content"] for message in request.messages if message["role"] == "user")
         goal = next((found for found in re.findall(r"Do job \w{12}\.", said) if found in self._scripts), "")
+        goal = "" if request.tools == ["route"] else goal
         self.requests[goal].append(request)
         return self._scripts.get(goal, self.fallback)(request)
 

@@ -54,7 +54,10 @@ def _listening(event: Event, standing: Standing, answered: str | None) -> list[T
     ids = (
         Task.objects.filter(subscriptions__subject=event.subject).values_list("id", flat=True) if event.subject else []
     )
-    found = Task.objects.filter(standing.within(), id__in=[*ids, *filter(None, [answered])])
+    # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
+    found = Task.objects.filter(
+        standing.tasks() if event.source == API else standing.within(), id__in=[*ids, *filter(None, [answered])]
+    )
     # A Task can name any subject, so that alone must not let it hear another Project's channels.
     if event.project.name != DEFAULT_PROJECT or event.source != API:
         found = found.filter(

@@ -113,11 +113,17 @@ def _tell(channel: str, conversation: str, place: str) -> None:
             notices.drop(notice, reason)
         else:
             fresh.append(notice)
-    # One message belongs to one Project, as only its members may read it in the record.
-    for _, group in itertools.groupby(sorted(fresh, key=lambda n: n.project_id), key=lambda n: n.project_id):
+    for _, group in itertools.groupby(sorted(fresh, key=_readers), key=_readers):
         together = list(group)
         parts = manner.split(wording.message(together, in_full=manner.long_form))
         notices.tell(together, parts or ["…"], _files(together) if manner.sends_files else [])
+
+
+def _readers(notice: Notice) -> tuple[int, int]:
+    """Notices share a message only if the same people may read them in the record."""
+    event = notice.event
+    alone = event and event.source == API and (event.private or notice.kind == Kind.ANSWER)
+    return notice.project_id, (event and alone and event.user_id) or 0
 
 
 def _manner_of(name: str) -> channels.Channel:

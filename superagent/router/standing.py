@@ -16,11 +16,11 @@ class Standing:
     # The Projects in reach, each with whether work may be started and steered there. None is all of them.
     projects: frozenset[tuple[str, bool]] | None
     # What was said in private may be shown only to the conversation that it was said in.
-    private_conversation: str
+    in_private: Q | None
 
     @classmethod
     def of(cls, event: Event, actor: Actor) -> "Standing":
-        private = event.conversation if event.private else ""
+        private = event.same_conversation() if event.private else None
         # A channel's talk stays in the channel's Project, unless a person turns to the agent.
         if not event.asks and not (event.source == API and event.project.name == DEFAULT_PROJECT):
             levels = {event.project.name: actor.level(event.project.name)}
@@ -48,7 +48,7 @@ class Standing:
 
     def _sees(self, thread: str) -> Q:
         seen = Q(**{f"{thread}private": False})
-        if self.private_conversation:
-            own = Event.objects.filter(conversation=self.private_conversation).values("thread")
+        if self.in_private:
+            own = Event.objects.filter(self.in_private, private=True).values("thread")
             seen |= Q(**{f"{thread}id__in": own})
         return self.within() & seen

@@ -126,7 +126,7 @@ def _earlier(first: Event, origin: Event) -> list[Event]:
     if first.thread_id:
         before |= Q(thread=first.thread_id)
     rows = Event.objects.filter(before, id__lt=first.id, project=first.project_id)
-    rows = rows.filter(Q(private=False) | Q(conversation=origin.conversation))
+    rows = rows.filter(Q(private=False) | origin.same_conversation())
     return list(rows.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).order_by("-id")[:EARLIER_MESSAGES])[::-1]
 
 

@@ -95,6 +95,7 @@ class Event(models.Model):
             models.Index(fields=["project", "id"], condition=Q(verdict=None), name="event_undecided"),
             models.Index(fields=["source", "conversation", "id"], condition=Q(raw=True), name="event_raw"),
             models.Index(fields=["conversation", "-id"], name="event_by_conversation"),
+            models.Index(fields=["decided_at"], name="event_by_decision"),
             models.Index(fields=["author", "created_at"], name="event_by_author"),
             models.Index(fields=["rule", "group", "-id"], condition=Q(rule__isnull=False), name="event_by_rule"),
         ]
@@ -106,6 +107,11 @@ class Event(models.Model):
     def asks(self) -> bool:
         """Whether a person said it to the agent, and so waits for something."""
         return self.addressed and not self.bot
+
+    def same_conversation(self) -> Q:
+        """A filter for Events. Callers of the API can name any conversation, so a private one is each caller's."""
+        here = Q(source=self.source, conversation=self.conversation)
+        return here & Q(user=self.user_id) if self.private and self.source == API else here
 
     def actor(self) -> Actor:
         """The author, with the rights that they have now."""

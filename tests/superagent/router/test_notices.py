@@ -1,0 +1,133 @@
+"""Each message costs someone's attention."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.conf import settings
+from django.utils import timezone
+
+from superagent.router import hours
+from tasks.actions import lifecycle, outcomes
+from tasks.models import Event, Notice
+from tasks.states import WaitingFor
+from tests.channels import apply
+from tests.record import leased, person, take_lease
+
+
+def succeed(lease, result="The pool was too small."):
+    assert outcomes.succeed(lease, result=result, output=None, verified=False, reason="")
+
+
+def test_a_request_gets_one_acknowledgement_and_then_its_result_in_brief(team):
+    task = team.starts()
+    assert team.hears() == ["On it: “Fix the timeout.”."]
+    succeed(take_lease(), "The pool was too small. " * 100)
+    (result,) = team.hears()
+    assert "The pool was too small. …" in result and len(result) < 800 and task.id in result
+
+
+def test_a_quick_result_needs_no_acknowledgement_and_is_in_the_askers_language(team):
+    team.starts("修复报表超时")
+    succeed(take_lease(), "连接池太小。")
+    (result,) = team.hears()
+    assert result.startswith("已完成：“修复报表超时”\n连接池太小。")
+
+
+def test_thanks_and_bots_get_no_acknowledgement(team):
+    leased(subscribe=["review:7"])
+    team.asks("Thanks!", subject="review:7")
+    team.asks("Please rerun.", subject="review:7", bot=True)
+    assert team.hears() == []
+    team.asks("Thanks, but rename it.", subject="review:7")
+    assert len(team.hears()) == 1
+
+
+def test_a_question_goes_where_the_person_last_spoke_and_the_result_to_the_origin(team):
+    task = team.starts()
+    team.decides(team.asks("Use the replica.", conversation="dev"), "forward", task=task.id)
+    team.hears(), team.hears("dev")
+    task.inbox.update(state="delivered", step=0)
+    outcomes.park(take_lease(), WaitingFor.PERSON, "Which replica?")
+    assert (team.hears(), team.hears("dev")) == ([], ["About “Fix the timeout.”: Which replica?"])
+    lifecycle.pause(task.id, actor=person()), lifecycle.resume(task.id, actor=person())
+    succeed(take_lease())
+    assert (len(team.hears()), team.hears("dev")) == (1, [])
+
+
+def test_news_close_together_is_one_message_and_one_cause_is_told_once(team):
+    apply(projects=[{"name": "default", "notify": "team"}])
+    for n in range(3):
+        succeed(leased(), f"Result {n}.")
+    (told,) = team.hears("team")
+    assert re.findall(r"Result \d", told) == ["Result 0", "Result 1", "Result 2"]
+
+    for _ in range(2):
+        for lease in (leased(), leased()):
+            outcomes.escalate(lease, "The key is wrong.")
+        told += "".join(team.hears("team"))
+    assert told.count("The key is wrong.") == 1
+
+
+def test_a_question_that_was_answered_meanwhile_is_not_sent(team):
+    task = team.starts(subject="topic:a")
+    team.hears()
+    outcomes.park(take_lease(), WaitingFor.PERSON, "Which region?")
+    team.says("North, by the way.", subject="topic:a")
+    assert team.hears() == [] and task.notices.get(kind="question").reason == "It has been answered."
+
+
+def test_the_sender_is_told_of_a_message_that_no_model_read(team):
+    task = team.starts(subject="topic:a")
+    team.says("Keep the old API.", subject="topic:a", conversation="dev")
+    lifecycle.cancel(task.id, actor=person())
+    assert team.hears("dev") == ["“Fix the timeout.” ended before it read this: Keep the old API."]
+
+
+def test_unasked_work_that_finds_nothing_says_nothing(team):
+    apply(projects=[{"name": "default", "notify": "team"}], rules=[{"name": "all", "then": "start"}])
+    for result in ("", "The disk fills on Friday."):
+        team.says("An alert.", conversation="", bot=True)
+        succeed(take_lease(), result)
+        assert len(team.hears("team")) == bool(result)
+
+
+def test_quiet_hours_keep_news_unless_it_is_urgent_or_its_asker_is_there(team):
+    now = timezone.now()
+    quiet = f"{now - timedelta(hours=1):%H:%M}-{now + timedelta(hours=1):%H:%M}"
+    apply(projects=[{"name": "default", "notify": "team", "quiet_hours": quiet}])
+    succeed(leased(), "Routine.")
+    succeed(leased(priority=50), "Urgent.")
+    assert ["Routine." in text for text in team.hears("team")] == [False]
+
+    for hours_ago, messages in ((0, 1), (2, 0)):
+        team.starts()
+        Event.objects.update(created_at=now - timedelta(hours=hours_ago))
+        succeed(take_lease())
+        assert len(team.hears()) == messages
+
+
+def test_results_wait_for_the_digest_but_a_stuck_task_does_not(team):
+    at = timezone.now() + timedelta(hours=3)
+    apply(projects=[{"name": "default", "notify": "team", "digest": f"{at:%H:%M}"}])
+    succeed(leased(), "First.")
+    succeed(leased(), "Second.")
+    outcomes.escalate(leased(), "It is stuck.")
+    assert ["First." in text for text in team.hears("team")] == [False]
+    assert Notice.objects.filter(due_at=at.replace(second=0, microsecond=0)).update(due_at=timezone.now()) == 2
+    (digest,) = team.hears("team")
+    assert "First." in digest and "Second." in digest
+
+
+@pytest.mark.parametrize(("utc", "expected"), [(13, (25, 13)), (14, (26, 0)), (23, (26, 0)), (0, (25, 0))])
+def test_quiet_hours_cross_midnight_in_the_projects_zone(utc, expected):
+    moment = hours.after_quiet("22:00-08:00", "Asia/Shanghai", datetime(2026, 12, 25, utc, tzinfo=UTC)).astimezone(UTC)
+    assert (moment.day, moment.hour) == expected
+
+
+def test_each_language_has_every_phrase():
+    english, chinese = (
+        re.findall(r"macro (\w+\(.*?\))", file.read_text())
+        for file in sorted(settings.TEMPLATE_DIR.glob("messages/phrases.*"))
+    )
+    assert english == chinese
