@@ -43,11 +43,6 @@ def _owner(schedule: Schedule) -> Actor:
         return origin.actor()
     # The Event holds the link and the channel's word of the day that it came, so both are looked up again.
     origin.user = accounts.owner_of(origin.source, origin.account)
-    granted, origin.granted = origin.granted, Level.NONE
-    if origin.actor().level(schedule.project.name) < Level.OPERATOR:
-        origin.granted = granted
-        found = registry.named(origin.source).complete(origin)
-        if found.ignore:
-            raise Forbidden(found.ignore)
-        origin.granted = granted if found.granted is None else found.granted
+    if not origin.user or Actor.of(origin.user).level(schedule.project.name) < Level.OPERATOR:
+        origin.granted = registry.named(origin.source).grants(origin)
     return origin.actor()

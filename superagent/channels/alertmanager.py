@@ -42,6 +42,8 @@ class Alertmanager(Channel):
             return Parsed()
         # Old versions give only the group a status.
         group["alerts"] = [{"status": group["status"], **alert} for alert in group["alerts"]]
+        if any(alert["status"] not in ("firing", "resolved") for alert in group["alerts"]):
+            raise Unreadable("An alert is neither firing nor resolved.")
         firing = _with_status(group, "firing")
         subject = f"{self.name}:{_name_of(group)[:100]}/{_digest([group.get('groupKey'), _labels(group)])}"
         # Annotations hold live values, and a firing alert's end moves, so neither is part of what changed.

@@ -10,7 +10,7 @@ from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.configuration.values import Text
 
-PRIORITIES = {"fatal": 50, "critical": 50, "error": 10, "warning": 0}
+PRIORITIES = {"fatal": 50, "critical": 50, "error": 10}
 LISTED_EXCEPTIONS = 3
 LISTED_FRAMES = 15
 VALUE_CHARACTERS = 1000
