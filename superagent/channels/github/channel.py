@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
 import httpx2
+from django.db import connection
 
 from superagent.channels import http
 from superagent.channels.base import Completion, Hook, Parsed, Polled
@@ -55,6 +56,8 @@ class GitHub(Forge):
     def complete(self, event: Event) -> Completion:
         repo, _ = self._locate(event.subject)
         project = self.project_of(repo)
+        on_our_pull = event.kind in events.REMARKS and PullRequest.objects.filter(subject=event.subject).exists()
+        connection.close()  # The calls are slow, and others need the pool.
         if event.closes:
             return Completion(project=project)  # Not an echo even if the agent merged it, as it ends the Task.
         if event.kind == events.CI_FAILED:
@@ -63,7 +66,7 @@ class GitHub(Forge):
             return Completion(project=project, own=True)
         if (asked := events.asked(event.payload)) and not self._is_me(asked):
             return Completion(project=project, ignore=f"It asks {asked}, and not the agent.")
-        addressed = bool(asked) or self._is_addressed(event)
+        addressed = bool(asked) or on_our_pull or self._is_mentioned(event)
         allowed = self._may_command(repo, event.author, bot=event.bot)
         return Completion(project=project, addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
 
@@ -75,13 +78,9 @@ class GitHub(Forge):
                 raise
             return f"{event.text}\n\nIts log could not be read: {error}"
 
-    def _is_addressed(self, event: Event) -> bool:
+    def _is_mentioned(self, event: Event) -> bool:
         names = events.mentions(event.kind, event.payload)
-        return (
-            OWN_NAME in names
-            or (event.kind in events.REMARKS and PullRequest.objects.filter(subject=event.subject).exists())
-            or any(self._is_me(name) or self._is_me(f"{name}[bot]") for name in names)
-        )
+        return OWN_NAME in names or any(self._is_me(name) or self._is_me(f"{name}[bot]") for name in names)
 
     def _is_me(self, login: str) -> bool:
         try:
@@ -123,7 +122,7 @@ class GitHub(Forge):
             return _pull(self.api.write("POST", repo, "/pulls", title=title, body=body, head=branch, base=base))
         except Rejected as error:
             # A try that timed out may have got through only now.
-            if error.status == httpx2.codes.UNPROCESSABLE_ENTITY and (pull := self.find_pull(repo, branch)):
+            if error.status == httpx2.codes.UNPROCESSABLE_CONTENT and (pull := self.find_pull(repo, branch)):
                 return pull
             raise
 

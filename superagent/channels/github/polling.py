@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 import httpx2
+from django.db import connection
 
 from superagent.channels.base import Polled
 from superagent.channels.errors import Rejected, Unclear
@@ -25,6 +26,7 @@ OVERLAP = timedelta(minutes=2)
 def poll(forge: Forge, api: Api, state: Json) -> Polled:
     ours = PullRequest.objects.filter(task__ended_at=None, subject__startswith=f"{forge.name}:")
     pulls = list(ours.values_list("subject", "number"))
+    connection.close()  # The calls are slow, and others need the pool.
     polls = [_Poll(forge, api, repo, state.get(repo, {})) for repo in forge.settings.repos]
     for each in polls:
         each.run([number for subject, number in pulls if subject == forge.subject(each.repo, number)])
