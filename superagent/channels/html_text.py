@@ -14,6 +14,10 @@ INVISIBLE = re.compile("[\u00ad\u034f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000
 NOTHING = re.compile(r"0*\.?0+[a-z%]*|0?\.0\d*[a-z%]*")
 TINY = re.compile(r"(?:[01](?:\.\d+)?|\.\d+)p[xt]")
 COLOURS = {"white": "#ffffff", "#fff": "#ffffff", "rgb(255,255,255)": "#ffffff", "black": "#000000", "#000": "#000000"}
+PROPERTIES = re.compile(
+    "display|visibility|opacity|overflow|(?:max-)?(?:height|width)|(?:margin-)?left|top|text-indent|font-size|color"
+    "|background(?:-color)?"
+)
 DEEPEST_QUOTE = 10
 
 
@@ -38,15 +42,16 @@ def text_of(html: str) -> str:
     """Quotations are marked with `>`, and a link's address follows its words."""
     reader = _Reader(_style_sheet(html))
     # The parser raises on a marked section that it does not know, which a browser takes for a comment.
-    reader.feed(html.replace("<![", "<!_["))
-    reader.close()
+    # A last tag flushes the text, as `close()` takes quadratic time over tags that never end.
+    reader.feed(html.replace("<![", "<!_[") + "<br>")
     text = "\n".join(line.rstrip() for line in "".join(reader.written).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", INVISIBLE.sub("", text)).strip()
 
 
 def _declarations(css: str) -> dict[str, str]:
     plain = re.sub(r"\s|!important", "", _without_comments(css).lower())
-    return {name: value for name, _, value in (each.partition(":") for each in plain.split(";"))}
+    pairs = (each.partition(":") for each in plain.split(";"))
+    return {name: value[:100] for name, _, value in pairs if PROPERTIES.fullmatch(name)}
 
 
 def _without_comments(css: str) -> str:

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from superagent.channels.base import Completion
 from superagent.channels.email import automatic, proof, reading, trimming
-from superagent.channels.email.imap import MOST_BYTES, Fetched
+from superagent.channels.email.imap import Fetched
 from superagent.channels.email.settings import EmailSettings
 from tasks import limits
 from tasks.access import Level
@@ -48,8 +48,8 @@ def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
     thread = f"{channel}:thread/{_digest([*ancestors, key][0].encode())}" if answerable else ""
     only_copied = settings.address in mail.addresses("cc") and settings.address not in mail.addresses("to")
     text = words if mail.is_reply and answerable else _titled(mail.subject, words)
-    if fetched.size > MOST_BYTES:
-        text += f"\n[The mail has {fetched.size:,} bytes, and the limit is {MOST_BYTES:,}: its files were left out.]"
+    if fetched.excess:
+        text += f"\n[{fetched.excess}: its files were left out.]"
     trimmed = answerable and words != mail.text.strip() and trimming.copies_another(mail)
     return NewEvent(
         key=key,
@@ -67,7 +67,7 @@ def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
         conversation=thread,
         place=mail.sender if answerable else "",
         reply_to=ancestors[-1] if ancestors and answerable else "",
-        files=[] if ignore or own or fetched.size > MOST_BYTES else mail.files,
+        files=[] if ignore or own or fetched.excess else mail.files,
         payload={
             "title": mail.subject,
             "id": mail.id,

@@ -26,6 +26,11 @@ class Fetched:
     size: int
     raw: bytes
 
+    @property
+    def excess(self) -> str:
+        """Why only its start was read, if so."""
+        return f"The mail has {self.size:,} bytes, and the limit is {MOST_BYTES:,}" if self.size > MOST_BYTES else ""
+
 
 @contextmanager
 def opened(settings: EmailSettings) -> Iterator[BaseMailBox]:
