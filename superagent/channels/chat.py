@@ -1,5 +1,7 @@
 """What team chats share: which groups are heard, who has which rights, how threads are named, and files."""
 
+import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,22 +10,27 @@ from typing import Annotated, Any
 
 import httpx2
 from django.core.files.storage import default_storage
-from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from superagent.channels import http
-from superagent.channels.base import Channel, ChannelSettings
+from superagent.channels.base import Channel, ChannelSettings, split_text
 from superagent.channels.errors import Busy, Rejected, Unclear
 from tasks import limits
 from tasks.access import Level
 from tasks.actions import accounts
 from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
-from tasks.configuration.values import Link, Settings, listed, one_of
-from tasks.models import Effect, Event
+from tasks.configuration.values import Link, Settings, listed, matching, one_of
+from tasks.models import Effect
 
 LEVELS = {str(level): level for level in Level if level < Level.ADMIN}
 DECISIONS = ("approve", "reject")
 
+logger = logging.getLogger(__name__)
+
+Address = Annotated[
+    str, matching(r"https?://\S+", "an address begins with https://"), AfterValidator(lambda url: url.rstrip("/"))
+]
 Rights = Annotated[
     Level, BeforeValidator(lambda typed: LEVELS[one_of(LEVELS, "level", typed)]), PlainSerializer(Level.__str__)
 ]
@@ -81,9 +88,9 @@ class Chat(Channel):
         default = (group.members if group else self.settings.direct) if member else Level.NONE
         return max(default, Level.OPERATOR if sender in self.settings.allow else Level.NONE)
 
-    def fetch(self, event: Event, granted: Level, uploads: Iterable[Upload]) -> tuple[list[File], str]:
+    def fetch(self, account: str, granted: Level, uploads: Iterable[Upload]) -> tuple[list[File], str]:
         """The files of an Event, and lines for its text about those left out. A stranger cannot fill the disk."""
-        if not granted and not accounts.owner_of(self.name, event.account):
+        if not granted and not accounts.owner_of(self.name, account):
             return [], ""
         files, notes = [], ""
         for number, upload in enumerate(uploads):
@@ -122,6 +129,30 @@ def chat_of(conversation: str) -> str:
 def handle(name: str) -> str:
     """The agent's own name as one word, which is what a command such as /stop may follow."""
     return "@" + "-".join(name.split())
+
+
+def readable(read: Callable[[dict[str, Any]], list[NewEvent]], body: dict[str, Any]) -> list[NewEvent]:
+    """On a connection there is no 400 to answer with, and one odd payload must not end it."""
+    try:
+        return read(body)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        logger.warning("An event has an unexpected shape", exc_info=True)
+        return []
+
+
+def split_markdown(text: str, limit: int, size: Callable[[str], int]) -> list[str]:
+    """A block of code that is cut is closed, and opened again in the next part."""
+    parts, fence = [], ""
+    # What is too long by its characters alone need not be measured.
+    for part in split_text(text, limit, lambda some: len(some) if len(some) > limit else size(some)):
+        opening = f"{fence}\n" if fence else ""
+        for mark, rest in re.findall(r"^ {0,3}(`{3,10}|~{3,10})([^`\n]*)$", part, re.MULTILINE):
+            if not fence:
+                fence = mark
+            elif mark.startswith(fence) and not rest.strip():
+                fence = ""
+        parts.append(opening + part + (f"\n{fence}" if fence else ""))
+    return parts
 
 
 def download(url: str, token: str, check: Callable[[httpx2.Response], object] = http.require_success) -> bytes:

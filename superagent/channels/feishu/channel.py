@@ -1,31 +1,32 @@
 """Feishu and Lark, as the bot of a custom app."""
 
 import json
+import threading
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
 
 from django.utils import timezone
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from superagent.channels import chat
 from superagent.channels.base import Completion, Hook, Parsed, Receipt, split_text
 from superagent.channels.errors import CannotTell, Rejected
-from superagent.channels.feishu import callbacks, content
+from superagent.channels.feishu import callbacks, connection, content
 from superagent.channels.feishu.api import Api, Refusal
 from tasks.access import Level
 from tasks.actions.events import NewEvent
-from tasks.configuration.values import matching
 from tasks.models import Effect, Event
 
 # A card holds 30 KB, buttons and styles included, and a text 150 KB.
 CARD_BYTES = 20_000
 TEXT_BYTES = 100_000
-CARD_REFUSED = {230001, 230025, 230054, 230099}
-# The root was recalled or deleted, or the group has no threads.
-NO_THREAD = {230011, 230019, 230071, 230072, 230110}
+CARD_REFUSED = {230001, 230025, 230099}
+# The root is gone or takes no reply, or the group has no threads.
+NO_THREAD = {230011, 230019, 230050, 230054, 230071, 230072, 230110, 230111}
 # A uuid is honoured for an hour.
 UUID_LIFE = timedelta(minutes=55)
 
@@ -36,9 +37,7 @@ class FeishuSettings(chat.ChatSettings):
     # Both are for callbacks. With no key, events come over the long connection.
     encrypt_key: str = ""
     verification_token: str = ""
-    api_url: Annotated[
-        str, matching(r"https?://\S+", "it begins with https://"), AfterValidator(lambda url: url.rstrip("/"))
-    ] = "https://open.feishu.cn"
+    api_url: chat.Address = "https://open.feishu.cn"
 
 
 class Feishu(chat.Chat):
@@ -59,6 +58,19 @@ class Feishu(chat.Chat):
         if body.get("type") == "url_verification":
             return Parsed(answer={"challenge": body["challenge"]})
         return Parsed(self._events(body), answer={})
+
+    @property
+    def listens(self) -> bool:
+        return not self.settings.encrypt_key
+
+    def listen(self, hear: Callable[[NewEvent], None], stop: threading.Event) -> None:
+        def take(body: dict[str, Any]) -> None:
+            for new in chat.readable(self._events, body):
+                hear(new)
+
+        self._api.call("GET", "/bot/v3/info")  # Wrong credentials show here with their cause, and cheaply.
+        credentials = self.settings.model_dump(include={"app_id", "app_secret"}) | {"domain": self.settings.api_url}
+        connection.hold(credentials, take, stop)
 
     def _events(self, body: dict[str, Any]) -> list[NewEvent]:
         header = body.get("header", {})
@@ -123,11 +135,11 @@ class Feishu(chat.Chat):
         me = self._me() if event.bot or event.payload["mentions"] else {}
         ours = [each["name"] for each in event.payload["mentions"] if each["id"] == me["open_id"]]
         if not (event.account or event.addressed or ours):
-            return Completion(text="", ignore="Its group is not listed, and it mentions someone else.")
+            return Completion(text="", payload={}, ignore="Its group is not listed, and it mentions someone else.")
         for name in ours:
             text = text.replace(f"@{name}", chat.handle(name))
         uploads = (chat.Upload(each["name"], partial(self._download, event, each)) for each in event.payload["files"])
-        files, notes = self.fetch(event, Level(event.granted), uploads)
+        files, notes = self.fetch(event.account, Level(event.granted), uploads)
         return Completion(
             author=self._memo.get(sender, partial(self._name, sender)),
             text=text + notes,
@@ -151,7 +163,7 @@ class Feishu(chat.Chat):
         return self._api.download(f"/im/v1/messages/{message}/resources/{key}?type={file['type']}")
 
     def split(self, text: str) -> list[str]:
-        return split_text(text, CARD_BYTES, content.size)
+        return chat.split_markdown(text, CARD_BYTES, content.size)
 
     def deliver(self, effect: Effect) -> Receipt:
         text, where = effect.payload["text"], chat.chat_of(effect.conversation)
@@ -200,4 +212,8 @@ class Feishu(chat.Chat):
                 "is_in_chat"
             ]:
                 raise Rejected(f"The bot {name} is not in the group {group}; add it there.")
+        if self.settings.encrypt_key and not self.settings.verification_token:
+            raise Rejected("Set verification_token too, or Feishu cannot confirm the address for callbacks.")
+        if self.listens:
+            connection.require_sdk()
         return f"the bot is {name}, and it is in every listed group"

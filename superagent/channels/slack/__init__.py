@@ -1,0 +1,3 @@
+from superagent.channels.slack.channel import Slack
+
+__all__ = ["Slack"]

@@ -1,0 +1,74 @@
+"""Calls to the Web API. The SDK's client is not used: it cannot tell a call that was never sent from one in doubt."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2
+
+from superagent.channels import chat, http
+from superagent.channels.errors import Busy, Rejected, Unclear
+
+BUSY = {"ratelimited", "rate_limited", "service_unavailable", "org_login_required", "team_added_to_org"}
+UNCLEAR = {"internal_error", "fatal_error", "request_timeout"}
+
+
+class Refusal(Rejected):
+    def __init__(self, method: str, answer: dict[str, Any]) -> None:
+        self.code = answer.get("error")
+        needed = f"; the app needs the scope {answer['needed']}" if "needed" in answer else ""
+        super().__init__(f"Slack refused {method} ({self.code}{needed}).")
+
+
+class Api:
+    def __init__(self, url: str, token: str) -> None:
+        self._url, self._token = url, token
+
+    def call(self, method: str, **arguments: Any) -> dict[str, Any]:
+        """Every method takes a form, and only some take JSON."""
+        form = {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in arguments.items()
+            if value not in (None, "")
+        }
+        response = http.send(
+            "POST", f"{self._url}/{method}", data=form, headers={"Authorization": f"Bearer {self._token}"}
+        )
+        try:
+            answer = http.require_success(response).json()
+        except ValueError:
+            raise Unclear(f"Slack's answer to {method} cannot be read.") from None
+        if answer.get("ok"):
+            return answer
+        if answer.get("error") in BUSY:
+            raise Busy(f"Slack put off {method} ({answer['error']}).", http.retry_after(response))
+        if answer.get("error") in UNCLEAR:
+            raise Unclear(f"Slack failed during {method} ({answer['error']}).")
+        raise Refusal(method, answer)
+
+    def each(self, method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
+        cursor = ""
+        while True:
+            page = self.call(method, limit=200, cursor=cursor, **arguments)
+            yield from page[field]
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor", "")):
+                return
+
+    def download(self, url: str) -> bytes:
+        return chat.download(self._own(url), self._token)
+
+    def upload(self, name: str, data: bytes) -> str:
+        """Return the id of a file that no one sees yet."""
+        slot = self.call("files.getUploadURLExternal", filename=name, length=len(data))
+        http.require_success(http.send("POST", self._own(slot["upload_url"]), content=data))
+        return slot["file_id"]
+
+    def _own(self, url: str) -> str:
+        """Files are on the API's host or on one below it, as files.slack.com is."""
+        try:
+            api, asked = httpx2.URL(self._url), httpx2.URL(url)
+        except httpx2.InvalidURL:
+            raise Rejected("Its address cannot be read.") from None
+        if (asked.scheme, asked.port) != (api.scheme, api.port) or not f".{asked.host}".endswith(f".{api.host}"):
+            raise Rejected("It is not kept on Slack's own hosts.")
+        return url

@@ -1,0 +1,179 @@
+"""Slack, as the bot of an app that is installed in one workspace."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qs
+
+from pydantic import Field
+
+from superagent.channels import chat
+from superagent.channels.base import Completion, Hook, Parsed, Receipt
+from superagent.channels.errors import BadSignature, Rejected
+from superagent.channels.slack import mrkdwn, payloads
+from superagent.channels.slack.api import Api
+from superagent.channels.slack.directory import Directory
+from superagent.channels.slack.payloads import Said
+from superagent.channels.slack.posting import SECTION_CHARACTERS, Posting
+from tasks.access import Level
+from tasks.actions.events import NewEvent
+from tasks.models import Effect, Event
+
+MOST_NAMES = 20
+
+
+class SlackSettings(chat.ChatSettings):
+    token: str = Field(min_length=1)
+    # For the Events API.
+    signing_secret: str = ""
+    # For Socket Mode.
+    app_token: str = ""
+    api_url: chat.Address = "https://slack.com/api"
+
+
+class Slack(chat.Chat):
+    Settings = SlackSettings
+    settings: SlackSettings
+
+    def __init__(self, name: str, settings: SlackSettings) -> None:
+        super().__init__(name, settings)
+        self._api = Api(settings.api_url, settings.token)
+        self._directory = Directory(self._api)
+        self._groups = {group.id: group for group in settings.groups}
+        self._named = {group.id.lower(): group for group in settings.groups if group.id.startswith("#")}
+
+    def verify(self, hook: Hook) -> None:
+        from slack_sdk.signature import SignatureVerifier  # The SDK is slow to import, and most processes need none.
+
+        if not self.settings.signing_secret:
+            raise BadSignature("The channel has no signing_secret, so it takes no hooks.")
+        stamp, signature = (hook.headers.get(f"X-Slack-{name}", "") for name in ("Request-Timestamp", "Signature"))
+        try:
+            valid = SignatureVerifier(self.settings.signing_secret).is_valid(hook.body, stamp, signature)
+        except (ValueError, TypeError, OverflowError):
+            valid = False
+        if not valid:
+            raise BadSignature("The header X-Slack-Signature is missing or wrong, or its timestamp is stale.")
+
+    def parse(self, hook: Hook) -> Parsed:
+        if hook.headers.get("Content-Type", "").startswith("application/x-www-form-urlencoded"):
+            # The press of a button is JSON in a form.
+            hook = Hook(hook.headers, parse_qs(hook.body.decode()).get("payload", ["{}"])[0].encode())
+        body = hook.json()
+        if body.get("type") == "url_verification":
+            return Parsed(answer={"challenge": body["challenge"]})
+        return Parsed(self._events(body))
+
+    @property
+    def listens(self) -> bool:
+        return bool(self.settings.app_token)
+
+    def listen(self, hear: Callable[[NewEvent], None], stop: threading.Event) -> None:
+        from superagent.channels.slack import socket_mode
+
+        def take(body: dict[str, Any]) -> None:
+            for new in chat.readable(self._events, body):
+                hear(new)
+
+        socket_mode.hold(Api(self.settings.api_url, self.settings.app_token), take, stop)
+
+    def _events(self, body: dict[str, Any]) -> list[NewEvent]:
+        said = payloads.read(body)
+        if said is None:
+            return []
+        group = self._groups.get(said.channel)
+        heard = bool(group) or said.private
+        # Only a look-up tells whether a channel is one that is listed by its name.
+        if not (heard or self._named or (said.addressed and not said.bot)):
+            return []
+        message, root = f"{said.channel}/{said.ts}", said.thread_ts and f"{said.channel}/{said.thread_ts}"
+        new = self.event(
+            chat=said.channel,
+            message=message,
+            root=root,
+            sender=said.sender,
+            key=message + said.change,
+            kind=said.kind,
+            text=_text(said, {}) if heard or said.addressed else "",
+            reply_to=root if root and root != message else message if said.change else "",
+            # With no account, not even a linked user has rights in a channel that is not listed.
+            account=said.sender if heard else "",
+            granted=self.rights(said.sender, group, member=False) if heard else Level.NONE,
+            project=(group and group.project) or "",
+            addressed=said.addressed,
+            private=said.private,
+            bot=said.bot,
+            time=None if said.change else datetime.fromtimestamp(float(said.ts), UTC),
+            payload=asdict(said),
+        )
+        return [new]
+
+    def complete(self, event: Event) -> Completion:
+        said, me = Said(**event.payload), self._directory.me()
+        if said.sender == me["user_id"] or said.bot_id == me["bot_id"]:
+            return Completion(own=True, author=me["user"])
+        group = self._groups.get(said.channel)
+        if self._named and not (group or said.private):
+            group = self._named.get(self._directory.name_of(said.channel))
+        mentioned = mrkdwn.mentioned(said.text)
+        addressed = event.addressed or me["user_id"] in mentioned
+        if not (group or addressed):
+            return Completion(payload={}, ignore="Its channel is not listed.")
+        sender = None if said.bot else self._directory.person(said.sender)
+        author = sender.name if sender else said.bot_name or said.sender
+        if not (group or said.private):
+            return Completion(author=author, addressed=True)
+        granted = self.rights(said.sender, group, member=bool(sender and sender.member))
+        names = {id: f"@{self._directory.person(id).name}" for id in mentioned[:MOST_NAMES]}
+        if me["user_id"] in names:
+            names[me["user_id"]] = chat.handle(names[me["user_id"]][1:])
+        uploads = (chat.Upload(each["name"], partial(self._download, each)) for each in said.files)
+        files, notes = self.fetch(said.sender, granted, uploads)
+        return Completion(
+            account=said.sender,
+            granted=granted,
+            author=author,
+            text=_text(said, names) + notes,
+            # Spelt as it is listed, a channel is the same conversation as the `notify` that names it.
+            conversation=f"{self.name}:{group.id}" if group else None,
+            project=group.project if group else None,
+            addressed=addressed,
+            files=files,
+        )
+
+    def _download(self, file: dict[str, str]) -> bytes:
+        # In a shared channel, an event has only the file's id.
+        url = file["url"] or self._api.call("files.info", file=file["id"])["file"].get("url_private", "")
+        return self._api.download(url)
+
+    def split(self, text: str) -> list[str]:
+        return chat.split_markdown(text, SECTION_CHARACTERS - 100, lambda part: len(mrkdwn.write(part)))
+
+    def deliver(self, effect: Effect) -> Receipt:
+        return Posting(effect, self._api, self._directory).post()
+
+    def reconcile(self, effect: Effect) -> Receipt | None:
+        return Posting(effect, self._api, self._directory).find()
+
+    def check(self) -> str:
+        me = self._api.call("auth.test")
+        if "bot_id" not in me:
+            raise Rejected("The token is not a bot's; use the one that begins with xoxb-.")
+        if not (self.settings.signing_secret or self.listens):
+            raise Rejected("It can hear nothing: set signing_secret for the Events API, or app_token for Socket Mode.")
+        if self.listens:
+            Api(self.settings.api_url, self.settings.app_token).call("apps.connections.open")
+        self._api.call("users.info", user=me["user_id"])
+        for group in self._groups:
+            self._directory.joined(group)
+        return f"the bot is {me['user']} in {me['team']}, and it is in every listed channel"
+
+
+def _text(said: Said, names: dict[str, str]) -> str:
+    """The words before an edit also keep an edited command from being obeyed again."""
+    return ("[edited an earlier message to read:] " if said.kind == "message.edited" else "") + mrkdwn.read(
+        said.text, names
+    )

@@ -1,0 +1,95 @@
+"""Slack's payloads, whether from a hook or from the socket, in one form."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from superagent.channels import chat
+
+# The rest are the service's notes, such as that someone joined.
+SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Said:
+    kind: str
+    channel: str
+    ts: str
+    thread_ts: str
+    # For an edit or a press, what tells it from the message itself.
+    change: str = ""
+    sender: str
+    # In Slack's format.
+    text: str
+    # Slack says that it is meant for the agent.
+    addressed: bool
+    private: bool
+    bot_id: str = ""
+    bot_name: str = ""
+    bot: bool = False
+    files: list[dict[str, str]] = field(default_factory=list)
+
+
+def read(body: dict[str, Any]) -> Said | None:
+    if body.get("type") == "block_actions":
+        return _press(body)
+    if body.get("type") == "event_callback" and body["event"]["type"] in ("message", "app_mention"):
+        return _message(body["event"], [each["user_id"] for each in body.get("authorizations") or [] if each["is_bot"]])
+    return None
+
+
+def _message(event: dict[str, Any], us: list[str]) -> Said | None:
+    message = event
+    if event.get("subtype") == "message_changed":
+        message = event["message"]
+        # A link's preview and a thread's count of replies come as changes too.
+        if not message.get("edited") or message.get("text") == event.get("previous_message", {}).get("text"):
+            return None
+    if message.get("subtype") not in SPOKEN:
+        return None
+    edited = (message.get("edited") or {}).get("ts")
+    files = [
+        {"id": each["id"], "name": each.get("name") or each["id"], "url": each.get("url_private", "")}
+        for each in message.get("files") or []
+    ]
+    bot = bool(message.get("bot_id")) or message.get("subtype") == "bot_message" or message.get("user") == "USLACKBOT"
+    # An alert or a forwarded message has its words in attachments. A link's preview is nobody's words.
+    attached = [
+        "\n".join(filter(None, map(each.get, ("pretext", "title", "text")))) or each.get("fallback")
+        for each in message.get("attachments") or []
+        if bot or each.get("is_share")
+    ]
+    text = "\n".join(filter(None, [message.get("text"), *attached, *(f"[file: {each['name']}]" for each in files)]))
+    if not text:
+        return None
+    return Said(
+        kind="message.edited" if edited else "message",
+        channel=event["channel"],
+        ts=message["ts"],
+        thread_ts=message.get("thread_ts") or "",
+        change=f"/edit/{edited}" if edited else "",
+        sender=message.get("user") or message.get("bot_id") or "unknown",
+        text=text,
+        addressed=event["type"] == "app_mention" or any(f"<@{each}>" in (message.get("text") or "") for each in us),
+        private=event.get("channel_type") == "im" or event["channel"].startswith("D"),
+        bot=bot,
+        bot_id=message.get("bot_id") or "",
+        bot_name=message.get("username") or (message.get("bot_profile") or {}).get("name", ""),
+        files=[] if edited else files,
+    )
+
+
+def _press(body: dict[str, Any]) -> Said | None:
+    action = next((each for each in body["actions"] if chat.pressed(each.get("value"))), None)
+    if action is None or "message" not in body:
+        return None
+    return Said(
+        kind="button",
+        channel=body["channel"]["id"],
+        ts=body["message"]["ts"],
+        thread_ts=body["message"].get("thread_ts") or "",
+        change=f"/press/{body['user']['id']}/{action['action_ts']}",
+        sender=body["user"]["id"],
+        text=chat.pressed(action["value"]),
+        addressed=True,
+        private=body["channel"]["id"].startswith("D"),
+    )

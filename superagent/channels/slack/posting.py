@@ -1,0 +1,91 @@
+"""Posting an Effect, and finding it again. Slack has no idempotency key, so the marker goes in the metadata."""
+
+from typing import Any
+
+from superagent.channels import chat
+from superagent.channels.base import Receipt, split_text
+from superagent.channels.slack import mrkdwn
+from superagent.channels.slack.api import Api, Refusal
+from superagent.channels.slack.directory import Directory
+from tasks.models import Effect
+
+SECTION_CHARACTERS = 3000
+# How far our clock may be ahead of Slack's.
+SKEW_SECONDS = 300
+
+
+class Posting:
+    def __init__(self, effect: Effect, api: Api, directory: Directory) -> None:
+        self._effect, self._api, self._directory = effect, api, directory
+        channel, _, self._thread = effect.place.rpartition("/")
+        self._channel = channel or directory.id_of(chat.chat_of(effect.conversation))
+
+    def post(self) -> Receipt:
+        text, approvals = mrkdwn.write(self._effect.payload["text"]), self._effect.payload.get("approvals")
+        posted = self._api.call(
+            "chat.postMessage",
+            channel=self._channel,
+            thread_ts=self._thread,
+            text=text,
+            blocks=_with_buttons(text, approvals) if approvals else None,
+            metadata={"event_type": "superagent_effect", "event_payload": {"marker": self._effect.marker}},
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        with chat.partly_sent():
+            self._share_files(set())
+        return Receipt(f"{self._channel}/{posted['ts']}")
+
+    def find(self) -> Receipt | None:
+        """If its text is there and its files are not, they are sent now."""
+        me = self._directory.me()
+        ours = [
+            each for each in self._since() if each.get("bot_id") == me["bot_id"] or each.get("user") == me["user_id"]
+        ]
+        for message in ours:
+            if message.get("metadata", {}).get("event_payload", {}).get("marker") == self._effect.marker:
+                # A file carries no metadata, so it is known by its title and by following the text.
+                later = (each for each in ours if float(each["ts"]) > float(message["ts"]))
+                self._share_files({file.get("title") for each in later for file in each.get("files", [])})
+                return Receipt(f"{self._channel}/{message['ts']}")
+        return None
+
+    def _since(self) -> list[dict[str, Any]]:
+        oldest = f"{self._effect.created_at.timestamp() - SKEW_SECONDS:.6f}"
+        asked = {"channel": self._channel, "oldest": oldest, "include_all_metadata": True}
+        if self._thread:
+            try:
+                return list(self._api.each("conversations.replies", "messages", ts=self._thread, **asked))
+            except Refusal as refusal:
+                # A reply to a message that is gone lands in the channel.
+                if refusal.code != "thread_not_found":
+                    raise
+        return list(self._api.each("conversations.history", "messages", **asked))
+
+    def _share_files(self, there: set[str]) -> None:
+        missing = (file for file in chat.files_of(self._effect) if file.name not in there)
+        if files := [{"id": self._api.upload(file.name, file.data), "title": file.name} for file in missing]:
+            self._api.call(
+                "files.completeUploadExternal", files=files, channel_id=self._channel, thread_ts=self._thread
+            )
+
+
+def _with_buttons(text: str, approvals: list[str]) -> list[dict[str, Any]]:
+    # Unless it is verbatim, Slack makes mentions of plain @names in a section.
+    blocks: list[dict[str, Any]] = [
+        {"type": "section", "text": {"type": "mrkdwn", "text": part, "verbatim": True}}
+        for part in split_text(text, SECTION_CHARACTERS)
+    ]
+    for approval in approvals:
+        buttons = [
+            {
+                "type": "button",
+                "action_id": f"{decision}-{approval}",
+                "style": "primary" if decision == "approve" else "danger",
+                "text": {"type": "plain_text", "text": chat.button_label(decision, approval, approvals)},
+                "value": f"{decision} {approval}",
+            }
+            for decision in chat.DECISIONS
+        ]
+        blocks.append({"type": "actions", "elements": buttons})
+    return blocks[:50]
