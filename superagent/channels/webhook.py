@@ -106,7 +106,7 @@ class Webhook(Channel):
             raise Unreadable(f"The field `{str(flaw['loc'][0])[:64]}` will not do ({flaw['msg']}).") from None
         # With no `url` there is nowhere to answer, so news goes to the Project's `notify`.
         answerable = said.conversation and self.settings.url
-        ours = {
+        ours: dict[str, Any] = {
             "key": said.key or hook.headers["webhook-id"],
             "author": said.author or self.name,
             "conversation": f"{self.name}:{said.conversation}" if answerable else "",

@@ -68,7 +68,7 @@ def make(lease: Lease, key: str, *, expression: str, goal: str, zone: str | None
         return made
     if cron.runs_within(expression, timedelta(minutes=SHORTEST_MINUTES)):
         raise Invalid(f"A schedule's runs must be at least {SHORTEST_MINUTES} minutes apart.")
-    if task.project.schedules.count() >= MOST_IN_A_PROJECT:
+    if Schedule.objects.filter(project=task.project).count() >= MOST_IN_A_PROJECT:
         raise TooMany(f"{task.project} has {MOST_IN_A_PROJECT} schedules, which is the limit; remove one first.")
     zone = zone or task.project.timezone
     audit.record("schedule.created", actor=asker, task_id=task.id, name=name, cron=expression, timezone=zone)
