@@ -43,6 +43,9 @@ def prove(worker: Worker) -> Proof:
     proof = Proof(
         tree, changed, [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in wanted]
     )
+    for check in proof.checks:
+        if found := history.new_tests_on_base.get((tree, check["command"])):
+            check["new_tests_on_base"] = _ending(found)
     _record(worker, proof)
     return proof
 

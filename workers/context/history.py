@@ -30,6 +30,7 @@ class History:
         self.last_write = 0
         self.checks_on_base: dict[str, dict[str, Any]] = {}
         self.passed_checks: dict[tuple[str, str], dict[str, Any]] = {}
+        self.new_tests_on_base: dict[tuple[str, str], dict[str, Any]] = {}
         # Bounded tries. A person who resumes the Task grants them anew.
         self.bad_replies = 0
         self.failed_finishes = 0
@@ -73,6 +74,8 @@ class History:
                 self.checks_on_base[data["command"]] = data
             case Step.Kind.CHECK if data["phase"] == "after" and data["exit_code"] == 0:
                 self.passed_checks[data["tree"], data["command"]] = data
+            case Step.Kind.CHECK if data["phase"] == "new tests":
+                self.new_tests_on_base[data["tree"], data["command"]] = data
             case Step.Kind.WAIT if data.get("outage"):
                 self.seconds_without_model += data["outage"]
 
