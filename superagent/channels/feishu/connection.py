@@ -16,8 +16,9 @@ from superagent.channels.errors import Busy, Rejected
 def require_sdk() -> None:
     if importlib.util.find_spec("lark_oapi") is None:
         raise Rejected(
-            "The long connection needs the `feishu` extra: run `uv sync --extra feishu` or `pip install '.[feishu]'` "
-            "in the checkout. To use callbacks instead, set encrypt_key and verification_token."
+            "The long connection needs the `feishu` extra: in the checkout, run "
+            "`.venv/bin/uv sync --frozen --inexact --no-dev --extra feishu`. "
+            "To use callbacks instead, set encrypt_key and verification_token."
         )
 
 
