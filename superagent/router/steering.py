@@ -81,6 +81,8 @@ def pass_on(
         speculation.promote(task.id, actor=actor, reason=f"{asker.author} spoke to it.")
     if asker and acknowledge:
         stuck = task.status == Status.NEEDS_HUMAN
+        if not stuck and (pull := pulls.of(task.id)) and pull.subject == asker.subject:
+            return None  # A reviewer is answered when the round ends, and wants no receipt for each comment.
         _acknowledge(asker, task, (not stuck and text) or phrases.say("noted", asker.text, task=task, stuck=stuck))
     return None
 
