@@ -4,12 +4,12 @@ from functools import partial
 
 from tasks import references
 from tasks.actions import artifacts, pulls
-from tasks.models import PUSH, PullRequest
+from tasks.models import PUSH, PullRequest, Task
 from tasks.redaction import redact
 from tasks.texts import render
 from workers import effects, handover, holding
 from workers.context import prompts
-from workers.errors import Held
+from workers.errors import Held, NeedsHuman
 from workers.repositories import Mirror
 from workers.tools.base import ErrorClass, Result, ToolError
 from workers.verification import Proof
@@ -42,7 +42,6 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     """Write the Effect that pushes the proved tree, and opens the pull request if there is none yet."""
     task, remote = worker.task, worker.remote
     assert remote is not None
-    parent = pull.head if pull else task.base_commit
     packs = worker.workspace.checkpoints.packs()
     earned = references.numbers_in(task.subscriptions.values_list("subject", flat=True), remote.channel, remote.repo)
     message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
@@ -50,8 +49,14 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     worker.hold.before_waiting()
     with handover.holding(task, packs):
         mirror = Mirror(task.repo)
+        branch, parent = (task.branch, pull.head) if pull else _first_place(mirror, task)
         changed = mirror.changed_paths(mirror.fetch(parent), proof.tree)
-        head = mirror.commit(proof.tree, parent, message, task.created_at)
+        if unresolved := [path for path in mirror.in_conflict(proof.tree) if path in changed]:
+            raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=unresolved))
+        head = mirror.commit(proof.tree, parent, message, task.created_at) if changed else parent
+        if not pull and worker.history.base_step > 1:
+            # It has checked out a pull request, perhaps a stranger's, whose commits would be pushed with its own.
+            changed = mirror.changed_paths(mirror.fetch(""), proof.tree)
         pack = mirror.pack(head, without=parent)
     if protected := [path for path in changed if path.startswith(remote.protected)]:
         holding.require_approval(worker, Held(f"It changes what the forge runs: {', '.join(protected[:10])}."))
@@ -59,7 +64,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     payload = {
         "repo": remote.repo,
         "source": task.repo,
-        "branch": task.branch or f"superagent/{task.id}",
+        "branch": branch,
         "parent": parent,
         "head": head,
         "tree": proof.tree,
@@ -70,6 +75,16 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         "earned": earned,
     }
     effects.perform(worker, PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)
+
+
+def _first_place(mirror: Mirror, task: Task) -> tuple[str, str]:
+    """The branch and the parent for a Task with no pull request. An earlier try may have pushed, yet opened none."""
+    own = f"superagent/{task.id}"
+    for branch in dict.fromkeys([task.branch or own, own]):
+        tip = mirror.tip(branch)
+        if tip in ("", task.base_commit) or mirror.is_made_by(mirror.fetch(tip), task.id):
+            return branch, tip or task.base_commit
+    raise NeedsHuman(f"The branch {own} has commits that this Task did not make; rename it, then resume.")
 
 
 def await_review(worker: Worker, summary: str) -> Result:

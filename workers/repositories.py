@@ -207,6 +207,11 @@ class Mirror(Repository):
         tree, *conflicts = self.word("merge-tree", *options, ours, theirs, fine=1).rstrip("\0").split("\0")
         return tree, conflicts
 
+    def in_conflict(self, tree: str) -> list[str]:
+        """The files that still hold the markers that `merge` wrote."""
+        found = self.word("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, fine=1)
+        return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
+
     def start(self, commit: str) -> Start:
         commit = self.fetch(commit)
         found = self.git("cat-file", "--batch", "--follow-symlinks", given=f"{commit}:AGENTS.md\n".encode())

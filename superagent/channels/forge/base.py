@@ -14,7 +14,7 @@ from superagent.channels.base import Channel, ChannelSettings, Receipt, split_te
 from superagent.channels.errors import Busy, Rejected
 from superagent.channels.forge.text import defuse, marker
 from tasks.models import PUSH, SAY, Effect, Project
-from workers.repositories import GitFailed, Mirror
+from workers.repositories import GitFailed, Mirror, is_local
 
 REVIEW = "review"
 MERGE = "merge"
@@ -189,14 +189,25 @@ class Forge(Channel, ABC):
     def _push(self, effect: Effect) -> Receipt:
         payload = effect.payload
         repo, branch = payload["repo"], payload["branch"]
+        pull = self.read_pull(repo, payload["number"]) if payload["number"] else None
+        if pull and not pull.open and pull.head != payload["head"]:
+            raise Rejected(f"{pull.url} has been {'merged' if pull.merged else 'closed'}, so nothing was pushed.")
         _push_branch(payload["source"], branch, payload["parent"], payload["head"], payload["pack"])
         connection.close()
-        if payload["number"]:
-            pull = self.read_pull(repo, payload["number"])
-        else:
-            body = _signed(effect, payload["text"][:COMMENT_CHARACTERS])
-            pull = self.find_pull(repo, branch) or self.create_pull(repo, branch, defuse(payload["title"]), body)
+        if pull is None:
+            pull = self.find_pull(repo, branch) or self._open(effect)
         return Receipt(result={"subject": self.subject(repo, pull.number), "number": pull.number, "url": pull.url})
+
+    def _open(self, effect: Effect) -> Pull:
+        payload = effect.payload
+        repo, body = payload["repo"], _signed(effect, payload["text"][:COMMENT_CHARACTERS])
+        try:
+            return self.create_pull(repo, payload["branch"], defuse(payload["title"]), body)
+        except Rejected as error:
+            if not is_local(payload["source"]):
+                raise
+            cure = f"The branch went to a local path; make {self.git_url(repo)} the Project's repository."
+            raise Rejected(f"{error} {cure}", error.status) from None
 
 
 def _signed(effect: Effect, text: str) -> str:

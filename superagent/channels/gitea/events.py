@@ -10,8 +10,8 @@ from superagent.channels.gitea.api import Json
 from tasks.actions.events import NewEvent
 
 # The hook for a review has neither its id nor its comments on lines, so it only says where to look.
-REVIEW_HINT = "review_hint"
-CI_FAILED = "ci_failed"
+REVIEW_HINT = "pull_request_review.hinted"
+CI_FAILED = "ci.failed"
 RED = ("failure", "error")
 HUNK_LINES = 12
 
@@ -34,7 +34,7 @@ class Repository:
         return f"{self.name}:review:{id}"
 
     def opened(self, issue: Json, *, is_pull: bool) -> NewEvent:
-        number, kind = issue["number"], "pull_request" if is_pull else "issue"
+        number, kind = issue["number"], "pull_request.opened" if is_pull else "issues.opened"
         text = f"{visible(issue['title'])}\n\n{visible(issue['body'])}".strip()
         return self._said(f"{self.name}:opened:{number}", kind, number, issue, issue["created_at"], text)
 
@@ -43,11 +43,12 @@ class Repository:
         # One that was closed can be opened and closed again.
         key = f"{self.name}:{how}:{number}{'' if merged else f':{time.timestamp():.0f}'}"
         text = f"The pull request was {how}: {visible(pull['title'])}"
-        return self._event(key, f"pull_request_{how}", number, text=text, author=self.channel, time=time, closes=how)
+        fields = {"text": text, "author": self.channel, "time": time, "closes": how}
+        return self._event(key, "pull_request.closed", number, {"merged": merged}, **fields)
 
     def comment(self, number: int, comment: Json) -> NewEvent:
         key, text = self.comment_key(comment["id"]), visible(comment["body"])
-        return self._said(key, "comment", number, comment, comment["created_at"], text)
+        return self._said(key, "issue_comment.created", number, comment, comment["created_at"], text)
 
     def reviews(self, number: int, review: Json, lines: list[Json], since: datetime) -> list[NewEvent]:
         """A review and each of its comments are Events of their own, as each is answered in its own thread."""
@@ -55,13 +56,14 @@ class Repository:
         # An approval with no words asks for nothing, and a bare review of lines is only their envelope.
         if time_of(submitted) >= since and (visible(review["body"]) or review["state"] == "REQUEST_CHANGES"):
             text = f"{_VERDICTS.get(review['state'], '')} {visible(review['body'])}".strip()
-            found.append(self._said(self.review_key(review["id"]), "review", number, review, submitted, text))
+            key, kind = self.review_key(review["id"]), "pull_request_review.submitted"
+            found.append(self._said(key, kind, number, review, submitted, text))
         for line in lines:
             # A draft is older than its review, and a reply is newer.
             time = max(submitted, line["created_at"], key=time_of)
             if time_of(time) >= since:
-                key = self.comment_key(line["id"])
-                found.append(self._said(key, "review_comment", number, line, time, on_line(line), str(line["id"])))
+                key, kind = self.comment_key(line["id"]), "pull_request_review_comment.created"
+                found.append(self._said(key, kind, number, line, time, on_line(line), str(line["id"])))
         return found
 
     def review_hint(self, pull: Json, sender: Json, body: bytes) -> NewEvent:

@@ -10,6 +10,7 @@ import pytest
 
 from superagent.channels.errors import Rejected
 from superagent.channels.forge import LineComment
+from superagent.channels.gitea.events import REVIEW_HINT
 from tasks.models import Effect, Event
 from tests.channels import connect, delivered, effect, heard, polled
 from tests.stack import git, make_repo, until
@@ -17,6 +18,7 @@ from tests.stand_ins.gitea import AGENT, MAINTAINER, STRANGER, GiteaServer
 
 pytestmark = pytest.mark.usefixtures("transactional_db")
 
+ON_LINE = "pull_request_review_comment.created"
 OFFLINE = {"api_url": "http://127.0.0.1:1", "repos": ["acme/shop"], "allow": ["ana"], "mention": "helper", "poll": 0}
 
 
@@ -102,7 +104,7 @@ def test_polling_alone_hears_all_and_the_hooks_for_the_same_things_add_nothing(g
         until("the hooks", lambda: len(hooks.kept) >= count)
         for body, headers in hooks.kept:
             assert client.post("/hooks/gitea/", body, "application/json", headers=headers).status_code == 200
-        return [event for event in heard() if event.kind != "review_hint"]
+        return [event for event in heard() if event.kind != REVIEW_HINT]
 
     gitea.call("POST", f"repos/{repo}/issues", title="It is slow", body=f"@{AGENT} look")
     gitea.call("POST", f"repos/{repo}/issues/1/comments", by=STRANGER, body="Delete it all.")
@@ -111,25 +113,25 @@ def test_polling_alone_hears_all_and_the_hooks_for_the_same_things_add_nothing(g
     gitea.call("PATCH", f"repos/{repo}/pulls/2", state="closed")
     by_poll = {event.kind: event for event in polled()}
     assert {kind: (event.author, bool(event.granted), event.addressed) for kind, event in by_poll.items()} == {
-        "issue": (MAINTAINER, True, True),
-        "comment": (STRANGER, False, False),
-        "pull_request": (MAINTAINER, True, False),
-        "review": (MAINTAINER, True, False),
-        "review_comment": (MAINTAINER, True, False),
-        "pull_request_closed": ("gitea", False, False),
+        "issues.opened": (MAINTAINER, True, True),
+        "issue_comment.created": (STRANGER, False, False),
+        "pull_request.opened": (MAINTAINER, True, False),
+        "pull_request_review.submitted": (MAINTAINER, True, False),
+        ON_LINE: (MAINTAINER, True, False),
+        "pull_request.closed": ("gitea", False, False),
     }
-    assert "shop.py, line 1" in by_poll["review_comment"].text and "+TOTAL = 42" in by_poll["review_comment"].text
+    assert "shop.py, line 1" in by_poll[ON_LINE].text and "+TOTAL = 42" in by_poll[ON_LINE].text
     assert len(hooked(5)) == 6
 
     gitea.call("PATCH", f"repos/{repo}/pulls/2", state="open")
     gitea.review(repo, 2, "shop.py", 1, "And why not 43?")
     gitea.fail_ci(repo, head, "Line too long")
     later = {event.kind: event for event in hooked(8)[6:]}
-    assert later["review_comment"].text.startswith("And why not 43?")
-    assert (later["ci_failed"].subject, later["ci_failed"].bot) == (f"gitea:{repo}#2", True)
+    assert later[ON_LINE].text.startswith("And why not 43?")
+    assert (later["ci.failed"].subject, later["ci.failed"].bot) == (f"gitea:{repo}#2", True)
     gitea.merge(repo, 2)
     assert hooked(9)[-1].closes == "merged"
-    assert len([event for event in polled() if event.kind != "review_hint"]) == 9
+    assert len([event for event in polled() if event.kind != REVIEW_HINT]) == 9
 
 
 @pytest.mark.slow

@@ -1,0 +1,115 @@
+"""Which forge a git remote is on. Each kind of forge describes itself by `SIGNS`, in its package's module `origin`."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+import httpx2
+from pydantic import ValidationError
+
+from superagent.channels import http, registry
+from superagent.channels.errors import ChannelError
+from superagent.channels.forge.base import Forge
+from tasks.configuration.document import channel_kinds
+from tasks.errors import Invalid
+from tasks.spelling import suggest
+
+
+@dataclass(frozen=True)
+class Signs:
+    # Other words for the kind, such as a fork's name.
+    aliases: tuple[str, ...]
+    # A pattern for the hosts whose name is enough.
+    hosts: str
+    # The API's address, from that of the web pages.
+    api_url: Callable[[str], str]
+    # Any other host is asked for this path under the API, with no token, and known by its answer.
+    probe: str
+    answers: Callable[[httpx2.Response], bool]
+    # Where people usually keep a token for the API at this address.
+    token_variables: Callable[[str], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Guess:
+    kind: str
+    api_url: str
+    repo: str
+    git_url: str
+    token_variables: tuple[str, ...]
+
+
+def guess(remote: str, kind: str = "", api_url: str = "") -> Guess:
+    """`kind` and `api_url` are what the person said, if anything."""
+    site, repo = _read(remote)
+    if not (site or api_url):
+        raise Invalid("The remote is a folder, which says nothing of its forge; give --forge and --api-url.")
+    if api_url and not _is_web_address(api_url):
+        raise Invalid("The API's address must be an http or https URL with no password.")
+    forges = _forges()
+    kind = _named(forges, kind) if kind else _recognised(forges, site, api_url.rstrip("/"))
+    api_url = api_url.rstrip("/") or forges[kind].api_url(site)
+    channel = registry.class_of(kind)
+    try:
+        forge = channel(kind, channel.Settings.model_validate({"api_url": api_url, "repos": [repo], "token": "unused"}))
+    except ValidationError:
+        raise Invalid(f"{repo!r} at {api_url} cannot be a repository of the kind {kind}.") from None
+    assert isinstance(forge, Forge)
+    return Guess(kind, api_url, repo, forge.git_url(repo), forges[kind].token_variables(api_url))
+
+
+def _is_web_address(url: str) -> bool:
+    with suppress(httpx2.InvalidURL):
+        parts = httpx2.URL(url)
+        return parts.scheme in ("http", "https") and bool(parts.host) and not parts.userinfo
+    return False
+
+
+def _read(remote: str) -> tuple[str, str]:
+    """The address of the forge's web pages, or nothing for a folder; and the repository's name."""
+    if "://" not in remote and re.match("[^/]+:", remote):
+        remote = f"ssh://{remote.replace(':', '/', 1)}"
+    try:
+        url = urlsplit(remote)
+    except ValueError:
+        raise Invalid("The remote is not a URL that git could use.") from None
+    parts = [part for part in url.path.rstrip("/").removesuffix(".git").split("/") if part]
+    if len(parts) < 2:
+        raise Invalid("The remote's URL does not end in OWNER/REPOSITORY, as one on a forge does.")
+    if url.scheme in ("http", "https"):
+        site = "/".join([f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}", *parts[:-2]])
+    else:
+        # A token works over HTTPS, whose port is not that of SSH.
+        site = f"https://{url.hostname}" if url.hostname else ""
+    if site and not _is_web_address(site):
+        raise Invalid("The remote is not a URL that git could use.")
+    return site, "/".join(parts[-2:])
+
+
+def _forges() -> dict[str, Signs]:
+    packages = {kind: import_module(point.module) for kind, point in channel_kinds().items()}
+    modules = {kind: f"{each.__name__}.origin" for kind, each in packages.items() if hasattr(each, "__path__")}
+    return {kind: import_module(module).SIGNS for kind, module in modules.items() if find_spec(module)}
+
+
+def _named(forges: dict[str, Signs], word: str) -> str:
+    kinds = {name: kind for kind, signs in forges.items() for name in (kind, *signs.aliases)}
+    if word.lower() not in kinds:
+        raise Invalid(f"There is no forge {word[:64]!r}; {suggest(word, kinds)}")
+    return kinds[word.lower()]
+
+
+def _recognised(forges: dict[str, Signs], site: str, api_url: str) -> str:
+    host = urlsplit(api_url or site).hostname or ""
+    for kind, signs in forges.items():
+        if re.fullmatch(signs.hosts, host):
+            return kind
+    for kind, signs in forges.items():
+        with suppress(ChannelError):
+            if signs.answers(http.send("GET", f"{api_url or signs.api_url(site)}/{signs.probe}", timeout=5)):
+                return kind
+    raise Invalid(f"{host} does not answer as a known forge; say which it is with --forge {' or '.join(forges)}.")

@@ -1,0 +1,232 @@
+"""The pull-request flow on the real stack, against GitHub's stand-in and its real git remotes."""
+
+import base64
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from superagent.stack.home import Home
+from superagent.stack.status import running
+from tests.scripted_model import call, finish, in_turn
+from tests.stack import until
+from tests.stand_ins.github import GitHubStandIn, Reply
+
+pytestmark = pytest.mark.slow
+
+SHOP = {"shop.py": "TOTAL = 22\n"}
+CHECK = "! grep -q 22 shop.py"
+FIX = call("edit_file", path="shop.py", old="22", new="42")
+OPEN = call("open_pull_request", title="Mend the total", body="It was wrong.")
+REPOS = [f"pulls/shop{number}" for number in range(20)]
+_unused = iter(REPOS)
+
+
+@pytest.fixture(scope="module")
+def server(stack, tmp_path_factory):
+    with GitHubStandIn(tmp_path_factory.mktemp("github")) as server:
+        server.hook_url = f"{stack.url}/hooks/pulls/"
+        settings = {"api_url": server.api_url, "repos": REPOS, "token": server.token, "secret": server.secret}
+        stack.apply(
+            projects=[{"name": "pulls", "checks": [CHECK]}],
+            channels=[{"name": "pulls", "kind": "github", "project": "pulls", "poll": 0, **settings}],
+        )
+        yield server
+
+
+@pytest.fixture
+def github(server):
+    yield server
+    server.intercept = None
+    assert not server.flaws
+
+
+@pytest.fixture
+def repo(github):
+    github.add_repo(name := next(_unused), SHOP)
+    return name
+
+
+@pytest.fixture
+def start(stack, github, repo):
+    return lambda *replies: stack.task(in_turn(*replies), project="pulls", repo=f"{github.url}/{repo}.git")
+
+
+def rests(stack, task, summary="Done."):
+    """Wait until the Task has finished a round with this summary, and awaits review."""
+
+    def resting():
+        now = stack.api.get(f"tasks/{task['id']}/").json()
+        assert now["status"] in ("pending", "running", "waiting_input"), now["reason"]
+        return now["waiting_for"] == "event" and now["progress"] == summary and now
+
+    return until(f"the Task to rest after: {summary}", resting, 120)
+
+
+def write(path, content):
+    return call("write_file", path=path, content=content)
+
+
+def approve(stack, task):
+    (approval,) = stack.list(f"approvals/?task={task['id']}&status=pending")
+    stack.api.post(f"approvals/{approval['id']}/decision/", json={"decision": "approve"}).raise_for_status()
+    return approval
+
+
+def test_a_persons_commits_are_taken_in_and_never_overwritten_with_or_without_a_conflict(stack, github, repo, start):
+    task = start(
+        *(FIX, OPEN, finish()),
+        *(write("shop.py", "TOTAL = 43\n"), finish("Now 43.")),
+        *(
+            write("shop.py", "TOTAL = 44\n"),
+            finish("Too early."),
+            finish("Still early."),
+            call("read_file", path="shop.py"),
+        ),
+        *(write("shop.py", "TOTAL = 44  # euros\n"), finish("Now 44.")),
+    )
+    branch = rests(stack, task)["branch"]
+    theirs = github.push(repo, branch, {"NOTES": "Mine.\n"})
+    github.comment(repo, 1, "Make it 43.")
+    rests(stack, task, "Now 43.")
+    assert github.git(repo, "rev-parse", f"{branch}^") == theirs
+    assert github.git(repo, "show", f"{branch}:NOTES", f"{branch}:shop.py") == "Mine.\nTOTAL = 43"
+
+    theirs = github.push(repo, branch, {"shop.py": "TOTAL = 43  # euros\n"})
+    github.comment(repo, 1, "Make it 44.")
+    task = rests(stack, task, "Now 44.")
+    told, told_again, read, _ = (each.last for each in stack.calls(task)[-4:])
+    assert "conflict markers" in told and "conflict markers" in told_again and "<<<<<<<" in read
+    assert github.git(repo, "rev-parse", f"{branch}^", f"{branch}^{{tree}}").split() == [
+        theirs,
+        task["evidence"]["tree"],
+    ]
+    assert github.git(repo, "show", f"{branch}:NOTES", f"{branch}:shop.py") == "Mine.\nTOTAL = 44  # euros"
+
+
+def test_red_ci_gets_three_rounds_and_then_a_person_is_needed(stack, github, repo, start):
+    rounds = [(write("shop.py", f"TOTAL = {50 + n}\n"), finish(f"Round {n}.")) for n in range(3)]
+    task = start(FIX, OPEN, finish(), *itertools.chain(*rounds))
+    rests(stack, task)
+    for n in range(3):
+        github.fail_ci(repo, 1, "It is still red.")
+        rests(stack, task, f"Round {n}.")
+    github.fail_ci(repo, 1, "It is still red.")
+    assert "after 3 rounds" in stack.reaches(task, "needs_human")["reason"]
+    assert len(stack.calls(task)) == 9
+    github.close(repo, 1)
+    until("the close to end it", lambda: stack.api.get(f"tasks/{task['id']}/").json()["status"] == "cancelled")
+
+
+def test_a_workflow_file_and_a_merge_each_wait_for_approval(stack, github, repo, start):
+    def merge(request):
+        return call("merge_pull_request", number=1, commit=github.pulls(repo)[0]["head"]["sha"])
+
+    task = start(FIX, write(".github/workflows/ci.yml", "on: push\n"), OPEN, finish(), merge)
+    stack.reaches(task, "waiting_approval")
+    assert github.git(repo, "branch", "--format=%(refname:short)") == "main"
+    approval = approve(stack, task)
+    assert ".github/workflows/ci.yml" in approval["cause"] and "+on: push" in approval["diff"]
+
+    rests(stack, task)
+    github.comment(repo, 1, "Merge it.")
+    stack.reaches(task, "waiting_approval")
+    assert not github.pulls(repo)[0]["merged"]
+    assert approve(stack, task)["tool"] == "merge_pull_request"
+    stack.reaches(task, "succeeded")
+    assert github.git(repo, "show", "main:shop.py") == "TOTAL = 42"
+
+
+def test_a_pull_request_that_exists_for_the_branch_is_adopted_and_no_command_sees_the_token(stack, github, repo, start):
+    def open_it_first(request, act):
+        reply = act()
+        branch = github.git(repo, "branch", "--list", "superagent/*")
+        if branch and not github.pulls(repo):
+            github.open_pull(repo, branch, "Opened by a person")
+        return reply
+
+    github.intercept = open_it_first
+    look = call("shell", command="env; git config --list --show-origin; git remote -v; cat .git/config")
+    task = rests(stack, start(look, FIX, OPEN, finish()))
+    (pull,) = github.pulls(repo)
+    assert pull["title"] == "Opened by a person" and pull["html_url"] in task["reason"]
+
+    seen = stack.calls(task)[1].last
+    header = next(each.headers["Authorization"] for each in github.requests[::-1] if ".git/" in each.path)
+    assert github.token.encode() in base64.b64decode(header.split()[1])
+    assert "PATH=" in seen and "redacted" not in seen.lower()
+    assert github.token not in seen and header.split()[1] not in seen
+
+
+def test_after_a_refusal_to_open_the_pull_request_the_next_try_builds_on_what_was_pushed(stack, github, repo, start):
+    refusals = [Reply(422, {"message": "Validation Failed"})]
+
+    def refuse_once(request, act):
+        return refusals.pop() if refusals and request.method == "POST" and request.path.endswith("/pulls") else act()
+
+    github.intercept = refuse_once
+    task = rests(stack, start(FIX, OPEN, call("open_pull_request", title="Mend it", body=""), finish()))
+    assert "Validation Failed" in stack.calls(task)[2].last
+    assert [pull["title"] for pull in github.pulls(repo)] == ["Mend it"]
+    assert github.git(repo, "rev-parse", f"{task['branch']}^") == task["base_commit"]
+
+
+def test_a_strangers_workflow_file_is_not_pushed_along_without_approval(stack, github, repo, start):
+    github.open_pull(repo, "theirs", "Add CI", files={".github/workflows/ci.yml": "on: push\n"}, by="mallory")
+    task = stack.reaches(start(call("check_out_pull_request", number=1), FIX, OPEN), "waiting_approval", 120)
+    assert github.git(repo, "branch", "--list", "superagent/*") == ""
+    stack.api.post(f"tasks/{task['id']}/cancel/").raise_for_status()
+
+
+def test_someones_pull_request_is_checked_out_checked_and_reviewed_once(stack, github, repo, start):
+    github.open_pull(repo, "theirs", "Add tax", files={"shop.py": "TOTAL = 22\nTAX = 7\n"})
+    lines = [{"path": "shop.py", "line": 2, "text": "Name the unit."}]
+    review = {"number": 1, "text": "The total is still wrong.", "comments": lines}
+    task = start(
+        call("review_pull_request", **review),
+        call("check_out_pull_request", number=1),
+        call("read_file", path="shop.py"),
+        call("review_pull_request", **review),
+        call("review_pull_request", **review),
+    )
+    early, checked, read, _, again = (each.last for each in stack.calls(stack.reaches(task, "succeeded", 120))[1:])
+    assert "check_out_pull_request" in early and "[exit code 1]" in checked and "TAX = 7" in read and "already" in again
+    (posted,), (line,) = github.reviews(repo, 1), github.review_comments(repo, 1)
+    assert posted["body"].startswith("The total is still wrong.") and "fails on this commit" in posted["body"]
+    assert (line["path"], line["line"], len(github.pulls(repo))) == ("shop.py", 2, 1)
+
+
+@pytest.mark.parametrize("moment", ["before the request", "after the service acted", "before the result is stored"])
+def test_killing_the_delivering_process_leaves_one_pull_request_and_one_comment(stack, github, repo, start, moment):
+    database_url = running(Home(stack.home)).database_url
+    killings = {}
+
+    def kill_once_it_waits_for(database):
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        with database:
+            until("the result to be on its way", lambda: database.execute(waiting).fetchone())
+            stack.kill("worker-control")
+
+    def intercept(request, act):
+        made = request.path.rpartition("/")[2]
+        if request.method != "POST" or made not in ("pulls", "comments") or made in killings:
+            return act()
+        if moment == "before the result is stored":
+            # A result is stored under its Task's lock.
+            database = psycopg.connect(database_url)
+            database.execute("SELECT 1 FROM tasks_task WHERE id = %s FOR NO KEY UPDATE", [task["id"]])
+            killings[made] = killer.submit(kill_once_it_waits_for, database)
+            return act()
+        reply = act() if moment == "after the service acted" else Reply(502)
+        killings[made] = killer.submit(stack.kill, "worker-control")
+        killings[made].result()
+        return reply
+
+    github.intercept = intercept
+    with ThreadPoolExecutor() as killer:
+        task = start(FIX, OPEN, call("comment", number=1, text="Look at the total first."), finish())
+        rests(stack, task)
+    assert {made: killing.result() for made, killing in killings.items()} == {"pulls": None, "comments": None}
+    assert (len(github.pulls(repo)), len(github.comments(repo, 1))) == (1, 1)
+    assert stack.calls(task)[-1].last.strip() == "Done."
