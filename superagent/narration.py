@@ -135,6 +135,8 @@ def _message(data: Data) -> Line:
         return Line(Tone.QUIET, f"{data.get('sender')} resumed it.")
     if data.get("kind") == "promoted":
         return Line(Tone.QUIET, f"{data.get('sender')} promoted it, so its work is wanted.")
+    if data.get("kind") == "merged":
+        return Line(Tone.GOOD, f"{data.get('sender')} merged its pull request.")
     if data.get("kind") == "bot":
         return Line(Tone.QUIET, f"{data.get('sender')} (a bot) says: {data.get('text')}")
     return Line(Tone.WORDS, f"{data.get('sender')} says: {data.get('text')}")
@@ -154,6 +156,10 @@ def _brief(data: Data) -> Line:
     return Line(Tone.QUIET, f"A Worker began{at}.", aside=data.get("text") or "")
 
 
+def _base(data: Data) -> Line:
+    return Line(Tone.QUIET, f"Its workspace moved to commit {data.get('base_commit', '')[:10]}.")
+
+
 def _note(data: Data) -> Line:
     return Line(Tone.QUIET, f"Told the model: {data.get('text')}")
 
@@ -166,4 +172,4 @@ def _compact(data: object) -> str:
     return json.dumps(data, ensure_ascii=False)
 
 
-_SINGLE = {"brief": _brief, "note": _note, "message": _message, "check": _check, "wait": _wait}
+_SINGLE = {"brief": _brief, "base": _base, "note": _note, "message": _message, "check": _check, "wait": _wait}

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from tasks.actions import people
@@ -35,6 +36,13 @@ class BearerAuthentication(BaseAuthentication):
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+
+class AdminsOnly(BasePermission):
+    message = "Only an admin may do this."
+
+    def has_permission(self, request: Request, view: object) -> bool:
+        return actor(request).is_admin
 
 
 class BearerScheme(OpenApiAuthenticationExtension):

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from rest_framework.settings import api_settings
 from rest_framework.views import exception_handler
 
+from superagent.channels.errors import Rejected
 from tasks import errors, limits
 
 _STATUSES = {
@@ -19,6 +20,7 @@ _STATUSES = {
     errors.Invalid: 400,
     errors.Forbidden: 403,
     errors.Conflict: 409,
+    Rejected: 409,
     errors.TooMany: 429,
 }
 # Rates are counted over a minute.

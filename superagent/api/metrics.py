@@ -10,9 +10,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from superagent.api.effects import UNDELIVERED
 from tasks import wakeups
 from tasks.actions import executors
-from tasks.models import Event, Notice, Role, Task, Verdict
+from tasks.models import Effect, Event, Notice, Role, Task, Verdict
 from tasks.states import Status
 
 
@@ -26,6 +27,7 @@ class Record(Collector):
         yield from _backlog()
         yield from _events()
         yield _interruptions()
+        yield _undelivered()
         yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", executors.present().count())
 
 
@@ -58,6 +60,14 @@ def _interruptions() -> GaugeMetricFamily:
     told = Notice.objects.filter(task__in=tasks, effect__isnull=False).values("task", "effect").distinct()
     meaning = "Messages sent to people for each Task, on average over the Tasks of the last day."
     return GaugeMetricFamily("superagent_interruptions_per_task", meaning, told.count() / max(tasks.count(), 1))
+
+
+def _undelivered() -> GaugeMetricFamily:
+    counts = dict(Effect.objects.filter(state__in=UNDELIVERED).values_list("state").annotate(count=Count("*")))
+    effects = GaugeMetricFamily("superagent_effects_undelivered", "Effects that were given up on.", labels=["state"])
+    for state in UNDELIVERED:
+        effects.add_metric([state.value], counts.get(state, 0))
+    return effects
 
 
 def scrape(request: HttpRequest) -> HttpResponse:

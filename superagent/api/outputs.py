@@ -41,6 +41,7 @@ class TaskSerializer(serializers.ModelSerializer):
     usage = UsageSerializer(source="*")
     undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
+    pull_request_url = serializers.CharField(source="pull.url", allow_null=True, help_text="Null until one is open.")
     interruptions = serializers.IntegerField(help_text="How many messages about it people were sent.")
 
     class Meta:
@@ -50,6 +51,7 @@ class TaskSerializer(serializers.ModelSerializer):
             *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
             *("repo", "setup", "checks", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
+            *("pull_request", "pull_request_url"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]
         read_only_fields = fields
@@ -151,3 +153,10 @@ class AuditEntrySerializer(serializers.ModelSerializer):
     class Meta:
         model = AuditEntry
         fields = ["id", "task", "actor", "action", "detail", "created_at"]
+
+
+class FindingSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    ok = serializers.BooleanField()
+    detail = serializers.CharField(help_text="What the test found.")
+    advice = serializers.CharField(help_text="How to mend it, where `detail` does not say.")

@@ -18,9 +18,10 @@ from superagent.api.inputs import NewTaskSerializer
 from superagent.api.outputs import TaskSerializer
 from tasks.actions import lifecycle, speculation
 from tasks.actors import Actor
-from tasks.models import Message, Notice, Task
+from tasks.errors import Invalid
+from tasks.models import Message, Notice, Project, Task
 from tasks.states import Status
-from workers import repositories
+from workers import forges, repositories
 
 
 def require_visible(request: Request, task_id: str) -> None:
@@ -47,7 +48,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         told = Notice.objects.filter(task=OuterRef("id")).values("task").annotate(count=Count("effect", distinct=True))
         return (
             Task.objects.visible_to(actor(self.request))
-            .select_related("project", "role", "created_by")
+            .select_related("project", "role", "created_by", "pull")
             .annotate(interruptions=Coalesce(Subquery(told.values("count")), 0))
             .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
         )
@@ -102,11 +103,24 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
 
 
 def _start(new: lifecycle.NewTask, who: Actor) -> tuple[Task, bool]:
-    if new.repo:
+    if new.repo or new.pull_request:
         # Rights come first, or the refusal would tell a stranger which paths exist.
         lifecycle.check_rights(new, who)
         if earlier := lifecycle.with_key(new.idempotency_key, who):
             return earlier, False
+    if new.pull_request:
+        _require_forge(new, who)
+    if new.repo:
         source = repositories.locate(new.repo)
         new = replace(new, repo=source.repo, base_commit=source.commit)
     return lifecycle.start(new, actor=who)
+
+
+def _require_forge(new: lifecycle.NewTask, who: Actor) -> None:
+    project = lifecycle.named(Project.objects.filter(who.within(project="name")), new.project)
+    repo = new.repo or project.repo
+    if not forges.remote_of(Task(project=project, repo=repo)):
+        lack = (
+            "no forge channel holds the Task's repository" if repo else f"the Project {project.name} has no repository"
+        )
+        raise Invalid(f"A pull request cannot be opened, as {lack}: run `superagent init` in a checkout of it.")

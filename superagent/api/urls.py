@@ -5,11 +5,14 @@ from rest_framework.routers import SimpleRouter
 from superagent.api import (
     approvals,
     audit,
+    channels,
     configuration,
     conversations,
+    effects,
     errors,
     events,
     history,
+    model,
     people,
     schedules,
     tasks,
@@ -21,6 +24,7 @@ _router.register("tasks", tasks.Tasks)
 _router.register("events", events.Events)
 _router.register("threads", threads.Threads)
 _router.register("approvals", approvals.Approvals)
+_router.register("effects", effects.Effects)
 
 app_name = "api"
 urlpatterns = [
@@ -34,8 +38,15 @@ urlpatterns = [
     path("replies/", conversations.Replies.as_view()),
     path("activity/", conversations.Activity.as_view()),
     path("me/", people.Me.as_view()),
+    path("me/link-code/", people.LinkCode.as_view()),
+    path("model/", model.Model.as_view()),
+    path("model/check/", model.Check.as_view()),
+    path("channels/", channels.Channels.as_view()),
+    path("channels/<str:name>/check/", channels.Check.as_view()),
     path("audit/", audit.Audit.as_view()),
     path("configuration/", configuration.Configuration.as_view()),
+    path("configuration/forge/", channels.ForgeOfARemote.as_view()),
+    path("configuration/trial/", channels.Trial.as_view()),
     path("schema/", SpectacularJSONAPIView.as_view()),
     re_path("", errors.no_such_route),
 ]

@@ -26,7 +26,7 @@ class Checkout:
     bare: bool
 
     @classmethod
-    def open(cls, typed: str) -> Self:
+    def open(cls, typed: str, advice: str = "run `git init` there and commit, or leave out --repo") -> Self:
         """Find the repository that holds this folder."""
         folder = Path(os.path.expanduser(typed)).resolve()  # noqa: PTH111  Path's raises for an unknown ~user
         if not folder.is_dir():
@@ -35,9 +35,7 @@ class Checkout:
         if kind.returncode:
             complaint = os.fsdecode(kind.stderr).partition("\n")[0].removeprefix("fatal: ")
             if "not a git repository" in complaint:
-                raise Failure(
-                    f"{folder} is not a git repository: run `git init` there and commit, or leave out --repo."
-                )
+                raise Failure(f"{folder} is not a git repository: {advice}.")
             raise Failure(f"git cannot read {folder}: {complaint}.")
         bare = kind.stdout.strip() != b"true"
         top = Path(_text(folder, "rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
@@ -54,6 +52,13 @@ class Checkout:
         changed = len(self._entries("status", "--porcelain", "-z", "--no-renames"))
         work = f"Your uncommitted work ({count(changed, 'path')}) is" if changed else "Uncommitted work is"
         return f"{start} {work} left out, and so are ignored files other than installed dependencies."
+
+    def origin(self) -> str:
+        """The URL of the remote `origin`, without any password or token in it; or nothing."""
+        return re.sub(r"(?<=://)[^/]*@", "", _text(self.path, "remote", "get-url", "origin"))
+
+    def files(self) -> set[str]:
+        return set(self._entries("ls-files", "-z"))
 
     def ignored(self) -> list[Path]:
         """Ignored files and folders, without what those folders hold."""

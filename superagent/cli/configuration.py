@@ -8,7 +8,7 @@ import click
 
 from superagent.cli import yaml_files
 from superagent.cli.checkout import is_url
-from superagent.cli.client import Failure, connect, print_json
+from superagent.cli.client import Failure, Json, connect, print_json
 from superagent.cli.screen import Screen
 from tasks import limits
 
@@ -17,7 +17,7 @@ from tasks import limits
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print the changes as JSON.")
 def apply(file: str, as_json: bool) -> None:
-    """Apply Projects, Roles and Rules from a YAML FILE, or from stdin with `-`.
+    """Apply Projects, Roles, channels, Rules and schedules from a YAML FILE, or from stdin with `-`.
 
     All of it takes effect or none, and whatever it does not name stays as it is.
     """
@@ -32,12 +32,15 @@ def apply(file: str, as_json: bool) -> None:
         applied = client.post("configuration/", document, repeatable=True)
     if as_json:
         print_json(applied)
-        return
-    screen = Screen()
-    for change in applied["changes"]:
+    else:
+        show_changes(Screen(), applied["changes"])
+
+
+def show_changes(screen: Screen, changes: list[Json]) -> None:
+    for change in changes:
         settings = f" ({', '.join(change['settings'])})" if change["outcome"] == "changed" else ""
         screen.say(f"{change['kind']} {change['name']}: {change['outcome']}{settings}")
-    if not applied["changes"]:
+    if not changes:
         screen.say("It names nothing, so nothing changed.")
 
 

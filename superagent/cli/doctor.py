@@ -1,17 +1,25 @@
 """`doctor`: tries each part, and says how to mend one that fails."""
 
 import importlib.metadata
+import itertools
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
+from superagent.cli import client as clients
+from superagent.cli.screen import one_line
 from superagent.stack import StackError, connections, programs, running, sandbox
 from superagent.stack.home import Home, cache_folder
+
+# A verdict, the part that it is about, and what was found.
+Finding = tuple[str, str, str]
+_COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 
 def check_install() -> str:
@@ -90,14 +98,49 @@ CHECKS: dict[str, Callable[[], str]] = {
 }
 
 
-@click.command()
-def doctor() -> None:
-    """Check the install, database, broker, sandbox and model, and say how to mend each. Exit with 0 if all are well."""
-    well = True
+def check_parts() -> Iterator[Finding]:
     for part, check in CHECKS.items():
         try:
-            verdict, words = click.style("ok  ", fg="green"), check()
+            yield "ok", part, check()
         except (StackError, OSError) as error:
-            verdict, words, well = click.style("FAIL", fg="red"), str(error), False
-        click.echo(f"{verdict} {part:9}{words}")
+            yield "FAIL", part, str(error)
+
+
+def check_channels() -> Iterator[Finding]:
+    """The stack makes the calls, as only it can read the credentials."""
+    try:
+        if not (clients.remote() or running()):
+            yield "ok", "channels", "not tested, as that needs a running stack"
+            return
+        with clients.connect() as client:
+            channels = [channel for channel in client.each("channels/") if channel["enabled"]]
+            for channel in channels:
+                yield _check_channel(client, channel)
+        if not channels:
+            yield "ok", "channels", "there are none; `superagent init` in a checkout adds its forge"
+    except clients.Failure as failure:
+        yield "FAIL", "channels", f"They could not be tested: {failure.message}"
+
+
+def _check_channel(client: clients.Client, channel: clients.Json) -> Finding:
+    try:
+        found = client.post(f"channels/{quote(channel['name'])}/check/")
+    except clients.Failure as failure:
+        return "FAIL", "channel", f"{channel['name']} could not be tested: {failure.message}"
+    words = one_line(f"{channel['name']}: {found['detail']} {found['advice']}")
+    if found["ok"] and channel["error"]:
+        return "warn", "channel", f"{words}; but when it last polled or listened: {one_line(channel['error'])}"
+    return "ok" if found["ok"] else "FAIL", "channel", words
+
+
+@click.command()
+def doctor() -> None:
+    """Check the install, database, broker, sandbox, model and channels, and say how to mend each.
+
+    Exit with 0 unless one fails.
+    """
+    well = True
+    for verdict, part, words in itertools.chain(check_parts(), check_channels()):
+        well &= verdict != "FAIL"
+        click.echo(f"{click.style(f'{verdict:4}', fg=_COLOURS[verdict])} {part:9}{words}")
     sys.exit(0 if well else 1)

@@ -38,7 +38,7 @@ class Follower:
         try:
             while True:
                 task = self._catch_up()
-                if task["status"] in SETTLED:
+                if task["status"] in SETTLED or outcome.awaits_review(task):
                     return task
                 if outcome.waits_for_someone(task) and not (self._listening or self._client.stack_stays):
                     return task  # Nobody is here to answer, and the stack ends with this command.
@@ -53,7 +53,7 @@ class Follower:
             self._footer.stop()
 
     def conclude(self, task: Json, *, as_json: bool) -> bool:
-        """Give the account of a Task that `follow` returned, and say whether it succeeded."""
+        """Give the account of a Task that `follow` returned, and say whether it succeeded or awaits review."""
         screen = self._screen if as_json else Screen()
         self._screen.say()
         outcome.show(screen, task)
@@ -61,9 +61,12 @@ class Follower:
             outcome.hand_over_files(screen, self._client, task)
         screen.say()
         screen.say(outcome.usage(task), "dim")
+        if outcome.awaits_review(task):
+            self._screen.say(outcome.next_step(task, stack_stays=self._client.stack_stays))
+        outcome.show_pull_request(screen, task)
         if as_json:
             print_json(task)
-        if task["status"] == "succeeded":
+        if task["status"] == "succeeded" or outcome.awaits_review(task):
             return True
         self._screen.say()
         if outcome.waits_for_words(task):

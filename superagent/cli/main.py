@@ -10,12 +10,14 @@ from superagent.stack.errors import StackError
 # For each heading of the help: a command's name, which is also its name in its module; that module; and its summary.
 COMMANDS = {
     "Work": {
+        "init": ("init", "Set up this checkout for pull requests."),
         "chat": ("chat", "Talk to the agent while Tasks run."),
         "run": ("run", "Run one Task, and watch it."),
         "task": ("task", "List, show and steer Tasks."),
         "approval": ("approval", "List, show and decide Approvals."),
         "event": ("event", "See what the agent heard, and why it did or did not act."),
         "thread": ("thread", "List, show, merge and split Threads."),
+        "link": ("link", "Link your account on a channel to your user."),
         "apply": ("configuration", "Apply configuration from a YAML file."),
         "export": ("configuration", "Print the configuration as YAML."),
         "eval": ("evaluate", "Score the shipped parts on labelled data."),

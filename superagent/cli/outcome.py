@@ -23,12 +23,17 @@ def show(screen: Screen, task: Json) -> None:
     for message in task["undelivered"]:
         screen.say()
         screen.say(f"It ended before it heard {message['sender']} say: {message['text']}", "yellow")
-    if task["branch"]:
+    if task["branch"] and not task["pull_request_url"]:
         _show_branch(screen, task)
 
 
 def _headline(task: Json) -> tuple[str, str]:
     name = f"Task {task['id']}"
+    if awaits_review(task):
+        proof = (
+            "verified: its checks pass on the result" if task["verified"] else "unverified: no check ran on the result"
+        )
+        return f"✓ {name} opened its pull request, {proof}.", "bold green" if task["verified"] else "bold yellow"
     match task["status"]:
         case "succeeded" if task["verified"]:
             return f"✓ {name} succeeded, verified: its checks pass on the result.", "bold green"
@@ -64,6 +69,12 @@ def _show_branch(screen: Screen, task: Json) -> None:
     screen.say(f"Branch: {task['branch']}", "bold")
     screen.say(f"{git} diff {task['base_commit'][:10]} {branch}", lead="  See it:  ", wrap=False)
     screen.say(f"{git} merge {branch}", lead="  Take it: ", wrap=False)
+
+
+def show_pull_request(screen: Screen, task: Json) -> None:
+    if task["pull_request_url"]:
+        screen.say()
+        screen.say(task["pull_request_url"], "bold", lead="Pull request: ", wrap=False)
 
 
 def hand_over_files(screen: Screen, client: Client, task: Json) -> None:
@@ -113,11 +124,18 @@ def next_step(task: Json, *, stack_stays: bool = True) -> str:
             return f'To go on, {first}run `{resume}`; to give it advice before that, `{say} "…"`.'
         case "failed" | "cancelled":
             return f"To try again, {first}run `{retry}`."
+        case "waiting_input" if awaits_review(task):
+            when = "" if stack_stays else " while `superagent up` runs"
+            return f"It answers reviews and failed checks{when}, and ends when the pull request is merged or closed."
         case "waiting_input" if waits_for_words(task):
             return f'To answer, {first}run `{say} "…"`' + ("." if stack_stays else f" and `{watch}`.")
         case "waiting_approval":
             return f"To decide, {first}find its Approval with `superagent approval list --task {task['id']}`."
     return ""
+
+
+def awaits_review(task: Json) -> bool:
+    return task["status"] == "waiting_input" and task["waiting_for"] == "event" and bool(task["pull_request_url"])
 
 
 def waits_for_words(task: Json) -> bool:
@@ -133,7 +151,7 @@ def doing(task: Json) -> str:
     """An unfinished Task's state, in a word or two."""
     if task["waiting_for"] == "person":
         return "asks you"
-    if task["status"] == "running" or task["waiting_for"] == "command":
+    if task["status"] == "running" or task["waiting_for"] in ("command", "effect"):
         return "looking" if task["speculative"] else "working"
     words = {"pending": "queued", "waiting_approval": "needs approval", "needs_human": "stopped"}
     return words.get(task["status"], "waiting")

@@ -7,7 +7,7 @@ import uuid
 import click
 
 from superagent.cli import client as clients
-from superagent.cli import toolchain
+from superagent.cli import models, toolchain
 from superagent.cli.checkout import Checkout, is_url
 from superagent.cli.client import Client, Failure, Json, task_route
 from superagent.cli.following import Follower
@@ -25,6 +25,7 @@ INTERRUPTED = 130
 @click.option("--role", metavar="NAME", help="The Role.  [default: coder]")
 @click.option("--setup", metavar="CMD", help="A command that prepares the workspace. It has the network.")
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="A command that must pass. Give it for each.")
+@click.option("--pr", "pull_request", is_flag=True, help="Open the change as a pull request, and print its URL.")
 @click.option("--no-sandbox", is_flag=True, help="Run the model's commands as you, with nothing to hold them in.")
 @click.option("--json", "as_json", is_flag=True, help="Print the Task as JSON, and nothing else, on stdout.")
 def run(
@@ -34,12 +35,14 @@ def run(
     role: str | None,
     setup: str | None,
     checks: tuple[str, ...],
+    pull_request: bool,
     no_sandbox: bool,
     as_json: bool,
 ) -> None:
     """Run one Task, and watch it. Ctrl-C cancels it.
 
-    It uses the running stack, or starts one for the run. The exit code is 0 only if the Task succeeded.
+    It uses the running stack, or starts one for the run. The exit code is 0 only if the Task succeeded or opened
+    its pull request.
     """
     try:
         request: Json = {
@@ -48,6 +51,7 @@ def run(
             "project": project,
             "role": role,
             "setup": setup,
+            "pull_request": pull_request,
             "no_sandbox": no_sandbox,
             "idempotency_key": uuid.uuid4().hex,
         }
@@ -85,6 +89,7 @@ def _see_through(client: Client, request: Json, as_json: bool) -> int:
     try:
         task = client.post("tasks/", request, repeatable=True)
         Screen(stderr=True).say(f"Task {task['id']}: {client.url}/admin/tasks/task/{task['id']}/", "dim", wrap=False)
+        models.introduce(client, task["role"])
         follower = Follower(client, task["id"])
         task = follower.follow()
     except KeyboardInterrupt:

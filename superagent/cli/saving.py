@@ -21,8 +21,18 @@ class File:
 
 
 def fetch(client: Client, task_id: str) -> Iterator[File]:
-    for artifact in client.each(task_route(task_id, "artifacts")):
-        yield from _unpack(artifact, client.download(task_id, artifact["id"]))
+    seen = set()
+    for artifact in results(client, task_id):
+        for file in _unpack(artifact, client.download(task_id, artifact["id"])):
+            # An archive holds again the files that are also listed on their own.
+            if file.name not in seen:
+                seen.add(file.name)
+                yield file
+
+
+def results(client: Client, task_id: str) -> list[Json]:
+    """The artifacts that the Task made, without those that people sent it."""
+    return [each for each in client.each(task_route(task_id, "artifacts")) if each["kind"] != "attachment"]
 
 
 def _unpack(artifact: Json, content: bytes) -> Iterator[File]:

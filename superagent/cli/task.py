@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from superagent.cli import listing, outcome
+from superagent.cli import listing, outcome, saving
 from superagent.cli.client import connect, print_json, task_route
 from superagent.cli.following import Follower
 from superagent.cli.listing import json_option
@@ -55,7 +55,9 @@ def show(task_id: str, as_json: bool) -> None:
                 screen.tell(line)
         screen.say()
         outcome.show(screen, found)
-        files = list(client.each(task_route(task_id, "artifacts")))
+        outcome.show_pull_request(screen, found)
+        results = saving.results(client, task_id)
+    files = [each for each in results if each["kind"] != "archive"] or results
     screen.say()
     if files and not found["branch"]:
         screen.say(f"`superagent task watch {found['id']}` saves its {count(len(files), 'file')}:", wrap=False)

@@ -24,7 +24,10 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             page("Projects", "folder", "tasks_project"),
             page("Roles", "badge", "tasks_role"),
             page("Rules", "rule", "tasks_rule"),
+            page("Channels", "cable", "tasks_channel"),
+            page("Schedules", "schedule", "tasks_schedule"),
             page("Users", "person", "auth_user"),
+            page("Accounts", "link", "tasks_account"),
             page("API tokens", "key", "tasks_apitoken"),
         ],
         "Platform": [

@@ -17,7 +17,7 @@ from pydantic import (
 
 from tasks import limits
 from tasks.configuration.conditions import Conditions
-from tasks.configuration.explaining import explain
+from tasks.configuration.explaining import HIDDEN, explain
 from tasks.configuration.times import Hours, Seconds, TimesOfDay, Zone
 from tasks.configuration.values import (
     Command,
@@ -153,6 +153,12 @@ class RuleSpec(Spec):
     group_by: Annotated[str, line(200)] = ""
 
 
+def _without_secret(flaw: Any) -> Any:
+    """A sentence may quote a wrong value, but not a secret one."""
+    is_secret = flaw["loc"] and SECRET_NAME.search(str(flaw["loc"][0]))
+    return {**flaw, "input": HIDDEN} if is_secret and not isinstance(flaw["input"], dict | list) else flaw
+
+
 class ChannelSpec(Spec):
     """Beside the settings that every channel has, an entry holds those of its kind, which that kind reads."""
 
@@ -180,24 +186,23 @@ class ChannelSpec(Spec):
         return spec
 
     def changes_to(self, row: Channel) -> dict[str, Any]:
-        place = f"In channels > {self.name}"
+        place = f"channels > {self.name}"
         kind = self.kind or row.kind
         if not kind:
-            raise Invalid(f"{place} > kind: a new Channel needs this.")
+            raise Invalid(f"In {place} > kind: a new Channel needs this.")
+        if kind not in self._kinds:
+            raise Invalid(f"In {place}: its kind, {kind}, is no longer installed.")
         shape = self._kinds[kind].load().Settings
         typed: dict[str, Any] = {}
         try:
             typed = (row.readable_settings if kind == row.kind else {}) | keyed_by(
-                shape.model_fields, "setting", self._own
+                [*shape.model_fields, *type(self).model_fields], "setting", self._own
             )
             settings = shape.model_validate(typed).model_dump(mode="json")
         except ValidationError as error:
-            flaw = error.errors()[0]
-            flaw["input"] = "a secret" if SECRET_NAME.search(str(flaw["loc"][:1]).strip("(',)")) else flaw["input"]
-            problem = explain(flaw, typed).removeprefix("At the top of the configuration").replace("In ", " > ", 1)
-            raise Invalid(f"{place}{problem}") from None
+            raise Invalid(explain(_without_secret(error.errors()[0]), typed, within=place)) from None
         except ValueError as error:
-            raise Invalid(f"{place}: {error}") from None
+            raise Invalid(f"In {place}: {error}") from None
         project = self.project or (row.project.name if row.pk else DEFAULT_PROJECT)
         changed = {} if settings == row.readable_settings else {"settings": settings}
         return self.given() | {"kind": kind, "project": project} | changed

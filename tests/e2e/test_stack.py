@@ -153,8 +153,9 @@ def test_manage_py_uses_the_running_stack(awkward):
 
 def test_doctor_passes_a_sound_stack(stack):
     done = stack.cli("doctor")
-    assert done.returncode == 0, done.stdout
-    assert {"install", "database", "broker", "sandbox", "model"} <= set(done.stdout.split())
+    # The stack is shared, and may hold channels whose stand-ins have stopped.
+    well = {line.split()[1] for line in done.stdout.splitlines() if line.startswith("ok")}
+    assert {"install", "stack", "database", "broker", "sandbox", "model"} <= well, done.stdout
 
 
 def test_pools_consume_again_after_redis_restarts_without_being_restarted(awkward):

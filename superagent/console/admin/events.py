@@ -22,7 +22,10 @@ class EventAdmin(OfATask, ReadOnly):
     actions = ["run_again"]
     fieldsets = [
         ("What was made of it", {"fields": ["verdict", "reason", "its_task", "its_thread", "rule", "handed_back"]}),
-        ("What was said", {"fields": ["text", "author", "user", "addressed", "bot", "private", "whole_payload"]}),
+        (
+            "What was said",
+            {"fields": ["text", "author", "account", "user", "addressed", "bot", "private", "whole_payload"]},
+        ),
         ("Where", {"fields": ["source", "kind", "key", "project", "subject", "conversation", "reply_to"]}),
         ("When", {"fields": ["time", "created_at", "decided_at", "priority", "tries"]}),
     ]

@@ -1,8 +1,11 @@
+import io
 import os
+import zipfile
+from types import SimpleNamespace
 
 import pytest
 
-from superagent.cli.saving import File, save
+from superagent.cli.saving import File, fetch, save
 
 
 @pytest.mark.parametrize("name", ["../escape", "a/../../escape", "{tmp}/escape", "link/escape", "", "a/.Git/config"])
@@ -23,3 +26,14 @@ def test_a_program_stays_executable_and_an_edited_copy_is_kept(tmp_path):
 
 def test_a_name_that_the_disk_refuses_is_reported(tmp_path):
     assert "too long" in save(File("x" * 300, b""), tmp_path)
+
+
+def test_each_result_is_fetched_once_and_what_people_sent_is_not():
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("a", "")
+        archive.writestr("b", "")
+    kinds = {"sent.png": "attachment", "a": "file", "files.zip": "archive"}
+    listed = [{"id": name, "name": name, "kind": kind, "executable": False} for name, kind in kinds.items()]
+    client = SimpleNamespace(each=lambda route: listed, download=lambda task, artifact: packed.getvalue())
+    assert [file.name for file in fetch(client, "task")] == ["a", "b"]

@@ -1,0 +1,60 @@
+"""Changes to the outside world, and sending again one that went undelivered."""
+
+import django_filters
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from superagent.api import visibility
+from superagent.api.authentication import actor
+from tasks.actions import settling
+from tasks.models import Effect
+
+UNDELIVERED = (Effect.State.FAILED, Effect.State.UNKNOWN)
+
+
+class EffectSerializer(serializers.ModelSerializer):
+    id = serializers.CharField()
+    project = serializers.CharField(source="project.name")
+    state = serializers.CharField(help_text=f"One of: {', '.join(Effect.State.values)}.")
+    text = serializers.CharField(source="payload.text", default="")
+
+    class Meta:
+        model = Effect
+        fields = [
+            *("id", "kind", "channel", "conversation", "text", "project", "task", "thread"),
+            *("state", "error", "tries", "created_at", "done_at"),
+        ]
+        read_only_fields = fields
+
+
+class EffectFilter(django_filters.FilterSet):
+    state = django_filters.ChoiceFilter(
+        choices=[(state, state) for state in (*Effect.State.values, "undelivered")], method="in_state"
+    )
+    channel = django_filters.CharFilter()
+    task = django_filters.CharFilter("task_id")
+
+    def in_state(self, effects: QuerySet[Effect], name: str, state: str) -> QuerySet[Effect]:
+        return effects.filter(state__in=UNDELIVERED if state == "undelivered" else [state])
+
+
+class Effects(mixins.ListModelMixin, viewsets.GenericViewSet):
+    queryset = Effect.objects.none()
+    serializer_class = EffectSerializer
+    filterset_class = EffectFilter
+    ordering = ("-id",)
+    lookup_field = "id"
+
+    def get_queryset(self) -> QuerySet[Effect]:
+        return Effect.objects.visible_to(actor(self.request)).select_related("project")
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, id: str) -> Response:
+        """Send again a message that is `failed` or `unknown`. An unknown one may then arrive twice."""
+        effect = visibility.find(self.get_queryset(), id)
+        return Response(self.get_serializer(settling.send_again(effect.id, actor=actor(request))).data)

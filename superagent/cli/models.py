@@ -1,0 +1,42 @@
+"""Telling the caller which model works for them. A stack reads its variables once, when it starts."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+
+import psutil
+
+from superagent.cli.client import Client
+from superagent.cli.screen import Screen
+
+_VARIABLES = (
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "DEEPSEEK_API_KEY",
+    "SUPERAGENT_WORKER_MODEL",
+    "SUPERAGENT_LOCAL_MODEL",
+)
+
+
+def introduce(client: Client, role: str | None = None) -> None:
+    if name := client.get("model/", role=role or "")["name"]:
+        Screen(stderr=True).say(f"Model: {name}", "dim")
+    warn_of_unused_variables(client)
+
+
+def warn_of_unused_variables(client: Client) -> None:
+    if not client.stack_stays:
+        return
+    its_own = _variables_of_the_stack(client)
+    if unused := [name for name in _VARIABLES if os.environ.get(name, "") not in ("", its_own.get(name))]:
+        advice = "; restart it from this shell to change them" if client.local else ""
+        warning = f"The running stack uses its own model settings, and not your {', '.join(unused)}{advice}."
+        Screen(stderr=True).say(warning, "yellow", lead="! ")
+
+
+def _variables_of_the_stack(client: Client) -> Mapping[str, str]:
+    """Read from the caller's own process, so that no key has to pass through the API to be compared."""
+    with contextlib.suppress(psutil.Error):
+        if client.local and (supervisor := client.local.supervisor.find()):
+            return supervisor.environ()
+    return {}
