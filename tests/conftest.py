@@ -53,8 +53,11 @@ def django_db_modify_db_settings(servers: Status, tmp_path_factory: pytest.TempP
     settings.MEDIA_ROOT, settings.REPOSITORY_CACHE = folder / "storage", folder / "repositories"
 
     # Triggers refuse to empty the audit log. They are off for the one transaction that cleans up after a test.
-    flush = connection.ops.execute_sql_flush
-    connection.ops.execute_sql_flush = lambda sql: flush(["SET LOCAL session_replication_role = replica", *sql])
+    # On tables this small, DELETE is many times faster than TRUNCATE, which makes each table's files anew.
+    def sql_flush(style, tables, **_):
+        return ["SET LOCAL session_replication_role = replica", "; ".join(f'DELETE FROM "{table}"' for table in tables)]
+
+    connection.ops.sql_flush = sql_flush
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,40 @@
+import pytest
+
+from tasks import redaction
+from tasks.actions import steps
+from tasks.actions.steps import Entry
+from tasks.models import Channel
+from tests.channels import apply, effect
+from tests.record import leased
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "gh" + "p_" + "a1B2" * 9,
+        "xox" + "b-1234567890-abcdefghijklmnop",
+        "sk-" + "proj-a1B2" * 5,
+        "AKIA" + "A1B2C3D4E5F6G7H8",
+        "-----BEGIN RSA PRIVATE" + " KEY-----\n" + "QUJD" * 20 + "\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_a_common_shape_of_token_never_reaches_a_step(secret):
+    lease = leased()
+    steps.append(lease, 0, [Entry("reply", {"calls": [{"arguments": {"text": f"key={secret}, then more"}}]})])
+    assert steps.history(lease.task_id)[0].data["calls"][0]["arguments"]["text"] == "key=[redacted], then more"
+
+
+def test_ordinary_code_is_left_alone():
+    text = "task-queue-with-a-very-long-hyphenated-name, sa_column=Column(), " + "f" * 40
+    assert redaction.redact(text) == text
+
+
+def test_a_channels_credential_is_encrypted_at_rest_and_never_sent(monkeypatch):
+    apply(channels=[{"name": "alerts", "kind": "alertmanager", "token": "plain-looking-words"}])
+    monkeypatch.setenv("OPENAI_API_KEY", "another-plain-one")
+    redaction.forget_known()
+    assert "plain-looking" not in str(Channel.objects.values().get())
+    said = effect("api", "ops", text="It is plain-looking-words or another-plain-one.")
+    assert said.payload["text"] == "It is [redacted] or [redacted]."
