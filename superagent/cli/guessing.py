@@ -73,8 +73,6 @@ def _python(files: _Files) -> Commands:
     if not wanted and not (has_tests and any("/" not in name and name.endswith(".py") for name in files.names)):
         return Commands()
     setup = ["python3 -m venv .venv"]
-    if ".venv" not in files.text(".gitignore"):
-        setup.append("echo '*' > .venv/.gitignore")
     if group:
         setup.append(".venv/bin/pip install -q 'pip>=25.1'")  # the first that knows groups
         wanted.append(f"--group {group}")

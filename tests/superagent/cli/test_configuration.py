@@ -26,7 +26,7 @@ def test_a_file_is_applied_as_typed_and_its_export_changes_nothing(stack, tmp_pa
     assert stored["digest"] == ["09:00", "22:00"]
 
     exported = stack.cli("export").stdout
-    assert list(yaml.safe_load(exported))[:3] == ["projects", "roles", "rules"]
+    assert list(yaml.safe_load(exported))[:4] == ["projects", "roles", "channels", "rules"]
     again = stack.cli("apply", "-", input=exported).stdout.splitlines()
     assert {line.rpartition(": ")[2] for line in again} == {"unchanged"}
 

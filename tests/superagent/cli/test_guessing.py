@@ -18,13 +18,13 @@ SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint .", "sta
             [PYTEST],
         ),
         (
-            {"pyproject.toml": EXTRAS, "requirements.txt": "", "a_test.py": "", ".gitignore": ".venv/"},
+            {"pyproject.toml": EXTRAS, "requirements.txt": "", "a_test.py": ""},
             ["python3 -m venv .venv", ".venv/bin/pip install -q -r requirements.txt -e '.[test]' pytest"],
             [PYTEST],
         ),
         (
             {"shop.py": "", "test_shop.py": ""},
-            ["python3 -m venv .venv", "echo '*' > .venv/.gitignore", ".venv/bin/pip install -q pytest"],
+            ["python3 -m venv .venv", ".venv/bin/pip install -q pytest"],
             [PYTEST],
         ),
         ({"package.json": SCRIPTS, "package-lock.json": ""}, ["npm ci"], ["npm run lint", "npm run test"]),

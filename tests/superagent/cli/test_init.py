@@ -1,6 +1,12 @@
 """`init`, `link` and the channels' part of `doctor`, against web in this process."""
 
 import json
+import os
+import pty
+import select
+import subprocess
+import sys
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -12,7 +18,7 @@ from tasks.actors import INSTALLER
 from tasks.models import AuditEntry, Channel, Project
 from tests import channels
 from tests.scripted_model import ScriptedModel, call, finish, in_turn
-from tests.stack import git, make_repo
+from tests.stack import git, make_repo, until
 from tests.stand_ins.github import GitHubStandIn
 
 FILES = {"total": "22", "Makefile": "test:\n\tgrep -q 42 total\n"}
@@ -99,6 +105,30 @@ def test_with_a_key_that_is_wrong_or_missing_nothing_is_applied(cli, options, va
     done = cli("init", "--forge", "github", "--yes", *options, **variables)
     assert (done.exit_code, nothing_is_applied()) == (1, True)
     assert said in done.stderr and "not-the-token" not in done.output
+
+
+def test_a_token_typed_at_the_prompt_is_not_shown(cli, github):
+    ours, theirs = pty.openpty()
+    environment = {name: value for name, value in os.environ.items() if name != "GH_ENTERPRISE_TOKEN"}
+    command = [sys.executable, "-m", "superagent", "init", "--forge", "github"]
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    shown = bytearray()
+
+    def shows(words):
+        while select.select([ours], [], [], 0)[0]:
+            shown.extend(os.read(ours, 4096))
+        return words in shown
+
+    with subprocess.Popen(command, env=environment, start_new_session=True, **streams) as process:
+        try:
+            for question, answer in ((b"/api/v3: ", github.token), (b"(n)?", "y"), (b"--pr", "")):
+                until(question, partial(shows, question))
+                os.write(ours, f"{answer}\n".encode())
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
+    assert Channel.objects.get().settings["token"] == github.token and github.token.encode() not in shown
 
 
 def test_init_needs_a_remote(cli, checkout):

@@ -61,7 +61,7 @@ def routed(task, root, held):
     said = {"text": MARKUP, "author": MARKUP, "subject": MARKUP, "conversation": MARKUP, "payload": {MARKUP: MARKUP}}
     held(MARKUP, goal=MARKUP)
     intake.hear(NewEvent(key=MARKUP, addressed=True, **said), source="api", project=task.project, user=root)
-    notices.tell(Notice.objects.all(), MARKUP)
+    notices.tell(Notice.objects.all(), [MARKUP], [])
 
 
 def test_every_list_and_page_shows_text_as_text(console, routed):
