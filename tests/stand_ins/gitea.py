@@ -132,7 +132,8 @@ class GiteaServer:
         ]
 
     def fail_ci(self, repo, commit, text) -> None:
-        self.call("POST", f"repos/{repo}/statuses/{commit}", state="failure", context="lint", description=text)
+        status = {"state": "failure", "context": "CI / lint (push)", "description": text}
+        self.call("POST", f"repos/{repo}/statuses/{commit}", **status)
 
     def merge(self, repo, number) -> None:
         until("Gitea to check the merge", lambda: self.call("GET", f"repos/{repo}/pulls/{number}")["mergeable"])

@@ -1,15 +1,17 @@
 """The calls that the pull-request flow needs of a forge."""
 
 import base64
+from typing import Annotated
 
 import httpx2
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from superagent.channels import http
 from superagent.channels.errors import Busy, Rejected
 from superagent.channels.forge import Comment, Forge, ForgeSettings, Issue, LineComment, Pull
 from superagent.channels.gitea.api import Api, Json
 from superagent.channels.gitea.events import Repository, on_line, time_of
+from tasks.configuration.values import listed
 
 WRITERS = ("write", "admin", "owner")
 
@@ -17,6 +19,8 @@ WRITERS = ("write", "admin", "owner")
 class GiteaSettings(ForgeSettings):
     # The name after the @ that calls the agent. It is the token's own account unless given.
     mention: str = Field("", pattern=r"^@?[\w.-]*$")
+    # Gitea does not say which accounts are bots, and only a bot's rounds of review are bounded.
+    bots: Annotated[list[str], BeforeValidator(listed)] = []
 
 
 class Calls(Forge):
@@ -28,7 +32,7 @@ class Calls(Forge):
         self.api = Api(settings.api_url, settings.token)
 
     def repository(self, repo: str) -> Repository:
-        return Repository(self.name, self.known(repo) or repo)
+        return Repository(self.name, self.known(repo) or repo, frozenset(bot.lower() for bot in self.settings.bots))
 
     def git_url(self, repo: str) -> str:
         return f"{self.api.site}/{repo}.git"

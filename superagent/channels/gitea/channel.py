@@ -52,7 +52,7 @@ class Gitea(Calls):
         if event.kind == REVIEW_HINT:
             found = polling.reviews(self.api, self.repository(repo), event.payload["number"], event.time - OVERLAP)
             return Completion(project=project, events=list(found), ignore="The review is an Event of its own.")
-        allowed = self.allows(event.author) if event.bot else self.may_command(repo, event.author)
+        allowed = self.may_command(repo, event.author) if event.account else self.allows(event.author)
         # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
         addressed = (is_own_pull and allowed) or self._is_mentioned(event.payload["words"])
         return Completion(granted=Level.OPERATOR if allowed else Level.NONE, project=project, addressed=addressed)
@@ -82,7 +82,7 @@ class Gitea(Calls):
         if " / " not in check:
             return ""
         try:
-            jobs = self.api.get(f"repos/{repo}/actions/jobs", status="failure", limit=50)["jobs"]
+            jobs = self.api.get(f"repos/{repo}/actions/jobs", status="failure", limit=50)["jobs"] or []
             job = next((job for job in jobs if job["head_sha"] == commit and f" / {job['name']} (" in check), None)
             return (
                 self.api.call("GET", f"repos/{repo}/actions/jobs/{job['id']}/logs").text[-LOG_CHARACTERS:]
@@ -90,7 +90,7 @@ class Gitea(Calls):
                 else ""
             )
         except Rejected:
-            return ""  # The failure is news without its log too.
+            return ""  # Only a repository's owner may list its jobs, and the failure is news without a log too.
 
     def poll(self, state: dict[str, Any]) -> Polled:
         """The state holds, for each repository, the time from which to look, by the server's clock."""

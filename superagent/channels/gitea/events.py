@@ -26,6 +26,7 @@ def time_of(text: str) -> datetime:
 class Repository:
     channel: str
     name: str
+    bots: frozenset[str]
 
     def comment_key(self, id: int) -> str:
         return f"{self.name}:comment:{id}"
@@ -97,7 +98,7 @@ class Repository:
             text=text,
             author=user["login"],
             account=str(user["id"]) if is_person else "",
-            bot=not is_person,
+            bot=not is_person or user["login"].lower() in self.bots,
             own=is_ours(thing["body"]),
             time=time_of(time),
             place=place,
