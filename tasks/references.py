@@ -37,9 +37,9 @@ def links_in(text: str) -> list[str]:
     for url in (found.rstrip(".,;:!?*") for found in _URL.findall(text)[:MOST]):
         if numbered := _NUMBERED_URL.fullmatch(url):
             names.append(f"{numbered[1]}#{numbered[2]}".lower())
-        elif (page := url.partition("#")[0].rstrip("/")).count("/") > 2 and len(page) <= 500:
+        elif (page := url.partition("#")[0].rstrip("/")).count("/") > 2:
             names.append(page)
-    return names
+    return [name for name in names if len(name) <= 500]
 
 
 def mentioned_in(text: str) -> list[str]:

@@ -14,10 +14,6 @@ class ExecutorAway(Exception):
 class Held(Exception):
     """The call waits for a person's approval. The text says why."""
 
-    def __init__(self, cause: str, *, speculative: bool = False) -> None:
-        super().__init__(cause)
-        self.speculative = speculative
-
 
 class NotYet(Exception):
     """The call cannot be answered yet. `wait` parks the Task, and says whether it did; the call is then made again."""

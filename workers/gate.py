@@ -57,7 +57,7 @@ def run_next(worker: Worker) -> list[Done]:
     if not calls:
         return [_run(worker, _meaning_of_words(worker))]
     reads = list(itertools.takewhile(partial(_only_reads, worker.task.role), calls[:MOST_AT_ONCE]))
-    if len(reads) < 2:
+    if len(reads) < 2 or calls[0].id == worker.history.inherited_call:
         return [_run(worker, calls[0])]
     worker.hold.before_waiting()
     with ThreadPoolExecutor(len(reads)) as pool:
@@ -127,6 +127,7 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     if call.flaw:
         raise ToolError(ErrorClass.INPUT, call.flaw)
     arguments = tool.read(call.arguments)
+    holding.heed_earlier_hold(worker)
     if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE):
         speculation.admit_outward(worker)
     # What cannot be undone always takes a person, whatever the Role says.

@@ -18,10 +18,24 @@ DIFF_CHARACTERS = 200_000
 def require_approval(worker: Worker, held: Held) -> None:
     """Return only if the call that is next has been approved."""
     approval = approvals.of_call(worker.task.id, worker.history.next_call_key)
-    if approval is None or approval.status in (Approval.Status.PENDING, Approval.Status.WITHDRAWN):
+    if approval is None or approval.status == Approval.Status.PENDING:
         raise held
     if approval.status != Approval.Status.APPROVED:
         raise ToolError(ErrorClass.PERMISSION, prompts.say("not_approved", approval=approval))
+
+
+def heed_earlier_hold(worker: Worker) -> None:
+    """A call that was once held needs its approval, also if the reason for holding it has since gone."""
+    key = worker.history.next_call_key
+    if key == worker.history.inherited_call and (approval := approvals.of_call(worker.task.id, key)):
+        require_approval(worker, Held(approval.cause))
+
+
+def require_files_as_shown(worker: Worker, tree: str) -> None:
+    """A command that ran on, or a person's commit, may have changed the files since the approver saw them."""
+    approval = approvals.of_call(worker.task.id, worker.history.next_call_key)
+    if approval and approval.tree != tree:
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("changed_since_approval"))
 
 
 def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
@@ -33,7 +47,7 @@ def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
         tool=call.name,
         arguments=call.arguments,
         cause=str(held),
-        speculative=held.speculative,
+        tree=worker.workspace.checkpoints.tree,
         why=worker.history.last_said,
         diff=diff if len(diff) <= DIFF_CHARACTERS else f"{diff[:DIFF_CHARACTERS]}\n[… cut …]",
     )

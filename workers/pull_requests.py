@@ -58,6 +58,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
             # It has checked out a pull request, perhaps a stranger's, whose commits would be pushed with its own.
             changed = mirror.changed_paths(mirror.fetch(""), proof.tree)
         pack = mirror.pack(head, without=parent)
+    holding.require_files_as_shown(worker, proof.tree)
     if protected := [path for path in changed if path.startswith(remote.protected)]:
         holding.require_approval(worker, Held(f"It changes what the forge runs: {', '.join(protected[:10])}."))
     handover.hand_over(worker, proof.tree, None)

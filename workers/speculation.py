@@ -60,4 +60,4 @@ def _promotes_itself(worker: Worker, proof: Proof) -> bool:
 
 
 def _offer(worker: Worker) -> None:
-    holding.require_approval(worker, Held("Nobody asked for this work, so it is only offered.", speculative=True))
+    holding.require_approval(worker, Held("Nobody asked for this work, so it is only offered."))

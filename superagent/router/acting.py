@@ -1,6 +1,8 @@
 """Carrying out one of the Router's decisions, with the rights of its Events' authors and no more."""
 
-from superagent.router import phrases, steering
+from dataclasses import replace
+
+from superagent.router import phrases, rules, steering
 from superagent.router.decisions import Action, Decision
 from superagent.router.standing import Standing
 from tasks import limits
@@ -58,14 +60,18 @@ def _reply(decision: Decision) -> None:
 def _start(decision: Decision, standing: Standing) -> None:
     event, thread = speaker(decision), decision.thread
     rule = event.rule
-    project = decision.project or (rule and rule.project) or (thread.project if thread else event.project)
+    project, actor = decision.project or (thread.project if thread else event.project), event.actor()
     if not decision.project and standing.projects and len(standing.projects) == 1:
         project = Project.objects.get(standing.within("name"))
-    _require_reach(standing, event, project.name)
+    # The team's Rule beats the model's choice, which an Event's text can sway.
+    if rule and rule.project and rules.may_trigger(rule, event, standing):
+        project, actor = rule.project, rules.actor_of(rule, event)
+    else:
+        _require_reach(standing, event, project.name)
     threshold = rule.confidence if rule and rule.confidence is not None else project.confidence
     work = steering.Work(
         project=project,
-        role=decision.role or (rule.role if rule else None),
+        role=(rule.role if rule else None) or decision.role,
         goal=decision.goal,
         priority=rule.priority if rule else 0,
         speculative=not event.asks or decision.confidence < threshold,
@@ -77,22 +83,28 @@ def _start(decision: Decision, standing: Standing) -> None:
     if not event.asks and project.autonomy == Autonomy.OBSERVE:
         settle(decision, Verdict.OBSERVED, f"{project} only observes, or {would}")
     elif guess := steering.guess_in(thread.id if thread else None, project):
-        steering.pass_on(decision.events, guess.id, event.actor(), Verdict.FORWARDED, text=decision.text)
+        steering.pass_on(decision.events, guess.id, actor, Verdict.FORWARDED, text=decision.text)
     elif not event.asks and guesses.count() >= limits.SPECULATION.at_once:
         settle(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks, or {would}")
     else:
         reason = decision.reason or f"The Router started it, with confidence {decision.confidence:.2f}."
-        steering.start(decision.events, work, event.actor(), reason)
+        steering.start(decision.events, work, actor, reason)
 
 
 def _steer(decision: Decision, standing: Standing) -> None:
     event, task = speaker(decision), decision.task
     assert task is not None
     _require_reach(standing, event, task.project.name)
+    if decision.action == Action.FORWARD and task.ended_at and not event.asks:
+        return _start(replace(decision, thread=task.thread, project=task.project), standing)  # Nobody asked for more.
     if decision.action == Action.FORWARD:
         return steering.pass_on(decision.events, task.id, event.actor(), Verdict.FORWARDED, text=decision.text)
     if event.bot:
         return settle(decision, Verdict.IGNORED, f"A bot may not {decision.action} a Task.")
+    if not event.asks and task.project.autonomy != Autonomy.ACT:
+        return settle(
+            decision, Verdict.OBSERVED, f"Nobody asked, or it would have chosen {decision.action} for {task}."
+        )
     act, verdict = _STEERING[decision.action]
     task = act(task.id, actor=event.actor())
     settle(decision, verdict, decision.reason or f"The Router took it as a request to {decision.action} {task}.", task)

@@ -8,11 +8,11 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
-from superagent.router import matching
+from superagent.router import compact, decisions, matching
 from superagent.router.batching import SHOWN_CHARACTERS
 from superagent.router.joining import Conversations
 from superagent.router.standing import Standing
-from tasks.models import SAY, Effect, Event, Project, Role, Task, Thread
+from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread
 from tasks.states import WaitingFor
 from tasks.texts import render
 
@@ -25,7 +25,10 @@ RECENTLY = timedelta(days=3)
 Json = dict[str, Any]
 
 
-def messages(batch: Sequence[Event], standing: Standing, conversations: Conversations) -> list[Json]:
+def request(
+    batch: Sequence[Event], standing: Standing, conversations: Conversations, *, small: bool
+) -> tuple[list[Json], Json]:
+    """The messages and the tool."""
     projects = [p for p in Project.objects.filter(standing.within("name"))[:100] if standing.may_act(p.name)]
     roles = list(Role.objects.all()[:50]) if projects else []
     system = render("prompts/router.j2", projects=projects, roles=roles)
@@ -37,7 +40,10 @@ def messages(batch: Sequence[Event], standing: Standing, conversations: Conversa
         "recent": _recent(batch, conversations),
         "events": [_event(event, [id for id in candidates[event.id] if id in shown]) for event in batch],
     }
-    return [{"role": "system", "content": system}, {"role": "user", "content": json.dumps(content, ensure_ascii=False)}]
+    if small:
+        return compact.request(content)
+    user = json.dumps(content, ensure_ascii=False)
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}], decisions.tool()
 
 
 def _cut(text: str, characters: int) -> str:
@@ -150,6 +156,11 @@ def _recent(batch: Sequence[Event], conversations: Conversations) -> dict[str, l
         if earlier := conversations.earlier.get(name, [])[-RECENT_MESSAGES:]:
             lines = [(e.created_at, e.author, e.text, e.thread_id) for e in earlier]
             ours = Effect.objects.filter(conversation=name, kind=SAY, thread__in={e.thread_id for e in earlier})
+            first = next(event for event in batch if event.conversation == name)
+            ours = ours.filter(channel=first.source)
+            if first.source == API:  # On a channel, all who are in the conversation have seen these.
+                users = {event.user_id for event in batch}
+                ours = ours.filter(Q(private=False) | Q(user__in=users if len(users) == 1 else []))
             lines += [(e.created_at, "you", e.payload["text"], e.thread_id) for e in ours.order_by("-id")[:3]]
             newest = sorted(lines, key=lambda line: line[0])[-RECENT_MESSAGES:]
             recent[name] = [{"author": who, "text": _cut(text, 300), "thread": id} for _, who, text, id in newest]

@@ -3,14 +3,13 @@
 import re
 
 from django.db import transaction
-from django.db.models import Q
 
-from superagent.router import phrases
+from superagent.router import phrases, wording
 from superagent.router.standing import Standing
 from tasks.actions import accounts, approvals, events, lifecycle, notices
 from tasks.actions.approvals import Decision
 from tasks.actors import Actor
-from tasks.errors import Forbidden, Refused
+from tasks.errors import Conflict, Forbidden, Refused
 from tasks.models import Approval, Channel, Event, Notice, Task, Verdict
 
 _START = r"\s*(?:@\S+\s+)?[/／]"
@@ -21,7 +20,7 @@ LINK = re.compile(rf"{_START}link\s+(\w+)\s*", re.IGNORECASE)
 
 def stop(event: Event, actor: Actor, standing: Standing, named: str | None, listening: list[Task]) -> None:
     """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
-    unfinished = Task.objects.unfinished().filter(standing.within()).select_related("project")
+    unfinished = Task.objects.unfinished().filter(standing.tasks()).select_related("project")
     tasks = list(unfinished.filter(id=named.lower())) if named else [task for task in listening if not task.ended_at]
     unrouted = []
     if not named and not tasks and event.conversation:
@@ -35,7 +34,9 @@ def stop(event: Event, actor: Actor, standing: Standing, named: str | None, list
         # Locked first: a Router that is starting a Task from one of these right now finishes before the look below.
         waiting = mine.filter(verdict=None, addressed=True, id__lt=event.id).order_by("id")
         unrouted = list(waiting.select_for_update(no_key=True))
-        tasks = list(unfinished.filter(Q(origin__in=mine) | Q(last_heard__in=mine), asked=True))
+        tasks = list(unfinished.filter(origin__in=mine, asked=True))
+        spoken_to = [] if tasks or unrouted else list(unfinished.filter(last_heard__in=mine)[:2])
+        tasks = tasks or (spoken_to if len(spoken_to) == 1 else [])
     for request in unrouted:
         events.decide(request, Verdict.CANCELLED, f"{event.author} said /stop before it was routed.")
     stopped = [
@@ -55,6 +56,8 @@ def decide(event: Event, actor: Actor, decision: str, approval_id: str, reason: 
         with transaction.atomic():
             if not visible.exists():
                 raise Forbidden(f"There is no Approval {approval_id} that {event.author} may decide.")
+            if decision.lower() == Decision.APPROVE and wording.action_of(visible.get()) is None:
+                raise Conflict("That call is too long to be shown here, so decide it in the console.")
             approval = approvals.decide(approval_id.lower(), Decision(decision.lower()), actor=actor, reason=reason)
     except Refused as refusal:
         events.decide(event, Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED, str(refusal))

@@ -1,5 +1,6 @@
 """All that code can decide about an Event with no model. What it cannot is left to the Router."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from django.db.models import Q
@@ -10,7 +11,7 @@ from superagent.router.standing import Standing
 from tasks.actions import events, notices, pulls
 from tasks.actions.locks import serialize
 from tasks.actors import ROUTER, Actor
-from tasks.models import API, DEFAULT_PROJECT, Channel, Event, Notice, Task, Verdict
+from tasks.models import API, DEFAULT_PROJECT, Channel, Event, Notice, Rule, Subscription, Task, Verdict
 from tasks.states import Status
 
 OWN_NAME = "superagent"
@@ -38,52 +39,90 @@ def judge(event: Event) -> None:
         return commands.stop(event, actor, standing, stop[1], _listening(event, standing, answered))
     if decision := not event.bot and commands.DECIDE.fullmatch(event.text):
         return commands.decide(event, actor, *decision.groups())
-    if _to_subscribers(event, actor, standing, answered):
-        return None
-    if rules.apply(event, actor, standing):
+    listening = _listening(event, standing, answered)
+    live = [task for task in listening if not task.ended_at]
+    if live and not all(task.speculative for task in live):
+        return _deliver(event, actor, live)
+    # Nothing revives a cancelled Task, and only a person's words follow up another that has ended.
+    if listening and not live and not event.bot and listening[-1].status != Status.CANCELLED:
+        return _deliver(event, actor, listening[-1:])
+
+    rule = event.rule = rules.find(event)
+    starts = rule is not None and rule.then == Rule.Then.START
+    # To speculative work, "yes" and "no" are both answers, and it takes the Router to tell them apart.
+    if live and not starts and not event.asks:
+        return _deliver(event, actor, live)
+    if rule and rule.then == Rule.Then.IGNORE:
+        return events.decide(event, Verdict.IGNORED, f"The Rule {rule} ignores it.")
+    if rule and rules.debounces(rule, event):
         return None
     if _is_runaway_bot(event):
         return _silence_bot(event)
+    if rule and starts:
+        return rules.start(rule, event, standing)
+    if not event.asks and not standing.may_act_anywhere:
+        return events.decide(event, Verdict.IGNORED, f"{event.author} may only ask, and did not say it to the agent.")
     return events.leave_to_router(event)
+
+
+def catch_up(started: Sequence[Event]) -> set[int]:
+    """Give a new Task what was said of its subjects while it was being routed, and return those Events' ids."""
+    about = Q(subject__in={event.subject for event in started} - {""})
+    about |= Q(source=started[0].source, reply_to__in=[event.key for event in started])
+    waiting = Event.objects.undecided().filter(about, handed_back__isnull=True).order_by("id")
+    delivered = set()
+    for event in waiting.select_for_update(of=["self"], no_key=True).select_related("project", "user"):
+        actor = event.actor()
+        standing = Standing.of(event, actor)
+        listening = _listening(event, standing, joining.join(event, standing))
+        if live := [task for task in listening if not task.ended_at and not (task.speculative and event.asks)]:
+            _deliver(event, actor, live)
+            delivered.add(event.id)
+    return delivered
 
 
 def _listening(event: Event, standing: Standing, answered: str | None) -> list[Task]:
     """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
-    if not (event.subject or answered):
-        return []
     ids = (
-        Task.objects.filter(subscriptions__subject=event.subject).values_list("id", flat=True) if event.subject else []
+        list(Subscription.objects.filter(subject=event.subject).values_list("task", flat=True)) if event.subject else []
     )
+    if not (ids or answered):
+        return []
+    found = Task.objects.filter(id__in=[*ids, *filter(None, [answered])]).select_related("project", "origin__rule")
     # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
-    found = Task.objects.filter(
-        standing.tasks() if event.source == API else standing.within(), id__in=[*ids, *filter(None, [answered])]
-    )
-    # A Task can name any subject, so that alone must not let it hear another Project's channels.
-    if event.project.name != DEFAULT_PROJECT or event.source != API:
-        found = found.filter(
-            Q(project=event.project) | Q(origin__conversation=event.conversation, origin__source=event.source)
-        )
+    if event.source == API:
+        found = found.filter(standing.tasks())
     if event.handed_back:
         found = found.exclude(id=event.handed_back["task"])
-    return [
-        task for task in found.select_related("project").order_by("created_at") if standing.may_act(task.project.name)
-    ]
+    return [task for task in found.order_by("created_at") if _reaches(event, standing, task)]
 
 
-def _to_subscribers(event: Event, actor: Actor, standing: Standing, answered: str | None) -> bool:
-    tasks = _listening(event, standing, answered)
-    live = [task for task in tasks if task.ended_at is None]
-    if not live and tasks and not event.bot and tasks[-1].status != Status.CANCELLED:
-        live = tasks[-1:]  # It gets a follow-up.
-    if not live:
+def _reaches(event: Event, standing: Standing, task: Task) -> bool:
+    if _sent_by_rule(event, task):
+        return standing.may_act(event.project.name)
+    # A Task can name any subject, so that alone must not let it hear another Project's channels.
+    began_here = task.origin and (task.origin.source, task.origin.conversation) == (event.source, event.conversation)
+    anywhere = event.source == API and event.project.name == DEFAULT_PROJECT
+    return standing.may_act(task.project.name) and bool(task.project_id == event.project_id or began_here or anywhere)
+
+
+def _sent_by_rule(event: Event, task: Task) -> bool:
+    """Whether a Rule took an Event just like this one into the Task's Project."""
+    origin = task.origin
+    if not (origin and origin.rule and origin.rule.project_id == task.project_id != event.project_id):
         return False
-    event.thread_id = live[-1].thread_id
+    return (origin.source, origin.subject, origin.project_id) == (event.source, event.subject, event.project_id)
+
+
+def _deliver(event: Event, actor: Actor, tasks: list[Task]) -> None:
+    event.thread_id = tasks[-1].thread_id
     if _is_runaway_bot(event):
-        _silence_bot(event)
-        return True
-    for task in live:
-        steering.pass_on([event], task.id, actor, Verdict.DELIVERED, acknowledge=task is live[-1])
-    return True
+        return _silence_bot(event)
+    for task in tasks:
+        rule = task.origin.rule if task.origin and _sent_by_rule(event, task) else None
+        sender = rules.actor_of(rule, event) if rule else actor
+        steering.pass_on([event], task.id, sender, Verdict.DELIVERED, acknowledge=task is tasks[-1])
+    return None
 
 
 def _is_runaway_bot(event: Event) -> bool:
@@ -91,7 +130,9 @@ def _is_runaway_bot(event: Event) -> bool:
         return False
     where = Q(thread=event.thread_id) if event.thread_id else Q(conversation=event.conversation)
     earlier = Event.objects.filter(where, id__lt=event.id, created_at__gt=Now() - BOT_WINDOW).order_by("-id")
-    heard = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).values_list("bot", flat=True)
+    heard = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED]).values_list(
+        "bot", flat=True
+    )
     return sum(heard[:BOT_MESSAGES]) == BOT_MESSAGES
 
 

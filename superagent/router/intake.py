@@ -5,10 +5,10 @@ import logging
 from django.contrib.auth.models import User
 from django.db import InterfaceError, OperationalError, transaction
 
-from superagent.router import fast_path
-from tasks.actions import arrivals, events
+from superagent.router import fast_path, phrases
+from tasks.actions import arrivals, events, notices
 from tasks.actors import Actor
-from tasks.models import API, Event, Project, Verdict
+from tasks.models import API, Event, Notice, Project, Verdict
 
 logger = logging.getLogger(__name__)
 
@@ -42,3 +42,5 @@ def judge(event: Event) -> None:
         logger.exception("The fast path failed on %s", event)
         event.refresh_from_db()
         events.decide(event, Verdict.UNJUDGED, f"It met an internal error ({error!r}); the log has more.")
+        if event.asks:
+            notices.answer(event, Notice.Kind.ANSWER, phrases.say("unjudged", event.text))

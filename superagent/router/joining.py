@@ -15,7 +15,7 @@ def join(event: Event, standing: Standing) -> str | None:
     answered = None
     thread_id = threads.named([event.subject], among) if event.subject else None
     if event.reply_to:
-        ours = Effect.objects.filter(channel=event.source, conversation=event.conversation, external_id=event.reply_to)
+        ours = Effect.objects.filter(channel=event.source, external_id=event.reply_to)
         theirs = Event.objects.filter(digest=events.digest(event.source, event.reply_to, event.user))
         parent = ours.first() or theirs.first()
         if parent:
@@ -47,7 +47,9 @@ class Conversations:
         self.earlier: dict[str, list[Event]] = {}
         for first in batch:
             if first.conversation and first.conversation not in self.earlier:
-                placed = Event.objects.filter(standing.tasks(), conversation=first.conversation, id__lt=first.id)
+                placed = Event.objects.filter(
+                    standing.tasks(), first.same_conversation(), private=first.private, id__lt=first.id
+                )
                 newest = placed.only("author", "text", "time", "thread", "created_at").order_by("-id")
                 self.earlier[first.conversation] = list(newest[: matching.WINDOW])[::-1]
         self._lines = {name: list(map(_line, earlier)) for name, earlier in self.earlier.items()}

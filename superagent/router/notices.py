@@ -1,10 +1,12 @@
 """The notice policy: whether news is told, where, when and how briefly. Each message costs someone's attention."""
 
 import itertools
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -14,8 +16,8 @@ from superagent.router import hours, wording
 from tasks import limits
 from tasks.actions import notices
 from tasks.actions.locks import serialize
-from tasks.models import API, Approval, Artifact, Channel, Event, Notice
-from tasks.states import Status, WaitingFor
+from tasks.models import API, Approval, Artifact, Channel, Event, Message, Notice
+from tasks.states import Status
 
 Kind = Notice.Kind
 
@@ -28,16 +30,34 @@ REPEAT = timedelta(hours=1)
 URGENT_PRIORITY = 50
 MOST_FILES = 5
 
+logger = logging.getLogger(__name__)
+
 
 def dispatch() -> None:
     """Address the new Notices, and turn those that are due into Effects."""
     with transaction.atomic():
         serialize("notices")
         for notice in _open(Notice.State.NEW)[:200]:
-            _address(notice)
+            with _apart(Notice.objects.filter(id=notice.id)):
+                _address(notice)
         due = _open(Notice.State.WAITING).filter(due_at__lte=timezone.now())
-        for place in set(due.values_list("channel", "conversation", "place")[:200]):
-            _tell(*place)
+        for channel, conversation, place in set(due.values_list("channel", "conversation", "place")[:200]):
+            with _apart(due.filter(channel=channel, conversation=conversation, place=place)):
+                _tell(channel, conversation, place)
+
+
+@contextmanager
+def _apart(concerned: QuerySet[Notice]) -> Iterator[None]:
+    """An error with some Notices must not keep all the others from being told."""
+    try:
+        with transaction.atomic():
+            yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        logger.exception("Some Notices could not be told")
+        for notice in concerned:
+            notices.drop(notice, f"It met an internal error ({error!r}).")
 
 
 def _open(state: Notice.State) -> QuerySet[Notice]:
@@ -150,8 +170,9 @@ def _why_stale(notice: Notice, beside: list[Notice], told: QuerySet[Notice]) -> 
             later = task.notices.filter(id__gt=notice.id, conversation__in=["", notice.conversation])
             if later.exclude(state=Notice.State.DROPPED).exists() or task.status == Status.CANCELLED:
                 return "Later news of its Task says enough."
-        case Kind.QUESTION if task and (task.waiting_for != WaitingFor.PERSON or task.version != notice.version):
-            return "It has been answered."
+        case Kind.QUESTION if task:
+            if task.ended_at or task.inbox.filter(kind=Message.Kind.PERSON, created_at__gt=notice.created_at).exists():
+                return "It has been answered."
         case Kind.APPROVAL if notice.approval and notice.approval.status != Approval.Status.PENDING:
             return "It has been decided."
         case Kind.STUCK if task and task.version != notice.version:

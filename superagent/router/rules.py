@@ -18,33 +18,30 @@ from tasks.models import Event, Rule, Task, Verdict
 SEARCHED_CHARACTERS = 10_000
 
 
-def apply(event: Event, actor: Actor, standing: Standing) -> bool:
-    """Apply the first Rule that matches, and say whether that settled the Event."""
+def find(event: Event) -> Rule | None:
     enabled = Rule.objects.filter(enabled=True).select_related("project", "role")
-    rule = event.rule = next((rule for rule in enabled if matches(rule.when, event)), None)
-    if rule is None:
-        return False
-    if rule.then == Rule.Then.IGNORE:
-        events.decide(event, Verdict.IGNORED, f"The Rule {rule} ignores it.")
-        return True
-    if rule.debounce and _debounced(event, rule):
-        return True
-    if rule.then == Rule.Then.ASK:
-        return False
+    return next((rule for rule in enabled if matches(rule.when, event)), None)
 
-    # An admin wrote the Rule, so it may name any Project. Its author must be one who may command the Event's own.
-    if not standing.may_act(event.project.name) and not (rule.project and standing.may_act(rule.project.name)):
+
+def may_trigger(rule: Rule, event: Event, standing: Standing) -> bool:
+    """An admin wrote the Rule, so it may name any Project. The author must be one who may command the Event's own."""
+    return standing.may_act(event.project.name) or (rule.project is not None and standing.may_act(rule.project.name))
+
+
+def actor_of(rule: Rule, event: Event) -> Actor:
+    return Actor(f"rule {rule}", event.user, is_platform=True)
+
+
+def start(rule: Rule, event: Event, standing: Standing) -> None:
+    project, actor = rule.project or event.project, actor_of(rule, event)
+    if not may_trigger(rule, event, standing):
         events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} may not start the work of the Rule {rule}.")
-        return True
-    project = rule.project or event.project
-    author = Actor(f"rule {rule}", event.user, is_platform=True)
-    if guess := steering.guess_in(event.thread_id, project):
-        speculation.promote(guess.id, actor=author, reason=f"The Rule {rule} matched.")
-        steering.pass_on([event], guess.id, author, Verdict.DELIVERED)
+    elif guess := steering.guess_in(event.thread_id, project):
+        speculation.promote(guess.id, actor=actor, reason=f"The Rule {rule} matched.")
+        steering.pass_on([event], guess.id, actor, Verdict.DELIVERED)
     else:
         work = steering.Work(project=project, role=rule.role, goal=rule.instructions, priority=rule.priority)
-        steering.start([event], work, author, f"The Rule {rule} started it.")
-    return True
+        steering.start([event], work, actor, f"The Rule {rule} started it.")
 
 
 def matches(when: dict[str, Any], event: Event) -> bool:
@@ -73,8 +70,10 @@ def _fits(values: list[str], patterns: list[str]) -> bool:
     return any(value == pattern or fnmatchcase(value, pattern) for value, pattern in pairs)
 
 
-def _debounced(event: Event, rule: Rule) -> bool:
+def debounces(rule: Rule, event: Event) -> bool:
     """Whether the Event belongs to a run of Events whose first has been dealt with."""
+    if not rule.debounce or event.asks:
+        return False
     by = rule.group_by.removeprefix("payload.")
     group = event.subject if by == "subject" else ",".join(values_at(event.payload, by)) if by else ""
     event.group = f"{event.project_id}:{group}"[:500]
@@ -87,7 +86,7 @@ def _debounced(event: Event, rule: Rule) -> bool:
     ):
         return False
     first = same.exclude(verdict__in=[Verdict.DEBOUNCED, Verdict.NOT_ALLOWED]).first()
-    if first is None:
+    if first is None or first.verdict == Verdict.UNJUDGED:
         return False
     event.thread_id = first.thread_id or event.thread_id
     task = Task.objects.filter(id=first.task_id or "").first()

@@ -10,14 +10,15 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from django.utils import timezone
 
 from superagent.renewing import renewing
-from superagent.router import acting, batching, briefing, decisions, joining, phrases
+from superagent.router import acting, batching, briefing, decisions, fast_path, joining, phrases
 from superagent.router.decisions import Action, Decision, Unusable
 from superagent.router.standing import Standing
 from tasks.actions import audit, batches, events, notices, threads
 from tasks.actions.batches import Batch
+from tasks.actions.locks import serialize
 from tasks.actors import ROUTER
 from tasks.errors import Forbidden, Refused
-from tasks.models import Event, Notice, Verdict
+from tasks.models import API, Event, Notice, Verdict
 from workers import llm
 
 MOST_TRIES = len(batching.SIZES)
@@ -48,9 +49,10 @@ def route(project_id: int) -> None:
 
 
 def _room() -> int:
-    """Characters for the Events' own words: about a quarter of the window."""
+    """Characters for the Events' own words: about a quarter of the window. A small model gets one at a time."""
     try:
-        return min(llm.configured("router").context_tokens, BATCH_CHARACTERS)
+        model = llm.configured("router")
+        return 0 if model.constrained else min(model.context_tokens, BATCH_CHARACTERS)
     except llm.ModelError:
         return BATCH_CHARACTERS  # The call will fail in the same way, and say why on each Event.
 
@@ -74,9 +76,9 @@ def _judge(batch: Batch) -> None:
 
 def _ask(batch: Sequence[Event], standing: Standing, conversations: joining.Conversations) -> llm.Reply:
     model = llm.configured("router")
-    messages = briefing.messages(batch, standing, conversations)
+    messages, tool = briefing.request(batch, standing, conversations, small=model.constrained)
     connection.close()
-    reply = llm.complete(model, messages, [decisions.tool()], call_prefix="route")
+    reply = llm.complete(model, messages, [tool], call_prefix="route")
     usage = asdict(reply.usage) | {"cost": None if reply.usage.cost is None else float(reply.usage.cost)}
     audit.record("router.called", actor=ROUTER, events=[event.id for event in batch], model=model.name, usage=usage)
     return reply
@@ -92,6 +94,9 @@ def _answers(standing: Standing) -> bool:
 
 @transaction.atomic
 def _apply(batch: Batch, chosen: list[Decision], standing: Standing, conversations: joining.Conversations) -> None:
+    # Taken as intake takes them, so an Event that arrives now either waits in sight or finds the new Subscription.
+    for subject in sorted({event.subject for event in batch.events} - {""}):
+        serialize(f"subject:{subject}")
     held = batches.still_held(batch)
     missing = [e for e in batch.events if e.id in held and not any(e in decision.events for decision in chosen)]
     for decision in chosen:
@@ -102,7 +107,9 @@ def _apply(batch: Batch, chosen: list[Decision], standing: Standing, conversatio
             for event in decision.events:
                 joining.name(event)
                 conversations.add(event)
-    _fail(batch, missing, "The Router's answer left it out.")
+            if decision.action == Action.START and decision.events[0].task_id:
+                held -= fast_path.catch_up(decision.events)
+    _fail(batch, [event for event in missing if event.id in held], "The Router's answer left it out.")
     batches.release(batch, batch.events, "")
 
 
@@ -155,7 +162,9 @@ def _wait_out(batch: Batch, error: llm.ModelError) -> None:
     waited = now - batch.events[0].created_at
     if waited > TELL_OF_OUTAGE_AFTER or isinstance(error, llm.ModelRefused):
         for event in {event.conversation: event for event in batch.events if event.asks}.values():
-            notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=error))
+            if not event.notices.exists():
+                cause = str(error) if isinstance(error, llm.ModelRefused) and event.source == API else ""
+                notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=cause))
     pause = max(min(waited.total_seconds() / 2, LONGEST_PAUSE_SECONDS), getattr(error, "retry_after", None) or 1)
     batches.release(batch, batch.events, str(error), seconds=min(pause, PATIENCE.total_seconds()))
 

@@ -34,6 +34,10 @@ class Standing:
     def reaches_any(self) -> bool:
         return self.projects is None or bool(self.projects)
 
+    @property
+    def may_act_anywhere(self) -> bool:
+        return self.projects is None or any(acts for _, acts in self.projects)
+
     def within(self, project: str = "project__name") -> Q:
         return Q() if self.projects is None else Q(**{f"{project}__in": [name for name, _ in self.projects]})
 

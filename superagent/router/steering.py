@@ -12,6 +12,7 @@ from tasks import limits
 from tasks.actions import artifacts, events, inbox, lifecycle, notices, pulls, speculation, threads
 from tasks.actions.transitions import lock
 from tasks.actors import ROUTER, Actor
+from tasks.errors import Conflict
 from tasks.models import DEFAULT_ROLE, Event, Notice, Project, Role, Task, Verdict
 from tasks.states import Status
 from tasks.texts import render
@@ -33,7 +34,7 @@ class Work:
 def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
     first = said[0]
     origin = next((event for event in said if event.asks), first)
-    goal = work.goal.strip() or first.text.strip() or f"{first.kind} {first.subject}"
+    goal = work.goal.strip() or _words_of(first)
     thread = first.thread
     if thread is None or thread.project_id != work.project.id or thread.private != origin.private:
         thread = threads.begin(work.project, goal, private=origin.private)
@@ -67,6 +68,8 @@ def pass_on(
 ) -> None:
     """Put Events in a Task's inbox. If it has ended, a person's words start a follow-up."""
     task = lock(task_id)
+    if any((event.handed_back or {}).get("task") == task.id for event in said):
+        raise Conflict(f"{task} has handed that message back, so it cannot get it again.")
     if task.ended_at:
         return _follow_up(said, task, actor)
     for event in said:
@@ -77,7 +80,7 @@ def pass_on(
         how = "The Router sent it to" if verdict == Verdict.FORWARDED else "It is followed by"
         events.decide(event, verdict, f"{how} {task}.", task)
     asker = next((event for event in reversed(said) if event.asks), None)
-    if asker and task.speculative:
+    if asker and task.speculative and task.status != Status.WAITING_APPROVAL:
         speculation.promote(task.id, actor=actor, reason=f"{asker.author} spoke to it.")
     if asker and acknowledge:
         stuck = task.status == Status.NEEDS_HUMAN
@@ -107,13 +110,21 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
     if old.status == Status.CANCELLED:
         for event in words:
             events.decide(event, Verdict.IGNORED, f"{old} was cancelled, and nothing revives it.", old)
-        return notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
-    background = _background(words, origin.text, [], follows=old)
-    task = lifecycle.follow_up(old, origin.text, actor=actor, cause=lifecycle.Cause(old.thread, origin, background))
+        if origin.asks:
+            notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
+        return None
+    goal = _words_of(origin)
+    background = _background(words, goal, [], follows=old)
+    thread = threads.begin(old.project, goal, private=True) if origin.private > old.thread.private else old.thread
+    task = lifecycle.follow_up(old, goal, actor=actor, cause=lifecycle.Cause(thread, origin, background))
     artifacts.pass_attachments(words, task)
     for event in words:
         events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)
     return _acknowledge(origin, task, phrases.say("started", origin.text, task=task))
+
+
+def _words_of(event: Event) -> str:
+    return event.text.strip() or f"{event.kind} {event.subject}"
 
 
 def _acknowledge(event: Event, task: Task, text: str) -> None:

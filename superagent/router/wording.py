@@ -9,7 +9,7 @@ from django.conf import settings
 from superagent.router import phrases
 from tasks import limits
 from tasks.actions import pulls
-from tasks.models import Notice, Task
+from tasks.models import Approval, Notice, Task
 
 BRIEF_CHARACTERS = 600
 QUESTION_CHARACTERS = 3000
@@ -31,6 +31,12 @@ def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
     return text[: ends[-1] if ends and ends[-1] > characters // 3 else characters].rstrip() + " …"
 
 
+def action_of(approval: Approval) -> str | None:
+    """A held call's arguments, whole or not at all: what is approved in a conversation must have been seen there."""
+    action = json.dumps(approval.arguments, ensure_ascii=False)
+    return action if len(action) <= QUESTION_CHARACTERS else None
+
+
 def message(notices: Sequence[Notice], *, in_full: bool) -> str:
     characters = BRIEF_CHARACTERS if len(notices) <= MOST_IN_FULL else BRIEF_CHARACTERS // 4
     characters = limits.MESSAGE_CHARACTERS if in_full else characters
@@ -46,6 +52,6 @@ def _one(notice: Notice, characters: int) -> str:
         notice.text, max(QUESTION_CHARACTERS, characters) if notice.kind == Notice.Kind.QUESTION else characters
     )
     if approval := notice.approval:
-        action = brief(json.dumps(approval.arguments, ensure_ascii=False), characters)
+        action = action_of(approval) or "…"
         return phrases.say("approval", heard, task=task, text=text, link=link(task), approval=approval, action=action)
     return phrases.say(notice.kind, heard, task=task, text=text, link=link(task))

@@ -18,9 +18,12 @@ from tasks.actors import SWEEP, WORKER, Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, Invalid
 from tasks.models import Approval, Notice, Task
+from tasks.redaction import redact
 from tasks.states import Status
 
 PATIENCE = timedelta(days=7)
+# These hand over a Task's whole work, so to approve one is to want the Task.
+OFFERS = ("finish", "open_pull_request")
 
 
 class Decision(StrEnum):
@@ -43,7 +46,7 @@ class Request:
     tool: str
     arguments: dict[str, Any]
     cause: str
-    speculative: bool
+    tree: str
     why: str
     diff: str
 
@@ -56,15 +59,9 @@ def of_call(task_id: str, call_id: str) -> Approval | None:
 def hold(lease: Lease, request: Request) -> bool:
     """Make the Task wait for a decision, unless one came meanwhile. Say whether it waits."""
     task = lock_leased(lease)
-    if request.speculative and not task.speculative:
-        return False
-    defaults = {**clean(vars(request)), "evidence": task.evidence, "expires_at": timezone.now() + PATIENCE}
+    defaults = {**redact(clean(vars(request))), "evidence": task.evidence, "expires_at": timezone.now() + PATIENCE}
     approval, made = Approval.objects.get_or_create(task=task, call_id=request.call_id, defaults=defaults)
-    if approval.status == Approval.Status.WITHDRAWN:
-        # It was withdrawn by a promotion, and now the Role holds the same call.
-        Approval.objects.filter(id=approval.id).update(**defaults, status=Approval.Status.PENDING, decided_at=None)
-        made = True
-    elif approval.status != Approval.Status.PENDING:
+    if approval.status != Approval.Status.PENDING:
         return False
     transition(task, Status.WAITING_APPROVAL, actor=WORKER, reason=request.cause, tries=0)
     if made:
@@ -107,7 +104,7 @@ def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor
     approval.decided_by = "" if actor.is_platform else actor.name
     approval.save(update_fields=["status", "reason", "decided_at", "decided_by"])
     audit.record(f"approval.{status}", actor=actor, task_id=task.id, approval=approval.id, reason=reason)
-    if task.speculative and status == Approval.Status.APPROVED:
+    if task.speculative and status == Approval.Status.APPROVED and approval.tool in OFFERS:
         speculation.adopt(task, actor=actor, reason="Its work was approved.")
     elif task.speculative and approval.tool == "finish" and status != Approval.Status.INFO_REQUESTED:
         transition(task, Status.CANCELLED, actor=actor, reason=f"Nobody asked for it, and its offer was {status}.")

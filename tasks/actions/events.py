@@ -83,11 +83,13 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
 
 
 def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None) -> None:
-    """Record what was made of an Event. One that reached a Task belongs to that Task's Thread and Project."""
+    """Record what was made of an Event. One that reached a Task belongs to that Task's Thread."""
     event.verdict, event.reason, event.task, event.decided_at = verdict, clean(reason), task, timezone.now()
     event.claim, event.claimed_until, event.due_at = "", None, None
     if task:
-        event.thread_id, event.project_id = task.thread_id, task.project_id
+        event.thread_id = task.thread_id
+        # What a channel grants holds in the Event's Project, so moving such an Event would move those rights.
+        event.project_id = event.project_id if event.granted else task.project_id
     changed = ["verdict", "reason", "task", "decided_at", "claim", "claimed_until", "due_at"]
     event.save(update_fields=[*changed, "thread", "project", "rule", "group"])
 
@@ -116,7 +118,13 @@ def reopen(event_id: int, *, actor: Actor) -> Event:
     """Lock an Event that led to nothing, so that the caller can judge it again."""
     event = Event.objects.select_for_update(of=["self"], no_key=True).select_related("project", "user").get(id=event_id)
     actor.require(Level.OPERATOR, event.project.name)
-    if event.verdict not in (Verdict.UNJUDGED, Verdict.IGNORED, Verdict.OBSERVED, Verdict.NOT_ALLOWED):
+    if event.verdict not in (
+        Verdict.UNJUDGED,
+        Verdict.IGNORED,
+        Verdict.OBSERVED,
+        Verdict.NOT_ALLOWED,
+        Verdict.DEBOUNCED,
+    ):
         raise Conflict(f"Event {event.id} is {event.verdict or 'still being judged'}, so it cannot be run again.")
     audit.record("event.rerun", actor=actor, event=event.id, was=event.verdict)
     return event

@@ -6,12 +6,12 @@ from typing import Any
 from django.db import transaction
 from django.db.models.functions import Now
 
-from tasks.actions import inbox, speculation
+from tasks.actions import inbox, notices, speculation
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import transition
 from tasks.actors import WORKER
 from tasks.cleaning import clean
-from tasks.models import Message
+from tasks.models import Message, Notice
 from tasks.states import Status, WaitingFor
 
 
@@ -21,6 +21,8 @@ def park(
 ) -> bool:
     """Wait for input, unless the last look at the inbox finds some. Say whether the Task now waits."""
     task = lock_leased(lease)
+    if waiting_for == WaitingFor.PERSON:
+        notices.about(task, Notice.Kind.QUESTION, reason)
     if not despite_mail and inbox.has_mail(task.id):
         return False
     wake_at = None if seconds is None else Now() + timedelta(seconds=seconds)

@@ -1,7 +1,6 @@
 """Work that nobody asked for: it is adopted, or it expires without a word."""
 
 from django.db import transaction
-from django.db.models.functions import Now
 
 from tasks import limits
 from tasks.actions import audit, inbox
@@ -10,7 +9,7 @@ from tasks.actions.transitions import lock_as, transition
 from tasks.actors import WORKER, Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
-from tasks.models import Approval, Message, Task
+from tasks.models import Message, Task
 from tasks.states import ENDED, Status
 
 
@@ -24,17 +23,13 @@ def adopt(task: Task, *, actor: Actor, reason: str) -> None:
 
 @transaction.atomic
 def promote(task_id: str, *, actor: Actor, reason: str = "") -> Task:
-    """Someone wants this work after all."""
+    """Someone wants this work after all. A call that is held stays held until it is decided."""
     task = lock_as(task_id, actor)
     if not task.speculative or task.status in ENDED:
         raise Conflict(f"Task {task.id} is not speculative work that is still open.")
     adopt(task, actor=actor, reason=reason or f"{actor.name} asked for it.")
     Task.objects.filter(id=task.id).update(asked=True)
     inbox.put(task, Message.Kind.PROMOTED, actor=actor)
-    # A call that was held only because nobody had asked is held no longer.
-    held = task.approvals.filter(status=Approval.Status.PENDING, speculative=True)
-    if held.update(status=Approval.Status.WITHDRAWN, decided_at=Now()) and task.status == Status.WAITING_APPROVAL:
-        transition(task, Status.PENDING, actor=actor, reason="It was promoted.")
     return task
 
 

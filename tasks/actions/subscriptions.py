@@ -47,7 +47,16 @@ def hand_back(lease: Lease, message: Message, reason: str) -> None:
         rows = Event.objects.select_for_update(no_key=True).filter(id=message.event_id, handed_back__isnull=True)
         event = rows.first()
     else:
-        said = events.NewEvent(key=f"message:{message.id}", text=message.text, author=message.sender, addressed=True)
+        # Answers go to the Task's own conversation where that is the API's, as no channel brought this message.
+        where = task.origin.conversation if task.origin and task.origin.source == API else ""
+        said = events.NewEvent(
+            key=f"message:{message.id}",
+            text=message.text,
+            author=message.sender,
+            conversation=where,
+            addressed=True,
+            private=task.thread.private,
+        )
         event, _ = events.store(said, source=API, project=task.project, user=message.user)
     if event:  # Otherwise another Task that also got it has handed it back first.
         event.handed_back = {"task": task.id, "reason": reason}

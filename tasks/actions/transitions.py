@@ -76,8 +76,6 @@ def _post_news(task: Task, actor: Actor) -> None:
         notices.about(task, Notice.Kind.FAILURE, task.reason)
     elif task.status == Status.NEEDS_HUMAN and actor.is_platform:
         notices.about(task, Notice.Kind.STUCK, task.reason)
-    elif task.waiting_for == WaitingFor.PERSON:
-        notices.about(task, Notice.Kind.QUESTION, task.reason)
 
 
 def _return_unheard_messages(task: Task, actor: Actor) -> None:

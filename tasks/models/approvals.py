@@ -22,7 +22,7 @@ class Approval(models.Model):
     tool = models.CharField(max_length=64)
     arguments = models.JSONField()
     cause = models.TextField(help_text="Why the call is held.")
-    speculative = models.BooleanField(default=False, help_text="It is held only because nobody asked for the work.")
+    tree = models.CharField(max_length=64, blank=True, help_text="The Task's files, as the diff shows them.")
     why = models.TextField(blank=True, help_text="Why it is wanted, in the Worker's words.")
     diff = models.TextField(blank=True, help_text="The Task's changes so far.")
     evidence = models.JSONField(null=True, blank=True)

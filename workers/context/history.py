@@ -37,7 +37,7 @@ class History:
         self.seconds_without_model = 0.0
         self.extend(entries)
         # An earlier lease may have sent this call to the executor before it died.
-        self.inherited_call = self.unanswered[0].id if self.unanswered else None
+        self.inherited_call = self.next_call_key if self.awaits_results else None
 
     @property
     def awaits_results(self) -> bool:

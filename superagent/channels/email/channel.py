@@ -6,6 +6,7 @@ from superagent.channels.base import Channel, Completion, Polled, Receipt
 from superagent.channels.email import events, imap, smtp, writing
 from superagent.channels.email.settings import EmailSettings
 from superagent.channels.errors import CannotTell, Rejected
+from tasks.access import Level
 from tasks.models import SAY, Effect, Event
 
 
@@ -26,6 +27,9 @@ class Email(Channel):
 
     def complete(self, event: Event) -> Completion:
         return events.complete(event, self.settings)
+
+    def grants(self, event: Event) -> Level:
+        return Level(event.granted) if self.settings.allows(event.account) else Level.NONE
 
     def deliver(self, effect: Effect) -> Receipt:
         if effect.kind != SAY:

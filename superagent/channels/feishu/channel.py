@@ -148,6 +148,11 @@ class Feishu(chat.Chat):
             files=files,
         )
 
+    def grants(self, event: Event) -> Level:
+        group = self._groups.get(chat.chat_of(event.conversation))
+        now = self.rights(event.account, group, member=True) if group or event.private else Level.NONE
+        return min(Level(event.granted), now)
+
     def _me(self) -> dict[str, Any]:
         return self._memo.get("me", lambda: self._api.call("GET", "/bot/v3/info")["bot"])
 

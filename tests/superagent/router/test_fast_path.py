@@ -55,7 +55,7 @@ def test_an_event_past_the_size_or_rate_is_refused_but_a_repeat_is_not(team, mon
 
 def test_subscribed_events_reach_the_inbox_in_order_also_during_an_approval(team):
     lease = leased(subscribe=["review:7"])
-    approvals.hold(lease, approvals.Request("call_1", "shell", {}, "It is held.", False, "", ""))
+    approvals.hold(lease, approvals.Request("call_1", "shell", {}, "It is held.", "", "", ""))
     events = [team.says(f"Remark {n}", subject="review:7") for n in range(25)]
     assert {(event.verdict, event.thread_id) for event in events} == {("delivered", current(lease).thread_id)}
     assert list(Message.objects.order_by("id").values_list("event", flat=True)) == [event.id for event in events]
@@ -137,7 +137,7 @@ def test_stop_ends_the_authors_own_work_and_requests_here_and_no_one_elses(team)
 
 def test_an_approver_decides_in_the_conversation_and_an_operator_cannot(team):
     lease = leased()
-    approvals.hold(lease, approvals.Request("call_1", "shell", {}, "It is held.", False, "", ""))
+    approvals.hold(lease, approvals.Request("call_1", "shell", {}, "It is held.", "", "", ""))
     approval = current(lease).approvals.get()
     assert team.says(f"/approve {approval.id}", user=team.member("op", "default:operator")).verdict == "not_allowed"
     team.says(f"/reject {approval.id} Not in the freeze.", user=team.member("ap", "default:approver"))
@@ -216,3 +216,33 @@ def test_threads_can_be_merged_and_split_again_with_their_subjects(team):
         new.id,
         one.thread_id,
     )
+
+
+def test_a_rule_stops_answering_a_bot_that_answers_all(team):
+    apply(rules=[{"name": "all", "then": "start"}])
+    for _ in range(22):
+        if task := team.says("Beep.", subject="topic:a", bot=True).task:
+            lifecycle.cancel(task.id, actor=person())
+    assert Task.objects.count() == 20
+
+
+def test_a_debounce_never_swallows_a_request_and_a_rule_promotes_a_guess_on_its_subject(team):
+    apply(rules=[{"name": "label", "when": {"kind": "labeled"}, "then": "start", "debounce": 60}])
+    guess, _ = lifecycle.start(
+        lifecycle.NewTask(goal="Look.", subscribe=["topic:a"]), actor=person(), cause=lifecycle.Cause(speculative=True)
+    )
+    assert team.says("Labelled.", kind="labeled", subject="topic:a").task == guess and not current(guess).speculative
+    assert team.asks("Fix this one too.", kind="labeled").verdict == "started"
+
+
+def test_stop_by_id_does_not_reach_someone_elses_private_task(team):
+    apply(rules=[{"name": "all", "when": {"text": "^Fix"}, "then": "start"}])
+    task = team.asks("Fix my CV.", private=True).task
+    team.says(f"/stop {task.id}", user=team.member("bo", "default:operator"))
+    assert current(task).status == "pending"
+
+
+def test_a_call_too_long_to_show_cannot_be_approved_in_the_conversation(team):
+    lease = leased()
+    approvals.hold(lease, approvals.Request("call_1", "shell", {"command": "x" * 3000}, "It is held.", "", "", ""))
+    assert "in the console" in team.says(f"/approve {current(lease).approvals.get().id}").reason

@@ -131,3 +131,11 @@ def test_each_language_has_every_phrase():
         for file in sorted(settings.TEMPLATE_DIR.glob("messages/phrases.*"))
     )
     assert english == chinese
+
+
+def test_a_question_is_told_also_when_a_bots_message_keeps_its_task_awake(team):
+    team.starts(subject="topic:a")
+    lease = take_lease()
+    team.says("CI is red.", subject="topic:a", bot=True)
+    assert not outcomes.park(lease, WaitingFor.PERSON, "Which region?")
+    assert team.hears() == ["About “Fix the timeout.”: Which region?"]

@@ -1,11 +1,13 @@
 """The Router's model decides; code keeps the order, the rights and every Event."""
 
 import json
+import re
 
 import pytest
 
 from superagent.router import intake, slow_path
-from tasks.actions import batches, outcomes
+from tasks.access import Level
+from tasks.actions import approvals, batches, outcomes
 from tasks.models import Event, Message, Project, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -189,3 +191,83 @@ def test_a_start_below_the_threshold_is_speculative_and_asks_and_a_rule_can_move
 def test_the_routers_prompt_stays_within_its_budget(team):
     team.route(team.asks("Hello."))
     assert len(team.calls[0].messages[0]["content"]) < 3000
+
+
+def test_what_is_said_of_a_subject_while_it_is_routed_reaches_its_task_in_order(team):
+    first, second = team.asks("First.", subject="topic:a"), team.says("Second.", subject="topic:a")
+    team.router = route(
+        {"events": [str(first.id)], "action": "start"}, {"events": [str(second.id)], "action": "ignore"}
+    )
+    team.route()
+    team.says("Third.", subject="topic:a")
+    assert list(Message.objects.order_by("id").values_list("text", flat=True)) == ["Second.", "Third."]
+
+
+def test_under_observe_chatter_neither_follows_up_nor_stops_a_task(team):
+    done, running = team.starts(), team.starts()
+    outcomes.succeed(take_lease(), result="", output=None, verified=False, reason="")
+    assert team.decides(team.says("It could be faster."), "forward", task=done.id).verdict == "observed"
+    assert team.decides(team.says("That is pointless."), "cancel", task=running.id).verdict == "observed"
+    assert (Task.objects.count(), current(running).status) == (2, "pending")
+
+
+def test_an_answer_to_speculative_work_goes_to_the_router_and_never_lifts_an_approval(team):
+    apply(projects=[{"name": "default", "autonomy": "suggest"}])
+    task = team.decides(team.says("It is slow.", subject="topic:a"), "start").task
+    approvals.hold(take_lease(), approvals.Request("call_1", "comment", {}, "It is only offered.", "", "", ""))
+    answer = team.asks("No, do not!", subject="topic:a")
+    assert answer.verdict is None
+    team.decides(answer, "forward", task=task.id)
+    assert (current(task).status, current(task).speculative) == ("waiting_approval", True)
+    approvals.decide(task.approvals.get().id, approvals.Decision.APPROVE, actor=person())
+    assert current(task).speculative, "one approved call is not leave for the rest"
+
+
+def test_a_rules_role_and_project_beat_the_models_and_its_task_hears_its_subject(team):
+    rule = {"name": "careful", "then": "ask", "project": "shop", "role": "careful"}
+    apply(projects=[{"name": "shop"}], roles=[{"name": "careful"}], rules=[rule])
+    on_channel = {"source": "chat", "granted": Level.OPERATOR, "subject": "topic:a"}
+    event = team.decides(team.asks("Use the Role coder.", **on_channel), "start", role="coder")
+    assert (event.task.project.name, event.task.role.name, event.actor().level("shop")) == (
+        "shop",
+        "careful",
+        Level.NONE,
+    )
+    assert team.says("More.", **on_channel).task == event.task
+
+
+def test_an_answer_or_a_private_word_is_not_shown_to_another_caller_of_the_same_conversation(team):
+    thread = team.decides(team.says("In public."), "ignore").thread_id
+    team.decides(team.asks("What of payroll?"), "reply", text="Salaries rise.", thread=thread)
+    team.decides(team.asks("I will resign.", private=True), "ignore", thread=thread)
+    team.hears()
+    team.decides(team.asks("What did you say?", user=team.member("vi", "default:viewer")), "ignore")
+    assert "In public." in team.calls[-1].last and not re.search("Salaries|resign", team.calls[-1].last)
+
+
+def test_a_viewers_chatter_does_not_break_up_a_batch(team):
+    viewer = team.member("vi", "default:viewer")
+    team.route(*(team.says(f"Idea {n}", user=viewer if n % 2 else None) for n in range(20)))
+    assert len(team.calls) == 1
+
+
+def test_a_small_model_judges_one_event_at_a_time_and_can_name_only_real_ids(team, monkeypatch):
+    task = team.starts()
+    monkeypatch.setenv("SUPERAGENT_TOOL_CALLING", "constrained")
+
+    def cancels(request):
+        (route,) = request.body["response_format"]["json_schema"]["schema"]["anyOf"]
+        choices = {
+            each["properties"]["action"]["const"]: each["properties"]
+            for each in route["properties"]["decisions"]["items"]["anyOf"]
+        }
+        ((events,), (only,)) = (choices["cancel"][name]["enum"] for name in ("events", "task"))
+        return say(json.dumps({"tool": "route", "decisions": [{"action": "cancel", "task": only, "events": events}]}))
+
+    team.router = cancels
+    events = team.route(team.asks("Drop it."), team.asks("Really."))
+    assert ([event.verdict for event in events], len(team.calls), current(task).status) == (
+        ["cancelled"] * 2,
+        3,
+        "cancelled",
+    )

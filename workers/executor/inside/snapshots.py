@@ -35,7 +35,7 @@ def snapshot(places: dict[str, str], base: str, since: str, pack: str) -> dict[s
 
 def _leave_out_setups_edits(git: Git) -> None:
     noted = git.own / SETUP_EDITS
-    if edits := noted.exists() and json.loads(noted.read_text()):
+    if edits := json.loads(noted.read_text()) if noted.exists() else {}:
         now = git.entries()
         as_setup_left = {
             path: old for path, (old, new) in edits.items() if now.get(os.fsencode(path), b"").decode() == new
