@@ -92,7 +92,8 @@ class Chat(Channel):
         """The files of an Event, and lines for its text about those left out. A stranger cannot fill the disk."""
         if not granted and not accounts.owner_of(self.name, account):
             return [], ""
-        files, notes = [], ""
+        files: list[File] = []
+        notes = ""
         for number, upload in enumerate(uploads):
             if number == limits.ATTACHMENTS:
                 return files, f"{notes}\n[Further files were left out: the limit is {limits.ATTACHMENTS}.]"

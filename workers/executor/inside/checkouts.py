@@ -30,7 +30,7 @@ def is_test(path: str) -> bool:
 def check_out(
     places: dict[str, str], incoming: str, base: str, tree: str, only_tests: bool, commit: bool, lent: list[str]
 ) -> dict[str, str]:
-    git = Git(**places, seconds=SECONDS)
+    git = Git(places, seconds=SECONDS)
     (git.objects / "pack").mkdir(parents=True, exist_ok=True)
     for upload in (path for path in Path(incoming).iterdir() if path.name != SHALLOW):
         pack = shutil.copy(upload, git.objects / "pack" / f"{upload.name}.pack")
@@ -93,7 +93,7 @@ def _point_own_repository(git: Git, commit: str) -> None:
 
 def note_setup(places: dict[str, str]) -> dict[str, str]:
     """What `setup` made or changed, such as a lock file, is not the Task's work."""
-    git = Git(**places)
+    git = Git(places)
     git.exclude(map(exactly, git.paths("ls-files", "-z", "-o", "--exclude-standard")))
     before = git.entries()
     touched = git.update_tracked()
@@ -105,7 +105,7 @@ def note_setup(places: dict[str, str]) -> dict[str, str]:
 
 def reset(places: dict[str, str]) -> dict[str, str]:
     """Undo what a check did to tracked files, so that the next one also judges the tree that will be handed over."""
-    git = Git(**places)
+    git = Git(places)
     if touched := [path for _, path in git.touched()]:
         git.paths("checkout-index", "-z", "--force", "--index", "--stdin", given=touched)
     return {}

@@ -23,7 +23,8 @@ _IDENTITY = {
 class Git:
     """`store` holds a git folder for each of the Task's workspaces, and the objects that they share."""
 
-    def __init__(self, files: str, store: str, programs: str, seconds: float = 100) -> None:
+    def __init__(self, places: dict[str, str], seconds: float = 100) -> None:
+        files, store, programs = places["files"], places["store"], places["programs"]
         self.files, self.objects = Path(files), Path(store, "objects")
         self.own = Path(store, f"{self.files.parent.name}.git")
         self._seconds = seconds

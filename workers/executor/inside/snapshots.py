@@ -14,7 +14,7 @@ _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 def snapshot(places: dict[str, str], base: str, since: str, pack: str) -> dict[str, object]:
-    git = Git(**places)
+    git = Git(places)
     # One snapshot runs at a time, so a lock can only be that of one which was killed.
     (git.own / "index.lock").unlink(missing_ok=True)
     git.update_tracked()
