@@ -136,6 +136,7 @@ class ActivitySerializer(serializers.Serializer):
 class ApprovalSerializer(serializers.ModelSerializer):
     project = serializers.CharField(source="task.project.name")
     goal = serializers.CharField(source="task.goal")
+    speculative = serializers.BooleanField(source="task.speculative", help_text="Nobody asked for its Task.")
     status = serializers.CharField(help_text=f"One of: {', '.join(Approval.Status.values)}.")
 
     class Meta:
