@@ -39,7 +39,11 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
     by_people = [message for message in heard if message.kind == Message.Kind.PERSON]
     bot_rounds = 0 if by_people else pull.bot_rounds + bool(heard)
     PullRequest.objects.filter(id=pull.id).update(answered=task.last_step, bot_rounds=bot_rounds)
-    outcome: dict[str, Any] = {"result": task.result or clean(summary), "progress": clean(summary), "verified": verified}
+    outcome: dict[str, Any] = {
+        "result": task.result or clean(summary),
+        "progress": clean(summary),
+        "verified": verified,
+    }
     reason = f"It waits for the review of {pull.url}"
     transition(
         task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.EVENT, tries=0, **outcome
