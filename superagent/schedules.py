@@ -24,13 +24,13 @@ def fire_due() -> None:
     for schedule in schedules.due()[:MOST_AT_ONCE]:
         try:
             schedules.fire(schedule, actor=_owner(schedule))
-        except (Forbidden, Rejected) as error:
+        except Forbidden as error:
             notice = phrases.say("schedule_off", schedule.goal, schedule=schedule, error=str(error))
             schedules.turn_off(schedule, str(error), notice)
         except (OperationalError, InterfaceError):
             raise  # It is still due at the next tick.
         except Exception as error:
-            expected = isinstance(error, Busy | Unclear)
+            expected = isinstance(error, Busy | Unclear | Rejected)
             logger.warning("The schedule %s is put off: %s", schedule, error, exc_info=not expected)
             schedules.postpone(schedule, PAUSE)
 
@@ -44,5 +44,7 @@ def _owner(schedule: Schedule) -> Actor:
     # The Event holds the link and the channel's word of the day that it came, so both are looked up again.
     origin.user = accounts.owner_of(origin.source, origin.account)
     if not origin.user or Actor.of(origin.user).level(schedule.project.name) < Level.OPERATOR:
+        if registry.row_of(origin.source) is None:
+            raise Forbidden(f"The channel {origin.source}, on which it was asked for, is turned off.")
         origin.granted = registry.named(origin.source).grants(origin)
     return origin.actor()

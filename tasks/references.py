@@ -12,8 +12,8 @@ _URL = re.compile(r"https?://[!#-&*-;=?-Z_a-z~]+")
 _NUMBERED_URL = re.compile(r"https?://[^/]+/(?:[^/]+/)*?([^/]+/[^/]+)/(?:issues|pulls?)/(\d+)(?:[/?#].*)?")
 _NUMBERED = re.compile(r"(?<![\w/#&.-])([\w.-]{1,100}/[\w.-]{1,100})?(#\d{1,9})\b", re.ASCII)
 _CLOSING = re.compile(
-    r"(?i)\b(clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing))(:?\s+)"
-    r"((?:[\w.-]+/[\w.-]+)?[#!]\d+|GH-\d+|https?://\S+/issues/\d+)"
+    r"(?i)(?<![a-z0-9])(clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing))([*_:]*\s+[*_]*)"
+    r"((?:[\w.-]+/[\w.-]+)?[#!]\d+|GH-\d+|https?://\S+/(?:issues|pulls?)/\d+)"
 )
 _TASK = re.compile(r"(?<![a-z0-9])[2-9b-df-hjkmnp-tv-xz]{12}(?![a-z0-9])")
 

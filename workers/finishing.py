@@ -17,6 +17,8 @@ from workers.worker import Worker
 
 MOST_FAILURES = 5
 
+_UNOPENED = "It was asked for in private, and its model wrote no pull request fit for others to read."
+
 
 def finish(worker: Worker, summary: str, output: Any) -> Result:
     if worker.history.reply_has_failure:
@@ -36,7 +38,11 @@ def finish(worker: Worker, summary: str, output: Any) -> Result:
     if unwanted := speculation.judge(worker, proof, summary):
         return unwanted
     if (proof.tree != pull.tree if pull else proof.changed) and _may_push(worker, pull):
-        title = title_of(summary if pull and summary else worker.task.goal, 72)
+        if worker.task.thread.private and not pull:
+            return _bounded(
+                worker, Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"}), _UNOPENED
+            )
+        title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
         pull_requests.push(worker, proof, pull, title, summary)
     if pull:
         return pull_requests.await_review(worker, summary)

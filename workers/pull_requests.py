@@ -30,7 +30,9 @@ def catch_up(worker: Worker) -> PullRequest | None:
     worker.workspace.settle()
     with handover.holding(task, worker.workspace.checkpoints.packs()):
         ours = mirror.commit(worker.workspace.checkpoints.tree, mirror.fetch(pull.head), "ours", task.created_at)
-        tree, conflicts = mirror.merge(ours, mirror.fetch(tip))
+        # Both sides stand on what was last pushed, so what a person took out by rewriting the branch stays out.
+        theirs = mirror.commit(mirror.tree_of(mirror.fetch(tip)), pull.head, "theirs", task.created_at)
+        tree, conflicts = mirror.merge(ours, theirs)
     pull.head, pull.tree = tip, mirror.tree_of(tip)
     worker.move_to(tip, pull.tree, tree, mirror.pack(tree, without=pull.tree), also=partial(pulls.caught_up, pull))
     if conflicts:
@@ -43,7 +45,9 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     task, remote = worker.task, worker.remote
     assert remote is not None
     packs = worker.workspace.checkpoints.packs()
-    earned = references.numbers_in(task.subscriptions.values_list("subject", flat=True), remote.channel, remote.repo)
+    # Not its Subscriptions, which its model can choose.
+    came_from = [*task.events.values_list("subject", flat=True), task.origin.subject if task.origin else ""]
+    earned = references.numbers_in(came_from, remote.channel, remote.repo)
     message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
     message = references.defuse_closing(redact(message), earned)
     worker.hold.before_waiting()

@@ -11,6 +11,7 @@ from superagent.channels.errors import BadSignature, CannotTell, Rejected, Unrea
 from tasks.access import Level
 from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
+from tasks.cleaning import clean
 from tasks.configuration.values import Settings
 from tasks.models import Effect, Event
 
@@ -31,7 +32,8 @@ class Hook:
 
     def json(self) -> dict[str, Any]:
         try:
-            data = json.loads(self.body)
+            data = clean(json.loads(self.body))
+            json.dumps(data, allow_nan=False)  # PostgreSQL has no NaN.
         except (ValueError, RecursionError) as error:
             raise Unreadable(f"The body is not JSON ({error}).") from None
         if not isinstance(data, dict):

@@ -1,6 +1,7 @@
 """The `deliver` queue's work: perform each due Effect once, and after an unclear try, look before trying again."""
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -62,6 +63,11 @@ def _perform(effect: Effect) -> Receipt:
         if found := channel.reconcile(effect):
             return found
         effect.unclear = False
+    elif effect.tries > 1 and effect.payload.get("files"):
+        # Its text may be out although a file was refused.
+        with suppress(CannotTell):
+            if found := channel.reconcile(effect):
+                return found
     # A process that froze past its lease must not act beside its successor.
     if not outbox.renew(effect):
         raise Busy("A later try has it now.")

@@ -26,6 +26,8 @@ def receive(request: HttpRequest, name: str) -> JsonResponse:
         return _refuse(401, str(error))
     except Unreadable as error:
         return _refuse(400, str(error))
+    except RecursionError:
+        return _refuse(400, "The body is nested too deeply.")
     except TooLarge as error:
         return _refuse(413, str(error))
     except (ChannelError, OperationalError) as error:

@@ -2,9 +2,11 @@
 
 import logging
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from django.db import connection, transaction
+from django.utils import timezone
 
 from superagent.channels import registry
 from superagent.channels.base import Completion
@@ -16,6 +18,8 @@ from tasks.actions import accounts, arrivals, artifacts, events
 from tasks.actions.events import NewEvent
 from tasks.models import Channel, Effect, Event, Project, Verdict
 
+# An outage is waited out, since no service sends a thing again. Tries bound only what kills its process.
+PATIENCE = timedelta(hours=6)
 MOST_TRIES = 5
 POLL_AGAIN_SECONDS = 60
 
@@ -44,8 +48,8 @@ def _project(name: str | None) -> Project | None:
 
 def complete_due() -> None:
     while event := arrivals.claim():
-        if event.tries > MOST_TRIES:
-            _judge(event, Completion(), event.reason or "Its look-up never ended.")
+        if event.tries > MOST_TRIES and not event.reason:
+            _judge(event, Completion(), "Its look-up never ended.")
             continue
         try:
             channel = registry.named(event.source)
@@ -61,8 +65,10 @@ def complete_due() -> None:
 def _after_failure(event: Event, error: Exception) -> None:
     if not isinstance(error, ChannelError):
         logger.exception("%s could not be completed", event)
-    if isinstance(error, Busy | Unclear) and event.tries < MOST_TRIES:
-        arrivals.try_later(event, str(error), min(getattr(error, "retry_after", None) or 2**event.tries / 2, 3600))
+    if isinstance(error, Busy | Unclear) and timezone.now() - event.created_at < PATIENCE:
+        arrivals.try_later(
+            event, str(error), min(getattr(error, "retry_after", None) or 2 ** min(event.tries - 1, 6), 3600)
+        )
     else:
         _judge(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))
 

@@ -25,7 +25,9 @@ def claim() -> Event | None:
     rows = due().select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("project")
     if event := rows.order_by("id").first():
         event.claim, event.tries = secrets.token_hex(8), event.tries + 1
-        Event.objects.filter(id=event.id).update(claim=event.claim, claimed_until=Now() + LEASE, tries=F("tries") + 1)
+        Event.objects.filter(id=event.id).update(
+            claim=event.claim, claimed_until=Now() + LEASE, tries=F("tries") + 1, reason=""
+        )
     return event
 
 

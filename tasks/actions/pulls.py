@@ -7,7 +7,7 @@ from django.db import transaction
 from tasks.actions import audit, inbox, notices, subscriptions
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock, transition
-from tasks.actors import WORKER, Actor
+from tasks.actors import OUTBOX, WORKER, Actor
 from tasks.cleaning import clean
 from tasks.models import Message, Notice, PullRequest, Task
 from tasks.states import Status, WaitingFor
@@ -19,13 +19,15 @@ def of(task_id: str) -> PullRequest | None:
     return PullRequest.objects.filter(task=task_id).first()
 
 
-def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, number: int, url: str) -> None:
+def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, number: int, url: str, state: str) -> None:
     """Record what the forge now has, in the transaction that settles the Effect."""
     task = lock(task_id)
     Task.objects.filter(id=task.id).update(branch=branch, head_commit=head)
     known = {"subject": subject, "number": number, "url": url, "head": head, "tree": tree}
     PullRequest.objects.update_or_create(task=task, defaults=known)
     subscriptions.add(task, [subject])
+    if state != "open":  # It ended before it was on record, so its Event found no Task.
+        close(task.id, merged=state == "merged", actor=OUTBOX)
 
 
 @transaction.atomic

@@ -37,6 +37,7 @@ def _settle(effect: Effect, state: Effect.State, **fields: Any) -> None:
     elif task and effect.kind == PUSH:
         pushed = {name: effect.payload[name] for name in ("branch", "head", "tree")}
         pulls.pushed(task.id, **pushed, **fields["result"])
+        task = lock(task.id)
     if task and task.waiting_for == WaitingFor.EFFECT:
         transition(task, Status.PENDING, actor=OUTBOX, reason=f"Its Effect is {state}.")
 

@@ -25,7 +25,10 @@ def test_a_message_is_in_the_next_call_while_the_command_goes_on_and_finish_ends
 
 
 def test_a_long_commands_result_arrives_by_itself(stack):
-    script = in_turn(call("shell", command="sleep 5; echo built-$((6 * 7)); exit 2"), call("wait"))
+    def waits(request):
+        return finish() if "built-42" in request.last else call("wait")
+
+    script = in_turn(call("shell", command="sleep 5; echo built-$((6 * 7)); exit 2"), waits)
     last = stack.calls(stack.reaches(stack.task(script), "succeeded"))[-1].last
     assert "built-42\n[exit code 2]" in last
 

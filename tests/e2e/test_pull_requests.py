@@ -16,7 +16,7 @@ from tests.stand_ins.github import GitHubStandIn, Reply
 pytestmark = pytest.mark.slow
 
 SHOP = {"shop.py": "TOTAL = 22\n"}
-CHECK = "! grep -q 22 shop.py"
+CHECK = "! grep -q '= 22' shop.py"
 FIX = call("edit_file", path="shop.py", old="22", new="42")
 OPEN = call("open_pull_request", title="Mend the total", body="It was wrong.")
 REPOS = [f"pulls/shop{number}" for number in range(20)]
@@ -103,6 +103,38 @@ def test_a_persons_commits_are_taken_in_and_never_overwritten_with_or_without_a_
         task["evidence"]["tree"],
     ]
     assert github.git(repo, "show", f"{branch}:NOTES", f"{branch}:shop.py") == "Mine.\nTOTAL = 44  # euros"
+
+
+def test_what_a_person_took_out_by_rewriting_the_branch_stays_out(stack, github, repo, start):
+    task = start(FIX, write("leak", "oops"), OPEN, finish(), write("shop.py", "TOTAL = 43\n"), finish("Now 43."))
+    branch = rests(stack, task)["branch"]
+    amended = github.push(repo, "amended", {"shop.py": "TOTAL = 42\n"})
+    github.git(repo, "update-ref", f"refs/heads/{branch}", amended)
+    github.comment(repo, 1, "Make it 43.")
+    rests(stack, task, "Now 43.")
+    assert github.git(repo, "ls-tree", "--name-only", branch) == "shop.py"
+
+
+def test_one_that_is_closed_before_an_unclear_try_is_settled_is_not_opened_again(stack, github, repo, start):
+    def stored_then_closed(request, act):
+        reply = act()
+        if not request.path.endswith("/pulls") or reply.status != 201:
+            return reply
+        github.close(repo, 1)
+        return Reply(502, {})
+
+    github.intercept = stored_then_closed
+    stack.reaches(start(FIX, OPEN), "cancelled")
+    assert len(github.pulls(repo)) == 1
+
+
+def test_a_private_request_never_becomes_a_pull_requests_title(stack, github, repo):
+    project = {"name": "private-pulls", "repo": f"{github.url}/{repo}.git"}
+    stack.apply(projects=[project], rules=[{"name": "private-pulls", "when": {"kind": "whisper"}, "then": "start"}])
+    goal = stack.model.goal(in_turn(FIX, finish("Between us."), OPEN))
+    said = {"key": goal, "text": goal, "kind": "whisper", "private": True, "project": project["name"]}
+    rests(stack, {"id": stack.api.post("events/", json=said).raise_for_status().json()["task"]})
+    assert [pull["title"] for pull in github.pulls(repo)] == ["Mend the total"]
 
 
 def test_red_ci_gets_three_rounds_and_then_a_person_is_needed(stack, github, repo, start):

@@ -61,6 +61,7 @@ def brief(hold: Hold, *, on_forge: bool) -> Entry:
         background=task.background,
         asked=task.asked,
         on_forge=on_forge,
+        private=on_forge and task.thread.private,
         speculative=task.speculative,
         inherits_files=inherits_files,
         commit=start.commit,

@@ -84,8 +84,8 @@ class Forge(Channel, ABC):
         """The Authorization header for git, whole."""
 
     @abstractmethod
-    def find_pull(self, repo: str, branch: str) -> Pull | None:
-        """The open pull request from this branch."""
+    def find_pull(self, repo: str, branch: str, state: str = "open") -> Pull | None:
+        """The newest pull request from this branch that is `open`, or `closed`, as a merged one is."""
 
     @abstractmethod
     def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
@@ -170,7 +170,10 @@ class Forge(Channel, ABC):
 
     def reconcile(self, effect: Effect) -> Receipt | None:
         if effect.kind == PUSH:
-            return None  # Each of its two steps looks before it acts.
+            # Each of its two steps looks before it acts, but only for a pull request that is still open.
+            payload = effect.payload
+            ended = None if payload["number"] else self.find_pull(payload["repo"], payload["branch"], "closed")
+            return self._receipt(payload["repo"], ended) if ended and ended.head == payload["head"] else None
         repo, number = self._locate(effect.conversation)
         if effect.kind == MERGE:
             return Receipt() if self.read_pull(repo, number).merged else None
@@ -196,7 +199,13 @@ class Forge(Channel, ABC):
         connection.close()
         if pull is None:
             pull = self.find_pull(repo, branch) or self._open(effect)
-        return Receipt(result={"subject": self.subject(repo, pull.number), "number": pull.number, "url": pull.url})
+        return self._receipt(repo, pull)
+
+    def _receipt(self, repo: str, pull: Pull) -> Receipt:
+        state = "open" if pull.open else "merged" if pull.merged else "closed"
+        return Receipt(
+            result={"subject": self.subject(repo, pull.number), "number": pull.number, "url": pull.url, "state": state}
+        )
 
     def _open(self, effect: Effect) -> Pull:
         payload = effect.payload
@@ -224,7 +233,7 @@ def _push_branch(source: str, branch: str, parent: str, head: str, pack: str) ->
         tip = mirror.tip(branch)
         if tip and tip != parent and mirror.descends(mirror.fetch(tip), head):
             return  # An earlier try got through.
-        if tip and tip != parent and not mirror.descends(head, tip):
+        if tip and tip != parent:
             raise Rejected(f"Someone has pushed to {branch} meanwhile; try again, which takes their commits in.")
         mirror.push(head, branch, expected=tip)
     except GitFailed as error:

@@ -51,9 +51,9 @@ class Calls(Forge):
             return False
         return http.require_success(response).json()["permission"] in WRITERS
 
-    def find_pull(self, repo: str, branch: str) -> Pull | None:
+    def find_pull(self, repo: str, branch: str, state: str = "open") -> Pull | None:
         # A fork's branch may have the same name.
-        pulls = self.api.each(f"repos/{repo}/pulls", state="open")
+        pulls = self.api.each(f"repos/{repo}/pulls", state=state)
         ours = (p for p in pulls if p["head"]["ref"] == branch and p["head"]["repo_id"] == p["base"]["repo_id"])
         return next(map(_pull, ours), None)
 

@@ -73,6 +73,8 @@ class Gitea(Calls):
         pull = next((p for p in self.api.each(f"repos/{repo}/pulls", state="open") if p["head"]["sha"] == commit), None)
         if pull is None:
             return Completion(project=project, ignore="Its commit is not the head of an open pull request.")
+        if pull["head"]["repo_id"] != pull["base"]["repo_id"]:
+            return Completion(project=project, ignore="It ran on a fork, whose author decides what its log says.")
         subject = self.subject(repo, pull["number"])
         text = f"{event.text}\n\n{self._log(repo, commit, event.payload['check'])}".strip()
         return Completion(granted=Level.OPERATOR, project=project, subject=subject, conversation=subject, text=text)

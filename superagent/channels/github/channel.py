@@ -66,8 +66,9 @@ class GitHub(Forge):
             return Completion(project=project, own=True)
         if (asked := events.asked(event.payload)) and not self._is_me(asked):
             return Completion(project=project, ignore=f"It asks {asked}, and not the agent.")
-        addressed = bool(asked) or on_our_pull or self._is_mentioned(event)
         allowed = self._may_command(repo, event.author, bot=event.bot)
+        # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
+        addressed = bool(asked) or (on_our_pull and allowed) or self._is_mentioned(event)
         return Completion(project=project, addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
 
     def _with_logs(self, repo: str, event: Event) -> str:
@@ -112,8 +113,8 @@ class GitHub(Forge):
     def git_header(self, repo: str) -> str:
         return "Basic " + base64.b64encode(f"x-access-token:{self.api.token(repo).strip()}".encode()).decode()
 
-    def find_pull(self, repo: str, branch: str) -> Pull | None:
-        found = self.api.get(repo, "/pulls", state="open", head=f"{repo.partition('/')[0]}:{branch}")
+    def find_pull(self, repo: str, branch: str, state: str = "open") -> Pull | None:
+        found = self.api.get(repo, "/pulls", state=state, head=f"{repo.partition('/')[0]}:{branch}")
         return _pull(found[0]) if found else None
 
     def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:

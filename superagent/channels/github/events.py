@@ -7,6 +7,7 @@ from textwrap import indent
 from typing import Any
 
 from superagent.channels.forge import Forge, is_ours, visible
+from superagent.channels.forge.text import as_code
 from superagent.router import commands
 from tasks.access import Level
 from tasks.actions.events import NewEvent
@@ -77,7 +78,7 @@ def on_line(comment: Json) -> str:
     first = comment.get("start_line")
     lines = f", lines {first}-{line}" if line and first and first != line else f", line {line}" if line else ""
     old = " of the old file" if line and comment.get("side") == "LEFT" else ""
-    hunk = "\n".join(each[:300] for each in visible(comment.get("diff_hunk")).splitlines()[-HUNK_LINES:])
+    hunk = "\n".join(each[:300] for each in as_code(comment.get("diff_hunk")).splitlines()[-HUNK_LINES:])
     return f"{visible(comment['body'])}\n\nOn {comment['path']}{lines}{old}:\n\n{indent(hunk, '    ')}".strip()
 
 

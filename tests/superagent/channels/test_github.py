@@ -50,7 +50,7 @@ def task(github, channel):
     github.hooks.clear()
     task, head = new_task(), github.pulls(REPO)[0]["head"]["sha"]
     with transaction.atomic():
-        pulls.pushed(task.id, branch="fix", head=head, tree="", subject=FIRST, number=1, url=github.url)
+        pulls.pushed(task.id, branch="fix", head=head, tree="", subject=FIRST, number=1, url=github.url, state="open")
     return task
 
 
@@ -250,6 +250,17 @@ def test_a_failed_look_up_allows_no_one(github, channel):
     [event] = hooked(github)
     assert event.verdict == Verdict.NOT_ALLOWED
     assert "not accessible" in event.reason
+
+
+def test_a_comment_outlasts_an_outage_of_the_look_up(github, task):
+    github.intercept = lambda request, act: Reply(502, {})
+    github.comment(REPO, 1, "Change it.")
+    [event] = hooked(github)
+    for intercept in [github.intercept] * 7 + [None]:
+        github.intercept = intercept
+        Event.objects.update(claimed_until=None)
+        [event] = heard()
+    assert event.verdict == Verdict.DELIVERED
 
 
 def test_a_command_on_a_line_is_obeyed(github, task):

@@ -108,3 +108,15 @@ def test_with_no_url_it_only_listens(transactional_db, post):
     post({"text": "Hi.", "conversation": "ops"})
     [sent] = delivered(effect("tools", "tools:ops", text="Done."))
     assert (Event.objects.get().conversation, sent.state, "`url`" in sent.error) == ("", Effect.State.FAILED, True)
+
+
+def test_a_time_that_cannot_be_read_back_does_not_stop_the_events_behind_it(transactional_db, post):
+    post({"text": "First.", "time": "0001-01-01T00:00:00+08:00"})
+    post({"text": "Second."}, id="m2")
+    assert [event.raw for event in heard()] == [False, False]
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), json.loads("[" * 600 + "]" * 600)])
+def test_json_that_cannot_be_stored_gets_400(post, value):
+    assert post({"text": "Hi.", "payload": {"value": value}}).status_code == 400
+    assert not Event.objects.exists()
