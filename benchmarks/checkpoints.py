@@ -3,15 +3,20 @@
 .venv/bin/python -m benchmarks.checkpoints
 """
 
+import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+import django
+
 RUNS = 15
 
 
 def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    django.setup()
     from superagent.stack import programs
     from superagent.stack.home import cache_folder
     from tests.stack import make_repo

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ from tests.stack import Stack  # noqa: E402
 
 # Commands that a test starts are the product, with the product's settings.
 os.environ.pop("DJANGO_SETTINGS_MODULE", None)
+# A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -137,4 +137,15 @@ class GiteaServer:
 
     def merge(self, repo, number) -> None:
         until("Gitea to check the merge", lambda: self.call("GET", f"repos/{repo}/pulls/{number}")["mergeable"])
-        self.call("POST", f"repos/{repo}/pulls/{number}/merge", Do="merge")
+
+        def merged() -> bool:
+            try:
+                self.call("POST", f"repos/{repo}/pulls/{number}/merge", Do="merge")
+            except AssertionError as refusal:
+                # After a push, Gitea first works out whether the branch can be merged.
+                if "try again later" not in str(refusal):
+                    raise
+                return False
+            return True
+
+        until("Gitea to merge", merged)
