@@ -17,7 +17,9 @@ def snapshot(places: dict[str, str], base: str, since: str, pack: str) -> dict[s
     git = Git(places)
     # One snapshot runs at a time, so a lock can only be that of one which was killed.
     (git.own / "index.lock").unlink(missing_ok=True)
-    git.update_tracked()
+    if not git.update_tracked():
+        # Git reads each file that is as young as the index in full, until the index has been written again.
+        git("update-index", "--force-write-index")
     _add_new_files(git)
     _leave_out_setups_edits(git)
     added = git.paths("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", base or EMPTY_TREE)
