@@ -21,6 +21,7 @@ class WaitingFor(StrEnum):
     EFFECT = "effect"
     MACHINE = "machine"
     TIME = "time"
+    QUOTA = "quota"
 
 
 ENDED = frozenset({Status.SUCCEEDED, Status.FAILED, Status.CANCELLED})

@@ -3,26 +3,33 @@ from tasks.models.artifacts import Artifact, Checkpoint
 from tasks.models.audit import AuditEntry
 from tasks.models.channels import Account, Channel, LinkCode
 from tasks.models.commands import Command, Executor, Isolation
+from tasks.models.documents import INSTRUCTIONS, Revision, SharedDocument
 from tasks.models.events import API, Attachment, Event, Subscription, Verdict
 from tasks.models.inbox import Message
+from tasks.models.language_models import LanguageModel
 from tasks.models.outbox import PUSH, SAY, Effect, Notice
 from tasks.models.people import ApiToken
-from tasks.models.projects import DEFAULT_PROJECT, Autonomy, Project
+from tasks.models.platform import Platform
+from tasks.models.projects import DEFAULT_PROJECT, Autonomy, Language, Project
 from tasks.models.pulls import PullRequest
+from tasks.models.quotas import Meter, Quota, Reservation
 from tasks.models.roles import DEFAULT_ROLE, Permission, Role
 from tasks.models.rules import Rule
 from tasks.models.schedules import Schedule
 from tasks.models.steps import Step
 from tasks.models.tasks import Task
 from tasks.models.threads import Alias, Thread
+from tasks.models.watching import Alarm, Intervention, Watch
 
 __all__ = [
     "API",
     "DEFAULT_PROJECT",
     "DEFAULT_ROLE",
+    "INSTRUCTIONS",
     "PUSH",
     "SAY",
     "Account",
+    "Alarm",
     "Alias",
     "ApiToken",
     "Approval",
@@ -36,19 +43,29 @@ __all__ = [
     "Effect",
     "Event",
     "Executor",
+    "Intervention",
     "Isolation",
+    "Language",
+    "LanguageModel",
     "LinkCode",
     "Message",
+    "Meter",
     "Notice",
     "Permission",
+    "Platform",
     "Project",
     "PullRequest",
+    "Quota",
+    "Reservation",
+    "Revision",
     "Role",
     "Rule",
     "Schedule",
+    "SharedDocument",
     "Step",
     "Subscription",
     "Task",
     "Thread",
     "Verdict",
+    "Watch",
 ]

@@ -29,6 +29,10 @@ class Approval(models.Model):
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     escalated = models.BooleanField(default=False, help_text="Only an admin of the Project may decide it now.")
+    for_task = models.BooleanField(
+        default=False, help_text="It also covers the Task's later calls that are held for the same cause."
+    )
+    grantable = models.BooleanField(default=False, help_text="It may be approved for the rest of the Task.")
     decided_by = models.CharField(max_length=200, blank=True)
     reason = models.TextField(blank=True, help_text="The decider's words, which the Worker gets.")
     created_at = models.DateTimeField(db_default=Now())

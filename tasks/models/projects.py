@@ -11,6 +11,11 @@ class Autonomy(models.TextChoices):
     ACT = "act"
 
 
+class Language(models.TextChoices):
+    ENGLISH = "en"
+    CHINESE = "zh"
+
+
 class Project(models.Model):
     """A body of work: its repository, how to prepare it, and how to prove a change."""
 
@@ -49,6 +54,18 @@ class Project(models.Model):
     )
     digest = models.JSONField(
         default=list, blank=True, help_text='Times such as ["09:00"] at which results for `notify` are told together.'
+    )
+    language = models.CharField(
+        max_length=2, choices=Language, blank=True, help_text="Of its notices. Empty follows whoever asked."
+    )
+    approve_lines = models.PositiveIntegerField(
+        null=True, blank=True, help_text="A change of more lines than this needs approval."
+    )
+    approve_paths = models.JSONField(
+        default=list, blank=True, help_text='A change to these needs approval, such as ["migrations/*"].'
+    )
+    redact = models.JSONField(
+        default=list, blank=True, help_text="Regular expressions for its secrets, which are taken out of all text."
     )
     updated_at = models.DateTimeField(auto_now=True)
 

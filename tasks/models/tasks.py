@@ -32,6 +32,9 @@ class Task(models.Model):
     role = models.ForeignKey("Role", models.PROTECT, related_name="tasks")
     thread = models.ForeignKey("Thread", models.PROTECT, related_name="tasks")
     parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
+    root = models.ForeignKey(
+        "self", models.PROTECT, null=True, blank=True, related_name="family", help_text="Its first ancestor."
+    )
     retry_of = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="retries")
     follows = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="follow_ups")
     origin = models.ForeignKey(
@@ -59,7 +62,9 @@ class Task(models.Model):
     pull_request = models.BooleanField(default=False, help_text="Its change is wanted as a pull request.")
     no_sandbox = models.BooleanField(default=False)
     max_steps = models.PositiveIntegerField(default=limits.STEPS, help_text="The cap on model calls.")
-    max_tokens = models.PositiveBigIntegerField(default=limits.TOKENS)
+    max_tokens = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="A cap of its own, besides the Quotas."
+    )
 
     # Where it stands.
     status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status], default=Status.PENDING.value)
@@ -74,6 +79,8 @@ class Task(models.Model):
     tries = models.PositiveSmallIntegerField(default=0, help_text="Leases taken since a Step was last stored.")
     last_step = models.PositiveIntegerField(default=0)
     executor = models.ForeignKey("Executor", models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
+    model = models.CharField(max_length=200, blank=True, help_text="Replaces its Role's.")
+    taken_over_by = models.CharField(max_length=200, blank=True, help_text="Who waits to be handed its files.")
     base_commit = models.CharField(max_length=64, blank=True)
 
     # What it cost.
@@ -93,6 +100,7 @@ class Task(models.Model):
     branch = models.CharField(max_length=200, blank=True)
     head_commit = models.CharField(max_length=64, blank=True)
     merged = models.BooleanField(default=False)
+    accepted = models.BooleanField(null=True, blank=True, help_text="A person accepted its result, or sent it back.")
 
     created_at = models.DateTimeField(db_default=Now())
     updated_at = models.DateTimeField(db_default=Now(), help_text="When its status last changed.")

@@ -1,0 +1,33 @@
+from django.db import models
+
+from tasks import vault
+
+
+class LanguageModel(models.Model):
+    """What the team knows of a model. One that is named nowhere here still works, at an unknown price."""
+
+    name = models.CharField(max_length=200, unique=True, help_text="As its server names it.")
+    input = models.FloatField(null=True, blank=True, help_text="US dollars for a million tokens that it reads.")
+    cached = models.FloatField(null=True, blank=True, help_text="For those that were cached; by default the same.")
+    output = models.FloatField(null=True, blank=True, help_text="For a million tokens that it writes.")
+    fallback = models.JSONField(default=list, blank=True, help_text="Models to ask, in order, while this one fails.")
+    stronger = models.CharField(max_length=200, blank=True, help_text="The Watchdog moves a stuck Task to this one.")
+    context_tokens = models.PositiveIntegerField(null=True, blank=True, help_text="Its window, if not the default.")
+    url = models.CharField(max_length=500, blank=True, help_text="Its server, if not the default one.")
+    sealed = models.TextField(editable=False, blank=True, help_text="The key for `url`, encrypted.")
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = "model"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def key(self) -> str:
+        return vault.unseal(self.sealed) if self.sealed else ""
+
+    @key.setter
+    def key(self, key: str) -> None:
+        self.sealed = vault.seal(key) if key else ""

@@ -1,0 +1,21 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+
+
+class Platform(models.Model):
+    """The one row that holds what is true of the whole install."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    stamp = models.UUIDField(default=uuid.uuid4, help_text="It changes with the configuration, so copies can be kept.")
+    paused_by = models.CharField(max_length=200, blank=True, help_text="Who has paused everything.")
+    pause_reason = models.TextField(blank=True)
+    paused_at = models.DateTimeField(null=True, blank=True)
+    scanned_at = models.DateTimeField(null=True, blank=True, help_text="When the Watchdog last finished a scan.")
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=Q(id=1), name="one_platform")]
+
+    def __str__(self) -> str:
+        return "superagent"

@@ -1,0 +1,84 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+TOKENS = "tokens"
+COST = "cost"
+
+
+class Quota(models.Model):
+    """What each Task, Role, Project or person may use in a period. An empty limit is no limit."""
+
+    class Scope(models.TextChoices):
+        TASK = "task"
+        ROLE = "role"
+        PROJECT = "project"
+        USER = "user"
+
+    class Period(models.TextChoices):
+        MINUTE = "minute"
+        HOUR = "hour"
+        DAY = "day"
+        WEEK = "week"
+        MONTH = "month"
+        EVER = "ever"
+
+    scope = models.CharField(max_length=8, choices=Scope)
+    name = models.CharField(
+        max_length=150, blank=True, help_text="One Role, Project or person. Empty means each that has none of its own."
+    )
+    period = models.CharField(max_length=8, choices=Period, default=Period.EVER, help_text="By the calendar, in UTC.")
+    tokens = models.PositiveBigIntegerField(null=True, blank=True)
+    cost = models.DecimalField(max_digits=12, decimal_places=4, null=True, blank=True, help_text="In US dollars.")
+    concurrent = models.PositiveIntegerField(null=True, blank=True, help_text="Tasks that run at once.")
+    calls = models.JSONField(default=dict, blank=True, help_text='Calls of each tool, such as {"comment": 20}.')
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["scope", "name", "period"]
+        constraints = [models.UniqueConstraint(fields=["scope", "name", "period"], name="one_quota_for_a_period")]
+
+    def __str__(self) -> str:
+        who = f"{self.scope} {self.name}" if self.name else f"each {self.scope}"
+        return who if self.period == self.Period.EVER else f"{who}, per {self.period}"
+
+    @property
+    def limits(self) -> dict[str, int | float]:
+        """By measure: tokens, cost, or `calls:` and a tool's name."""
+        given = {TOKENS: self.tokens, COST: self.cost, **{f"calls:{tool}": n for tool, n in self.calls.items()}}
+        return {measure: float(limit) for measure, limit in given.items() if limit is not None}
+
+
+class Meter(models.Model):
+    """How much of one measure one Task, Role, Project or person has used in one period."""
+
+    scope = models.CharField(max_length=8, choices=Quota.Scope)
+    name = models.CharField(max_length=150)
+    period = models.CharField(max_length=8, choices=Quota.Period)
+    measure = models.CharField(max_length=80)
+    starts = models.DateTimeField()
+    used = models.FloatField(default=0)
+    held = models.FloatField(default=0, help_text="Reserved for calls that are under way.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["scope", "period", "starts", "name", "measure"], name="one_meter_for_a_measure"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.measure} of {self.scope} {self.name}"
+
+
+class Reservation(models.Model):
+    """What one model call holds on its Meters, so that the sweep can free it if the caller dies."""
+
+    meters = ArrayField(models.BigIntegerField())
+    amounts = ArrayField(models.FloatField())
+    task_id = models.CharField(max_length=12, blank=True, help_text="With `fence`, the lease that it ends with.")
+    fence = models.PositiveIntegerField(default=0)
+    expires_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return f"Reservation {self.id}"
