@@ -2,6 +2,7 @@
 
 from superagent.console.admin import (
     approvals,
+    audit,
     channels,
     configuration,
     events,
@@ -15,6 +16,7 @@ from superagent.console.admin import (
 
 __all__ = [
     "approvals",
+    "audit",
     "channels",
     "configuration",
     "events",

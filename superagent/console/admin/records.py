@@ -1,4 +1,4 @@
-"""Lists that are only read: Commands, Executors and the audit log."""
+"""Lists that are only read: Commands and Executors."""
 
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, QuerySet
@@ -6,9 +6,9 @@ from django.http import HttpRequest
 from unfold.decorators import display
 
 from superagent.console.admin.base import ReadOnly
-from superagent.console.admin.cells import OfATask, as_json, short
+from superagent.console.admin.cells import OfATask, short
 from tasks.actions import executors
-from tasks.models import AuditEntry, Command, Executor
+from tasks.models import Command, Executor
 
 
 @admin.register(Command)
@@ -36,25 +36,3 @@ class ExecutorAdmin(ReadOnly):
     @display(boolean=True)
     def present(self, executor: Executor) -> bool:
         return executor.is_present  # type: ignore[attr-defined]
-
-
-@admin.register(AuditEntry)
-class AuditAdmin(OfATask, ReadOnly):
-    list_display = ["when", "actor", "action", "its_task", "short_detail"]
-    search_fields = ["=actor", "action", "task__id__exact"]
-    search_help_text = "An actor, an action or a Task's id"
-    ordering = ["-id"]
-    fields = ["when", "actor", "action", "its_task", "whole_detail"]
-
-    @display(description="when (UTC)")
-    def when(self, entry: AuditEntry) -> str:
-        return f"{entry.created_at:%Y-%m-%d %H:%M:%S}"
-
-    @display(description="detail")
-    def short_detail(self, entry: AuditEntry) -> str:
-        told = (f"{name}: {value}" for name, value in entry.detail.items() if value not in ("", None))
-        return short(", ".join(told), 100)
-
-    @display(description="detail")
-    def whole_detail(self, entry: AuditEntry) -> str:
-        return as_json(entry.detail)
