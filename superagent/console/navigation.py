@@ -1,42 +1,58 @@
-"""The console's sidebar."""
+"""The console's sidebar. A list's line shows only to those whom its admin lets in."""
 
 from typing import Any
 
+from django.apps import apps
+from django.contrib import admin
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.translation import gettext as _
+
+Line = dict[str, Any] | None
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
-    def page(title: str, icon: str, model: str) -> dict[str, str]:
-        return {"title": title, "icon": icon, "link": reverse(f"admin:{model}_changelist")}
+    def page(title: str, icon: str, link: str, *, for_admins: bool = False) -> Line:
+        if for_admins and not request.user.is_superuser:
+            return None
+        # The theme would also light a line whose address merely begins this page's.
+        active = request.path == link or (link != reverse("admin:index") and request.path.startswith(link))
+        return {"title": title, "icon": icon, "link": link, "active": active}
 
-    for_all = [page("Tasks", "task_alt", "tasks_task"), page("Approvals", "approval", "tasks_approval")]
-    if not request.user.is_superuser:
-        return [{"items": for_all}]
+    def rows(title: str, icon: str, model: str) -> Line:
+        if not admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request):
+            return None
+        return page(title, icon, reverse(f"admin:{model.replace('.', '_').lower()}_changelist"))
+
     groups = {
-        "Work": [
-            *for_all,
-            page("Events", "hearing", "tasks_event"),
-            page("Threads", "forum", "tasks_thread"),
-            page("Audit log", "history", "tasks_auditentry"),
+        "": [
+            page(_("Home"), "home", reverse("admin:index")),
+            rows(_("Tasks"), "task_alt", "tasks.Task"),
+            rows(_("Approvals"), "approval", "tasks.Approval"),
+            rows(_("Threads"), "forum", "tasks.Thread"),
+            rows(_("Events"), "hearing", "tasks.Event"),
+            rows(_("Audit log"), "history", "tasks.AuditEntry"),
         ],
-        "Configuration": [
-            page("Projects", "folder", "tasks_project"),
-            page("Roles", "badge", "tasks_role"),
-            page("Rules", "rule", "tasks_rule"),
-            page("Channels", "cable", "tasks_channel"),
-            page("Schedules", "schedule", "tasks_schedule"),
-            page("Users", "person", "auth_user"),
-            page("Accounts", "link", "tasks_account"),
-            page("API tokens", "key", "tasks_apitoken"),
+        _("Configuration"): [
+            rows(_("Projects"), "folder", "tasks.Project"),
+            rows(_("Roles"), "badge", "tasks.Role"),
+            rows(_("Rules"), "rule", "tasks.Rule"),
+            rows(_("Channels"), "cable", "tasks.Channel"),
+            rows(_("Schedules"), "schedule", "tasks.Schedule"),
         ],
-        "Platform": [
-            page("Subscriptions", "rss_feed", "tasks_subscription"),
-            page("Notices", "notifications", "tasks_notice"),
-            page("Effects", "outbox", "tasks_effect"),
-            page("Commands", "terminal", "tasks_command"),
-            page("Executors", "dns", "tasks_executor"),
-            {"title": "Queues", "icon": "monitoring", "link": "/flower/"},
+        _("People"): [
+            rows(_("Users"), "person", "auth.User"),
+            rows(_("Accounts"), "link", "tasks.Account"),
+            rows(_("API tokens"), "key", "tasks.ApiToken"),
+        ],
+        _("Platform"): [
+            rows(_("Subscriptions"), "rss_feed", "tasks.Subscription"),
+            rows(_("Notices"), "notifications", "tasks.Notice"),
+            rows(_("Effects"), "outbox", "tasks.Effect"),
+            rows(_("Commands"), "terminal", "tasks.Command"),
+            rows(_("Executors"), "dns", "tasks.Executor"),
+            page(_("Queues"), "monitoring", "/flower/", for_admins=True),
         ],
     }
-    return [{"title": title, "items": items} for title, items in groups.items()]
+    shown = {title: [line for line in lines if line] for title, lines in groups.items()}
+    return [{"title": title, "items": lines} for title, lines in shown.items() if lines]

@@ -4,13 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, cast
 
-from django.contrib import messages
+from django.contrib import admin, messages
 from django.contrib.auth.models import User
-from django.http import HttpRequest
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.utils.translation import gettext_lazy as _
 from unfold.admin import ModelAdmin
+from unfold.paginator import InfinitePaginator
 
 from tasks.actors import Actor
 from tasks.errors import Refused
+from tasks.models import Project
 
 
 def visitor(request: HttpRequest) -> User:
@@ -18,7 +23,26 @@ def visitor(request: HttpRequest) -> User:
 
 
 def actor(request: HttpRequest) -> Actor:
-    return Actor.of(visitor(request))
+    # An Actor remembers its levels, so one for the whole request asks for them once.
+    if not hasattr(request, "actor"):
+        vars(request)["actor"] = Actor.of(visitor(request))
+    return vars(request)["actor"]
+
+
+def projects(request: HttpRequest) -> QuerySet[Project]:
+    return Project.objects.filter(actor(request).within(project="name")).order_by("name")
+
+
+def typed(request: HttpRequest, field: str = "text") -> str:
+    return request.POST.get(field, "").replace("\r\n", "\n")
+
+
+def sheet(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+    """A page whose template extends `frame`. When console.js asks for news, it gets the content alone."""
+    if "X-Live" in request.headers:
+        return TemplateResponse(request, template, {"frame": "admin/live.html", **context})
+    whole = {"frame": "admin/sheet.html", "draft": request.session.pop("draft", "")}
+    return TemplateResponse(request, template, {**admin.site.each_context(request), **whole, **context})
 
 
 @contextlib.contextmanager
@@ -27,6 +51,30 @@ def telling_refusals(request: HttpRequest) -> Iterator[None]:
         yield
     except Refused as refusal:
         messages.error(request, str(refusal))
+
+
+@contextlib.contextmanager
+def keeping_words(request: HttpRequest, field: str = "text") -> Iterator[str]:
+    """Give what was typed. If it is refused, the next page says why and has it in its box again."""
+    with telling_refusals(request):
+        try:
+            yield typed(request, field)
+        except Refused:
+            request.session["draft"] = typed(request, field)
+            raise
+
+
+class ByProject(admin.SimpleListFilter):
+    """Django's own filter would name the Projects of others."""
+
+    title = _("Project")
+    parameter_name = "project"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return list(projects(request).values_list("name", "name"))
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(project__name=self.value()) if self.value() else queryset
 
 
 class ForAdmins(ModelAdmin):
@@ -50,6 +98,9 @@ class ForAdmins(ModelAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
+    def _get_obj_does_not_exist_redirect(self, request: HttpRequest, opts: Any, object_id: str) -> HttpResponse:
+        raise Http404
+
 
 class ReadOnly(ForAdmins):
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -57,3 +108,13 @@ class ReadOnly(ForAdmins):
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class ForMembers(ReadOnly):
+    """A record that grows without end, so it is never counted. `get_queryset` gives the visitor's part of it."""
+
+    paginator = InfinitePaginator
+    show_facets = admin.ShowFacets.NEVER
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff
