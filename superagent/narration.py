@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -11,6 +11,14 @@ Data = Mapping[str, Any]
 
 # The runs that the evidence may hold for a check, each with its name for people.
 RUNS = {"before": "before", "new_tests_on_base": "with only the new tests", "after": "after"}
+
+
+# The console puts Django's gettext here. The terminal loads no Django, and stays in English.
+translate: Callable[[str], str] = str
+
+
+def _(text: str) -> str:
+    return translate(text)
 
 
 class Tone(StrEnum):
@@ -60,9 +68,9 @@ def passed(ending: Data) -> bool:
 def verdict(ending: Data) -> str:
     """How a check or a command ended, such as "failed with exit code 1 in 2.0 s"."""
     if ending.get("stopped"):
-        return f"stopped: {ending['stopped']}"
-    how = "passed" if passed(ending) else f"failed with exit code {ending.get('exit_code')}"
-    return f"{how} in {duration(ending.get('seconds') or 0)}"
+        return _("stopped: {why}").format(why=ending["stopped"])
+    how = _("passed in {time}") if passed(ending) else _("failed with exit code {code} in {time}")
+    return how.format(code=ending.get("exit_code"), time=duration(ending.get("seconds") or 0))
 
 
 def duration(seconds: float) -> str:
@@ -85,11 +93,11 @@ def count(number: int, thing: str) -> str:
 
 
 def _reply(data: Data) -> list[Line]:
-    lines = [Line(Tone.WARNING, f"Warning: {data['warning']}")] if data.get("warning") else []
+    lines = [Line(Tone.WARNING, _("Warning: {text}").format(text=data["warning"]))] if data.get("warning") else []
     if text := (data.get("text") or "").strip():
         lines.append(Line(Tone.WORDS, text))
     if data.get("flaw"):
-        lines.append(Line(Tone.WARNING, f"The model's reply could not be used ({data['flaw']})."))
+        lines.append(Line(Tone.WARNING, _("The model's reply could not be used ({flaw}).").format(flaw=data["flaw"])))
     return lines
 
 
@@ -99,18 +107,21 @@ def _call(call: Data) -> Line:
         case "shell", {"command": str(command)}:
             return Line(Tone.ACTION, f"$ {command}")
         case "read_file", {"path": str(path)}:
-            return Line(Tone.ACTION, f"Read {path}")
+            return Line(Tone.ACTION, _("Read {path}").format(path=path))
         case "write_file", {"path": str(path), "content": str(content)}:
-            return Line(Tone.ACTION, f"Write {path} ({count(len(content.splitlines()), 'line')})", aside=content)
+            size = len(content.splitlines())
+            title = _("Write {path} (1 line)") if size == 1 else _("Write {path} ({size} lines)")
+            return Line(Tone.ACTION, title.format(path=path, size=f"{size:,}"), aside=content)
         case "edit_file", {"path": str(path), "old": str(old), "new": str(new)}:
             lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=1))[3:]
-            return Line(Tone.ACTION, f"Edit {path}", diff="\n".join(lines))
+            return Line(Tone.ACTION, _("Edit {path}").format(path=path), diff="\n".join(lines))
         case "search", {"pattern": str(pattern), **rest}:
-            return Line(Tone.ACTION, f"Search for {pattern}" + (f" in {rest['path']}" if rest.get("path") else ""))
+            title = _("Search for {pattern} in {path}") if rest.get("path") else _("Search for {pattern}")
+            return Line(Tone.ACTION, title.format(pattern=pattern, path=rest.get("path")))
         case "report", {"text": str(text)}:
             return Line(Tone.WORDS, text)
         case "finish", {"summary": str(summary)}:
-            return Line(Tone.ACTION, "Finish", aside=summary)
+            return Line(Tone.ACTION, _("Finish"), aside=summary)
         case name, arguments:
             return Line(Tone.ACTION, f"{name} {_compact(arguments)[:200] if arguments else ''}".strip())
     raise AssertionError("The last case matches all.")
@@ -123,45 +134,61 @@ def _result(data: Data) -> list[Line]:
     if data.get("error"):
         return [Line(Tone.BAD, text)]
     if facts.get("started"):
-        return [Line(Tone.OUTPUT, "It goes on in the background.")]
+        return [Line(Tone.OUTPUT, _("It goes on in the background."))]
     return [Line(Tone.OUTPUT, "", aside=text)] if text else []
 
 
 def _message(data: Data) -> Line:
     if data.get("kind") == "command":
-        how = data.get("stopped") or f"exit code {data.get('exit_code')} after {duration(data.get('seconds') or 0)}"
-        return Line(Tone.ACTION, f"Ended ({how}): {data.get('command')}", body=data.get("output") or "")
+        how = data.get("stopped") or _("exit code {code} after {time}").format(
+            code=data.get("exit_code"), time=duration(data.get("seconds") or 0)
+        )
+        title = _("Ended ({how}): {command}").format(how=how, command=data.get("command"))
+        return Line(Tone.ACTION, title, body=data.get("output") or "")
+    said = {"sender": data.get("sender"), "text": data.get("text")}
     if data.get("kind") == "resumed":
-        return Line(Tone.QUIET, f"{data.get('sender')} resumed it.")
+        return Line(Tone.QUIET, _("{sender} resumed it.").format(**said))
     if data.get("kind") == "promoted":
-        return Line(Tone.QUIET, f"{data.get('sender')} promoted it, so its work is wanted.")
+        return Line(Tone.QUIET, _("{sender} promoted it, so its work is wanted.").format(**said))
     if data.get("kind") == "merged":
-        return Line(Tone.GOOD, f"{data.get('sender')} merged its pull request.")
+        return Line(Tone.GOOD, _("{sender} merged its pull request.").format(**said))
     if data.get("kind") == "bot":
-        return Line(Tone.QUIET, f"{data.get('sender')} (a bot) says: {data.get('text')}")
-    return Line(Tone.WORDS, f"{data.get('sender')} says: {data.get('text')}")
+        return Line(Tone.QUIET, _("{sender} (a bot) says: {text}").format(**said))
+    return Line(Tone.WORDS, _("{sender} says: {text}").format(**said))
 
 
 def _check(data: Data) -> Line:
     output = data.get("output") or ""
     # A failure in these phases is no bad news: it shows that there was something to mend.
-    if when := {"before": "before the change", "new tests": "with only the new tests"}.get(data.get("phase", "")):
-        return Line(Tone.QUIET, f"Check {when} {verdict(data)}: {data.get('command')}", aside=output)
-    title = f"Check {verdict(data)}: {data.get('command')}"
+    early = {
+        "before": _("Check before the change {verdict}: {command}"),
+        "new tests": _("Check with only the new tests {verdict}: {command}"),
+    }.get(data.get("phase", ""))
+    title = (early or _("Check {verdict}: {command}")).format(verdict=verdict(data), command=data.get("command"))
+    if early:
+        return Line(Tone.QUIET, title, aside=output)
     return Line(Tone.GOOD, title, aside=output) if passed(data) else Line(Tone.BAD, title, body=output)
 
 
 def _brief(data: Data) -> Line:
-    at = f" at commit {data['base_commit'][:10]}" if data.get("base_commit") else ""
-    return Line(Tone.QUIET, f"A Worker began{at}.", aside=data.get("text") or "")
+    commit = (data.get("base_commit") or "")[:10]
+    title = _("A Worker began at commit {commit}.") if commit else _("A Worker began.")
+    return Line(Tone.QUIET, title.format(commit=commit), aside=data.get("text") or "")
 
 
 def _base(data: Data) -> Line:
-    return Line(Tone.QUIET, f"Its workspace moved to commit {data.get('base_commit', '')[:10]}.")
+    return Line(
+        Tone.QUIET, _("Its workspace moved to commit {commit}.").format(commit=data.get("base_commit", "")[:10])
+    )
+
+
+def _roll_back(data: Data) -> Line:
+    title = _("{by} rolled it back to step {step}.").format(by=data.get("by"), step=data.get("step"))
+    return Line(Tone.WARNING, f"{title} {data.get('reason')}".strip())
 
 
 def _note(data: Data) -> Line:
-    return Line(Tone.QUIET, f"Told the model: {data.get('text')}")
+    return Line(Tone.QUIET, _("Told the model: {text}").format(text=data.get("text")))
 
 
 def _wait(data: Data) -> Line:
@@ -172,4 +199,12 @@ def _compact(data: object) -> str:
     return json.dumps(data, ensure_ascii=False)
 
 
-_SINGLE = {"brief": _brief, "base": _base, "note": _note, "message": _message, "check": _check, "wait": _wait}
+_SINGLE = {
+    "brief": _brief,
+    "base": _base,
+    "roll_back": _roll_back,
+    "note": _note,
+    "message": _message,
+    "check": _check,
+    "wait": _wait,
+}

@@ -24,10 +24,13 @@ PUBLIC_URL = _environment.public_url.rstrip("/")
 REDIS_URL = _environment.redis_url
 
 SECRET_KEY = _environment.secret_key
+SECRET_KEY_FALLBACKS = [key.strip() for key in _environment.old_secret_keys.split(",") if key.strip()]
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ROOT_URLCONF = "superagent.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 
 if PUBLIC_URL:
     _public = urlsplit(PUBLIC_URL)
@@ -38,6 +41,15 @@ if PUBLIC_URL:
     if _public.scheme == "https":
         SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
         SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+OIDC_ISSUER = _environment.oidc_issuer
+OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = _environment.oidc_client_id, _environment.oidc_client_secret
+OIDC_GROUPS_CLAIM = _environment.oidc_groups_claim
+if OIDC_ISSUER:
+    _environment.check_single_sign_on()
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"} for name in ("MinimumLength", "CommonPassword")
+]
 
 INSTALLED_APPS = [
     "unfold",
@@ -60,11 +72,13 @@ MIDDLEWARE = [
     "superagent.api.middleware.refuse_nul",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "superagent.console.policy.restrict_content",
 ]
 
 TEMPLATES = [
@@ -120,19 +134,26 @@ SPECTACULAR_SETTINGS = {
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "ENUM_NAME_OVERRIDES": {"StepKind": "tasks.models.Step.Kind", "ArtifactKind": "tasks.models.Artifact.Kind"},
 }
-LOGIN_REDIRECT_URL = "admin:tasks_task_changelist"
+LOGIN_REDIRECT_URL = "admin:index"
+LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
 UNFOLD = {
     "SITE_TITLE": "superagent",
     "SITE_HEADER": "superagent",
     "SITE_URL": None,
+    "LOGIN": {"form": "superagent.console.login.LoginForm"},
     "SHOW_HISTORY": False,
+    "SHOW_LANGUAGES": True,
+    "SITE_SYMBOL": "task_alt",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}console/icon.svg"}],
+    "STYLES": [f"{STATIC_URL}console/console.css"],
+    "SCRIPTS": [f"{STATIC_URL}console/console.js"],
     "SIDEBAR": {"navigation": "superagent.console.navigation.sidebar"},
 }
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {"line": {"()": "superagent.stack.logs.Formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -4,7 +4,7 @@ from django.views.generic import RedirectView
 
 from superagent.api import executors, health, metrics
 from superagent.channels import hooks
-from superagent.console import flower
+from superagent.console import login, sso, flower
 
 urlpatterns = [
     path("api/v1/", include("superagent.api.urls")),
@@ -13,6 +13,10 @@ urlpatterns = [
     path("healthz", health.alive),
     path("readyz", health.ready),
     path("metrics", metrics.scrape),
+    path("sso/", sso.view, name="sso"),
+    path("sso/callback/", sso.view, {"returning": True}, name="sso_callback"),
+    path("admin/password_change/", admin.site.admin_view(login.change_password)),
+    path("admin/", include("superagent.console.urls")),
     path("admin/", admin.site.urls),
     re_path("^flower/", flower.relay),
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -27,21 +27,27 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     groups = {
         "": [
             page(_("Home"), "home", reverse("admin:index")),
+            page(_("Chat"), "chat", reverse("chat")),
+            page(_("Board"), "view_kanban", reverse("board")),
             rows(_("Tasks"), "task_alt", "tasks.Task"),
             rows(_("Approvals"), "approval", "tasks.Approval"),
             rows(_("Threads"), "forum", "tasks.Thread"),
             rows(_("Events"), "hearing", "tasks.Event"),
+            page(_("Metrics"), "bar_chart", reverse("metrics")),
             rows(_("Audit log"), "history", "tasks.AuditEntry"),
         ],
         _("Configuration"): [
             rows(_("Projects"), "folder", "tasks.Project"),
+            rows(_("Documents"), "description", "tasks.SharedDocument"),
             rows(_("Roles"), "badge", "tasks.Role"),
             rows(_("Rules"), "rule", "tasks.Rule"),
+            rows(_("Quotas"), "speed", "tasks.Quota"),
+            rows(_("Models"), "neurology", "tasks.LanguageModel"),
             rows(_("Channels"), "cable", "tasks.Channel"),
             rows(_("Schedules"), "schedule", "tasks.Schedule"),
         ],
         _("People"): [
-            rows(_("Users"), "person", "auth.User"),
+            rows(_("People"), "person", "auth.User"),
             rows(_("Accounts"), "link", "tasks.Account"),
             rows(_("API tokens"), "key", "tasks.ApiToken"),
         ],

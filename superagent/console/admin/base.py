@@ -37,6 +37,10 @@ def typed(request: HttpRequest, field: str = "text") -> str:
     return request.POST.get(field, "").replace("\r\n", "\n")
 
 
+def number(text: str | None) -> int | None:
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
 def sheet(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
     """A page whose template extends `frame`. When console.js asks for news, it gets the content alone."""
     if "X-Live" in request.headers:

@@ -3,10 +3,16 @@
 import json
 from typing import Any
 
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
+
+from superagent.console.labels import Label
 
 
 def link(model: str, id: object) -> str:
@@ -23,9 +29,25 @@ def as_json(data: object) -> str:
     return format_html("<pre>{}</pre>", json.dumps(data, indent=2, ensure_ascii=False))
 
 
+def by_label(field: str, heading: Any, choices: dict[str, Label]) -> type[admin.SimpleListFilter]:
+    """A list's filter whose choices have the same words as its rows."""
+
+    class ByLabel(admin.SimpleListFilter):
+        title = heading
+        parameter_name = field
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            return [(value, str(label.text)) for value, label in choices.items()]
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            return queryset.filter(**{field: self.value()}) if self.value() else queryset
+
+    return ByLabel
+
+
 class OfATask:
     """A link to a row's Task, which costs no query."""
 
-    @display(description="Task")
+    @display(description=_("Task"))
     def its_task(self, row: Any) -> str:
         return link("task", row.task_id)

@@ -3,7 +3,9 @@
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
+from unfold.paginator import InfinitePaginator
 
 from superagent.console.admin.base import ReadOnly
 from superagent.console.admin.cells import OfATask, short
@@ -17,9 +19,10 @@ class CommandAdmin(OfATask, ReadOnly):
     list_filter = [("ended_at", admin.EmptyFieldListFilter), "executor"]
     search_fields = ["=task__id", "command"]
     ordering = ["-id"]
+    paginator = InfinitePaginator
     fields = ["command", "its_task", "executor", "started_at", "ended_at", "exit_code", "stopped"]
 
-    @display(description="command")
+    @display(description=_("Command"))
     def short_command(self, command: Command) -> str:
         return short(command.command)
 
@@ -33,6 +36,6 @@ class ExecutorAdmin(ReadOnly):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Executor]:
         return Executor.objects.annotate(is_present=Exists(executors.present().filter(name=OuterRef("name"))))
 
-    @display(boolean=True)
+    @display(description=_("Present"), boolean=True)
     def present(self, executor: Executor) -> bool:
         return executor.is_present  # type: ignore[attr-defined]

@@ -2,52 +2,72 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib import admin, messages
-from django.core.paginator import Paginator
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
-from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
+from django.utils.functional import Promise
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from unfold.decorators import display
 
 from superagent import narration
-from superagent.api import speaking
 from superagent.api.downloads import attachment
 from superagent.api.outputs import UsageSerializer
-from superagent.console.admin.base import ReadOnly, actor, telling_refusals
-from superagent.console.admin.cells import short
-from tasks.actions import lifecycle, speculation
-from tasks.models import Approval, Message, Task
+from superagent.console import board, labels, previews, timeline
+from superagent.console.admin.base import (
+    ByProject,
+    ForMembers,
+    actor,
+    keeping_words,
+    number,
+    sheet,
+    telling_refusals,
+    typed,
+)
+from superagent.console.admin.cells import by_label, short
+from superagent.console.templatetags import shown
+from tasks.access import Level
+from tasks.actions import lifecycle, results, rolling_back, speaking, speculation
+from tasks.models import Approval, Artifact, Message, Task
 from tasks.states import ENDED, Status
 
-STEPS_A_PAGE = 200
-COLOURS: dict[str, str] = {
-    Status.RUNNING: "info",
-    Status.WAITING_INPUT: "primary",
-    Status.WAITING_APPROVAL: "primary",
-    Status.NEEDS_HUMAN: "warning",
-    Status.SUCCEEDED: "success",
-    Status.FAILED: "danger",
+LISTED = 50
+DIFF_BYTES = 30_000
+
+
+class Verb(NamedTuple):
+    act: Callable[..., object]
+    button: str | Promise
+    done: str | Promise
+    question: str | Promise = ""  # Asked first, as it cannot be undone.
+
+
+_VERBS = {
+    "accept": Verb(results.accept, _("Accept"), _("The result of Task {} is accepted.")),
+    "promote": Verb(speculation.promote, _("Promote"), _("Task {} is promoted.")),
+    "pause": Verb(lifecycle.pause, _("Pause"), _("Task {} is paused.")),
+    "resume": Verb(lifecycle.resume, _("Resume"), _("Task {} goes on.")),
+    "take_over": Verb(results.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
+    "retry": Verb(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
+    "cancel": Verb(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
 }
-_VERBS: dict[str, tuple[Callable[..., Task], str]] = {
-    "pause": (lifecycle.pause, "Task {} is paused."),
-    "resume": (lifecycle.resume, "Task {} goes on."),
-    "cancel": (lifecycle.cancel, "Task {} is cancelled."),
-    "retry": (lifecycle.retry, "Task {} tries again."),
-    "promote": (speculation.promote, "Task {} is promoted."),
+_PHASES = {
+    "before": _("Before the change"),
+    "new_tests_on_base": _("With only the new tests"),
+    "after": _("After the change"),
 }
 
 
 def _steer(request: HttpRequest, verb: str, task_id: str) -> str:
     """Act, tell the visitor how it went, and return the id of the Task to look at next."""
-    act, done = _VERBS[verb]
     with telling_refusals(request):
-        task_id = act(task_id, actor=actor(request)).id
-        messages.success(request, done.format(task_id))
+        outcome = _VERBS[verb].act(task_id, actor=actor(request))
+        task_id = outcome.id if isinstance(outcome, Task) else task_id
+        messages.success(request, str(_VERBS[verb].done).format(task_id))
     return task_id
 
 
@@ -57,98 +77,155 @@ def _for_selected(verb: str) -> Callable[..., None]:
             _steer(request, verb, task_id)
 
     act.__name__ = verb
-    return admin.action(description=f"{verb.capitalize()} the selected Tasks")(act)
+    return admin.action(description=_VERBS[verb].button)(act)  # type: ignore[arg-type]
 
 
 @admin.register(Task)
-class TaskAdmin(ReadOnly):
-    list_display = ["id", "short_goal", "state", "verified", "project", "tokens", "price", "created_at"]
-    list_display_links = ["id", "short_goal"]
-    list_filter = ["status", "project", "role", "verified", "speculative"]
+class TaskAdmin(ForMembers):
+    list_display = ["short_goal", "state", "its_project", "its_tokens", "price", "started"]
+    list_filter = [by_label("status", _("State"), labels.STATUSES), ByProject, "role", "verified", "speculative"]
     list_select_related = ["project"]
-    search_fields = ["=id", "goal"]
+    search_fields = ["id__exact", "goal"]
+    search_help_text = _("Words of its goal, or its id")
     ordering = ["-created_at"]
-    actions = [_for_selected(verb) for verb in _VERBS]
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return request.user.is_staff
+    sortable_by = ["started"]
+    actions = [_for_selected(verb) for verb in _VERBS if verb != "take_over"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         return Task.objects.visible_to(actor(request))
 
-    @display(description="goal")
+    @display(description=_("Goal"))
     def short_goal(self, task: Task) -> str:
         return short(task.goal)
 
-    @display(description="status", ordering="status", label=COLOURS)
+    @display(description=_("State"))
     def state(self, task: Task) -> str:
-        return task.status
+        return shown.label(task)
 
-    @display(description="cost", ordering="cost")
+    @display(description=_("Project"))
+    def its_project(self, task: Task) -> str:
+        return task.project.name
+
+    @display(description=_("Tokens"))
+    def its_tokens(self, task: Task) -> str:
+        return f"{task.tokens:,}"
+
+    @display(description=_("Cost"))
     def price(self, task: Task) -> str:
-        return "unknown" if task.cost is None else narration.price(float(task.cost))
+        return shown.price(task.cost)
+
+    @display(description=_("Started"), ordering="created_at")
+    def started(self, task: Task) -> str:
+        return shown.ago(task.created_at)
 
     def get_urls(self) -> list[URLPattern]:
         guarded = self.admin_site.admin_view
         return [
             path("<id>/steer/", guarded(require_POST(self.steer)), name="tasks_task_steer"),
+            path("<id>/steps/<int:step>/", guarded(self.step), name="tasks_task_step"),
             path("<id>/artifacts/<int:artifact>/", guarded(self.download), name="tasks_task_download"),
+            path("<id>/artifacts/<int:artifact>/preview/", guarded(self.preview), name="tasks_task_preview"),
+            path("<id>/artifacts/<int:artifact>/image/", guarded(self.image), name="tasks_task_image"),
             *super().get_urls(),
         ]
 
-    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
-        task = get_object_or_404(self.get_queryset(request).select_related("project", "role", "thread"), id=object_id)
-        pages = Paginator(task.steps.order_by("number"), STEPS_A_PAGE)
-        page = pages.get_page(request.GET.get("page", pages.num_pages))
-        narrator = narration.Narrator()
-        context = {
-            **self.admin_site.each_context(request),
-            "title": str(task),
-            "opts": self.opts,
-            "original": task,
-            "task": task,
-            "colour": COLOURS.get(task.status, ""),
-            "verbs": _verbs_for(task),
-            "price": narration.price(None if task.cost is None else float(task.cost)),
-            "time": narration.duration(UsageSerializer().get_seconds(task)),
-            "output": "" if task.output is None else json.dumps(task.output, indent=2, ensure_ascii=False),
-            "checks": checks_of(task.evidence),
-            "approvals": task.approvals.filter(status=Approval.Status.PENDING),
-            "artifacts": task.artifacts.order_by("name"),
-            "unheard": task.inbox.filter(kind=Message.Kind.PERSON).exclude(state=Message.State.DELIVERED),
-            "page": page,
-            "lines": [(step, line) for step in page for line in narrator.tell(step.kind, step.data)],
-        }
-        return TemplateResponse(request, "admin/tasks/task/page.html", context)
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        visible = self.get_queryset(request)
+        task = get_object_or_404(
+            visible.select_related("project", "role", "thread", "created_by", "pull"), id=object_id
+        )
+        may_steer = actor(request).level(task.project.name) >= Level.OPERATOR
+        window = timeline.window(task, number(request.GET.get("after")))
+        artifacts = list(task.artifacts.order_by("kind", "name")[: LISTED + 1])
+        change = next((each for each in artifacts if each.kind == Artifact.Kind.DIFF), None)
+        offspring = visible.filter(Q(parent=task) | Q(retry_of=task) | Q(follows=task))
+        return self._sheet(
+            request,
+            "page",
+            task,
+            may_steer=may_steer,
+            verbs={verb: _VERBS[verb] for verb in _verbs_for(task)} if may_steer else {},
+            may_roll_back=may_steer and not task.ended_at and task.last_step > 1,
+            checkpoints=rolling_back.choices(task)[:LISTED] if may_steer and not task.ended_at else [],
+            time=narration.duration(UsageSerializer().get_seconds(task)),
+            output="" if task.output is None else json.dumps(task.output, indent=2, ensure_ascii=False),
+            checks=checks_of(task.evidence),
+            approvals=task.approvals.defer("diff", "evidence", "arguments").order_by("-created_at")[:10],
+            pending=Approval.Status.PENDING,
+            artifacts=artifacts[:LISTED],
+            has_more_artifacts=len(artifacts) > LISTED,
+            change=change,
+            change_preview=change and previews.of(change, DIFF_BYTES),
+            offspring=board.cards(offspring).order_by("-created_at")[:LISTED],
+            unheard=task.inbox.filter(kind=Message.Kind.PERSON).exclude(state=Message.State.DELIVERED)[:LISTED],
+            window=window,
+            earlier=max(window.after - timeline.STEPS, 0),
+            is_live=not task.ended_at or window.until < task.last_step,
+            looks_back="after" in request.GET and "X-Live" not in request.headers,
+        )
 
     def steer(self, request: HttpRequest, id: str) -> HttpResponse:
-        task_id, verb = get_object_or_404(self.get_queryset(request), id=id).id, request.POST.get("verb", "")
-        if verb in _VERBS:
-            task_id = _steer(request, verb, task_id)
-        elif verb == "say":
-            with telling_refusals(request):
-                speaking.say(task_id, request.POST.get("text", "").replace("\r\n", "\n"), actor=actor(request))
-        else:
-            raise Http404
+        task_id, who = get_object_or_404(self.get_queryset(request), id=id).id, actor(request)
+        match request.POST.get("verb", ""):
+            case "say":
+                with keeping_words(request) as text:
+                    speaking.say(task_id, text, actor=who)
+            case "send_back":
+                with keeping_words(request) as text:
+                    task_id = results.send_back(task_id, text, actor=who).id
+                    messages.success(request, _("It is sent back, and this Task takes it up."))
+            case "roll_back":
+                chosen = request.POST.get("checkpoint", "")
+                if chosen != "start" and number(chosen) is None:
+                    raise Http404
+                with telling_refusals(request):
+                    rolling_back.roll_back(task_id, number(chosen), actor=who, reason=typed(request, "reason"))
+                    messages.success(request, _("It is rolled back."))
+            case verb if verb in _VERBS:
+                task_id = _steer(request, verb, task_id)
+            case _unknown:
+                raise Http404
         return redirect("admin:tasks_task_change", task_id)
 
-    def download(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
+    def step(self, request: HttpRequest, id: str, step: int) -> HttpResponse:
         task = get_object_or_404(self.get_queryset(request), id=id)
-        return attachment(get_object_or_404(task.artifacts.all(), id=artifact))
+        if not 0 < step <= task.last_step:
+            raise Http404
+        lines = [line for _step, lines in timeline.told(task, step - 1, step) for line in lines]
+        return self._sheet(request, "step", task, number=step, lines=lines)
+
+    def preview(self, request: HttpRequest, id: str, artifact: int) -> HttpResponse:
+        found = self._artifact(request, id, artifact)
+        return self._sheet(request, "artifact", found.task, artifact=found, preview=previews.of(found))
+
+    def download(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
+        return attachment(self._artifact(request, id, artifact))
+
+    def image(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
+        return previews.image(self._artifact(request, id, artifact))
+
+    def _artifact(self, request: HttpRequest, id: str, artifact: int) -> Artifact:
+        return get_object_or_404(get_object_or_404(self.get_queryset(request), id=id).artifacts.all(), id=artifact)
+
+    def _sheet(self, request: HttpRequest, name: str, task: Task, **context: Any) -> HttpResponse:
+        about = {"title": short(task.goal, 60), "opts": self.opts, "original": task, "task": task}
+        return sheet(request, f"admin/tasks/task/{name}.html", **about, **context)
 
 
 def _verbs_for(task: Task) -> list[str]:
     if task.status in ENDED:
-        return ["retry"]
-    return ["resume" if task.status == Status.NEEDS_HUMAN else "pause", "cancel", *["promote"] * task.speculative]
+        return [*["accept"] * (task.status == Status.SUCCEEDED and task.accepted is None), "retry"]
+    pace = "resume" if task.status == Status.NEEDS_HUMAN else "pause"
+    return [*["promote"] * task.speculative, pace, *["take_over"] * (not task.taken_over_by), "cancel"]
 
 
 def checks_of(evidence: dict[str, Any] | None) -> list[tuple[str, list[dict[str, Any]]]]:
     return [
-        (check["command"], [_run(name, check[phase]) for phase, name in narration.RUNS.items() if check.get(phase)])
+        (check["command"], [_run(phase, check[phase]) for phase in _PHASES if check.get(phase)])
         for check in (evidence or {}).get("checks", [])
     ]
 
 
 def _run(phase: str, ending: dict[str, Any]) -> dict[str, Any]:
-    return {"phase": phase, "passed": narration.passed(ending), "verdict": narration.verdict(ending), **ending}
+    told = {"passed": narration.passed(ending), "verdict": narration.verdict(ending)}
+    return {**ending, **told, "phase": _PHASES[phase], "is_final": phase == "after"}

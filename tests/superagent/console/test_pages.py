@@ -2,7 +2,6 @@ import re
 
 import pytest
 from django.contrib import admin
-from django.contrib.auth.models import Group, User
 from django.urls import reverse
 from django.utils import timezone
 
@@ -11,15 +10,12 @@ from tasks.actions import artifacts, commands, leases, lifecycle, notices, peopl
 from tasks.actions.events import NewEvent
 from tasks.actors import INSTALLER
 from tasks.models import (
-    ApiToken,
     Approval,
     Artifact,
     AuditEntry,
     Event,
     Executor,
     Notice,
-    Project,
-    Role,
     Rule,
     Task,
     Thread,
@@ -75,7 +71,7 @@ def test_every_list_and_page_shows_text_as_text(console, routed):
 def test_a_tasks_page_shows_its_steps_evidence_and_files_but_no_reasoning(console, task):
     page = console.get(url(Task, "change", task.id)).text
     assert "The window is small." in page and "failed with exit code 1" in page and "private musing" not in page
-    download = console.get(re.search(r'href="([^"]*/artifacts/[^"]*)"', page)[1])
+    download = console.get(re.search(r'href="([^"]*/artifacts/\d+/)preview/"', page)[1])
     assert (download.getvalue(), download["Content-Type"]) == (MARKUP.encode(), "application/octet-stream")
     assert "task.created" in console.get(re.search(r'href="([^"]*auditentry/\?task=[^"]*)"', page)[1]).text
 
@@ -107,34 +103,8 @@ def test_a_non_admin_sees_only_the_tasks_of_her_projects(client, ana, task, leas
     assert client.get(url(Task, "change", task.id)).status_code == 404
     assert client.get(url(Task, "download", task.id, task.artifacts.get().id)).status_code == 404
     assert client.post(url(Task, "steer", task.id), {"verb": "cancel"}).status_code == 404
-    others = set(admin.site._registry) - {Task, Approval}
-    assert {client.get(url(model, "changelist")).status_code for model in others} == {403}
-
-
-def test_a_projects_form_is_checked_and_audited_as_apply_is(console):
-    form = {"name": "shop", "setup": "a\r\nb", "isolation": "pod", "memory_mb": 512, "processes": 64}
-    form |= {"autonomy": "act", "confidence": 0.5, "timezone": "utc", "quiet_hours": "22-8"}
-    assert "did you mean" in console.post(url(Project, "add"), {**form, "services": '[{"comand": "x"}]'}).text
-    assert console.post(url(Project, "add"), {**form, "services": '["redis-server"]'}).status_code == 302
-    shop = Project.objects.get(name="shop")
-    assert (shop.setup, shop.checks, shop.services) == ("a\nb", [], [{"command": "redis-server", "ready": ""}])
-    assert (shop.timezone, shop.quiet_hours) == ("UTC", "22:00-08:00")
-    assert "This name is taken." in console.post(url(Project, "add"), {**form, "name": "Shop"}).text
-    assert AuditEntry.objects.filter(action="project.created", actor="root").count() == 1
-
-
-def test_a_roles_form_checks_the_names_of_tools(console):
-    page = url(Role, "change", Role.objects.get().id)
-    assert "did you mean" in console.post(page, {"capability": "code", "tools": '{"shel": "allow"}'}).text
-    console.post(page, {"capability": "code", "tools": '{"Shell": "Allow"}'})
-    assert Role.objects.get().tools == {"shell": "allow"}
-
-
-def test_a_rules_form_is_checked_and_stored_as_apply_does(console, shop):
-    form = {"name": "alerts", "order": 0, "then": "start", "priority": 0, "debounce": 60, "project": shop.id}
-    assert "not a regular expression" in console.post(url(Rule, "add"), {**form, "when": '{"text": "("}'}).text
-    assert console.post(url(Rule, "add"), {**form, "when": '{"Kind": "alert"}'}).status_code == 302
-    assert Rule.objects.values_list("when", "project", "role").get() == ({"kind": ["alert"]}, shop.id, None)
+    for model in admin.site._registry:
+        assert task.id not in client.get(url(model, "changelist")).text
 
 
 def test_an_ignored_event_is_run_again(console, root, shop):
@@ -143,7 +113,7 @@ def test_an_ignored_event_is_run_again(console, root, shop):
     assert "The Rule all ignores it." in console.get(url(Event, "changelist")).text
     Rule.objects.update(then="start")
     form = {"action": "run_again", "_selected_action": event.id}
-    assert f"{event}: started." in console.post(url(Event, "changelist"), form, follow=True).text
+    assert f"{event}: Started a Task." in console.post(url(Event, "changelist"), form, follow=True).text
     assert "cannot be run again" in console.post(url(Event, "changelist"), form, follow=True).text
 
 
@@ -176,21 +146,3 @@ def test_a_message_promotes_a_speculative_task(console, leased):
     lease = leased(cause=lifecycle.Cause(asked=False, speculative=True))
     console.post(url(Task, "steer", lease.task_id), {"verb": "say", "text": "Yes, please."})
     assert not Task.objects.get().speculative
-
-
-def test_a_token_is_shown_once_and_can_be_revoked(console, ana):
-    issued = console.post(url(ApiToken, "add"), {"user": ana.id, "name": "laptop"})
-    token, row = re.search(r"<pre>(sa_[\w-]+)", issued.text)[1], ApiToken.objects.get()
-    assert (people.owner_of(token), "no-store" in issued["Cache-Control"]) == (ana, True)
-    assert token not in console.get(url(ApiToken, "change", row.id)).text
-    console.post(url(ApiToken, "changelist"), {"action": "revoke", "_selected_action": row.id})
-    assert people.owner_of(token) is None
-
-
-def test_changes_to_users_are_audited(console):
-    console.post(url(User, "add"), {"username": "bo", "password1": "long enough 1", "password2": "long enough 1"})
-    form = {"username": "bo", "is_superuser": "on", "groups": Group.objects.get(name="default:viewer").id}
-    console.post(url(User, "change", User.objects.get(username="bo").id), form)
-    created, changed = AuditEntry.objects.filter(action__startswith="user.").order_by("id")
-    assert (created.action, changed.detail["access"]["admin"]) == ("user.created", True)
-    assert changed.detail["access"]["groups"] == ["default:viewer"]

@@ -1,0 +1,89 @@
+"""The first page: what needs the visitor now, then what is running. And the one switch that pauses everything."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from superagent.api import visibility
+from superagent.api.effects import UNDELIVERED
+from superagent.console import board
+from superagent.console.admin.base import actor, sheet, telling_refusals, typed
+from tasks.access import Level
+from tasks.actions import platform
+from tasks.models import Alarm, Approval, Effect, Task
+from tasks.states import Status
+
+SHOWN = 6
+# Older results and lost messages are still in their lists, but no longer ask for attention.
+LATELY = timedelta(days=14)
+
+
+@dataclass(frozen=True)
+class Pile:
+    title: str
+    rows: list[Any]
+    more: str  # The address of the whole list, if these are not all.
+
+
+def page(request: HttpRequest) -> HttpResponse:
+    who, since = actor(request), timezone.now() - LATELY
+    tasks = board.cards(Task.objects.visible_to(who)).order_by("-created_at")
+    mine = tasks.filter(who.within(Level.OPERATOR))
+    deciding = Q(escalated=False) & who.within(Level.APPROVER, "task__project__name")
+    approvals = visibility.approvals(who).filter(status=Approval.Status.PENDING)
+    if not who.is_admin:
+        approvals = approvals.filter(deciding | who.within(Level.ADMIN, "task__project__name"))
+    approvals = approvals.select_related("task__project").defer("diff", "evidence", "arguments").order_by("expires_at")
+    results = mine.filter(status=Status.SUCCEEDED, accepted=None, merged=False, parent=None, created_at__gt=since)
+    lost = Effect.objects.visible_to(who).filter(who.within(Level.OPERATOR), state__in=UNDELIVERED)
+    now = platform.current()
+    piles = {
+        "approvals": _pile(_("Approvals to decide"), approvals, "approval", "status=pending"),
+        "questions": _pile(_("Questions for you"), mine.filter(board.ASKING), "task", "waiting_for=person"),
+        "stopped": _pile(_("Stopped Tasks"), mine.filter(status=Status.NEEDS_HUMAN), "task", "status=needs_human"),
+        "lost": _pile(
+            _("Not delivered"), lost.filter(created_at__gt=since).order_by("-id"), "effect", "undelivered=yes"
+        ),
+        "results": _pile(_("Results to accept"), results, "task", "status=succeeded&accepted__isnull=True"),
+    }
+    return sheet(
+        request,
+        "admin/home.html",
+        title=_("Home"),
+        piles=piles,
+        needed=any(pile.rows for pile in piles.values()),
+        alarms=Alarm.objects.filter(who.within(), cleared_at=None).order_by("-id")[:20],
+        platform=now,
+        scan_has_stopped=platform.scan_has_stopped(now),
+        running=tasks.filter(status=Status.RUNNING)[: 2 * SHOWN],
+        counts=[(column.title, board.count(tasks.filter(column.holds))) for column in board.UNDER_WAY],
+    )
+
+
+def _pile(title: str, rows: QuerySet[Any], model: str, query: str) -> Pile:
+    found = list(rows[: SHOWN + 1])
+    more = f"{reverse(f'admin:tasks_{model}_changelist')}?{query}" if len(found) > SHOWN else ""
+    return Pile(title, found[:SHOWN], more)
+
+
+@require_POST
+def switch(request: HttpRequest) -> HttpResponse:
+    with telling_refusals(request):
+        match request.POST.get("verb"):
+            case "pause":
+                platform.pause(actor=actor(request), reason=typed(request, "reason"))
+            case "resume":
+                platform.resume(actor=actor(request))
+                messages.success(request, _("Work goes on."))
+            case _unknown:
+                raise Http404
+    return redirect("admin:index")

@@ -1,0 +1,84 @@
+"""The record's states and verdicts, each with its words and its colour."""
+
+from typing import NamedTuple
+
+from django.utils.functional import Promise
+from django.utils.translation import gettext_lazy as _
+
+from tasks.models import Approval, Event, Intervention, Task, Verdict
+from tasks.states import Status, WaitingFor
+
+
+class Label(NamedTuple):
+    text: str | Promise
+    colour: str = ""
+
+
+STATUSES: dict[str, Label] = {
+    Status.PENDING: Label(_("Queued")),
+    Status.RUNNING: Label(_("Running"), "info"),
+    Status.WAITING_INPUT: Label(_("Waiting")),
+    Status.WAITING_APPROVAL: Label(_("Needs approval"), "warning"),
+    Status.NEEDS_HUMAN: Label(_("Needs a person"), "warning"),
+    Status.SUCCEEDED: Label(_("Succeeded"), "success"),
+    Status.FAILED: Label(_("Failed"), "danger"),
+    Status.CANCELLED: Label(_("Cancelled")),
+}
+_WAITS: dict[str, Label] = {
+    WaitingFor.PERSON: Label(_("Has a question"), "warning"),
+    WaitingFor.EVENT: Label(_("Waits for news")),
+    WaitingFor.COMMAND: Label(_("Waits for a command")),
+    WaitingFor.EFFECT: Label(_("Waits for a delivery")),
+    WaitingFor.MACHINE: Label(_("Waits for a machine")),
+    WaitingFor.TIME: Label(_("Waits until later")),
+    WaitingFor.QUOTA: Label(_("Out of quota"), "warning"),
+}
+DECISIONS: dict[str, Label] = {
+    Approval.Status.PENDING: Label(_("To decide"), "warning"),
+    Approval.Status.APPROVED: Label(_("Approved"), "success"),
+    Approval.Status.REJECTED: Label(_("Rejected"), "danger"),
+    Approval.Status.INFO_REQUESTED: Label(_("More was asked for"), "info"),
+    Approval.Status.EXPIRED: Label(_("Expired")),
+    Approval.Status.WITHDRAWN: Label(_("Withdrawn")),
+}
+VERDICTS: dict[str, Label] = {
+    Verdict.ECHO: Label(_("Its own message")),
+    Verdict.NOT_ALLOWED: Label(_("Not allowed"), "danger"),
+    Verdict.IGNORED: Label(_("Ignored")),
+    Verdict.OBSERVED: Label(_("Only observed"), "primary"),
+    Verdict.DEBOUNCED: Label(_("A repeat")),
+    Verdict.REPLIED: Label(_("Answered"), "info"),
+    Verdict.STARTED: Label(_("Started a Task"), "success"),
+    Verdict.SPECULATED: Label(_("Started a speculative Task"), "success"),
+    Verdict.FOLLOWED_UP: Label(_("Started a follow-up"), "success"),
+    Verdict.DELIVERED: Label(_("Delivered to a Task"), "info"),
+    Verdict.FORWARDED: Label(_("Forwarded to a Task"), "info"),
+    Verdict.CANCELLED: Label(_("Cancelled a Task"), "info"),
+    Verdict.PAUSED: Label(_("Paused a Task"), "info"),
+    Verdict.RESUMED: Label(_("Resumed a Task"), "info"),
+    Verdict.OBEYED: Label(_("Obeyed"), "info"),
+    Verdict.CLOSED: Label(_("Closed a Task"), "info"),
+    Verdict.UNJUDGED: Label(_("Could not be judged"), "danger"),
+}
+_INTERVENTIONS: dict[str, Label] = {
+    Intervention.Kind.NUDGE: Label(_("The Watchdog nudged it"), "warning"),
+    Intervention.Kind.REPLAN: Label(_("The Watchdog asked for a new plan"), "warning"),
+    Intervention.Kind.RESTART: Label(_("The Watchdog restarted it"), "warning"),
+    Intervention.Kind.ROLL_BACK: Label(_("The Watchdog rolled it back"), "warning"),
+    Intervention.Kind.ESCALATE: Label(_("The Watchdog called for a person"), "danger"),
+}
+
+
+def of(row: Task | Approval | Event | Intervention) -> Label:
+    match row:
+        case Task(status=Status.WAITING_INPUT | Status.NEEDS_HUMAN) if row.waiting_for in _WAITS:
+            return _WAITS[row.waiting_for]
+        case Task():
+            return STATUSES[row.status]
+        case Approval(status=Approval.Status.PENDING, escalated=True):
+            return Label(_("Escalated"), "warning")
+        case Approval():
+            return DECISIONS[row.status]
+        case Event():
+            return VERDICTS[row.verdict] if row.verdict else Label(_("Not yet judged"))
+    return _INTERVENTIONS[row.kind]

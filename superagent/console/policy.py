@@ -1,0 +1,22 @@
+"""The Content-Security-Policy: should some text ever become markup, it could still load and send nothing."""
+
+from django.http import HttpRequest, HttpResponse
+
+from superagent.api.middleware import Handler
+
+# The theme's Alpine evaluates its attributes, and the theme writes its colours in a <style>.
+POLICY = (
+    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def restrict_content(handle: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = handle(request)
+        # Flower's pages, which are not ours, have inline scripts.
+        if not request.path.startswith("/flower/"):
+            response.headers.setdefault("Content-Security-Policy", POLICY)
+        return response
+
+    return middleware

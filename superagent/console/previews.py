@@ -1,0 +1,66 @@
+"""What a page may show of an artifact. Only a raster image is served as itself: HTML and SVG are shown as source."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from django.http import FileResponse, Http404
+
+from tasks.models import Artifact
+
+BYTES = 200_000
+_IMAGES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+
+
+@dataclass(frozen=True)
+class Preview:
+    kind: str  # image, diff, markdown, text, binary or missing
+    text: str = ""
+    is_partial: bool = False
+
+
+def of(artifact: Artifact, most: int = BYTES) -> Preview:
+    head = _head(artifact, most)
+    if head is None:
+        return Preview("missing")
+    if _image_type(head):
+        return Preview("image")
+    try:
+        # An incremental decoder leaves out a character that the cut has halved.
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    except UnicodeDecodeError:
+        if artifact.kind != Artifact.Kind.DIFF:
+            return Preview("binary")
+        text = head.decode(errors="replace")
+    name = artifact.name.lower()
+    if artifact.kind == Artifact.Kind.DIFF or name.endswith((".diff", ".patch")):
+        return Preview("diff", text, artifact.size > most)
+    if "\0" in text:
+        return Preview("binary")
+    return Preview("markdown" if name.endswith((".md", ".markdown")) else "text", text, artifact.size > most)
+
+
+def image(artifact: Artifact) -> FileResponse:
+    """The type comes from the file's first bytes, and never from the name that a model gave it."""
+    content_type = _image_type(_head(artifact, 16) or b"")
+    if not content_type:
+        raise Http404
+    headers = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
+    return FileResponse(artifact.file.open("rb"), content_type=content_type, headers=headers)
+
+
+def _head(artifact: Artifact, size: int) -> bytes | None:
+    try:
+        with artifact.file.storage.open(artifact.file.name or "") as content:
+            return content.read(size)
+    except FileNotFoundError:
+        return None
+
+
+def _image_type(head: bytes) -> str:
+    return next((name for name, magic in _IMAGES.items() if re.match(magic, head)), "")

@@ -1,0 +1,98 @@
+"""How pages show what models and people wrote. Nothing here lets such text become markup."""
+
+import re
+import unicodedata
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import escape, format_html, format_html_join
+from django.utils.safestring import mark_safe
+from django.utils.timesince import timesince
+from django.utils.translation import gettext as _
+from markdown_it import MarkdownIt
+
+from superagent import narration
+from superagent.console import labels
+
+register = template.Library()
+
+# Past these sizes, text is shown whole but plain, so that a page stays quick.
+MARKDOWN_CHARACTERS = 50_000
+COLOURED_LINES = 3000
+
+_UNUSUAL = re.compile(r"[^\n\t -~]")
+# Letters and marks by their category, yet drawn as nothing.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("https://", "http://", "mailto:"))
+
+
+def _link_open(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    tokens[index].attrs.update(rel="noopener noreferrer nofollow", target="_blank", title=tokens[index].attrs["href"])
+    return renderer.renderToken(tokens, index, options, env)
+
+
+# An image would tell its host who reads the page, and could carry data out in its address.
+_markdown = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+_markdown.add_render_rule("link_open", _link_open)
+
+
+@register.filter
+def markdown(text: str) -> str:
+    if len(text) > MARKDOWN_CHARACTERS:
+        return format_html('<div class="words">{}</div>', text)
+    return format_html('<div class="written">{}</div>', mark_safe(_markdown.render(text)))
+
+
+@register.filter
+def exact(text: str) -> str:
+    """Text in which each character that is invisible, or that reorders others, shows as its number."""
+
+    def reveal(found: re.Match[str]) -> str:
+        hides = unicodedata.category(found[0])[0] in "CZ" or _BLANK.match(found[0])
+        return f"<mark>U+{ord(found[0]):04X}</mark>" if hides else found[0]
+
+    return mark_safe(_UNUSUAL.sub(reveal, escape(text)))
+
+
+@register.filter
+def diff(text: str) -> str:
+    def kind(line: str) -> str:
+        if line.startswith("diff --git "):
+            return "file"
+        return {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "")
+
+    lines = text.removesuffix("\n").split("\n", COLOURED_LINES)
+    rows = (("" if number == COLOURED_LINES else kind(line), exact(line)) for number, line in enumerate(lines))
+    return format_html('<pre class="diff">{}</pre>', format_html_join("", '<span class="{}">{}\n</span>', rows))
+
+
+@register.filter
+def label(row: Any) -> str:
+    text, colour = labels.of(row)
+    return format_html('<span class="tag {}">{}</span>', colour, text)
+
+
+@register.filter
+def price(cost: Decimal | None) -> str:
+    return _("unknown") if cost is None else narration.price(float(cost))
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    recent = timezone.now() - moment < timedelta(minutes=1)
+    words = _("just now") if recent else _("%(time)s ago") % {"time": timesince(moment, depth=1)}
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), words)
+
+
+@register.filter
+def clock(moment: datetime, show: str = "date") -> str:
+    """A moment in UTC, which console.js turns into the reader's own time."""
+    words = f"{moment:%H:%M:%S}" if show == "time" else f"{moment:%Y-%m-%d %H:%M} UTC"
+    return format_html('<time datetime="{}" data-show="{}">{}</time>', moment.isoformat(), show, words)

@@ -1,0 +1,61 @@
+"""A window on a Task's history. It costs the same whether the Task has ten Steps or ten thousand."""
+
+from dataclasses import dataclass, replace
+
+from django.utils.translation import gettext
+
+from superagent import narration
+from superagent.narration import Line, Narrator, Tone
+from tasks.models import Intervention, Step, Task
+
+STEPS = 60
+CHARACTERS = 3000
+
+narration.translate = gettext
+
+
+@dataclass(frozen=True)
+class Entry:
+    step: Step
+    lines: list[Line]
+    clipped: bool
+
+
+@dataclass(frozen=True)
+class Window:
+    after: int
+    until: int
+    entries: list[Entry | Intervention]
+
+
+def window(task: Task, after: int | None) -> Window:
+    """The Steps that follow number `after`, or else the latest, with what the Watchdog did among them."""
+    after = max(task.last_step - STEPS, 0) if after is None else min(after, task.last_step)
+    until = min(after + STEPS, task.last_step)
+    # An Intervention may come after the page has shown its Step, so those at `after` are given again.
+    seen = task.interventions.filter(step__gte=after, step__lte=until).order_by("-id")[:STEPS]
+    placed: list[tuple[int, int, Entry | Intervention]] = [(each.step, each.id, each) for each in seen]
+    for step, lines in told(task, after, until):
+        short = [_clip(line) for line in lines]
+        placed.append((step.number, 0, Entry(step, short, short != lines)))
+    return Window(after, until, [entry for *_, entry in sorted(placed, key=lambda place: place[:2])])
+
+
+def told(task: Task, after: int, until: int) -> list[tuple[Step, list[Line]]]:
+    if after >= until:
+        return []
+    # The Narrator tells a call just before its result, so it has to hear the reply that made the calls.
+    replies = task.steps.filter(kind=Step.Kind.REPLY, number__lte=after, number__gt=after - STEPS)
+    first = replies.order_by("-number").values_list("number", flat=True).first() or after + 1
+    narrator, steps = Narrator(), task.steps.filter(number__range=(first, until)).order_by("number")
+    heard = [(step, narrator.tell(step.kind, step.data)) for step in steps]
+    return [(step, lines) for step, lines in heard if step.number > after and lines]
+
+
+def _clip(line: Line) -> Line:
+    def head(text: str, most: int = CHARACTERS) -> str:
+        return text if len(text) <= most else f"{text[:most]}…"
+
+    title = head(line.title, CHARACTERS if line.tone == Tone.WORDS else CHARACTERS // 3)
+    body = line.body if len(line.body) <= CHARACTERS else f"…{line.body[-CHARACTERS:]}"
+    return replace(line, title=title, body=body, diff=head(line.diff), aside=head(line.aside))

@@ -1,0 +1,18 @@
+"""The console's pages that belong to no one model."""
+
+from django.contrib import admin
+from django.urls import path
+from django.views.i18n import set_language
+
+from superagent.console import board, chat, home, metrics
+
+guarded = admin.site.admin_view
+
+urlpatterns = [
+    path("", guarded(home.page)),
+    path("board/", guarded(board.page), name="board"),
+    path("chat/", guarded(chat.page), name="chat"),
+    path("metrics/", guarded(metrics.page), name="metrics"),
+    path("switch/", guarded(home.switch), name="switch"),
+    path("language/", set_language, name="set_language"),
+]

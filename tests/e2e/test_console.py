@@ -1,0 +1,59 @@
+"""A person's way through the console, in real Chromium."""
+
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import chromium, page  # noqa: F401
+from tests.scripted_model import call, finish, in_turn, route_all
+
+pytestmark = pytest.mark.slow
+
+
+def press(page, name):  # noqa: F811
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkeypatch):  # noqa: F811
+    tools = {"shell": {"approve": {"command": ["*deploy*"]}, "otherwise": "allow"}}
+    stack.apply(projects=[{"name": "browsed"}], roles=[{"name": "careful", "tools": tools}])
+    watching = threading.Event()
+    goal = stack.model.goal(
+        in_turn(
+            call("shell", command="echo first-$((6 * 7))"),
+            lambda request: watching.wait(60) and call("shell", command="echo '<b>second'-$((6 * 7))"),
+            call("shell", command="echo deploy to production"),
+            call("shell", command="echo deploy to staging"),
+            finish("It is **on staging**."),
+        )
+    )
+    monkeypatch.setattr(stack.model, "fallback", route_all("start", goal=goal, role="careful", confidence=1))
+
+    page.get_by_role("link", name="Chat").click()
+    page.get_by_label("Project", exact=True).select_option("browsed")
+    page.get_by_label("Message", exact=True).fill(goal)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Started a Task").last.click()
+
+    timeline = page.get_by_label("Timeline")
+    expect(timeline).to_contain_text("first-42")
+    page.get_by_label("Message", exact=True).fill("Half a thought")
+    watching.set()
+    expect(timeline).to_contain_text("<b>second-42")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Half a thought")
+
+    page.get_by_role("link", name="Review the request").click()
+    expect(page.locator("pre.exact")).to_have_text("echo deploy to production")
+    page.get_by_label("Reason").fill("Staging first.")
+    press(page, "Reject")
+    page.get_by_role("link", name="Review the request").click()
+    expect(page.locator("pre.exact")).to_have_text("echo deploy to staging")
+    press(page, "Approve once")
+
+    expect(page.locator("#outcome strong")).to_have_text("on staging")
+    press(page, "Accept")
+    expect(page.locator("#state")).to_contain_text("Accepted")
+    assert "Staging first." in stack.model.requests[goal][-1].results
+    page.get_by_role("link", name="Chat").click()
+    expect(page.get_by_label("The conversation")).to_contain_text("on staging")
