@@ -1,10 +1,12 @@
 """The platform's environment variables. The models' are in `workers.llm`, and the folders' in `stack.home`."""
 
+from importlib.util import find_spec
 from typing import Self
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from superagent.stack.errors import StackError
 from superagent.stack.home import Home
 from superagent.stack.status import running
 
@@ -16,11 +18,16 @@ class Environment(BaseSettings):
     redis_url: str = Field("", validation_alias="REDIS_URL")
     sentry_dsn: str = Field("", validation_alias="SENTRY_DSN")
     secret_key: str = ""
+    old_secret_keys: str = ""
     public_url: str = ""
     executor_token: str = ""
     flower_url: str = ""
     admin_password: str = ""
     admin_token: str = ""
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: str = ""
+    oidc_groups_claim: str = ""
 
     @classmethod
     def load(cls) -> Self:
@@ -36,6 +43,17 @@ class Environment(BaseSettings):
             environment.secret_key = environment.secret_key or secrets.secret_key
             environment.executor_token = environment.executor_token or secrets.executor_token
         return environment
+
+    def check_single_sign_on(self) -> None:
+        if not self.oidc_issuer.startswith(("https://", "http://")):
+            raise StackError("SUPERAGENT_OIDC_ISSUER must look like https://login.example.org.")
+        if not (self.oidc_client_id and self.oidc_client_secret):
+            raise StackError("Single sign-on needs SUPERAGENT_OIDC_CLIENT_ID and SUPERAGENT_OIDC_CLIENT_SECRET too.")
+        if find_spec("mozilla_django_oidc") is None:
+            raise StackError(
+                "Single sign-on needs the extra `oidc`: in the checkout, run "
+                "`.venv/bin/uv sync --frozen --inexact --no-dev --extra oidc`."
+            )
 
     @classmethod
     def variable(cls, field: str) -> str:

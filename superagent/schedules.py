@@ -38,7 +38,7 @@ def fire_due() -> None:
 def _owner(schedule: Schedule) -> Actor:
     origin = schedule.origin
     if origin is None:
-        return Actor.of(schedule.created_by) if schedule.created_by else schedules.SCHEDULER
+        return Actor.of(schedule.created_by, schedule.scope) if schedule.created_by else schedules.SCHEDULER
     if origin.source == API:
         return origin.actor()
     # The Event holds the link and the channel's word of the day that it came, so both are looked up again.

@@ -4,7 +4,7 @@ from django.views.generic import RedirectView
 
 from superagent.api import executors, health, metrics
 from superagent.channels import hooks
-from superagent.console import login, sso, flower
+from superagent.console import flower, login, sso
 
 urlpatterns = [
     path("api/v1/", include("superagent.api.urls")),

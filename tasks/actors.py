@@ -1,12 +1,14 @@
 """Who does a thing, and with what rights: a person, or a part of the platform."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
+from django.apps import apps
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from tasks.access import Level, levels_of
+from tasks.access import Level, Scope, levels_of
 from tasks.errors import Forbidden
 
 
@@ -17,28 +19,55 @@ class Actor:
     # A Project and a level that a channel vouches for, such as write access to a repository.
     granted: tuple[str, Level] | None = None
     is_platform: bool = False
+    # The bounds of the API token with which they came.
+    scope: Scope | None = None
+    until: datetime | None = None
 
     @classmethod
-    def of(cls, user: User) -> "Actor":
-        return cls(user.get_username(), user)
+    def of(cls, user: User, scope: str = "") -> "Actor":
+        return cls(user.get_username(), user, scope=Scope.read(scope))
 
     @property
     def is_admin(self) -> bool:
+        return self._is_superuser and self.scope is None
+
+    @property
+    def _is_superuser(self) -> bool:
         return self.user is not None and self.user.is_superuser and self.user.is_active
+
+    @property
+    def stored_scope(self) -> str:
+        """For a row from which this actor's rights are read again later."""
+        return str(self.scope or "")
 
     @cached_property
     def levels(self) -> dict[str, Level]:
         levels = levels_of(self.user) if self.user else {}
+        if self.scope and self._is_superuser:
+            projects = apps.get_model("tasks", "Project").objects.values_list("name", flat=True)
+            levels = dict.fromkeys(projects, Level.ADMIN)
         if self.granted and self.granted[1] > levels.get(self.granted[0], Level.NONE):
             levels[self.granted[0]] = self.granted[1]
-        return levels
+        return self.scope.narrow(levels) if self.scope else levels
 
     def level(self, project: str) -> Level:
         return Level.ADMIN if self.is_admin or self.is_platform else self.levels.get(project, Level.NONE)
 
     def require(self, level: Level, project: str) -> None:
         if self.level(project) < level:
+            if self.scope and self.scope.narrow({project: level}).get(project) != level:
+                raise Forbidden(f"That needs the level {level} in {project}, which is beyond this token's scope.")
             raise Forbidden(f"{self.name} needs to be in the group {project}:{level} for that; ask an admin.")
+
+    def require_lasting_rights(self, purpose: str) -> None:
+        """For whatever hands out rights, which would otherwise outgrow or outlast the token."""
+        if self.scope or self.until:
+            raise Forbidden(f"A token with a scope or an expiry cannot {purpose}; use the console.")
+
+    def own(self) -> Q:
+        """A filter for the rows whose `user` is this person, in whichever Projects their token reaches."""
+        reach = Q(project__name__in=self.scope.projects) if self.scope and self.scope.projects else Q()
+        return Q(user=self.user, user__isnull=False) & reach
 
     def within(self, level: Level = Level.VIEWER, project: str = "project__name") -> Q:
         """A filter for the rows of the Projects in which this actor has the level."""

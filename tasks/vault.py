@@ -3,14 +3,17 @@
 import base64
 import hashlib
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 
 from tasks.errors import Invalid
 
 
-def _cipher() -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(f"vault:{settings.SECRET_KEY}".encode()).digest()))
+def _cipher() -> MultiFernet:
+    """It seals with the present key, and opens with the old ones too."""
+    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    digests = (hashlib.sha256(f"vault:{key}".encode()).digest() for key in keys)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
 
 
 def seal(text: str) -> str:
@@ -22,5 +25,6 @@ def unseal(sealed: str) -> str:
         return _cipher().decrypt(sealed).decode()
     except InvalidToken:
         raise Invalid(
-            "A channel's settings were stored under another SUPERAGENT_SECRET_KEY; apply them again."
+            "These settings were stored under another SUPERAGENT_SECRET_KEY; "
+            "put that key in SUPERAGENT_OLD_SECRET_KEYS, or apply them again."
         ) from None

@@ -4,12 +4,14 @@ from typing import cast
 
 from django.contrib.auth.models import User
 from django.http import HttpRequest
+from django.utils import timezone
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
-from rest_framework.exceptions import AuthenticationFailed
-from rest_framework.permissions import BasePermission
+from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
+from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
+from tasks.access import Level
 from tasks.actions import people
 from tasks.actors import Actor
 
@@ -29,10 +31,17 @@ class BearerAuthentication(BaseAuthentication):
         token = bearer_token(request)
         if not token:
             raise AuthenticationFailed("Send an API token in the header `Authorization: Bearer TOKEN`.")
-        user = people.owner_of(token)
-        if user is None:
+        row = people.find_token(token)
+        if row is None:
             raise AuthenticationFailed("The API token is wrong or was revoked.")
-        return user, Actor.of(user)
+        if row.expires_at and row.expires_at <= timezone.now():
+            raise AuthenticationFailed("The API token has expired; make a new one in the console.")
+        people.note_use(row)
+        who = row.actor()
+        # A viewer may still ask the agent things, which costs money and leaves a record.
+        if who.scope and who.scope.level == Level.VIEWER and request.method not in SAFE_METHODS:
+            raise PermissionDenied("This token may only read.")
+        return row.user, who
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

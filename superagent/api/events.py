@@ -16,6 +16,7 @@ from superagent.router import intake
 from tasks.actions import lifecycle
 from tasks.actions.events import NewEvent
 from tasks.actors import Actor
+from tasks.errors import Conflict
 from tasks.models import API, DEFAULT_PROJECT, Event, Project, Subscription, Verdict
 
 
@@ -52,8 +53,11 @@ class Events(mixins.ListModelMixin, viewsets.GenericViewSet):
         form.is_valid(raise_exception=True)
         who, fields = actor(request), form.validated_data
         project = _project(fields.pop("project", ""), who)
-        new = NewEvent(**fields | {"author": fields.get("author") or who.name})
-        return Response(EventSerializer(intake.hear(new, source=API, project=project, user=who.user)).data, 202)
+        new = NewEvent(**fields | {"author": fields.get("author") or who.name}, scope=who.stored_scope)
+        event = intake.hear(new, source=API, project=project, user=who.user)
+        if who.scope and not self.get_queryset().filter(id=event.id).exists():
+            raise Conflict("That key was used before, in a Project beyond this token's scope; choose another.")
+        return Response(EventSerializer(event).data, 202)
 
     @extend_schema(request=None, responses={202: EventSerializer})
     @action(detail=True, methods=["post"])
@@ -68,6 +72,8 @@ class Events(mixins.ListModelMixin, viewsets.GenericViewSet):
 def _project(name: str, who: Actor) -> Project:
     if name:
         return lifecycle.named(Project.objects.filter(who.within(project="name")), name)
+    if who.scope and who.scope.projects and DEFAULT_PROJECT not in who.scope.projects:
+        return Project.objects.get(name=who.scope.projects[0])
     # Anyone may speak here. The fast path decides how far their words reach.
     return Project.objects.get(name=DEFAULT_PROJECT)
 

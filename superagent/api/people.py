@@ -34,6 +34,7 @@ class LinkCode(APIView):
     @extend_schema(request=None, responses={201: LinkCodeSerializer})
     def post(self, request: Request) -> Response:
         """A one-time code that links the account which says it to the caller. It replaces their earlier one."""
+        actor(request).require_lasting_rights("link an account")
         user = cast(User, request.user)
         issued = {"code": accounts.issue_code(user), "user": user, "seconds": accounts.CODE_LIFE.total_seconds()}
         return Response(LinkCodeSerializer(issued).data, 201)

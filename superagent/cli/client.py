@@ -69,6 +69,9 @@ class Client:
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         return self._json(self._send("POST", route, content=content, repeatable=repeatable))
 
+    def delete(self, route: str) -> Json:
+        return self._json(self._send("DELETE", route, repeatable=False))
+
     def each(self, route: str, **query: Any) -> Iterator[Json]:
         while True:
             page = self.get(route, **query)
@@ -80,6 +83,19 @@ class Client:
 
     def download(self, task_id: str, artifact_id: str) -> bytes:
         return self._send("GET", task_route(task_id, "artifacts", artifact_id, "download"), repeatable=True).content
+
+    def stream(self, route: str, **query: Any) -> Iterator[bytes]:
+        """An answer that may be larger than memory, as it arrives."""
+        try:
+            with self._http.stream("GET", route, params=query) as response:
+                if not response.is_success:
+                    response.read()
+                    raise Failure(self._refusal(response))
+                yield from response.iter_bytes()
+        except httpx2.RequestError as error:
+            raise Failure(
+                f"The stack at {self.url} did not send all of it ({error or type(error).__name__})."
+            ) from None
 
     def _send(
         self, method: str, route: str, *, repeatable: bool, query: Json | None = None, content: bytes | None = None

@@ -18,13 +18,19 @@ COMMANDS = {
         "event": ("event", "See what the agent heard, and why it did or did not act."),
         "thread": ("thread", "List, show, merge and split Threads."),
         "link": ("link", "Link your account on a channel to your user."),
+        "token": ("token", "Create, list and revoke API tokens."),
+        "audit": ("audit", "Search and export the audit log."),
         "apply": ("configuration", "Apply configuration from a YAML file."),
         "export": ("configuration", "Print the configuration as YAML."),
+        "quota": ("limits", "List the Quotas, and how full each is."),
+        "pause": ("limits", "Pause everything."),
+        "resume": ("limits", "Let everything go on after a pause."),
         "eval": ("evaluate", "Score the shipped parts on labelled data."),
     },
     "The local stack": {
         "up": ("stack", "Run the whole stack in the foreground."),
         "status": ("stack", "Say whether the stack is ready, and where."),
+        "rotate-key": ("keys", "Encrypt the stored credentials under a new key."),
         "doctor": ("doctor", "Check each part, and say how to mend it."),
     },
     "One process each, for a cluster": {
@@ -46,7 +52,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in MODULES:
             return None
-        return getattr(import_module(f"superagent.cli.{MODULES[cmd_name]}"), cmd_name)
+        return getattr(import_module(f"superagent.cli.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in COMMANDS.items():

@@ -10,6 +10,7 @@ from django.db.models.functions import Now
 
 from superagent.router import steering
 from superagent.router.standing import Standing
+from tasks.access import Scope
 from tasks.actions import events, speculation
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
@@ -29,7 +30,7 @@ def may_trigger(rule: Rule, event: Event, standing: Standing) -> bool:
 
 
 def actor_of(rule: Rule, event: Event) -> Actor:
-    return Actor(f"rule {rule}", event.user, is_platform=True)
+    return Actor(f"rule {rule}", event.user, is_platform=True, scope=Scope.read(event.scope))
 
 
 def start(rule: Rule, event: Event, standing: Standing) -> None:

@@ -11,6 +11,7 @@ from sentry_sdk.types import Event, Hint
 from sentry_sdk.utils import BadDsn
 
 from superagent.stack.errors import StackError
+from tasks.redaction import redact_offline
 
 
 def report_errors(dsn: str) -> None:
@@ -28,12 +29,16 @@ def report_errors(dsn: str) -> None:
             ],
             data_collection={"stack_frame_variables": False, "http_bodies": [], "user_info": False},
             max_request_body_size="never",
-            before_send=_without_extras,
+            before_send=_cleaned,
         )
     except BadDsn as error:
         raise StackError(f"SENTRY_DSN is not valid ({error}): copy it from the project's Client Keys.") from error
 
 
-def _without_extras(event: Event, _: Hint) -> Event:
+def _cleaned(event: Event, _: Hint) -> Event:
     event.pop("extra", None)  # Django attaches the request to its log records, and Celery the job's arguments
+    # Not all of it, since a Project's pattern might match the event's id or time.
+    for part in ("exception", "logentry", "message", "threads"):
+        if part in event:
+            event[part] = redact_offline(event[part])  # type: ignore[literal-required]
     return event

@@ -1,16 +1,26 @@
-"""People and their API tokens."""
+"""The first admin, and API tokens."""
 
 import hashlib
 import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
-from tasks.actions import audit
+from tasks import limits
+from tasks.access import Level, Scope
+from tasks.actions import audit, lifecycle
 from tasks.actors import INSTALLER, Actor
-from tasks.models import ApiToken
+from tasks.errors import Forbidden, Invalid
+from tasks.models import ApiToken, Project
 
 FIRST_ADMIN = "admin"
+FIRST_TOKEN = "first admin"
+LONGEST_DAYS = 3650
+_USE_NOTED_EVERY = timedelta(minutes=1)
 
 
 def _digest(token: str) -> str:
@@ -27,24 +37,61 @@ def ensure_first_admin(password: str, token: str) -> bool:
         user.save()
         audit.record("user.created", actor=INSTALLER, user=FIRST_ADMIN)
     if token:
-        ApiToken.objects.update_or_create(user=user, name="first admin", defaults={"digest": _digest(token)})
+        ApiToken.objects.update_or_create(user=user, name=FIRST_TOKEN, defaults={"digest": _digest(token)})
     return made
 
 
+def tokens_of(actor: Actor) -> QuerySet[ApiToken]:
+    """Their own, or everyone's for an admin."""
+    actor.require_lasting_rights("manage tokens")
+    return ApiToken.objects.filter(Q() if actor.is_admin else Q(user=actor.user)).select_related("user")
+
+
+def _require_own(user: User, actor: Actor) -> None:
+    actor.require_lasting_rights("manage tokens")
+    if not (actor.user == user or actor.is_admin or actor.is_platform):
+        raise Forbidden("Only an admin may manage someone else's tokens.")
+
+
 @transaction.atomic
-def issue_token(user: User, name: str, *, actor: Actor) -> str:
+def issue_token(
+    user: User,
+    name: str,
+    *,
+    actor: Actor,
+    projects: Sequence[str] = (),
+    level: Level | None = None,
+    expires_at: datetime | None = None,
+) -> str:
     """Return a new token. It cannot be shown again."""
+    _require_own(user, actor)
+    name = limits.accept(name, "name", 100).strip()
+    if name == FIRST_TOKEN:
+        raise Invalid(f"The name {name!r} is kept for the stack's own token; choose another.")
+    if expires_at and expires_at <= timezone.now():
+        raise Invalid("The expiry has already passed.")
+    theirs = Project.objects.filter(Actor.of(user).within(project="name"))
+    names = tuple(lifecycle.named(theirs, project).name for project in dict.fromkeys(projects))
+    scope = str(Scope(level or Level.ADMIN, names)) if level or names else ""
     token = f"sa_{secrets.token_urlsafe(32)}"
-    ApiToken.objects.create(user=user, name=name, digest=_digest(token))
-    audit.record("token.issued", actor=actor, user=user.get_username(), name=name)
+    ApiToken.objects.create(user=user, name=name, digest=_digest(token), scope=scope, expires_at=expires_at)
+    until = expires_at and expires_at.isoformat()
+    audit.record("token.issued", actor=actor, user=user.get_username(), name=name, scope=scope, expires_at=until)
     return token
 
 
 @transaction.atomic
 def revoke_token(token: ApiToken, *, actor: Actor) -> None:
+    _require_own(token.user, actor)
     audit.record("token.revoked", actor=actor, user=token.user.get_username(), name=token.name)
     token.delete()
 
 
-def owner_of(token: str) -> User | None:
-    return User.objects.filter(api_tokens__digest=_digest(token), is_active=True).first()
+def find_token(token: str) -> ApiToken | None:
+    return ApiToken.objects.select_related("user").filter(digest=_digest(token), user__is_active=True).first()
+
+
+def note_use(token: ApiToken) -> None:
+    now = timezone.now()
+    if token.used_at is None or now - token.used_at >= _USE_NOTED_EVERY:
+        ApiToken.objects.filter(id=token.id, used_at=token.used_at).update(used_at=now)

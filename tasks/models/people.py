@@ -1,6 +1,10 @@
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
+
+from tasks.access import Scope
+from tasks.actors import Actor
 
 
 class ApiToken(models.Model):
@@ -9,10 +13,17 @@ class ApiToken(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="api_tokens")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
+    scope = models.TextField(blank=True, editable=False, help_text="Empty for all of its owner's rights.")
+    expires_at = models.DateTimeField(null=True, blank=True, editable=False)
+    used_at = models.DateTimeField(null=True, blank=True, editable=False, help_text="To the minute.")
     created_at = models.DateTimeField(db_default=Now(), editable=False)
 
     class Meta:
-        verbose_name = "API token"
+        verbose_name = _("API token")
+        verbose_name_plural = _("API tokens")
 
     def __str__(self) -> str:
         return self.name
+
+    def actor(self) -> Actor:
+        return Actor(self.user.get_username(), self.user, scope=Scope.read(self.scope), until=self.expires_at)

@@ -1,74 +1,145 @@
-"""Users and their API tokens."""
+"""People and their levels, for admins and for each Project's admins."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
-from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import Group, User
-from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
-from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
 
-from superagent.console.admin.base import ForAdmins, actor
-from superagent.narration import count
-from tasks.actions import audit, people
-from tasks.models import ApiToken
+from superagent.console.admin.base import ReadOnly, actor, sheet
+from tasks.access import Level, group_names, levels_in
+from tasks.actions import members
+from tasks.errors import Invalid, Refused
 
 admin.site.unregister([Group, User])
 
+LEVELS = {
+    Level.VIEWER: _("viewer"),
+    Level.OPERATOR: _("operator"),
+    Level.APPROVER: _("approver"),
+    Level.ADMIN: _("Project admin"),
+}
+
+
+def level_field(label: Any, choices: dict[Level, Any], **options: Any) -> forms.TypedChoiceField:
+    named = [(str(level), text) for level, text in choices.items()]
+    return forms.TypedChoiceField(label=label, choices=named, coerce=lambda name: Level[name.upper()], **options)
+
+
+def _password_field(label: Any, help_text: Any) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(label=label, help_text=help_text, required=False, strip=False, widget=widget)
+
+
+@contextlib.contextmanager
+def refusing_in(form: forms.Form) -> Iterator[None]:
+    """Do all or nothing. A refusal goes into the form, which keeps what was typed."""
+    try:
+        with transaction.atomic():
+            yield
+    except Refused as refusal:
+        form.add_error(None, str(refusal))
+
+
+class LevelForm(forms.Form):
+    name = forms.CharField(label=_("Name or email address"), max_length=254)
+    project = forms.ChoiceField(label=_("Project"))
+    level = level_field(_("Level"), {**LEVELS, Level.NONE: _("no access")})
+
+    def __init__(self, projects: list[str], *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.fields["project"].choices = [(name, name) for name in projects]  # type: ignore[attr-defined]
+
+
+class NewPersonForm(LevelForm):
+    name = forms.CharField(label=_("Name"), max_length=150)
+    email = forms.EmailField(label=_("Email address"), required=False, help_text=_("For single sign-on."))
+    password = _password_field(_("First password"), _("Without single sign-on."))
+    field_order = ["name", "email", "password"]
+
+
+class PersonForm(forms.Form):
+    email = forms.EmailField(label=_("Email address"), required=False, help_text=_("For single sign-on."))
+    password = _password_field(_("New password"), _("Leave it empty to keep theirs."))
+    active = forms.BooleanField(
+        label=_("Active"), required=False, help_text=_("Off ends their login, tokens and levels at once.")
+    )
+    admin = forms.BooleanField(label=_("Admin"), required=False, help_text=_("May do anything, in every Project."))
+
 
 @admin.register(User)
-class UserAdmin(DjangoUserAdmin, ForAdmins):
-    form = UserChangeForm
-    add_form = UserCreationForm
-    change_password_form = AdminPasswordChangeForm
-    list_display = ["username", "email", "is_active", "is_staff", "is_superuser", "last_login"]
-    list_filter = ["is_active", "is_superuser", "groups"]
-    fieldsets = [
-        (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
-        ("Access", {"fields": ["is_active", "is_staff", "is_superuser", "groups"]}),
-    ]
+class UserAdmin(ReadOnly):
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff and (actor(request).is_admin or Level.ADMIN in actor(request).levels.values())
 
-    def log_addition(self, request: HttpRequest, obj: User, message: Any) -> Any:
-        audit.record("user.created", actor=actor(request), user=obj.username)
-        return super().log_addition(request, obj, message)
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        """For a person's own page, which only admins have."""
+        return User.objects.all() if actor(request).is_admin else User.objects.none()
 
-    def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
-        logged = super().log_change(request, obj, message)
-        groups = sorted(obj.groups.values_list("name", flat=True))
-        access = {"active": obj.is_active, "staff": obj.is_staff, "admin": obj.is_superuser, "groups": groups}
-        audit.record(
-            "user.changed", actor=actor(request), user=obj.username, change=logged.get_change_message(), access=access
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        projects, verb = (
+            list(members.managed_by(actor(request)).values_list("name", flat=True)),
+            request.POST.get("verb"),
         )
-        return logged
+        leveling = LevelForm(projects, request.POST if verb == "level" else None, initial=request.GET.dict())
+        adding = NewPersonForm(projects, request.POST if verb == "add" else None, auto_id="new_%s")
+        for form in (leveling, adding):
+            if form.is_valid():
+                with refusing_in(form):
+                    _submit(request, form)
+                    return redirect(request.path)
+        page = Paginator(_people(request, projects), 50).get_page(request.GET.get("page"))
+        context = {"page": page, "rows": [(person, _levels(person, projects)) for person in page]}
+        return sheet(
+            request, "admin/auth/user/people.html", title=_("People"), leveling=leveling, adding=adding, **context
+        )
+
+    def change_view(self, request: HttpRequest, object_id: str, *arguments: Any, **options: Any) -> HttpResponse:
+        if (person := self.get_object(request, object_id)) is None:
+            raise Http404
+        now = {"email": person.email, "active": person.is_active, "admin": person.is_superuser}
+        form = PersonForm(request.POST if request.method == "POST" else None, initial=now)
+        if form.is_valid():
+            with refusing_in(form):
+                members.change(person, actor=actor(request), **form.cleaned_data)
+                update_session_auth_hash(request, person)
+                messages.success(request, _("Saved %(name)s.") % {"name": person})
+                return redirect("admin:auth_user_changelist")
+        return sheet(request, "admin/auth/user/person.html", title=person.username, person=person, form=form)
 
 
-@admin.register(ApiToken)
-class ApiTokenAdmin(ForAdmins):
-    list_display = ["name", "user", "created_at"]
-    list_select_related = ["user"]
-    search_fields = ["name", "user__username"]
-    ordering = ["-id"]
-    fields = ["user", "name"]
-    actions = ["revoke"]
+def _submit(request: HttpRequest, form: LevelForm) -> None:
+    fields, who = form.cleaned_data, actor(request)
+    person = members.find(fields["name"])
+    if isinstance(form, NewPersonForm):
+        person = members.add(fields["name"], email=fields["email"], password=fields["password"], actor=who)
+    if person is None:
+        raise Invalid(_("Nobody here is called %(name)s; add them below.") % fields)
+    members.set_level(person, fields["project"], fields["level"], actor=who)
+    messages.success(request, _("Saved %(name)s.") % {"name": person})
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
-    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.secret = people.issue_token(obj.user, obj.name, actor=actor(request))
+def _people(request: HttpRequest, projects: list[str]) -> QuerySet[User]:
+    people = User.objects.order_by("username").prefetch_related("groups")
+    if text := request.GET.get("q", "").strip():
+        people = people.filter(Q(username__icontains=text) | Q(email__icontains=text))
+    if actor(request).is_admin:
+        return people
+    return people.filter(groups__name__in=[name for project in projects for name in group_names(project)]).distinct()
 
-    def log_addition(self, request: HttpRequest, obj: ApiToken, message: Any) -> None:
-        """The action wrote the audit entry, and `obj` is only the form's draft."""
 
-    def response_add(self, request: HttpRequest, obj: ApiToken, post_url_continue: str | None = None) -> HttpResponse:
-        # In this answer alone: a message after a redirect would pass through a cookie.
-        context = {**self.admin_site.each_context(request), "title": "New API token", "opts": self.opts, "token": obj}
-        return TemplateResponse(request, "admin/tasks/apitoken/issued.html", context)
-
-    @admin.action(description="Revoke the selected tokens")
-    def revoke(self, request: HttpRequest, selected: QuerySet[ApiToken]) -> None:
-        for token in selected:
-            people.revoke_token(token, actor=actor(request))
-        messages.success(request, f"Revoked {count(len(selected), 'token')}.")
+def _levels(person: User, projects: list[str]) -> list[tuple[str, Any]]:
+    levels = levels_in(group.name for group in person.groups.all())
+    return [(project, LEVELS[levels[project]]) for project in projects if project in levels]

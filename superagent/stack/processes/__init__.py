@@ -13,7 +13,9 @@ def set_up(*required: str) -> None:
     import django
 
     from superagent.environment import Environment
+    from superagent.stack import logs
 
+    logs.cover_crashes()
     environment = Environment.load()
     if missing := [Environment.variable(name) for name in required if not getattr(environment, name)]:
         raise StackError(f"Set {' and '.join(missing)}, or start the whole local stack with `superagent up`.")

@@ -1,8 +1,11 @@
 """The API and the console, on gunicorn's threads."""
 
+import logging
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
+
+from superagent.stack import logs
 
 
 class Web(BaseApplication):
@@ -29,5 +32,7 @@ class Web(BaseApplication):
 
         from superagent.wsgi import application
 
+        for handler in logging.getLogger("gunicorn.error").handlers:
+            handler.setFormatter(logs.Formatter())
         get_resolver().url_patterns  # noqa: B018  a broken install fails now, and not at the first request
         return application

@@ -1,0 +1,56 @@
+"""The forms for logging in with a password, and for changing it."""
+
+from typing import Any, cast
+
+from django.conf import settings
+from django.contrib import admin
+from django.contrib.auth import authenticate
+from django.contrib.auth.models import User
+from django.contrib.auth.views import PasswordChangeView
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from unfold.forms import AdminOwnPasswordChangeForm, AuthenticationForm
+
+from tasks.actions import logins, members
+from tasks.actors import Actor
+from tasks.errors import Refused
+
+
+def address_of(request: HttpRequest) -> str:
+    # With https there is a proxy in front, and only the last address in the header is its own word.
+    forwarded = request.headers.get("X-Forwarded-For", "") if settings.SECURE_PROXY_SSL_HEADER else ""
+    return forwarded.rpartition(",")[2].strip()[:64] or request.META.get("REMOTE_ADDR", "")
+
+
+class LoginForm(AuthenticationForm):
+    @property
+    def offers_single_sign_on(self) -> bool:
+        return bool(settings.OIDC_ISSUER)
+
+    def clean(self) -> dict[str, Any]:
+        name, password = self.cleaned_data.get("username"), self.cleaned_data.get("password")
+        if name and password:
+            try:
+                self.user_cache = logins.by_password(
+                    name, address_of(self.request), lambda: authenticate(self.request, username=name, password=password)
+                )
+            except Refused as refusal:
+                raise ValidationError(str(refusal)) from None
+            if self.user_cache is None:
+                raise ValidationError(_("The name or the password is wrong."))
+        return self.cleaned_data
+
+
+class PasswordForm(AdminOwnPasswordChangeForm):
+    def save(self, commit: bool = True) -> User:
+        members.set_password(self.user, self.cleaned_data["new_password1"], actor=Actor.of(self.user))
+        return self.user
+
+
+def change_password(request: HttpRequest) -> HttpResponse:
+    """Django's own page, with a form that audits."""
+    done, context = reverse("admin:password_change_done"), admin.site.each_context(request)
+    view = PasswordChangeView.as_view(form_class=PasswordForm, success_url=done, extra_context=context)
+    return cast(HttpResponse, view(request))

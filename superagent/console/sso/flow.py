@@ -1,0 +1,121 @@
+"""The authorization code flow. To the library's, this adds discovery and the checks of audience, issuer and email."""
+
+import logging
+from functools import cache
+from typing import Any
+
+import jwt
+import requests
+from django.conf import settings
+from django.contrib import auth, messages
+from django.contrib.auth.models import User
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from mozilla_django_oidc.auth import OIDCAuthenticationBackend
+from mozilla_django_oidc.views import OIDCAuthenticationRequestView
+
+from superagent.console.login import address_of
+from tasks.actions import logins
+from tasks.cleaning import clean
+from tasks.errors import Forbidden, Refused
+
+TIMEOUT = 10
+ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "ES256", "ES384"]
+
+logger = logging.getLogger(__name__)
+
+
+@cache
+def _discover(issuer: str) -> dict[str, Any]:
+    answer = requests.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration", timeout=TIMEOUT)
+    answer.raise_for_status()
+    provider = answer.json()
+    if provider["issuer"].rstrip("/") != issuer.rstrip("/"):
+        raise ValueError(f"The provider calls itself {provider['issuer']}, and SUPERAGENT_OIDC_ISSUER does not.")
+    return provider
+
+
+def _setting(name: str, *default: object) -> Any:
+    provider = _discover(settings.OIDC_ISSUER)
+    wants_groups = settings.OIDC_GROUPS_CLAIM and "groups" in provider.get("scopes_supported", ())
+    ours = {
+        "OIDC_OP_AUTHORIZATION_ENDPOINT": provider["authorization_endpoint"],
+        "OIDC_OP_TOKEN_ENDPOINT": provider["token_endpoint"],
+        "OIDC_OP_USER_ENDPOINT": provider.get("userinfo_endpoint"),
+        "OIDC_OP_JWKS_ENDPOINT": provider["jwks_uri"],
+        "OIDC_RP_CLIENT_ID": settings.OIDC_CLIENT_ID,
+        "OIDC_RP_CLIENT_SECRET": settings.OIDC_CLIENT_SECRET,
+        "OIDC_RP_SCOPES": "openid email profile groups" if wants_groups else "openid email profile",
+        # It makes the library fetch the provider's public key, which serves for any of ALGORITHMS.
+        "OIDC_RP_SIGN_ALGO": "RS256",
+        "OIDC_TOKEN_USE_BASIC_AUTH": "client_secret_post"
+        not in provider.get("token_endpoint_auth_methods_supported", ()),
+        "OIDC_AUTHENTICATION_CALLBACK_URL": "sso_callback",
+        "OIDC_TIMEOUT": TIMEOUT,
+        "OIDC_USE_PKCE": True,
+    }
+    return ours[name] if name in ours else default[0]
+
+
+class _Request(OIDCAuthenticationRequestView):
+    get_settings = staticmethod(_setting)
+
+
+class _Backend(OIDCAuthenticationBackend):
+    get_settings = staticmethod(_setting)
+
+    def _verify_jws(self, payload: str, key: Any) -> dict[str, Any]:
+        issuer = _discover(settings.OIDC_ISSUER)["issuer"]
+        return jwt.decode(payload, key, ALGORITHMS, audience=settings.OIDC_CLIENT_ID, issuer=issuer, leeway=60)
+
+    def get_or_create_user(self, access_token: str, id_token: str, payload: dict[str, Any]) -> User:
+        told = self.get_userinfo(access_token, id_token, payload) if self.OIDC_OP_USER_ENDPOINT else payload
+        if told["sub"] != payload["sub"]:
+            raise ValueError("The provider's two answers name different people.")
+        told, payload = clean(told), clean(payload)
+        # The address and its proof must come from the same answer.
+        proved = [
+            each["email"]
+            for each in (told, payload)
+            if each.get("email") and each.get("email_verified") in (True, "true")
+        ]
+        if not proved:
+            raise Forbidden(_("Your provider gave no verified email address."))
+        return logins.by_provider(proved[0], _groups(payload | told), address_of(self.request))
+
+
+def _groups(claims: dict[str, Any]) -> list[str] | None:
+    if not settings.OIDC_GROUPS_CLAIM:
+        return None
+    # A provider may leave the claim out for someone with no groups, and may write them as paths.
+    groups = claims.get(settings.OIDC_GROUPS_CLAIM) or []
+    return [str(group).removeprefix("/") for group in (groups if isinstance(groups, list) else [groups])]
+
+
+def _finish(request: HttpRequest) -> HttpResponse:
+    begun = request.session.get("oidc_states", {}).pop(request.GET.get("state"), None)
+    if begun is None:
+        raise Forbidden(_("That login was not begun in this browser; try again."))
+    request.session.modified = True
+    user = _Backend().authenticate(request, nonce=begun["nonce"], code_verifier=begun["code_verifier"])
+    if user is None:
+        raise Forbidden(_("Your provider did not let you in."))
+    destination = request.session.get("oidc_login_next")
+    auth.login(request, user)
+    return HttpResponseRedirect(destination or reverse("admin:index"))
+
+
+def take_step(request: HttpRequest, *, returning: bool) -> HttpResponse:
+    try:
+        return _finish(request) if returning else _Request.as_view()(request)
+    except Refused as refusal:
+        reason = told = str(refusal)
+    except (requests.RequestException, jwt.PyJWTError, SuspiciousOperation, KeyError, TypeError, ValueError) as error:
+        logger.warning("Single sign-on failed: %r", error)
+        reason, told = type(error).__name__, _("Single sign-on failed; the web process's log says why.")
+    logins.provider_failed(reason, address_of(request))
+    messages.error(request, told)
+    return redirect("admin:login")

@@ -1,0 +1,25 @@
+"""Moving what is encrypted at rest to the present key."""
+
+from django.db import transaction
+
+from tasks import vault
+from tasks.actions import audit
+from tasks.actors import Actor
+from tasks.errors import Invalid
+from tasks.models import Channel, LanguageModel
+
+
+@transaction.atomic
+def reseal(*, actor: Actor) -> int:
+    """Return how many rows there were. If no key opens one of them, none changes."""
+    count = 0
+    for model in (Channel, LanguageModel):
+        rows = model.objects.exclude(sealed="")
+        for id, name, sealed in rows.select_for_update(no_key=True).values_list("id", "name", "sealed"):
+            try:
+                rows.filter(id=id).update(sealed=vault.seal(vault.unseal(sealed)))
+            except Invalid as error:
+                raise Invalid(f"The {model._meta.verbose_name} {name}: {error}") from None
+            count += 1
+    audit.record("key.rotated", actor=actor, resealed=count)
+    return count

@@ -1,0 +1,89 @@
+"""Reading the audit log: who sees which entries, searching them, and exporting them."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import BooleanField, Exists, F, Func, OuterRef, Q, QuerySet, Value
+
+from tasks.actors import Actor
+from tasks.models import AuditEntry, Task
+from tasks.models.audit import in_words
+
+COLUMNS = ("id", "created_at", "actor", "action", "project", "task", "detail")
+BATCH = 2000
+
+
+def visible_to(actor: Actor) -> QuerySet[AuditEntry]:
+    """Those of the actor's Projects, less those of Tasks that others began in private."""
+    entries = AuditEntry.objects.defer("words")
+    if actor.is_admin:
+        return entries
+    private = Task.objects.filter(id=OuterRef("task"), thread__private=True).exclude(created_by=actor.user)
+    return entries.filter(actor.within(project="project"), ~Exists(private))
+
+
+def containing(entries: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
+    """Those that hold each of the words."""
+    for word in text.split():
+        query = in_words(Value(word), "phraseto_tsquery")
+        entries = entries.filter(
+            Func(F("words"), query, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField())
+        )
+    return entries
+
+
+def before(entry: AuditEntry) -> Q:
+    return Q(created_at__lte=entry.created_at) & ~Q(created_at=entry.created_at, id__gte=entry.id)
+
+
+def _batches(entries: QuerySet[AuditEntry]) -> Iterator[list[dict[str, Any]]]:
+    """Oldest first. Each is a query of its own, so a slow reader holds no transaction open."""
+    rows, after = entries.order_by("created_at", "id").values(*COLUMNS), Q()
+    while batch := list(rows.filter(after)[:BATCH]):
+        last = batch[-1]
+        after = Q(created_at__gte=last["created_at"]) & ~Q(created_at=last["created_at"], id__lte=last["id"])
+        yield [row | {"id": str(row["id"])} for row in batch]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=datetime.isoformat)
+
+
+def json_lines(entries: QuerySet[AuditEntry]) -> Iterator[str]:
+    for batch in _batches(entries):
+        lines = "".join(f"{_json(row)}\n" for row in batch)
+        # JSON allows these in a string, and some readers would end the line there.
+        yield lines.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that begins like a formula, and shows one that begins with an apostrophe."""
+    return (
+        f"'{cell}" if cell.lstrip().startswith(tuple("=+-@＝＋－＠")) or cell.startswith(("\t", "\r", "\n")) else cell
+    )
+
+
+def spreadsheet(entries: QuerySet[AuditEntry]) -> Iterator[str]:
+    # Without the byte order mark, Excel reads UTF-8 in the computer's own code page.
+    yield f"\ufeff{','.join(COLUMNS)}\r\n"
+    for batch in _batches(entries):
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+        for row in batch:
+            row |= {"created_at": row["created_at"].isoformat(), "detail": _json(row["detail"])}
+            writer.writerow(_as_text(row[column] or "") for column in COLUMNS)
+        yield text.getvalue()
+
+
+@dataclass(frozen=True)
+class Format:
+    write: Callable[[QuerySet[AuditEntry]], Iterator[str]]
+    content_type: str
+
+
+FORMATS = {"jsonl": Format(json_lines, "application/x-ndjson"), "csv": Format(spreadsheet, "text/csv")}

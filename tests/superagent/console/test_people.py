@@ -1,0 +1,127 @@
+"""The pages for people, their tokens and the audit log."""
+
+import html
+import re
+
+import pytest
+from django.contrib.auth.models import User
+from django.test import Client
+
+from tasks.access import Level, levels_of
+from tasks.actions import audit, people
+from tasks.actors import INSTALLER, Actor
+from tasks.models import ApiToken, AuditEntry
+
+PEOPLE, TOKENS, AUDIT = "/admin/auth/user/", "/admin/tasks/apitoken/", "/admin/tasks/auditentry/"
+PASSWORD = "seven green kettles"
+
+
+def browser_of(user):
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+@pytest.fixture
+def keeper(member, shop):
+    """The browser of the shop's admin, who is a viewer elsewhere."""
+    return browser_of(member("kim", "shop:admin", "default:viewer"))
+
+
+def set_level(client, name, project, level):
+    return client.post(PEOPLE, {"verb": "level", "name": name, "project": project, "level": level})
+
+
+def add(client, name, **fields):
+    return client.post(PEOPLE, {"verb": "add", "name": name, "project": "shop", "level": "operator", **fields})
+
+
+def test_a_projects_admin_adds_someone_who_can_then_log_in(keeper, client):
+    assert add(keeper, "bo", password=PASSWORD).status_code == 302
+    assert client.post("/admin/login/", {"username": "bo", "password": PASSWORD}).status_code == 302
+    assert levels_of(User.objects.get(username="bo")) == {"shop": Level.OPERATOR}
+    entry = AuditEntry.objects.get(action="member.changed")
+    assert (entry.actor, entry.project, entry.detail["level"]) == ("kim", "shop", "operator")
+
+
+def test_a_level_replaces_the_one_before_and_leaves_other_projects_alone(keeper, ana):
+    for level in ("approver", "viewer"):
+        set_level(keeper, "Ana", "shop", level)
+    assert levels_of(ana) == {"default": Level.OPERATOR, "shop": Level.VIEWER}
+    page = keeper.get(PEOPLE).text
+    assert "shop: viewer" in page and "default: operator" not in page
+    set_level(keeper, "ana", "shop", "none")
+    assert levels_of(ana) == {"default": Level.OPERATOR}
+    assert "name=ana" not in keeper.get(PEOPLE).text
+
+
+def test_nobody_raises_their_own_rights(keeper, ana, root):
+    kim = User.objects.get(username="kim")
+    assert set_level(keeper, "kim", "default", "admin").status_code == 200
+    for person in (kim, root):
+        form = {"active": "on", "admin": "on", "password": PASSWORD}
+        assert keeper.post(f"{PEOPLE}{person.id}/change/", form).status_code == 404
+    assert "only an admin may give both" in add(keeper, "bo", email="bo@example.org", password=PASSWORD).text
+    assert set_level(browser_of(ana), "ana", "default", "admin").status_code == 403
+    assert not AuditEntry.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "refusal"),
+    [
+        ({"name": "ROOT"}, "is taken"),
+        ({"name": "watchdog"}, "is taken"),
+        ({"name": "a b"}, "valid username"),
+        ({"name": "bo", "password": "password1"}, "too common"),
+        ({"name": "bo", "email": "ROOT@example.org"}, "Someone else has"),
+    ],
+)
+def test_a_bad_new_person_is_refused_in_a_sentence(console, shop, fields, refusal):
+    User.objects.update(email="root@example.org")
+    assert (refusal in add(console, **fields).text, User.objects.count()) == (True, 1)
+
+
+def test_an_admin_turns_someone_off_but_not_themselves(console, root, ana):
+    hers, token = browser_of(ana), people.issue_token(ana, "laptop", actor=INSTALLER)
+    console.post(f"{PEOPLE}{ana.id}/change/", {"email": "ana@example.org"})
+    assert (hers.get(TOKENS).status_code, people.find_token(token)) == (302, None)
+    assert AuditEntry.objects.get(action="user.changed").detail["active"] is False
+    assert "Nobody changes their own" in console.post(f"{PEOPLE}{root.id}/change/", {"active": "on"}).text
+
+
+def test_changing_ones_password_is_audited(ana):
+    ana.set_password(PASSWORD)
+    ana.save()
+    form = {"old_password": PASSWORD, "new_password1": "eight red ladles", "new_password2": "eight red ladles"}
+    assert browser_of(ana).post("/admin/password_change/", form, follow=True).request["PATH_INFO"].endswith("done/")
+    assert User.objects.get().check_password("eight red ladles")
+    assert AuditEntry.objects.get().action == "user.password_changed"
+
+
+def test_a_token_is_shown_once_and_its_owner_revokes_it(ana, member):
+    hers, anothers = browser_of(ana), browser_of(member("bo", "default:admin"))
+    issued = hers.post(TOKENS, {"name": "laptop", "level": "viewer", "projects": "default", "days": 7})
+    secret, row = re.search(r"<pre>(sa_[\w-]+)", issued.text)[1], ApiToken.objects.get()
+    assert (people.find_token(secret), row.scope, "no-store" in issued["Cache-Control"]) == (
+        row,
+        "viewer:default",
+        True,
+    )
+    listed = hers.get(TOKENS).text
+    assert "laptop" in listed and secret not in listed and "laptop" not in anothers.get(TOKENS).text
+    assert anothers.post(TOKENS, {"revoke": row.id}).status_code == 404
+    hers.post(TOKENS, {"revoke": row.id})
+    assert people.find_token(secret) is None
+
+
+def test_the_audit_page_searches_turns_and_exports_within_the_visitors_projects(ana, shop):
+    for number in range(60):
+        audit.record("thing.done", actor=Actor("bo"), project="default", note=f"<b>mine</b> {number}")
+    audit.record("thing.done", actor=Actor("bo"), project="shop", note="not mine")
+    hers = browser_of(ana)
+    first = hers.get(AUDIT, {"q": "mine"}).text
+    second = hers.get(AUDIT + html.unescape(re.search(r'href="(\?[^"]*after=[^"]*)"', first)[1])).text
+    shown = [int(number) for number in re.findall(r"&lt;b&gt;mine&lt;/b&gt; (\d+)", first + second)]
+    assert shown == list(range(59, -1, -1)) and "not mine" not in first
+    assert len(hers.get(AUDIT, {"q": "mine", "format": "jsonl"}).getvalue().splitlines()) == 60
+    assert "Enter a valid date" in hers.get(AUDIT, {"since": "soon", "after": "x", "format": "csv"}).text
