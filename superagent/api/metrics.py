@@ -1,23 +1,35 @@
 """Prometheus metrics. They are read from the record at each scrape, so every web process gives the same numbers."""
 
+import math
 from collections.abc import Iterator
 from datetime import timedelta
 
 from django.db.models import Count, Min
 from django.db.models.functions import Now
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
 
+from superagent.api.authentication import BearerAuthentication, bearer_token
 from superagent.api.effects import UNDELIVERED
+from superagent.figures import report
+from superagent.figures.definitions import FIGURES, Sums
 from tasks import wakeups
 from tasks.actions import executors
-from tasks.models import Effect, Event, Notice, Role, Task, Verdict
+from tasks.actors import Actor
+from tasks.models import Effect, Event, Role, Task, Verdict
 from tasks.states import Status
+
+_ANYONE = Actor("prometheus", is_platform=True)
 
 
 class Record(Collector):
+    def __init__(self, reader: Actor | None) -> None:
+        self.reader = reader
+
     def collect(self) -> Iterator[GaugeMetricFamily]:
         counts = dict(Task.objects.values_list("status").annotate(count=Count("*")))
         tasks = GaugeMetricFamily("superagent_tasks", "Tasks by status.", labels=["status"])
@@ -26,7 +38,7 @@ class Record(Collector):
         yield tasks
         yield from _backlog()
         yield from _events()
-        yield _interruptions()
+        yield from _figures(self.reader)
         yield _undelivered()
         yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", executors.present().count())
 
@@ -55,11 +67,25 @@ def _events() -> Iterator[GaugeMetricFamily]:
     yield GaugeMetricFamily("superagent_events_undecided", "Events with no verdict.", Event.objects.undecided().count())
 
 
-def _interruptions() -> GaugeMetricFamily:
-    tasks = Task.objects.filter(created_at__gt=Now() - timedelta(days=1))
-    told = Notice.objects.filter(task__in=tasks, effect__isnull=False).values("task", "effect").distinct()
-    meaning = "Messages sent to people for each Task, on average over the Tasks of the last day."
-    return GaugeMetricFamily("superagent_interruptions_per_task", meaning, told.count() / max(tasks.count(), 1))
+def _figures(reader: Actor | None) -> Iterator[GaugeMetricFamily]:
+    """The last 24 hours'. Anyone may scrape, so Projects and Roles are named only to a reader with a token."""
+    made = report.make(reader or _ANYONE, report.Period.DAY)
+    groups: list[tuple[str, str, dict[str, Sums]]] = [("", "", {"": made.whole})]
+    if reader:
+        groups += [("_by_project", "project", made.projects), ("_by_role", "role", made.roles)]
+    for suffix, label, members in groups:
+        ended = GaugeMetricFamily(f"superagent_tasks_ended{suffix}", "Tasks that ended in the last 24 hours.")
+        families = {f: GaugeMetricFamily(f"superagent_{f.name}{suffix}", str(f.meaning)) for f in FIGURES}
+        for name, sums in members.items():
+            labels = {label: name} if label else {}
+            ended.add_sample(ended.name, labels, sums["tasks"])
+            for figure, family in families.items():
+                reading = figure.read(sums)
+                # NaN stays NaN in a sum, where a zero or a missing series would pass for a known value.
+                for part, value in (reading.parts or {"": reading.value}).items():
+                    with_part = labels | {"part": part} if part else labels
+                    family.add_sample(family.name, with_part, math.nan if value is None else value)
+        yield from (ended, *families.values())
 
 
 def _undelivered() -> GaugeMetricFamily:
@@ -71,4 +97,8 @@ def _undelivered() -> GaugeMetricFamily:
 
 
 def scrape(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(generate_latest(Record()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    try:
+        reader = BearerAuthentication().authenticate(Request(request))[1] if bearer_token(request) else None
+    except AuthenticationFailed as refusal:
+        return JsonResponse({"detail": refusal.detail}, status=401)
+    return HttpResponse(generate_latest(Record(reader)), content_type=CONTENT_TYPE_PLAIN_0_0_4)

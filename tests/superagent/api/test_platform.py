@@ -52,13 +52,11 @@ def scrape(client):
     return read
 
 
-def test_metrics_count_verdicts_and_interruptions(scrape, api, starting, deliver):
-    assert scrape()["superagent_interruptions_per_task",] == 0
-    api.tell(), api.tell(kind="job", conversation="ops", addressed=True), api.start()
-    deliver()
+def test_metrics_count_verdicts(scrape, api, starting):
+    api.tell(), api.tell(kind="job", conversation="ops", addressed=True)
     now = scrape()
     assert (now["superagent_events", "started"], now["superagent_events", "ignored"]) == (1, 0)
-    assert (now["superagent_events_undecided",], now["superagent_interruptions_per_task",]) == (1, 0.5)
+    assert now["superagent_events_undecided",] == 1
 
 
 def test_metrics_count_tasks_and_the_backlog(scrape, api, leased):
