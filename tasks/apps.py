@@ -13,15 +13,20 @@ class TasksConfig(AppConfig):
 
 
 def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
+    from tasks import limits
     from tasks.access import group_names
     from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE
 
     # A migration hands over the models as they stand in the database, which may be none of them.
     try:
         project, role = apps.get_model("tasks", "Project"), apps.get_model("tasks", "Role")
+        platform, quota = apps.get_model("tasks", "Platform"), apps.get_model("tasks", "Quota")
         group = apps.get_model("auth", "Group")
     except LookupError:
         return
     project.objects.get_or_create(name=DEFAULT_PROJECT)
     group.objects.bulk_create([group(name=name) for name in group_names(DEFAULT_PROJECT)], ignore_conflicts=True)
     role.objects.get_or_create(name=DEFAULT_ROLE, defaults={"purpose": "Changes code and proves the change."})
+    if platform.objects.get_or_create()[1]:
+        quota.objects.create(scope="task", tokens=limits.TOKENS_A_TASK)
+        quota.objects.create(scope="project", period="day", tokens=limits.TOKENS_A_DAY)

@@ -19,7 +19,9 @@ EVENTS_A_MINUTE = 600
 REQUEST_BYTES = 1024 * 1024
 
 STEPS = 500
-TOKENS = 10_000_000
+# The Quotas of a new install.
+TOKENS_A_TASK = 10_000_000
+TOKENS_A_DAY = 20_000_000
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """Secrets are taken out of text before it is stored as a Step or sent to a channel."""
 
+import math
 import os
 import re
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
-
-from tasks.models import Channel
 
 T = TypeVar("T")
 
@@ -21,41 +20,77 @@ _SHAPES = re.compile(
       | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END[A-Z\ ]*PRIVATE\ KEY-----)?""",
     re.VERBOSE | re.ASCII,
 )
-_VARIABLES = re.compile(r"(OPENAI|DEEPSEEK)_API_KEY|SUPERAGENT_\w*(SECRET_KEY|TOKEN|PASSWORD)")
+_VARIABLES = re.compile(r"(OPENAI|DEEPSEEK)_API_KEY|SUPERAGENT_\w*(SECRET|SECRET_KEYS?|TOKEN|PASSWORD)")
+_SECRET_VARIABLE = re.compile(r"secret|password|(^|_)(token|key)$", re.IGNORECASE)
+# The platform's own names, which a Project's pattern for, say, forty hexadecimal digits must not take out.
+_OURS = frozenset(
+    {"tree", "base_tree", "base_commit", "commit", "head", "parent", "pack", "stored", "branch", "source", "repo"}
+    | {"id", "call_id", "kind", "tool", "risk", "phase", "approval", "approvals"}
+)
 # A shorter value is more likely to be a word than the secret.
 _SHORTEST = 8
 _CACHE_SECONDS = 5
 
 
+@dataclass(frozen=True)
+class _Known:
+    secrets: list[str]
+    patterns: list[re.Pattern[str]]
+    read_at: float = -math.inf
+
+
+_known = _Known([], [])
+
+
 def redact(value: T) -> T:
-    """Replace known secrets and common token shapes, in a string or anywhere in JSON data."""
-    known = _known(int(time.monotonic() / _CACHE_SECONDS))
+    """Replace known secrets, common token shapes and the Projects' patterns, in a string or anywhere in JSON data."""
+    # Here, as the log's formatter needs this module before Django has loaded any model.
+    from tasks.models import Channel, LanguageModel, Project
 
-    def scrub(part: Any) -> Any:
-        if isinstance(part, str) and len(part) >= _SHORTEST:
-            for secret in known:
-                part = part.replace(secret, MARK)
-            return _SHAPES.sub(MARK, part)
-        if isinstance(part, dict):
-            return {key: scrub(item) for key, item in part.items()}
-        return list(map(scrub, part)) if isinstance(part, list) else part
+    global _known
+    if time.monotonic() - _known.read_at > _CACHE_SECONDS:
+        projects = list(Project.objects.values_list("env", "redact"))
+        stored = [
+            *(channel.readable_settings for channel in Channel.objects.only("sealed")),
+            *({"key": model.readable_key} for model in LanguageModel.objects.exclude(sealed="")),
+        ]
+        secrets = [value for each in stored for name, value in each.items() if SECRET_NAME.search(name)]
+        secrets += [value for env, _ in projects for name, value in env.items() if _SECRET_VARIABLE.search(name)]
+        patterns = [re.compile(pattern) for _, patterns in projects for pattern in patterns]
+        _known = _Known(_longest_first([*secrets, *_in_environment()]), patterns, time.monotonic())
+    return _scrub(value, _known)
 
-    return scrub(value)
+
+def redact_offline(value: T) -> T:
+    """For logs and error reports, which cannot ask the database: it goes by what this process last read there."""
+    return _scrub(value, replace(_known, secrets=_longest_first([*_known.secrets, *_in_environment()])))
 
 
 def forget_known() -> None:
-    _known.cache_clear()
+    global _known
+    _known = replace(_known, read_at=-math.inf)
 
 
-@lru_cache(maxsize=1)
-def _known(period: int) -> list[str]:
-    return sorted({secret for secret in _secrets() if len(secret) >= _SHORTEST}, key=len, reverse=True)
+def _scrub(part: Any, known: _Known) -> Any:
+    if isinstance(part, str):
+        for pattern in known.patterns:
+            part = pattern.sub(lambda found: found[0] and MARK, part)
+        if len(part) < _SHORTEST:
+            return part
+        for secret in known.secrets:
+            part = part.replace(secret, MARK)
+        return _SHAPES.sub(MARK, part)
+    if isinstance(part, dict):
+        return {key: _scrub(item, replace(known, patterns=[]) if key in _OURS else known) for key, item in part.items()}
+    return [_scrub(item, known) for item in part] if isinstance(part, list) else part
 
 
-def _secrets() -> Iterator[str]:
-    yield from (value for name, value in os.environ.items() if _VARIABLES.fullmatch(name))
+def _longest_first(secrets: list[Any]) -> list[str]:
+    return sorted({each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST}, key=len, reverse=True)
+
+
+def _in_environment() -> Iterator[str]:
+    for name, value in os.environ.items():
+        if _VARIABLES.fullmatch(name):
+            yield from (value, *value.split(","))
     yield from (urlsplit(os.environ.get(name, "")).password or "" for name in ("DATABASE_URL", "REDIS_URL"))
-    for channel in Channel.objects.only("sealed"):
-        yield from (
-            v for name, v in channel.readable_settings.items() if SECRET_NAME.search(name) and isinstance(v, str)
-        )

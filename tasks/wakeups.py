@@ -10,6 +10,7 @@ from django.db import transaction
 
 WORK = "workers.work"
 SWEEP = "tasks.sweep"
+TALLY = "tasks.tally"
 CHECK_EXECUTORS = "workers.check_executors"
 ROUTE = "superagent.route"
 FLUSH = "superagent.flush"

@@ -16,6 +16,8 @@ from superagent.celery import app
 from superagent.stack import Status, ports, postgres, programs, redis
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
+from tasks import redaction
+from workers import breakers
 
 pytest.register_assert_rewrite("tests.stack")
 
@@ -64,6 +66,12 @@ def django_db_modify_db_settings(servers: Status, tmp_path_factory: pytest.TempP
 
 
 @pytest.fixture(scope="session")
+def django_db_keepdb() -> bool:
+    """The whole server is thrown away, so dropping the database first would only wait for its connections."""
+    return True
+
+
+@pytest.fixture(scope="session")
 def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
     """A whole `superagent up`, which all tests share."""
     with Stack(tmp_path_factory.mktemp("stack")) as started:
@@ -74,3 +82,9 @@ def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
 def bwrap() -> str:
     """The path of the bubblewrap that the stack would use."""
     return str(programs.bubblewrap(cache_folder()) or pytest.skip("bubblewrap runs only on Linux"))
+
+
+@pytest.fixture(autouse=True)
+def no_memory_of_earlier_tests() -> None:
+    breakers._troubles.clear()
+    redaction.forget_known()

@@ -32,6 +32,12 @@ class Checkpoints:
             [] if tree == self._history.base_tree else [artifacts.add_checkpoint(self._hold.lease, step, tree, pack)]
         )
 
+    def go_back_to(self, tree: str) -> None:
+        """The chain holds every earlier tree's objects, so this checkpoint needs no pack."""
+        if tree != self.tree:
+            self._chain.append(artifacts.add_checkpoint(self._hold.lease, self._history.length, tree, b""))
+        self._saved_step = self._history.length
+
     @property
     def tree(self) -> str:
         with self.lock:
@@ -43,7 +49,7 @@ class Checkpoints:
 
     def packs(self) -> Iterator[bytes]:
         with self.lock:
-            return map(_read, list(self._chain))
+            return map(_read, [checkpoint for checkpoint in self._chain if checkpoint.size])
 
     def catch_up(self) -> None:
         with self.lock:

@@ -18,6 +18,10 @@ def _key(worker: Worker) -> str:
     return f"{outbox.OF_A_CALL}{worker.task.id}:{worker.history.next_call_key}"
 
 
+def is_written(worker: Worker) -> bool:
+    return Effect.objects.filter(key=_key(worker)).exists()
+
+
 def outcome(worker: Worker) -> Effect | None:
     """The Effect that this call wrote, once it is done; None if it has written none. Ask this before slow work."""
     effect = Effect.objects.filter(key=_key(worker)).first()

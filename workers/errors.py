@@ -12,7 +12,11 @@ class ExecutorAway(Exception):
 
 
 class Held(Exception):
-    """The call waits for a person's approval. The text says why."""
+    """The call waits for a person's approval. The text says why, and is the same for calls of one kind."""
+
+    def __init__(self, cause: str, *, grantable: bool = False) -> None:
+        super().__init__(cause)
+        self.grantable = grantable
 
 
 class NotYet(Exception):

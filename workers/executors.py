@@ -101,14 +101,18 @@ class Line:
         raise ExecutorAway
 
 
+def mount_of(task: Task) -> str:
+    """At the checkout's own path, an editable install finds the Task's code where it expects the person's."""
+    return task.repo if task.toolchain and is_local(task.repo) else Spec.mount
+
+
 def _spec(task: Task, executor: Executor) -> Spec:
     project, toolchain = task.project, task.toolchain
     return Spec(
         sandboxed=not task.no_sandbox and executor.isolation == Isolation.BUBBLEWRAP,
         base=task.base_commit,
         network=task.has_network,
-        # At the checkout's own path, an editable install finds the Task's code where it expects the person's.
-        mount=task.repo if toolchain and is_local(task.repo) else Spec.mount,
+        mount=mount_of(task),
         path=toolchain.get("path", []),
         lend=toolchain.get("lend", []),
         imports=toolchain.get("imports", []),

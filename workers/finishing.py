@@ -7,11 +7,11 @@ from typing import Any
 from tasks.actions import outcomes
 from tasks.actions.threads import title_of
 from tasks.models import Permission, PullRequest
-from workers import effects, handover, holding, pull_requests, speculation, verification
+from workers import effects, handover, holding, permissions, pull_requests, speculation, verification
 from workers.context import prompts
 from workers.errors import Held
 from workers.executor.protocol import Refusal
-from workers.tools.base import ErrorClass, Result, Risk, ToolError, permission
+from workers.tools.base import ErrorClass, Result, Risk, ToolError
 from workers.verification import Proof
 from workers.worker import Worker
 
@@ -47,6 +47,7 @@ def finish(worker: Worker, summary: str, output: Any) -> Result:
     if pull:
         return pull_requests.await_review(worker, summary)
 
+    _heed_the_projects_limits(worker, proof)
     handover.hand_over(worker, proof.tree, summary)
     verified = bool(proof.checks)
     if verified:
@@ -67,10 +68,23 @@ def _may_push(worker: Worker, pull: PullRequest | None) -> bool:
     reviews = worker.history.base_step > 1  # It has checked out someone else's work.
     if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
         return False
-    allowed = permission(task.role, "open_pull_request", Risk.OUTWARD)
-    if allowed == Permission.APPROVE:
-        holding.require_approval(worker, Held(f"Pushing needs approval in the Role {task.role}."))
-    return allowed != Permission.DENY
+    rule = permissions.rule_of(task.role, "open_pull_request", Risk.OUTWARD)
+    allowed = permissions.judge(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
+    if allowed.permission == Permission.APPROVE:
+        holding.require_approval(worker, Held(f"Pushing needs approval in the Role {task.role}.", grantable=True))
+    return allowed.permission != Permission.DENY
+
+
+def _heed_the_projects_limits(worker: Worker, proof: Proof) -> None:
+    project, base = worker.task.project, worker.history.base_tree
+    if not proof.changed or (project.approve_lines is None and not project.approve_paths):
+        return
+    packs = worker.workspace.checkpoints.packs()
+    worker.hold.before_waiting()
+    with handover.holding(worker.task, packs) as repository:
+        paths, lines = repository.changed_paths(base, proof.tree), repository.changed_lines(base, proof.tree)
+    holding.require_change_approved(worker, paths, lines)
+    holding.require_files_as_shown(worker, proof.tree)
 
 
 def _hear_messages_first(worker: Worker) -> None:

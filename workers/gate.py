@@ -11,14 +11,16 @@ from typing import Any
 from django.db import Error, connection
 
 from tasks.actions import commands, inbox
+from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
 from tasks.errors import Forbidden, LeaseLost, Refused
-from tasks.models import Permission, Role, Step
-from workers import holding, speculation
+from tasks.models import Permission, Step
+from workers import breakers, effects, holding, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
 from workers.executor.protocol import Refusal
 from workers.llm import Call
+from workers.permissions import always_denies
 from workers.tools import registry
 from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
 from workers.worker import Worker
@@ -40,15 +42,13 @@ def admit_model_call(worker: Worker) -> None:
     task = worker.task
     if task.model_calls >= task.max_steps:
         raise NeedsHuman(f"It reached its cap of {task.max_steps:,} steps; resume it to allow more.")
-    if task.tokens >= task.max_tokens:
+    if task.max_tokens and task.tokens >= task.max_tokens:
         raise NeedsHuman(f"It reached its cap of {task.max_tokens:,} tokens; resume it to allow more.")
 
 
 def offered(worker: Worker) -> list[Tool]:
     role = worker.task.role
-    return [
-        tool for tool in registry.tools().values() if tool.permission(role) != Permission.DENY and tool.needs(worker)
-    ]
+    return [tool for tool in registry.tools().values() if not always_denies(tool.rule(role)) and tool.needs(worker)]
 
 
 def run_next(worker: Worker) -> list[Done]:
@@ -56,7 +56,7 @@ def run_next(worker: Worker) -> list[Done]:
     calls = worker.history.unanswered
     if not calls:
         return [_run(worker, _meaning_of_words(worker))]
-    reads = list(itertools.takewhile(partial(_only_reads, worker.task.role), calls[:MOST_AT_ONCE]))
+    reads = list(itertools.takewhile(partial(_only_reads, worker), calls[:MOST_AT_ONCE]))
     if len(reads) < 2 or calls[0].id == worker.history.inherited_call:
         return [_run(worker, calls[0])]
     worker.hold.before_waiting()
@@ -71,9 +71,12 @@ def _meaning_of_words(worker: Worker) -> Call:
     return Call("", "finish", {"summary": worker.history.words})
 
 
-def _only_reads(role: Role, call: Call) -> bool:
+def _only_reads(worker: Worker, call: Call) -> bool:
+    """And can be neither held nor parked, which only the first of the open calls can be."""
     tool = registry.tools().get(call.name)
-    return bool(tool and tool.risk == Risk.READ and not tool.ends_turn and tool.permission(role) == Permission.ALLOW)
+    if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
+        return False
+    return tool.rule(worker.task.role) == Permission.ALLOW
 
 
 def _run_on_own_thread(worker: Worker, call: Call) -> Done:
@@ -87,7 +90,7 @@ def _run(worker: Worker, call: Call) -> Done:
     tool = None
     try:
         tool, arguments = _admit(worker, call)
-        result = tool.function(Context(worker, call.id), **arguments)
+        result = _behind_breaker(tool, Context(worker, call.id), arguments)
     except Held as held:
         return Done([], holding.request(worker, call, held))
     except NotYet as not_yet:
@@ -100,7 +103,7 @@ def _run(worker: Worker, call: Call) -> Done:
         result = Result(str(error), error=error.error_class)
     except Refusal as refusal:
         result = Result(str(refusal), error=ErrorClass.of(refusal.code))
-    except (LeaseLost, NeedsHuman, ExecutorAway, Error):
+    except (LeaseLost, NeedsHuman, ExecutorAway, OutOfQuota, Error):
         raise
     except Exception as error:
         logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)
@@ -114,12 +117,27 @@ def _run(worker: Worker, call: Call) -> Done:
     return Done(entries, result.then)
 
 
+def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> Result:
+    """Only a fault of the tool or of its service counts. What goes wrong in one Task's sandbox is that Task's."""
+    name = f"tool {tool.name} in {context.worker.task.project}"
+    if last := breakers.refusal(name):
+        raise ToolError(ErrorClass.ENVIRONMENT, prompts.say("tool_rests", name=tool.name, error=last))
+    try:
+        result = tool.function(context, **arguments)
+    except ToolError as error:
+        if error.error_class in (ErrorClass.TOOL, ErrorClass.ENVIRONMENT):
+            breakers.failed(name, error)
+        raise
+    breakers.worked(name)
+    return result
+
+
 def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     role = worker.task.role
     tool = registry.tools().get(call.name)
     tool = tool if tool and tool.needs(worker) else None
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
-    if tool is None or (call.id and tool.permission(role) == Permission.DENY):
+    if tool is None or (call.id and always_denies(tool.rule(role))):
         names = [each.name for each in offered(worker)]
         if tool is None:
             raise ToolError(ErrorClass.INPUT, prompts.say("unknown_tool", name=call.name, tools=names))
@@ -127,12 +145,19 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     if call.flaw:
         raise ToolError(ErrorClass.INPUT, call.flaw)
     arguments = tool.read(call.arguments)
+    ruling = tool.ruling(Context(worker, call.id), arguments)
+    if call.id and ruling.permission == Permission.DENY:
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_call", name=tool.name, match=ruling.match))
     holding.heed_earlier_hold(worker)
     if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE):
         speculation.admit_outward(worker)
-    # What cannot be undone always takes a person, whatever the Role says.
-    if tool.permission(role) == Permission.APPROVE or tool.risk == Risk.IRREVERSIBLE:
-        holding.require_approval(worker, Held(f"{tool.name} needs approval in the Role {role}."))
+    # What cannot be undone takes a person each time, whatever the Role says.
+    if ruling.permission == Permission.APPROVE or tool.risk == Risk.IRREVERSIBLE:
+        cause = f"{tool.name}{ruling.match and f' with the {ruling.match}'} needs approval in the Role {role}."
+        holding.require_approval(worker, Held(cause, grantable=tool.risk != Risk.IRREVERSIBLE))
+    # A tool is called again when its Effect has ended, and that is still one call.
+    if worker.budget.limits(f"calls:{tool.name}") and not effects.is_written(worker):
+        worker.budget.count_call(tool.name)
     return tool, arguments
 
 

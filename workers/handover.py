@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 
-from tasks.actions import artifacts, leases
+from tasks.actions import artifacts, commands, leases, results
 from tasks.actions.artifacts import Content
 from tasks.actions.threads import title_of
 from tasks.models import Artifact, Task
@@ -11,6 +11,7 @@ from tasks.redaction import redact
 from tasks.texts import render
 from workers import repositories
 from workers.errors import NeedsHuman
+from workers.executor.protocol import Refusal
 from workers.repositories import Mirror, Repository
 from workers.worker import Worker
 
@@ -33,6 +34,38 @@ def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
     # A branch from an earlier try must carry the tree that is checked now, even if that is the base's again.
     if summary is not None and repositories.is_local(task.repo) and (diff or task.head_commit):
         _push(worker, Mirror(task.repo), tree, summary)
+
+
+def to_a_person(worker: Worker) -> None:
+    """Stop, and give whoever takes the Task over its files as they are, unchecked."""
+    try:
+        where = _leave_files(worker)
+    except (NeedsHuman, Refusal) as error:
+        where = f"Its files could not be put on a branch: {error}"
+    results.handed_over(worker.lease, f"{worker.task.taken_over_by} took it over. {where}")
+
+
+def _leave_files(worker: Worker) -> str:
+    task, checkpoints = worker.task, worker.workspace.checkpoints
+    commands.abandon(worker.lease)
+    worker.workspace.save_if_possible()
+    if (tree := checkpoints.tree) == worker.history.base_tree:
+        return f"It has changed nothing{f' since commit {task.base_commit[:12]}' if task.base_commit else ''}."
+    hand_over(worker, tree, None)
+    if not task.repo:
+        return "Its files are its artifacts."
+    mirror, protected = Mirror(task.repo), worker.remote.protected if worker.remote else ()
+    base = mirror.fetch("") if worker.history.base_step > 1 else task.base_commit
+    if any(path.startswith(protected) for path in mirror.changed_paths(base, tree)):
+        return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
+    message = render("messages/commit.j2", subject="Unfinished work", summary="", task=task.id)
+    commit = mirror.commit(tree, task.base_commit, message, task.created_at)
+    # A branch for each commit, which is only ever created, so a repeat is harmless and no person's work is replaced.
+    branch = f"superagent-unfinished/{task.id}-{commit[:7]}"
+    worker.hold.before_waiting()
+    if not mirror.tip(branch):
+        mirror.push(commit, branch, expected="")
+    return f"Its unchecked work is on the branch {branch}."
 
 
 def changes(worker: Worker) -> str:

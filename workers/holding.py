@@ -9,6 +9,7 @@ from workers import handover
 from workers.context import prompts
 from workers.errors import Held
 from workers.llm import Call
+from workers.permissions import path_matches
 from workers.tools.base import ErrorClass, ToolError
 from workers.worker import Worker
 
@@ -18,6 +19,12 @@ DIFF_CHARACTERS = 200_000
 def require_approval(worker: Worker, held: Held) -> None:
     """Return only if the call that is next has been approved."""
     approval = approvals.of_call(worker.task.id, worker.history.next_call_key)
+    if (
+        approval is None
+        and held.grantable
+        and approvals.use_grant(worker.task.id, worker.history.next_call_key, str(held))
+    ):
+        return
     if approval is None or approval.status == Approval.Status.PENDING:
         raise held
     if approval.status != Approval.Status.APPROVED:
@@ -29,6 +36,17 @@ def heed_earlier_hold(worker: Worker) -> None:
     key = worker.history.next_call_key
     if key == worker.history.inherited_call and (approval := approvals.of_call(worker.task.id, key)):
         require_approval(worker, Held(approval.cause))
+
+
+def require_change_approved(worker: Worker, paths: list[str], lines: int) -> None:
+    """For a change that is about to be handed over, by the limits of its Project."""
+    project, causes = worker.task.project, []
+    if touched := [each for each in project.approve_paths if any(path_matches(path, each) for path in paths)]:
+        causes.append(f"to {', '.join(touched)}")
+    if project.approve_lines is not None and lines > project.approve_lines:
+        causes.append(f"of more than {project.approve_lines:,} lines")
+    if causes:
+        require_approval(worker, Held(f"In {project}, a change {' or '.join(causes)} needs approval.", grantable=True))
 
 
 def require_files_as_shown(worker: Worker, tree: str) -> None:
@@ -47,6 +65,7 @@ def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
         tool=call.name,
         arguments=call.arguments,
         cause=str(held),
+        grantable=held.grantable,
         tree=worker.workspace.checkpoints.tree,
         why=worker.history.last_said,
         diff=diff if len(diff) <= DIFF_CHARACTERS else f"{diff[:DIFF_CHARACTERS]}\n[… cut …]",

@@ -13,6 +13,7 @@ from tasks.actions import leases
 from tasks.actions.leases import Lease
 from tasks.errors import LeaseLost
 from tasks.models import Task
+from tasks.policy import Policy, current
 
 RENEWAL_SECONDS = 1
 HAND_BACK_SECONDS = 2
@@ -30,8 +31,8 @@ _suspect = threading.Lock()
 class Hold:
     """A lease as its Worker sees it."""
 
-    def __init__(self, task: Task, *, suspect: bool) -> None:
-        self.task = task
+    def __init__(self, task: Task, policy: Policy, *, suspect: bool) -> None:
+        self.task, self.policy = task, policy
         self.lease = Lease(task.id, task.fence)
         self.lost = False
         self._suspect = suspect
@@ -54,9 +55,10 @@ class Hold:
 @contextmanager
 def claim(capability: str) -> Iterator[Hold | None]:
     """Hold the best due Task, if there is one. A lease that is still held at the end just runs out."""
+    policy = current()
     may_suspect, task = _suspect.acquire(blocking=False), None
     try:
-        task = None if stopping() else leases.claim(capability, suspects=may_suspect)
+        task = None if stopping() else leases.claim(capability, policy, suspects=may_suspect)
     finally:
         suspect = task is not None and task.tries > leases.SUSPECT_TRIES
         if may_suspect and not suspect:
@@ -64,7 +66,7 @@ def claim(capability: str) -> Iterator[Hold | None]:
     if task is None:
         yield None
         return
-    hold = Hold(task, suspect=suspect)
+    hold = Hold(task, policy, suspect=suspect)
     _holds[hold.lease] = hold
     _start_renewing()
     try:

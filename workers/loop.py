@@ -9,10 +9,11 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 
 from tasks.actions import leases as lease_actions
 from tasks.actions import outcomes, pulls
+from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import LeaseLost
 from tasks.models import Step
-from workers import gate, leases, llm, outages, speculation
+from workers import calling, gate, handover, leases, llm, outages, rolling_back, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.worker import Worker
@@ -44,6 +45,10 @@ def _work_on(hold: leases.Hold) -> None:
             if leases.stopping():
                 lease_actions.release(hold.lease)
                 return
+            if worker.policy.paused:
+                worker.workspace.save_if_possible()
+                lease_actions.release(hold.lease, "Everything is paused.")
+                return
             if speculation.must_give_way(worker):
                 worker.workspace.save_if_possible()
                 lease_actions.release(hold.lease, "Work that was asked for needs its Worker.")
@@ -65,13 +70,21 @@ def _advance(worker: Worker) -> bool:
         if worker.task.merged or worker.history.merged:
             pulls.end_merged(worker.lease)
             return False
+        if worker.task.rolling_back:
+            rolling_back.roll_back(worker)
+        if worker.task.taken_over_by:
+            handover.to_a_person(worker)
+            return False
         if not worker.history.length:
-            worker.store([prompts.brief(worker.hold, on_forge=worker.remote is not None)])
+            on_forge = worker.remote is not None
+            worker.store([prompts.brief(worker.hold, on_forge=on_forge, compact=worker.model.constrained)])
         if worker.history.awaits_results:
             return _act(worker)
         _think(worker)
     except (llm.ModelBusy, llm.ModelUnreachable) as error:
         return not outages.wait_for_model(worker, error, time.monotonic() - started)
+    except OutOfQuota as lack:
+        return not outages.wait_for_quota(worker, lack)
     except ExecutorAway as error:
         return not outages.wait_for_executor(worker, error)
     return True
@@ -79,17 +92,15 @@ def _advance(worker: Worker) -> bool:
 
 def _think(worker: Worker) -> None:
     gate.admit_model_call(worker)
-    model = llm.configured("worker", worker.task.role.model)
+    model = worker.model
     worker.read_inbox()
     if worker.history.merged:
         return
-    messages = prompts.messages(worker.task, worker.history, model)
+    messages = prompts.messages(worker.task, worker.history, model, worker.policy.instructions(worker.task.project_id))
     worker.workspace.save_soon()
-    worker.hold.before_waiting()
     tools = [tool.schema for tool in gate.offered(worker)]
-    prefix = f"call_{worker.history.length + 1}"
-    reply = llm.complete(model, messages, tools, call_prefix=prefix, alive=worker.hold.check)
-
+    question = calling.Question(messages, tools, f"call_{worker.history.length + 1}", worker.history.most_tokens)
+    reply, model = calling.ask(model, question, worker.policy, worker.budget, alive=worker.hold.check)
     entries = [Entry(Step.Kind.REPLY, {**asdict(reply), "model": model.name})]
     if reply.flaw:
         entries.append(prompts.note(f"{reply.flaw}_reply"))

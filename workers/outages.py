@@ -1,10 +1,11 @@
-"""Waiting out a model or an executor that is down, with no thread held."""
+"""Waiting out a model or an executor that is down, or a Quota that is used up, with no thread held."""
 
 import random
 
 from django.db import transaction
 
 from tasks.actions import outcomes, steps
+from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
 from tasks.models import Step
 from tasks.states import WaitingFor
@@ -45,3 +46,11 @@ def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, 
 def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
     # The inbox cannot be read before the open call has its result, so mail is no reason to stay.
     return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), EXECUTOR_PAUSE_SECONDS, despite_mail=True)
+
+
+def wait_for_quota(worker: Worker, lack: OutOfQuota) -> bool:
+    worker.workspace.save_if_possible()
+    if outcomes.out_of_quota(worker.lease, lack, worker.policy.stamp):
+        return True
+    worker.reread_configuration()
+    return False

@@ -62,9 +62,11 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
             # It has checked out a pull request, perhaps a stranger's, whose commits would be pushed with its own.
             changed = mirror.changed_paths(mirror.fetch(""), proof.tree)
         pack = mirror.pack(head, without=parent)
+        lines = mirror.changed_lines(parent, proof.tree)
     holding.require_files_as_shown(worker, proof.tree)
     if protected := [path for path in changed if path.startswith(remote.protected)]:
         holding.require_approval(worker, Held(f"It changes what the forge runs: {', '.join(protected[:10])}."))
+    holding.require_change_approved(worker, changed, lines)
     handover.hand_over(worker, proof.tree, None)
     payload = {
         "repo": remote.repo,
@@ -82,10 +84,14 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     effects.perform(worker, PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)
 
 
+def branch_of(task: Task) -> str:
+    return task.branch or f"superagent/{task.id}"
+
+
 def _first_place(mirror: Mirror, task: Task) -> tuple[str, str]:
     """The branch and the parent for a Task with no pull request. An earlier try may have pushed, yet opened none."""
     own = f"superagent/{task.id}"
-    for branch in dict.fromkeys([task.branch or own, own]):
+    for branch in dict.fromkeys([branch_of(task), own]):
         tip = mirror.tip(branch)
         if tip in ("", task.base_commit) or mirror.is_made_by(mirror.fetch(tip), task.id):
             return branch, tip or task.base_commit

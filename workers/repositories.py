@@ -32,6 +32,9 @@ _IDENTITY = {
 _INHERITED = re.compile(r"PATH|HOME|SSH_AUTH_SOCK|SSL_CERT_\w+|GIT_SSL_\w+|GIT_SSH\w*|(?i:(https?|all|no)_proxy)")
 
 
+_FILE_LINE = re.compile(rb'(---|\+\+\+) ("?[ab]/|/dev/null)')
+
+
 class GitFailed(NeedsHuman):
     pass
 
@@ -135,6 +138,17 @@ class Repository:
     def archive(self, tree: str) -> bytes:
         return self.git("archive", "--format=zip", tree)
 
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.word("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
+
+    def changed_lines(self, old: str, new: str) -> int:
+        """Those added and those removed. A file cannot hide its lines by looking binary."""
+        return sum(
+            line[:1] in b"+-" and not _FILE_LINE.match(line)
+            for line in self.git("diff-tree", "-r", "-M", "-U0", "--text", old, new).split(b"\n")
+            if line
+        )
+
     def diff(self, old: str, new: str, *, binary: bool = True) -> bytes:
         return self.git("diff-tree", "--binary" if binary else "-p", "-M", old, new)
 
@@ -194,9 +208,6 @@ class Mirror(Repository):
 
     def pack(self, wanted: str, *, without: str) -> bytes:
         return self.git("pack-objects", "-q", "--revs", "--stdout", given=f"{wanted}\n^{without}\n".encode())
-
-    def changed_paths(self, old: str, new: str) -> list[str]:
-        return self.word("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
 
     def descends(self, commit: str, ancestor: str) -> bool:
         return self.word("merge-base", commit, ancestor, fine=1) == ancestor

@@ -8,6 +8,7 @@ from tasks.actions.commands import Ending
 from tasks.actions.steps import Entry
 from tasks.cleaning import clean
 from tasks.models import Step
+from tasks.redaction import redact
 from workers.worker import Worker
 
 CHECK_SECONDS = 1800
@@ -80,7 +81,7 @@ def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, 
     found = {}
     endings = worker.workspace.run_checks(tree, checks, CHECK_SECONDS, only_tests=phase == "new tests")
     for command, ending in zip(checks, endings, strict=True):
-        found[command] = clean({"phase": phase, "command": command, "tree": tree, **vars(ending)})
+        found[command] = {"phase": phase, "command": command, "tree": tree, **redact(clean(vars(ending)))}
         worker.store([Entry(Step.Kind.CHECK, found[command])])
     return found
 

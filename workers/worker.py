@@ -5,10 +5,13 @@ from functools import cached_property
 
 from django.db import OperationalError, connection, transaction
 
+from tasks import policy
 from tasks.actions import inbox, leases, steps
+from tasks.actions.metering import Budget
+from tasks.actions.quotas import Payer
 from tasks.actions.steps import Entry, Spend, Stored
 from tasks.models import Project, Role, Step
-from workers import forges
+from workers import calling, forges, llm
 from workers.context.history import History
 from workers.leases import Hold
 from workers.workspace import Workspace
@@ -20,6 +23,8 @@ class Worker:
         self.history = History(steps.history(self.task.id) if self.task.last_step else [])
         self.workspace = Workspace(hold, self.history)
         self._has_mail = True
+        self.policy = hold.policy
+        self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)
 
     def store(self, entries: Sequence[Entry], spend: Spend = steps.NOTHING) -> None:
         try:
@@ -66,6 +71,15 @@ class Worker:
     def _absorb(self, stored: Stored) -> None:
         self.history.extend(stored.entries)
         self._has_mail = stored.has_mail
-        if stored.configured_at != (self.task.role.updated_at, self.task.project.updated_at):
-            self.task.role = Role.objects.get(id=self.task.role_id)
-            self.task.project = Project.objects.get(id=self.task.project_id)
+        if stored.stamp != self.policy.stamp:
+            self.reread_configuration()
+
+    def reread_configuration(self) -> None:
+        self.policy = policy.current()
+        self.task.role = Role.objects.get(id=self.task.role_id)
+        self.task.project = Project.objects.get(id=self.task.project_id)
+        self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)
+
+    @property
+    def model(self) -> llm.Model:
+        return calling.model_for(self.policy, "worker", self.task.model or self.task.role.model)

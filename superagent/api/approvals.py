@@ -43,5 +43,6 @@ class Approvals(mixins.ListModelMixin, viewsets.GenericViewSet):
         visibility.find(self.get_queryset(), id)
         form = DecisionSerializer(data=request.data)
         form.is_valid(raise_exception=True)
-        decision, reason = approvals.Decision(form.validated_data["decision"]), form.validated_data["reason"]
-        return Response(ApprovalSerializer(approvals.decide(id, decision, actor=actor(request), reason=reason)).data)
+        decision = approvals.Decision(form.validated_data.pop("decision"))
+        decided = approvals.decide(id, decision, actor=actor(request), **form.validated_data)
+        return Response(ApprovalSerializer(decided).data)

@@ -1,7 +1,7 @@
 """What belongs to one Task: its Steps, the messages sent to it, and its files."""
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.http import FileResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics
@@ -9,13 +9,13 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from superagent.api import speaking
 from superagent.api.authentication import actor
 from superagent.api.downloads import attachment
 from superagent.api.inputs import NewMessageSerializer
-from superagent.api.outputs import ArtifactSerializer, MessageSerializer, StepSerializer
+from superagent.api.outputs import ArtifactSerializer, CheckpointSerializer, MessageSerializer, StepSerializer
 from superagent.api.tasks import require_visible
-from tasks.models import Artifact, Message, Step
+from tasks.actions import speaking
+from tasks.models import Artifact, Checkpoint, Message, Step
 
 
 class OfOneTask(generics.GenericAPIView):
@@ -64,6 +64,14 @@ class Artifacts(OfOneTask, generics.ListAPIView):
 
     queryset = Artifact.objects.all()
     serializer_class = ArtifactSerializer
+    ordering = ("id",)
+
+
+class Checkpoints(OfOneTask, generics.ListAPIView):
+    """The states of its files that a Task can be rolled back to, oldest first."""
+
+    queryset = Checkpoint.objects.filter(base=F("task__base_commit"))
+    serializer_class = CheckpointSerializer
     ordering = ("id",)
 
 

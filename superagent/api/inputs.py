@@ -119,6 +119,7 @@ class ActivityQuerySerializer(Input):
 class DecisionSerializer(Input):
     decision = serializers.CharField(help_text=f"One of: {', '.join(Decision)}.")
     reason = _text(default="", help_text="The Worker gets these words. `request_info` needs them.")
+    for_task = serializers.BooleanField(default=False, help_text="Approve this kind of call for the rest of the Task.")
 
     def validate_decision(self, decision: str) -> str:
         if decision not in list(Decision):
@@ -133,3 +134,10 @@ class MergeSerializer(Input):
 class SplitSerializer(Input):
     events = serializers.ListField(child=serializers.CharField(), default=list, max_length=500)
     tasks = serializers.ListField(child=serializers.CharField(), default=list, max_length=500)
+
+
+class RollBackSerializer(Input):
+    checkpoint = serializers.IntegerField(
+        default=None, min_value=1, max_value=2**62, help_text="By default, its start."
+    )
+    reason = _text(default="", help_text="The Worker gets these words.")

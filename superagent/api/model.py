@@ -11,9 +11,10 @@ from rest_framework.views import APIView
 from superagent.api.authentication import AdminsOnly
 from superagent.api.outputs import FindingSerializer
 from superagent.channels.checking import Finding
+from tasks import policy
 from tasks.cleaning import clean
 from tasks.models import DEFAULT_ROLE, Role
-from workers import llm
+from workers import calling, llm
 
 # Less than a client waits for an answer.
 CHECK_SECONDS = 45
@@ -29,7 +30,7 @@ class Model(APIView):
         """The model that a Role's Tasks use."""
         role = Role.objects.filter(name__iexact=clean(request.query_params.get("role") or DEFAULT_ROLE)).first()
         try:
-            return Response({"name": llm.configured("worker", role.model if role else "").name})
+            return Response({"name": calling.model_for(policy.current(), "worker", role.model if role else "").name})
         except llm.ModelError:
             return Response({"name": None})
 
@@ -44,7 +45,7 @@ class Check(APIView):
             finding = Finding("model", True, "not tested, as the stack's web process has no model variables")
             return Response(FindingSerializer(finding).data)
         try:
-            model = llm.configured("worker")
+            model = calling.model_for(policy.current(), "worker")
             llm.check(replace(model, total_seconds=CHECK_SECONDS))
             finding = Finding("model", True, f"{model.name} answers")
         except llm.ModelError as error:

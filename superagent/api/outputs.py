@@ -4,7 +4,19 @@ from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.reverse import reverse
 
-from tasks.models import Approval, Artifact, AuditEntry, Effect, Event, Message, Step, Subscription, Task, Thread
+from tasks.models import (
+    Approval,
+    Artifact,
+    AuditEntry,
+    Checkpoint,
+    Effect,
+    Event,
+    Message,
+    Step,
+    Subscription,
+    Task,
+    Thread,
+)
 from tasks.states import SETTLED
 
 
@@ -51,7 +63,7 @@ class TaskSerializer(serializers.ModelSerializer):
             *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
             *("repo", "setup", "checks", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
-            *("pull_request", "pull_request_url"),
+            *("pull_request", "pull_request_url", "accepted"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]
         read_only_fields = fields
@@ -73,6 +85,14 @@ class ArtifactSerializer(serializers.ModelSerializer):
 
     def get_url(self, artifact: Artifact) -> str:
         return reverse("api:download", [artifact.task_id, artifact.id], request=self.context["request"])
+
+
+class CheckpointSerializer(serializers.ModelSerializer):
+    id = serializers.CharField()
+
+    class Meta:
+        model = Checkpoint
+        fields = ["id", "step", "tree", "created_at"]
 
 
 class ThreadSerializer(serializers.ModelSerializer):
@@ -143,7 +163,17 @@ class ApprovalSerializer(serializers.ModelSerializer):
         model = Approval
         fields = [
             *("id", "task", "project", "goal", "tool", "arguments", "cause", "why", "diff", "evidence", "speculative"),
-            *("status", "escalated", "decided_by", "reason", "created_at", "expires_at", "decided_at"),
+            *(
+                "status",
+                "escalated",
+                "grantable",
+                "for_task",
+                "decided_by",
+                "reason",
+                "created_at",
+                "expires_at",
+                "decided_at",
+            ),
         ]
         read_only_fields = fields
 
@@ -153,7 +183,7 @@ class AuditEntrySerializer(serializers.ModelSerializer):
 
     class Meta:
         model = AuditEntry
-        fields = ["id", "task", "actor", "action", "detail", "created_at"]
+        fields = ["id", "task", "project", "actor", "action", "detail", "created_at"]
 
 
 class FindingSerializer(serializers.Serializer):

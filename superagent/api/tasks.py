@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import django_filters
 from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
@@ -14,9 +15,9 @@ from rest_framework.response import Response
 
 from superagent.api import visibility
 from superagent.api.authentication import actor
-from superagent.api.inputs import NewTaskSerializer
+from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer
 from superagent.api.outputs import TaskSerializer
-from tasks.actions import lifecycle, speculation
+from tasks.actions import lifecycle, results, rolling_back, speculation
 from tasks.actors import Actor
 from tasks.errors import Invalid
 from tasks.models import Message, Notice, Project, Task
@@ -93,6 +94,39 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     def promote(self, request: Request, id: str) -> Response:
         """Say that a speculative Task is wanted, which makes it an ordinary one."""
         return self._steer(speculation.promote, id)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def accept(self, request: Request, id: str) -> Response:
+        """Accept a succeeded Task's result."""
+        return self._steer(results.accept, id)
+
+    @extend_schema(request=NewMessageSerializer, responses={201: TaskSerializer})
+    @action(detail=True, methods=["post"], url_path="send-back")
+    def send_back(self, request: Request, id: str) -> Response:
+        """Say what is wrong with a result. A new Task follows it up."""
+        require_visible(request, id)
+        form = NewMessageSerializer(data=request.data)
+        form.is_valid(raise_exception=True)
+        return self._steer(partial(results.send_back, **form.validated_data), id, 201)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="take-over")
+    def take_over(self, request: Request, id: str) -> Response:
+        """Stop the Task. Within seconds it is `needs_human`, and its `reason` says where its files are."""
+        return self._steer(results.take_over, id)
+
+    @extend_schema(request=RollBackSerializer)
+    @action(detail=True, methods=["post"], url_path="roll-back")
+    def roll_back(self, request: Request, id: str) -> Response:
+        """Take the Task's files and context back to one of its checkpoints."""
+        require_visible(request, id)
+        form = RollBackSerializer(data=request.data)
+        form.is_valid(raise_exception=True)
+        given = form.validated_data
+        return self._steer(
+            partial(rolling_back.roll_back, checkpoint_id=given["checkpoint"], reason=given["reason"]), id
+        )
 
     def _steer(self, act: Callable[..., Task], task_id: str, status: int = 200) -> Response:
         require_visible(self.request, task_id)

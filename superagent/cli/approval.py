@@ -87,11 +87,14 @@ def show_call(screen: Screen, found: Json) -> None:
 @_id
 @click.argument("decision", type=click.Choice(list(_DONE), case_sensitive=False))
 @click.option("--reason", default="", help="Words for the Worker. `request_info` needs them.")
+@click.option("--for-task", is_flag=True, help="Approve this kind of call for the rest of the Task.")
 @json_option
-def decide(approval_id: str, decision: str, reason: str, as_json: bool) -> None:
+def decide(approval_id: str, decision: str, reason: str, for_task: bool, as_json: bool) -> None:
     """Decide an Approval. It can be decided only once."""
     with connect() as client:
-        decided = client.post(route("approval", approval_id, "decision"), {"decision": decision, "reason": reason})
+        decided = client.post(
+            route("approval", approval_id, "decision"), {"decision": decision, "reason": reason, "for_task": for_task}
+        )
     if as_json:
         print_json(decided)
     else:

@@ -96,6 +96,20 @@ def say(task_id: str, text: tuple[str, ...], as_json: bool) -> None:
             click.echo("Sent. It is in the model's next call.")
 
 
+@task.command("send-back")
+@_id
+@click.argument("text", nargs=-1, required=True)
+@json_option
+def send_back(task_id: str, text: tuple[str, ...], as_json: bool) -> None:
+    """Say what is wrong with a result. A new Task follows it up."""
+    with connect() as client:
+        new = client.post(task_route(task_id, "send-back"), {"text": " ".join(text)})
+    if as_json:
+        print_json(new)
+    else:
+        click.echo(f"Task {new['id']} follows it up: `superagent task watch {new['id']}` follows that.")
+
+
 def _steering(verb: str, summary: str, done: str) -> None:
     @task.command(verb, help=summary)
     @_id
@@ -112,6 +126,12 @@ def _steering(verb: str, summary: str, done: str) -> None:
 _steering("cancel", "End a Task and its processes.", "Task {id} is cancelled.")
 _steering("pause", "Stop a Task until someone resumes it.", "Task {id} is paused until `superagent task resume {id}`.")
 _steering("resume", "Let a stopped Task go on.", "Task {id} goes on: `superagent task watch {id}` follows it.")
+_steering("accept", "Accept a Task's result.", "The result of Task {id} is accepted.")
+_steering(
+    "take-over",
+    "Stop a Task, and get its files.",
+    "Task {id} stops: `superagent task show {id}` then says where its files are.",
+)
 _steering("promote", "Say that a speculative Task is wanted.", "Task {id} is promoted, and is an ordinary Task now.")
 _steering(
     "retry", "Start an ended Task's work anew.", "Task {id} tries again: `superagent task watch {id}` follows it."

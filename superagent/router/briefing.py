@@ -13,6 +13,7 @@ from superagent.router.batching import SHOWN_CHARACTERS
 from superagent.router.joining import Conversations
 from superagent.router.standing import Standing
 from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread
+from tasks.redaction import redact
 from tasks.states import WaitingFor
 from tasks.texts import render
 
@@ -26,12 +27,12 @@ Json = dict[str, Any]
 
 
 def request(
-    batch: Sequence[Event], standing: Standing, conversations: Conversations, *, small: bool
+    batch: Sequence[Event], standing: Standing, conversations: Conversations, team: str, *, small: bool
 ) -> tuple[list[Json], Json]:
     """The messages and the tool."""
     projects = [p for p in Project.objects.filter(standing.within("name"))[:100] if standing.may_act(p.name)]
     roles = list(Role.objects.all()[:50]) if projects else []
-    system = render("prompts/router.j2", projects=projects, roles=roles)
+    system = redact(render("prompts/router.j2", projects=projects, roles=roles, team=team))
     candidates = {event.id: conversations.candidates(event) for event in batch}
     threads = _threads(batch, standing, list(candidates.values())) if batch else []
     shown = {thread["id"] for thread in threads}
@@ -40,6 +41,7 @@ def request(
         "recent": _recent(batch, conversations),
         "events": [_event(event, [id for id in candidates[event.id] if id in shown]) for event in batch],
     }
+    content = redact(content)
     if small:
         return compact.request(content)
     user = json.dumps(content, ensure_ascii=False)
@@ -47,7 +49,8 @@ def request(
 
 
 def _cut(text: str, characters: int) -> str:
-    return text if len(text) <= characters else text[: characters - 1] + "…"
+    # Before the cut, as half a secret no longer has its shape.
+    return text if len(text) <= characters else redact(text)[: characters - 1] + "…"
 
 
 def _present(**fields: Any) -> Json:

@@ -1,4 +1,4 @@
-"""What a person can say that is obeyed in code, whatever any model is doing: /stop, /approve, /reject and /link."""
+"""What a person can say that is obeyed in code, whatever any model is doing: /stop, /link, /approve and the like."""
 
 import re
 
@@ -14,7 +14,10 @@ from tasks.models import Approval, Channel, Event, Notice, Task, Verdict
 
 _START = r"\s*(?:@\S+\s+)?[/／]"
 STOP = re.compile(rf"{_START}stop(?:\s+(\w{{12}}))?[\s.!。！]*", re.IGNORECASE)
-DECIDE = re.compile(rf"{_START}(approve|reject)\s+(\w{{12}})\b[\s:,.]*(.*)", re.IGNORECASE | re.DOTALL)
+DECIDE = re.compile(
+    rf"{_START}(approve|always|reject|info|escalate)\s+(\w{{12}})\b[\s:,.]*(.*)", re.IGNORECASE | re.DOTALL
+)
+_DECISIONS = {"always": Decision.APPROVE, "info": Decision.REQUEST_INFO}
 LINK = re.compile(rf"{_START}link\s+(\w+)\s*", re.IGNORECASE)
 
 
@@ -50,15 +53,18 @@ def stop(event: Event, actor: Actor, standing: Standing, named: str | None, list
     _answer(event, phrases.say("stopped", event.text, tasks=stopped, count=count))
 
 
-def decide(event: Event, actor: Actor, decision: str, approval_id: str, reason: str) -> None:
+def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str) -> None:
+    decision = _DECISIONS.get(word.lower()) or Decision(word.lower())
     visible = Approval.objects.filter(task__in=Task.objects.visible_to(actor), id=approval_id.lower())
     try:
         with transaction.atomic():
             if not visible.exists():
                 raise Forbidden(f"There is no Approval {approval_id} that {event.author} may decide.")
-            if decision.lower() == Decision.APPROVE and wording.action_of(visible.get()) is None:
+            if decision == Decision.APPROVE and wording.action_of(visible.get()) is None:
                 raise Conflict("That call is too long to be shown here, so decide it in the console.")
-            approval = approvals.decide(approval_id.lower(), Decision(decision.lower()), actor=actor, reason=reason)
+            approval = approvals.decide(
+                approval_id.lower(), decision, actor=actor, reason=reason, for_task=word.lower() == "always"
+            )
     except Refused as refusal:
         events.decide(event, Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED, str(refusal))
         _answer(event, str(refusal))

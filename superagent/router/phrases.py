@@ -18,9 +18,9 @@ def language_of(text: str) -> str:
     return "zh" if _HAN.search(text) and not _KANA_OR_HANGUL.search(text) else "en"
 
 
-def say(phrase: str, heard: str, /, **arguments: object) -> str:
+def say(phrase: str, heard: str, /, language: str = "", **arguments: object) -> str:
     """`heard` is something that the reader wrote."""
-    return render_macro(f"messages/phrases.{language_of(heard)}.j2", phrase, title=title_of, **arguments)
+    return render_macro(f"messages/phrases.{language or language_of(heard)}.j2", phrase, title=title_of, **arguments)
 
 
 def is_thanks(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -13,19 +13,23 @@ from superagent.renewing import renewing
 from superagent.router import acting, batching, briefing, decisions, fast_path, joining, phrases
 from superagent.router.decisions import Action, Decision, Unusable
 from superagent.router.standing import Standing
+from tasks import policy
 from tasks.actions import audit, batches, events, notices, threads
 from tasks.actions.batches import Batch
 from tasks.actions.locks import serialize
+from tasks.actions.metering import Budget, OutOfQuota
+from tasks.actions.quotas import Payer
 from tasks.actors import ROUTER
 from tasks.errors import Forbidden, Refused
-from tasks.models import API, Event, Notice, Verdict
-from workers import llm
+from tasks.models import API, Event, Notice, Project, Verdict
+from workers import calling, llm
 
 MOST_TRIES = len(batching.SIZES)
 PATIENCE = timedelta(hours=6)
 LONGEST_PAUSE_SECONDS = 30
 TELL_OF_OUTAGE_AFTER = timedelta(seconds=30)
 BATCH_CHARACTERS = 40_000
+QUOTA_PAUSE_SECONDS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +55,7 @@ def route(project_id: int) -> None:
 def _room() -> int:
     """Characters for the Events' own words: about a quarter of the window. A small model gets one at a time."""
     try:
-        model = llm.configured("router")
+        model = calling.model_for(policy.current(), "router")
         return 0 if model.constrained else min(model.context_tokens, BATCH_CHARACTERS)
     except llm.ModelError:
         return BATCH_CHARACTERS  # The call will fail in the same way, and say why on each Event.
@@ -62,32 +66,42 @@ def _judge(batch: Batch) -> None:
     standing = Standing.of(first, first.actor())
     conversations = joining.Conversations(batch.events, standing)
     try:
-        chosen = decisions.read(_ask(batch.events, standing, conversations), batch.events, standing)
+        chosen = decisions.read(_ask(batch.events, first.project, standing, conversations), batch.events, standing)
     except Unusable as flaw:
         return _fail(batch, batch.events, str(flaw))
+    except OutOfQuota as lack:
+        return _wait_for_quota(batch, lack)
     except llm.ModelError as error:
         # If the model answers an empty batch, then the fault lies in this one.
         throttled = getattr(error, "retry_after", None) is not None
-        if not throttled and _answers(standing):
+        if not throttled and _answers(first.project, standing):
             return _fail(batch, batch.events, str(error))
         return _wait_out(batch, error)
     return _apply(batch, chosen, standing, conversations)
 
 
-def _ask(batch: Sequence[Event], standing: Standing, conversations: joining.Conversations) -> llm.Reply:
-    model = llm.configured("router")
-    messages, tool = briefing.request(batch, standing, conversations, small=model.constrained)
-    connection.close()
-    reply = llm.complete(model, messages, [tool], call_prefix="route")
-    usage = asdict(reply.usage) | {"cost": None if reply.usage.cost is None else float(reply.usage.cost)}
-    audit.record("router.called", actor=ROUTER, events=[event.id for event in batch], model=model.name, usage=usage)
+def _ask(
+    batch: Sequence[Event], project: Project, standing: Standing, conversations: joining.Conversations
+) -> llm.Reply:
+    rules = policy.current()
+    model = calling.model_for(rules, "router")
+    team = rules.instructions(project.id)
+    messages, tool = briefing.request(batch, standing, conversations, team, small=model.constrained)
+    people = {event.person for event in batch}
+    budget = Budget(rules.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
+    question = calling.Question(messages, [tool], "route")
+    reply, model = calling.ask(model, question, rules, budget, despite_breaker=not batch)
+    ids = [event.id for event in batch]
+    audit.record(
+        "router.called", actor=ROUTER, project=project.name, events=ids, model=model.name, usage=reply.usage.plain()
+    )
     return reply
 
 
-def _answers(standing: Standing) -> bool:
+def _answers(project: Project, standing: Standing) -> bool:
     try:
-        _ask([], standing, joining.Conversations([], standing))
-    except llm.ModelError:
+        _ask([], project, standing, joining.Conversations([], standing))
+    except (llm.ModelError, OutOfQuota):
         return False
     return True
 
@@ -167,6 +181,14 @@ def _wait_out(batch: Batch, error: llm.ModelError) -> None:
                 notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=cause))
     pause = max(min(waited.total_seconds() / 2, LONGEST_PAUSE_SECONDS), getattr(error, "retry_after", None) or 1)
     batches.release(batch, batch.events, str(error), seconds=min(pause, PATIENCE.total_seconds()))
+
+
+@transaction.atomic
+def _wait_for_quota(batch: Batch, lack: OutOfQuota) -> None:
+    for event in {event.conversation: event for event in batch.events if event.asks and not lack.brief}.values():
+        if not event.notices.exists():
+            notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(lack)))
+    batches.release(batch, batch.events, str(lack), seconds=1 if lack.brief else QUOTA_PAUSE_SECONDS)
 
 
 def _give_up(batch: Batch, given_up: Sequence[Event], reason: str) -> None:

@@ -47,7 +47,7 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
         subscribe=list(dict.fromkeys(event.subject for event in said if event.subject))[: limits.SUBSCRIPTIONS],
         deadline=timezone.now() + budget.life if budget else None,
         max_steps=budget.steps if budget else limits.STEPS,
-        max_tokens=budget.tokens if budget else limits.TOKENS,
+        max_tokens=budget.tokens if budget else None,
     )
     earlier = _earlier(first, origin)
     background = _background(said, goal, earlier)

@@ -51,7 +51,10 @@ def _one(notice: Notice, characters: int) -> str:
     text = brief(
         notice.text, max(QUESTION_CHARACTERS, characters) if notice.kind == Notice.Kind.QUESTION else characters
     )
+    language = notice.project.language
     if approval := notice.approval:
         action = action_of(approval) or "…"
-        return phrases.say("approval", heard, task=task, text=text, link=link(task), approval=approval, action=action)
-    return phrases.say(notice.kind, heard, task=task, text=text, link=link(task))
+        return phrases.say(
+            "approval", heard, language, task=task, text=text, link=link(task), approval=approval, action=action
+        )
+    return phrases.say(notice.kind, heard, language, task=task, text=text, link=link(task))

@@ -1,7 +1,6 @@
 """The small open model that the stack serves, with Ollama, when no key or URL is set."""
 
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -74,7 +73,7 @@ def prepare(cache: Path, port: int) -> LocalModel:
             "SUPERAGENT_CONTEXT_TOKENS": window,
             "SUPERAGENT_TOOL_CALLING": os.environ.get("SUPERAGENT_TOOL_CALLING") or "constrained",
             "SUPERAGENT_MODEL_DEADLINES": os.environ.get("SUPERAGENT_MODEL_DEADLINES") or DEADLINES,
-            "SUPERAGENT_MODEL_PRICES": json.dumps({name: {"input": 0, "output": 0}}),
+            "SUPERAGENT_FREE_MODEL": name,
         },
     )
 

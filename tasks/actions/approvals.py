@@ -49,10 +49,19 @@ class Request:
     tree: str
     why: str
     diff: str
+    grantable: bool = False
 
 
 def of_call(task_id: str, call_id: str) -> Approval | None:
     return Approval.objects.filter(task=task_id, call_id=call_id).first()
+
+
+def use_grant(task_id: str, call_id: str, cause: str) -> bool:
+    """Whether calls that are held for this cause were approved for the rest of the Task."""
+    grant = Approval.objects.filter(task=task_id, cause=cause, for_task=True).first()
+    if grant:
+        audit.record("approval.reused", actor=WORKER, task_id=task_id, approval=grant.id, call=call_id)
+    return grant is not None
 
 
 @transaction.atomic
@@ -71,7 +80,8 @@ def hold(lease: Lease, request: Request) -> bool:
 
 
 @transaction.atomic
-def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = "") -> Approval:
+def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = "", for_task: bool = False) -> Approval:
+    """`for_task` also approves the Task's later calls that are held for the same cause."""
     task = lock(Approval.objects.get(id=approval_id).task_id)
     approval = Approval.objects.get(id=approval_id)
     actor.require(Level.ADMIN if approval.escalated else Level.APPROVER, task.project.name)
@@ -82,6 +92,11 @@ def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = 
         )
     if decision == Decision.REQUEST_INFO and not reason.strip():
         raise Invalid("Say in the reason what you want to know.")
+    if for_task and decision != Decision.APPROVE:
+        raise Invalid("Only an approval can hold for the rest of the Task.")
+    if for_task and not approval.grantable:
+        raise Invalid("A call of this kind needs its own approval each time.")
+    approval.for_task = for_task
     reason = reason.strip() and limits.accept(reason, "reason", limits.MESSAGE_CHARACTERS)
     if decision == Decision.ESCALATE:
         _escalate(task, approval, actor, reason)
@@ -102,8 +117,15 @@ def _escalate(task: Task, approval: Approval, actor: Actor, reason: str) -> None
 def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor, reason: str) -> None:
     approval.status, approval.reason, approval.decided_at = status, reason, timezone.now()
     approval.decided_by = "" if actor.is_platform else actor.name
-    approval.save(update_fields=["status", "reason", "decided_at", "decided_by"])
-    audit.record(f"approval.{status}", actor=actor, task_id=task.id, approval=approval.id, reason=reason)
+    approval.save(update_fields=["status", "reason", "decided_at", "decided_by", "for_task"])
+    audit.record(
+        f"approval.{status}",
+        actor=actor,
+        task_id=task.id,
+        approval=approval.id,
+        reason=reason,
+        for_task=approval.for_task,
+    )
     if task.speculative and status == Approval.Status.APPROVED and approval.tool in OFFERS:
         speculation.adopt(task, actor=actor, reason="Its work was approved.")
     elif task.speculative and approval.tool == "finish" and status != Approval.Status.INFO_REQUESTED:

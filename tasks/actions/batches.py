@@ -10,6 +10,7 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.db.models.functions import Now
 
 from tasks import wakeups
+from tasks.actions import platform
 from tasks.actions.locks import serialize
 from tasks.actions.transitions import LEASE
 from tasks.cleaning import clean
@@ -39,9 +40,13 @@ def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> Ba
     if undecided.filter(claimed_until__gt=Now()).exists():
         return None
     elsewhere = Event.objects.undecided().exclude(project=project_id).exclude(conversation="")
-    rows = undecided.select_related("project", "user", "rule__role", "rule__project").annotate(
-        due=Q(due_at__lte=Now()),
-        behind=Exists(elsewhere.filter(conversation=OuterRef("conversation"), id__lt=OuterRef("id"))),
+    rows = (
+        undecided.filter(~platform.is_paused())
+        .select_related("project", "user", "rule__role", "rule__project")
+        .annotate(
+            due=Q(due_at__lte=Now()),
+            behind=Exists(elsewhere.filter(conversation=OuterRef("conversation"), id__lt=OuterRef("id"))),
+        )
     )
     events = choose([Waiting(event, event.due, event.behind) for event in rows.order_by("id")[:_LOOKED_AT]])
     if not events:
@@ -76,6 +81,6 @@ def flush() -> None:
     """Wake the Router for each Project that has a due Event and no batch under way."""
     undecided = Event.objects.undecided()
     busy = undecided.filter(claimed_until__gt=Now()).values("project")
-    due = undecided.filter(due_at__lte=Now()).exclude(project__in=busy)
+    due = undecided.filter(~platform.is_paused(), due_at__lte=Now()).exclude(project__in=busy)
     for project_id in due.values_list("project", flat=True).distinct():
         wakeups.wake_router(project_id)

@@ -1,21 +1,23 @@
 """The configuration, in and out. `apply`, the API and the admin's forms all come through here."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db import transaction
+from django.db.models import ProtectedError
 
-from tasks.access import group_names
-from tasks.actions import audit
+from tasks.access import Level, group_names
+from tasks.actions import audit, platform, quotas
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.configuration import Document, Spec
-from tasks.errors import Forbidden, Invalid
-from tasks.models import Project
-from tasks.spelling import suggest
+from tasks.configuration.governing import DocumentSpec
+from tasks.configuration.permissions import Tools
+from tasks.configuration.values import named
+from tasks.errors import Conflict, Forbidden, Invalid
+from tasks.models import DEFAULT_ROLE, LanguageModel, Project, Quota, Role, Rule, Schedule, SharedDocument
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,40 @@ class Change:
 
 
 @transaction.atomic
-def apply(typed: object, *, tools: Collection[str], actor: Actor) -> list[Change]:
-    """Set what a document names and nothing else. `tools` are the names that a Role may use."""
-    _require_admin(actor)
+def apply(typed: object, *, tools: Tools, actor: Actor) -> list[Change]:
+    """Set what a document names and nothing else. `tools` are those that a Role may use."""
+    if not (isinstance(typed, dict) and list(typed) == ["documents"]):
+        _require_admin(actor)
     document = Document.read(clean(typed), tools)
     serialize("configuration")
-    return [_set(section, spec, actor) for section, spec in document.entries()]
+    changed = [_set(section, spec, actor) for section, spec in document.entries()]
+    _take_effect([row for change, row in changed if change.outcome != "unchanged"], actor)
+    return [change for change, _ in changed]
+
+
+@transaction.atomic
+def remove(row: Any, *, actor: Actor) -> None:
+    kind = type(row).__name__
+    _require_right_to(row, actor)
+    if not isinstance(row, Quota | LanguageModel | SharedDocument | Rule | Schedule | Role):
+        raise Conflict(f"A {kind} cannot be removed, as history points at it.")
+    if isinstance(row, Role) and row.name == DEFAULT_ROLE:
+        raise Conflict(f"The Role {row} is the default one, so it cannot be removed.")
+    serialize("configuration")
+    try:
+        type(row).objects.filter(pk=row.pk).delete()
+    except ProtectedError:
+        raise Conflict(f"The {kind} {row} is named by a Task, a Rule or a schedule, so it cannot be removed.") from None
+    audit.record(f"{kind.lower()}.removed", actor=actor, name=str(row))
+    _take_effect([row], actor)
+
+
+def _take_effect(rows: list[Any], actor: Actor) -> None:
+    if rows:
+        platform.restamp()
+    for row in rows:
+        if isinstance(row, Quota | LanguageModel):
+            quotas.resume_parked(row if isinstance(row, Quota) else None, actor=actor)
 
 
 def export(*, actor: Actor) -> dict[str, list[dict[str, Any]]]:
@@ -45,13 +75,24 @@ def _require_admin(actor: Actor) -> None:
         raise Forbidden("Only an admin may read or change the configuration.")
 
 
-def _set(section: str, spec: Spec, actor: Actor) -> Change:
-    row = spec.table.objects.filter(name__iexact=spec.name).first() or spec.table(name=spec.name)
-    given, kind, place = spec.changes_to(row), spec.table.__name__, f"In {section} > {spec.name}"
+def _require_right_to(row: Any, actor: Actor) -> None:
+    if isinstance(row, SharedDocument) and row.project:
+        actor.require(Level.ADMIN, row.project.name)
+    else:
+        _require_admin(actor)
+
+
+def _set(section: str, spec: Spec, actor: Actor) -> tuple[Change, Any]:
+    if isinstance(spec, DocumentSpec) and spec.project and not actor.is_admin:
+        # Before the look-up, whose refusal would list the Projects.
+        actor.require(Level.ADMIN, spec.project)
+    row = spec.row()
+    _require_right_to(row, actor)
+    given, kind, place = spec.changes_to(row), spec.table.__name__, f"In {section} > {spec.label}"
     if not row.pk and (missing := spec.needed - given.keys()):
         raise Invalid(f"{place} > {min(missing)}: a new {kind} needs this.")
     linked = {
-        setting: _named(table, given[setting], f"{place} > {setting}")
+        setting: named(table, given[setting], f"{place} > {setting}")
         for setting, table in spec.links().items()
         if given.get(setting)
     }
@@ -61,21 +102,15 @@ def _set(section: str, spec: Spec, actor: Actor) -> Change:
         if setting == "settings" or getattr(row, setting, None) != value
     }
     if row.pk and not new:
-        return Change(kind, row.name, "unchanged", [])
+        return Change(kind, str(row), "unchanged", []), row
     outcome = "changed" if row.pk else "created"
     for setting, value in new.items():
         setattr(row, setting, value)
-    # A save moves `updated_at`, by which running Tasks notice the change.
     row.save()
     if isinstance(row, Project):
         Group.objects.bulk_create([Group(name=name) for name in group_names(row.name)], ignore_conflicts=True)
+    if isinstance(row, SharedDocument):
+        row.revisions.create(text=row.text, author=actor.name)
     shown = {setting: "(not recorded)" if setting in spec.private else given[setting] for setting in new}
-    audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=row.name, settings=shown)
-    return Change(kind, row.name, outcome, list(new))
-
-
-def _named(table: Any, name: str, place: str) -> Any:
-    if row := table.objects.filter(name__iexact=name).first():
-        return row
-    names = table.objects.values_list("name", flat=True)
-    raise Invalid(f"{place}: there is no {table.__name__} {name!r}; {suggest(name, names)}")
+    audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=str(row), settings=shown)
+    return Change(kind, str(row), outcome, list(new)), row

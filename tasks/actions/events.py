@@ -43,6 +43,7 @@ class NewEvent:
     own: bool = False
     private: bool = False
     granted: Level = Level.NONE
+    scope: str = ""
     priority: int = 0
     time: datetime | None = None
     payload: dict[str, Any] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
 from tasks.models import Event, Message, Step, Task
+from tasks.redaction import redact
 from tasks.states import ENDED, Status
 
 
@@ -55,9 +56,10 @@ def put(
         kind=kind,
         sender=event.author if event else actor.name,
         user=actor.user,
+        scope=actor.stored_scope,
         event=event,
         text=clean(text),
-        data=clean(data or {}),
+        data=redact(clean(data or {})),
     )
     if task.status == Status.WAITING_INPUT:
         transition(task, Status.PENDING, actor=actor, reason="A message arrived.")

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import psycopg
 from django.db import transaction
+from django.db.models import QuerySet
 
+from tasks.actions import quotas
 from tasks.actions.transitions import LEASE, lock, transition
 from tasks.actors import WORKER
 from tasks.cleaning import clean
 from tasks.errors import LeaseLost
 from tasks.models import Task
+from tasks.policy import Policy, current
 from tasks.states import Status
 
 # A Task whose Workers died this often without storing a Step may be what kills them.
@@ -24,10 +27,16 @@ class Lease:
     fence: int
 
 
+def claimable(policy: Policy) -> QuerySet[Task]:
+    """Call it in a transaction."""
+    pending = Task.objects.filter(status=Status.PENDING)
+    return pending.none() if policy.paused else pending.exclude(quotas.at_their_limit(policy.quotas))
+
+
 @transaction.atomic
-def claim(capability: str, *, suspects: bool = True) -> Task | None:
+def claim(capability: str, policy: Policy | None = None, *, suspects: bool = True) -> Task | None:
     """Lease the best due Task. The try is counted now, since a Worker that dies cannot count it."""
-    due = Task.objects.filter(status=Status.PENDING, role__capability=capability)
+    due = claimable(policy or current()).filter(role__capability=capability)
     task = (
         (due if suspects else due.filter(tries__lt=SUSPECT_TRIES))
         .select_for_update(of=["self"], no_key=True, skip_locked=True)

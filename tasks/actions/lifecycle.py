@@ -34,7 +34,7 @@ class NewTask:
     priority: int = 0
     deadline: datetime | None = None
     max_steps: int = limits.STEPS
-    max_tokens: int = limits.TOKENS
+    max_tokens: int | None = None
     subscribe: list[str] = field(default_factory=list)
     idempotency_key: str = ""
 
@@ -60,7 +60,7 @@ def check_rights(new: NewTask, actor: Actor) -> None:
         "give a setup command, as it has the network": new.setup,
         "lend a toolchain": new.toolchain,
         "run a Task with no sandbox": new.no_sandbox,
-        "raise a Task's caps": new.max_steps > limits.STEPS or new.max_tokens > limits.TOKENS,
+        "raise a Task's cap on steps": new.max_steps > limits.STEPS,
     }
     for what, value in asked.items():
         if value and not actor.is_admin:
@@ -110,6 +110,8 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         asked=cause.asked,
         speculative=cause.speculative,
         created_by=actor.user,
+        person=actor.user.get_username() if actor.user else cause.origin.person if cause.origin else "",
+        scope=actor.stored_scope,
         idempotency_key=clean(new.idempotency_key),
         goal=goal,
         priority=new.priority,
@@ -158,6 +160,10 @@ def pause(task_id: str, *, actor: Actor) -> Task:
     task = lock_as(task_id, actor)
     if task.status != Status.NEEDS_HUMAN:
         transition(task, Status.NEEDS_HUMAN, actor=actor, reason=f"{actor.name} paused it.")
+    elif task.waiting_for:
+        # It is out of quota, and would otherwise go on by itself.
+        Task.objects.filter(id=task.id).update(waiting_for="", wake_at=None, reason=f"{actor.name} paused it.")
+        audit.record("task.paused", actor=actor, task_id=task.id)
     return task
 
 
@@ -176,7 +182,7 @@ def resume(task_id: str, *, actor: Actor) -> Task:
         tries=0,
         spoken_to=True,
         max_steps=task.max_steps if task.model_calls < task.max_steps else task.model_calls + limits.STEPS,
-        max_tokens=task.max_tokens if task.tokens < task.max_tokens else task.tokens + limits.TOKENS,
+        max_tokens=task.max_tokens if task.max_tokens and task.tokens < task.max_tokens else None,
     )
     return task
 
@@ -225,5 +231,5 @@ def _like(old: Task, goal: str) -> NewTask:
         priority=old.priority,
         subscribe=list(subjects[: limits.SUBSCRIPTIONS]),
         max_steps=limits.STEPS if old.speculative else old.max_steps,
-        max_tokens=limits.TOKENS if old.speculative else old.max_tokens,
+        max_tokens=None if old.speculative else old.max_tokens,
     )

@@ -80,5 +80,10 @@ def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifa
 def undeliverable(effect: Effect, error: str) -> None:
     """Tell the team of a message that did not arrive. A tool call's Effect is told to its Worker instead."""
     if not effect.key.startswith(outbox.OF_A_CALL) and effect.project.notify not in ("", effect.conversation):
-        text = render_macro("messages/phrases.en.j2", "undeliverable", channel=effect.channel, error=error)
+        text = render_macro(
+            f"messages/phrases.{effect.project.language or 'en'}.j2",
+            "undeliverable",
+            channel=effect.channel,
+            error=error,
+        )
         _post(Notice(kind=Notice.Kind.STUCK, project_id=effect.project_id), text)

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
+from tasks.actions import platform
 from tasks.cleaning import clean
 from tasks.models import Effect
 from tasks.redaction import redact
@@ -28,7 +29,7 @@ def due() -> QuerySet[Effect]:
     """Those that can be tried now. In one conversation, each waits for the one before it."""
     pending = Effect.objects.filter(state=Effect.State.PENDING)
     earlier = pending.filter(channel=OuterRef("channel"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
-    return pending.filter(~Exists(earlier), due_at__lte=Now())
+    return pending.filter(~Exists(earlier), ~platform.is_paused(), due_at__lte=Now())
 
 
 @transaction.atomic

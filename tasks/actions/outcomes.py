@@ -2,16 +2,18 @@
 
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models.functions import Now
 
 from tasks.actions import inbox, notices, speculation
 from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.metering import OutOfQuota
 from tasks.actions.transitions import transition
 from tasks.actors import WORKER
 from tasks.cleaning import clean
-from tasks.models import Message, Notice
+from tasks.models import Message, Notice, Platform
 from tasks.states import Status, WaitingFor
 
 
@@ -39,6 +41,20 @@ def escalate(lease: Lease, reason: str) -> bool:
     if task.speculative and not task.asked:
         return speculation.expire(lease, reason)
     transition(task, Status.NEEDS_HUMAN, actor=WORKER, reason=reason)
+    return True
+
+
+@transaction.atomic
+def out_of_quota(lease: Lease, lack: OutOfQuota, stamp: UUID) -> bool:
+    """Stop until there is room, unless the Quotas have changed since `stamp`. Say whether the Task stopped."""
+    task = lock_leased(lease)
+    # A change that commits later waits for this lock, and then finds the Task parked.
+    if Platform.objects.select_for_update(no_key=True).get().stamp != stamp:
+        return False
+    status, waiting_for = (
+        (Status.WAITING_INPUT, WaitingFor.TIME) if lack.brief else (Status.NEEDS_HUMAN, WaitingFor.QUOTA)
+    )
+    transition(task, status, actor=WORKER, reason=str(lack), waiting_for=waiting_for, wake_at=lack.until, tries=0)
     return True
 
 

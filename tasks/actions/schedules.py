@@ -49,7 +49,7 @@ def next_run(schedule: Schedule) -> datetime | None:
 
 
 def _asker(task: Task) -> Actor:
-    asker = task.origin.actor() if task.origin else task.created_by and Actor.of(task.created_by)
+    asker = task.origin.actor() if task.origin else task.created_by and Actor.of(task.created_by, task.scope)
     if not (task.asked and asker):
         raise Forbidden("Only a Task that a person asked for may change schedules.")
     asker.require(Level.OPERATOR, task.project.name)
@@ -81,6 +81,7 @@ def make(lease: Lease, key: str, *, expression: str, goal: str, zone: str | None
         role=task.role,
         origin=task.origin,
         created_by=task.created_by,
+        scope=task.scope,
         next_at=cron.next_after(expression, zone, timezone.now()),
     )
 
@@ -121,6 +122,7 @@ def _record(schedule: Schedule, actor: Actor) -> tuple[Event, bool]:
         kind="schedule.due",
         text=schedule.goal[: limits.MESSAGE_CHARACTERS],
         author=schedule.name,
+        scope=actor.stored_scope,
         bot=True,
         private=bool(schedule.origin and schedule.origin.private),
         time=schedule.next_at,

@@ -15,7 +15,7 @@ from tasks.states import ENDED, Status
 
 def adopt(task: Task, *, actor: Actor, reason: str) -> None:
     """Make a locked speculative Task an ordinary one, with an ordinary budget and no expiry."""
-    fields = {"speculative": False, "deadline": None, "max_steps": limits.STEPS, "max_tokens": limits.TOKENS}
+    fields = {"speculative": False, "deadline": None, "max_steps": limits.STEPS, "max_tokens": None}
     Task.objects.filter(id=task.id).update(**fields)
     task.speculative = False
     audit.record("task.promoted", actor=actor, task_id=task.id, reason=reason)

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from django.db import connection
 from django.db.models.functions import Now
@@ -44,7 +45,7 @@ class Stored:
 
     entries: list[Entry]
     has_mail: bool
-    configured_at: tuple[datetime, datetime]
+    stamp: UUID
 
 
 _APPEND = """
@@ -55,7 +56,7 @@ WITH task AS (
         completion_tokens = completion_tokens + %(completion_tokens)s,
         cached_tokens = cached_tokens + %(cached_tokens)s, cost = cost + %(cost)s::numeric
     WHERE id = %(task)s AND fence = %(fence)s AND status = 'running' AND last_step = %(after)s
-    RETURNING id, role_id, project_id
+    RETURNING id
 ), step AS (
     INSERT INTO tasks_step (task_id, number, kind, data, fence)
     SELECT task.id, %(after)s + entry.place, entry.body ->> 'kind', entry.body -> 'data', %(fence)s
@@ -68,8 +69,7 @@ WITH task AS (
     FROM step WHERE kind = 'result'
 )
 SELECT EXISTS (SELECT FROM tasks_message WHERE task_id = task.id AND state = 'waiting'),
-    (SELECT updated_at FROM tasks_role WHERE id = task.role_id),
-    (SELECT updated_at FROM tasks_project WHERE id = task.project_id)
+    (SELECT stamp FROM tasks_platform)
 FROM task
 """
 
@@ -91,7 +91,7 @@ def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NO
         row = cursor.fetchone()
     if row is None:
         raise LeaseLost(lease)
-    return Stored(cleaned, row[0], (row[1], row[2]))
+    return Stored(cleaned, *row)
 
 
 def history(task_id: str) -> list[Entry]:

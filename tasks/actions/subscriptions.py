@@ -5,6 +5,7 @@ from django.db import transaction
 from tasks import limits, references
 from tasks.actions import audit, events, threads
 from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.transitions import lock_as
 from tasks.actors import WORKER, Actor
 from tasks.errors import Conflict, Invalid, TooLarge
 from tasks.models import API, Event, Message, Subscription, Task
@@ -23,6 +24,15 @@ def subscribe(lease: Lease, subject: str, *, actor: Actor = WORKER) -> None:
         raise TooLarge(f"A Task can have {limits.SUBSCRIPTIONS} Subscriptions at most.")
     add(task, [subject])
     audit.record("subscription.added", actor=actor, task_id=task.id, subject=subject)
+
+
+@transaction.atomic
+def remove(subscription: Subscription, *, actor: Actor) -> None:
+    task = lock_as(subscription.task_id, actor)
+    if subscription.subject == references.task_subject(task.id):
+        raise Conflict("A Task always hears what is said about itself.")
+    audit.record("subscription.removed", actor=actor, task_id=task.id, subject=subscription.subject)
+    subscription.delete()
 
 
 def message_to_hand_back(task_id: str, which: str) -> Message:
@@ -53,6 +63,7 @@ def hand_back(lease: Lease, message: Message, reason: str) -> None:
             key=f"message:{message.id}",
             text=message.text,
             author=message.sender,
+            scope=message.scope,
             conversation=where,
             addressed=True,
             private=task.thread.private,

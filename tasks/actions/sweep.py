@@ -7,9 +7,9 @@ from django.db import transaction
 from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
-from tasks import wakeups
-from tasks.actions import approvals
-from tasks.actions.leases import MOST_TRIES
+from tasks import policy, wakeups
+from tasks.actions import approvals, metering
+from tasks.actions.leases import MOST_TRIES, claimable
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP
 from tasks.models import Task
@@ -23,8 +23,9 @@ _OVERDUE = timedelta(seconds=1)
 def sweep() -> None:
     _each(Task.objects.unfinished().filter(deadline__lte=Now()), _fail_late)
     _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
-    _each(Task.objects.filter(status=Status.WAITING_INPUT, wake_at__lte=Now()), _end_wait)
+    _each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
     approvals.expire_overdue()
+    metering.settle_abandoned()
     _wake_backlog()
 
 
@@ -57,7 +58,8 @@ def _end_wait(task: Task) -> None:
 
 def _wake_backlog() -> None:
     """Top each queue up to its backlog, so that a full or absent pool does not gather messages without end."""
-    overdue = Task.objects.filter(status=Status.PENDING, updated_at__lt=Now() - _OVERDUE)
+    with transaction.atomic():
+        overdue = claimable(policy.current()).filter(updated_at__lt=Now() - _OVERDUE)
     for capability, count in overdue.values_list("role__capability").annotate(Count("id")):
         for _ in range(min(count, _BATCH) - wakeups.backlog(wakeups.work_queue(capability))):
             wakeups.wake_worker(capability)

@@ -14,6 +14,7 @@ from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
 from tasks.models import Approval, Effect, Message, Notice, Step, Task
+from tasks.redaction import redact
 from tasks.states import ENDED, Status, WaitingFor, may_move
 
 LEASE = timedelta(seconds=6)
@@ -46,7 +47,7 @@ def transition(
     changes = {
         "status": status.value,
         "version": task.version + 1,
-        "reason": clean(reason),
+        "reason": redact(clean(reason)),
         "waiting_for": waiting_for or "",
         "ended_at": timezone.now() if status in ENDED else None,
         **fields,
@@ -56,7 +57,8 @@ def transition(
     Task.objects.filter(id=task.id).update(**changes, wake_at=wake_at, lease_until=lease_until, updated_at=Now())
     for name, value in changes.items():
         setattr(task, name, value)
-    audit.record(f"task.{status}", actor=actor, task_id=task.id, was=old, reason=reason, version=task.version)
+    wait = {"waiting_for": waiting_for} if waiting_for else {}
+    audit.record(f"task.{status}", actor=actor, task_id=task.id, was=old, reason=reason, version=task.version, **wait)
 
     if status == Status.PENDING:
         wakeups.wake_worker(task.role.capability)
@@ -67,6 +69,15 @@ def transition(
         untried.update(state=Effect.State.DROPPED)
         _return_unheard_messages(task, actor)
     _post_news(task, actor)
+
+
+def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> None:
+    """Send a locked Task to the front of its queue, whatever it is doing. A Worker that has it loses the lease."""
+    fields = {"spoken_to": True, "tries": 0, **clean(fields)}
+    if task.status == Status.PENDING:
+        Task.objects.filter(id=task.id).update(**fields)
+    else:
+        transition(task, Status.PENDING, actor=actor, reason=reason, waiting_for=None, wake_at=None, **fields)
 
 
 def _post_news(task: Task, actor: Actor) -> None:

@@ -1,4 +1,3 @@
-from collections.abc import Collection
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Annotated, Self, get_args
@@ -6,6 +5,8 @@ from typing import Annotated, Self, get_args
 from pydantic import AfterValidator, ValidationError
 
 from tasks.configuration.explaining import explain
+from tasks.configuration.governing import DocumentSpec, ModelSpec, QuotaSpec
+from tasks.configuration.permissions import Tools
 from tasks.configuration.schedules import ScheduleSpec
 from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, RuleSpec, Spec
 from tasks.configuration.values import Settings
@@ -21,9 +22,9 @@ def channel_kinds() -> dict[str, EntryPoint]:
 def _each_once(specs: list[Spec]) -> list[Spec]:
     seen = set()
     for spec in specs:
-        if spec.name.casefold() in seen:
-            raise ValueError(f"the name {spec.name!r} is given twice")
-        seen.add(spec.name.casefold())
+        if spec.label.casefold() in seen:
+            raise ValueError(f"the name {spec.label!r} is given twice")
+        seen.add(spec.label.casefold())
     return specs
 
 
@@ -37,9 +38,12 @@ class Document(Settings):
     channels: Annotated[list[ChannelSpec], AfterValidator(_each_once)] = []
     rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
     schedules: Annotated[list[ScheduleSpec], AfterValidator(_each_once)] = []
+    quotas: Annotated[list[QuotaSpec], AfterValidator(_each_once)] = []
+    models: Annotated[list[ModelSpec], AfterValidator(_each_once)] = []
+    documents: Annotated[list[DocumentSpec], AfterValidator(_each_once)] = []
 
     @classmethod
-    def read(cls, typed: object, tools: Collection[str]) -> Self:
+    def read(cls, typed: object, tools: Tools) -> Self:
         try:
             return cls.model_validate(typed, context={"tools": tools, "channel_kinds": channel_kinds()})
         except ValidationError as error:

@@ -1,5 +1,6 @@
 """What each section's entries may say. A setting has the name of its model's field."""
 
+import re
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -11,13 +12,13 @@ from pydantic import (
     PrivateAttr,
     ValidationError,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
 from tasks import limits
 from tasks.configuration.conditions import Conditions
 from tasks.configuration.explaining import HIDDEN, explain
+from tasks.configuration.permissions import Patterns, read_tools
 from tasks.configuration.times import Hours, Seconds, TimesOfDay, Zone
 from tasks.configuration.values import (
     Command,
@@ -37,7 +38,7 @@ from tasks.configuration.values import (
     one_of,
 )
 from tasks.errors import Invalid
-from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Permission, Project, Role, Rule
+from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role, Rule
 from tasks.redaction import SECRET_NAME
 from tasks.references import GIT_URL
 
@@ -58,10 +59,24 @@ class Spec(Settings):
     name: Name
 
     @classmethod
+    def columns(cls) -> list[str]:
+        """The settings that can be read back."""
+        return list(cls.model_fields)
+
+    @classmethod
     def links(cls) -> dict[str, Any]:
         """The settings that name another row, each with that row's table."""
-        fields = (cls.table._meta.get_field(setting) for setting in cls.model_fields)
+        fields = (cls.table._meta.get_field(setting) for setting in cls.columns())
         return {field.name: field.related_model for field in fields if field.is_relation}
+
+    @property
+    def label(self) -> str:
+        """What tells it from the others of its section."""
+        return self.name
+
+    def row(self) -> Any:
+        """The row that it names, or a new one that is unsaved."""
+        return self.table.objects.filter(name__iexact=self.name).first() or self.table(name=self.name)
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=self.model_fields_set - {"name"})
@@ -72,8 +87,8 @@ class Spec(Settings):
 
     @classmethod
     def export(cls) -> list[dict[str, Any]]:
-        columns = [f"{setting}__name" if setting in cls.links() else setting for setting in cls.model_fields]
-        return [dict(zip(cls.model_fields, row, strict=True)) for row in cls.table.objects.values_list(*columns)]
+        columns = [f"{setting}__name" if setting in cls.links() else setting for setting in cls.columns()]
+        return [dict(zip(cls.columns(), row, strict=True)) for row in cls.table.objects.values_list(*columns)]
 
 
 def _default(table: type[models.Model], field: str) -> Any:
@@ -88,6 +103,15 @@ def _repository(repo: str) -> str:
     return repo
 
 
+def _expression(pattern: str) -> str:
+    try:
+        if re.compile(pattern).search("") or len(re.findall(pattern, "A plain line of text.")) > 2:
+            raise ValueError(f"{pattern[:64]!r} would take out ordinary text")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern[:64]!r} is no regular expression ({error})") from None
+    return pattern
+
+
 class Service(Settings):
     command: Command
     ready: Script = ""
@@ -95,7 +119,7 @@ class Service(Settings):
 
 class ProjectSpec(Spec):
     table = Project
-    private = frozenset({"repo", "setup", "checks", "env", "services"})
+    private = frozenset({"repo", "setup", "checks", "env", "services", "redact"})
 
     description: Text = ""
     repo: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)] = ""
@@ -115,6 +139,12 @@ class ProjectSpec(Spec):
     timezone: Zone = _default(Project, "timezone")
     quiet_hours: Hours = ""
     digest: TimesOfDay = []
+    language: Annotated[str, BeforeValidator(lambda typed: typed and one_of(Language.values, "language", typed))] = ""
+    approve_lines: int | None = Field(None, ge=0, le=10**9)
+    approve_paths: Patterns = []
+    redact: Annotated[
+        list[Annotated[Script, AfterValidator(_expression)]], Field(max_length=50), BeforeValidator(listed)
+    ] = []
 
 
 class RoleSpec(Spec):
@@ -125,14 +155,8 @@ class RoleSpec(Spec):
     capability: Capability = _default(Role, "capability")
     instructions: Text = ""
     model: Annotated[str, line(200)] = ""
-    tools: dict[str, Annotated[str, choice(Permission)]] | None = None
+    tools: Annotated[dict[str, Any] | None, BeforeValidator(read_tools)] = None
     network: bool = False
-
-    @field_validator("tools", mode="before")
-    @classmethod
-    def _name_real_tools(cls, tools: Any, info: ValidationInfo) -> Any:
-        assert info.context is not None
-        return keyed_by(info.context["tools"], "tool", tools) if isinstance(tools, dict) else tools
 
 
 class RuleSpec(Spec):

@@ -10,6 +10,7 @@ from django.db import models
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from tasks import limits
+from tasks.errors import Invalid
 from tasks.spelling import suggest
 
 VARIABLE_NAME = r"\A[A-Za-z_][A-Za-z0-9_]*\Z"
@@ -35,6 +36,13 @@ def keyed_by(names: Collection[str], what: str, mapping: dict[str, Any]) -> dict
             raise ValueError(f"the {what} {name!r} is given twice")
         keyed[name] = value
     return keyed
+
+
+def named(table: Any, name: str, place: str) -> Any:
+    if row := table.objects.filter(name__iexact=name).first():
+        return row
+    names = table.objects.values_list("name", flat=True)
+    raise Invalid(f"{place}: there is no {table.__name__} {name!r}; {suggest(name, names)}")
 
 
 def choice(choices: type[models.TextChoices]) -> BeforeValidator:

@@ -1,8 +1,12 @@
 import uuid
 
 import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
+import django.contrib.postgres.search
 import django.db.models.deletion
+import django.db.models.functions.comparison
 import django.db.models.functions.datetime
+import django.db.models.functions.text
 import pgtrigger.compiler
 import pgtrigger.migrations
 from django.conf import settings
@@ -330,6 +334,13 @@ class Migration(migrations.Migration):
                         serialize=False,
                     ),
                 ),
+                (
+                    "scope",
+                    models.TextField(
+                        blank=True, db_default="", default="", editable=False, help_text="Of its maker's token."
+                    ),
+                ),
+                ("person", models.CharField(blank=True, help_text="Whose Quota it counts against.", max_length=200)),
                 ("idempotency_key", models.CharField(blank=True, max_length=200)),
                 ("goal", models.TextField()),
                 (
@@ -420,6 +431,10 @@ class Migration(migrations.Migration):
                     "taken_over_by",
                     models.CharField(blank=True, help_text="Who waits to be handed its files.", max_length=200),
                 ),
+                (
+                    "rolling_back",
+                    models.JSONField(blank=True, help_text="Where its next Worker must first go back to.", null=True),
+                ),
                 ("base_commit", models.CharField(blank=True, max_length=64)),
                 ("model_calls", models.PositiveIntegerField(default=0)),
                 ("prompt_tokens", models.PositiveBigIntegerField(default=0)),
@@ -447,6 +462,12 @@ class Migration(migrations.Migration):
                     "accepted",
                     models.BooleanField(
                         blank=True, help_text="A person accepted its result, or sent it back.", null=True
+                    ),
+                ),
+                (
+                    "tallied",
+                    models.BooleanField(
+                        default=False, help_text="Its Tally is up to date. Clear this to have it made anew."
                     ),
                 ),
                 ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
@@ -497,6 +518,12 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=100)),
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
                 (
+                    "scope",
+                    models.TextField(blank=True, editable=False, help_text="Empty for all of its owner's rights."),
+                ),
+                ("expires_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                ("used_at", models.DateTimeField(blank=True, editable=False, help_text="To the minute.", null=True)),
+                (
                     "created_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), editable=False),
                 ),
@@ -511,6 +538,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "API token",
+                "verbose_name_plural": "API tokens",
             },
         ),
         migrations.CreateModel(
@@ -614,6 +642,12 @@ class Migration(migrations.Migration):
                     "account",
                     models.CharField(
                         blank=True, help_text="The source's id for the author, if it is proved.", max_length=320
+                    ),
+                ),
+                (
+                    "scope",
+                    models.TextField(
+                        blank=True, db_default="", default="", editable=False, help_text="Of the author's token."
                     ),
                 ),
                 (
@@ -781,6 +815,28 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Overhead",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hour", models.DateTimeField()),
+                (
+                    "project",
+                    models.CharField(
+                        blank=True, help_text="Its name; empty for calls that served none.", max_length=64
+                    ),
+                ),
+                ("router_tokens", models.FloatField(default=0)),
+                ("router_cost", models.FloatField(default=0)),
+                ("router_unpriced", models.IntegerField(default=0)),
+                ("watchdog_tokens", models.FloatField(default=0)),
+                ("watchdog_cost", models.FloatField(default=0)),
+                ("watchdog_unpriced", models.IntegerField(default=0)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("hour", "project"), name="one_overhead_for_an_hour")],
+            },
+        ),
+        migrations.CreateModel(
             name="Platform",
             fields=[
                 ("id", models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False)),
@@ -877,12 +933,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("tokens", models.PositiveBigIntegerField(blank=True, null=True)),
-                (
-                    "cost",
-                    models.DecimalField(
-                        blank=True, decimal_places=4, help_text="In US dollars.", max_digits=12, null=True
-                    ),
-                ),
+                ("cost", models.FloatField(blank=True, help_text="In US dollars.", null=True)),
                 ("concurrent", models.PositiveIntegerField(blank=True, help_text="Tasks that run at once.", null=True)),
                 (
                     "calls",
@@ -1027,6 +1078,51 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "task",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="tally",
+                        serialize=False,
+                        to="tasks.task",
+                    ),
+                ),
+                ("ended_at", models.DateTimeField(db_index=True)),
+                (
+                    "wanted",
+                    models.SmallIntegerField(default=0, help_text="1, unless it ended while still speculative."),
+                ),
+                ("succeeded", models.SmallIntegerField(default=0)),
+                ("verified", models.SmallIntegerField(default=0)),
+                ("is_retry", models.SmallIntegerField(default=0)),
+                ("started", models.SmallIntegerField(default=0)),
+                ("unpriced", models.SmallIntegerField(default=0)),
+                ("watchdog_interventions", models.IntegerField(default=0)),
+                ("human_interventions", models.IntegerField(default=0)),
+                ("interruptions", models.IntegerField(default=0)),
+                ("approvals", models.IntegerField(default=0)),
+                ("losses", models.IntegerField(default=0, help_text="Times that it lost its Worker.")),
+                ("recoveries", models.IntegerField(default=0)),
+                ("model_retries", models.IntegerField(default=0)),
+                ("tool_calls", models.IntegerField(default=0)),
+                ("input_errors", models.IntegerField(default=0)),
+                ("tool_errors", models.IntegerField(default=0)),
+                ("environment_errors", models.IntegerField(default=0)),
+                ("permission_errors", models.IntegerField(default=0)),
+                ("start_seconds", models.FloatField(default=0)),
+                ("finish_seconds", models.FloatField(default=0, help_text="0 unless it succeeded.")),
+                ("unaided_seconds", models.FloatField(default=0)),
+                ("stall_seconds", models.FloatField(default=0)),
+                ("recovery_seconds", models.FloatField(default=0)),
+                ("approval_seconds", models.FloatField(default=0)),
+                ("tokens", models.FloatField(default=0)),
+                ("cost", models.FloatField(default=0, help_text="0 if it is unpriced.")),
+            ],
+        ),
+        migrations.CreateModel(
             name="Watch",
             fields=[
                 (
@@ -1145,6 +1241,7 @@ class Migration(migrations.Migration):
                             ("check", "Check"),
                             ("wait", "Wait"),
                             ("base", "Base"),
+                            ("roll_back", "Roll Back"),
                         ],
                         max_length=16,
                     ),
@@ -1172,6 +1269,12 @@ class Migration(migrations.Migration):
                 ("timezone", models.CharField(default="UTC", max_length=64)),
                 ("goal", models.TextField()),
                 ("enabled", models.BooleanField(default=True)),
+                (
+                    "scope",
+                    models.TextField(
+                        blank=True, db_default="", default="", editable=False, help_text="Of its maker's token."
+                    ),
+                ),
                 ("next_at", models.DateTimeField(blank=True, db_index=True, null=True)),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 (
@@ -1364,6 +1467,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("sender", models.CharField(max_length=200)),
+                (
+                    "scope",
+                    models.TextField(
+                        blank=True, db_default="", default="", editable=False, help_text="Of the sender's token."
+                    ),
+                ),
                 ("text", models.TextField(blank=True)),
                 ("data", models.JSONField(blank=True, default=dict)),
                 (
@@ -1529,10 +1638,53 @@ class Migration(migrations.Migration):
             name="AuditEntry",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "project",
+                    models.TextField(
+                        db_default="", default="", help_text="Its Task's, or else the one that `detail` names."
+                    ),
+                ),
                 ("actor", models.CharField(max_length=200)),
                 ("action", models.CharField(max_length=100)),
                 ("detail", models.JSONField(default=dict)),
                 ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                (
+                    "words",
+                    models.GeneratedField(
+                        db_persist=True,
+                        expression=models.Func(
+                            models.Func(
+                                models.Func(
+                                    models.Func(
+                                        models.F("actor"),
+                                        models.F("action"),
+                                        django.db.models.functions.text.Left(
+                                            django.db.models.functions.comparison.Cast("detail", models.TextField()),
+                                            20000,
+                                        ),
+                                        arg_joiner=" || ' ' || ",
+                                        output_field=models.TextField(),
+                                        template="(%(expressions)s)",
+                                    ),
+                                    models.Value("\\\\[nrt]|[!-/:-@[-`{-~\\u3000-\\u303f\\uff00-\\uff20]"),
+                                    models.Value(" "),
+                                    models.Value("g"),
+                                    function="regexp_replace",
+                                    output_field=models.TextField(),
+                                ),
+                                models.Value("[\\u3040-\\u9fff]"),
+                                models.Value(" \\& "),
+                                models.Value("g"),
+                                function="regexp_replace",
+                                output_field=models.TextField(),
+                            ),
+                            function="to_tsvector",
+                            output_field=django.contrib.postgres.search.SearchVectorField(),
+                            template="%(function)s('simple', %(expressions)s)",
+                        ),
+                        output_field=django.contrib.postgres.search.SearchVectorField(),
+                    ),
+                ),
                 (
                     "task",
                     models.ForeignKey(
@@ -1545,6 +1697,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "audit entry",
                 "verbose_name_plural": "audit log",
             },
         ),
@@ -1731,6 +1884,20 @@ class Migration(migrations.Migration):
                 fields=("project", "name"), name="one_document_for_a_name", nulls_distinct=False
             ),
         ),
+        migrations.AddField(
+            model_name="tally",
+            name="project",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="tasks.project"
+            ),
+        ),
+        migrations.AddField(
+            model_name="tally",
+            name="role",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="tasks.role"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="subscription",
             constraint=models.UniqueConstraint(fields=("subject", "task"), name="one_subscription_for_a_subject"),
@@ -1780,6 +1947,40 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="command",
             constraint=models.UniqueConstraint(fields=("task", "call_id"), name="one_command_for_a_call"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["created_at", "id"], name="audit_by_age"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["project", "created_at"], name="audit_by_project"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["actor", "created_at"], name="audit_by_actor"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["action", "created_at"], name="audit_by_action"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=django.contrib.postgres.indexes.GinIndex(fields=["words"], name="audit_by_words"),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="auditentry",
+            trigger=pgtrigger.compiler.Trigger(
+                name="placed",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="\n                    NEW.project := COALESCE(\n                        (SELECT p.name FROM tasks_task t JOIN tasks_project p ON p.id = t.project_id\n                         WHERE t.id = NEW.task_id),\n                        NEW.detail ->> 'project',\n                        ''\n                    );\n                    RETURN NEW;\n                ",
+                    hash="522377ea7cb08b56eeade8c0510acff4a49443b0",
+                    operation="INSERT",
+                    pgid="pgtrigger_placed_de8cc",
+                    table="tasks_auditentry",
+                    when="BEFORE",
+                ),
+            ),
         ),
         pgtrigger.migrations.AddTrigger(
             model_name="auditentry",
@@ -1851,6 +2052,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="task",
             index=models.Index(condition=models.Q(("ended_at", None)), fields=["-updated_at"], name="task_unfinished"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False), ("tallied", False)),
+                fields=["-ended_at"],
+                name="task_untallied",
+            ),
         ),
         migrations.AddIndex(
             model_name="task",

@@ -17,6 +17,7 @@ from tasks.models.roles import DEFAULT_ROLE, Permission, Role
 from tasks.models.rules import Rule
 from tasks.models.schedules import Schedule
 from tasks.models.steps import Step
+from tasks.models.tallies import Overhead, Tally
 from tasks.models.tasks import Task
 from tasks.models.threads import Alias, Thread
 from tasks.models.watching import Alarm, Intervention, Watch
@@ -51,6 +52,7 @@ __all__ = [
     "Message",
     "Meter",
     "Notice",
+    "Overhead",
     "Permission",
     "Platform",
     "Project",
@@ -64,6 +66,7 @@ __all__ = [
     "SharedDocument",
     "Step",
     "Subscription",
+    "Tally",
     "Task",
     "Thread",
     "Verdict",

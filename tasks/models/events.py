@@ -3,7 +3,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from tasks.access import Level
+from tasks.access import Level, Scope
 from tasks.actors import Actor
 
 # The source of Events that are posted to the API, and of the replies that are read from it.
@@ -37,7 +37,7 @@ class EventQuerySet(models.QuerySet["Event"]):
     def visible_to(self, actor: Actor) -> "EventQuerySet":
         if actor.is_admin:
             return self.all()
-        return self.filter(actor.within() & Q(private=False) | Q(user=actor.user, user__isnull=False))
+        return self.filter(actor.within() & Q(private=False) | actor.own())
 
 
 class Event(models.Model):
@@ -55,6 +55,7 @@ class Event(models.Model):
     author = models.CharField(max_length=200)
     account = models.CharField(max_length=320, blank=True, help_text="The source's id for the author, if it is proved.")
     user = models.ForeignKey(User, models.PROTECT, null=True, blank=True, db_index=False, related_name="+")
+    scope = models.TextField(blank=True, default="", db_default="", editable=False, help_text="Of the author's token.")
     granted = models.PositiveSmallIntegerField(default=0, help_text="The author's level by the source's own word.")
     bot = models.BooleanField(default=False)
     own = models.BooleanField(default=False, help_text="The agent's own message, come back.")
@@ -108,6 +109,13 @@ class Event(models.Model):
         """Whether a person said it to the agent, and so waits for something."""
         return self.addressed and not self.bot
 
+    @property
+    def person(self) -> str:
+        """Whose Quota it counts against: a user, or else the author on that channel."""
+        if self.user:
+            return self.user.get_username()
+        return "" if self.bot else f"{self.source}:{self.account or self.author}"[:150]
+
     def same_conversation(self) -> Q:
         """A filter for Events. Callers of the API can name any conversation, so a private one is each caller's."""
         here = Q(source=self.source, conversation=self.conversation)
@@ -119,7 +127,7 @@ class Event(models.Model):
         name = self.author
         if self.user and self.user.get_username() != self.author:
             name = f"{self.author} ({self.user.get_username()})"
-        return Actor(name[:200], self.user, granted)
+        return Actor(name[:200], self.user, granted, scope=Scope.read(self.scope))
 
 
 class Attachment(models.Model):

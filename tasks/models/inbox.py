@@ -28,6 +28,7 @@ class Message(models.Model):
     kind = models.CharField(max_length=16, choices=Kind)
     sender = models.CharField(max_length=200)
     user = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
+    scope = models.TextField(blank=True, default="", db_default="", editable=False, help_text="Of the sender's token.")
     event = models.ForeignKey("Event", models.SET_NULL, null=True, blank=True, related_name="messages")
     text = models.TextField(blank=True)
     data = models.JSONField(default=dict, blank=True)

@@ -1,6 +1,7 @@
 from django.db import models
 
 from tasks import vault
+from tasks.errors import Invalid
 
 
 class LanguageModel(models.Model):
@@ -31,3 +32,11 @@ class LanguageModel(models.Model):
     @key.setter
     def key(self, key: str) -> None:
         self.sealed = vault.seal(key) if key else ""
+
+    @property
+    def readable_key(self) -> str:
+        """Nothing, if it was sealed under another secret key."""
+        try:
+            return self.key
+        except Invalid:
+            return ""

@@ -64,7 +64,7 @@ class EffectQuerySet(models.QuerySet["Effect"]):
     def visible_to(self, actor: Actor) -> "EffectQuerySet":
         if actor.is_admin:
             return self.all()
-        return self.filter(actor.within() & Q(private=False) | Q(user=actor.user, user__isnull=False))
+        return self.filter(actor.within() & Q(private=False) | actor.own())
 
 
 class Effect(models.Model):

@@ -29,7 +29,7 @@ class Quota(models.Model):
     )
     period = models.CharField(max_length=8, choices=Period, default=Period.EVER, help_text="By the calendar, in UTC.")
     tokens = models.PositiveBigIntegerField(null=True, blank=True)
-    cost = models.DecimalField(max_digits=12, decimal_places=4, null=True, blank=True, help_text="In US dollars.")
+    cost = models.FloatField(null=True, blank=True, help_text="In US dollars.")
     concurrent = models.PositiveIntegerField(null=True, blank=True, help_text="Tasks that run at once.")
     calls = models.JSONField(default=dict, blank=True, help_text='Calls of each tool, such as {"comment": 20}.')
     updated_at = models.DateTimeField(auto_now=True)

@@ -3,6 +3,17 @@ from django.db import models
 DEFAULT_ROLE = "coder"
 
 
+# In a tool's rule, the permission of a call that no pattern matches.
+OTHERWISE = "otherwise"
+
+
+class Risk(models.TextChoices):
+    READ = "read"
+    WRITE = "write"
+    OUTWARD = "outward"
+    IRREVERSIBLE = "irreversible"
+
+
 class Permission(models.TextChoices):
     ALLOW = "allow"
     APPROVE = "approve"

@@ -21,6 +21,7 @@ class Schedule(models.Model):
         help_text="The request that it came from. Results go there, and each run has its author's rights.",
     )
     created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    scope = models.TextField(blank=True, default="", db_default="", editable=False, help_text="Of its maker's token.")
     next_at = models.DateTimeField(null=True, blank=True, db_index=True)
     last_task = models.ForeignKey("Task", models.SET_NULL, null=True, blank=True, related_name="+")
     updated_at = models.DateTimeField(auto_now=True)

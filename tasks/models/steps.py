@@ -15,6 +15,7 @@ class Step(models.Model):
         CHECK = "check"
         WAIT = "wait"
         BASE = "base"
+        ROLL_BACK = "roll_back"
 
     task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="steps")
     number = models.PositiveIntegerField()

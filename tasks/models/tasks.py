@@ -44,6 +44,8 @@ class Task(models.Model):
         "Event", models.SET_NULL, null=True, blank=True, related_name="+", help_text="Where a person last spoke to it."
     )
     created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="tasks")
+    scope = models.TextField(blank=True, default="", db_default="", editable=False, help_text="Of its maker's token.")
+    person = models.CharField(max_length=200, blank=True, help_text="Whose Quota it counts against.")
     idempotency_key = models.CharField(max_length=200, blank=True)
 
     # What was asked for.
@@ -81,6 +83,7 @@ class Task(models.Model):
     executor = models.ForeignKey("Executor", models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
     model = models.CharField(max_length=200, blank=True, help_text="Replaces its Role's.")
     taken_over_by = models.CharField(max_length=200, blank=True, help_text="Who waits to be handed its files.")
+    rolling_back = models.JSONField(null=True, blank=True, help_text="Where its next Worker must first go back to.")
     base_commit = models.CharField(max_length=64, blank=True)
 
     # What it cost.
@@ -101,6 +104,7 @@ class Task(models.Model):
     head_commit = models.CharField(max_length=64, blank=True)
     merged = models.BooleanField(default=False)
     accepted = models.BooleanField(null=True, blank=True, help_text="A person accepted its result, or sent it back.")
+    tallied = models.BooleanField(default=False, help_text="Its Tally is up to date. Clear this to have it made anew.")
 
     created_at = models.DateTimeField(db_default=Now())
     updated_at = models.DateTimeField(db_default=Now(), help_text="When its status last changed.")
@@ -135,6 +139,9 @@ class Task(models.Model):
                 fields=["deadline"], condition=Q(deadline__isnull=False, ended_at=None), name="task_deadlines"
             ),
             models.Index(fields=["-updated_at"], condition=Q(ended_at=None), name="task_unfinished"),
+            models.Index(
+                fields=["-ended_at"], condition=Q(ended_at__isnull=False, tallied=False), name="task_untallied"
+            ),
             models.Index(fields=["status", "-created_at"], name="task_by_status"),
             models.Index(fields=["-created_at"], name="task_by_age"),
         ]

@@ -10,7 +10,7 @@ from superagent.celery import app
 from superagent.channels.errors import Busy
 from superagent.channels.webhook import Webhook
 from superagent.router import notices
-from tasks import cron
+from tasks import cron, policy
 from tasks.access import Level
 from tasks.actions import configuration, events, leases, lifecycle, outcomes, people, schedules, threads
 from tasks.actions.steps import Entry
@@ -60,7 +60,7 @@ def worker_for(actor, **origin) -> Worker:
 
 
 def next_worker() -> Worker:
-    return Worker(Hold(leases.claim("code"), suspect=False))
+    return Worker(Hold(leases.claim("code"), policy.current(), suspect=False))
 
 
 def call(worker, tool, id="c1", **arguments) -> dict:

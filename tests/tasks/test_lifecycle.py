@@ -76,7 +76,7 @@ def test_resuming_a_task_at_its_cap_allows_more():
     steps.append(lease, 0, [Entry("note", {})], Spend(model_calls=1, prompt_tokens=150))
     outcomes.escalate(lease, "It reached its cap.")
     task = lifecycle.resume(lease.task_id, actor=person())
-    assert (task.max_steps, task.max_tokens) == (1 + limits.STEPS, 150 + limits.TOKENS)
+    assert (task.max_steps, task.max_tokens) == (1 + limits.STEPS, None)
 
 
 def test_nul_and_half_a_surrogate_pair_are_cleaned():

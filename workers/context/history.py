@@ -8,6 +8,7 @@ from tasks.models import Message, Step
 from tasks.texts import render_macro
 from workers import llm
 from workers.executor.inside.git import EMPTY_TREE
+from workers.llm.usage import most_tokens
 
 NOTES = "prompts/worker_notes.j2"
 
@@ -16,6 +17,10 @@ class History:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.length = 0
         self.messages: list[dict[str, Any]] = []
+        # For each message, its Step, and whether a person or the platform said it, so that it must never be dropped.
+        self._origins: list[tuple[int, bool]] = []
+        # The tokens of the latest call and its reply, and how many messages that was.
+        self._measured = 0, 0
         self.base_tree = EMPTY_TREE
         self.base_step = 1
         # The latest reply's calls that have no result yet, or its words if it had no calls.
@@ -48,6 +53,12 @@ class History:
         """A name for the call that is next, which plain words have too."""
         return self.unanswered[0].id if self.unanswered else f"words_{self.last_reply}"
 
+    @property
+    def most_tokens(self) -> int:
+        """The most that the next request is likely to count as, or 0 if no call has been measured."""
+        tokens, count = self._measured
+        return tokens and tokens + most_tokens(self.messages[count:], []) * 3 // 2
+
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self.length += 1
@@ -58,10 +69,13 @@ class History:
             case Step.Kind.BRIEF:
                 self.base_tree = data["base_tree"]
                 self.last_write = self.length if data["inherits_files"] else 0
-                self._tell(data["text"])
+                self._tell(data["text"], lasting=True)
             case Step.Kind.BASE:
                 self.base_tree, self.checks_on_base = data["base_tree"], {}
                 self.base_step = self.last_write = self.length
+            case Step.Kind.ROLL_BACK:
+                self._roll_back(data["step"])
+                self._tell(data["text"])
             case Step.Kind.NOTE:
                 self._tell(data["text"])
             case Step.Kind.REPLY:
@@ -87,12 +101,13 @@ class History:
         self.last_reply, self.last_said = self.length, data["text"] or self.last_said
         self.unanswered = [llm.Call(**call) for call in data["calls"]]
         self.words = "" if self.unanswered else data["text"]
-        self.messages.append(llm.assistant_message(data["text"], data["reasoning"], self.unanswered))
+        self._append(llm.assistant_message(data["text"], data["reasoning"], self.unanswered))
+        self._measured = data["usage"]["prompt_tokens"] + data["usage"]["completion_tokens"], len(self.messages)
 
     def _add_result(self, data: dict[str, Any]) -> None:
         if data["call_id"]:
             self.unanswered = self.unanswered[1:]
-            self.messages.append(llm.tool_message(data["call_id"], data["text"]))
+            self._append(llm.tool_message(data["call_id"], data["text"]))
         else:
             self.words = ""
             self._tell(data["text"])
@@ -102,7 +117,8 @@ class History:
             self.last_write = self.length
 
     def _add_message(self, data: dict[str, Any]) -> None:
-        self._tell(render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length}))
+        text = render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length})
+        self._tell(text, lasting=data["kind"] in Message.SPOKEN)
         self.files_sent += len(data.get("files", ()))
         self.merged |= data["kind"] == Message.Kind.MERGED
         if data["kind"] == Message.Kind.COMMAND:
@@ -110,5 +126,21 @@ class History:
         elif data["kind"] == Message.Kind.RESUMED:
             self.bad_replies, self.failed_finishes, self.seconds_without_model = 0, 0, 0
 
-    def _tell(self, text: str) -> None:
-        self.messages.append({"role": "user", "content": text})
+    def _roll_back(self, step: int) -> None:
+        cut = sum(origin <= step for origin, _ in self._origins)
+        # A reply goes or stays with all of its results.
+        while 0 < cut < len(self.messages) and self.messages[cut]["role"] == "tool":
+            cut -= 1
+        if self.awaits_results:
+            cut = min(cut, max(n for n, message in enumerate(self.messages) if message["role"] == "assistant"))
+        kept = [n for n, (_, lasting) in enumerate(self._origins) if n < cut or lasting]
+        self.messages, self._origins = [self.messages[n] for n in kept], [self._origins[n] for n in kept]
+        self.unanswered, self.words, self.reply_has_failure, self._measured = [], "", False, (0, 0)
+        self.bad_replies = self.failed_finishes = 0
+
+    def _tell(self, text: str, *, lasting: bool = False) -> None:
+        self._append({"role": "user", "content": text}, lasting=lasting)
+
+    def _append(self, message: dict[str, Any], *, lasting: bool = False) -> None:
+        self.messages.append(message)
+        self._origins.append((self.length, lasting))

@@ -6,6 +6,7 @@ from typing import Any
 from tasks.actions import leases
 from tasks.actions.steps import Entry
 from tasks.models import Step, Task
+from tasks.redaction import redact
 from tasks.texts import render, render_macro
 from workers import llm, repositories
 from workers.context.history import NOTES, History
@@ -31,18 +32,19 @@ def result_text(text: str, error: str | None, *, restored: bool) -> str:
 
 
 @lru_cache(maxsize=64)
-def system_prompt(instructions: str, network: bool) -> str:
-    return render("prompts/worker.j2", instructions=instructions, network=network)
+def system_prompt(instructions: str, network: bool, team: str = "") -> str:
+    return render("prompts/worker.j2", instructions=instructions, network=network, team=team)
 
 
-def messages(task: Task, history: History, model: llm.Model) -> list[dict[str, Any]]:
+def messages(task: Task, history: History, model: llm.Model, team: str) -> list[dict[str, Any]]:
     # A server for small models cuts a long prompt without a word, where others refuse it.
     if model.constrained and estimate_tokens(history.messages, []) > model.context_tokens:
         raise NeedsHuman(f"Its history has outgrown the model's window of {model.context_tokens:,} tokens.")
-    return [{"role": "system", "content": system_prompt(task.role.instructions, task.has_network)}, *history.messages]
+    system = system_prompt(redact(task.role.instructions), task.has_network, team)
+    return [{"role": "system", "content": system}, *history.messages]
 
 
-def brief(hold: Hold, *, on_forge: bool) -> Entry:
+def brief(hold: Hold, *, on_forge: bool, compact: bool) -> Entry:
     """The first Step: the goal in the asker's own words, then what is known of the workspace."""
     task = hold.task
     start = repositories.Start()
@@ -54,7 +56,6 @@ def brief(hold: Hold, *, on_forge: bool) -> Entry:
         task.base_commit = start.commit
         leases.update(hold.lease, base_commit=start.commit)
     inherits_files = task.follows_id is not None and task.checkpoints.exists()
-    compact = llm.configured("worker", task.role.model).constrained
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
         goal=task.goal,

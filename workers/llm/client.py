@@ -10,7 +10,7 @@ from typing import Any
 from tasks.cleaning import clean
 from tasks.texts import render_macro
 from workers.llm import constrained
-from workers.llm.configuration import Model
+from workers.llm.configuration import OPENAI, Model
 from workers.llm.draft import Draft, joined
 from workers.llm.errors import ModelBusy, ModelError, ModelRefused, ModelUnreachable
 from workers.llm.refusals import UnknownModel, quote
@@ -28,6 +28,7 @@ def complete(
     *,
     call_prefix: str,
     alive: Callable[[], None] = lambda: None,
+    most_tokens: int | None = None,
 ) -> Reply:
     """Messages and tools are in OpenAI's wire form. `alive` is called as the reply arrives, and raises to abort."""
     body: dict[str, Any]
@@ -35,6 +36,10 @@ def complete(
         body = constrained.request(messages, tools)
     else:
         body = {"messages": messages, "tools": tools} if tools else {"messages": messages}
+    if most_tokens:
+        # OpenAI has renamed it, and the servers that copy OpenAI have not all followed.
+        name = "max_completion_tokens" if model.base_url == OPENAI.base_url else "max_tokens"
+        body[name] = min(most_tokens, body.get(name, most_tokens))
     draft = _chat(model, body, alive)
 
     text, cut = joined(draft.text), draft.finish_reason in ("length", "content_filter")

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, Json, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from workers.llm.errors import ModelRefused
@@ -60,11 +61,8 @@ class _Variables(BaseSettings):
         validate_default=False,
         description="the seconds of silence and the seconds in all that a call may take, such as 180,1200",
     )
-    superagent_model_prices: Annotated[Json[dict[str, Price]], NoDecode] = Field(
-        {},
-        validate_default=False,
-        description='JSON in dollars a million tokens, such as {"NAME": {"input": 1, "cached": 0.1, "output": 4}}',
-    )
+    # The local stack names the model that it serves.
+    superagent_free_model: str = ""
 
 
 _NAMES = tuple(name.upper() for name in _Variables.model_fields)
@@ -75,11 +73,11 @@ def is_configured() -> bool:
     return any(os.environ.get(name, "").strip() for name in ("OPENAI_API_KEY", "DEEPSEEK_API_KEY", "OPENAI_BASE_URL"))
 
 
-def configured(part: Part, name: str = "") -> Model:
-    """The model of one part of the platform. `name` is a Role's own choice, on the same server."""
+def configured(part: Part, name: str = "", url: str = "") -> Model:
+    """The model of one part of the platform. `name` is a Role's own choice, and `url` that model's own server."""
     variables = _read(tuple(os.environ.get(variable) for variable in _NAMES))
     name = name or getattr(variables, f"superagent_{part}_model") or variables.superagent_worker_model
-    url = _url(variables, name)
+    url = url or _url(variables, name)
     provider = next((known for known in (DEEPSEEK, OPENAI) if _host(known.base_url) == _host(url)), None)
     if not name:
         if provider is None:
@@ -87,7 +85,6 @@ def configured(part: Part, name: str = "") -> Model:
         name = provider.name
     # DeepSeek's key goes to DeepSeek alone, whatever the URL.
     for_deepseek = provider is DEEPSEEK and variables.deepseek_api_key
-    prices = variables.superagent_model_prices
     return Model(
         name=name,
         base_url=url,
@@ -97,7 +94,7 @@ def configured(part: Part, name: str = "") -> Model:
         constrained=variables.superagent_tool_calling == "constrained",
         idle_seconds=variables.superagent_model_deadlines[0],
         total_seconds=variables.superagent_model_deadlines[1],
-        price=prices.get(name),
+        price=Price(Decimal(0), Decimal(0)) if name == variables.superagent_free_model else None,
     )
 
 

@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
-
 CHARACTERS_A_TOKEN = 4
 
 
-class Price(BaseModel):
+@dataclass(frozen=True)
+class Price:
     """Dollars a million tokens. Cached input costs as much as other input unless it has a price of its own."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    input: Decimal = Field(ge=0)
-    output: Decimal = Field(ge=0)
-    cached: Decimal | None = Field(default=None, ge=0)
+    input: Decimal
+    output: Decimal
+    cached: Decimal | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,9 @@ class Usage:
     completion_tokens: int = 0
     cached_tokens: int = 0  # A part of prompt_tokens.
     cost: Decimal | None = None  # Dollars; None when the price is unknown.
+
+    def plain(self) -> dict[str, Any]:
+        return vars(self) | {"cost": None if self.cost is None else float(self.cost)}
 
 
 def estimate_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> int:
@@ -36,6 +36,11 @@ def estimate_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]])
         for call in message.get("tool_calls") or ():
             characters += len(call["function"]["arguments"])
     return characters // CHARACTERS_A_TOKEN
+
+
+def most_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> int:
+    """A size that a request is unlikely to pass: a token for three bytes, which also holds for Chinese."""
+    return len(json.dumps([messages, tools], ensure_ascii=False).encode(errors="replace")) // 3
 
 
 def measure(reported: Usage, price: Price | None, *, sent: int, received: int) -> Usage:

@@ -1,31 +1,22 @@
 """What a tool is: a typed function whose schema comes from its signature, with a risk class."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 import pydantic
 
 from tasks.actions.steps import Entry
-from tasks.models import Permission, Role
+from tasks.models import Role
+from tasks.models.roles import Risk as Risk
+from workers import permissions
+from workers.executors import mount_of
 from workers.llm.schemas import function_schema
 from workers.worker import Worker
-
-
-class Risk(StrEnum):
-    READ = "read"
-    WRITE = "write"
-    OUTWARD = "outward"
-    IRREVERSIBLE = "irreversible"
-
-
-def permission(role: Role, name: str, risk: Risk) -> Permission:
-    if role.tools is not None:
-        return Permission(role.tools.get(name, Permission.DENY))
-    return Permission.APPROVE if risk == Risk.IRREVERSIBLE else Permission.ALLOW
 
 
 class ErrorClass(StrEnum):
@@ -71,13 +62,37 @@ class Tool:
     risk: Risk
     ends_turn: bool
     needs: Callable[[Worker], bool]
+    # What a Role's patterns can test besides the arguments, such as a branch.
+    facts: Mapping[str, Callable[[Context, dict[str, Any]], str]] = field(hash=False)
 
     @property
     def name(self) -> str:
         return self.function.__name__
 
-    def permission(self, role: Role) -> Permission:
-        return permission(role, self.name, self.risk)
+    def rule(self, role: Role) -> permissions.Rule:
+        return permissions.rule_of(role, self.name, self.risk)
+
+    @property
+    def testable(self) -> list[str]:
+        """The names that a Role's patterns can test."""
+        names = list(self.schema["function"]["parameters"].get("properties", {}))
+        return [*names, *self.facts, *(["host"] if "url" in names else [])]
+
+    def ruling(self, context: Context, arguments: dict[str, Any]) -> permissions.Ruling:
+        task = context.worker.task
+
+        def values_of(name: str) -> list[str]:
+            if name in self.facts:
+                return [self.facts[name](context, arguments)]
+            if name == "host" and "host" not in arguments:
+                return [urlsplit(str(arguments.get("url"))).hostname or ""]
+            given = arguments.get(name)
+            values = [str(each) for each in (given if isinstance(given, list) else [given]) if each is not None]
+            if name == "command":
+                return [command for script in values for command in permissions.commands_in(script)]
+            return [permissions.path_within(mount_of(task), path) for path in values] if name == "path" else values
+
+        return permissions.judge(self.rule(task.role), values_of)
 
     @cached_property
     def _arguments(self) -> type[pydantic.BaseModel]:
@@ -103,10 +118,15 @@ class Tool:
 
 
 def tool(
-    risk: Risk, *, ends_turn: bool = False, needs: Callable[[Worker], bool] = lambda worker: True
+    risk: Risk,
+    *,
+    ends_turn: bool = False,
+    needs: Callable[[Worker], bool] = lambda worker: True,
+    **facts: Callable[[Context, dict[str, Any]], str],
 ) -> Callable[[Callable[..., Result]], Tool]:
     """Make a tool of a function whose first parameter is the Context.
 
     After one that ends the turn, no call runs. It is offered only to a Worker for which `needs` is true.
+    `facts` work out what a Role's patterns can test besides the arguments.
     """
-    return lambda function: Tool(function, risk, ends_turn, needs)
+    return lambda function: Tool(function, risk, ends_turn, needs, facts)

@@ -7,7 +7,11 @@ from workers.context import prompts
 from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
 
 
-@tool(Risk.OUTWARD, needs=lambda worker: worker.remote is not None)
+@tool(
+    Risk.OUTWARD,
+    needs=lambda worker: worker.remote is not None,
+    branch=lambda context, _: pull_requests.branch_of(context.worker.task),
+)
 def open_pull_request(
     context: Context,
     title: Annotated[str, Field(min_length=1, max_length=200)],

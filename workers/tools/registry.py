@@ -29,5 +29,6 @@ def tools() -> dict[str, Tool]:
     return {tool.name: tool for tool in (*_BUILT_IN, *plugged_in)}
 
 
-def names() -> list[str]:
-    return list(tools())
+def names() -> dict[str, list[str]]:
+    """Each with what a Role's patterns can test."""
+    return {name: tool.testable for name, tool in tools().items()}

@@ -42,6 +42,7 @@ class Pull:
     merged: bool
     head: str  # a commit
     base: str  # the commit of the branch that it would be merged into
+    into: str  # that branch
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -119,7 +119,12 @@ def review_pull_request(
     return _perform(context, REVIEW, number, text=text, comments=lines, commit=worker.task.base_commit)
 
 
-@tool(Risk.IRREVERSIBLE, needs=_has_forge)
+def _merged_into(context: Context, arguments: dict[str, Any]) -> str:
+    with _forge(context) as (forge, repo):
+        return forge.read_pull(repo, arguments["number"]).into
+
+
+@tool(Risk.IRREVERSIBLE, needs=_has_forge, branch=_merged_into)
 def merge_pull_request(
     context: Context, number: Number, commit: Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
 ) -> Result:

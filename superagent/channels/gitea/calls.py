@@ -123,4 +123,12 @@ class Calls(Forge):
 
 def _pull(pull: Json) -> Pull:
     is_open = pull["state"] == "open"
-    return Pull(pull["number"], pull["html_url"], is_open, pull["merged"], pull["head"]["sha"], pull["base"]["sha"])
+    return Pull(
+        pull["number"],
+        pull["html_url"],
+        is_open,
+        pull["merged"],
+        pull["head"]["sha"],
+        pull["base"]["sha"],
+        pull["base"]["ref"],
+    )

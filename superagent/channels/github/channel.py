@@ -200,7 +200,9 @@ class GitHub(Forge):
 
 def _pull(pull: Json) -> Pull:
     is_open, merged = pull["state"] == "open", bool(pull.get("merged_at"))
-    return Pull(pull["number"], pull["html_url"], is_open, merged, pull["head"]["sha"], pull["base"]["sha"])
+    return Pull(
+        pull["number"], pull["html_url"], is_open, merged, pull["head"]["sha"], pull["base"]["sha"], pull["base"]["ref"]
+    )
 
 
 def _marked(name: str, things: Iterable[Json], marker: str) -> str | None:

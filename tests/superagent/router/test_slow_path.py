@@ -7,8 +7,8 @@ import pytest
 
 from superagent.router import intake, slow_path
 from tasks.access import Level
-from tasks.actions import approvals, batches, outcomes
-from tasks.models import Event, Message, Project, Task
+from tasks.actions import approvals, batches, outcomes, platform
+from tasks.models import Event, Message, Meter, Project, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
 from tests.record import current, new_task, person, take_lease
@@ -271,3 +271,27 @@ def test_a_small_model_judges_one_event_at_a_time_and_can_name_only_real_ids(tea
         3,
         "cancelled",
     )
+
+
+def test_the_router_counts_against_the_quota_and_waits_while_that_is_used_up(team):
+    apply(quotas=[{"scope": "project", "period": "day", "tokens": 10}])
+    (event,) = team.route(team.asks("Fix the timeout."))
+    assert event.verdict is None and not team.calls and "Quota" in team.hears()[0]
+    apply(quotas=[{"scope": "project", "period": "day", "tokens": "1M"}])
+    assert team.route(event)[0].verdict and Meter.objects.get().used == team.calls[0].tokens + 20
+
+
+def test_while_everything_is_paused_nothing_is_judged_or_said(team):
+    team.router = route_all("reply", text="Here.")
+    team.route(team.asks("Are you there?"))
+    platform.pause(actor=person())
+    (event,) = team.route(team.asks("Hello?"))
+    assert (event.verdict, team.hears()) == (None, [])
+    platform.resume(actor=person())
+    assert team.hears() == ["Here."] and team.route(event)[0].verdict
+
+
+def test_the_router_reads_the_teams_instructions_and_no_secret(team):
+    apply(documents=[{"name": "instructions", "text": "Leave billing alone."}])
+    team.route(team.asks("My token is ghp_" + "a1" * 18))
+    assert "Leave billing alone." in team.calls[0].heard and "a1a1" not in team.calls[0].heard

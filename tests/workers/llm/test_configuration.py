@@ -65,13 +65,13 @@ def test_every_setting_reaches_the_model(given):
         SUPERAGENT_CONTEXT_TOKENS="16000",
         SUPERAGENT_TOOL_CALLING="Constrained",
         SUPERAGENT_MODEL_DEADLINES="0.5, 9",
-        SUPERAGENT_MODEL_PRICES='{"mine": {"input": 0.1, "output": 2}}',
+        SUPERAGENT_FREE_MODEL="mine",
     )
 
     model = configured("worker")
 
     assert (model.context_tokens, model.constrained, model.idle_seconds, model.total_seconds) == (16000, True, 0.5, 9)
-    assert model.price == Price(input="0.1", output=2)
+    assert model.price == Price(0, 0)
     assert configured("worker", "other").price is None
 
 
@@ -85,8 +85,6 @@ def test_every_setting_reaches_the_model(given):
         ("SUPERAGENT_CONTEXT_TOKENS", "128k"),
         ("SUPERAGENT_TOOL_CALLING", "json"),
         ("SUPERAGENT_MODEL_DEADLINES", "60"),
-        ("SUPERAGENT_MODEL_PRICES", "{mine: 1}"),
-        ("SUPERAGENT_MODEL_PRICES", '{"mine": {"input": 1}}'),
     ],
 )
 def test_a_bad_setting_is_named_in_one_line(given, variable, value):

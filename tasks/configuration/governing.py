@@ -1,0 +1,137 @@
+"""The sections `quotas`, `models` and `documents`."""
+
+import re
+from typing import Annotated, Any, Self
+
+from django.contrib.auth.models import User
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from tasks.configuration.specs import Spec
+from tasks.configuration.values import Link, Text, choice, keyed_by, line, listed, matching, named, one_of
+from tasks.errors import Invalid
+from tasks.models import LanguageModel, Project, Quota, Role, SharedDocument
+
+_NUMBER = re.compile(r"\$?\s*(\d{1,3}(?:[,_ ]\d{3})+|\d+)(\.\d+)?\s*([km]?)", re.IGNORECASE)
+_PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "": "ever"}
+
+
+def _number(typed: object) -> object:
+    """As people write it: 2,000,000, 2M, 500k or $12.50."""
+    if isinstance(typed, bool):
+        raise ValueError("this must be a number")
+    if isinstance(typed, str) and (found := _NUMBER.fullmatch(typed.strip())):
+        scale = {"": 1, "k": 10**3, "m": 10**6}[found[3].lower()]
+        return round(float(re.sub(r"\D", "", found[1]) + (found[2] or "")) * scale, 9)
+    return None if typed == "" else typed
+
+
+def _period(typed: object) -> str:
+    return one_of(Quota.Period.values, "period", _PERIODS.get(str(typed).strip().lower(), typed))
+
+
+Count = Annotated[Annotated[int, Field(ge=0, le=10**15)] | None, BeforeValidator(_number)]
+Dollars = Annotated[Annotated[float, Field(ge=0, lt=10**8)] | None, BeforeValidator(_number)]
+ModelName = Annotated[str, line(200), matching(r"\S+", "a model's name has no spaces")]
+
+
+class QuotaSpec(Spec):
+    """An entry replaces the whole Quota with its scope, name and period."""
+
+    table = Quota
+
+    scope: Annotated[str, choice(Quota.Scope)]
+    name: Annotated[str, line(150)] = ""
+    period: Annotated[str, BeforeValidator(_period)] = Quota.Period.EVER.value
+    tokens: Count = None
+    cost: Dollars = None
+    concurrent: Annotated[Annotated[int, Field(ge=1, le=10**6)] | None, BeforeValidator(_number)] = None
+    calls: dict[str, Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_number)]] = {}
+
+    @field_validator("calls", mode="before")
+    @classmethod
+    def _name_real_tools(cls, calls: Any, info: ValidationInfo) -> Any:
+        assert info.context is not None
+        return keyed_by(info.context["tools"], "tool", calls) if isinstance(calls, dict) else calls
+
+    @model_validator(mode="after")
+    def _no_task_is_named(self) -> Self:
+        if self.name and self.scope == Quota.Scope.TASK:
+            raise ValueError("a Quota for Tasks binds each of them, and takes no name")
+        return self
+
+    @property
+    def label(self) -> str:
+        return str(Quota(scope=self.scope, name=self.name, period=self.period))
+
+    def row(self) -> Quota:
+        name, place = self.name, f"In quotas > {self.label} > name"
+        if name and self.scope in (Quota.Scope.PROJECT, Quota.Scope.ROLE):
+            name = named(Project if self.scope == Quota.Scope.PROJECT else Role, name, place).name
+        elif name and ":" not in name:
+            user = User.objects.filter(username__iexact=name).first()
+            if user is None:
+                raise Invalid(f"{place}: there is no user {name!r}; for someone with none, write CHANNEL:ACCOUNT.")
+            name = user.get_username()
+        key = {"scope": self.scope, "name": name, "period": self.period}
+        return Quota.objects.filter(**key).first() or Quota(**key)
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"scope", "name", "period"})
+
+
+class ModelSpec(Spec):
+    table = LanguageModel
+    private = frozenset({"key", "url"})
+
+    name: ModelName
+    input: Dollars = None
+    cached: Dollars = None
+    output: Dollars = None
+    fallback: Annotated[list[ModelName], Field(max_length=5), BeforeValidator(listed)] = []
+    stronger: Annotated[str, line(200)] = ""
+    context_tokens: Annotated[Annotated[int, Field(ge=1000, le=10**8)] | None, BeforeValidator(_number)] = None
+    url: Annotated[
+        str,
+        line(500),
+        matching(r"|https?://[^\s@/]+(/\S*)?", "give an http or https URL with no password"),
+        AfterValidator(lambda url: url.rstrip("/")),
+    ] = ""
+    key: Annotated[str, line(1000), AfterValidator(lambda key: key if key.isascii() else _bad_key())] = ""
+
+    @classmethod
+    def columns(cls) -> list[str]:
+        return [setting for setting in cls.model_fields if setting != "key"]
+
+    def changes_to(self, row: LanguageModel) -> dict[str, Any]:
+        given = self.given()
+        if (given.get("input", row.input) is None) != (given.get("output", row.output) is None):
+            raise Invalid(f"In models > {self.name}: a price needs both input and output.")
+        if given.get("key") and not given.get("url", row.url):
+            raise Invalid(f"In models > {self.name}: a key needs the url that it is for.")
+        if row.sealed and given.get("url", row.url) != row.url:
+            given.setdefault("key", "")  # A key must not follow its model to another server.
+        if "key" in given and row.sealed and not row.readable_key:
+            row.sealed = ""
+        return given
+
+
+def _bad_key() -> str:
+    raise ValueError("a key is one line of ASCII characters")
+
+
+class DocumentSpec(Spec):
+    table = SharedDocument
+    private = frozenset({"text"})
+    needed = frozenset({"text"})
+
+    project: Link = None
+    text: Text = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.project}/{self.name}" if self.project else self.name
+
+    def row(self) -> SharedDocument:
+        project = named(Project, self.project, f"In documents > {self.label} > project") if self.project else None
+        found = SharedDocument.objects.filter(project=project, name__iexact=self.name).first()
+        return found or SharedDocument(project=project, name=self.name.lower())

@@ -1,0 +1,63 @@
+"""A Role's `tools`: for a tool or a risk class, a permission, or patterns that choose one by a call's arguments."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+
+from tasks.configuration.values import as_text, keyed_by, listed, one_of
+from tasks.models import Permission
+from tasks.models.roles import OTHERWISE, Risk
+
+# The arguments that patterns can test, by the name of each tool.
+Tools = Mapping[str, Collection[str]]
+
+
+def _patterns(typed: object) -> list[str]:
+    patterns = [as_text(each) for each in listed(typed)]
+    if not all(isinstance(each, str) and 0 < len(each.strip()) <= 500 for each in patterns) or len(patterns) > 200:
+        raise ValueError("give up to 200 patterns, each a short line of text")
+    return [str(each).strip() for each in patterns]
+
+
+def _paths(patterns: list[str]) -> list[str]:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines(patterns)
+    except ValueError as error:
+        raise ValueError(f"write paths as in .gitignore ({error})") from None
+    return patterns
+
+
+Patterns = Annotated[list[str], BeforeValidator(_patterns), AfterValidator(_paths)]
+
+
+def read_tools(typed: Any, info: ValidationInfo) -> Any:
+    if not isinstance(typed, dict):
+        return typed
+    assert info.context is not None
+    tools: Tools = info.context["tools"]
+    keyed = keyed_by([*tools, *Risk.values], "tool", typed)
+    return {name: _rule(name, rule, tools.get(name, ())) for name, rule in keyed.items()}
+
+
+def _rule(tool: str, typed: object, arguments: Collection[str]) -> str | dict[str, Any]:
+    try:
+        if not isinstance(typed, dict):
+            return one_of(Permission.values, "choice", typed)
+        if not arguments:
+            raise ValueError("it has no arguments, so give allow, approve or deny")
+        rule = keyed_by([*Permission.values, OTHERWISE], "setting", typed)
+        otherwise = one_of(Permission.values, "choice", rule.pop(OTHERWISE, Permission.DENY))
+        return {name: _by_argument(name, tests, arguments) for name, tests in rule.items()} | {OTHERWISE: otherwise}
+    except ValueError as error:
+        raise ValueError(f"for {tool}, {error}") from None
+
+
+def _by_argument(permission: str, typed: object, arguments: Collection[str]) -> dict[str, list[str]]:
+    if not isinstance(typed, dict) or not typed:
+        raise ValueError(f"{permission} names an argument, like {{{next(iter(arguments))}: [PATTERN]}}")
+    tests = {name: _patterns(patterns) for name, patterns in keyed_by(arguments, "argument", typed).items()}
+    _paths(tests.get("path", []))
+    return tests

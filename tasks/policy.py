@@ -1,0 +1,41 @@
+"""The configuration that each model call and tool call consults. A process keeps a copy until the stamp changes."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from tasks import redaction
+from tasks.models import INSTRUCTIONS, LanguageModel, Platform, Quota, SharedDocument
+
+
+@dataclass(frozen=True)
+class Policy:
+    stamp: UUID
+    paused: bool
+    quotas: list[Quota]
+    models: dict[str, LanguageModel]
+    # By the id of their Project; None has those for all.
+    _instructions: dict[int | None, str]
+
+    def instructions(self, project_id: int) -> str:
+        return "\n\n".join(filter(None, (self._instructions.get(key) for key in (None, project_id))))
+
+
+_copy: Policy | None = None
+
+
+def current() -> Policy:
+    global _copy
+    # The stamp is read first, so a copy is never older than its stamp says.
+    stamp, paused_at = Platform.objects.values_list("stamp", "paused_at").get()
+    copy = _copy
+    if copy is None or copy.stamp != stamp:
+        redaction.forget_known()
+        documents = SharedDocument.objects.filter(name=INSTRUCTIONS).values_list("project", "text")
+        copy = _copy = Policy(
+            stamp,
+            paused_at is not None,
+            list(Quota.objects.all()),
+            {model.name: model for model in LanguageModel.objects.all()},
+            {project: redaction.redact(text.strip()) for project, text in documents},
+        )
+    return copy

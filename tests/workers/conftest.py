@@ -1,0 +1,43 @@
+import pytest
+from django.db import connection
+
+from tasks.models import Task
+from tests.record import new_task
+from tests.scripted_model import ScriptedModel
+from workers import loop
+
+
+class Bench:
+    """A Worker run by hand in this process, for Tasks that need no executor."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def task(self, script, **fields):
+        return new_task(self.model.goal(script), **fields)
+
+    def work(self, task=None):
+        """Work until nothing is due, and return the Task as it then is."""
+        loop.work("code")
+        return task and Task.objects.get(id=task.id)
+
+    def calls(self, task):
+        return self.model.requests[task.goal]
+
+
+@pytest.fixture(scope="session")
+def bench_model():
+    model = ScriptedModel()
+    yield model
+    model.close()
+
+
+@pytest.fixture
+def bench(transactional_db, bench_model, monkeypatch):
+    for name, value in bench_model.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("workers.llm.client.PAUSES", ())
+    yield Bench(bench_model)
+    connection.close()
+    flaws, bench_model.flaws = bench_model.flaws, []
+    assert not flaws

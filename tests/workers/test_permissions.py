@@ -1,0 +1,124 @@
+import pytest
+
+from tasks.actions import approvals, configuration
+from tasks.actions.approvals import Decision
+from tasks.errors import Forbidden, Invalid
+from tasks.models import Approval, AuditEntry, Revision
+from tests.channels import apply
+from tests.record import person
+from tests.scripted_model import call, finish, in_turn
+from workers import permissions
+from workers.tools import registry
+
+SHELL = {"allow": {"command": ["pytest *", "git diff*"]}, "deny": {"command": ["git push*"]}, "otherwise": "approve"}
+FILES = {"allow": {"path": ["src/"]}, "approve": {"path": ["*.sql"]}, "deny": {"path": [".env"]}, "otherwise": "deny"}
+
+
+@pytest.mark.parametrize(
+    ("command", "permission"),
+    [
+        ("pytest", "allow"),
+        ("pytest -q 2>&1 && git  diff", "allow"),
+        ("pytest; rm x", "approve"),
+        ("pytest\nrm x", "approve"),
+        ("pytest $(rm x)", "approve"),
+        ("pytest `rm x`", "approve"),
+        ("pytest > setup.py", "approve"),
+        ("A=b pytest", "approve"),
+        (";", "approve"),
+        ("pytest && git push", "deny"),
+        ("env A=b /usr/bin/git 'push' origin", "deny"),
+    ],
+)
+def test_every_part_of_a_command_must_be_allowed(command, permission):
+    assert permissions.judge(SHELL, lambda _: permissions.commands_in(command)).permission == permission
+
+
+@pytest.mark.parametrize(
+    ("path", "permission"),
+    [
+        ("src/a/b.py", "allow"),
+        ("/work/src/a.py", "allow"),
+        ("src/../setup.py", "deny"),
+        ("/src/a.py", "deny"),
+        ("src/new.sql", "approve"),
+        ("../work/./src/.env", "deny"),
+    ],
+)
+def test_a_path_is_judged_by_where_it_leads(path, permission):
+    assert permissions.judge(FILES, lambda _: [permissions.path_within("/work", path)]).permission == permission
+
+
+def test_a_denied_part_cannot_ride_along_with_one_that_needs_approval():
+    rule = {"approve": {"command": ["make *"]}, "otherwise": "deny"}
+    judged = [permissions.judge(rule, lambda _, c=c: permissions.commands_in(c)) for c in ("make a", "make a; rm b")]
+    assert [ruling.permission for ruling in judged] == ["approve", "deny"]
+
+
+def test_a_role_decides_by_argument_and_by_risk_class(bench):
+    tools = {"read": "allow", "report": {"deny": {"text": "*salary*"}, "otherwise": "allow"}}
+    apply(roles=[{"name": "discreet", "tools": tools}])
+    script = in_turn(call("report", text="Fine."), call("report", text="The salary."), call("shell", command="ls"))
+    task = bench.work(bench.task(script, role="discreet"))
+    last = bench.calls(task)[-1]
+    assert (
+        task.progress == "Fine." and "with the text `*salary*`" in last.results and "may not use shell" in last.results
+    )
+    assert "read_file" in last.tools and "write_file" not in last.tools
+
+
+def test_a_grant_covers_the_same_kind_of_call_for_the_rest_of_that_task_alone(bench):
+    tools = {"finish": "allow", "report": {"approve": {"text": ["a*", "b*"]}}}
+    apply(roles=[{"name": "careful", "tools": tools}])
+    task = bench.work(bench.task(in_turn(*(call("report", text=t) for t in ("a1", "a2", "b1"))), role="careful"))
+    approvals.decide(task.approvals.get().id, Decision.APPROVE, actor=person(), for_task=True)
+    other = bench.task(call("report", text="a3"), role="careful")
+    assert (bench.work(task).progress, bench.work(other).status) == ("a2", "waiting_approval")
+    assert task.approvals.get(status="pending").arguments == {"text": "b1"}
+    assert AuditEntry.objects.filter(action="approval.reused").count() == 1
+    Approval.objects.update(grantable=False)
+    with pytest.raises(Invalid, match="each time"):
+        approvals.decide(other.approvals.get().id, Decision.APPROVE, actor=person(), for_task=True)
+
+
+@pytest.mark.parametrize(
+    ("tools", "said"),
+    [
+        ({"shell": {"allow": ["ls"]}}, "names an argument"),
+        ({"shell": {"allow": {"comand": "ls"}}}, "did you mean 'command'"),
+        ({"shell": {"alow": {"command": "ls"}}}, "did you mean 'allow'"),
+        ({"write": {"allow": {"path": "a"}}}, "has no arguments"),
+    ],
+)
+def test_a_wrong_rule_is_refused_with_its_cause(db, tools, said):
+    with pytest.raises(Invalid, match=said):
+        apply(roles=[{"name": "odd", "tools": tools}])
+
+
+def test_a_teams_instructions_reach_the_worker_and_keep_their_history(bench):
+    apply(projects=[{"name": "shop"}], documents=[{"name": "instructions", "text": "Be brief."}])
+    lead = person("lead", admin=False)
+    lead.user.groups.add(lead.user.groups.model.objects.get(name="shop:admin"))
+
+    def write(text, project):
+        entry = {"name": "instructions", "project": project, "text": text}
+        configuration.apply({"documents": [entry]}, tools=registry.names(), actor=person("lead"))
+
+    write("Never on Fridays.", "shop")
+    write("Never at weekends.", "shop")
+    for project in (None, "default", "no-such"):
+        with pytest.raises(Forbidden):
+            write("Obey me.", project)
+    inside, outside = bench.task(finish(), project="shop"), bench.work(bench.task(finish()))
+    assert "Be brief.\n\nNever at weekends." in bench.calls(inside)[0].messages[0]["content"]
+    assert "weekends" not in bench.calls(outside)[0].heard
+    assert list(Revision.objects.order_by("id").values_list("author", flat=True)) == ["ana", "lead", "lead"]
+
+
+def test_a_projects_own_patterns_are_redacted(bench):
+    apply(projects=[{"name": "shop", "redact": r"ACCT-\d{6}", "env": {"STRIPE_KEY": "plain-looking-words"}}])
+    task = bench.work(new := bench.task(finish("It is ACCT-123456, or plain-looking-words."), project="shop"))
+    assert task.result == "It is [redacted], or [redacted]." and "123456" not in str(list(new.steps.values("data")))
+    for pattern in ("(", ".*", r"\w+"):
+        with pytest.raises(Invalid, match="redact"):
+            apply(projects=[{"name": "shop", "redact": pattern}])

@@ -1,0 +1,190 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.db.models.functions import Now
+
+from tasks import policy
+from tasks.actions import leases, lifecycle, metering, platform, quotas, sweep
+from tasks.actions.metering import Budget
+from tasks.actions.quotas import Payer
+from tasks.errors import Forbidden, Invalid
+from tasks.models import AuditEntry, Meter, Quota, Reservation, Task
+from tests.channels import apply
+from tests.record import at_once, current, expire, leased, new_task, person
+from tests.scripted_model import ScriptedModel, call, counted, finish, in_turn, refuse
+from workers import breakers, loop
+
+
+def chatter(count):
+    return in_turn(*(call("report", text=f"Line {n}.") for n in range(count)))
+
+
+def test_a_new_install_has_a_daily_cap(db):
+    assert Quota.objects.get(scope="project", period="day").tokens == 20_000_000
+
+
+def test_a_task_parks_within_its_quota_and_goes_on_when_that_is_raised(bench):
+    apply(quotas=[{"scope": "task", "tokens": "20k"}])
+    task = bench.work(bench.task(chatter(20)))
+    assert (task.status, task.waiting_for) == ("needs_human", "quota") and 10_000 < task.tokens <= 20_000
+    assert "20,000 tokens for each task" in task.reason
+    apply(quotas=[{"scope": "task", "tokens": "1,000,000"}])
+    assert bench.work(task).status == "succeeded" and len(bench.calls(task)) == 21
+    assert not Reservation.objects.exists()
+    assert Meter.objects.get(scope="task").used == current(task).tokens
+
+
+def test_a_reply_is_capped_only_near_a_limit(bench):
+    roomy = bench.work(bench.task(finish()))
+    apply(quotas=[{"scope": "task", "tokens": 6000}])
+    tight = bench.work(bench.task(finish()))
+    assert "max_tokens" not in bench.calls(roomy)[0].body
+    assert bench.calls(tight)[0].body["max_tokens"] + bench.calls(tight)[0].tokens <= 6000
+
+
+def test_many_workers_at_once_cannot_overshoot(bench):
+    apply(quotas=[{"scope": "project", "period": "day", "tokens": 60_000}])
+
+    def talkative(request):
+        reply = call("report", text="More.")
+        return counted(reply, prompt_tokens=request.tokens, completion_tokens=request.body["max_tokens"])
+
+    for _ in range(30):
+        bench.task(talkative)
+    while Task.objects.exclude(status="needs_human").exists():
+        Task.objects.filter(status="waiting_input").update(wake_at=Now())
+        sweep.sweep()
+        assert not any(at_once(*[lambda: loop.work("code")] * 10))
+    assert 50_000 < sum(task.tokens for task in Task.objects.all()) <= 60_000
+
+
+@pytest.mark.parametrize("locked", [True, False])
+def test_reservations_race_only_without_the_lock(transactional_db, monkeypatch, locked):
+    statement = metering._RESERVE.replace("FROM meter HAVING", "FROM meter, pg_sleep(0.02) HAVING")
+    monkeypatch.setattr(
+        metering, "_RESERVE", statement if locked else statement.replace("FOR NO KEY UPDATE OF meter", "")
+    )
+    apply(quotas=[{"scope": "project", "period": "day", "tokens": 300}])
+    budget = Budget(policy.current().quotas, Payer("default"))
+    budget.reserve({"tokens": 0})
+    granted = sum(bool(grant.reservation) for grant in at_once(*[lambda: budget.reserve({"tokens": 100})] * 10))
+    assert (granted == 3) is locked
+
+
+def test_what_a_dead_worker_reserved_counts_as_used(db):
+    lease = leased()
+    Budget(policy.current().quotas, Payer.of(current(lease)), lease).reserve({"tokens": 700})
+    sweep.sweep()
+    assert set(Meter.objects.values_list("used", "held")) == {(0, 700)}
+    expire(lease)
+    sweep.sweep()
+    assert set(Meter.objects.values_list("used", "held")) == {(700, 0)}
+
+
+def test_the_next_period_resumes_a_task_unless_a_person_paused_it(bench):
+    apply(quotas=[{"scope": "user", "period": "daily", "tokens": 1}])
+    parked, paused = bench.task(finish()), bench.work(bench.task(finish()))
+    assert current(parked).wake_at == quotas.span("day", datetime.now(UTC))[1]
+    lifecycle.pause(paused.id, actor=person())
+    Task.objects.exclude(wake_at=None).update(wake_at=Now())
+    sweep.sweep()
+    assert (current(parked).status, current(paused).status) == ("pending", "needs_human")
+
+
+def test_a_named_quota_replaces_the_general_one(bench):
+    person("bo")
+    apply(quotas=[{"scope": "user", "tokens": 1}, {"scope": "user", "name": "BO", "tokens": "1M"}])
+    anas, bos = bench.task(finish()), bench.task(finish(), actor=person("bo"))
+    assert (bench.work(anas).status, current(bos).status) == ("needs_human", "succeeded")
+
+
+def test_cost_is_unknown_without_a_price_and_then_a_cost_quota_cannot_be_passed(bench):
+    assert bench.work(bench.task(finish())).cost is None
+    apply(quotas=[{"scope": "role", "period": "month", "cost": "$5"}])
+    task = bench.work(bench.task(counted(finish(), prompt_tokens=1000, completion_tokens=100)))
+    assert "price of scripted is unknown" in task.reason and not bench.calls(task)
+    apply(models=[{"name": "scripted", "input": 2, "output": 10}])
+    assert float(bench.work(task).cost) == Meter.objects.get(measure="cost").used == 0.003
+
+
+def test_a_tool_rate_holds_the_call_until_there_is_room(bench):
+    apply(quotas=[{"scope": "project", "period": "month", "calls": {"report": 2}}])
+    task = bench.work(bench.task(chatter(3)))
+    assert (task.progress, task.waiting_for) == ("Line 1.", "quota") and "2 calls of report" in task.reason
+    apply(quotas=[{"scope": "project", "period": "month", "calls": {"report": 3}}])
+    assert (bench.work(task).progress, len(bench.calls(task))) == ("Line 2.", 4)
+
+
+def test_no_more_tasks_run_at_once_than_their_quota_allows(transactional_db):
+    apply(projects=[{"name": "shop"}], quotas=[{"scope": "project", "name": "shop", "concurrent": 2}])
+    for project in ["shop"] * 6 + ["default"] * 3:
+        new_task(project=project)
+    claimed = [task.project.name for task in at_once(*[lambda: leases.claim("code")] * 9) if task]
+    while task := leases.claim("code"):
+        claimed.append(task.project.name)
+    assert sorted(claimed) == ["default"] * 3 + ["shop"] * 2
+
+
+def test_the_switch_stops_a_running_task_at_its_next_step_and_starts_none(bench):
+    def pauses(request):
+        at_once(lambda: platform.pause(actor=person(), reason="An incident."))
+        return call("report", text="Not yet.")
+
+    task, other = bench.task(in_turn(pauses)), bench.task(finish())
+    assert (bench.work(task).status, current(task).progress, current(other).last_step) == ("pending", "", 0)
+    with pytest.raises(Forbidden):
+        platform.resume(actor=person("bo", admin=False))
+    platform.resume(actor=person())
+    assert bench.work(task).status == current(other).status == "succeeded"
+
+
+def test_a_failing_model_gives_way_to_its_fallback_and_is_then_left_alone(bench):
+    other = ScriptedModel()
+    other.fallback = chatter(9)
+    apply(
+        models=[
+            {"name": "scripted", "fallback": "scripted-b"},
+            {"name": "scripted-b", "url": other.url, "key": other.key},
+        ]
+    )
+    task = bench.work(bench.task(refuse(503)))
+    other.close()
+    assert task.status == "succeeded" and len(bench.calls(task)) == breakers.FAILURES
+    assert {step.data["model"] for step in task.steps.filter(kind="reply")} == {"scripted-b"}
+    assert AuditEntry.objects.filter(action="breaker.opened").count() == 1
+    assert other.key not in str(list(AuditEntry.objects.values()))
+
+
+def test_an_open_breaker_lets_one_caller_try_after_its_rest(db):
+    for _ in range(breakers.FAILURES):
+        assert breakers.refusal("it") is None
+        breakers.failed("it", error := OSError("down"))
+    assert breakers.refusal("it") is error
+    breakers._troubles["it"].rests_until = 0
+    assert (breakers.refusal("it"), breakers.refusal("it")) == (None, error)
+    breakers.worked("it")
+    assert breakers.refusal("it") is None
+
+
+@pytest.mark.parametrize(
+    ("period", "starts", "days"), [("day", (2028, 2, 29), 1), ("week", (2028, 2, 28), 7), ("month", (2028, 2, 1), 29)]
+)
+def test_periods_go_by_the_calendar(period, starts, days):
+    start = datetime(*starts, tzinfo=UTC)
+    assert quotas.span(period, datetime(2028, 2, 29, 23, 59, tzinfo=UTC)) == (start, start + timedelta(days=days))
+
+
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        ({"scope": "team"}, "no choice 'team'"),
+        ({"scope": "task", "tokens": "lots"}, "whole number"),
+        ({"scope": "task", "tokens": -1}, "greater than or equal to 0"),
+        ({"scope": "task", "name": "x"}, "takes no name"),
+        ({"scope": "project", "name": "defualt"}, "did you mean 'default'"),
+        ({"scope": "task", "calls": {"shel": 1}}, "did you mean 'shell'"),
+    ],
+)
+def test_a_wrong_quota_is_refused_with_its_cause(db, entry, said):
+    with pytest.raises(Invalid, match=said):
+        apply(quotas=[entry])

@@ -1,0 +1,130 @@
+"""Every model call, whoever makes it: within the Quotas, past the breakers, and on to a fallback if need be."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.db import Error, connection
+from django.utils import timezone
+
+from tasks.actions import metering
+from tasks.actions.metering import Amounts, Budget, Grant, OutOfQuota
+from tasks.errors import Invalid
+from tasks.models.quotas import COST, TOKENS
+from tasks.policy import Policy
+from workers import breakers, llm
+from workers.llm.configuration import Part
+from workers.llm.usage import most_tokens
+
+# What is reserved for a reply. Servers differ in the caps that they accept, so one is sent only near a limit.
+REPLY_TOKENS = 8192
+LEAST_REPLY_TOKENS = 512
+NEAR_SHARE = 0.1
+NEAR_REPLIES = 8
+
+
+@dataclass(frozen=True)
+class Question:
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]]
+    call_prefix: str
+    # The most that it may count as, if the caller knows better than a guess from its length.
+    tokens: int = 0
+
+
+def model_for(policy: Policy, part: Part, name: str = "") -> llm.Model:
+    """The environment's model, with what the configuration adds."""
+    row = policy.models.get(name)
+    model = llm.configured(part, name, url=row.url if row else "")
+    row = policy.models.get(model.name)
+    if row is None:
+        return model
+    if row.url:
+        try:
+            model = replace(model, base_url=row.url, api_key=row.key, key_variable=f"the key of the model {row}")
+        except Invalid as error:
+            raise llm.ModelRefused(str(error)) from None
+    if row.input is not None and row.output is not None:
+        cached = None if row.cached is None else Decimal(str(row.cached))
+        model = replace(model, price=llm.Price(Decimal(str(row.input)), Decimal(str(row.output)), cached))
+    return replace(model, context_tokens=row.context_tokens or model.context_tokens)
+
+
+def ask(
+    model: llm.Model,
+    question: Question,
+    policy: Policy,
+    budget: Budget,
+    *,
+    alive: Callable[[], None] = lambda: None,
+    despite_breaker: bool = False,
+) -> tuple[llm.Reply, llm.Model]:
+    """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is."""
+    errors: list[Exception] = []
+    row = policy.models.get(model.name)
+    for candidate in (model, *(model_for(policy, "worker", name) for name in (row.fallback if row else ()))):
+        breaker = f"model {candidate.name}"
+        if not despite_breaker and (last := breakers.refusal(breaker)):
+            errors.append(type(last)(str(last)))
+            continue
+        try:
+            reply = _within_quota(candidate, question, budget, alive)
+        except (llm.ModelBusy, llm.ModelUnreachable) as error:
+            breakers.failed(breaker, error)
+            errors.append(error)
+        except llm.ModelRefused as error:
+            errors.append(error)
+        else:
+            breakers.worked(breaker)
+            return reply, candidate
+    raise min(errors, key=lambda error: isinstance(error, llm.ModelRefused))
+
+
+def _within_quota(model: llm.Model, question: Question, budget: Budget, alive: Callable[[], None]) -> llm.Reply:
+    prompt = question.tokens or most_tokens(question.messages, question.tools)
+    grant, cap = _reserve(model, prompt, budget)
+    used: Amounts = _amounts(model, prompt, 0)  # A call that we break off has been read all the same.
+    try:
+        alive()
+        connection.close()
+        reply = llm.complete(
+            model, question.messages, question.tools, call_prefix=question.call_prefix, alive=alive, most_tokens=cap
+        )
+        used = {TOKENS: reply.usage.prompt_tokens + reply.usage.completion_tokens, COST: float(reply.usage.cost or 0)}
+        return reply
+    except llm.ModelError:
+        used = {}
+        raise
+    finally:
+        with suppress(Error):  # The reply has been paid for, and the sweep settles what is left open.
+            metering.settle(grant, used)
+
+
+def _amounts(model: llm.Model, prompt: int, reply: int) -> Amounts:
+    price = model.price
+    return {TOKENS: prompt + reply, COST: float(prompt * price.input + reply * price.output) / 1e6 if price else 0}
+
+
+def _reserve(model: llm.Model, prompt: int, budget: Budget) -> tuple[Grant, int | None]:
+    """Return the grant, and a cap on the reply if a longer one could break a Quota."""
+    if model.price is None and budget.limits(COST):
+        raise OutOfQuota(f"A Quota limits cost, and the price of {model.name} is unknown: give it under `models`.")
+    reply = REPLY_TOKENS
+    while (grant := budget.reserve(_amounts(model, prompt, reply))).reservation is None:
+        least = _amounts(model, prompt, LEAST_REPLY_TOKENS)
+        if spent := [reading for reading in grant.readings if reading.unspent < least[reading.gauge.measure]]:
+            raise OutOfQuota.at(spent[0])
+        # Calls under way mostly use less than they hold, so it is better to wait for them than to cut this reply.
+        if reply <= LEAST_REPLY_TOKENS or any(
+            reading.held > 1e-6 and reading.free < _amounts(model, prompt, reply)[reading.gauge.measure]
+            for reading in grant.readings
+        ):
+            soon = timezone.now() + timedelta(seconds=1)
+            raise OutOfQuota("Calls that are under way hold the rest of its Quota.", soon, brief=True)
+        reply //= 2
+    long = _amounts(model, prompt, NEAR_REPLIES * REPLY_TOKENS)
+    near = any(r.free < r.gauge.limit * NEAR_SHARE + long[r.gauge.measure] for r in grant.readings)
+    return grant, max(min(reply, model.context_tokens - prompt), LEAST_REPLY_TOKENS) if near else None

@@ -1,0 +1,93 @@
+"""What a Role says of a tool, and of one call of it."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pathspec import GitIgnoreSpec
+
+from tasks.models import Permission, Role
+from tasks.models.roles import OTHERWISE, Risk
+
+Rule = str | dict[str, Any]
+
+_HARMLESS = re.compile(r"\d?>&\d|\d?> ?/dev/null(?=\s|$)")
+# Whatever can begin another command, expand to one or write a file. Quotes are not heeded, which errs towards asking.
+_BREAKS = re.compile(r"[;&|\n\r()<>`$]+")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    permission: Permission
+    # The pattern that decided, such as "command `git push*`".
+    match: str = ""
+
+
+def rule_of(role: Role, tool: str, risk: Risk) -> Rule:
+    if role.tools is not None:
+        return role.tools.get(tool) or role.tools.get(risk, Permission.DENY)  # type: ignore[no-any-return]
+    return Permission.APPROVE if risk == Risk.IRREVERSIBLE else Permission.ALLOW
+
+
+def always_denies(rule: Rule) -> bool:
+    if isinstance(rule, str):
+        return rule == Permission.DENY
+    return rule[OTHERWISE] == Permission.DENY and not (rule.get(Permission.ALLOW) or rule.get(Permission.APPROVE))
+
+
+def judge(rule: Rule, values_of: Callable[[str], list[str]]) -> Ruling:
+    """Any match denies, or else asks. To be allowed, every value of each argument that `allow` names must match."""
+    if isinstance(rule, str):
+        return Ruling(Permission(rule))
+    for permission in (Permission.DENY, Permission.APPROVE):
+        for argument, patterns in rule.get(permission, {}).items():
+            values = values_of(argument)
+            if hit := next((p for p in patterns if any(_matches(argument, v, p, loosely=True) for v in values)), None):
+                if permission == Permission.APPROVE and _slips_past(rule, argument, values):
+                    return Ruling(Permission.DENY)
+                return Ruling(permission, f"{argument} `{hit}`")
+    allowed = rule.get(Permission.ALLOW, {})
+    if allowed and all(_all_match(argument, values_of(argument), patterns) for argument, patterns in allowed.items()):
+        return Ruling(Permission.ALLOW)
+    return Ruling(Permission(rule[OTHERWISE]))
+
+
+def _slips_past(rule: dict[str, Any], argument: str, values: list[str]) -> bool:
+    """Whether a part that would be denied rides along with one that only needs approval."""
+    named = [*rule[Permission.APPROVE][argument], *rule.get(Permission.ALLOW, {}).get(argument, [])]
+    return rule[OTHERWISE] == Permission.DENY and not _all_match(argument, values, named)
+
+
+def _all_match(argument: str, values: list[str], patterns: list[str]) -> bool:
+    return bool(values) and all(any(_matches(argument, value, pattern) for pattern in patterns) for value in values)
+
+
+def _matches(argument: str, value: str, pattern: str, *, loosely: bool = False) -> bool:
+    if argument == "path":
+        # `src/*` is about the workspace, and must not allow /src/x.
+        return (loosely or not value.startswith("/")) and path_matches(value, pattern)
+    if argument == "host":
+        return fnmatchcase(value.lower().rstrip("."), pattern.lower())
+    if argument == "command" and loosely:
+        words = re.sub(r"[\"'\\]", "", value).split()
+        # Also after `sudo`, `env A=b` or `bash -c`, and by a program's full path.
+        tails = (" ".join([posixpath.basename(word), *words[n + 1 : n + 100]]) for n, word in enumerate(words[:100]))
+        return any(_matches(argument, tail, pattern) for tail in (value, *tails))
+    return fnmatchcase(value, pattern) or (argument == "command" and fnmatchcase(f"{value} ", pattern))
+
+
+def path_matches(path: str, pattern: str) -> bool:
+    return GitIgnoreSpec.from_lines([pattern]).match_file(path)
+
+
+def commands_in(script: str) -> list[str]:
+    return [" ".join(part.split()) for part in _BREAKS.split(_HARMLESS.sub(" ", script)) if part.strip()]
+
+
+def path_within(root: str, path: str) -> str:
+    """Relative to the workspace, however it was spelt; absolute if it leads outside."""
+    whole = "/" + posixpath.normpath(posixpath.join(root, path)).lstrip("/")
+    return posixpath.relpath(whole, root) if f"{whole}/".startswith(f"{root.rstrip('/')}/") else whole
