@@ -11,12 +11,16 @@ from superagent.api import (
     effects,
     errors,
     events,
+    figures,
     history,
     model,
+    pause,
     people,
+    quotas,
     schedules,
     tasks,
     threads,
+    tokens,
 )
 
 _router = SimpleRouter()
@@ -24,6 +28,7 @@ _router.register("tasks", tasks.Tasks)
 _router.register("events", events.Events)
 _router.register("threads", threads.Threads)
 _router.register("approvals", approvals.Approvals)
+_router.register("tokens", tokens.Tokens)
 _router.register("effects", effects.Effects)
 
 app_name = "api"
@@ -31,10 +36,13 @@ urlpatterns = [
     *_router.urls,
     path("tasks/<str:id>/steps/", history.Steps.as_view()),
     path("tasks/<str:id>/messages/", history.Messages.as_view()),
+    path("tasks/<str:id>/checkpoints/", history.Checkpoints.as_view()),
     path("tasks/<str:id>/artifacts/", history.Artifacts.as_view()),
     path("tasks/<str:id>/artifacts/<int:artifact>/download/", history.Download.as_view(), name="download"),
     path("subscriptions/", events.Subscriptions.as_view()),
     path("schedules/", schedules.Schedules.as_view()),
+    path("quotas/", quotas.Quotas.as_view()),
+    path("pause/", pause.Pause.as_view()),
     path("replies/", conversations.Replies.as_view()),
     path("activity/", conversations.Activity.as_view()),
     path("me/", people.Me.as_view()),
@@ -44,6 +52,8 @@ urlpatterns = [
     path("channels/", channels.Channels.as_view()),
     path("channels/<str:name>/check/", channels.Check.as_view()),
     path("audit/", audit.Audit.as_view()),
+    path("figures/", figures.Figures.as_view()),
+    path("audit/export/", audit.Export.as_view()),
     path("configuration/", configuration.Configuration.as_view()),
     path("configuration/forge/", channels.ForgeOfARemote.as_view()),
     path("configuration/trial/", channels.Trial.as_view()),

@@ -55,10 +55,12 @@ _Loader.yaml_constructors = {
 }
 
 
-def read(content: bytes, name: str) -> Any:
-    """Parse a file, and fill in `${NAME}` from the environment."""
+def read(content: bytes, name: str, *, variables: bool = True) -> Any:
+    """Parse a file, and with `variables` fill in `${NAME}` from the environment."""
 
     def fill(match: re.Match[str]) -> str:
+        if not variables:
+            return match[0]
         escaped, variable = match.groups()
         if escaped:
             return match[0][1:]

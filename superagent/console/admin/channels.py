@@ -1,60 +1,146 @@
-"""Channels, and people's accounts on them. A channel's settings hold its secrets, so no page shows them."""
+"""Channels. A form's fields come from its kind's Settings, and a credential is written here and never read."""
 
-from typing import Any
+from importlib import import_module
+from types import NoneType
+from typing import Any, get_args, get_origin
 
+from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from pydantic.fields import FieldInfo
 from unfold.decorators import display
 
-from superagent.channels import checking
-from superagent.console.admin.base import ForAdmins, ReadOnly, actor
-from superagent.narration import count
-from tasks.actions import accounts
-from tasks.models import Account, Channel
+from superagent.channels import checking, registry
+from superagent.channels.chat import LEVELS
+from superagent.console import fields
+from superagent.console.admin.cells import short
+from superagent.console.admin.channel_words import WORDS
+from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from tasks.access import Level
+from tasks.configuration.document import channel_kinds
+from tasks.models import DEFAULT_PROJECT, Channel, Project
+from tasks.redaction import SECRET_NAME
+
+
+def _field(setting: FieldInfo, **options: Any) -> forms.Field:
+    """The simplest field that can hold a setting of this type."""
+    kind: Any = setting.annotation
+    if kind is bool:
+        return forms.BooleanField(**options | {"required": False})
+    if set(get_args(kind)) == {bool, NoneType}:
+        choices = [("unknown", _("Automatic")), ("true", _("Yes")), ("false", _("No"))]
+        field = forms.NullBooleanField(**options)
+        field.widget.choices = choices
+        return field
+    if kind is Level:
+        return forms.ChoiceField(choices=[(name, name) for name in LEVELS], **options)
+    if simple := {str: forms.CharField, int: forms.IntegerField, float: forms.FloatField}.get(kind):
+        return simple(**options)
+    item = get_args(kind)[0] if get_origin(kind) is list else None
+    return fields.Lines(**options) if str in (item, *get_args(item)[:1]) else fields.Yaml(**options)
+
+
+class ChannelForm(SpecForm):
+    table = Channel
+
+    name = name_field()
+    project = fields.Named(Project, label=_("Project"), help_text=_("What it hears belongs here by default."))
+    enabled = fields.switch(_("Turned on"))
+
+    def build(self) -> None:
+        self.kind = self.row.kind if self.row else self.chosen.get("kind", "")
+        self.initial["project"] = self.initial["project"] or DEFAULT_PROJECT
+        settings = registry.class_of(self.kind).Settings.model_fields if self.kind in channel_kinds() else {}
+        stored = self.row.readable_settings if self.row else {}
+        plain, credentials = [], []
+        for name, setting in sorted(
+            settings.items(), key=lambda item: (not item[1].is_required(), item[0] == "contact")
+        ):
+            label, help_text = WORDS.get(name, (name.replace("_", " ").capitalize(), ""))
+            options = {"label": label, "help_text": setting.description or help_text, "required": setting.is_required()}
+            if SECRET_NAME.search(name):
+                # A password input would drop the line breaks of a PEM file.
+                is_set, several_lines = bool(stored.get(name)), name.endswith("private_key")
+                credentials += self.add_secret(name, is_set=is_set, several_lines=several_lines, **options)
+            else:
+                default = None if setting.is_required() else setting.get_default(call_default_factory=True)
+                self.fields[name] = _field(setting, **options)
+                self.initial[name] = stored.get(name, str(default) if isinstance(default, Level) else default)
+                plain.append(name)
+        groups = {
+            _("A channel of the kind %(kind)s") % {"kind": self.kind}: ["name", "project", "enabled"],
+            _("Its settings"): plain,
+            _("Its credentials, which are stored encrypted and never shown again"): credentials,
+        }
+        self.groups = {heading: names for heading, names in groups.items() if names}
+
+    def entry(self) -> dict[str, Any]:
+        # An empty field stands for the setting's default.
+        return {name: None if value == "" else value for name, value in super().entry().items()} | {"kind": self.kind}
 
 
 @admin.register(Channel)
-class ChannelAdmin(ReadOnly):
-    list_display = ["name", "kind", "project", "enabled", "hook_url", "last_error"]
+class ChannelAdmin(SpecAdmin):
+    heading = _("Channels")
+    intro = _("A channel connects the agent to a place where your team works, so that it can listen and answer there.")
+    empty = _("No channel is connected, so the agent hears only this console, the command line and the API.")
+    add_label = _("Connect a channel")
+    spec_form = ChannelForm
+    buttons = ("test",)
+    page_template = "admin/configuration/channel.html"
+    list_display = ["name", "its_kind", "its_project", "hook_url", "health"]
     list_select_related = ["project"]
     search_fields = ["name", "kind"]
-    fields = [*list_display, "updated_at"]
-    actions = ["test"]
+    actions = ["test_each"]
 
-    @display(description="hook URL")
+    def changeform_view(self, request: HttpRequest, object_id: Any = None, *ignored: Any, **unused: Any) -> Any:
+        if not object_id and self.has_add_permission(request) and request.GET.get("kind") not in channel_kinds():
+            kinds = {kind: _summary(kind) for kind in sorted(channel_kinds())}
+            return self.page(request, None, kinds=kinds)
+        return super().changeform_view(request, object_id)
+
+    def facts(self, request: HttpRequest, row: Channel) -> dict[Any, Any]:
+        hook = checking.hook_url(row)
+        return {
+            _("State"): self.health(row),
+            _("Hook URL"): hook and request.build_absolute_uri(hook),
+            _("How to set it up"): f"docs/channels/{row.kind}.md",
+        }
+
+    def test(self, request: HttpRequest, row: Channel) -> None:
+        found = checking.check(row)
+        level = messages.SUCCESS if found.ok else messages.ERROR
+        messages.add_message(request, level, f"{found.name}: {found.detail} {found.advice}".strip())
+
+    @admin.action(description=_("Test the selected channels"))
+    def test_each(self, request: HttpRequest, selected: QuerySet[Channel]) -> None:
+        for row in selected:
+            self.test(request, row)
+
+    @display(description=_("Kind"), ordering="kind")
+    def its_kind(self, row: Channel) -> str:
+        return row.kind
+
+    @display(description=_("Project"))
+    def its_project(self, row: Channel) -> Project:
+        return row.project
+
+    @display(description=_("Hook URL"))
     def hook_url(self, row: Channel) -> str:
-        return checking.hook_url(row) or "-"
+        return checking.hook_url(row)
 
-    @display(description="last error")
-    def last_error(self, row: Channel) -> str:
-        return checking.without_secrets(row.error, row) or "-"
-
-    @admin.action(description="Test the selected channels")
-    def test(self, request: HttpRequest, selected: QuerySet[Channel]) -> None:
-        for found in map(checking.check, selected):
-            level = messages.SUCCESS if found.ok else messages.ERROR
-            messages.add_message(request, level, f"{found.name}: {found.detail} {found.advice}".strip())
+    @display(description=_("State"))
+    def health(self, row: Channel) -> Any:
+        if not row.enabled:
+            return _("Turned off")
+        if row.error:
+            return format_html('<span class="is-bad">{}</span>', short(checking.without_secrets(row.error, row), 300))
+        return _("On, with no error so far")
 
 
-@admin.register(Account)
-class AccountAdmin(ForAdmins):
-    list_display = ["name", "channel", "user", "created_at"]
-    list_select_related = ["channel", "user"]
-    list_filter = ["channel"]
-    search_fields = ["name", "user__username"]
-    ordering = ["-id"]
-    fields = ["user", "channel", "name"]
-    actions = ["unlink"]
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.pk = accounts.link(obj.user, obj.channel, obj.name, actor=actor(request)).pk
-
-    @admin.action(description="Unlink the selected accounts")
-    def unlink(self, request: HttpRequest, selected: QuerySet[Account]) -> None:
-        for account in selected:
-            accounts.unlink(account, actor=actor(request))
-        messages.success(request, f"Unlinked {count(len(selected), 'account')}.")
+def _summary(kind: str) -> str:
+    """The first line of the module that its entry point names."""
+    return (import_module(channel_kinds()[kind].module).__doc__ or "").partition("\n")[0]

@@ -1,88 +1,179 @@
-"""Projects, Roles and Rules. A form is one more way to write a document for `apply`, with the same checks and audit."""
+"""A form is one more way to write a document for `apply`, with the same checks and audit."""
 
-from typing import Any
+import re
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 from django import forms
-from django.contrib import admin
+from django.contrib import messages
 from django.db.models import Model
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
+from django.shortcuts import redirect
+from django.utils.decorators import method_decorator
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.debug import sensitive_post_parameters
 
-from superagent.console.admin.base import ForAdmins, actor
+from superagent.console import fields
+from superagent.console.admin.base import actor
+from superagent.console.admin.explained import Explained
 from tasks.actions import configuration
-from tasks.cleaning import clean
+from tasks.actors import Actor
 from tasks.configuration import Document
-from tasks.errors import Invalid
-from tasks.models import Project, Role, Rule
+from tasks.errors import Refused
 from workers.tools import registry
 
-
-def _as_typed(value: Any) -> Any:
-    if isinstance(value, Model):
-        return str(value)
-    # A browser ends a text area's lines with CRLF, which a shell would take for part of each command.
-    return value.replace("\r\n", "\n") if isinstance(value, str) else value
+# Begins the name of the checkbox that removes a stored secret.
+FORGET = "forget_"
 
 
-class SpecForm(forms.ModelForm):
-    def clean_name(self) -> str:
-        name = self.cleaned_data["name"]
-        if type(self.instance).objects.filter(name__iexact=name).exists():
-            raise forms.ValidationError("This name is taken.")
-        return name
+def name_field() -> forms.CharField:
+    help_text = gettext_lazy("Letters, digits, hyphens and underscores. It cannot be changed later.")
+    return fields.line(gettext_lazy("Name"), help_text, required=True)
+
+
+class SpecForm(forms.Form):
+    """One entry of a section. A field has the name of its setting."""
+
+    table: ClassVar[Any]
+    # Files, scripts and Tasks refer to a row by these, so they cannot be changed.
+    identity: ClassVar[tuple[str, ...]] = ("name",)
+    # Each heading, with its fields' names.
+    groups: dict[Any, list[str]]
+
+    def __init__(self, data: Any, row: Any, who: Actor, chosen: dict[str, str]) -> None:
+        """`chosen` is what the link to a new row's form has filled in."""
+        super().__init__(data, label_suffix="")
+        self.row, self.who, self.chosen = row, who, chosen
+        self.initial = self.stored(row or self.table())
+        if row:
+            for name in self.identity:
+                self.fields[name].disabled, self.fields[name].help_text = True, ""
+        else:
+            self.initial |= {name: chosen[name] for name in self.identity if name in chosen}
+        self.build()
+
+    def build(self) -> None:
+        """Add the fields that depend on the row or on the person."""
+
+    def stored(self, row: Any) -> dict[str, Any]:
+        columns = {column.name for column in row._meta.fields}
+        values = {name: getattr(row, name, None) for name in self.fields if name in columns}
+        return {name: str(value) if isinstance(value, Model) else value for name, value in values.items()}
+
+    def add_secret(self, name: str, *, is_set: bool, required: bool = False, **options: Any) -> list[str]:
+        """Returns the names of the fields that it added."""
+        self.fields[name] = fields.Secret(is_set=is_set, required=required, **options)
+        if required or not is_set:
+            return [name]
+        self.fields[FORGET + name] = fields.switch(_("Remove the stored value"))
+        return [name, FORGET + name]
+
+    def sections(self) -> list[tuple[Any, list[forms.BoundField]]]:
+        return [(heading, [self[name] for name in names]) for heading, names in self.groups.items()]
+
+    def secrets(self) -> list[str]:
+        return [name for name, field in self.fields.items() if isinstance(field, fields.Secret)]
+
+    def lost_a_secret(self) -> bool:
+        """Whether a credential was typed, which the form that comes back does not hold."""
+        return any(self.data.get(name) for name in self.secrets())
+
+    def entry(self) -> dict[str, Any]:
+        # A value from a file may be more than its field can show, so one that was not touched stays as it is.
+        kept = {name: value for name, value in self.initial.items() if self.row and name not in self.changed_data}
+        entry = {name: kept.get(name, value) for name, value in self.cleaned_data.items()}
+        for name in self.secrets():
+            forgotten = entry.pop(FORGET + name, False)
+            if not (entry[name] or forgotten):
+                del entry[name]
+        return entry
+
+    def namesake(self) -> Any:
+        """The row that this entry is about, if it exists."""
+        return self.table.objects.filter(name__iexact=self.cleaned_data["name"]).first()
 
     def clean(self) -> None:
-        if not self.errors:
-            try:
-                Document.read(self.document(), registry.names())
-            except Invalid as error:
-                raise forms.ValidationError(str(error)) from None
+        if not (self.row or self.errors) and self.namesake():
+            self.add_error(None, _("%(name)s exists already; open it from the list.") % {"name": self.namesake()})
 
-    def document(self) -> dict[str, Any]:
-        section = next(name for name, spec in Document.sections().items() if isinstance(self.instance, spec.table))
-        typed = {setting: _as_typed(value) for setting, value in self.cleaned_data.items()}
-        return clean({section: [{"name": self.instance.name, **typed}]})
+    def apply(self) -> bool:
+        """Whether it was accepted. If not, the refusal is among the form's errors."""
+        section = next(name for name, spec in Document.sections().items() if spec.table is self.table)
+        try:
+            configuration.apply({section: [self.entry()]}, tools=registry.names(), actor=self.who)
+        except Refused as refusal:
+            self.add_error(*self.place(self._without_secrets(str(refusal))))
+        return not self.errors
+
+    def place(self, refusal: str) -> tuple[str | None, str]:
+        """The field that a refusal is about, if it names one, and the rest of its sentence."""
+        settings = "|".join(map(re.escape, self.fields))
+        if found := re.fullmatch(rf"In \w+ > .*? > ({settings})(?: > (.*?))?: (.*)", refusal, re.DOTALL):
+            name, within, problem = found.groups()
+            return name, f"{within}: {problem}" if within else capfirst(problem)
+        return None, capfirst(re.sub(r"^In \w+ > .*?: ", "", refusal))
+
+    def _without_secrets(self, refusal: str) -> str:
+        for secret in filter(None, map(self.cleaned_data.get, self.secrets())):
+            for quoted in (secret, repr(secret)[1:-1], repr(secret[:64])[1:-1]) if len(secret) > 3 else ():
+                refusal = refusal.replace(quoted, "…")
+        return refusal
+
+    def facts(self, names: Iterable[str]) -> dict[Any, Any]:
+        """The stored values in words, for someone who may only read."""
+
+        def words(field: forms.Field, value: Any) -> Any:
+            if isinstance(field, forms.BooleanField):
+                return _("Yes") if value else _("No")
+            if isinstance(field, forms.ChoiceField):
+                return dict(field.choices).get(value or "", value)  # type: ignore[arg-type]
+            return "" if value is None else str(field.prepare_value(value))
+
+        return {self.fields[name].label: words(self.fields[name], self.initial[name]) for name in names}
 
 
-class SpecAdmin(ForAdmins):
-    form = SpecForm
+class SpecAdmin(Explained):
+    spec_form: type[SpecForm]
     search_fields = ["name"]
+    show_full_result_count = True
+    add_label: Any = ""
+    # What removing a row leads to. With none, it cannot be removed.
+    removal: Any = ""
+    # The settings that those who cannot change the row are shown.
+    public: tuple[str, ...] = ()
+    buttons: tuple[str, ...] = ("remove",)
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        # Files, scripts and Tasks refer to a row by its name.
-        return ["name"] if obj else []
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_superuser
 
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
-        if field and isinstance(field.widget, forms.Textarea):
-            field.widget.attrs["rows"] = {"repo": 1, "purpose": 1, "digest": 1, "instructions": 8}.get(db_field.name, 3)
-        return field
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_superuser
 
-    def save_model(self, request: HttpRequest, obj: Any, form: SpecForm, change: bool) -> None:
-        configuration.apply(form.document(), tools=registry.names(), actor=actor(request))
-        obj.pk = type(obj).objects.get(name=obj.name).pk
+    @method_decorator(sensitive_post_parameters())
+    def changeform_view(self, request: HttpRequest, object_id: Any = None, *ignored: Any, **unused: Any) -> Any:
+        row = self.find(request, object_id) if object_id else None
+        if not (row or self.has_add_permission(request)):
+            raise Http404
+        if row and not self.has_change_permission(request, row):
+            return super().changeform_view(request, object_id)
+        form = self.spec_form(
+            request.POST if request.method == "POST" else None, row, actor(request), request.GET.dict()
+        )
+        if form.is_valid() and form.apply():
+            row = row or form.namesake()
+            messages.success(request, _("%(name)s is saved, and in effect now.") % {"name": row or ""})
+            return redirect(self.url("change", row.pk) if row else self.url("changelist"))
+        return self.page(request, row, form=form, removal=row and self.removal)
 
+    def facts(self, request: HttpRequest, row: Any) -> dict[Any, Any]:
+        if self.has_change_permission(request, row):
+            return {}
+        return self.spec_form(None, row, actor(request), {}).facts(self.public)
 
-@admin.register(Project)
-class ProjectAdmin(SpecAdmin):
-    list_display = ["name", "repo", "autonomy", "isolation", "updated_at"]
-    fieldsets = [
-        (None, {"fields": ["name", "description", "repo", "setup", "checks"]}),
-        ("Sandbox", {"fields": ["env", "services", "isolation", "memory_mb", "processes"]}),
-        ("Acting and speaking", {"fields": ["autonomy", "confidence", "notify", "timezone", "quiet_hours", "digest"]}),
-    ]
-
-
-@admin.register(Role)
-class RoleAdmin(SpecAdmin):
-    list_display = ["name", "purpose", "capability", "model", "network", "updated_at"]
-    fields = ["name", "purpose", "instructions", "capability", "model", "tools", "network"]
-
-
-@admin.register(Rule)
-class RuleAdmin(SpecAdmin):
-    list_display = ["name", "order", "enabled", "when", "then", "project", "role", "debounce"]
-    list_select_related = ["project", "role"]
-    fieldsets = [
-        (None, {"fields": ["name", "order", "enabled", "when", "then", "instructions"]}),
-        ("Its work", {"fields": ["project", "role", "priority", "confidence", "debounce", "group_by"]}),
-    ]
+    def remove(self, request: HttpRequest, row: Any) -> str:
+        name = str(row)
+        configuration.remove(row, actor=actor(request))
+        messages.success(request, _("%(name)s is removed.") % {"name": name})
+        return self.url("changelist")

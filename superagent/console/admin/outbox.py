@@ -5,68 +5,175 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
+from unfold.paginator import InfinitePaginator
 
 from superagent.api.effects import UNDELIVERED
-from superagent.console.admin.base import ReadOnly, actor, telling_refusals
-from superagent.console.admin.cells import OfATask, as_json, short
-from tasks.actions import settling
+from superagent.console.admin.base import actor, telling_refusals
+from superagent.console.admin.cells import OfATask, link, short
+from superagent.console.admin.explained import Explained
+from superagent.console.fields import Yaml
+from superagent.console.templatetags.shown import clock
+from tasks.access import Level
+from tasks.actions import outbox, settling
+from tasks.actors import Actor
 from tasks.models import Effect, Notice
+
+NEWS = {
+    Notice.Kind.ACKNOWLEDGEMENT: _("Acknowledgement"),
+    Notice.Kind.ANSWER: _("Answer"),
+    Notice.Kind.QUESTION: _("Question"),
+    Notice.Kind.RESULT: _("Result"),
+    Notice.Kind.FAILURE: _("Failure"),
+    Notice.Kind.STUCK: _("Stuck"),
+    Notice.Kind.APPROVAL: _("Approval"),
+    Notice.Kind.UNDELIVERED: _("Undelivered"),
+}
+NOTICE_STATES = {
+    Notice.State.NEW: _("New"),
+    Notice.State.WAITING: _("Kept for later"),
+    Notice.State.TOLD: _("Told"),
+    Notice.State.DROPPED: _("Not told"),
+}
+EFFECT_STATES = {
+    Effect.State.PENDING: _("On its way"),
+    Effect.State.DONE: _("Delivered"),
+    Effect.State.FAILED: _("Not delivered"),
+    Effect.State.UNKNOWN: _("May not have arrived"),
+    Effect.State.DROPPED: _("Withdrawn"),
+}
 
 
 @admin.register(Notice)
-class NoticeAdmin(OfATask, ReadOnly):
-    list_display = ["id", "created_at", "kind", "short_text", "conversation", "state", "reason", "its_task"]
-    list_filter = ["state", "kind", "project"]
-    search_fields = ["text", "=conversation", "task__id__exact"]
+class NoticeAdmin(OfATask, Explained):
+    heading = _("Notices")
+    intro = _(
+        "A Notice is news that someone may want, such as a result or a question. "
+        "Here you see whether each was told, kept for later or left unsaid, and why."
+    )
+    empty = _("There is no news yet. It appears when a Task ends, asks something or needs approval.")
+    list_display = ["news", "where", "outcome", "its_task", "when"]
+    search_fields = ["conversation__exact", "task__id__exact"]
+    search_help_text = _("A conversation's whole name, or a Task's id")
     ordering = ["-id"]
-    fields = [
-        *("kind", "text", "state", "reason", "effect", "its_task", "event", "approval"),
-        *("project", "channel", "conversation", "created_at", "due_at"),
-    ]
+    paginator = InfinitePaginator
 
-    @display(description="text")
-    def short_text(self, notice: Notice) -> str:
-        return short(notice.text)
+    def facts(self, request: HttpRequest, row: Notice) -> dict[Any, Any]:
+        return {
+            _("Kind"): NEWS.get(row.kind, row.kind),  # type: ignore[call-overload]
+            _("Text"): row.text,
+            _("Outcome"): NOTICE_STATES[Notice.State(row.state)],
+            _("Why"): row.reason,
+            _("Due"): row.state == Notice.State.WAITING and clock(row.due_at),
+            _("Where"): row.conversation,
+            _("Project"): row.project,
+            _("Task"): row.task_id and link("task", row.task_id),
+            _("Event"): row.event_id and link("event", row.event_id),
+            _("Approval"): row.approval_id and link("approval", row.approval_id),
+            _("Effect"): row.effect_id and link("effect", row.effect_id),
+            _("When"): clock(row.created_at),
+        }
+
+    @display(description=_("News"))
+    def news(self, notice: Notice) -> Any:
+        kind = NEWS.get(notice.kind, notice.kind)  # type: ignore[call-overload]
+        return f"{kind}: {short(notice.text, 60)}" if notice.text else kind
+
+    @display(description=_("Where"))
+    def where(self, notice: Notice) -> str:
+        return short(notice.conversation, 40)
+
+    @display(description=_("Outcome"))
+    def outcome(self, notice: Notice) -> Any:
+        state = NOTICE_STATES[Notice.State(notice.state)]
+        return f"{state}: {short(notice.reason)}" if notice.reason else state
+
+    @display(description=_("When"))
+    def when(self, notice: Notice) -> Any:
+        return clock(notice.created_at)
 
 
 class Undelivered(admin.SimpleListFilter):
-    title = "delivery"
+    title = _("delivery")
     parameter_name = "undelivered"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("yes", "Undelivered")]
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("yes", _("Undelivered"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Effect]) -> QuerySet[Effect]:
         return queryset.filter(state__in=UNDELIVERED) if self.value() else queryset
 
 
 @admin.register(Effect)
-class EffectAdmin(OfATask, ReadOnly):
-    list_display = ["marker", "created_at", "kind", "short_text", "conversation", "state", "short_error", "its_task"]
-    list_filter = [Undelivered, "state", "channel", "project"]
+class EffectAdmin(OfATask, Explained):
+    heading = _("Effects")
+    intro = _(
+        "An Effect is one thing that the agent did outside, such as a message or a push. "
+        "One that did not arrive says why, and a message can be sent again once the cause is mended."
+    )
+    empty = _("The agent has sent nothing yet.")
+    for_members = True
+    buttons = ("send",)
+    page_template = "admin/configuration/effect.html"
+    change_list_template = "admin/configuration/effects.html"
+    list_display = ["what", "where", "outcome", "its_task", "when"]
+    list_filter = [Undelivered]
     actions = ["send_again"]
-    search_fields = ["=marker", "=conversation", "task__id__exact"]
+    search_fields = ["marker__exact", "conversation__exact", "task__id__exact"]
+    search_help_text = _("A conversation's whole name, or a Task's id")
     ordering = ["-id"]
-    fields = [
-        *("marker", "kind", "whole_payload", "state", "error", "tries", "external_id", "its_task"),
-        *("project", "channel", "conversation", "private", "created_at", "due_at", "done_at"),
-    ]
+    paginator = InfinitePaginator
 
-    @display(description="text")
-    def short_text(self, effect: Effect) -> str:
-        return short(effect.payload.get("text", ""))
+    def visible(self, who: Actor) -> QuerySet[Effect]:
+        return Effect.objects.visible_to(who)
 
-    @display(description="payload")
-    def whole_payload(self, effect: Effect) -> str:
-        return as_json(effect.payload)
+    def facts(self, request: HttpRequest, row: Effect) -> dict[Any, Any]:
+        details = {name: value for name, value in row.payload.items() if name != "text"}
+        return {
+            _("Outcome"): EFFECT_STATES[Effect.State(row.state)],
+            _("Why"): row.error,
+            _("Tries"): row.tries,
+            _("Kind"): row.kind,
+            _("Text"): row.payload.get("text"),
+            _("Details"): request.user.is_superuser and Yaml().prepare_value(details),
+            _("Where"): row.conversation or row.channel,
+            _("Project"): row.project,
+            _("Task"): row.task_id and link("task", row.task_id),
+            _("Marker"): row.marker,
+            _("Its id at the service"): row.external_id,
+            _("When"): clock(row.created_at),
+            _("Ended"): row.done_at and clock(row.done_at),
+        }
 
-    @display(description="error")
-    def short_error(self, effect: Effect) -> str:
-        return short(effect.error)
+    def page_context(self, request: HttpRequest, row: Effect) -> dict[str, Any]:
+        may = actor(request).level(row.project.name) >= Level.OPERATOR
+        return {"undelivered": may and row.state in UNDELIVERED, "of_a_call": row.key.startswith(outbox.OF_A_CALL)}
 
-    @admin.action(description="Send the selected Effects again")
+    def send(self, request: HttpRequest, row: Effect) -> None:
+        settling.send_again(row.id, actor=actor(request))
+        messages.success(request, _("Effect %(id)s will be sent again.") % {"id": row.id})
+
+    @admin.action(description=_("Send the selected Effects again"))
     def send_again(self, request: HttpRequest, selected: QuerySet[Effect]) -> None:
-        for effect_id in selected.order_by("id").values_list("id", flat=True):
+        for effect in selected.order_by("id"):
             with telling_refusals(request):
-                messages.success(request, f"{settling.send_again(effect_id, actor=actor(request))} will be sent again.")
+                self.send(request, effect)
+
+    @display(description=_("What"))
+    def what(self, effect: Effect) -> str:
+        return short(str(effect.payload.get("text") or effect.kind), 60)
+
+    @display(description=_("Where"))
+    def where(self, effect: Effect) -> str:
+        return short(effect.conversation or effect.channel, 40)
+
+    @display(description=_("Outcome"))
+    def outcome(self, effect: Effect) -> str:
+        state, tone = EFFECT_STATES[Effect.State(effect.state)], "is-bad" if effect.state in UNDELIVERED else ""
+        return format_html('<span><span class="{}">{}</span> {}</span>', tone, state, short(effect.error, 120))
+
+    @display(description=_("When"))
+    def when(self, effect: Effect) -> Any:
+        return clock(effect.created_at)

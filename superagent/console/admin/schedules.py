@@ -1,34 +1,93 @@
 """Work that recurs, each with its next run by the clocks of its own zone."""
 
+from typing import Any
+
 from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from superagent.console.admin.base import ReadOnly
+from superagent.console import fields
 from superagent.console.admin.cells import link, short
+from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.actions import schedules
-from tasks.models import Schedule
+from tasks.actors import Actor
+from tasks.models import DEFAULT_PROJECT, Project, Role, Schedule
+
+
+class ScheduleForm(SpecForm):
+    table = Schedule
+    groups = {_("What it does"): ["name", "goal", "project", "role"], _("When"): ["cron", "timezone", "enabled"]}
+
+    name = name_field()
+    goal = fields.Prose(label=_("Goal"), help_text=_("What each run is to do."), rows=4, required=True)
+    project = fields.Named(Project, label=_("Project"))
+    role = fields.Named(Role, label=_("Role"), empty=_("The default"))
+    cron = fields.line(
+        _("Times"),
+        _(
+            "Minute, hour, day of the month, month and weekday, with * for any. "
+            "“0 9 * * MON-FRI” is 09:00 on weekdays, and “30 6 1 * *” is 06:30 on the first of each month."
+        ),
+        example="0 9 * * MON-FRI",
+        required=True,
+    )
+    timezone = fields.line(_("Time zone"), _("Such as Europe/Berlin. Empty means the Project's."))
+    enabled = fields.switch(_("Turned on"))
+
+    def build(self) -> None:
+        if not self.row:
+            self.initial |= {"project": DEFAULT_PROJECT, "timezone": ""}
 
 
 @admin.register(Schedule)
-class ScheduleAdmin(ReadOnly):
-    list_display = ["name", "cron", "timezone", "next_run", "short_goal", "project", "enabled", "its_last_task"]
+class ScheduleAdmin(SpecAdmin):
+    heading = _("Schedules")
+    intro = _(
+        "A schedule starts the same Task again and again, by the clocks of its time zone. "
+        "A run is skipped while the one before is still going."
+    )
+    empty = _("Nothing recurs yet. Ask the agent for it in chat, as in “every Monday at nine, list the stale issues”.")
+    add_label = _("Add a schedule")
+    removal = _("It will not run again. Its earlier Tasks are kept.")
+    spec_form = ScheduleForm
+    for_members = True
+    public = ("goal", "project", "role", "cron", "timezone")
+    list_display = ["name", "short_goal", "times", "zone", "next_run", "its_project"]
     list_select_related = ["project"]
-    list_filter = ["enabled", "project"]
     search_fields = ["name", "goal"]
-    fields = [
-        *("name", "cron", "timezone", "next_run", "enabled"),
-        *("goal", "project", "role", "created_by", "its_last_task"),
-    ]
 
-    @display(description="next run", ordering="next_at")
-    def next_run(self, schedule: Schedule) -> str:
-        moment = schedules.next_run(schedule)
-        return f"{moment:%a %Y-%m-%d %H:%M %Z}" if moment else "-"
+    def visible(self, who: Actor) -> QuerySet[Schedule]:
+        return schedules.visible_to(who)
 
-    @display(description="goal")
+    def facts(self, request: HttpRequest, row: Schedule) -> dict[Any, Any]:
+        return {
+            _("Next run"): self.next_run(row),
+            _("Last Task"): row.last_task_id and link("task", row.last_task_id),
+            _("Asked for by"): row.created_by,
+            **super().facts(request, row),
+        }
+
+    @display(description=_("Goal"))
     def short_goal(self, schedule: Schedule) -> str:
-        return short(schedule.goal)
+        return short(schedule.goal, 60)
 
-    @display(description="last Task")
-    def its_last_task(self, schedule: Schedule) -> str:
-        return link("task", schedule.last_task_id)
+    @display(description=_("Times"))
+    def times(self, schedule: Schedule) -> str:
+        return format_html("<code>{}</code>", schedule.cron)
+
+    @display(description=_("Time zone"))
+    def zone(self, schedule: Schedule) -> str:
+        return schedule.timezone
+
+    @display(description=_("Next run"), ordering="next_at")
+    def next_run(self, schedule: Schedule) -> Any:
+        if moment := schedules.next_run(schedule):
+            return f"{moment:%Y-%m-%d %H:%M %Z}"
+        return _("Never") if schedule.enabled else _("Turned off")
+
+    @display(description=_("Project"))
+    def its_project(self, schedule: Schedule) -> Project:
+        return schedule.project

@@ -1,0 +1,35 @@
+"""People's accounts on channels."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from superagent.console.admin.base import ForAdmins, actor
+from superagent.narration import count
+from tasks.actions import accounts
+from tasks.models import Account
+
+
+@admin.register(Account)
+class AccountAdmin(ForAdmins):
+    list_display = ["name", "channel", "user", "created_at"]
+    list_select_related = ["channel", "user"]
+    list_filter = ["channel"]
+    search_fields = ["name", "user__username"]
+    ordering = ["-id"]
+    fields = ["user", "channel", "name"]
+    actions = ["unlink"]
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.pk = accounts.link(obj.user, obj.channel, obj.name, actor=actor(request)).pk
+
+    @admin.action(description="Unlink the selected accounts")
+    def unlink(self, request: HttpRequest, selected: QuerySet[Account]) -> None:
+        for account in selected:
+            accounts.unlink(account, actor=actor(request))
+        messages.success(request, f"Unlinked {count(len(selected), 'account')}.")

@@ -1,0 +1,50 @@
+"""A label and a line of help for the settings that kinds of channel have. A kind's own `description` goes first."""
+
+from typing import Any
+
+from django.utils.translation import gettext_lazy as _
+
+_POLL = (_("Seconds between looks"), _("How often it asks the service for news."))
+
+WORDS: dict[str, tuple[Any, Any]] = {
+    "contact": (_("Contact"), _("Whom someone who is not allowed should ask.")),
+    "api_url": (_("API address"), _("Every call goes here. Change it for a server of your own.")),
+    "repos": (_("Repositories"), _("One owner/name a line, such as acme/shop.")),
+    "allow": (_("Allowed people"), _("Who may command the agent here, one a line, as the service names them.")),
+    "bots": (_("Bots"), _("The logins of review bots, one a line. They get no answers.")),
+    "mention": (_("Name to mention"), _("The name after @ that calls the agent. Empty means the token's own.")),
+    "groups": (
+        _("Groups"),
+        _(
+            "The chats that it listens in, in YAML: “- ID” on each line, "
+            "or “- {id: ID, project: shop, members: viewer}” to say more."
+        ),
+    ),
+    "direct": (_("Rights in direct messages"), _("Of any colleague who writes to the agent in private.")),
+    "poll": (_POLL[0], _("How often it asks the service for news. 0 is never.")),
+    "poll_seconds": _POLL,
+    "urls": (_("Addresses"), _("One a line.")),
+    "url": (_("Address"), _("Where the agent's messages go. With none, the channel only listens.")),
+    "deduplicates": (_("The receiver drops a message that it has seen"), _("This makes another try safe.")),
+    "address": (_("Mail address"), _("The agent's own.")),
+    "smtp_url": (_("Server for sending"), _("smtps://HOST or smtp://HOST, with :PORT if it is not the usual one.")),
+    "imap_url": (_("Server for receiving"), _("imaps://HOST or imap://HOST. With none, the channel only sends.")),
+    "username": (_("User name"), _("Empty means the mail address.")),
+    "folder": (_("Folder"), _("It is only read: nothing is marked, moved or deleted.")),
+    "receiving_server": (
+        _("Server that proves senders"),
+        _("The first word of the topmost Authentication-Results header of a mail in this mailbox."),
+    ),
+    "starttls": (_("Encrypt with STARTTLS"), _("Automatic is on for every host but this one.")),
+    "mails_an_hour": (_("Mails an hour"), _("One sender's mail past this is ignored.")),
+    "app_id": (_("App id"), _("From the app's page at the service.")),
+    "app_secret": (_("App secret"), _("From the app's page at the service.")),
+    "app_token": (_("App token"), _("Lets the agent listen without a public address.")),
+    "private_key": (_("Private key"), _("The text of the app's .pem file, in place of a token.")),
+    "token": (_("Token"), ""),
+    "password": (_("Password"), ""),
+    "secret": (_("Hook secret"), _("The service signs its hooks with this. Without it, every hook is refused.")),
+    "signing_secret": (_("Signing secret"), _("Needed if the service sends its events to the hook URL.")),
+    "encrypt_key": (_("Encrypt key"), _("Needed if the service sends its events to the hook URL.")),
+    "verification_token": (_("Verification token"), _("Needed if the service sends its events to the hook URL.")),
+}

@@ -1,0 +1,101 @@
+"""A list that says what its rows are, and a page of plain facts for each row."""
+
+from typing import Any
+
+from django.contrib.admin.utils import unquote
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.http import require_POST
+
+from superagent.console.admin.base import ReadOnly, actor, telling_refusals
+from tasks.actors import Actor
+
+
+class Explained(ReadOnly):
+    heading: Any = ""
+    # What the thing is, and what to do while there is none.
+    intro: Any = ""
+    empty: Any = ""
+    # Whether those who are not admins get the rows that `visible` gives them.
+    for_members = False
+    # The methods that a button on a row's page posts to. Each takes the request and the row.
+    buttons: tuple[str, ...] = ()
+    page_template = "admin/configuration/page.html"
+    change_list_template = "admin/configuration/list.html"
+
+    def visible(self, who: Actor) -> QuerySet[Any]:
+        return self.model.objects.all()
+
+    def facts(self, request: HttpRequest, row: Any) -> dict[Any, Any]:
+        """By label. An empty one is left out."""
+        return {}
+
+    def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        return {}
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_superuser or (self.for_members and request.user.is_active)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows = self.visible(actor(request)) if self.has_view_permission(request) else self.model.objects.none()
+        return rows.order_by(*self.ordering) if self.ordering else rows
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django would filter by any column, and so let a member guess a hidden one letter by letter."""
+        offered = {getattr(each, "parameter_name", f"{each}__exact") for each in self.list_filter}
+        return lookup in offered
+
+    def url(self, view: str, *arguments: object) -> str:
+        return reverse(f"admin:tasks_{self.opts.model_name}_{view}", args=arguments)
+
+    def get_urls(self) -> list[URLPattern]:
+        def route(button: str) -> URLPattern:
+            def press(request: HttpRequest, object_id: str) -> HttpResponse:
+                row, elsewhere = self.find(request, object_id), None
+                with telling_refusals(request):
+                    elsewhere = getattr(self, button)(request, row)
+                return redirect(elsewhere or self.url("change", object_id))
+
+            view = self.admin_site.admin_view(require_POST(press))
+            return path(f"<path:object_id>/{button}/", view, name=f"tasks_{self.opts.model_name}_{button}")
+
+        return [*map(route, self.buttons), *super().get_urls()]
+
+    def find(self, request: HttpRequest, object_id: str) -> Any:
+        if row := self.get_object(request, unquote(object_id)):
+            return row
+        raise Http404
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        if not self.has_view_permission(request):
+            raise Http404
+        return super().changelist_view(request, {"title": self.heading, **(extra_context or {})})
+
+    def changeform_view(self, request: HttpRequest, object_id: Any = None, *ignored: Any, **unused: Any) -> Any:
+        row = self.find(request, object_id or "")
+        return self.page(request, row, status=403 if request.method == "POST" else 200)
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        """History is in the audit log, and removing is one of `buttons`."""
+        raise Http404
+
+    delete_view = history_view
+
+    def page(self, request: HttpRequest, row: Any, *, status: int = 200, **more: Any) -> HttpResponse:
+        request.current_app = self.admin_site.name
+        context = {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            "original": row,
+            "title": str(row or self.heading),
+            "page": self,
+            "list_url": self.url("changelist"),
+        }
+        if row:
+            context["facts"] = {label: fact for label, fact in self.facts(request, row).items() if fact}
+            context["buttons"] = {button: self.url(button, row.pk) for button in self.buttons}
+            context |= self.page_context(request, row)
+        return TemplateResponse(request, self.page_template, context | more, status=status)

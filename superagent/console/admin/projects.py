@@ -1,0 +1,144 @@
+"""Projects. A member reads her own, without the settings into which a file may have put a secret."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from superagent.console import fields
+from superagent.console.admin.cells import short
+from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from tasks.actors import Actor
+from tasks.models import Autonomy, Isolation, Project
+from tasks.models.projects import Language
+
+AUTONOMY = {
+    Autonomy.OBSERVE: _("Observe: only record what it would have done"),
+    Autonomy.SUGGEST: _("Suggest: look into it, then ask"),
+    Autonomy.ACT: _("Act: go ahead when there is evidence"),
+}
+
+
+class ProjectForm(SpecForm):
+    table = Project
+    groups = {
+        _("What it is"): ["name", "description", "repo"],
+        _("How work is prepared and proved"): ["setup", "checks"],
+        _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
+        _("When and where it speaks"): ["notify", "language", "timezone", "quiet_hours", "digest"],
+        _("The sandbox"): ["env", "services", "isolation", "memory_mb", "processes", "redact"],
+    }
+
+    name = name_field()
+    description = fields.Prose(
+        label=_("Description"), help_text=_("A sentence or two, by which the agent tells what belongs here."), rows=2
+    )
+    repo = fields.line(
+        _("Repository"),
+        _("A git URL, or an absolute path on the Workers' host. Leave it empty if the work is not code."),
+        example="https://github.com/acme/shop.git",
+    )
+    setup = fields.Code(
+        label=_("Setup"), help_text=_("Prepares each new workspace. It has the network."), rows=2, example="npm ci"
+    )
+    checks = fields.Commands(
+        label=_("Checks"),
+        help_text=_("Commands that must pass before a change succeeds, one a line. “| ” continues the line above."),
+        example="npm test",
+    )
+    autonomy = forms.ChoiceField(
+        label=_("Work that nobody asked for"),
+        help_text=_("A direct request from an allowed person runs whatever is chosen here."),
+        choices=list(AUTONOMY.items()),
+    )
+    confidence = fields.fraction(
+        _("Confidence to start"), _("From 0 to 1. A Task that the agent is less sure of shows nothing until confirmed.")
+    )
+    approve_lines = fields.number(
+        _("Approval above this many lines"), _("A larger change waits for a person. Empty means any size is fine.")
+    )
+    approve_paths = fields.Lines(
+        label=_("Approval for these paths"),
+        help_text=_("A change to one of these waits for a person. One pattern a line."),
+        example="migrations/*",
+    )
+    notify = fields.line(
+        _("Where news goes"), _("The conversation for news that answers no one."), example="slack:#shop-dev"
+    )
+    language = forms.ChoiceField(
+        label=_("Language of notices"),
+        required=False,
+        choices=[("", _("That of whoever asked")), (Language.ENGLISH, "English"), (Language.CHINESE, "简体中文")],
+    )
+    timezone = fields.line(_("Time zone"), _("Such as Europe/Berlin or Asia/Shanghai."), required=True)
+    quiet_hours = fields.line(
+        _("Quiet hours"), _("News that nobody is waiting for is kept until their end."), example="22:00-08:00"
+    )
+    digest = fields.Lines(
+        label=_("Digest times"),
+        help_text=_("Results are told together at these times, one a line. With none, each is told at once."),
+        rows=2,
+        example="09:00",
+    )
+    env = fields.Pairs(
+        label=_("Variables"),
+        help_text=_("One NAME=value a line, for every command. The model can read them, so put no secret here."),
+        example="NODE_ENV=test",
+    )
+    services = fields.Yaml(
+        label=_("Services"),
+        help_text=_("Started in each sandbox, in YAML. “ready” is a command that passes once the service is up."),
+        example="- command: redis-server\n  ready: redis-cli ping",
+    )
+    isolation = forms.ChoiceField(
+        label=_("Least isolation"),
+        choices=[
+            (Isolation.BUBBLEWRAP, _("A sandbox of its own (bubblewrap)")),
+            (Isolation.POD, _("A pod, or a sandbox")),
+            (Isolation.NONE, _("None: commands may run with nothing to hold them in")),
+        ],
+    )
+    memory_mb = fields.number(_("Memory (MB)"), _("The most that one sandbox may use."))
+    processes = fields.number(_("Processes"), _("The most that one sandbox may hold."))
+    redact = fields.Lines(
+        label=_("Secrets to hide"),
+        help_text=_("Regular expressions, one a line. What they match is taken out of all text."),
+        rows=2,
+        example="acme_[0-9a-f]{32}",
+    )
+
+
+@admin.register(Project)
+class ProjectAdmin(SpecAdmin):
+    heading = _("Projects")
+    intro = _(
+        "A Project is a body of work: its repository, how a change is proved, and how freely the agent may act there."
+    )
+    empty = _("You are in no Project yet. Ask an admin to add you to one.")
+    add_label = _("Add a Project")
+    spec_form = ProjectForm
+    for_members = True
+    buttons = ()
+    public = (
+        *("description", "autonomy", "confidence", "approve_lines", "approve_paths"),
+        *("notify", "language", "timezone", "quiet_hours", "digest", "isolation"),
+    )
+    list_display = ["name", "about", "unasked", "proof"]
+
+    def visible(self, who: Actor) -> QuerySet[Project]:
+        return Project.objects.filter(who.within(project="name"))
+
+    @display(description=_("Description"))
+    def about(self, project: Project) -> str:
+        return short(project.description)
+
+    @display(description=_("Work that nobody asked for"), ordering="autonomy")
+    def unasked(self, project: Project) -> Any:
+        return AUTONOMY[Autonomy(project.autonomy)]
+
+    @display(description=_("Checks"))
+    def proof(self, project: Project) -> Any:
+        return len(project.checks) or _("None, so results are unverified")

@@ -1,0 +1,122 @@
+"""Quotas, each with how full it is now."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from superagent import quota_use
+from superagent.console import fields
+from superagent.console.admin.configuration import SpecAdmin, SpecForm
+from tasks.models import Quota
+from tasks.models.quotas import COST, TOKENS
+
+SCOPES = {
+    Quota.Scope.PROJECT: (_("Project"), _("Each Project")),
+    Quota.Scope.ROLE: (_("Role"), _("Each Role")),
+    Quota.Scope.USER: (_("Person"), _("Each person")),
+    Quota.Scope.TASK: (_("Task"), _("Each Task")),
+}
+PERIODS = {
+    Quota.Period.MINUTE: _("A minute"),
+    Quota.Period.HOUR: _("An hour"),
+    Quota.Period.DAY: _("A day"),
+    Quota.Period.WEEK: _("A week"),
+    Quota.Period.MONTH: _("A month"),
+    Quota.Period.EVER: _("All time"),
+}
+MEASURES = {TOKENS: _("Tokens"), COST: _("Cost"), quota_use.CONCURRENT: _("Tasks at once")}
+
+
+class QuotaForm(SpecForm):
+    table = Quota
+    identity = ("scope", "name", "period")
+    groups = {
+        _("Its limits; an empty one is no limit"): ["tokens", "cost", "concurrent", "calls"],
+        _("What it covers"): ["scope", "name", "period"],
+    }
+
+    scope = forms.ChoiceField(label=_("For a"), choices=[(scope, words[0]) for scope, words in SCOPES.items()])
+    name = fields.line(_("Named"), _("One Project, Role or person. Empty means each that has no Quota of its own."))
+    period = forms.ChoiceField(
+        label=_("Period"), help_text=_("By the calendar, in UTC."), choices=list(PERIODS.items())
+    )
+    tokens = fields.line(MEASURES[TOKENS], _("Read and written by models, such as 500k or 20M. A page is about 500."))
+    cost = fields.line(MEASURES[COST], _("In US dollars. Only models with a known price count."))
+    concurrent = fields.number(MEASURES[quota_use.CONCURRENT], _("More than this wait their turn."))
+    calls = fields.Pairs(
+        label=_("Calls of a tool"), help_text=_("One tool=number a line."), rows=2, example="open_pull_request=20"
+    )
+
+    def build(self) -> None:
+        if self.row:
+            self.initial["tokens"] = "" if self.row.tokens is None else f"{self.row.tokens:,}"
+            self.initial["cost"] = "" if self.row.cost is None else f"{self.row.cost:.12g}"
+        else:
+            self.initial["period"] = self.chosen.get("period", Quota.Period.DAY)
+            self.groups = dict(reversed(self.groups.items()))
+
+    def namesake(self) -> Quota | None:
+        scope, name, period = (self.cleaned_data[setting] for setting in self.identity)
+        return Quota.objects.filter(scope=scope, name__iexact=name, period=period).first()
+
+
+def _amount(measure: str, amount: float) -> str:
+    return f"${amount:,.2f}" if measure == COST else f"{amount:,.0f}"
+
+
+def _bars(uses: list[quota_use.Use]) -> str:
+    def bar(use: quota_use.Use) -> dict[str, Any]:
+        used, limit = (_amount(use.measure, each) for each in (use.used, use.limit))
+        calls = _("Calls of %(tool)s") % {"tool": use.measure.partition(":")[2]}
+        label = MEASURES.get(use.measure, calls)
+        return {"label": label, "name": use.name, "used": used, "limit": limit, "percent": int(100 * use.share)}
+
+    return render_to_string("admin/configuration/bars.html", {"bars": list(map(bar, uses))})
+
+
+@admin.register(Quota)
+class QuotaAdmin(SpecAdmin):
+    heading = _("Quotas")
+    intro = _(
+        "A Quota caps what the agent may use in a period. "
+        "A Task that reaches one is parked with nothing lost, and goes on as soon as you raise it."
+    )
+    empty = _("There is no Quota, so nothing caps what the agent spends. Add a daily one for each Project.")
+    add_label = _("Add a Quota")
+    removal = _("Nothing will be held to these limits any more.")
+    spec_form = QuotaForm
+    change_list_template = "admin/configuration/quotas.html"
+    list_display = ["covers", "its_period", "fullness"]
+    search_fields = []
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listed = super().get_changelist_instance(request)
+        uses = {quota.id: each for quota, each in quota_use.standing()}
+        for quota in listed.result_list:
+            quota.uses = uses.get(quota.id, [])
+        return listed
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return super().changelist_view(request, {"parked": quota_use.parked()})
+
+    def facts(self, request: HttpRequest, row: Quota) -> dict[Any, Any]:
+        uses = dict(quota_use.standing()).get(row, [])
+        return {_("Used now"): _bars(uses), _("Tasks parked on any Quota"): quota_use.parked()}
+
+    @display(description=_("For"))
+    def covers(self, quota: Quota) -> Any:
+        one, each = SCOPES[Quota.Scope(quota.scope)]
+        return f"{one} {quota.name}" if quota.name else each
+
+    @display(description=_("Period"))
+    def its_period(self, quota: Quota) -> Any:
+        return PERIODS[Quota.Period(quota.period)]
+
+    @display(description=_("Used now"))
+    def fullness(self, quota: Any) -> str:
+        return _bars(quota.uses)

@@ -1,0 +1,145 @@
+"""Roles, with a table of what each tool may do."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from superagent.console import fields
+from superagent.console.admin.cells import short
+from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from tasks.models import Permission, Role
+from tasks.models.roles import OTHERWISE, Risk
+from workers.permissions import rule_of
+from workers.tools import registry
+
+RISKS = {
+    Risk.READ: (_("Read"), _("Tools that only look, and change nothing.")),
+    Risk.WRITE: (_("Write"), _("Tools that change the Task's own workspace or record.")),
+    Risk.OUTWARD: (_("Outward"), _("Tools whose work other people see.")),
+    Risk.IRREVERSIBLE: (_("Irreversible"), _("Tools whose work cannot be undone.")),
+}
+PERMISSIONS = [
+    (Permission.ALLOW.value, _("Allow")),
+    (Permission.APPROVE.value, _("Ask for approval")),
+    (Permission.DENY.value, _("Deny")),
+]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A tool or a whole risk class, in the table."""
+
+    tool: str
+    does: Any
+    risk: Any
+    choice: forms.BoundField
+    # None where there is no argument to test.
+    patterns: forms.BoundField | None
+
+
+def _defaults() -> dict[str, str]:
+    return {risk.value: str(rule_of(Role(), "", risk)) for risk in Risk}
+
+
+def _lines() -> list[tuple[str, Any, Risk]]:
+    """Each risk class and then its tools: the key in `Role.tools`, what it does, and its class."""
+    lines: list[tuple[str, Any, Risk]] = []
+    for risk, (_label, meaning) in RISKS.items():
+        lines.append((risk.value, meaning, risk))
+        for name, tool in registry.tools().items():
+            if tool.risk == risk:
+                lines.append((name, (tool.function.__doc__ or "").strip().partition("\n")[0], risk))
+    return lines
+
+
+class RoleForm(SpecForm):
+    table = Role
+    groups = {
+        _("What it is"): ["name", "purpose", "instructions"],
+        _("How it runs"): ["model", "capability", "network"],
+    }
+
+    name = name_field()
+    purpose = fields.Prose(label=_("Purpose"), help_text=_("One sentence on what this Role is for."), rows=2)
+    instructions = fields.Prose(
+        label=_("Instructions"), help_text=_("Its Workers read these before each Task."), rows=6
+    )
+    model = fields.line(_("Model"), _("Empty means the Workers' default model."))
+    capability = fields.line(_("Pool"), _("Its Tasks run in the pool of Workers with this name."), required=True)
+    network = fields.switch(_("Its commands can reach the network"))
+
+    def build(self) -> None:
+        given = _defaults() if self.row is None or self.row.tools is None else self.row.tools
+        for key, _does, risk in _lines():
+            rule = given.get(key, Permission.DENY.value if key == risk else "")
+            patterns = dict(rule) if isinstance(rule, dict) else {}
+            self.initial |= {f"may_{key}": patterns.pop(OTHERWISE, rule), f"patterns_{key}": patterns}
+            choices = PERMISSIONS if key == risk else [("", _("As its class")), *PERMISSIONS]
+            select = forms.Select({"aria-label": key})
+            self.fields[f"may_{key}"] = forms.ChoiceField(choices=choices, required=key == risk, widget=select)
+            if arguments := registry.names().get(key):
+                named = _("Its arguments: %(names)s") % {"names": ", ".join(arguments)}
+                area = self.fields[f"patterns_{key}"] = fields.Yaml(rows=4, help_text=named)
+                area.widget.attrs["aria-label"] = _("Exceptions for %(tool)s") % {"tool": key}
+
+    def tool_lines(self) -> list[Line]:
+        bound = {field.name: field for field in self}
+        return [
+            Line("" if key == risk else key, does, RISKS[risk][0], bound[f"may_{key}"], bound.get(f"patterns_{key}"))
+            for key, does, risk in _lines()
+        ]
+
+    def clean(self) -> None:
+        super().clean()
+        for key in registry.tools():
+            if not isinstance(self.cleaned_data.get(f"patterns_{key}") or {}, dict):
+                self.add_error(f"patterns_{key}", _("Begin with deny:, approve: or allow:, as in the example."))
+
+    def entry(self) -> dict[str, Any]:
+        entry, tools = super().entry(), {}
+        for key, _does, risk in _lines():
+            choice, patterns = entry.pop(f"may_{key}"), entry.pop(f"patterns_{key}", None)
+            if patterns:
+                tools[key] = {OTHERWISE: choice or self.cleaned_data[f"may_{risk}"], **patterns}
+            elif choice and (key, choice) != (risk, Permission.DENY):
+                tools[key] = choice
+        return entry | {"tools": None if tools == _defaults() else tools}
+
+    def place(self, refusal: str) -> tuple[str | None, str]:
+        found = re.search(r" > tools: for (\w+), (.*)", refusal, re.DOTALL)
+        if found and f"patterns_{found[1]}" in self.fields:
+            return f"patterns_{found[1]}", found[2]
+        return super().place(refusal)
+
+
+@admin.register(Role)
+class RoleAdmin(SpecAdmin):
+    heading = _("Roles")
+    intro = _("A Role says what a Worker is told to be, and which tools it may use freely, after approval, or never.")
+    empty = _("There is no Role yet. Add one to say what a Worker may do.")
+    add_label = _("Add a Role")
+    removal = _("Only a Role that no Task, Rule or schedule uses can be removed.")
+    spec_form = RoleForm
+    page_template = "admin/configuration/role.html"
+    list_display = ["name", "about", "its_tools", "its_model", "has_network"]
+
+    @display(description=_("Purpose"))
+    def about(self, role: Role) -> str:
+        return short(role.purpose)
+
+    @display(description=_("Tools"))
+    def its_tools(self, role: Role) -> Any:
+        return _("The defaults") if role.tools is None else _("Its own choice")
+
+    @display(description=_("Model"))
+    def its_model(self, role: Role) -> Any:
+        return role.model or _("The default")
+
+    @display(description=_("Network"))
+    def has_network(self, role: Role) -> Any:
+        return _("Yes") if role.network else _("No")

@@ -1,0 +1,87 @@
+"""Rules, in the order in which they are tried."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from superagent.console import fields
+from superagent.console.admin.cells import short
+from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from tasks.models import Project, Role, Rule
+
+THEN = {
+    Rule.Then.START: _("Start a Task"),
+    Rule.Then.ASK: _("Let the agent judge"),
+    Rule.Then.IGNORE: _("Ignore it"),
+}
+
+
+class RuleForm(SpecForm):
+    table = Rule
+    groups = {
+        _("What it does"): ["name", "when", "then", "instructions", "order", "enabled"],
+        _("The work that it starts"): ["project", "role", "priority", "confidence", "debounce", "group_by"],
+    }
+
+    name = name_field()
+    when = fields.Yaml(
+        label=_("When"),
+        help_text=_(
+            "Conditions in YAML, all of which must hold: channel, kind, author and subject (with * for anything), "
+            "text (a regular expression) and payload. For example, “kind: issues.opened”. Empty matches every Event."
+        ),
+        rows=5,
+        example="channel: github\nkind: [issues.opened, issues.reopened]\npayload:\n  labels.name: bug",
+    )
+    then = forms.ChoiceField(label=_("Then"), choices=[("", "…"), *THEN.items()])
+    instructions = fields.Prose(
+        label=_("Instructions"),
+        help_text=_("The Task's goal, in place of the Event's text; or what the agent should know when it judges."),
+    )
+    order = fields.number(_("Order"), _("Lower is tried first; among equals, the older."))
+    enabled = fields.switch(_("Turned on"))
+    project = fields.Named(Project, label=_("Project"), empty=_("The Event's own"))
+    role = fields.Named(Role, label=_("Role"), empty=_("The default"))
+    priority = fields.number(_("Priority"), _("From -100 to 100. Higher goes first."))
+    confidence = fields.fraction(_("Confidence to start"), _("From 0 to 1. Empty means the Project's."))
+    debounce = fields.line(
+        _("Join Events within"), _("An Event this soon after the last joins its Task: seconds, or such as 5m or 1h30m.")
+    )
+    group_by = fields.line(
+        _("Join apart for each"), _("“subject”, or a field of the payload such as labels.host."), example="subject"
+    )
+
+    def clean_debounce(self) -> str | None:
+        return self.cleaned_data["debounce"] or None
+
+
+@admin.register(Rule)
+class RuleAdmin(SpecAdmin):
+    heading = _("Rules")
+    intro = _(
+        "A Rule decides about Events of one kind without asking a model, such as starting a Task for each new issue. "
+        "They are tried from the top, and the first that matches applies."
+    )
+    empty = _("There is no Rule yet, so the agent judges each Event for itself. Add one for what is always the same.")
+    add_label = _("Add a Rule")
+    removal = _("Events that it matched will go to the next Rule, or be judged by the agent.")
+    spec_form = RuleForm
+    list_display = ["name", "conditions", "outcome", "its_project"]
+    list_select_related = ["project"]
+
+    @display(description=_("When"))
+    def conditions(self, rule: Rule) -> Any:
+        tests = {name: patterns for name, patterns in rule.when.items() if name != "payload"}
+        tests |= rule.when.get("payload", {})
+        return short("; ".join(f"{name}: {', '.join(each)}" for name, each in tests.items())) or _("Every Event")
+
+    @display(description=_("Then"))
+    def outcome(self, rule: Rule) -> Any:
+        return THEN[Rule.Then(rule.then)] if rule.enabled else _("Nothing: it is turned off")
+
+    @display(description=_("Project"))
+    def its_project(self, rule: Rule) -> Any:
+        return rule.project or _("The Event's own")

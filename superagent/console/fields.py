@@ -1,0 +1,154 @@
+"""Form fields in which a person types a list, a mapping or a secret without writing JSON."""
+
+import re
+from typing import Any
+
+import yaml
+from django import forms
+from django.utils.translation import gettext as _
+
+from superagent.cli import yaml_files
+from superagent.cli.client import Failure
+
+# No command and no variable's name begins with this, so it can mark a line that continues the one above.
+CONTINUED = "|"
+
+
+class Prose(forms.CharField):
+    """Text of several lines. A subclass shows a stored value with `write`, and reads what was typed with `read`."""
+
+    css = ""
+
+    def __init__(self, *, rows: int = 3, example: Any = "", required: bool = False, **options: Any) -> None:
+        widget = forms.Textarea({"rows": rows, "cols": 20, "placeholder": example, "class": self.css})
+        super().__init__(widget=widget, required=required, strip=False, **options)
+
+    def write(self, value: Any) -> str:
+        return str(value)
+
+    def read(self, text: str) -> Any:
+        return text
+
+    def prepare_value(self, value: Any) -> str:
+        return value if isinstance(value, str) else self.write(value) if value else ""
+
+    def to_python(self, value: Any) -> str:
+        # A browser ends a text area's lines with CRLF, which a shell would take for part of each command.
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+    def clean(self, value: Any) -> Any:
+        return self.read(super().clean(value))
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.prepare_value(initial) != self.to_python(data)
+
+
+class Code(Prose):
+    css = "code"
+
+
+class Lines(Code):
+    """A list, one item a line."""
+
+    def write(self, value: Any) -> str:
+        return "\n".join(map(str, value))
+
+    def read(self, text: str) -> Any:
+        return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+class Commands(Lines):
+    """A list whose items may have several lines, as those from a file do."""
+
+    def write(self, value: Any) -> str:
+        return "\n".join(item.replace("\n", f"\n{CONTINUED} ") for item in value)
+
+    def read(self, text: str) -> Any:
+        items: list[str] = []
+        for line in text.split("\n"):
+            if items and (more := re.fullmatch(rf"{re.escape(CONTINUED)}(?: (.*))?", line)):
+                items[-1] += f"\n{more[1] or ''}"
+            elif line.strip():
+                items.append(line.strip())
+        return items
+
+
+class Pairs(Commands):
+    """A mapping, as NAME=value lines."""
+
+    def write(self, value: Any) -> str:
+        return super().write(f"{name}={item}" for name, item in value.items())
+
+    def read(self, text: str) -> Any:
+        pairs = {}
+        for line in super().read(text):
+            name, equals, value = line.partition("=")
+            if not equals:
+                raise forms.ValidationError(_("Write “%(line)s” as NAME=value.") % {"line": line[:64]})
+            if name.strip() in pairs:
+                raise forms.ValidationError(_("%(name)s is given twice.") % {"name": name.strip()[:64]})
+            pairs[name.strip()] = value.lstrip(" ")
+        return pairs
+
+
+class Yaml(Code):
+    """A nested value, as it would stand in a configuration file."""
+
+    def write(self, value: Any) -> str:
+        return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=10**6).removesuffix("\n")
+
+    def read(self, text: str) -> Any:
+        try:
+            # The variables here would be web's own, with its keys among them.
+            return yaml_files.read(text.encode(), "YAML", variables=False) if text.strip() else None
+        except Failure as failure:
+            raise forms.ValidationError(failure.message) from None
+
+
+class _UnseenArea(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class Secret(forms.CharField):
+    """Its widget is always drawn empty, whatever was stored or typed."""
+
+    def __init__(self, *, is_set: bool, several_lines: bool = False, required: bool = False, **options: Any) -> None:
+        attributes = {"autocomplete": "new-password", "spellcheck": "false"}
+        if is_set:
+            attributes["placeholder"] = _("Stored. Leave this empty to keep it.")
+        widget = _UnseenArea({**attributes, "rows": 3}) if several_lines else forms.PasswordInput(attributes)
+        super().__init__(widget=widget, required=required and not is_set, **options)
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class Named(forms.ChoiceField):
+    """Another row of the configuration, by its name."""
+
+    def __init__(self, table: Any, *, empty: Any = None, **options: Any) -> None:
+        def choices() -> list[tuple[str, Any]]:
+            return [*([("", empty)] if empty else []), *table.objects.values_list("name", "name")]
+
+        super().__init__(choices=choices, required=not empty, **options)
+
+    def prepare_value(self, value: Any) -> str:
+        return str(value or "")
+
+
+def line(label: Any, help_text: Any = "", *, example: Any = "", required: bool = False) -> forms.CharField:
+    widget = forms.TextInput({"placeholder": example})
+    return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
+
+
+def number(label: Any, help_text: Any = "") -> forms.IntegerField:
+    return forms.IntegerField(label=label, help_text=help_text, required=False)
+
+
+def fraction(label: Any, help_text: Any = "") -> forms.FloatField:
+    return forms.FloatField(label=label, help_text=help_text, required=False)
+
+
+def switch(label: Any, help_text: Any = "") -> forms.BooleanField:
+    return forms.BooleanField(label=label, help_text=help_text, required=False)
