@@ -58,6 +58,6 @@ def page(chromium, stack):
         tab.fill("[name=username]", "admin")
         tab.fill("[name=password]", Home(stack.home).secrets().admin_password)
         tab.press("[name=password]", "Enter")
-        tab.wait_for_url("**/admin/")
+        tab.wait_for_url(f"{stack.url}/admin/")
         yield tab
     assert not complaints

@@ -61,4 +61,4 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ],
     }
     shown = {title: [line for line in lines if line] for title, lines in groups.items()}
-    return [{"title": title, "items": lines} for title, lines in shown.items() if lines]
+    return [{"title": title, "items": lines, "collapsible": bool(title)} for title, lines in shown.items() if lines]

@@ -57,3 +57,22 @@ def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkey
     assert "Staging first." in stack.model.requests[goal][-1].results
     page.get_by_role("link", name="Chat").click()
     expect(page.get_by_label("The conversation")).to_contain_text("on staging")
+
+
+def test_a_task_that_ran_out_of_quota_goes_on_when_an_admin_raises_it(page, stack):  # noqa: F811
+    quota = {"scope": "project", "name": "thrifty", "period": "day", "tokens": 10}
+    stack.apply(projects=[{"name": "thrifty"}], quotas=[quota])
+    task = stack.task(in_turn(call("shell", command="true"), finish("Affordable now.")), project="thrifty")
+    page.get_by_role("link", name=task["goal"]).filter(has_text="Out of quota").click()
+    page.get_by_role("link", name="Raise the Quota").click()
+    page.get_by_role("link", name="Project thrifty").click()
+    page.fill("[name=tokens]", "1M")
+    page.locator("[name=_save]").click()
+    page.get_by_role("link", name="Home").click()
+    expect(page.get_by_role("link", name=task["goal"])).to_contain_text("Affordable now.")
+
+
+def test_the_language_is_changed_by_keyboard(page):  # noqa: F811
+    page.get_by_role("button", name="admin").press("Enter")
+    page.get_by_role("button", name="简体中文").press("Enter")
+    expect(page.locator("html")).to_have_attribute("lang", "zh-hans")

@@ -119,6 +119,7 @@ class ForMembers(ReadOnly):
 
     paginator = InfinitePaginator
     show_facets = admin.ShowFacets.NEVER
+    list_disable_select_all = True
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.is_staff

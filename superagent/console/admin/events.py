@@ -1,16 +1,20 @@
 """What the agent heard, what it made of each, and which Tasks listen for more."""
 
+from typing import Any
+
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
 from superagent.console import labels
-from superagent.console.admin.base import ByProject, ForMembers, actor, telling_refusals
-from superagent.console.admin.cells import OfATask, as_json, by_label, link, short
+from superagent.console.admin.base import ByProject, ForMembers, actor, number, sheet, telling_refusals
+from superagent.console.admin.cells import OfATask, as_json, by_label, short
 from superagent.console.templatetags import shown
 from superagent.router import intake
+from tasks.access import Level
 from tasks.models import Event
 
 
@@ -22,15 +26,6 @@ class EventAdmin(OfATask, ForMembers):
     search_help_text = _("Words of its text; or an author, a conversation, a subject or a key")
     ordering = ["-id"]
     actions = ["run_again"]
-    fieldsets = [
-        (
-            _("What was made of it"),
-            {"fields": ["its_verdict", "reason", "its_task", "its_thread", "its_rule", "handed_back"]},
-        ),
-        (_("What was said"), {"fields": ["text", "author", "account", "addressed", "bot", "private", "whole_payload"]}),
-        (_("Where"), {"fields": ["source", "kind", "key", "its_project", "subject", "conversation", "reply_to"]}),
-        (_("When"), {"fields": ["time", "created_at", "decided_at", "priority", "tries"]}),
-    ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
         return Event.objects.visible_to(actor(request)).defer("payload")
@@ -55,21 +50,25 @@ class EventAdmin(OfATask, ForMembers):
     def heard(self, event: Event) -> str:
         return shown.ago(event.created_at)
 
-    @display(description=_("Thread"))
-    def its_thread(self, event: Event) -> str:
-        return link("thread", event.thread_id)
-
-    @display(description=_("Rule"))
-    def its_rule(self, event: Event) -> str:
-        return event.rule.name if event.rule else "-"
-
-    @display(description=_("Project"))
-    def its_project(self, event: Event) -> str:
-        return event.project.name
-
-    @display(description=_("Payload"))
-    def whole_payload(self, event: Event) -> str:
-        return as_json(event.payload)
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        event = get_object_or_404(self.get_queryset(request).select_related("project", "rule"), id=number(object_id))
+        facts = {
+            _("Project"): event.project.name,
+            _("Rule"): event.rule,
+            _("Channel"): event.source,
+            _("Kind"): event.kind,
+            _("Account"): event.account,
+            _("Subject"): event.subject,
+            _("Conversation"): event.conversation,
+            _("Key"): event.key,
+            _("In reply to"): event.reply_to,
+            _("Priority"): event.priority,
+            _("Handed back"): event.handed_back and as_json(event.handed_back),
+            _("Payload"): event.payload and as_json(event.payload),
+        }
+        about = {"title": str(event), "opts": self.opts, "original": event, "event": event}
+        may_rerun = event.verdict and not event.task_id and actor(request).level(event.project.name) >= Level.OPERATOR
+        return sheet(request, "admin/tasks/event/page.html", facts=facts, may_rerun=may_rerun, **about)
 
     @admin.action(description=_("Run the selected Events again"))
     def run_again(self, request: HttpRequest, selected: QuerySet[Event]) -> None:

@@ -23,6 +23,7 @@ register = template.Library()
 MARKDOWN_CHARACTERS = 50_000
 COLOURED_LINES = 3000
 
+_MARKS = re.compile(r"`|\*\*|^#+ ", re.MULTILINE)
 _UNUSUAL = re.compile(r"[^\n\t -~]")
 # Letters and marks by their category, yet drawn as nothing.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
@@ -48,6 +49,13 @@ def markdown(text: str) -> str:
     if len(text) > MARKDOWN_CHARACTERS:
         return format_html('<div class="words">{}</div>', text)
     return format_html('<div class="written">{}</div>', mark_safe(_markdown.render(text)))
+
+
+@register.filter
+def gist(text: str, most: int = 160) -> str:
+    """The start of a text on one line, without Markdown's commonest marks."""
+    line = " ".join(_MARKS.sub("", text[: 2 * most]).split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
 @register.filter

@@ -1,5 +1,6 @@
 """Home, the board, chat, and the pages of a Task, an Approval and a Thread."""
 
+import html
 import re
 
 import pytest
@@ -7,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from superagent.console import timeline
+from superagent.console import board, home, timeline
 from superagent.console.templatetags import shown
 from superagent.router import intake
 from tasks.actions import artifacts, leases, steps
@@ -70,9 +71,20 @@ NEEDS = {"Which colour?", "It is stuck.", "All mended."}
 )
 def test_home_asks_of_each_person_only_what_they_may_do(client, member, busy, group, expected):
     client.force_login(member("bo", group))
-    home = client.get("/admin/").text
-    assert {text for text in ("Still going.", "Ship it.", *NEEDS) if text in home} == expected
+    page = client.get("/admin/").text
+    assert {text for text in ("Still going.", "Ship it.", *NEEDS) if text in page} == expected
     assert ("Still going." in client.get("/admin/board/").text) == bool(expected)
+
+
+def test_each_full_pile_and_column_leads_to_a_list(console, busy, leased, held, monkeypatch):
+    held(), move(leased(), Status.NEEDS_HUMAN), move(leased(), Status.SUCCEEDED)
+    move(leased(), Status.WAITING_INPUT, waiting_for=WaitingFor.PERSON)
+    monkeypatch.setattr(board, "CARDS", 1)
+    monkeypatch.setattr(home, "SHOWN", 1)
+    pages = console.get("/admin/board/").text + console.get("/admin/").text
+    links = re.findall(r'href="([^"]+)">See all', pages)
+    assert len(links) == 7
+    assert {console.get(html.unescape(link)).status_code for link in links} == {200}
 
 
 def test_an_escalated_approval_leaves_an_approvers_home(client, member, held):
@@ -88,8 +100,8 @@ def test_home_tells_of_alarms_and_a_stopped_watchdog(console, client, ana):
     assert "Nothing needs you now." in console.get("/admin/").text
     Platform.objects.update(scanned_at=timezone.now().replace(year=2020, day=1))
     Alarm.objects.create(kind="queue", text="No Worker listens.")
-    home = console.get("/admin/").text
-    assert "No Worker listens." in home and "The Watchdog has stopped" in home
+    page = console.get("/admin/").text
+    assert "No Worker listens." in page and "The Watchdog has stopped" in page
     client.force_login(ana)
     assert "No Worker listens." not in client.get("/admin/").text
 
