@@ -1,9 +1,13 @@
 """Searching and exporting the audit log. The console's page uses the same filter and the same download."""
 
+from datetime import UTC, datetime
+
 import django_filters
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.utils.translation import gettext_lazy as _
+from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics
 from rest_framework.request import Request
@@ -18,6 +22,19 @@ from tasks.errors import Invalid
 from tasks.models import AuditEntry
 
 
+class _TimeField(IsoDateTimeField):
+    def clean(self, value: object) -> datetime | None:
+        # PostgreSQL takes smaller offsets than Python does.
+        try:
+            return (time := super().clean(value)) and time.astimezone(UTC)
+        except OverflowError:
+            raise ValidationError(self.error_messages["invalid"]) from None
+
+
+class _TimeFilter(django_filters.IsoDateTimeFilter):
+    field_class = _TimeField
+
+
 class AuditFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(
         method=lambda entries, name, text: audit_log.containing(entries, text), max_length=200, label=_("Words")
@@ -26,8 +43,8 @@ class AuditFilter(django_filters.FilterSet):
     action = django_filters.CharFilter(label=_("Action"))
     task = django_filters.CharFilter("task_id", label=_("Task"))
     project = django_filters.CharFilter(label=_("Project"))
-    since = django_filters.IsoDateTimeFilter("created_at", "gte", label=_("From"))
-    until = django_filters.IsoDateTimeFilter("created_at", "lt", label=_("Before"))
+    since = _TimeFilter("created_at", "gte", label=_("From"))
+    until = _TimeFilter("created_at", "lt", label=_("Before"))
     newest = django_filters.BooleanFilter(method=lambda entries, *rest: entries, label="Turn the order round.")
 
 

@@ -2,7 +2,7 @@
 
 from superagent.channels.base import Channel
 from superagent.channels.errors import Rejected
-from tasks import models
+from tasks import models, redaction
 from tasks.configuration.document import channel_kinds
 from tasks.errors import Invalid
 
@@ -23,6 +23,7 @@ def connect(row: models.Channel) -> Channel:
             channel = kind(row.name, kind.Settings.model_validate(row.settings))
         except Invalid as error:
             raise Rejected(str(error)) from None
+        redaction.learn(row.settings)
         _connected[row.name] = row.sealed, channel
     return channel
 

@@ -13,14 +13,15 @@ from tasks.access import Level, levels_in
 from tasks.actions import audit, members
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
+from tasks.cleaning import clean
 from tasks.errors import Forbidden, TooMany
 from tasks.models import AuditEntry, Project
+from tasks.redaction import redact
 
 WINDOW_MINUTES = 15
 FAILURES_FOR_A_NAME = 10
 FAILURES_FOR_AN_ADDRESS = 100
 
-ANONYMOUS = Actor("anonymous")
 SSO = Actor("sso", is_platform=True)
 
 
@@ -43,7 +44,7 @@ def by_password(name: str, address: str, authenticate: Callable[[], User | None]
     if user := authenticate():
         return _admit(user, "password", address)
     known = User.objects.filter(username=name).exists()
-    audit.record("login.failed", actor=ANONYMOUS, by="password", user=name if known else "", tag=tag, address=address)
+    _failed(by="password", user=name if known else "", tag=tag, address=address)
     return None
 
 
@@ -67,7 +68,12 @@ def by_provider(email: str, groups: list[str] | None, address: str) -> User:
 
 def provider_failed(reason: str, address: str) -> None:
     if not _is_throttled(address):  # or anyone could fill the audit log
-        audit.record("login.failed", actor=ANONYMOUS, by="sso", reason=reason[:500], address=address)
+        _failed(by="sso", reason=redact(reason)[:500], address=address)
+
+
+def _failed(**detail: str) -> None:
+    # Not `audit.record`: a Project's pattern for addresses or hashes would take out what the throttle counts by.
+    AuditEntry.objects.create(actor="anonymous", action="login.failed", detail=clean(detail))
 
 
 def _admit(user: User, by: str, address: str) -> User:

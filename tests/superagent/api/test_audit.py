@@ -32,7 +32,8 @@ def test_entries_are_filtered_by_actor_action_task_project_and_dates(api, shop):
         assert actions(api, query) == ["task.created"]
     assert actions(api, "since=2020-05-05&until=2020-05-06") == ["long.ago"]
     assert actions(api, "since=2020-05-05T13:00Z&newest=true") == ["task.created", "token.issued"]
-    assert api.read("audit/?since=soon").status_code == 400
+    assert actions(api, "until=2020-05-05T00:00-23:00") == ["long.ago"]
+    assert {api.read(f"audit/?since={time}").status_code for time in ("soon", "0001-01-01T00:00%2B05:00")} == {400}
 
 
 def test_members_get_only_their_projects_entries_and_none_of_anothers_private_task(api, anas_api, shop, starting):

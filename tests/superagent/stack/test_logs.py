@@ -1,9 +1,14 @@
 import gzip
+import logging
 import os
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from superagent.channels import registry
+from superagent.stack import logs
+from tasks.models import Channel
 
 PROCESS = """
 import logging, os, threading
@@ -50,3 +55,9 @@ def test_no_secret_reaches_a_log_a_traceback_or_sentry():
     assert all(f"{place} [redacted]" in log for place in ("argument", "logged", "traceback", "thread", "crash")), log
     assert all(f"{place} [redacted]" in reported for place in ("logged", "traceback", "crash"))
     assert "tangerine" not in log + reported
+
+
+def test_a_channels_secret_is_hidden_from_its_first_use_with_no_query():
+    registry.connect(Channel(name="logged", kind="webhook", settings={"secret": "a-shared-quince"}))
+    line = logs.Formatter().format(logging.makeLogRecord({"msg": "Bad header a-shared-quince"}))
+    assert line.endswith("Bad header [redacted]")
