@@ -29,7 +29,7 @@ def _field(setting: FieldInfo, **options: Any) -> forms.Field:
     """The simplest field that can hold a setting of this type."""
     kind: Any = setting.annotation
     if kind is bool:
-        return forms.BooleanField(**options | {"required": False})
+        return fields.switch(options["label"], options["help_text"])
     if set(get_args(kind)) == {bool, NoneType}:
         choices = [("unknown", _("Automatic")), ("true", _("Yes")), ("false", _("No"))]
         field = forms.NullBooleanField(**options)
@@ -142,5 +142,6 @@ class ChannelAdmin(SpecAdmin):
 
 
 def _summary(kind: str) -> str:
-    """The first line of the module that its entry point names."""
-    return (import_module(channel_kinds()[kind].module).__doc__ or "").partition("\n")[0]
+    """The first line on its package, or else on the module in which it is written."""
+    modules = (channel_kinds()[kind].module, registry.class_of(kind).__module__)
+    return next(filter(None, (import_module(name).__doc__ for name in modules)), "").partition("\n")[0]

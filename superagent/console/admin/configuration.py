@@ -51,7 +51,7 @@ class SpecForm(forms.Form):
             for name in self.identity:
                 self.fields[name].disabled, self.fields[name].help_text = True, ""
         else:
-            self.initial |= {name: chosen[name] for name in self.identity if name in chosen}
+            self.initial.update({name: chosen[name] for name in self.identity if name in chosen})
         self.build()
 
     def build(self) -> None:

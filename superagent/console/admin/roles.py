@@ -78,7 +78,7 @@ class RoleForm(SpecForm):
         for key, _does, risk in _lines():
             rule = given.get(key, Permission.DENY.value if key == risk else "")
             patterns = dict(rule) if isinstance(rule, dict) else {}
-            self.initial |= {f"may_{key}": patterns.pop(OTHERWISE, rule), f"patterns_{key}": patterns}
+            self.initial.update({f"may_{key}": patterns.pop(OTHERWISE, rule), f"patterns_{key}": patterns})
             choices = PERMISSIONS if key == risk else [("", _("As its class")), *PERMISSIONS]
             select = forms.Select({"aria-label": key})
             self.fields[f"may_{key}"] = forms.ChoiceField(choices=choices, required=key == risk, widget=select)

@@ -39,7 +39,7 @@ class ScheduleForm(SpecForm):
 
     def build(self) -> None:
         if not self.row:
-            self.initial |= {"project": DEFAULT_PROJECT, "timezone": ""}
+            self.initial.update({"project": DEFAULT_PROJECT, "timezone": ""})
 
 
 @admin.register(Schedule)

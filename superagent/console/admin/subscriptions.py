@@ -41,8 +41,12 @@ class SubscriptionAdmin(Explained):
     paginator = InfinitePaginator
 
     def visible(self, who: Actor) -> QuerySet[Subscription]:
-        # Each Task has one to itself, which cannot be removed and would drown the rest.
-        return visibility.subscriptions(who).exclude(subject=Concat(Value(task_subject("")), "task_id"))
+        return visibility.subscriptions(who)
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Subscription], search_term: str) -> Any:
+        # Each Task has one to itself, which cannot be removed and would drown the rest of the list.
+        others = queryset.exclude(subject=Concat(Value(task_subject("")), "task_id"))
+        return super().get_search_results(request, others, search_term)
 
     def facts(self, request: HttpRequest, row: Subscription) -> dict[Any, Any]:
         return {_("Subject"): row.subject, _("Task"): self.its_task(row), _("Since"): clock(row.created_at)}
