@@ -13,7 +13,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "superagent.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 _path = sys.path.copy()
-app = Celery("superagent", include=["tasks.jobs", "workers.jobs", "superagent.jobs"])
+app = Celery("superagent", include=["tasks.jobs", "workers.jobs", "watchdog.jobs", "superagent.jobs"])
 sys.path[:] = _path  # Celery has put the current folder first, where someone's tasks.py would hide ours
 app.set_default()  # or `current_app` would be another app in every other thread
 
@@ -51,6 +51,9 @@ app.conf.update(
         "receive": _every(2, wakeups.RECEIVE, wakeups.ROUTE_QUEUE),
         "deliver": _every(1, wakeups.DELIVER, wakeups.DELIVER_QUEUE),
         "fire schedules": _every(5, wakeups.FIRE_SCHEDULES, wakeups.ROUTE_QUEUE),
+        "tally": _every(10, wakeups.TALLY),
+        "scan tasks": _every(2, wakeups.SCAN_TASKS),
+        "scan fleet": _every(15, wakeups.SCAN_FLEET),
         "check executors": _every(5, wakeups.CHECK_EXECUTORS),
     },
 )

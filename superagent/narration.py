@@ -152,6 +152,8 @@ def _message(data: Data) -> Line:
         return Line(Tone.QUIET, _("{sender} promoted it, so its work is wanted.").format(**said))
     if data.get("kind") == "merged":
         return Line(Tone.GOOD, _("{sender} merged its pull request.").format(**said))
+    if data.get("kind") == "nudge":
+        return Line(Tone.WARNING, f"The Watchdog says: {data.get('text')}")
     if data.get("kind") == "bot":
         return Line(Tone.QUIET, _("{sender} (a bot) says: {text}").format(**said))
     return Line(Tone.WORDS, _("{sender} says: {text}").format(**said))

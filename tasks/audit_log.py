@@ -16,6 +16,7 @@ from tasks.models.audit import in_words
 
 COLUMNS = ("id", "created_at", "actor", "action", "project", "task", "detail")
 BATCH = 2000
+RARE = 2000
 
 
 def visible_to(actor: Actor) -> QuerySet[AuditEntry]:
@@ -29,12 +30,14 @@ def visible_to(actor: Actor) -> QuerySet[AuditEntry]:
 
 def containing(entries: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
     """Those that hold each of the words."""
-    for word in text.split():
-        query = in_words(Value(word), "phraseto_tsquery")
-        entries = entries.filter(
-            Func(F("words"), query, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField())
-        )
-    return entries
+    queries = [in_words(Value(word), "phraseto_tsquery") for word in text.split()]
+    holds = [
+        Func(F("words"), query, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField())
+        for query in queries
+    ]
+    # Asked for the first page by age, PostgreSQL reads in that order, which for a rare word means the whole log.
+    found = list(AuditEntry.objects.filter(*holds).values_list("id", flat=True)[:RARE])
+    return entries.filter(id__in=found) if len(found) < RARE else entries.filter(*holds)
 
 
 def before(entry: AuditEntry) -> Q:

@@ -66,6 +66,13 @@ def redact_offline(value: T) -> T:
     return _scrub(value, replace(_known, secrets=_longest_first([*_known.secrets, *_in_environment()])))
 
 
+def learn(settings: dict[str, Any]) -> None:
+    """Hide a channel's secrets in the log of a process that uses it, though it may never have called `redact`."""
+    global _known
+    secrets = [value for name, value in settings.items() if SECRET_NAME.search(name)]
+    _known = replace(_known, secrets=_longest_first([*_known.secrets, *secrets]))
+
+
 def forget_known() -> None:
     global _known
     _known = replace(_known, read_at=-math.inf)

@@ -21,6 +21,7 @@ from workers import breakers
 
 pytest.register_assert_rewrite("tests.stack")
 
+from tests.bench import bench, bench_model  # noqa: E402, F401
 from tests.stack import Stack  # noqa: E402
 
 # Commands that a test starts are the product, with the product's settings.

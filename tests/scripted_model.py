@@ -270,6 +270,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests: dict[str, list[Request]] = defaultdict(list)  # By goal; "" has those with no known goal.
         self.flaws: list[str] = []
         self.fallback: Script = lambda request: finish() if "finish" in request.tools else say("OK")
+        self.judge: Script = call("verdict", state="progressing")
         self.closed = threading.Event()
         self._scripts: dict[str, Script] = {}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -300,6 +301,9 @@ class ScriptedModel(ThreadingHTTPServer):
         said = "\n".join(message["content"] for message in request.messages if message["role"] == "user")
         goal = next((found for found in re.findall(r"Do job \w{12}\.", said) if found in self._scripts), "")
         goal = "" if request.tools == ["route"] else goal
+        if request.tools == ["verdict"]:
+            self.requests["judge"].append(request)
+            return self.judge(request)
         self.requests[goal].append(request)
         return self._scripts.get(goal, self.fallback)(request)
 

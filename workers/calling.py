@@ -10,8 +10,9 @@ from typing import Any
 from django.db import Error, connection
 from django.utils import timezone
 
-from tasks.actions import metering
+from tasks.actions import audit, metering
 from tasks.actions.metering import Amounts, Budget, Grant, OutOfQuota
+from tasks.actors import WORKER
 from tasks.errors import Invalid
 from tasks.models.quotas import COST, TOKENS
 from tasks.policy import Policy
@@ -60,20 +61,25 @@ def ask(
     budget: Budget,
     *,
     alive: Callable[[], None] = lambda: None,
-    despite_breaker: bool = False,
+    breaks: bool = True,
 ) -> tuple[llm.Reply, llm.Model]:
-    """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is."""
+    """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is.
+
+    A call that says little of the model's health, such as one with a short deadline, passes `breaks=False`.
+    """
     errors: list[Exception] = []
     row = policy.models.get(model.name)
     for candidate in (model, *(model_for(policy, "worker", name) for name in (row.fallback if row else ()))):
         breaker = f"model {candidate.name}"
-        if not despite_breaker and (last := breakers.refusal(breaker)):
+        if breaks and (last := breakers.refusal(breaker)):
             errors.append(type(last)(str(last)))
             continue
         try:
             reply = _within_quota(candidate, question, budget, alive)
         except (llm.ModelBusy, llm.ModelUnreachable) as error:
-            breakers.failed(breaker, error)
+            if breaks:
+                breakers.failed(breaker, error)
+                audit.record("model.failed", actor=WORKER, model=candidate.name, error=str(error))
             errors.append(error)
         except llm.ModelRefused as error:
             errors.append(error)

@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
-from django.db import Error, connection
+from django.db import Error, InterfaceError, OperationalError, connection
 
 from tasks.actions import leases
 from tasks.actions.leases import Lease
@@ -21,6 +22,7 @@ HAND_BACK_SECONDS = 2
 logger = logging.getLogger(__name__)
 
 _holds: dict[Lease, "Hold"] = {}
+_outlived: deque[Task] = deque()
 _stopping = threading.Event()
 _renewing = threading.Lock()
 # Held while a Task that may be killing its Workers runs here. With one such Task at a time, the guilty one
@@ -54,7 +56,7 @@ class Hold:
 
 @contextmanager
 def claim(capability: str) -> Iterator[Hold | None]:
-    """Hold the best due Task, if there is one. A lease that is still held at the end just runs out."""
+    """Hold the best due Task, if there is one. A lease that is lost, or still held at the end, just ends."""
     policy = current()
     may_suspect, task = _suspect.acquire(blocking=False), None
     try:
@@ -71,6 +73,13 @@ def claim(capability: str) -> Iterator[Hold | None]:
     _start_renewing()
     try:
         yield hold
+    except LeaseLost:
+        _outlived.append(task)
+    except (OperationalError, InterfaceError) as error:
+        # With a code of another class, the server is up and refused something of this Task's.
+        if (getattr(error.__cause__, "sqlstate", None) or "08")[:2] in ("08", "57"):
+            _outlived.append(task)
+        raise
     finally:
         hold.lost = True
         hold.acquit()
@@ -107,6 +116,9 @@ def _renew() -> None:
                     if holds := dict(_holds):
                         for lease in holds.keys() - leases.renew(own, holds):
                             holds[lease].lost = True
+                    while _outlived:
+                        leases.forgive(own, _outlived[0].id, _outlived[0].last_step)
+                        _outlived.popleft()
                     time.sleep(RENEWAL_SECONDS)
         except psycopg.Error as error:
             logger.warning("Cannot renew leases, and will keep trying: %s", error)

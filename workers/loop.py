@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import suppress
 from dataclasses import asdict
 
 from django.db import InterfaceError, OperationalError, connection, transaction
@@ -30,8 +29,7 @@ def work(capability: str) -> None:
             with leases.claim(capability) as hold:
                 if hold is None:
                     return
-                with suppress(LeaseLost):
-                    _work_on(hold)
+                _work_on(hold)
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
     finally:

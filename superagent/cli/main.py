@@ -31,6 +31,7 @@ COMMANDS = {
         "up": ("stack", "Run the whole stack in the foreground."),
         "status": ("stack", "Say whether the stack is ready, and where."),
         "rotate-key": ("keys", "Encrypt the stored credentials under a new key."),
+        "watchdog": ("watchdog", "Run the Watchdog's scan, with no broker."),
         "doctor": ("doctor", "Check each part, and say how to mend it."),
     },
     "One process each, for a cluster": {

@@ -90,7 +90,7 @@ def _ask(
     people = {event.person for event in batch}
     budget = Budget(rules.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
     question = calling.Question(messages, [tool], "route")
-    reply, model = calling.ask(model, question, rules, budget, despite_breaker=not batch)
+    reply, model = calling.ask(model, question, rules, budget, breaks=bool(batch))
     ids = [event.id for event in batch]
     audit.record(
         "router.called", actor=ROUTER, project=project.name, events=ids, model=model.name, usage=reply.usage.plain()

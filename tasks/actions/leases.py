@@ -89,3 +89,11 @@ def renew(connection: psycopg.Connection, leases: Collection[Lease]) -> set[Leas
     """Extend these leases, and return those that still hold."""
     columns = [lease.task_id for lease in leases], [lease.fence for lease in leases]
     return {Lease(*row) for row in connection.execute(_RENEW, [*columns, LEASE], prepare=False)}
+
+
+_FORGIVE = "UPDATE tasks_task SET tries = tries - 1 WHERE id = %s AND last_step = %s AND tries > 0 AND ended_at IS NULL"
+
+
+def forgive(connection: psycopg.Connection, task_id: str, last_step: int) -> None:
+    """Give back the try of a lease whose Worker outlived it, as the Task cannot have killed that Worker."""
+    connection.execute(_FORGIVE, [task_id, last_step], prepare=False)

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
-from django.db.models import Q
+from django.db.models import Q, Value
 from django.utils import timezone
 
 from tasks.actions.locks import serialize
@@ -92,7 +93,7 @@ def resume_parked(changed: Quota | None, *, actor: Actor) -> None:
 
 def standing() -> list[tuple[Quota, list[Meter]]]:
     """Each Quota, with the fullest few of its Meters in the present period."""
-    quotas, now, found = list(Quota.objects.all()), timezone.now(), []
+    quotas, now, parts = list(Quota.objects.all()), timezone.now(), []
     for quota in quotas:
         meters = Meter.objects.filter(scope=quota.scope, period=quota.period, starts=span(quota.period, now)[0])
         if quota.name:
@@ -103,7 +104,11 @@ def standing() -> list[tuple[Quota, list[Meter]]]:
             )
         if quota.scope == Scope.TASK:
             meters = meters.filter(name__in=Task.objects.unfinished().values("id"))
-        limits = quota.limits
-        fullest = [m for measure in limits for m in meters.filter(measure=measure).order_by("-used")[:5]]
-        found.append((quota, sorted(fullest, key=lambda m: -m.used / (limits[m.measure] or 1e-9))[:5]))
+        meters = meters.annotate(quota=Value(quota.id)).order_by("-used")
+        parts += [meters.filter(measure=measure)[:5] for measure in quota.limits]
+    read = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
+    found = []
+    for quota in quotas:
+        limits, its = quota.limits, [meter for meter in read if vars(meter)["quota"] == quota.id]
+        found.append((quota, sorted(its, key=lambda m: -m.used / (limits[m.measure] or 1e-9))[:5]))
     return found

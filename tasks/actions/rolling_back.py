@@ -29,10 +29,13 @@ def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: 
         raise Conflict(f"Task {task.id} has not begun, so there is nothing to roll back.")
     if task.effects.filter(state=Effect.State.PENDING, key__startswith=outbox.OF_A_CALL).exists():
         raise Conflict(f"Task {task.id} is changing something outside; roll it back when that has ended.")
-    order: dict[str, object] = {"by": actor.name, "reason": reason, "step": 0, "tree": ""}
-    if checkpoint:
-        order |= {"step": checkpoint.step, "tree": checkpoint.tree}
-    interrupt(task, actor=actor, reason=f"{actor.name} is rolling it back.", rolling_back=order)
-    task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
-    audit.record("task.rolled_back", actor=actor, task_id=task.id, step=order["step"], reason=reason)
+    order(task, checkpoint.step if checkpoint else 0, checkpoint.tree if checkpoint else "", actor=actor, reason=reason)
     return task
+
+
+def order(task: Task, step: int, tree: str, *, actor: Actor, reason: str) -> None:
+    """For a locked Task. An empty tree is its base's."""
+    where = {"by": actor.name, "reason": reason, "step": step, "tree": tree}
+    interrupt(task, actor=actor, reason=f"{actor.name} is rolling it back.", rolling_back=where)
+    task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
+    audit.record("task.rolled_back", actor=actor, task_id=task.id, step=step, reason=reason)

@@ -21,12 +21,17 @@ _OVERDUE = timedelta(seconds=1)
 
 
 def sweep() -> None:
+    repair()
+    _wake_backlog()
+
+
+def repair() -> None:
+    """The part that needs no broker."""
     _each(Task.objects.unfinished().filter(deadline__lte=Now()), _fail_late)
     _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
     _each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
     approvals.expire_overdue()
     metering.settle_abandoned()
-    _wake_backlog()
 
 
 @transaction.atomic

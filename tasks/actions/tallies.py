@@ -69,7 +69,7 @@ def _tally(task: Task, counts: Counter[str], moments: course.History) -> Tally:
         task=task,
         project_id=task.project_id,
         role_id=task.role_id,
-        ended_at=task.ended_at,
+        hour=task.ended_at.replace(minute=0, second=0, microsecond=0),
         wanted=int(succeeded or not task.speculative),
         succeeded=int(succeeded),
         verified=int(succeeded and task.verified),

@@ -1090,7 +1090,7 @@ class Migration(migrations.Migration):
                         to="tasks.task",
                     ),
                 ),
-                ("ended_at", models.DateTimeField(db_index=True)),
+                ("hour", models.DateTimeField(db_index=True, help_text="In which it ended.")),
                 (
                     "wanted",
                     models.SmallIntegerField(default=0, help_text="1, unless it ended while still speculative."),
@@ -1462,6 +1462,7 @@ class Migration(migrations.Migration):
                             ("resumed", "Resumed"),
                             ("promoted", "Promoted"),
                             ("merged", "Merged"),
+                            ("nudge", "Nudge"),
                         ],
                         max_length=16,
                     ),
@@ -1550,6 +1551,7 @@ class Migration(migrations.Migration):
                 ),
                 ("text", models.TextField(help_text="What was seen, in plain words.")),
                 ("step", models.PositiveIntegerField(help_text="The Task's latest Step at the time.")),
+                ("since", models.PositiveIntegerField(default=0, help_text="The last Step before the trouble began.")),
                 ("helped", models.BooleanField(blank=True, help_text="Empty until that is known.", null=True)),
                 ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
                 (
@@ -2136,6 +2138,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="event",
             index=models.Index(fields=["conversation", "-id"], name="event_by_conversation"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(fields=["verdict", "-id"], name="event_by_verdict"),
         ),
         migrations.AddIndex(
             model_name="event",

@@ -96,6 +96,7 @@ class Event(models.Model):
             models.Index(fields=["project", "id"], condition=Q(verdict=None), name="event_undecided"),
             models.Index(fields=["source", "conversation", "id"], condition=Q(raw=True), name="event_raw"),
             models.Index(fields=["conversation", "-id"], name="event_by_conversation"),
+            models.Index(fields=["verdict", "-id"], name="event_by_verdict"),
             models.Index(fields=["decided_at"], name="event_by_decision"),
             models.Index(fields=["author", "created_at"], name="event_by_author"),
             models.Index(fields=["rule", "group", "-id"], condition=Q(rule__isnull=False), name="event_by_rule"),

@@ -14,6 +14,7 @@ class Message(models.Model):
         RESUMED = "resumed"
         PROMOTED = "promoted"
         MERGED = "merged"
+        NUDGE = "nudge"
 
     # What someone sent, as against the platform's own news.
     SPOKEN = (Kind.PERSON, Kind.BOT)

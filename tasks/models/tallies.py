@@ -7,7 +7,8 @@ class Tally(models.Model):
     task = models.OneToOneField("Task", models.CASCADE, primary_key=True, related_name="tally")
     project = models.ForeignKey("Project", models.PROTECT, db_index=False, related_name="+")
     role = models.ForeignKey("Role", models.PROTECT, db_index=False, related_name="+")
-    ended_at = models.DateTimeField(db_index=True)
+    # With the exact time, PostgreSQL would expect a group for each row, and sort on disk instead of hashing.
+    hour = models.DateTimeField(db_index=True, help_text="In which it ended.")
 
     wanted = models.SmallIntegerField(default=0, help_text="1, unless it ended while still speculative.")
     succeeded = models.SmallIntegerField(default=0)

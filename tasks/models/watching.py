@@ -31,6 +31,7 @@ class Intervention(models.Model):
     cause = models.CharField(max_length=16, help_text="Where the fault lies: environment, tool, input or plan.")
     text = models.TextField(help_text="What was seen, in plain words.")
     step = models.PositiveIntegerField(help_text="The Task's latest Step at the time.")
+    since = models.PositiveIntegerField(default=0, help_text="The last Step before the trouble began.")
     helped = models.BooleanField(null=True, blank=True, help_text="Empty until that is known.")
     created_at = models.DateTimeField(db_default=Now())
 

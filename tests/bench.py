@@ -3,7 +3,7 @@ from django.db import connection
 
 from tasks.models import Task
 from tests.record import new_task
-from tests.scripted_model import ScriptedModel
+from tests.scripted_model import ScriptedModel, call
 from workers import loop
 
 
@@ -37,6 +37,8 @@ def bench(transactional_db, bench_model, monkeypatch):
     for name, value in bench_model.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("workers.llm.client.PAUSES", ())
+    bench_model.requests.clear()
+    bench_model.judge = call("verdict", state="progressing")
     yield Bench(bench_model)
     connection.close()
     flaws, bench_model.flaws = bench_model.flaws, []

@@ -1,0 +1,112 @@
+"""What the Watchdog writes: its place in each Task, its interventions, and Alarms."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from tasks.actions import audit, inbox, notices, rolling_back
+from tasks.actions.locks import serialize
+from tasks.actions.transitions import interrupt, lock, transition
+from tasks.actors import Actor
+from tasks.cleaning import clean
+from tasks.models import DEFAULT_PROJECT, Alarm, Intervention, Message, Project, Task, Watch
+from tasks.redaction import redact
+from tasks.states import Status, WaitingFor
+
+# The first appears in the audit log only when it intervenes.
+WATCHDOG = Actor("watchdog", is_platform=True)
+SCAN = Actor("scan", is_platform=True)
+LOOK = timedelta(seconds=60)
+Kind = Intervention.Kind
+
+# A Task that waits for anything else is not at work, and must not be woken.
+AT_WORK = Q(status__in=[Status.RUNNING, Status.PENDING]) | Q(waiting_for=WaitingFor.COMMAND)
+
+
+def take(task_id: str) -> Watch | None:
+    """One scan at a time looks at a Task."""
+    Watch.objects.bulk_create([Watch(task_id=task_id)], ignore_conflicts=True)
+    free = Watch.objects.filter(Q(busy_until=None) | Q(busy_until__lt=Now()), task=task_id)
+    return Watch.objects.get(task=task_id) if free.update(busy_until=Now() + LOOK) else None
+
+
+def leave(watch: Watch) -> None:
+    Watch.objects.filter(task=watch.task_id).update(step=watch.step, judged_step=watch.judged_step, busy_until=None)
+
+
+def forget_ended() -> None:
+    for intervention in Intervention.objects.filter(helped=None, task__ended_at__isnull=False).select_related("task"):
+        conclude(intervention, helped=intervention.task.status == Status.SUCCEEDED)
+    Watch.objects.filter(task__ended_at__isnull=False).delete()
+
+
+@transaction.atomic
+def conclude(intervention: Intervention, *, helped: bool) -> None:
+    if Intervention.objects.filter(id=intervention.id, helped=None).update(helped=helped):
+        detail = {"intervention": intervention.id, "kind": intervention.kind, "helped": helped}
+        audit.record("intervention.concluded", actor=SCAN, task_id=intervention.task_id, **detail)
+
+
+@transaction.atomic
+def intervene(new: Intervention, words: str, *, after: Intervention | None, model: str = "") -> bool:
+    """`words` are for the Worker, or on escalating for a person. Do nothing if `after` is no longer the latest."""
+    task = lock(new.task_id)
+    at_work = Task.objects.filter(AT_WORK, id=task.id, taken_over_by="", rolling_back__isnull=True).exists()
+    if not at_work or task.interventions.filter(id__gt=after.id if after else 0).exists():
+        return False
+    if after:
+        conclude(after, helped=False)
+    new.step, new.text, words = task.last_step, redact(clean(new.text)), redact(clean(words))
+    new.save()
+    detail = {"intervention": new.id, "finding": new.finding, "cause": new.cause, "seen": new.text}
+    audit.record(
+        f"intervention.{new.kind}", actor=WATCHDOG, task_id=task.id, **detail, **({"model": model} if model else {})
+    )
+    if new.kind == Kind.ESCALATE:
+        unwanted = task.speculative and not task.asked
+        transition(task, Status.CANCELLED if unwanted else Status.NEEDS_HUMAN, actor=WATCHDOG, reason=words)
+    elif new.kind == Kind.ROLL_BACK:
+        checkpoint = rolling_back.choices(task).filter(step__lte=new.since).first()
+        rolling_back.order(task, new.since, checkpoint.tree if checkpoint else "", actor=WATCHDOG, reason=words)
+    else:
+        if new.kind == Kind.RESTART:
+            _restart(task, new, model)
+        inbox.put(task, Message.Kind.NUDGE, actor=WATCHDOG, text=words)
+    return True
+
+
+def _restart(task: Task, new: Intervention, model: str) -> None:
+    fields: dict[str, object] = {"model": model or task.model}
+    if new.cause == "environment" and not task.commands.filter(ended_at=None).exists():
+        fields["executor"] = None  # Its workspace is then made anew from the checkpoint.
+    interrupt(task, actor=WATCHDOG, reason=f"The Watchdog restarted it. {new.text}", **fields)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    about: str
+    text: str
+    project_id: int | None = None
+
+
+@transaction.atomic
+def keep_alarms(faults: Collection[Fault]) -> None:
+    """Make these the open Alarms. Each is told once, when it is raised."""
+    serialize("alarms")
+    raised = {(alarm.kind, alarm.about): alarm for alarm in Alarm.objects.filter(cleared_at=None)}
+    for fault in faults:
+        text = redact(fault.text)
+        if alarm := raised.pop((fault.kind, fault.about), None):
+            Alarm.objects.filter(id=alarm.id).exclude(text=text).update(text=text)
+            continue
+        alarm = Alarm.objects.create(**vars(fault) | {"text": text})
+        audit.record("alarm.raised", actor=SCAN, kind=fault.kind, about=fault.about, text=text)
+        notices.for_the_team(alarm.project or Project.objects.get(name=DEFAULT_PROJECT), text)
+    for alarm in raised.values():
+        Alarm.objects.filter(id=alarm.id).update(cleared_at=Now())
+        audit.record("alarm.cleared", actor=SCAN, kind=alarm.kind, about=alarm.about)

@@ -1,0 +1,103 @@
+"""What is wrong with the platform as a whole. Each look reads only what is unfinished, or the newest rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, Max, Min, Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import wakeups
+from tasks.actions import executors, leases, outbox
+from tasks.actions.watching import Fault
+from tasks.models import Approval, AuditEntry, Effect, Event, Step, Task
+from tasks.policy import Policy
+from tasks.states import Status, WaitingFor
+
+UNSERVED = timedelta(seconds=60)
+BACKLOG = timedelta(minutes=10)
+STUCK = timedelta(minutes=10)
+UNANSWERED = timedelta(hours=24)
+LATELY = timedelta(minutes=5)
+FAILURES = 5
+NEWEST = 5000
+
+
+def faults(policy: Policy) -> list[Fault]:
+    held_up = () if policy.paused else (*_pools(policy), *_own_queues(), *_effects())
+    return [*held_up, *_models(), *_approvals(), *_executors()]
+
+
+def _unserved(queue: str) -> Fault:
+    return Fault("no_consumer", queue, f"No pool serves the queue {queue}: run `superagent worker --queues {queue}`.")
+
+
+@transaction.atomic
+def _backlog(policy: Policy) -> list[tuple[str, int, timedelta]]:
+    rows = leases.claimable(policy).filter(updated_at__lt=Now() - UNSERVED).values_list("role__capability")
+    return list(rows.annotate(count=Count("*"), age=Now() - Min("updated_at")))
+
+
+def _pools(policy: Policy) -> Iterator[Fault]:
+    for capability, count, age in _backlog(policy):
+        queue, served = wakeups.work_queue(capability), Task.objects.filter(role__capability=capability)
+        if not served.filter(status=Status.RUNNING).exists():
+            yield _unserved(queue)
+        elif age > BACKLOG:
+            minutes = age // timedelta(minutes=1)
+            text = f"{count:,} Tasks wait for a Worker on {queue}, one for {minutes} minutes: add Workers to that pool."
+            yield Fault("backlog", queue, text)
+
+
+def _own_queues() -> Iterator[Fault]:
+    undecided = Event.objects.undecided()
+    if (
+        undecided.filter(due_at__lt=Now() - BACKLOG / 2).exists()
+        and not undecided.filter(claimed_until__gt=Now()).exists()
+    ):
+        yield _unserved(wakeups.ROUTE_QUEUE)
+    if outbox.due().filter(due_at__lt=Now() - UNSERVED, created_at__lt=Now() - UNSERVED).exists():
+        yield _unserved(wakeups.DELIVER_QUEUE)
+
+
+def _effects() -> Iterator[Fault]:
+    stuck = Effect.objects.filter(state=Effect.State.PENDING, created_at__lt=Now() - STUCK).exclude(error="")
+    for channel, count, error in stuck.values_list("channel").annotate(count=Count("*"), said=Max("error")):
+        yield Fault("stuck_effects", channel, f"{channel} has not taken {count:,} of our changes for a while. {error}")
+
+
+def _models() -> Iterator[Fault]:
+    since = timezone.now() - LATELY
+    entries = AuditEntry.objects.filter(
+        id__in=AuditEntry.objects.order_by("-id").values("id")[:NEWEST], created_at__gt=since
+    )
+    failures = list(entries.filter(action="model.failed").values_list("detail", flat=True))
+    for model, failed in Counter(detail["model"] for detail in failures).items():
+        if failed < FAILURES:
+            continue
+        newest = Step.objects.filter(id__in=Step.objects.order_by("-id").values("id")[:NEWEST], created_at__gt=since)
+        answered = newest.filter(kind=Step.Kind.REPLY, data__model=model).count()
+        answered += entries.filter(Q(action="router.called") | Q(action="judge.called"), detail__model=model).count()
+        if failed > answered / 3:
+            error = next(detail["error"] for detail in failures if detail["model"] == model)
+            yield Fault(
+                "model_errors", model, f"{failed} of the last {failed + answered} calls of {model} failed. {error}"
+            )
+
+
+def _approvals() -> Iterator[Fault]:
+    waiting = Approval.objects.filter(status=Approval.Status.PENDING, created_at__lt=Now() - UNANSWERED)
+    for project, name, count in (
+        waiting.filter(task__speculative=False)
+        .values_list("task__project", "task__project__name")
+        .annotate(count=Count("*"))
+    ):
+        text = f"In {name}, {count:,} {'Approval has' if count == 1 else 'Approvals have'} waited for more than a day."
+        yield Fault("unanswered_approvals", name, text, project)
+
+
+def _executors() -> Iterator[Fault]:
+    if not executors.present().exists() and Task.objects.unfinished().filter(waiting_for=WaitingFor.MACHINE).exists():
+        yield Fault("no_executor", "", "Tasks wait for an executor, and none reports: see the executors' logs.")

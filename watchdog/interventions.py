@@ -1,0 +1,45 @@
+"""Taking the next step up the ladder for a Task in trouble."""
+
+from tasks.actions import watching
+from tasks.models import Intervention, Task
+from tasks.policy import Policy
+from tasks.texts import render_macro
+from watchdog import ladder
+from watchdog.ladder import Trouble
+from workers import calling, llm
+
+TEXTS = "prompts/watchdog.j2"
+Kind = Intervention.Kind
+
+
+def latest(task: Task) -> list[Intervention]:
+    """Newest first."""
+    return list(task.interventions.order_by("-id")[:10])
+
+
+def climb(task: Task, trouble: Trouble, earlier: list[Intervention], policy: Policy) -> None:
+    """The ladder starts again after an intervention that helped, and after a person has had their say."""
+    unheeded: list[Intervention] = []
+    for intervention in earlier:
+        if intervention.helped or intervention.kind == Kind.ESCALATE:
+            break
+        unheeded.insert(0, intervention)
+    tried = [intervention.kind for intervention in unheeded]
+    stronger = _stronger_model(task, policy) if trouble.cause in (ladder.Cause.PLAN, ladder.Cause.INPUT) else ""
+    kind = ladder.next_rung(trouble, tried, has_stronger=bool(stronger))
+    since = unheeded[0].since if unheeded else trouble.since
+    new = Intervention(
+        task=task, kind=kind, finding=trouble.finding, cause=trouble.cause, text=trouble.seen, since=since
+    )
+    words = render_macro(TEXTS, kind, trouble=trouble, **({"tried": tried} if kind == Kind.ESCALATE else {}))
+    watching.intervene(
+        new, words, after=earlier[0] if earlier else None, model=stronger if kind == Kind.RESTART else ""
+    )
+
+
+def _stronger_model(task: Task, policy: Policy) -> str:
+    try:
+        row = policy.models.get(calling.model_for(policy, "worker", task.model or task.role.model).name)
+    except llm.ModelError:
+        return ""
+    return row.stronger if row else ""

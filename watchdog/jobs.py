@@ -1,0 +1,14 @@
+from celery import shared_task
+
+from tasks import wakeups
+from watchdog import scan
+
+
+@shared_task(name=wakeups.SCAN_TASKS)
+def scan_tasks() -> None:
+    scan.scan_tasks()
+
+
+@shared_task(name=wakeups.SCAN_FLEET)
+def scan_fleet() -> None:
+    scan.scan_fleet()

@@ -1,0 +1,84 @@
+"""A model's view of whether a Task is getting anywhere. It may be down or wrong, so nothing depends on it."""
+
+import json
+import logging
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from tasks.actions import audit
+from tasks.actions.metering import Budget, OutOfQuota
+from tasks.actions.quotas import Payer
+from tasks.actors import Actor
+from tasks.models import Message, Task
+from tasks.policy import Policy
+from tasks.redaction import redact
+from tasks.texts import render
+from watchdog.trail import Trail
+from workers import calling, llm
+from workers.llm.schemas import function_schema
+
+JUDGE = Actor("judge", is_platform=True)
+SECONDS = 45
+ACTIONS = 20
+ADVICE_CHARACTERS = 500
+
+logger = logging.getLogger(__name__)
+
+
+class Verdict(BaseModel):
+    state: Literal["progressing", "looping", "drifting"]
+    advice: str | None = None
+
+
+def ask(task: Task, trail: Trail, suspicion: str, policy: Policy) -> Verdict | None:
+    """None if there is no usable answer."""
+    try:
+        model = calling.model_for(policy, "watchdog")
+        if model.constrained:
+            return None  # A model that cannot call tools cannot judge their use, and is busy enough.
+        model = replace(model, idle_seconds=SECONDS / 2, total_seconds=SECONDS / 2)
+        messages = [
+            {"role": "system", "content": render("prompts/judge.j2")},
+            {"role": "user", "content": _digest(task, trail, suspicion)},
+        ]
+        question = calling.Question(messages, [function_schema("verdict", "Say how the Task is going.", Verdict)], "v")
+        reply, model = calling.ask(model, question, policy, Budget(policy.quotas, Payer.of(task)), breaks=False)
+    except (llm.ModelError, OutOfQuota) as error:
+        logger.warning("The judge could not look at Task %s: %s", task.id, error)
+        return None
+    verdict = _read(reply)
+    detail = {"project": task.project.name, "model": model.name, "usage": reply.usage.plain()}
+    audit.record("judge.called", actor=JUDGE, task_id=task.id, state=verdict and verdict.state, **detail)
+    return verdict
+
+
+def _read(reply: llm.Reply) -> Verdict | None:
+    try:
+        verdict = Verdict.model_validate(next((c.arguments for c in reply.calls if c.name == "verdict"), {}))
+    except ValidationError:
+        return None
+    return Verdict(state=verdict.state, advice=" ".join((verdict.advice or "").split())[:ADVICE_CHARACTERS])
+
+
+def _ends(text: str, characters: int) -> str:
+    return text if len(text) <= characters else f"{text[: characters // 2]} … {text[-characters // 2 :]}"
+
+
+def _digest(task: Task, trail: Trail, suspicion: str) -> str:
+    said = task.inbox.filter(kind=Message.Kind.PERSON).order_by("-id").values_list("text", flat=True)[:5]
+    digest = {
+        "goal": _ends(redact(task.goal), 3000),
+        "later_messages": [_ends(redact(text), 500) for text in reversed(said)],
+        "its_last_report": _ends(task.progress, 500),
+        "actions": [
+            {
+                "call": f"{action.tool} {_ends(json.dumps(action.arguments, ensure_ascii=False), 300)}",
+                "result": _ends(action.result, 400),
+            }
+            for action in list(trail.actions)[-ACTIONS:]
+        ],
+        "suspicion": suspicion or None,
+    }
+    return json.dumps(digest, ensure_ascii=False)

@@ -1,0 +1,79 @@
+"""The Watchdog's loop. It reads only PostgreSQL, and only Tasks that are at work; two at once do no harm."""
+
+import logging
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import F
+from django.db.models.functions import Coalesce
+
+from tasks import policy
+from tasks.actions import platform, watching
+from tasks.models import Task, Watch
+from tasks.policy import Policy
+from watchdog import fleet, hangs, judge, trail
+from watchdog.look import Look
+
+# No finding fits in fewer Steps.
+FIRST_STEP = 8
+JUDGES = 8
+
+logger = logging.getLogger(__name__)
+_judges = ThreadPoolExecutor(JUDGES, "judge")
+_free_judges = threading.BoundedSemaphore(JUDGES)
+
+
+def scan_tasks(*, patient: bool = False) -> None:
+    """The judge is slow, so it works on beside later scans, unless the caller is `patient`."""
+    rules = policy.current()
+    at_work = Task.objects.filter(watching.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
+    unread = dict(at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0)))
+    trail.keep_only(unread.keys())
+    judging = []
+    for task_id in () if rules.paused else (id for id, steps in unread.items() if steps):
+        if watch := watching.take(task_id):
+            judging.append(_look(watch, rules))
+    platform.note_scan()
+    if patient:
+        wait(filter(None, judging))
+
+
+def scan_fleet() -> None:
+    rules = policy.current()
+    watching.forget_ended()
+    hangs.look(rules)
+    watching.keep_alarms(fleet.faults(rules))
+
+
+def _look(watch: Watch, rules: Policy) -> Future[None] | None:
+    judging = None
+    try:
+        task = Task.objects.select_related("role", "project").get(id=watch.task_id)
+        look = Look(task, watch, rules)
+        if not look.wants_the_judge():
+            look.conclude(None)
+        elif _free_judges.acquire(blocking=False):
+            judging = _judges.submit(_with_the_judge, look)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        # One Task's odd history must not keep the others unwatched.
+        logger.exception("The Watchdog could not read Task %s", watch.task_id)
+        watch.step = Task.objects.get(id=watch.task_id).last_step
+    if judging is None:
+        watching.leave(watch)
+    return judging
+
+
+def _with_the_judge(look: Look) -> None:
+    try:
+        suspicion = look.suspicion.seen if look.suspicion else ""
+        look.watch.judged_step = look.trail.last_step
+        look.conclude(judge.ask(look.task, look.trail, suspicion, look.rules))
+        watching.leave(look.watch)
+    except Exception:
+        logger.exception("The Watchdog could not judge Task %s", look.task.id)
+    finally:
+        connection.close()
+        _free_judges.release()

@@ -1,0 +1,95 @@
+"""A Task's latest Steps as the actions that detectors read. A process keeps each trail, so it reads a Step once."""
+
+import threading
+from collections import deque
+from collections.abc import Collection
+from typing import Any
+
+from tasks.models import Message, Step
+from tasks.states import WaitingFor
+from watchdog.detectors import WINDOW, Action
+
+# An action is two or three Steps.
+_STEPS = 3 * WINDOW
+
+
+class Trail:
+    def __init__(self) -> None:
+        self.last_step = 0
+        self.actions: deque[Action] = deque(maxlen=WINDOW)
+        # For each action, the Step of the reply that made it, and its class of error.
+        self.steps: deque[int] = deque(maxlen=WINDOW)
+        self.errors: deque[str | None] = deque(maxlen=WINDOW)
+        self._calls: dict[str | None, tuple[int, dict[str, Any]]] = {}
+        self._tokens = 0
+        self._prompt = 0
+
+    def since(self, step: int) -> int:
+        """How many of its actions were chosen after this Step."""
+        return sum(made > step for made in self.steps)
+
+    def add(self, number: int, kind: str, data: dict[str, Any]) -> None:
+        self.last_step = number
+        if kind == Step.Kind.REPLY:
+            self._add_reply(number, data)
+        elif kind == Step.Kind.RESULT:
+            self._add_result(number, data)
+        elif kind == Step.Kind.MESSAGE and data["kind"] == Message.Kind.COMMAND:
+            made, arguments = self._calls.pop(data["call_id"], (number, {"command": data["command"]}))
+            ending = f"{data['output']}\n[{data['stopped'] or data['exit_code']}]"
+            self._note(
+                made,
+                Action("shell", arguments, ending, data["exit_code"] != 0),
+                "environment" if data["stopped"] else None,
+            )
+        elif kind == Step.Kind.MESSAGE and data["kind"] in Message.SPOKEN:
+            self._note(number, Action("message", {"from": data["sender"]}, data["text"], False, waited=True))
+        elif kind == Step.Kind.WAIT and data["waiting_for"] != WaitingFor.COMMAND and not data.get("outage"):
+            self._note(number, Action("wait", {"for": data["waiting_for"]}, data["reason"], False, waited=True))
+
+    def _add_reply(self, number: int, data: dict[str, Any]) -> None:
+        # What is new in a call is what it adds to the one before.
+        usage = data["usage"]
+        self._tokens += usage["completion_tokens"] + max(
+            usage["prompt_tokens"] - (self._prompt or usage["prompt_tokens"]), 0
+        )
+        self._prompt = usage["prompt_tokens"] + usage["completion_tokens"]
+        self._calls |= {call["id"]: (number, call["arguments"]) for call in data["calls"]}
+        self._calls[None] = number, {}
+
+    def _add_result(self, number: int, data: dict[str, Any]) -> None:
+        facts = data["data"]
+        if facts.get("started"):
+            return  # Its Command's end is its result.
+        made, arguments = self._calls.pop(data["call_id"], (number, {}))
+        if data["error"] or data["tool"] not in ("wait", "ask"):
+            failed = bool(data["error"] or facts.get("exit_code") or facts.get("checks") == "failed")
+            self._note(made, Action(data["tool"], arguments, data["text"], failed, self._tokens), data["error"])
+
+    def _note(self, step: int, action: Action, error: str | None = None) -> None:
+        self._tokens = 0
+        self.actions.append(action)
+        self.steps.append(step)
+        self.errors.append(error)
+
+
+_trails: dict[str, Trail] = {}
+_lock = threading.Lock()
+
+
+def read(task_id: str, last_step: int) -> Trail:
+    """Only the scan that holds the Task's Watch may call this."""
+    with _lock:
+        trail = _trails.get(task_id)
+        if trail is None or not last_step - _STEPS <= trail.last_step <= last_step:
+            trail = _trails[task_id] = Trail()
+    new = Step.objects.filter(task=task_id, number__gt=max(trail.last_step, last_step - _STEPS), number__lte=last_step)
+    for row in new.order_by("number").values_list("number", "kind", "data"):
+        trail.add(*row)
+    return trail
+
+
+def keep_only(task_ids: Collection[str]) -> None:
+    with _lock:
+        for gone in _trails.keys() - task_ids:
+            del _trails[gone]
