@@ -25,7 +25,7 @@ from superagent.stack import ports, postgres
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
 
-RUNS = 5
+RUNS = 3
 TARGET_MS = 300
 REALLY_TALLIED = 2000
 # A word of one row in seven, of one row, and of none.
@@ -125,7 +125,7 @@ def tally() -> None:
     numbers = ", ".join(f"lent.{field.column}" for field in Tally._meta.fields[4:])
     sql(f"""
         INSERT INTO tasks_tally ({", ".join(field.column for field in Tally._meta.fields)})
-        SELECT task.id, task.project_id, task.role_id, task.ended_at, {numbers}
+        SELECT task.id, task.project_id, task.role_id, date_trunc('hour', task.ended_at), {numbers}
         FROM (SELECT *, row_number() OVER () - 1 AS n FROM tasks_tally) AS lent
         JOIN tasks_task task ON n = abs(hashtext(task.id) % {done}) AND task.ended_at IS NOT NULL AND NOT tallied
         ORDER BY task.ended_at;
@@ -150,20 +150,24 @@ def variants(route: Any, response: Any) -> Iterator[str]:
         yield from (f"{name}={value}" for value in VALUES.get(name, dict.fromkeys([*choices[:1], *choices[-1:]])))
 
 
+def cpu_seconds(server: psutil.Process) -> float:
+    """Of the process behind our one connection, and of the parallel workers that its parent has reaped."""
+    return sum(server.cpu_times()[:2]) + sum(psutil.Process(server.ppid()).cpu_times()[2:4])
+
+
 def measure(who: str, client: Any, url: str) -> tuple[Any, Timing | None]:
     from tests import routes
 
     response, _ = routes.read(client, url)
     if response.status_code != 200 or response.streaming:
         return response, None
-    # The test client keeps its connection, so one server process does all the work that is not parallel.
     server = psutil.Process(sql("SELECT pg_backend_pid()")[0][0])
-    walls, web, before = [], time.process_time(), sum(server.cpu_times()[:2])
+    walls, web, before = [], time.process_time(), cpu_seconds(server)
     for _ in range(RUNS):
         started = time.perf_counter()
         _, queries = routes.read(client, url)
         walls.append(time.perf_counter() - started)
-    spent = (time.process_time() - web) / RUNS, (sum(server.cpu_times()[:2]) - before) / RUNS
+    spent = (time.process_time() - web) / RUNS, (cpu_seconds(server) - before) / RUNS
     return response, Timing(*(seconds * 1000 for seconds in (statistics.median(walls), *spent)), len(queries), who, url)
 
 

@@ -85,6 +85,8 @@ def configure(count):
             m.Revision.objects.bulk_create(m.Revision(document=document, author=user.username) for _ in range(count))
             m.Alarm.objects.create(kind="channel", about=f"{each}-{n}", project=each, text="It does not answer.")
         m.Quota.objects.create(scope="project", name=project.name, period="day", tokens=10**7)
+        today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+        m.Meter.objects.create(scope="project", name=project.name, period="day", measure="tokens", starts=today, used=n)
         m.LanguageModel.objects.create(name=f"model-{n}", input=1, output=2)
         m.Executor.objects.create(name=f"executor-{n}", url="http://127.0.0.1:1", seen_at=timezone.now())
 

@@ -15,7 +15,9 @@ from tasks.actors import INSTALLER
 
 _OURS = re.compile(r"/(admin|api/v1)/|/metrics$")
 # These read no rows of the record, or are Django's own ways to a redirect.
-_LEFT_OUT = re.compile(r"/(log(in|out)|jsi18n|autocomplete|schema|delete|history|oidc/.*|<app_label>)/$|<url>|object_id>/$")
+_LEFT_OUT = re.compile(
+    r"/(log(in|out)|jsi18n|autocomplete|schema|delete|history|oidc/.*|<app_label>)/$|<url>|object_id>/$"
+)
 _NEEDED = {"/api/v1/activity/": "?conversation=slack:room-1"}
 
 

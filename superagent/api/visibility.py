@@ -2,7 +2,8 @@
 
 from typing import TypeVar
 
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import Model, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 from rest_framework.exceptions import NotFound
 
 from tasks.actors import Actor
@@ -21,9 +22,10 @@ def find(rows: QuerySet[Row], id: str) -> Row:
 def threads(actor: Actor) -> QuerySet[Thread]:
     if actor.is_admin:
         return Thread.objects.all()
-    spoke = Exists(Event.objects.filter(thread=OuterRef("id"), user=actor.user))
-    asked = Exists(Task.objects.filter(thread=OuterRef("id"), created_by=actor.user))
-    return Thread.objects.filter(actor.within(), Q(private=False) | spoke | asked)
+    # Given EXISTS, PostgreSQL would first gather all that this person ever said, and not just look in each Thread.
+    spoke = IsNull(Subquery(Event.objects.filter(thread=OuterRef("id"), user=actor.user).values("id")[:1]), False)
+    asked = IsNull(Subquery(Task.objects.filter(thread=OuterRef("id"), created_by=actor.user).values("id")[:1]), False)
+    return Thread.objects.filter(actor.within(), Q(private=False) | Q(spoke) | Q(asked))
 
 
 def approvals(actor: Actor) -> QuerySet[Approval]:

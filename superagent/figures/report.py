@@ -58,21 +58,21 @@ def make(actor: Actor, period: Period, project: str = "", role: str = "") -> Rep
     projects = dict(Project.objects.filter(actor.within(project="name")).values_list("id", "name"))
     roles = dict(Role.objects.values_list("id", "name"))
     starts, step = _starts(period), _SLICES[period][1]
-    tallies = Tally.objects.filter(ended_at__gte=starts[0], project__in=_chosen(projects, project, "Project"))
+    tallies = Tally.objects.filter(hour__gte=starts[0], project__in=_chosen(projects, project, "Project"))
     tallies = tallies.filter(role__in=_chosen(roles, role, "Role"))
     overhead = Overhead.objects.filter(actor.within(project="project"), hour__gte=starts[0])
     overhead = overhead.filter(project=project) if project else overhead
 
-    def summed(rows: models.QuerySet[Any], time: str, by: list[str], fields: list[str]) -> Iterable[tuple[Any, ...]]:
-        start = Func(Value(step), F(time), Value(starts[0]), function="date_bin", output_field=DateTimeField())
+    def summed(rows: models.QuerySet[Any], by: list[str], fields: list[str]) -> Iterable[tuple[Any, ...]]:
+        start = Func(Value(step), F("hour"), Value(starts[0]), function="date_bin", output_field=DateTimeField())
         return rows.annotate(start=start).values_list("start", *by).annotate(*map(Sum, fields), Count("pk"))
 
     # Each key gathers rows of numbers, which are added up at the end.
     work, besides = defaultdict(list), defaultdict(list)
-    for start, project_id, role_id, *numbers in summed(tallies, "ended_at", ["project", "role"], _OF_TASKS):
+    for start, project_id, role_id, *numbers in summed(tallies, ["project", "role"], _OF_TASKS):
         for key in (None, start, ("project", projects[project_id]), ("role", roles[role_id])):
             work[key].append(numbers)
-    for start, name, *numbers in [] if role else summed(overhead, "hour", ["project"], _OF_OVERHEAD):
+    for start, name, *numbers in [] if role else summed(overhead, ["project"], _OF_OVERHEAD):
         for key in (None, start, ("project", name)):
             besides[key].append(numbers)
 

@@ -111,7 +111,7 @@ def test_waiting_for_a_machine_is_a_stall_and_asking_is_not(root, leased):
         outcomes.park(lease, waiting_for, "It waits.")
         lifecycle.cancel(lease.task_id, actor=Actor.of(root))
     tallies.catch_up()
-    assert [tally.stall_seconds > 0 for tally in Tally.objects.order_by("ended_at")] == [True, False]
+    assert [tally.stall_seconds > 0 for tally in Tally.objects.order_by("task__ended_at")] == [True, False]
 
 
 @pytest.mark.parametrize("paused", [False, True])

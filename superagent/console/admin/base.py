@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.admin import ModelAdmin
 from unfold.paginator import InfinitePaginator
 
+from superagent.console import searching  # noqa: F401 (it registers a lookup)
 from tasks.actors import Actor
 from tasks.errors import Refused
 from tasks.models import Project
@@ -101,6 +102,10 @@ class ForAdmins(ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        """History is in the audit log. Django's page would tell an outsider which ids exist."""
+        raise Http404
 
     def _get_obj_does_not_exist_redirect(self, request: HttpRequest, opts: Any, object_id: str) -> HttpResponse:
         raise Http404

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
@@ -17,18 +17,26 @@ from superagent.router import intake
 from tasks.access import Level
 from tasks.models import Event
 
+SEARCHED = 100_000
+
 
 @admin.register(Event)
 class EventAdmin(OfATask, ForMembers):
     list_display = ["short_text", "its_author", "its_verdict", "short_reason", "its_task", "heard"]
     list_filter = [by_label("verdict", _("Verdict"), labels.VERDICTS), ByProject, "addressed", "bot"]
-    search_fields = ["text", "=author", "=conversation", "=subject", "key__exact"]
-    search_help_text = _("Words of its text; or an author, a conversation, a subject or a key")
+    search_fields = ["text__mentions", "author__exact", "conversation__exact", "subject__exact", "key__exact"]
+    search_help_text = _("Among the latest 100,000: words of its text, an author, a conversation, a subject or a key")
     ordering = ["-id"]
     actions = ["run_again"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
         return Event.objects.visible_to(actor(request)).defer("payload")
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Event], search_term: str) -> Any:
+        # An index of words would slow down hearing, so a search reads the text, and must end somewhere.
+        if search_term:
+            queryset = queryset.filter(id__gt=Event.objects.aggregate(last=Max("id", default=0))["last"] - SEARCHED)
+        return super().get_search_results(request, queryset, search_term)
 
     @display(description=_("Text"))
     def short_text(self, event: Event) -> str:

@@ -17,7 +17,7 @@ from tasks.models import Command, Executor
 class CommandAdmin(OfATask, ReadOnly):
     list_display = ["short_command", "its_task", "started_at", "ended_at", "exit_code", "stopped"]
     list_filter = [("ended_at", admin.EmptyFieldListFilter), "executor"]
-    search_fields = ["=task__id", "command"]
+    search_fields = ["task__id__exact", "command__mentions"]
     ordering = ["-id"]
     paginator = InfinitePaginator
     fields = ["command", "its_task", "executor", "started_at", "ended_at", "exit_code", "stopped"]

@@ -85,7 +85,7 @@ class TaskAdmin(ForMembers):
     list_display = ["short_goal", "state", "its_project", "its_tokens", "price", "started"]
     list_filter = [by_label("status", _("State"), labels.STATUSES), ByProject, "role", "verified", "speculative"]
     list_select_related = ["project"]
-    search_fields = ["id__exact", "goal"]
+    search_fields = ["id__exact", "goal__mentions"]
     search_help_text = _("Words of its goal, or its id")
     ordering = ["-created_at"]
     sortable_by = ["started"]

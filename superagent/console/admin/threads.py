@@ -30,7 +30,7 @@ class ThreadAdmin(ForMembers):
     list_display = ["its_title", "its_project", "merged", "started"]
     list_filter = [ByProject, "private"]
     list_select_related = ["project"]
-    search_fields = ["id__exact", "title"]
+    search_fields = ["id__exact", "title__mentions"]
     search_help_text = _("Words of its title, or its id")
     ordering = ["-created_at"]
     sortable_by = ["started"]
