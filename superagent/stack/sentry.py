@@ -40,5 +40,5 @@ def _cleaned(event: Event, _: Hint) -> Event:
     # Not all of it, since a Project's pattern might match the event's id or time.
     for part in ("exception", "logentry", "message", "threads"):
         if part in event:
-            event[part] = redact_offline(event[part])  # type: ignore[literal-required]
+            event[part] = redact_offline(event[part])
     return event

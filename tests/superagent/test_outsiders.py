@@ -41,7 +41,7 @@ FOR_ADMINS = {
 }
 # Signed by the service and not by a person; and Django's own "view on site", index of an app, and catch-all.
 NO_ROW = ("hooks/", "admin/r/", "admin/^(?P<app_label>", "admin/(?P<url>")
-BODY = {"text": "Stop.", "decision": "approve", "verb": "cancel"}
+BODY = {"text": "Stop.", "decision": "approve", "verb": "cancel", "revision": 10**9}
 
 
 def routes(patterns, prefix=""):
@@ -67,8 +67,9 @@ def address(route, id, artifact=1):
 def answers(client, url):
     """The statuses of a GET and a POST, less those that say that the method is not taken. Nothing stays changed."""
     options = {"content_type": "application/json"} if url.startswith("/api/") else {}
+    body = BODY | {"verb": "split"} if url.endswith("/regroup/") else BODY
     with transaction.atomic():
-        statuses = {client.get(url).status_code, client.post(url, BODY, **options).status_code}
+        statuses = {client.get(url).status_code, client.post(url, body, **options).status_code}
         transaction.set_rollback(True)
     return statuses - {405}
 
@@ -81,7 +82,7 @@ def as_person(user):
 
 def fill(shop, root, leased, held):
     """Give the shop a row of each kind, and return their ids."""
-    lease = leased(project="shop")
+    lease = leased(project="shop", subscribe=["ticket:1"])
     steps.append(lease, 0, [steps.Entry(m.Step.Kind.MESSAGE, {"kind": "person", "sender": "root", "text": "Hello."})])
     artifacts.replace(lease, [artifacts.Content(m.Artifact.Kind.FILE, "a.png", b"\x89PNG\r\n\x1a\n")])
     executor = m.Executor.objects.create(name="one", seen_at=timezone.now())
@@ -95,13 +96,16 @@ def fill(shop, root, leased, held):
     m.Account.objects.create(
         user=root, name="U1", channel=m.Channel.objects.create(name="hook", kind="none", project=shop)
     )
-    m.SharedDocument.objects.create(name="instructions", project=shop)
+    m.SharedDocument.objects.create(name="instructions", project=shop).revisions.create(
+        id=BODY["revision"], text="Be brief."
+    )
     m.Schedule.objects.create(name="daily", cron="0 9 * * *", goal="Look.", project=shop)
     m.Quota.objects.create(scope="project", name="shop")
     m.LanguageModel.objects.create(name="big")
     chosen = {
         m.Task: lease.task_id,
         m.Project: shop.id,
+        m.Subscription: m.Subscription.objects.get(subject="ticket:1").id,
         m.AuditEntry: m.AuditEntry.objects.filter(project="shop").earliest("id").id,
         m.Quota: m.Quota.objects.get(name="shop").id,
     }
@@ -122,8 +126,9 @@ def test_whatever_belongs_to_another_project_does_not_exist(shop, root, member, 
             assert outsider.get(url)["Location"] == f"{url}change/"
             continue
         got, missing = answers(outsider, url), answers(outsider, address(route, 999_999_999, artifact))
-        refused = {403, 404} if model in FOR_ADMINS or route.endswith("/delete/") else {404}
-        if not got or got - refused or got != missing:
+        # Django refuses any POST to a record's own form before it looks for the row.
+        shut = model in FOR_ADMINS or route.endswith("/delete/") or (route.endswith("/change/") and 404 in got)
+        if not got or got - ({403, 404} if shut else {404}) or got != missing:
             faults[url] = got, missing
         # The address is a real one. A channel's test is left out, as it calls the service.
         if model is not m.Channel and not route.endswith(("/history/", "/delete/")) and answers(insider, url) == {404}:

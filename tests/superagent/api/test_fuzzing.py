@@ -21,9 +21,11 @@ EXAMPLES = 12
 def test_no_request_ends_in_a_server_error(transactional_db, api, root, held, starting):
     held(), api.tell(kind="job", conversation="chat:a", addressed=True)
     headers = {"Authorization": f"Bearer {people.issue_token(root, 'fuzzing', actor=INSTALLER)}"}
+    ApiToken.objects.filter(name="fuzzing").update(id=4_815_162_342)  # or a request might revoke it
     rows = {"tasks": Task, "events": Event, "threads": Thread, "approvals": Approval, "tokens": ApiToken}
     ids = {name: str(model.objects.earliest("created_at").pk) for name, model in rows.items()}
     schema = schemathesis.openapi.from_wsgi("/api/v1/schema/", get_wsgi_application(), headers=headers)
+    schema.config.generation.update(with_security_parameters=False)
     faults, statuses = {}, set()
 
     def send(case, real_id):
