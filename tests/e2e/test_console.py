@@ -16,8 +16,8 @@ def press(page, name):  # noqa: F811
 
 
 def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkeypatch):  # noqa: F811
-    tools = {"shell": {"approve": {"command": ["*deploy*"]}, "otherwise": "allow"}}
-    stack.apply(projects=[{"name": "browsed"}], roles=[{"name": "careful", "tools": tools}])
+    tools = {"shell": {"approve": {"command": ["*deploy*"]}, "otherwise": "allow"}, "finish": "allow"}
+    stack.apply(projects=[{"name": "browsed"}], roles=[{"name": "browsing", "tools": tools}])
     watching = threading.Event()
     goal = stack.model.goal(
         in_turn(
@@ -28,7 +28,8 @@ def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkey
             finish("It is **on staging**."),
         )
     )
-    monkeypatch.setattr(stack.model, "fallback", route_all("start", goal=goal, role="careful", confidence=1))
+    router, others = route_all("start", goal=goal, role="browsing", confidence=1), stack.model.fallback
+    monkeypatch.setattr(stack.model, "fallback", lambda asked: (router if asked.tools == ["route"] else others)(asked))
 
     page.get_by_role("link", name="Chat").click()
     page.get_by_label("Project", exact=True).select_option("browsed")

@@ -107,7 +107,7 @@ class ThreadAdmin(ForMembers):
                 messages.success(request, _("They are merged into “%(title)s”.") % {"title": thread})
             elif request.POST.get("verb") == "split":
                 # The new Thread takes its title from what is moved, so that must be the visitor's to read.
-                event_ids = [number(each) for each in request.POST.getlist("events")]
+                event_ids = [number(each) or 0 for each in request.POST.getlist("events")]
                 events = Event.objects.visible_to(who).filter(id__in=event_ids).values_list("id", flat=True)
                 task_ids = clean(request.POST.getlist("tasks"))
                 tasks = Task.objects.visible_to(who).filter(id__in=task_ids).values_list("id", flat=True)

@@ -94,10 +94,10 @@ def test_no_form_sets_a_status_or_edits_history(console, task):
     assert Task.objects.get().status == "running"
 
 
-def test_a_non_admin_sees_only_the_tasks_of_her_projects(client, ana, task, leased, shop):
-    Task.objects.update(project=shop)
-    hers = leased("Hers.", ana).task_id
-    client.force_login(ana)
+def test_a_non_admin_sees_only_the_tasks_of_her_projects(client, member, task, leased, shop):
+    bo = member("bo", "shop:operator")
+    hers = leased("Hers.", bo, project="shop").task_id
+    client.force_login(bo)
     listed = client.get(url(Task, "changelist")).text
     assert (hers in listed, task.id in listed) == (True, False)
     assert client.get(url(Task, "change", task.id)).status_code == 404
