@@ -28,7 +28,7 @@ class Ruling:
 
 def rule_of(role: Role, tool: str, risk: Risk) -> Rule:
     if role.tools is not None:
-        return role.tools.get(tool) or role.tools.get(risk, Permission.DENY)  # type: ignore[no-any-return]
+        return role.tools.get(tool) or role.tools.get(risk, Permission.DENY)
     return Permission.APPROVE if risk == Risk.IRREVERSIBLE else Permission.ALLOW
 
 

@@ -65,7 +65,8 @@ def make(actor: Actor, period: Period, project: str = "", role: str = "") -> Rep
 
     def summed(rows: models.QuerySet[Any], by: list[str], fields: list[str]) -> Iterable[tuple[Any, ...]]:
         start = Func(Value(step), F("hour"), Value(starts[0]), function="date_bin", output_field=DateTimeField())
-        return rows.annotate(start=start).values_list("start", *by).annotate(*map(Sum, fields), Count("pk"))
+        totals: list[Sum[Any]] = [Sum(field) for field in fields]
+        return rows.annotate(start=start).values_list("start", *by).annotate(*totals, Count("pk"))
 
     # Each key gathers rows of numbers, which are added up at the end.
     work, besides = defaultdict(list), defaultdict(list)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from django.db.models import Exists, F, OuterRef, Q, Sum
@@ -127,7 +128,7 @@ class Budget:
         gauges = [self._gauge(*limit) for limit in self._limits if limit[1] in amounts]
         if not gauges:
             return Grant(0, [])
-        parameters = {
+        parameters: dict[str, Any] = {
             "meters": [gauge.meter for gauge in gauges],
             "amounts": [float(amounts[gauge.measure]) for gauge in gauges],
             "limits": [gauge.limit for gauge in gauges],
@@ -162,7 +163,8 @@ def _meter(quota: Quota, name: str, measure: str, starts: datetime) -> int:
         return float(tasks.aggregate(used=Sum(column))["used"] or 0) if column else 0
 
     key = {"scope": quota.scope, "name": name, "period": quota.period, "measure": measure, "starts": starts}
-    return Meter.objects.get_or_create(**key, defaults={"used": used_so_far})[0].id
+    defaults: dict[str, Any] = {"used": used_so_far}
+    return Meter.objects.get_or_create(**key, defaults=defaults)[0].id
 
 
 def settle(grant: Grant, used: Amounts) -> None:
