@@ -106,8 +106,8 @@ def standing() -> list[tuple[Quota, list[Meter]]]:
             meters = meters.filter(name__in=Task.objects.unfinished().values("id"))
         meters = meters.annotate(quota=Value(quota.id)).order_by("-used")
         parts += [meters.filter(measure=measure)[:5] for measure in quota.limits]
-    read = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
-    found: list[tuple[Quota, list[Meter]]] = []
+    read: list[Meter] = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
+    found = []
     for quota in quotas:
         limits, its = quota.limits, [meter for meter in read if vars(meter)["quota"] == quota.id]
         found.append((quota, sorted(its, key=lambda m: -m.used / (limits[m.measure] or 1e-9))[:5]))
