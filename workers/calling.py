@@ -10,6 +10,7 @@ from typing import Any
 from django.db import Error, connection
 from django.utils import timezone
 
+from tasks import tracing
 from tasks.actions import audit, metering
 from tasks.actions.metering import Amounts, Budget, Grant, OutOfQuota
 from tasks.actors import WORKER
@@ -75,7 +76,9 @@ def ask(
             errors.append(type(last)(str(last)))
             continue
         try:
-            reply = _within_quota(candidate, question, budget, alive)
+            with tracing.asking(candidate.name) as span:
+                reply = _within_quota(candidate, question, budget, alive)
+                span.used(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cached_tokens)
         except (llm.ModelBusy, llm.ModelUnreachable) as error:
             if breaks:
                 breakers.failed(breaker, error)

@@ -10,6 +10,7 @@ from typing import Any
 
 from django.db import Error, connection
 
+from tasks import tracing
 from tasks.actions import commands, inbox
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
@@ -61,7 +62,7 @@ def run_next(worker: Worker) -> list[Done]:
         return [_run(worker, calls[0])]
     worker.hold.before_waiting()
     with ThreadPoolExecutor(len(reads)) as pool:
-        return list(pool.map(lambda call: _run_on_own_thread(worker, call), reads))
+        return list(pool.map(tracing.carried(partial(_run_on_own_thread, worker)), reads))
 
 
 def _meaning_of_words(worker: Worker) -> Call:
@@ -90,7 +91,9 @@ def _run(worker: Worker, call: Call) -> Done:
     tool = None
     try:
         tool, arguments = _admit(worker, call)
-        result = _behind_breaker(tool, Context(worker, call.id), arguments)
+        with tracing.using(tool.name, call.id) as span:
+            result = _behind_breaker(tool, Context(worker, call.id), arguments)
+            span.error = result.error or ""
     except Held as held:
         return Done([], holding.request(worker, call, held))
     except NotYet as not_yet:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 
+from tasks import tracing
 from tasks.actions import leases as lease_actions
 from tasks.actions import outcomes, pulls
 from tasks.actions.metering import OutOfQuota
@@ -29,7 +30,8 @@ def work(capability: str) -> None:
             with leases.claim(capability) as hold:
                 if hold is None:
                     return
-                _work_on(hold)
+                with tracing.working(hold.task):
+                    _work_on(hold)
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
     finally:

@@ -12,7 +12,7 @@ from superagent.channels import registry
 from superagent.channels.base import Receipt
 from superagent.channels.errors import Busy, CannotTell, Rejected, Unclear
 from superagent.renewing import renewing
-from tasks import wakeups
+from tasks import tracing, wakeups
 from tasks.actions import outbox, settling
 from tasks.models import API, Effect
 
@@ -28,7 +28,8 @@ def deliver_due() -> None:
     while effect := outbox.claim():
         if effect.channel == API:
             # The API's callers read their replies from the record, so storing one is delivering it.
-            settling.done(effect, effect.marker, {})
+            with tracing.delivering(effect):
+                settling.done(effect, effect.marker, {})
         else:
             wakeups.wake_delivery()  # So that a slow service does not hold up the others.
             _try(effect)
@@ -36,7 +37,7 @@ def deliver_due() -> None:
 
 def _try(effect: Effect) -> None:
     try:
-        with renewing(partial(outbox.renew, effect)):
+        with tracing.delivering(effect), renewing(partial(outbox.renew, effect)):
             receipt = _perform(effect)
     except (Busy, Unclear) as error:
         unclear = effect.unclear or isinstance(error, Unclear)

@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 from django.db import InterfaceError, OperationalError, transaction
 
 from superagent.router import fast_path, phrases
+from tasks import tracing
 from tasks.actions import arrivals, events, notices
 from tasks.actors import Actor
 from tasks.models import API, Event, Notice, Project, Verdict
@@ -34,7 +35,7 @@ def run_again(event_id: int, *, actor: Actor) -> Event:
 
 def judge(event: Event) -> None:
     try:
-        with transaction.atomic():
+        with tracing.hearing(event), transaction.atomic():
             fast_path.judge(event)
     except (OperationalError, InterfaceError):
         raise  # The sender is told to try again.

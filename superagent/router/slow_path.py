@@ -13,7 +13,7 @@ from superagent.renewing import renewing
 from superagent.router import acting, batching, briefing, decisions, fast_path, joining, phrases
 from superagent.router.decisions import Action, Decision, Unusable
 from superagent.router.standing import Standing
-from tasks import policy
+from tasks import policy, tracing
 from tasks.actions import audit, batches, events, notices, threads
 from tasks.actions.batches import Batch
 from tasks.actions.locks import serialize
@@ -39,7 +39,7 @@ def route(project_id: int) -> None:
     try:
         while batch := batches.claim(project_id, partial(batching.choose, characters=_room())):
             try:
-                with renewing(partial(batches.renew, batch)):
+                with tracing.routing(batch.events), renewing(partial(batches.renew, batch)):
                     _judge(batch)
             except (OperationalError, InterfaceError):
                 raise

@@ -1,0 +1,134 @@
+"""Says what this thread is working on, for the log's ids and for traces.
+
+A Span holds only ids, names from the configuration and counts: never what a person or a model wrote.
+A trace is named after a stored id, so the processes that share one pass nothing to each other.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:  # The log's formatter needs this module before Django has loaded any model.
+    from tasks.models import Effect, Event, Task
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+@dataclass
+class Span:
+    name: str
+    attributes: dict[str, str | int | None] = field(default_factory=dict)
+    # Names its trace, if that is not the trace of the Span around it. Only an exporter asks, as it may cost a query.
+    trace: Callable[[], str] | None = None
+    is_root: bool = False
+    links: Sequence[str] = ()
+    calls_out: bool = False
+    error: str = ""
+
+    def used(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int) -> None:
+        self.attributes |= {
+            "gen_ai.usage.input_tokens": prompt_tokens,
+            "gen_ai.usage.output_tokens": completion_tokens,
+            "gen_ai.usage.cache_read.input_tokens": cached_tokens,
+        }
+
+
+export: Callable[[Span], AbstractContextManager[object]] = nullcontext
+
+_ids: ContextVar[dict[str, str | int] | None] = ContextVar("ids", default=None)
+
+
+def ids(error: BaseException | None = None) -> dict[str, str | int]:
+    """Those of the present work, and of the work in which an error was raised."""
+    return (_ids.get() or {}) | getattr(error, "superagent_ids", {})
+
+
+@contextmanager
+def about(**known: str | int | None) -> Iterator[None]:
+    """Add ids to each line that is logged within."""
+    token = _ids.set(ids() | {name: value for name, value in known.items() if value is not None})
+    try:
+        yield
+    except Exception as error:
+        vars(error)["superagent_ids"] = ids(error)
+        raise
+    finally:
+        _ids.reset(token)
+
+
+def carried(function: Callable[[A], R]) -> Callable[[A], R]:
+    """Make a function part of the present work, on whichever thread it runs."""
+    context = copy_context()
+    return lambda argument: context.copy().run(function, argument)
+
+
+@contextmanager
+def hearing(event: "Event") -> Iterator[None]:
+    attributes: dict[str, str | int | None] = {"superagent.channel": event.source}
+    span = Span(f"hear {event.source}", attributes, lambda: _of_event(event.id), is_root=event.verdict is None)
+    with _within(span, event_id=event.id, thread_id=event.thread_id):
+        yield
+        span.attributes["superagent.verdict"] = event.verdict
+
+
+def routing(batch: Sequence["Event"]) -> AbstractContextManager[Span]:
+    """One call judges a batch, so it is in the first Event's trace, and linked to those of the others."""
+    first, *others = (_of_event(event.id) for event in batch)
+    span = Span("route", {"superagent.events": len(batch)}, lambda: first, links=others)
+    return _within(span, event_id=batch[0].id, thread_id=batch[0].thread_id)
+
+
+def working(task: "Task") -> AbstractContextManager[Span]:
+    """For as long as one lease is held."""
+    attributes: dict[str, str | int | None] = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.provider.name": "superagent",
+        "gen_ai.agent.name": task.role.name,
+        "gen_ai.conversation.id": str(task.thread_id),
+        "superagent.project": task.project.name,
+        "superagent.fence": task.fence,
+    }
+    is_root = task.fence == 1 and not (task.origin_id or task.root_id)
+    span = Span(f"invoke_agent {task.role.name}", attributes, lambda: _of_task(task), is_root=is_root)
+    return _within(span, task_id=task.id, thread_id=task.thread_id)
+
+
+def asking(model: str) -> AbstractContextManager[Span]:
+    # The conventions name the protocol's provider, and every model is called by OpenAI's.
+    kind: dict[str, str | int | None] = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai"}
+    return _within(Span(f"chat {model}", kind | {"gen_ai.request.model": model}, calls_out=True))
+
+
+def using(tool: str, call_id: str) -> AbstractContextManager[Span]:
+    call: dict[str, str | int | None] = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or None}
+    return _within(Span(f"execute_tool {tool}", call | {"gen_ai.operation.name": "execute_tool"}))
+
+
+def delivering(effect: "Effect") -> AbstractContextManager[Span]:
+    def trace() -> str:
+        if effect.task:
+            return _of_task(effect.task)
+        return _of_event(effect.payload["answers"]) if effect.payload.get("answers") else f"effect:{effect.id}"
+
+    attributes: dict[str, str | int | None] = {"superagent.channel": effect.channel, "superagent.try": effect.tries}
+    is_root = effect.tries == 1 and not (effect.task_id or effect.payload.get("answers"))
+    span = Span(f"deliver {effect.kind}", attributes, trace, is_root=is_root, calls_out=True)
+    return _within(span, effect_id=effect.id, task_id=effect.task_id, thread_id=effect.thread_id)
+
+
+@contextmanager
+def _within(span: Span, **known: str | int | None) -> Iterator[Span]:
+    with about(**known), export(span):
+        yield span
+
+
+def _of_event(event_id: int) -> str:
+    return f"event:{event_id}"
+
+
+def _of_task(task: "Task") -> str:
+    first = task.root if task.root_id and task.root else task
+    return _of_event(first.origin_id) if first.origin_id else f"task:{first.id}"
