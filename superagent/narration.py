@@ -153,7 +153,7 @@ def _message(data: Data) -> Line:
     if data.get("kind") == "merged":
         return Line(Tone.GOOD, _("{sender} merged its pull request.").format(**said))
     if data.get("kind") == "nudge":
-        return Line(Tone.WARNING, f"The Watchdog says: {data.get('text')}")
+        return Line(Tone.WARNING, _("The Watchdog says: {text}").format(**said))
     if data.get("kind") == "bot":
         return Line(Tone.QUIET, _("{sender} (a bot) says: {text}").format(**said))
     return Line(Tone.WORDS, _("{sender} says: {text}").format(**said))

@@ -64,7 +64,11 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "escalated",
-                    models.BooleanField(default=False, help_text="Only an admin of the Project may decide it now."),
+                    models.BooleanField(
+                        default=False,
+                        help_text="Only an admin of the Project may decide it now.",
+                        verbose_name="Escalated",
+                    ),
                 ),
                 (
                     "for_task",
@@ -83,27 +87,45 @@ class Migration(migrations.Migration):
                 ("expires_at", models.DateTimeField()),
                 ("decided_at", models.DateTimeField(blank=True, null=True)),
             ],
+            options={
+                "verbose_name": "Approval",
+                "verbose_name_plural": "Approvals",
+            },
         ),
         migrations.CreateModel(
             name="Executor",
             fields=[
-                ("name", models.CharField(max_length=200, primary_key=True, serialize=False)),
-                ("url", models.URLField()),
+                ("name", models.CharField(max_length=200, primary_key=True, serialize=False, verbose_name="Name")),
+                ("url", models.URLField(verbose_name="Address")),
                 (
                     "isolation",
                     models.CharField(
-                        choices=[("none", "None"), ("pod", "Pod"), ("bubblewrap", "Bubblewrap")], max_length=16
+                        choices=[("none", "None"), ("pod", "Pod"), ("bubblewrap", "Bubblewrap")],
+                        max_length=16,
+                        verbose_name="Isolation",
                     ),
                 ),
-                ("problem", models.TextField(blank=True, help_text="Why it cannot start a sandbox.")),
-                ("seen_at", models.DateTimeField()),
+                (
+                    "problem",
+                    models.TextField(blank=True, help_text="Why it cannot start a sandbox.", verbose_name="Problem"),
+                ),
+                ("seen_at", models.DateTimeField(verbose_name="Last seen")),
             ],
+            options={
+                "verbose_name": "Executor",
+                "verbose_name_plural": "Executors",
+            },
         ),
         migrations.CreateModel(
             name="LanguageModel",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(help_text="As its server names it.", max_length=200, unique=True)),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="As its server names it.", max_length=200, unique=True, verbose_name="Name"
+                    ),
+                ),
                 (
                     "input",
                     models.FloatField(
@@ -139,6 +161,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "model",
+                "verbose_name_plural": "Models",
                 "ordering": ["name"],
             },
         ),
@@ -146,7 +169,7 @@ class Migration(migrations.Migration):
             name="Project",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True)),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
                 (
                     "description",
                     models.TextField(
@@ -274,6 +297,8 @@ class Migration(migrations.Migration):
                 ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
+                "verbose_name": "Project",
+                "verbose_name_plural": "Projects",
                 "ordering": ["name"],
             },
         ),
@@ -295,7 +320,7 @@ class Migration(migrations.Migration):
             name="Role",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True)),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
                 ("purpose", models.TextField(blank=True, help_text="One sentence on what this Role is for.")),
                 ("capability", models.SlugField(default="code", help_text="Its Tasks run in the pool with this name.")),
                 ("instructions", models.TextField(blank=True, help_text="Added to the Worker's prompt.")),
@@ -318,6 +343,8 @@ class Migration(migrations.Migration):
                 ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
+                "verbose_name": "Role",
+                "verbose_name_plural": "Roles",
                 "ordering": ["name"],
             },
         ),
@@ -354,7 +381,9 @@ class Migration(migrations.Migration):
                 (
                     "speculative",
                     models.BooleanField(
-                        default=False, help_text="It may be unwanted, so it shows nothing until promoted."
+                        default=False,
+                        help_text="It may be unwanted, so it shows nothing until promoted.",
+                        verbose_name="Speculative",
                     ),
                 ),
                 ("priority", models.SmallIntegerField(default=0, help_text="Higher goes first.")),
@@ -453,7 +482,14 @@ class Migration(migrations.Migration):
                 ),
                 ("result", models.TextField(blank=True)),
                 ("output", models.JSONField(blank=True, null=True)),
-                ("verified", models.BooleanField(default=False, help_text="Checks ran on the result, and passed.")),
+                (
+                    "verified",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Checks ran on the result, and passed.",
+                        verbose_name="Proved by checks",
+                    ),
+                ),
                 ("evidence", models.JSONField(blank=True, null=True)),
                 ("branch", models.CharField(blank=True, max_length=200)),
                 ("head_commit", models.CharField(blank=True, max_length=64)),
@@ -510,22 +546,38 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Task",
+                "verbose_name_plural": "Tasks",
+            },
         ),
         migrations.CreateModel(
             name="ApiToken",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=100)),
+                ("name", models.CharField(max_length=100, verbose_name="Name")),
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
                 (
                     "scope",
-                    models.TextField(blank=True, editable=False, help_text="Empty for all of its owner's rights."),
+                    models.TextField(
+                        blank=True,
+                        editable=False,
+                        help_text="Empty for all of its owner's rights.",
+                        verbose_name="Scope",
+                    ),
                 ),
-                ("expires_at", models.DateTimeField(blank=True, editable=False, null=True)),
-                ("used_at", models.DateTimeField(blank=True, editable=False, help_text="To the minute.", null=True)),
+                ("expires_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="Expires")),
+                (
+                    "used_at",
+                    models.DateTimeField(
+                        blank=True, editable=False, help_text="To the minute.", null=True, verbose_name="Last used"
+                    ),
+                ),
                 (
                     "created_at",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), editable=False),
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), editable=False, verbose_name="Since"
+                    ),
                 ),
                 (
                     "user",
@@ -533,6 +585,7 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="api_tokens",
                         to=settings.AUTH_USER_MODEL,
+                        verbose_name="Owner",
                     ),
                 ),
             ],
@@ -621,6 +674,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Effect",
+                "verbose_name_plural": "Effects",
+            },
         ),
         migrations.CreateModel(
             name="Event",
@@ -656,9 +713,14 @@ class Migration(migrations.Migration):
                         default=0, help_text="The author's level by the source's own word."
                     ),
                 ),
-                ("bot", models.BooleanField(default=False)),
+                ("bot", models.BooleanField(default=False, verbose_name="A bot")),
                 ("own", models.BooleanField(default=False, help_text="The agent's own message, come back.")),
-                ("addressed", models.BooleanField(default=False, help_text="It was said to the agent.")),
+                (
+                    "addressed",
+                    models.BooleanField(
+                        default=False, help_text="It was said to the agent.", verbose_name="Said to the agent"
+                    ),
+                ),
                 ("private", models.BooleanField(default=False)),
                 ("subject", models.CharField(blank=True, help_text="The thing that it is about.", max_length=500)),
                 (
@@ -745,6 +807,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Event",
+                "verbose_name_plural": "Events",
+            },
         ),
         migrations.CreateModel(
             name="Attachment",
@@ -862,7 +928,7 @@ class Migration(migrations.Migration):
             name="Channel",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True)),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
                 ("kind", models.CharField(max_length=64)),
                 ("enabled", models.BooleanField(default=True)),
                 (
@@ -894,6 +960,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "channel",
+                "verbose_name_plural": "Channels",
                 "ordering": ["name"],
             },
         ),
@@ -944,6 +1012,8 @@ class Migration(migrations.Migration):
                 ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
+                "verbose_name": "Quota",
+                "verbose_name_plural": "Quotas",
                 "ordering": ["scope", "name", "period"],
                 "constraints": [
                     models.UniqueConstraint(fields=("scope", "name", "period"), name="one_quota_for_a_period")
@@ -954,7 +1024,7 @@ class Migration(migrations.Migration):
             name="Rule",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True)),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
                 ("order", models.IntegerField(default=0, help_text="Lower is tried first; among equals, the older.")),
                 ("enabled", models.BooleanField(default=True)),
                 (
@@ -1023,6 +1093,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "Rule",
+                "verbose_name_plural": "Rules",
                 "ordering": ["order", "id"],
             },
         ),
@@ -1042,7 +1114,7 @@ class Migration(migrations.Migration):
             name="SharedDocument",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64)),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, verbose_name="Name")),
                 ("text", models.TextField(blank=True)),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 (
@@ -1059,6 +1131,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "document",
+                "verbose_name_plural": "Documents",
                 "ordering": ["name", "id"],
             },
         ),
@@ -1196,7 +1269,9 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="task",
             name="role",
-            field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="tasks", to="tasks.role"),
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="tasks", to="tasks.role", verbose_name="Role"
+            ),
         ),
         migrations.AddField(
             model_name="task",
@@ -1223,6 +1298,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Subscription",
+                "verbose_name_plural": "Subscriptions",
+            },
         ),
         migrations.CreateModel(
             name="Step",
@@ -1264,7 +1343,7 @@ class Migration(migrations.Migration):
             name="Schedule",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True)),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
                 ("cron", models.CharField(help_text="Five fields, such as 0 9 * * MON-FRI.", max_length=200)),
                 ("timezone", models.CharField(default="UTC", max_length=64)),
                 ("goal", models.TextField()),
@@ -1326,6 +1405,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "schedule",
+                "verbose_name_plural": "Schedules",
                 "ordering": ["name"],
             },
         ),
@@ -1447,6 +1528,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Notice",
+                "verbose_name_plural": "Notices",
+            },
         ),
         migrations.CreateModel(
             name="Message",
@@ -1589,11 +1674,19 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("call_id", models.CharField(max_length=64)),
-                ("command", models.TextField()),
-                ("exit_code", models.IntegerField(blank=True, null=True)),
-                ("stopped", models.TextField(blank=True, help_text="Why it did not end by itself.")),
-                ("started_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("command", models.TextField(verbose_name="Command")),
+                ("exit_code", models.IntegerField(blank=True, null=True, verbose_name="Exit code")),
+                (
+                    "stopped",
+                    models.TextField(
+                        blank=True, help_text="Why it did not end by itself.", verbose_name="Why it was stopped"
+                    ),
+                ),
+                (
+                    "started_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), verbose_name="Started"),
+                ),
+                ("ended_at", models.DateTimeField(blank=True, null=True, verbose_name="Ended")),
                 (
                     "executor",
                     models.ForeignKey(
@@ -1602,6 +1695,7 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.SET_NULL,
                         related_name="commands",
                         to="tasks.executor",
+                        verbose_name="Executor",
                     ),
                 ),
                 (
@@ -1614,6 +1708,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Command",
+                "verbose_name_plural": "Commands",
+            },
         ),
         migrations.CreateModel(
             name="Checkpoint",
@@ -1643,13 +1741,19 @@ class Migration(migrations.Migration):
                 (
                     "project",
                     models.TextField(
-                        db_default="", default="", help_text="Its Task's, or else the one that `detail` names."
+                        db_default="",
+                        default="",
+                        help_text="Its Task's, or else the one that `detail` names.",
+                        verbose_name="Project",
                     ),
                 ),
-                ("actor", models.CharField(max_length=200)),
-                ("action", models.CharField(max_length=100)),
+                ("actor", models.CharField(max_length=200, verbose_name="Actor")),
+                ("action", models.CharField(max_length=100, verbose_name="Action")),
                 ("detail", models.JSONField(default=dict)),
-                ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), verbose_name="When"),
+                ),
                 (
                     "words",
                     models.GeneratedField(
@@ -1753,7 +1857,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("title", models.CharField(max_length=200)),
-                ("private", models.BooleanField(default=False, help_text="It began in a private conversation.")),
+                (
+                    "private",
+                    models.BooleanField(
+                        default=False, help_text="It began in a private conversation.", verbose_name="Private"
+                    ),
+                ),
                 ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
                 (
                     "merged_into",
@@ -1772,6 +1881,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "Thread",
+                "verbose_name_plural": "Threads",
+            },
         ),
         migrations.AddField(
             model_name="task",
@@ -1822,12 +1935,16 @@ class Migration(migrations.Migration):
                 (
                     "name",
                     models.CharField(
-                        help_text="The service's own id for them, as an Event's `account` shows it.", max_length=320
+                        help_text="The service's own id for them, as an Event's `account` shows it.",
+                        max_length=320,
+                        verbose_name="Name",
                     ),
                 ),
                 (
                     "created_at",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), editable=False),
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), editable=False, verbose_name="Since"
+                    ),
                 ),
                 (
                     "user",
@@ -1835,16 +1952,22 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="accounts",
                         to=settings.AUTH_USER_MODEL,
+                        verbose_name="Person",
                     ),
                 ),
                 (
                     "channel",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="accounts", to="tasks.channel"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="accounts",
+                        to="tasks.channel",
+                        verbose_name="Channel",
                     ),
                 ),
             ],
             options={
+                "verbose_name": "Account",
+                "verbose_name_plural": "Accounts",
                 "constraints": [models.UniqueConstraint(fields=("channel", "name"), name="one_person_for_an_account")],
             },
         ),

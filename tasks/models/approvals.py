@@ -1,6 +1,7 @@
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 from tasks.models.ids import new_id
 
@@ -28,7 +29,9 @@ class Approval(models.Model):
     evidence = models.JSONField(null=True, blank=True)
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
-    escalated = models.BooleanField(default=False, help_text="Only an admin of the Project may decide it now.")
+    escalated = models.BooleanField(
+        _("Escalated"), default=False, help_text="Only an admin of the Project may decide it now."
+    )
     for_task = models.BooleanField(
         default=False, help_text="It also covers the Task's later calls that are held for the same cause."
     )
@@ -40,6 +43,8 @@ class Approval(models.Model):
     decided_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
+        verbose_name = _("Approval")
+        verbose_name_plural = _("Approvals")
         constraints = [models.UniqueConstraint(fields=["task", "call_id"], name="one_approval_for_a_call")]
         indexes = [
             models.Index(fields=["expires_at"], condition=Q(status="pending"), name="approval_pending"),

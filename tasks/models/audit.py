@@ -43,11 +43,13 @@ class AuditEntry(models.Model):
 
     # No constraint, so that an entry outlives what it speaks of.
     task = models.ForeignKey("Task", models.DO_NOTHING, null=True, db_constraint=False, related_name="audit")
-    project = models.TextField(default="", db_default="", help_text="Its Task's, or else the one that `detail` names.")
-    actor = models.CharField(max_length=200)
-    action = models.CharField(max_length=100)
+    project = models.TextField(
+        _("Project"), default="", db_default="", help_text=_("Its Task's, or else the one that `detail` names.")
+    )
+    actor = models.CharField(_("Actor"), max_length=200)
+    action = models.CharField(_("Action"), max_length=100)
     detail = models.JSONField(default=dict)
-    created_at = models.DateTimeField(db_default=Now())
+    created_at = models.DateTimeField(_("When"), db_default=Now())
     words = models.GeneratedField(
         expression=in_words(_TEXT, "to_tsvector"), output_field=SearchVectorField(), db_persist=True
     )

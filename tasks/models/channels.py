@@ -5,6 +5,7 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from tasks import vault
 from tasks.errors import Invalid
@@ -13,7 +14,7 @@ from tasks.errors import Invalid
 class Channel(models.Model):
     """One connection to an outside service. The code for each kind is in `superagent.channels`."""
 
-    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     kind = models.CharField(max_length=64)
     project = models.ForeignKey("Project", models.PROTECT, related_name="channels")
     enabled = models.BooleanField(default=True)
@@ -24,6 +25,8 @@ class Channel(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("channel")
+        verbose_name_plural = _("Channels")
         ordering = ["name"]
 
     def __str__(self) -> str:
@@ -49,14 +52,16 @@ class Channel(models.Model):
 class Account(models.Model):
     """A person's identity on one channel, so that their rights follow them."""
 
-    user = models.ForeignKey(User, models.CASCADE, related_name="accounts")
-    channel = models.ForeignKey(Channel, models.CASCADE, related_name="accounts")
+    user = models.ForeignKey(User, models.CASCADE, related_name="accounts", verbose_name=_("Person"))
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="accounts", verbose_name=_("Channel"))
     name = models.CharField(
-        max_length=320, help_text="The service's own id for them, as an Event's `account` shows it."
+        _("Name"), max_length=320, help_text=_("The service's own id for them, as an Event's `account` shows it.")
     )
-    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    created_at = models.DateTimeField(_("Since"), db_default=Now(), editable=False)
 
     class Meta:
+        verbose_name = _("Account")
+        verbose_name_plural = _("Accounts")
         constraints = [models.UniqueConstraint(fields=["channel", "name"], name="one_person_for_an_account")]
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 
 class Isolation(models.TextChoices):
@@ -17,11 +18,15 @@ class Isolation(models.TextChoices):
 class Executor(models.Model):
     """A program that holds workspaces and runs commands, as it last described itself."""
 
-    name = models.CharField(primary_key=True, max_length=200)
-    url = models.URLField()
-    isolation = models.CharField(max_length=16, choices=Isolation)
-    problem = models.TextField(blank=True, help_text="Why it cannot start a sandbox.")
-    seen_at = models.DateTimeField()
+    name = models.CharField(_("Name"), primary_key=True, max_length=200)
+    url = models.URLField(_("Address"))
+    isolation = models.CharField(_("Isolation"), max_length=16, choices=Isolation)
+    problem = models.TextField(_("Problem"), blank=True, help_text=_("Why it cannot start a sandbox."))
+    seen_at = models.DateTimeField(_("Last seen"))
+
+    class Meta:
+        verbose_name = _("Executor")
+        verbose_name_plural = _("Executors")
 
     def __str__(self) -> str:
         return self.name
@@ -32,14 +37,18 @@ class Command(models.Model):
 
     task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="commands")
     call_id = models.CharField(max_length=64)
-    executor = models.ForeignKey(Executor, models.SET_NULL, null=True, db_index=False, related_name="commands")
-    command = models.TextField()
-    exit_code = models.IntegerField(null=True, blank=True)
-    stopped = models.TextField(blank=True, help_text="Why it did not end by itself.")
-    started_at = models.DateTimeField(db_default=Now())
-    ended_at = models.DateTimeField(null=True, blank=True)
+    executor = models.ForeignKey(
+        Executor, models.SET_NULL, null=True, db_index=False, related_name="commands", verbose_name=_("Executor")
+    )
+    command = models.TextField(_("Command"))
+    exit_code = models.IntegerField(_("Exit code"), null=True, blank=True)
+    stopped = models.TextField(_("Why it was stopped"), blank=True, help_text=_("Why it did not end by itself."))
+    started_at = models.DateTimeField(_("Started"), db_default=Now())
+    ended_at = models.DateTimeField(_("Ended"), null=True, blank=True)
 
     class Meta:
+        verbose_name = _("Command")
+        verbose_name_plural = _("Commands")
         constraints = [models.UniqueConstraint(fields=["task", "call_id"], name="one_command_for_a_call")]
         indexes = [models.Index(fields=["executor", "task"], condition=Q(ended_at=None), name="command_open")]
 

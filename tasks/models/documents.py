@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 # The Router and the Workers always read the documents of this name.
 INSTRUCTIONS = "instructions"
@@ -11,13 +12,14 @@ class SharedDocument(models.Model):
     project = models.ForeignKey(
         "Project", models.PROTECT, null=True, blank=True, related_name="documents", help_text="Empty means all."
     )
-    name = models.SlugField(max_length=64, allow_unicode=True)
+    name = models.SlugField(_("Name"), max_length=64, allow_unicode=True)
     text = models.TextField(blank=True)
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("document")
+        verbose_name_plural = _("Documents")
         ordering = ["name", "id"]
-        verbose_name = "document"
         constraints = [
             models.UniqueConstraint(fields=["project", "name"], nulls_distinct=False, name="one_document_for_a_name")
         ]

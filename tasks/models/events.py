@@ -2,6 +2,7 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 from tasks.access import Level, Scope
 from tasks.actors import Actor
@@ -57,9 +58,9 @@ class Event(models.Model):
     user = models.ForeignKey(User, models.PROTECT, null=True, blank=True, db_index=False, related_name="+")
     scope = models.TextField(blank=True, default="", db_default="", editable=False, help_text="Of the author's token.")
     granted = models.PositiveSmallIntegerField(default=0, help_text="The author's level by the source's own word.")
-    bot = models.BooleanField(default=False)
+    bot = models.BooleanField(_("A bot"), default=False)
     own = models.BooleanField(default=False, help_text="The agent's own message, come back.")
-    addressed = models.BooleanField(default=False, help_text="It was said to the agent.")
+    addressed = models.BooleanField(_("Said to the agent"), default=False, help_text="It was said to the agent.")
     private = models.BooleanField(default=False)
 
     project = models.ForeignKey("Project", models.PROTECT, db_index=False, related_name="events")
@@ -92,6 +93,8 @@ class Event(models.Model):
     objects = EventQuerySet.as_manager()
 
     class Meta:
+        verbose_name = _("Event")
+        verbose_name_plural = _("Events")
         indexes = [
             models.Index(fields=["project", "id"], condition=Q(verdict=None), name="event_undecided"),
             models.Index(fields=["source", "conversation", "id"], condition=Q(raw=True), name="event_raw"),
@@ -156,6 +159,8 @@ class Subscription(models.Model):
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:
+        verbose_name = _("Subscription")
+        verbose_name_plural = _("Subscriptions")
         constraints = [models.UniqueConstraint(fields=["subject", "task"], name="one_subscription_for_a_subject")]
 
     def __str__(self) -> str:

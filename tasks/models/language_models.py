@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from tasks import vault
 from tasks.errors import Invalid
@@ -7,7 +8,7 @@ from tasks.errors import Invalid
 class LanguageModel(models.Model):
     """What the team knows of a model. One that is named nowhere here still works, at an unknown price."""
 
-    name = models.CharField(max_length=200, unique=True, help_text="As its server names it.")
+    name = models.CharField(_("Name"), max_length=200, unique=True, help_text="As its server names it.")
     input = models.FloatField(null=True, blank=True, help_text="US dollars for a million tokens that it reads.")
     cached = models.FloatField(null=True, blank=True, help_text="For those that were cached; by default the same.")
     output = models.FloatField(null=True, blank=True, help_text="For a million tokens that it writes.")
@@ -19,8 +20,9 @@ class LanguageModel(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("model")
+        verbose_name_plural = _("Models")
         ordering = ["name"]
-        verbose_name = "model"
 
     def __str__(self) -> str:
         return self.name

@@ -2,6 +2,7 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 from tasks.actors import Actor
 from tasks.models.ids import new_id
@@ -51,6 +52,8 @@ class Notice(models.Model):
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:
+        verbose_name = _("Notice")
+        verbose_name_plural = _("Notices")
         indexes = [
             models.Index(fields=["due_at"], condition=Q(state__in=["new", "waiting"]), name="notice_open"),
             models.Index(fields=["conversation", "created_at"], name="notice_by_conversation"),
@@ -111,6 +114,8 @@ class Effect(models.Model):
     objects = EffectQuerySet.as_manager()
 
     class Meta:
+        verbose_name = _("Effect")
+        verbose_name_plural = _("Effects")
         indexes = [
             models.Index(fields=["channel", "conversation", "id"], condition=Q(state="pending"), name="effect_pending"),
             models.Index(fields=["conversation", "-id"], name="effect_by_conversation"),

@@ -10,13 +10,15 @@ from tasks.actors import Actor
 class ApiToken(models.Model):
     """A bearer token, of which only the hash is kept."""
 
-    user = models.ForeignKey(User, models.CASCADE, related_name="api_tokens")
-    name = models.CharField(max_length=100)
+    user = models.ForeignKey(User, models.CASCADE, related_name="api_tokens", verbose_name=_("Owner"))
+    name = models.CharField(_("Name"), max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    scope = models.TextField(blank=True, editable=False, help_text="Empty for all of its owner's rights.")
-    expires_at = models.DateTimeField(null=True, blank=True, editable=False)
-    used_at = models.DateTimeField(null=True, blank=True, editable=False, help_text="To the minute.")
-    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    scope = models.TextField(
+        _("Scope"), blank=True, editable=False, help_text=_("Empty for all of its owner's rights.")
+    )
+    expires_at = models.DateTimeField(_("Expires"), null=True, blank=True, editable=False)
+    used_at = models.DateTimeField(_("Last used"), null=True, blank=True, editable=False, help_text=_("To the minute."))
+    created_at = models.DateTimeField(_("Since"), db_default=Now(), editable=False)
 
     class Meta:
         verbose_name = _("API token")

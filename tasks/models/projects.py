@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from tasks.models.commands import Isolation
 
@@ -19,7 +20,7 @@ class Language(models.TextChoices):
 class Project(models.Model):
     """A body of work: its repository, how to prepare it, and how to prove a change."""
 
-    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     description = models.TextField(blank=True, help_text="What it is, so that the Router can tell what belongs here.")
     repo = models.TextField(blank=True, help_text="A git URL, or an absolute path on the Workers' host.")
     setup = models.TextField(blank=True, help_text="A command that prepares each new workspace. It has the network.")
@@ -70,6 +71,8 @@ class Project(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("Project")
+        verbose_name_plural = _("Projects")
         ordering = ["name"]
 
     def __str__(self) -> str:

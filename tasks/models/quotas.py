@@ -1,6 +1,7 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 TOKENS = "tokens"
 COST = "cost"
@@ -35,6 +36,8 @@ class Quota(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("Quota")
+        verbose_name_plural = _("Quotas")
         ordering = ["scope", "name", "period"]
         constraints = [models.UniqueConstraint(fields=["scope", "name", "period"], name="one_quota_for_a_period")]
 

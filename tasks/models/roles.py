@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 DEFAULT_ROLE = "coder"
 
@@ -23,7 +24,7 @@ class Permission(models.TextChoices):
 class Role(models.Model):
     """What a Worker is told to be, and what it may do."""
 
-    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     purpose = models.TextField(blank=True, help_text="One sentence on what this Role is for.")
     capability = models.SlugField(default="code", help_text="Its Tasks run in the pool with this name.")
     instructions = models.TextField(blank=True, help_text="Added to the Worker's prompt.")
@@ -37,6 +38,8 @@ class Role(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("Role")
+        verbose_name_plural = _("Roles")
         ordering = ["name"]
 
     def __str__(self) -> str:

@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 
 class Rule(models.Model):
@@ -9,7 +10,7 @@ class Rule(models.Model):
         START = "start"
         ASK = "ask"
 
-    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     order = models.IntegerField(default=0, help_text="Lower is tried first; among equals, the older.")
     enabled = models.BooleanField(default=True)
     when = models.JSONField(
@@ -34,6 +35,8 @@ class Rule(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("Rule")
+        verbose_name_plural = _("Rules")
         ordering = ["order", "id"]
 
     def __str__(self) -> str:

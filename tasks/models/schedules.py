@@ -1,11 +1,12 @@
 from django.contrib.auth.models import User
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 
 class Schedule(models.Model):
     """A goal that is started again and again, by a cron expression in a time zone."""
 
-    name = models.SlugField(max_length=64, unique=True, allow_unicode=True)
+    name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     cron = models.CharField(max_length=200, help_text="Five fields, such as 0 9 * * MON-FRI.")
     timezone = models.CharField(max_length=64, default="UTC")
     goal = models.TextField()
@@ -27,6 +28,8 @@ class Schedule(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        verbose_name = _("schedule")
+        verbose_name_plural = _("Schedules")
         ordering = ["name"]
 
     def __str__(self) -> str:

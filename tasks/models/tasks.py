@@ -2,6 +2,7 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 from tasks import limits
 from tasks.actors import Actor
@@ -29,7 +30,7 @@ class Task(models.Model):
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
     project = models.ForeignKey("Project", models.PROTECT, related_name="tasks")
-    role = models.ForeignKey("Role", models.PROTECT, related_name="tasks")
+    role = models.ForeignKey("Role", models.PROTECT, related_name="tasks", verbose_name=_("Role"))
     thread = models.ForeignKey("Thread", models.PROTECT, related_name="tasks")
     parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
     root = models.ForeignKey(
@@ -53,7 +54,7 @@ class Task(models.Model):
     background = models.TextField(blank=True, help_text="The words that the goal came from, for the Worker.")
     asked = models.BooleanField(default=True, help_text="A person asked for it, and waits for the result.")
     speculative = models.BooleanField(
-        default=False, help_text="It may be unwanted, so it shows nothing until promoted."
+        _("Speculative"), default=False, help_text="It may be unwanted, so it shows nothing until promoted."
     )
     priority = models.SmallIntegerField(default=0, help_text="Higher goes first.")
     deadline = models.DateTimeField(null=True, blank=True)
@@ -98,7 +99,9 @@ class Task(models.Model):
     # What came of it.
     result = models.TextField(blank=True)
     output = models.JSONField(null=True, blank=True)
-    verified = models.BooleanField(default=False, help_text="Checks ran on the result, and passed.")
+    verified = models.BooleanField(
+        _("Proved by checks"), default=False, help_text="Checks ran on the result, and passed."
+    )
     evidence = models.JSONField(null=True, blank=True)
     branch = models.CharField(max_length=200, blank=True)
     head_commit = models.CharField(max_length=64, blank=True)
@@ -113,6 +116,8 @@ class Task(models.Model):
     objects = TaskQuerySet.as_manager()
 
     class Meta:
+        verbose_name = _("Task")
+        verbose_name_plural = _("Tasks")
         constraints = [
             models.UniqueConstraint(
                 fields=["created_by", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_task_for_a_key"

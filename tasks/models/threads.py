@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 from tasks.models.ids import new_id
 
@@ -10,11 +11,13 @@ class Thread(models.Model):
     id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
     project = models.ForeignKey("Project", models.PROTECT, related_name="threads")
     title = models.CharField(max_length=200)
-    private = models.BooleanField(default=False, help_text="It began in a private conversation.")
+    private = models.BooleanField(_("Private"), default=False, help_text="It began in a private conversation.")
     merged_into = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:
+        verbose_name = _("Thread")
+        verbose_name_plural = _("Threads")
         indexes = [models.Index(fields=["-created_at"], name="thread_by_age")]
 
     def __str__(self) -> str:

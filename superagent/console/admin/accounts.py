@@ -5,9 +5,10 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
 
 from superagent.console.admin.base import ForAdmins, actor
-from superagent.narration import count
 from tasks.actions import accounts
 from tasks.models import Account
 
@@ -28,8 +29,9 @@ class AccountAdmin(ForAdmins):
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         obj.pk = accounts.link(obj.user, obj.channel, obj.name, actor=actor(request)).pk
 
-    @admin.action(description="Unlink the selected accounts")
+    @admin.action(description=_("Unlink the selected accounts"))
     def unlink(self, request: HttpRequest, selected: QuerySet[Account]) -> None:
         for account in selected:
             accounts.unlink(account, actor=actor(request))
-        messages.success(request, f"Unlinked {count(len(selected), 'account')}.")
+        n = len(selected)
+        messages.success(request, ngettext("Unlinked %(n)s account.", "Unlinked %(n)s accounts.", n) % {"n": n})

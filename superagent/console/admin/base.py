@@ -88,6 +88,10 @@ class ForAdmins(ModelAdmin):
     list_per_page = 50
     show_full_result_count = False
 
+    def title_of(self, row: Any) -> str:
+        """In the visitor's language, where `str` gives only its kind and id."""
+        return f"{self.opts.verbose_name} {row.pk}" if str(row) == f"{self.opts.object_name} {row.pk}" else str(row)
+
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.is_superuser
 

@@ -7,6 +7,7 @@ from django.db.models import Max, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext
 from unfold.decorators import display
 
 from superagent.console import labels
@@ -68,13 +69,13 @@ class EventAdmin(OfATask, ForMembers):
             _("Account"): event.account,
             _("Subject"): event.subject,
             _("Conversation"): event.conversation,
-            _("Key"): event.key,
+            pgettext("of an Event", "Key"): event.key,
             _("In reply to"): event.reply_to,
             _("Priority"): event.priority,
             _("Handed back"): event.handed_back and as_json(event.handed_back),
             _("Payload"): event.payload and as_json(event.payload),
         }
-        about = {"title": str(event), "opts": self.opts, "original": event, "event": event}
+        about = {"title": self.title_of(event), "opts": self.opts, "original": event, "event": event}
         may_rerun = event.verdict and not event.task_id and actor(request).level(event.project.name) >= Level.OPERATOR
         return sheet(request, "admin/tasks/event/page.html", facts=facts, may_rerun=may_rerun, **about)
 

@@ -90,7 +90,7 @@ class Explained(ReadOnly):
             **self.admin_site.each_context(request),
             "opts": self.opts,
             "original": row,
-            "title": str(row or self.heading),
+            "title": self.title_of(row) if row else self.heading,
             "page": self,
             "list_url": self.url("changelist"),
         }

@@ -104,6 +104,9 @@ class QuotaAdmin(SpecAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return super().changelist_view(request, {"parked": quota_use.parked()})
 
+    def title_of(self, row: Quota) -> str:
+        return f"{self.covers(row)} · {self.its_period(row)}"
+
     def facts(self, request: HttpRequest, row: Quota) -> dict[Any, Any]:
         uses = dict(quota_use.standing()).get(row, [])
         return {_("Used now"): _bars(uses), _("Tasks parked on any Quota"): quota_use.parked()}

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 from unfold.decorators import display
 
 from superagent.console import fields
@@ -28,7 +29,7 @@ class RuleForm(SpecForm):
 
     name = name_field()
     when = fields.Yaml(
-        label=_("When"),
+        label=pgettext_lazy("conditions", "When"),
         help_text=_(
             "Conditions in YAML, all of which must hold: channel, kind, author and subject (with * for anything), "
             "text (a regular expression) and payload. For example, “kind: issues.opened”. Empty matches every Event."
@@ -72,7 +73,7 @@ class RuleAdmin(SpecAdmin):
     list_display = ["name", "conditions", "outcome", "its_project"]
     list_select_related = ["project"]
 
-    @display(description=_("When"))
+    @display(description=pgettext_lazy("conditions", "When"))
     def conditions(self, rule: Rule) -> Any:
         tests = {name: patterns for name, patterns in rule.when.items() if name != "payload"}
         tests |= rule.when.get("payload", {})

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from django import template
+from django.contrib import admin
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import mark_safe
@@ -85,6 +86,13 @@ def diff(text: str) -> str:
 def label(row: Any) -> str:
     text, colour = labels.of(row)
     return format_html('<span class="tag {}">{}</span>', colour, text)
+
+
+@register.filter
+def named(part: Any) -> Any:
+    """A part of the trail at the top of a page, which may be a row."""
+    page: Any = admin.site.is_registered(type(part)) and admin.site.get_model_admin(type(part))
+    return page.title_of(part) if page else part
 
 
 @register.filter
