@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
+from enum import StrEnum, auto
 
 from django.db import transaction
 from django.db.models import Count, Max, Min, Q
@@ -25,13 +26,24 @@ FAILURES = 5
 NEWEST = 5000
 
 
+class Kind(StrEnum):
+    NO_CONSUMER = auto()
+    BACKLOG = auto()
+    MODEL_ERRORS = auto()
+    STUCK_EFFECTS = auto()
+    UNANSWERED_APPROVALS = auto()
+    NO_EXECUTOR = auto()
+
+
 def faults(policy: Policy) -> list[Fault]:
     held_up = () if policy.paused else (*_pools(policy), *_own_queues(), *_effects())
     return [*held_up, *_models(), *_approvals(), *_executors()]
 
 
 def _unserved(queue: str) -> Fault:
-    return Fault("no_consumer", queue, f"No pool serves the queue {queue}: run `superagent worker --queues {queue}`.")
+    return Fault(
+        Kind.NO_CONSUMER, queue, f"No pool serves the queue {queue}: run `superagent worker --queues {queue}`."
+    )
 
 
 @transaction.atomic
@@ -48,7 +60,7 @@ def _pools(policy: Policy) -> Iterator[Fault]:
         elif age > BACKLOG:
             minutes = age // timedelta(minutes=1)
             text = f"{count:,} Tasks wait for a Worker on {queue}, one for {minutes} minutes: add Workers to that pool."
-            yield Fault("backlog", queue, text)
+            yield Fault(Kind.BACKLOG, queue, text)
 
 
 def _own_queues() -> Iterator[Fault]:
@@ -65,7 +77,9 @@ def _own_queues() -> Iterator[Fault]:
 def _effects() -> Iterator[Fault]:
     stuck = Effect.objects.filter(state=Effect.State.PENDING, created_at__lt=Now() - STUCK).exclude(error="")
     for channel, count, error in stuck.values_list("channel").annotate(count=Count("*"), said=Max("error")):
-        yield Fault("stuck_effects", channel, f"{channel} has not taken {count:,} of our changes for a while. {error}")
+        yield Fault(
+            Kind.STUCK_EFFECTS, channel, f"{channel} has not taken {count:,} of our changes for a while. {error}"
+        )
 
 
 def _models() -> Iterator[Fault]:
@@ -83,7 +97,7 @@ def _models() -> Iterator[Fault]:
         if failed > answered / 3:
             error = next(detail["error"] for detail in failures if detail["model"] == model)
             yield Fault(
-                "model_errors", model, f"{failed} of the last {failed + answered} calls of {model} failed. {error}"
+                Kind.MODEL_ERRORS, model, f"{failed} of the last {failed + answered} calls of {model} failed. {error}"
             )
 
 
@@ -95,9 +109,9 @@ def _approvals() -> Iterator[Fault]:
         .annotate(count=Count("*"))
     ):
         text = f"In {name}, {count:,} {'Approval has' if count == 1 else 'Approvals have'} waited for more than a day."
-        yield Fault("unanswered_approvals", name, text, project)
+        yield Fault(Kind.UNANSWERED_APPROVALS, name, text, project)
 
 
 def _executors() -> Iterator[Fault]:
     if not executors.present().exists() and Task.objects.unfinished().filter(waiting_for=WaitingFor.MACHINE).exists():
-        yield Fault("no_executor", "", "Tasks wait for an executor, and none reports: see the executors' logs.")
+        yield Fault(Kind.NO_EXECUTOR, "", "Tasks wait for an executor, and none reports: see the executors' logs.")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import timedelta
 
-from django.db.models import Count, Min
+from django.db.models import Count, F, Min
 from django.db.models.functions import Now
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -20,8 +20,9 @@ from superagent.figures.definitions import FIGURES, Sums
 from tasks import wakeups
 from tasks.actions import executors
 from tasks.actors import Actor
-from tasks.models import Effect, Event, Role, Task, Verdict
+from tasks.models import Alarm, Effect, Event, Platform, Role, Task, Verdict
 from tasks.states import Status
+from watchdog import fleet
 
 _ANYONE = Actor("prometheus", is_platform=True)
 
@@ -40,6 +41,7 @@ class Record(Collector):
         yield from _events()
         yield from _figures(self.reader)
         yield _undelivered()
+        yield from _watchdog()
         yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", executors.present().count())
 
 
@@ -94,6 +96,18 @@ def _undelivered() -> GaugeMetricFamily:
     for state in UNDELIVERED:
         effects.add_metric([state.value], counts.get(state, 0))
     return effects
+
+
+def _watchdog() -> Iterator[GaugeMetricFamily]:
+    age = Platform.objects.annotate(age=Now() - F("scanned_at")).values_list("age", flat=True).get()
+    seconds = math.inf if age is None else age.total_seconds()
+    yield GaugeMetricFamily("superagent_watchdog_scan_age_seconds", "Since the Watchdog's last scan.", seconds)
+    # Not by what each is about, which may name a Project.
+    counts = dict(Alarm.objects.filter(cleared_at=None).values_list("kind").annotate(count=Count("*")))
+    alarms = GaugeMetricFamily("superagent_alarms", "Open Alarms.", labels=["kind"])
+    for kind in fleet.Kind:
+        alarms.add_metric([kind.value], counts.get(kind, 0))
+    yield alarms
 
 
 def scrape(request: HttpRequest) -> HttpResponse:

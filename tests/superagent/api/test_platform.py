@@ -1,10 +1,15 @@
+import math
+from datetime import timedelta
+
 import pytest
 from django.conf import settings as configured
+from django.db.models.functions import Now
 from prometheus_client.parser import text_string_to_metric_families
 
 from tasks import limits
-from tasks.actions import commands, leases
-from tasks.models import Executor, Message
+from tasks.actions import commands, leases, watching
+from tasks.models import Executor, Message, Platform
+from watchdog import scan
 
 pytestmark = pytest.mark.django_db
 
@@ -66,3 +71,20 @@ def test_metrics_count_tasks_and_the_backlog(scrape, api, leased):
     assert (now["superagent_tasks", "running"], now["superagent_tasks", "failed"]) == (1, 0)
     assert now["superagent_backlog", "work.code"] == 2
     assert now["superagent_backlog_age_seconds", "work.code"] > 0
+
+
+def test_metrics_show_how_long_the_scan_has_been_silent(scrape):
+    age = ("superagent_watchdog_scan_age_seconds",)
+    assert scrape()[age] == math.inf
+    Platform.objects.update(scanned_at=Now() - timedelta(hours=1))
+    assert scrape()[age] >= 3600
+    scan.scan_tasks()
+    assert 0 <= scrape()[age] < 3600
+
+
+def test_metrics_count_alarms_until_they_are_cleared(scrape):
+    watching.keep_alarms([watching.Fault("backlog", queue, "Add Workers.") for queue in ("work.a", "work.b")])
+    now = scrape()
+    assert (now["superagent_alarms", "backlog"], now["superagent_alarms", "no_executor"]) == (2, 0)
+    watching.keep_alarms([])
+    assert scrape()["superagent_alarms", "backlog"] == 0
