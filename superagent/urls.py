@@ -9,6 +9,9 @@ from superagent.console import flower, login, sso
 urlpatterns = [
     path("api/v1/", include("superagent.api.urls")),
     path("executors/report/", executors.report),
+    path("executors/next/", executors.next_request),
+    path("executors/answers/<slug:ticket>/", executors.answer),
+    path("executor.pyz", executors.program),
     path("hooks/<str:name>/", hooks.receive),
     path("healthz", health.alive),
     path("readyz", health.ready),

@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from tasks import wakeups
-from tasks.actions import executors, leases, outbox
+from tasks.actions import leases, outbox, placing
 from tasks.actions.watching import Fault
 from tasks.models import Approval, AuditEntry, Effect, Event, Step, Task
 from tasks.policy import Policy
@@ -113,5 +113,6 @@ def _approvals() -> Iterator[Fault]:
 
 
 def _executors() -> Iterator[Fault]:
-    if not executors.present().exists() and Task.objects.unfinished().filter(waiting_for=WaitingFor.MACHINE).exists():
+    waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE, machine=None)
+    if not placing.present().filter(machine=None).exists() and waiting.exists():
         yield Fault(Kind.NO_EXECUTOR, "", "Tasks wait for an executor, and none reports: see the executors' logs.")

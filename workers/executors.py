@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-from tasks.actions import executors, leases
+from tasks.actions import executors, machines, placing
 from tasks.errors import LeaseLost
 from tasks.models import Executor, Isolation, Task
+from workers import relay
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor import protocol
 from workers.executor.protocol import Refusal, Spec
@@ -45,7 +46,7 @@ class Line:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
-                executor = self._executor = self._executor or self._choose()
+                executor = self.executor()
                 if self.moved and op not in ("upload", "open"):
                     raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
                 request = {
@@ -60,15 +61,34 @@ class Line:
                     "spec": vars(_spec(self._hold.task, executor)),
                 }
                 self._hold.before_waiting()
-                return self._understand(*protocol.unpack(_post(executor, protocol.pack(request, payload))))
-            except (OSError, http.client.HTTPException, ExecutorAway) as error:
-                if not isinstance(error, ConnectionRefusedError | ExecutorAway):
+                return self._understand(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
+            except (OSError, http.client.HTTPException) as error:
+                if self._hold.task.opened and not isinstance(error, ConnectionRefusedError):
                     self.unconfirmed.add(id)
                 if time.monotonic() > deadline:
-                    raise ExecutorAway("No executor answers; the Task goes on when one does.") from error
+                    raise _away(self._hold.task) from error
             self._executor = None
             self._hold.before_waiting()
             time.sleep(0.2)
+
+    def executor(self) -> Executor:
+        self._executor = self._executor or self._choose()
+        return self._executor
+
+    def _post(self, executor: Executor, body: bytes) -> bytes:
+        if not executor.machine:
+            return _post(executor, body)
+
+        def is_there() -> bool:
+            there = placing.present().filter(name=executor.name).exists()
+            self._hold.before_waiting()
+            return there
+
+        # Its owner may take back what they lent at any time.
+        executor.machine.refresh_from_db()
+        if refused := machines.refusal(executor.machine, self._hold.task):
+            raise NeedsHuman(refused)
+        return relay.ask(executor.name, body, ANSWER_SECONDS, is_there)
 
     def _understand(self, answer: dict[str, Any], payload: bytes) -> Answer:
         match answer.get("refused"):
@@ -76,6 +96,8 @@ class Line:
                 return Answer(answer.get("result"), payload)
             case protocol.OLD_FENCE:
                 raise LeaseLost(self._hold.lease)
+            case protocol.TAKEN:
+                raise ConnectionRefusedError(answer["message"])
             case protocol.CANNOT_SERVE:
                 raise NeedsHuman(answer["message"])
         raise Refusal(answer["refused"], answer["message"])
@@ -83,22 +105,39 @@ class Line:
     def _choose(self) -> Executor:
         """The Task's own executor, unless that has fallen silent or will not do, and another will."""
         task = self._hold.task
-        least = Isolation.NONE if task.no_sandbox else task.project.isolation
-        present = list(executors.present().order_by("?"))
-        fit = [executor for executor in present if Isolation(executor.isolation).satisfies(least)]
-        if own := next((executor for executor in fit if executor.name == task.executor_id), None):
+        if task.machine and (refused := machines.refusal(task.machine, task)):
+            raise NeedsHuman(refused)
+        present = [each for each in placing.present().select_related("machine") if placing.is_open_to(each, task)]
+        fit = [each for each in present if not placing.lack(each, task)]
+        if own := next((each for each in fit if _is_own(each, task)), None):
             return own
-        if fit:
-            leases.update(self._hold.lease, executor=fit[0])
-            task.executor_id, self.moved = fit[0].name, True
-            return fit[0]
+        if chosen := placing.place(self._hold.lease, task, fit):
+            self.moved = True
+            return chosen
         # Its silence may only mean that web is down.
-        own = Executor.objects.filter(name=task.executor_id or "").first()
-        if own and Isolation(own.isolation).satisfies(least):
+        own = Executor.objects.filter(name=task.executor_id or "", machine=None).first()
+        if own and _is_own(own, task) and not placing.lack(own, task):
             return own
-        if present:
-            raise NeedsHuman(present[0].problem or f"No executor gives the isolation ({least}) that its Project needs.")
-        raise ExecutorAway
+        if fit or not present:
+            raise _away(task, "Every pod is taken" if fit else "No executor answers")
+        if task.machine or not any(_is_isolated(each, task) for each in present):
+            raise NeedsHuman(placing.lack(present[0], task))
+        # A pool with its labels, or its network, may be scaled to nothing.
+        raise ExecutorAway(placing.lack(next(each for each in present if _is_isolated(each, task)), task))
+
+
+def _is_own(executor: Executor, task: Task) -> bool:
+    return executor.name == task.executor_id and (executor.network is None or executor.serves == task.id)
+
+
+def _is_isolated(executor: Executor, task: Task) -> bool:
+    return task.no_sandbox or Isolation(executor.isolation).satisfies(task.project.isolation)
+
+
+def _away(task: Task, why: str = "No executor answers") -> ExecutorAway:
+    if task.machine:
+        return ExecutorAway(f"The Machine {task.machine} is away; the Task goes on when it returns.")
+    return ExecutorAway(f"{why}; the Task goes on as soon as it can.")
 
 
 def mount_of(task: Task) -> str:
@@ -141,6 +180,7 @@ def _post(executor: Executor, body: bytes) -> bytes:
 
 def give_up_on_the_lost() -> None:
     """An executor that cannot report may still be at work, so it is asked before its Commands are given up."""
+    executors.forget_the_long_gone()
     for executor in executors.silent_with_commands():
         try:
             with _connect(executor, 3) as connection:

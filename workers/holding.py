@@ -38,6 +38,13 @@ def heed_earlier_hold(worker: Worker) -> None:
         require_approval(worker, Held(approval.cause))
 
 
+def require_leave_to_run(worker: Worker) -> None:
+    """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
+    if "shell" not in (worker.task.role.tools or {}) and worker.workspace.is_a_bare_machine:
+        cause = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
+        require_approval(worker, Held(cause, grantable=True))
+
+
 def require_change_approved(worker: Worker, paths: list[str], lines: int) -> None:
     """For a change that is about to be handed over, by the limits of its Project."""
     project, causes = worker.task.project, []

@@ -20,7 +20,8 @@ FIRST_CALL_SECONDS = 30
 STRANGER_SECONDS = 3
 LATELY_SECONDS = 300
 LONGEST_PAUSE_SECONDS = 30
-EXECUTOR_PAUSE_SECONDS = 5
+# An executor's report ends the wait. This is for one that works, but cannot report.
+EXECUTOR_PAUSE_SECONDS = 60
 
 
 def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
@@ -45,7 +46,8 @@ def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, 
 
 def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
     # The inbox cannot be read before the open call has its result, so mail is no reason to stay.
-    return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), EXECUTOR_PAUSE_SECONDS, despite_mail=True)
+    seconds = None if worker.task.machine_id else EXECUTOR_PAUSE_SECONDS
+    return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), seconds, despite_mail=True)
 
 
 def wait_for_quota(worker: Worker, lack: OutOfQuota) -> bool:

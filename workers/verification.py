@@ -9,6 +9,7 @@ from tasks.actions.steps import Entry
 from tasks.cleaning import clean
 from tasks.models import Step
 from tasks.redaction import redact
+from workers import holding
 from workers.worker import Worker
 
 CHECK_SECONDS = 1800
@@ -31,6 +32,8 @@ class Proof:
 def prove(worker: Worker) -> Proof:
     """Stop all that runs, then run each check on the Task's tree, and once for the whole Task on its base."""
     task, history = worker.task, worker.history
+    if task.checks or (task.project.checks and history.last_write):
+        holding.require_leave_to_run(worker)
     commands.abandon(worker.lease)
     tree = worker.workspace.settle()
     changed = tree != history.base_tree

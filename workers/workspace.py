@@ -10,9 +10,10 @@ from typing import Any
 
 from django.db import connection
 
+from tasks.actions import leases
 from tasks.actions.commands import Ending
 from tasks.errors import LeaseLost
-from tasks.models import Artifact
+from tasks.models import Artifact, Isolation
 from workers.checkpoints import Checkpoints
 from workers.context.history import History
 from workers.errors import ExecutorAway, NeedsHuman
@@ -36,13 +37,21 @@ class Workspace:
     def __init__(self, hold: Hold, history: History) -> None:
         self._hold, self._task, self._history = hold, hold.task, history
         self._line = Line(hold)
-        if history.inherited_call and self._task.executor_id:
+        if history.inherited_call and self._task.executor_id and self._task.opened:
             self._line.unconfirmed.add(history.inherited_call)
         self.checkpoints = Checkpoints(hold, history, self._line)
         self._openings = 0
         self._restored = False
         self._placed: tuple[int, int] | None = None
         self._saving: Future[None] | None = None
+
+    @property
+    def is_a_bare_machine(self) -> bool:
+        """Whether its commands would run on someone's computer with no sandbox."""
+        if not (self._task.machine_id or self._task.role.labels):
+            return False
+        executor = self._line.executor()
+        return bool(executor.machine_id) and executor.isolation == Isolation.NONE
 
     def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
         """Make a request of the Task's sandbox, and wait for its end."""
@@ -160,7 +169,9 @@ class Workspace:
             if failed := self._make(WORK, self.checkpoints.tree):
                 how = failed.stopped or f"exit code {failed.exit_code}"
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
-            self._line.moved = False
+            if not self._task.opened:
+                leases.update(self._hold.lease, opened=True)
+            self._task.opened, self._line.moved = True, False
             self._openings += 1
             self._restored = self._history.last_write > self._history.base_step
 

@@ -1,36 +1,95 @@
-"""Where each executor reports, twice a second, and gets its orders. That rate is why it is a plain view."""
+"""Where each executor reports, twice a second, and where a Machine gets its work. That rate is why these are plain."""
 
 import hmac
 import json
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import wraps
 
 from django.conf import settings
-from django.http import HttpRequest, JsonResponse
+from django.db import connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 from pydantic import TypeAdapter
 
 from superagent.api.authentication import bearer_token
-from tasks.actions import executors
+from tasks.actions import executors, machines
 from tasks.cleaning import clean
+from tasks.models import Machine
+from workers import executor_file, relay
 
 # A report carries the output of several finished commands, so it may pass the limit on other requests.
 REPORT_BYTES = 4 * 1024 * 1024
+# An answer may carry a checkpoint.
+ANSWER_BYTES = 128 * 1024 * 1024
 
 _REPORT = TypeAdapter(executors.Report)
+_WRONG_TOKEN = "The token is wrong, or was revoked."
+
+
+def _refuse(status: int, detail: str) -> JsonResponse:
+    return JsonResponse({"detail": detail}, status=status)
+
+
+def _executor_name(machine: Machine) -> str:
+    return f"machine:{machine.name}"
 
 
 @csrf_exempt
 @require_POST
 def report(request: HttpRequest) -> JsonResponse:
-    expected = settings.EXECUTOR_TOKEN.encode()
-    if not expected or not hmac.compare_digest(bearer_token(request).encode(errors="replace"), expected):
-        return JsonResponse({"detail": "The executor token is wrong."}, status=401)
+    token, expected, machine = bearer_token(request), settings.EXECUTOR_TOKEN.encode(), None
+    is_ours = expected and hmac.compare_digest(token.encode(errors="replace"), expected)
+    if not is_ours and not (machine := machines.with_token(token)):
+        return _refuse(401, _WRONG_TOKEN)
     body = request.read(REPORT_BYTES + 1)
     if len(body) > REPORT_BYTES:
-        return JsonResponse({"detail": f"The report is larger than the limit of {REPORT_BYTES:,} bytes."}, status=413)
+        return _refuse(413, f"The report is larger than the limit of {REPORT_BYTES:,} bytes.")
     try:
         heard = _REPORT.validate_python(clean(json.loads(body)))
     except (ValueError, RecursionError) as error:
-        return JsonResponse({"detail": f"This is not a report: {' '.join(str(error).split())[:300]}"}, status=400)
-    return JsonResponse(asdict(executors.hear(heard)))
+        return _refuse(400, f"This is not a report: {' '.join(str(error).split())[:300]}")
+    if machine:
+        if heard.name.lower() != machine.name.lower():
+            return _refuse(403, f"This token is that of the Machine {machine}, and not of {heard.name[:64]}.")
+        heard = replace(heard, name=_executor_name(machine), url="", network=None)
+    elif ":" in heard.name or not 0 < len(heard.name) <= 200:
+        return _refuse(403, "An executor's name is up to 200 characters, with no colon.")
+    return JsonResponse(asdict(executors.hear(heard, machine)))
+
+
+def _for_machines(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @csrf_exempt
+    @require_POST
+    @wraps(view)
+    def checked(request: HttpRequest, **route: str) -> HttpResponse:
+        if not (machine := machines.with_token(bearer_token(request))):
+            return _refuse(401, _WRONG_TOKEN)
+        if not connection.in_atomic_block:
+            connection.close()  # What follows may take long.
+        try:
+            return view(request, _executor_name(machine), **route)
+        except ConnectionError:
+            return _refuse(503, "Redis does not answer.")
+
+    return checked
+
+
+@_for_machines
+def next_request(request: HttpRequest, name: str) -> HttpResponse:
+    return HttpResponse(relay.next_for(name), "application/octet-stream")
+
+
+@_for_machines
+def answer(request: HttpRequest, name: str, ticket: str) -> HttpResponse:
+    body = request.read(ANSWER_BYTES + 1)
+    if len(body) > ANSWER_BYTES:
+        return _refuse(413, f"The answer is larger than the limit of {ANSWER_BYTES:,} bytes.")
+    relay.answer(name, ticket, body)
+    return HttpResponse(status=204)
+
+
+@require_safe
+def program(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(executor_file.content(), "application/zip")

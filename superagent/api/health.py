@@ -3,7 +3,7 @@
 from django.db import DatabaseError
 from django.http import HttpRequest, JsonResponse
 
-from tasks.actions import executors
+from tasks.actions import placing
 
 
 def alive(request: HttpRequest) -> JsonResponse:
@@ -11,9 +11,9 @@ def alive(request: HttpRequest) -> JsonResponse:
 
 
 def ready(request: HttpRequest) -> JsonResponse:
-    """Redis is left out: without it, requests are still stored, and they run once it is back."""
+    """Redis is left out, as requests are stored without it. `?executor` also asks for one, which needs web first."""
     try:
-        if executors.present().exists():
+        if placing.present().exists() or "executor" not in request.GET:
             return JsonResponse({"detail": "Ready."})
         problem = "No executor has reported lately."
     except DatabaseError:

@@ -69,6 +69,7 @@ class NewTaskSerializer(Input):
     setup = _text(required=False, help_text="Prepares the workspace, with the network. Admins only.")
     checks = serializers.ListField(child=_text(), required=False, help_text="Commands that must pass.")
     toolchain = ToolchainSerializer(required=False, help_text="Admins only.")
+    machine = serializers.CharField(required=False, max_length=64, help_text="The Machine to run on.")
     no_sandbox = serializers.BooleanField(required=False, help_text="Admins only.")
     pull_request = serializers.BooleanField(required=False, help_text="Open the change as a pull request.")
     priority = serializers.IntegerField(required=False, min_value=-limits.PRIORITY, max_value=limits.PRIORITY)

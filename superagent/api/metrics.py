@@ -18,7 +18,7 @@ from superagent.api.effects import UNDELIVERED
 from superagent.figures import report
 from superagent.figures.definitions import FIGURES, Sums
 from tasks import wakeups
-from tasks.actions import executors
+from tasks.actions import placing
 from tasks.actors import Actor
 from tasks.models import Alarm, Effect, Event, Platform, Role, Task, Verdict
 from tasks.states import Status
@@ -42,7 +42,7 @@ class Record(Collector):
         yield from _figures(self.reader)
         yield _undelivered()
         yield from _watchdog()
-        yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", executors.present().count())
+        yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placing.present().count())
 
 
 def _backlog() -> Iterator[GaugeMetricFamily]:

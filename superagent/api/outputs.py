@@ -50,6 +50,7 @@ class TaskSerializer(serializers.ModelSerializer):
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name")
     created_by = serializers.CharField(source="created_by.username", allow_null=True)
+    machine = serializers.CharField(source="machine.name", allow_null=True)
     usage = UsageSerializer(source="*")
     undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
@@ -61,7 +62,7 @@ class TaskSerializer(serializers.ModelSerializer):
         fields = [
             *("id", "goal", "status", "version", "reason", "waiting_for", "progress", "speculative", "asked"),
             *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
-            *("repo", "setup", "checks", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
+            *("repo", "setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
             *("pull_request", "pull_request_url", "accepted"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),

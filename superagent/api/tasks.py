@@ -49,7 +49,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         told = Notice.objects.filter(task=OuterRef("id")).values("task").annotate(count=Count("effect", distinct=True))
         return (
             Task.objects.visible_to(actor(self.request))
-            .select_related("project", "role", "created_by", "pull")
+            .select_related("project", "role", "created_by", "pull", "machine")
             .annotate(interruptions=Coalesce(Subquery(told.values("count")), 0))
             .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
         )

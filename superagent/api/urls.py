@@ -13,6 +13,7 @@ from superagent.api import (
     events,
     figures,
     history,
+    machines,
     model,
     pause,
     people,
@@ -29,6 +30,7 @@ _router.register("events", events.Events)
 _router.register("threads", threads.Threads)
 _router.register("approvals", approvals.Approvals)
 _router.register("tokens", tokens.Tokens)
+_router.register("machines", machines.Machines)
 _router.register("effects", effects.Effects)
 
 app_name = "api"

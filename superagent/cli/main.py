@@ -19,6 +19,7 @@ COMMANDS = {
         "thread": ("thread", "List, show, merge and split Threads."),
         "link": ("link", "Link your account on a channel to your user."),
         "token": ("token", "Create, list and revoke API tokens."),
+        "machine": ("machine", "Lend your own computer to Tasks."),
         "audit": ("audit", "Search and export the audit log."),
         "apply": ("configuration", "Apply configuration from a YAML file."),
         "export": ("configuration", "Print the configuration as YAML."),

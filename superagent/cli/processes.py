@@ -49,7 +49,7 @@ def executor(arguments: tuple[str, ...]) -> None:
     """Hold workspaces, and run commands in sandboxes."""
     from workers.executor.__main__ import main
 
-    main(arguments)
+    main(["serve", *arguments])
 
 
 @click.command()

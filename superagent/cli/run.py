@@ -26,6 +26,7 @@ INTERRUPTED = 130
 @click.option("--setup", metavar="CMD", help="A command that prepares the workspace. It has the network.")
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="A command that must pass. Give it for each.")
 @click.option("--pr", "pull_request", is_flag=True, help="Open the change as a pull request, and print its URL.")
+@click.option("--machine", metavar="NAME", help="Run its commands on this Machine.")
 @click.option("--no-sandbox", is_flag=True, help="Run the model's commands as you, with nothing to hold them in.")
 @click.option("--json", "as_json", is_flag=True, help="Print the Task as JSON, and nothing else, on stdout.")
 def run(
@@ -36,6 +37,7 @@ def run(
     setup: str | None,
     checks: tuple[str, ...],
     pull_request: bool,
+    machine: str | None,
     no_sandbox: bool,
     as_json: bool,
 ) -> None:
@@ -52,6 +54,7 @@ def run(
             "role": role,
             "setup": setup,
             "pull_request": pull_request,
+            "machine": machine,
             "no_sandbox": no_sandbox,
             "idempotency_key": uuid.uuid4().hex,
         }
@@ -66,7 +69,7 @@ def run(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with clients.connect_or_start(remote, sandbox=not no_sandbox) as client:
-        if client.owns_stack:
+        if client.owns_stack and not machine:
             checkout = _add_toolchain(client, request, checkout)
         if checkout:
             Screen(stderr=True).say(checkout.introduction(), "dim")

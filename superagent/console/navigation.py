@@ -57,6 +57,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             rows(_("Effects"), "outbox", "tasks.Effect"),
             rows(_("Commands"), "terminal", "tasks.Command"),
             rows(_("Executors"), "dns", "tasks.Executor"),
+            rows(_("Machines"), "laptop", "tasks.Machine"),
             page(_("Queues"), "monitoring", "/flower/", for_admins=True),
         ],
     }

@@ -146,7 +146,7 @@ class LocalStack:
 
     def _web(self) -> Child:
         argv = [*SUPERAGENT, "web", "--port", str(self.port)]
-        return Child("web", self.home, argv, self.environment, partial(ports.answers, self.port, "/readyz"))
+        return Child("web", self.home, argv, self.environment, partial(ports.answers, self.port, "/readyz?executor"))
 
     def _flower(self) -> Child:
         argv = [*SUPERAGENT, "flower", "--port", str(self.flower_port)]
@@ -162,7 +162,12 @@ class LocalStack:
             "--hide": self.home.path,
             "--bwrap": self.bwrap,
         }
-        argv = [*PYTHON, "workers.executor", *(f"{option}={value}" for option, value in options.items() if value)]
+        argv = [
+            *PYTHON,
+            "workers.executor",
+            "serve",
+            *(f"{option}={value}" for option, value in options.items() if value),
+        ]
         token = {"SUPERAGENT_EXECUTOR_TOKEN": self.environment["SUPERAGENT_EXECUTOR_TOKEN"]}
         environment = variables.scrubbed() | token
         return Child("executor", self.home, argv, environment, partial(ports.accepts, port), stops_last=True)

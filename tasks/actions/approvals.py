@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from tasks import limits
 from tasks.access import Level
-from tasks.actions import audit, notices, speculation
+from tasks.actions import audit, machines, notices, speculation
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock, transition
 from tasks.actors import SWEEP, WORKER, Actor
@@ -85,6 +85,7 @@ def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = 
     task = lock(Approval.objects.get(id=approval_id).task_id)
     approval = Approval.objects.get(id=approval_id)
     actor.require(Level.ADMIN if approval.escalated else Level.APPROVER, task.project.name)
+    machines.require_use(task, actor)
     if approval.status != Approval.Status.PENDING or approval.expires_at <= timezone.now():
         state = "expired" if approval.status == Approval.Status.PENDING else approval.status
         raise Conflict(

@@ -1,16 +1,22 @@
-"""Executors: what each reports, what it is told in return, and which one a Task gets."""
+"""Executors: what each reports, and what it is told in return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
-from tasks.actions import commands
-from tasks.models import Command, Executor, Task
-from tasks.states import Status
+from tasks.actions import commands, placing
+from tasks.actions.transitions import transition
+from tasks.actors import EXECUTOR
+from tasks.models import Command, Executor, Isolation, Machine, Task
+from tasks.states import Status, WaitingFor
 
-SILENCE = timedelta(seconds=15)
+# How long a parked Task keeps its pod. One that a person stopped may have files that no checkpoint holds.
+_POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
+_POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
+_FORGOTTEN = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,13 @@ class Finished:
 class Report:
     name: str
     url: str
-    isolation: str
+    isolation: Isolation
     problem: str
     tasks: list[str]
     finished: list[Finished]
+    labels: list[str] = field(default_factory=list)
+    version: int = 1
+    network: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -39,15 +48,19 @@ class Orders:
     ended: list[str]  # Remove these Tasks' workspaces.
 
 
-def hear(report: Report) -> Orders:
-    known = {"url": report.url, "isolation": report.isolation, "problem": report.problem, "seen_at": Now()}
-    if not Executor.objects.filter(name=report.name).update(**known):
-        Executor.objects.get_or_create(name=report.name, defaults=known)
+def hear(report: Report, machine: Machine | None = None) -> Orders:
+    known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "network")}
+    known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
+    if not Executor.objects.filter(name=report.name).update(**known, seen_at=Now()):
+        Executor.objects.get_or_create(name=report.name, defaults={**known, "seen_at": Now()})
     for finished in report.finished:
         if Command.objects.filter(executor=report.name, task=finished.task, call_id=finished.id).exists():
             commands.end(finished.task, finished.id, finished.ending)
 
     open_commands = Command.objects.filter(executor=report.name, ended_at=None)
+    is_free = report.network is None or _free_pod(report, open_commands)
+    if is_free:
+        _wake_those_who_wait(Executor(name=report.name, **known))
     live = (
         Task.objects.unfinished()
         .filter(id__in=report.tasks, executor=report.name)
@@ -62,13 +75,44 @@ def hear(report: Report) -> Orders:
     )
 
 
-def present() -> QuerySet[Executor]:
-    return Executor.objects.filter(seen_at__gte=Now() - SILENCE)
+def _free_pod(report: Report, open_commands: QuerySet[Command]) -> bool:
+    """Take a pod from a Task that does not use it, and say whether it is clean and nobody's."""
+    if report.tasks:
+        unused = Task.objects.filter(_POD_UNUSED, id__in=report.tasks, executor=report.name)
+        unused.exclude(Exists(open_commands.filter(task=OuterRef("id")))).update(executor=None)
+        return False
+    own = Task.objects.unfinished().filter(id=OuterRef("serves"), executor=report.name).exclude(_POD_UNUSED)
+    # Its `serves` is compared as it was read: a Task that takes the pod meanwhile is not yet seen by the subquery.
+    pod = Executor.objects.filter(name=report.name)
+    serves = pod.exclude(Exists(own)).values_list("serves", flat=True).first()
+    return serves is not None and (not serves or bool(pod.filter(serves=serves).update(serves="")))
+
+
+def _wake_those_who_wait(executor: Executor) -> None:
+    waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE).select_related("role", "project")
+    waiting = waiting.filter(Q(machine=executor.machine_id) | Q(machine=None)).order_by("-priority", "created_at")
+    fit = [task.id for task in waiting[:500] if placing.is_open_to(executor, task) and _is_news(executor, task)]
+    if fit:
+        with transaction.atomic():
+            chosen = waiting.filter(id__in=fit if executor.network is None else fit[:1])
+            for task in chosen.select_for_update(of=["self"], no_key=True, skip_locked=True):
+                transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is there for it.")
+
+
+def _is_news(executor: Executor, task: Task) -> bool:
+    """A Task must also hear that its own Machine has come back unfit."""
+    return bool(task.machine_id) or not placing.lack(executor, task)
+
+
+def forget_the_long_gone() -> None:
+    """Each pod has a new name."""
+    Executor.objects.filter(machine=None, seen_at__lt=Now() - _FORGOTTEN).delete()
 
 
 def silent_with_commands() -> QuerySet[Executor]:
+    """Not Machines: a command goes on when the laptop wakes."""
     awaited = Command.objects.filter(executor=OuterRef("name"), ended_at=None)
-    return Executor.objects.filter(Exists(awaited), seen_at__lt=Now() - SILENCE)
+    return Executor.objects.filter(Exists(awaited), machine=None, seen_at__lt=Now() - placing.SILENCE)
 
 
 def give_up_on(executor: Executor) -> None:

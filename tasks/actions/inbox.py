@@ -6,7 +6,7 @@ from django.db import transaction
 
 from tasks import limits
 from tasks.access import Level
-from tasks.actions import artifacts, audit, steps
+from tasks.actions import artifacts, audit, machines, steps
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
@@ -22,6 +22,7 @@ def say(task_id: str, text: str, *, actor: Actor) -> Message:
     """Give a Task a person's words. They are in its model's next call."""
     text = limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
     task = lock_as(task_id, actor)
+    machines.require_use(task, actor)
     if task.status in ENDED:
         raise Conflict(f"Task {task.id} has ended ({task.status}), so the message was not delivered.")
     Task.objects.filter(id=task.id).update(spoken_to=True)
@@ -33,6 +34,7 @@ def say(task_id: str, text: str, *, actor: Actor) -> Message:
 def deliver(task: Task, event: Event, *, actor: Actor) -> None:
     """Give a locked Task an Event. It is context, and widens no permission."""
     actor.require(Level.OPERATOR, task.project.name)
+    machines.require_use(task, actor)
     if not event.bot:
         task.last_heard = event if event.conversation else task.last_heard
         Task.objects.filter(id=task.id).update(spoken_to=True, last_heard=task.last_heard_id)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from tasks import limits, references, wakeups
 from tasks.access import Level
-from tasks.actions import audit, subscriptions, threads
+from tasks.actions import audit, machines, subscriptions, threads
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
@@ -29,6 +29,7 @@ class NewTask:
     setup: str = ""
     checks: list[str] = field(default_factory=list)
     toolchain: dict[str, Any] = field(default_factory=dict)
+    machine: str = ""
     no_sandbox: bool = False
     pull_request: bool = False
     priority: int = 0
@@ -121,6 +122,7 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         setup=new.setup and limits.accept(new.setup, "setup command", limits.COMMAND_CHARACTERS),
         checks=[limits.accept(check, "check", limits.COMMAND_CHARACTERS) for check in new.checks],
         toolchain=clean(new.toolchain),
+        machine=machines.for_new_task(clean(new.machine), project, actor) if new.machine else None,
         no_sandbox=new.no_sandbox,
         pull_request=new.pull_request,
         max_steps=new.max_steps,
@@ -171,6 +173,7 @@ def pause(task_id: str, *, actor: Actor) -> Task:
 def resume(task_id: str, *, actor: Actor) -> Task:
     """Let a stopped Task go on, with fresh tries, and with a fresh allowance if it had used up a cap."""
     task = lock_as(task_id, actor)
+    machines.require_use(task, actor)
     if task.status != Status.NEEDS_HUMAN:
         raise Conflict(f"Task {task.id} is {task.status}, and only a Task that needs a human can be resumed.")
     Message.objects.create(task=task, kind=Message.Kind.RESUMED, sender=actor.name)
@@ -226,6 +229,7 @@ def _like(old: Task, goal: str) -> NewTask:
         setup=old.setup,
         checks=old.checks,
         toolchain=old.toolchain,
+        machine=old.machine.name if old.machine else "",
         no_sandbox=old.no_sandbox,
         pull_request=old.pull_request,
         priority=old.priority,

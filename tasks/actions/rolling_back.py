@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from tasks import limits
-from tasks.actions import audit, outbox
+from tasks.actions import audit, machines, outbox
 from tasks.actions.transitions import interrupt, lock_as
 from tasks.actors import Actor
 from tasks.errors import Conflict, Invalid
@@ -21,6 +21,7 @@ def choices(task: Task) -> QuerySet[Checkpoint]:
 def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: str = "") -> Task:
     """With no checkpoint, go back to the start. The next Worker does it, before anything else."""
     task = lock_as(task_id, actor)
+    machines.require_use(task, actor)
     reason = reason.strip() and limits.accept(reason, "reason", limits.MESSAGE_CHARACTERS)
     checkpoint = None if checkpoint_id is None else choices(task).filter(id=checkpoint_id).first()
     if checkpoint_id is not None and checkpoint is None:

@@ -157,6 +157,7 @@ class RoleSpec(Spec):
     model: Annotated[str, line(200)] = ""
     tools: Annotated[dict[str, Any] | None, BeforeValidator(read_tools)] = None
     network: bool = False
+    labels: Annotated[list[Capability], Field(max_length=20), BeforeValidator(listed)] = []
 
 
 class RuleSpec(Spec):

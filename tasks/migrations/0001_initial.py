@@ -93,30 +93,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Executor",
-            fields=[
-                ("name", models.CharField(max_length=200, primary_key=True, serialize=False, verbose_name="Name")),
-                ("url", models.URLField(verbose_name="Address")),
-                (
-                    "isolation",
-                    models.CharField(
-                        choices=[("none", "None"), ("pod", "Pod"), ("bubblewrap", "Bubblewrap")],
-                        max_length=16,
-                        verbose_name="Isolation",
-                    ),
-                ),
-                (
-                    "problem",
-                    models.TextField(blank=True, help_text="Why it cannot start a sandbox.", verbose_name="Problem"),
-                ),
-                ("seen_at", models.DateTimeField(verbose_name="Last seen")),
-            ],
-            options={
-                "verbose_name": "Executor",
-                "verbose_name_plural": "Executors",
-            },
-        ),
-        migrations.CreateModel(
             name="LanguageModel",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -340,6 +316,10 @@ class Migration(migrations.Migration):
                     "network",
                     models.BooleanField(default=False, help_text="Whether its commands can reach the network."),
                 ),
+                (
+                    "labels",
+                    models.JSONField(blank=True, default=list, help_text="What its executor must have, such as gpu."),
+                ),
                 ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
@@ -455,6 +435,10 @@ class Migration(migrations.Migration):
                     models.PositiveSmallIntegerField(default=0, help_text="Leases taken since a Step was last stored."),
                 ),
                 ("last_step", models.PositiveIntegerField(default=0)),
+                (
+                    "opened",
+                    models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run."),
+                ),
                 ("model", models.CharField(blank=True, help_text="Replaces its Role's.", max_length=200)),
                 (
                     "taken_over_by",
@@ -522,27 +506,6 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="tasks",
                         to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "executor",
-                    models.ForeignKey(
-                        blank=True,
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to="tasks.executor",
-                    ),
-                ),
-                (
-                    "follows",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="follow_ups",
-                        to="tasks.task",
                     ),
                 ),
             ],
@@ -840,6 +803,76 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Machine",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
+                (
+                    "digest",
+                    models.CharField(
+                        blank=True, db_index=True, help_text="Of its token; empty once revoked.", max_length=64
+                    ),
+                ),
+                ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="machines",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("projects", models.ManyToManyField(blank=True, related_name="+", to="tasks.project")),
+            ],
+            options={
+                "verbose_name": "Machine",
+                "verbose_name_plural": "Machines",
+            },
+        ),
+        migrations.CreateModel(
+            name="Executor",
+            fields=[
+                ("name", models.CharField(max_length=200, primary_key=True, serialize=False, verbose_name="Name")),
+                ("url", models.URLField(blank=True, verbose_name="Address")),
+                ("labels", models.JSONField(blank=True, default=list, verbose_name="Labels")),
+                ("version", models.PositiveSmallIntegerField(default=1, verbose_name="Protocol")),
+                (
+                    "network",
+                    models.BooleanField(
+                        blank=True, help_text="Whether a pod has a way out; empty for others.", null=True
+                    ),
+                ),
+                ("serves", models.CharField(blank=True, max_length=64, verbose_name="Task")),
+                (
+                    "isolation",
+                    models.CharField(
+                        choices=[("none", "None"), ("pod", "Pod"), ("bubblewrap", "Bubblewrap")],
+                        max_length=16,
+                        verbose_name="Isolation",
+                    ),
+                ),
+                (
+                    "problem",
+                    models.TextField(blank=True, help_text="Why it cannot start a sandbox.", verbose_name="Problem"),
+                ),
+                ("seen_at", models.DateTimeField(verbose_name="Last seen")),
+                (
+                    "machine",
+                    models.OneToOneField(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="executor",
+                        to="tasks.machine",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "Executor",
+                "verbose_name_plural": "Executors",
+            },
         ),
         migrations.CreateModel(
             name="Meter",
@@ -1215,6 +1248,29 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="task",
+            name="executor",
+            field=models.ForeignKey(
+                blank=True,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="tasks.executor",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="follows",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="follow_ups",
+                to="tasks.task",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
             name="last_heard",
             field=models.ForeignKey(
                 blank=True,
@@ -1223,6 +1279,17 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.SET_NULL,
                 related_name="+",
                 to="tasks.event",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="machine",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="tasks",
+                to="tasks.machine",
             ),
         ),
         migrations.AddField(
@@ -2160,6 +2227,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("status", "pending")),
                 fields=["speculative", "-spoken_to", "-priority", "deadline", "created_at"],
                 name="task_backlog",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("waiting_for", "machine")), fields=["updated_at"], name="task_without_hands"
             ),
         ),
         migrations.AddIndex(

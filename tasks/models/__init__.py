@@ -2,7 +2,7 @@ from tasks.models.approvals import Approval
 from tasks.models.artifacts import Artifact, Checkpoint
 from tasks.models.audit import AuditEntry
 from tasks.models.channels import Account, Channel, LinkCode
-from tasks.models.commands import Command, Executor, Isolation
+from tasks.models.commands import Command, Executor, Isolation, Machine
 from tasks.models.documents import INSTRUCTIONS, Revision, SharedDocument
 from tasks.models.events import API, Attachment, Event, Subscription, Verdict
 from tasks.models.inbox import Message
@@ -49,6 +49,7 @@ __all__ = [
     "Language",
     "LanguageModel",
     "LinkCode",
+    "Machine",
     "Message",
     "Meter",
     "Notice",

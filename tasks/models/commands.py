@@ -1,3 +1,4 @@
+from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -15,11 +16,33 @@ class Isolation(models.TextChoices):
         return Isolation.values.index(self) >= Isolation.values.index(least)
 
 
+class Machine(models.Model):
+    """Someone's own computer, lent to Tasks."""
+
+    name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="machines")
+    projects: models.ManyToManyField = models.ManyToManyField("Project", blank=True, related_name="+")
+    digest = models.CharField(max_length=64, blank=True, db_index=True, help_text="Of its token; empty once revoked.")
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        verbose_name = _("Machine")
+        verbose_name_plural = _("Machines")
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Executor(models.Model):
     """A program that holds workspaces and runs commands, as it last described itself."""
 
     name = models.CharField(_("Name"), primary_key=True, max_length=200)
-    url = models.URLField(_("Address"))
+    url = models.URLField(_("Address"), blank=True)  # Empty for a Machine, which dials out.
+    machine = models.OneToOneField(Machine, models.CASCADE, null=True, blank=True, related_name="executor")
+    labels = models.JSONField(_("Labels"), default=list, blank=True)
+    version = models.PositiveSmallIntegerField(_("Protocol"), default=1)
+    network = models.BooleanField(null=True, blank=True, help_text="Whether a pod has a way out; empty for others.")
+    serves = models.CharField(_("Task"), max_length=64, blank=True)  # The one that has a pod.
     isolation = models.CharField(_("Isolation"), max_length=16, choices=Isolation)
     problem = models.TextField(_("Problem"), blank=True, help_text=_("Why it cannot start a sandbox."))
     seen_at = models.DateTimeField(_("Last seen"))

@@ -35,6 +35,7 @@ class Role(models.Model):
         help_text='{"shell": "approve", …}; a tool that is not named is denied. With null, risk classes decide.',
     )
     network = models.BooleanField(default=False, help_text="Whether its commands can reach the network.")
+    labels = models.JSONField(default=list, blank=True, help_text="What its executor must have, such as gpu.")
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

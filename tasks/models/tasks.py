@@ -63,6 +63,7 @@ class Task(models.Model):
     checks = models.JSONField(default=list, blank=True, help_text="Its own, besides the Project's.")
     toolchain = models.JSONField(default=dict, blank=True, help_text="What the caller lends from their machine.")
     pull_request = models.BooleanField(default=False, help_text="Its change is wanted as a pull request.")
+    machine = models.ForeignKey("Machine", models.PROTECT, null=True, blank=True, related_name="tasks")
     no_sandbox = models.BooleanField(default=False)
     max_steps = models.PositiveIntegerField(default=limits.STEPS, help_text="The cap on model calls.")
     max_tokens = models.PositiveBigIntegerField(
@@ -82,6 +83,7 @@ class Task(models.Model):
     tries = models.PositiveSmallIntegerField(default=0, help_text="Leases taken since a Step was last stored.")
     last_step = models.PositiveIntegerField(default=0)
     executor = models.ForeignKey("Executor", models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
+    opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
     model = models.CharField(max_length=200, blank=True, help_text="Replaces its Role's.")
     taken_over_by = models.CharField(max_length=200, blank=True, help_text="Who waits to be handed its files.")
     rolling_back = models.JSONField(null=True, blank=True, help_text="Where its next Worker must first go back to.")
@@ -139,6 +141,7 @@ class Task(models.Model):
                 condition=Q(status="pending"),
                 name="task_backlog",
             ),
+            models.Index(fields=["updated_at"], condition=Q(waiting_for="machine"), name="task_without_hands"),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timers"),
             models.Index(
                 fields=["deadline"], condition=Q(deadline__isnull=False, ended_at=None), name="task_deadlines"

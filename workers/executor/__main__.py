@@ -1,41 +1,135 @@
+"""The executor's command line: `serve` where Workers can call it, and `connect` where it must dial out."""
+
 import argparse
+import fcntl
 import logging
 import os
+import signal
 import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from .dialling import dial
+from .machine import FOLDER, Limits, Machine
+from .pod import Pod
+from .protocol import Spec
 from .reporter import Reporter
 from .server import Server
 from .service import Executor
+from .web import UNREACHED, Dismissed, Web
+
+_NO_SANDBOX = (
+    "There is no sandbox: --root binds only the file tools, and commands run with all your rights. "
+    "Each needs approval, unless its Role allows `shell` by name."
+)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("this must be a whole number above 0")
+    return int(text)
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).expanduser().is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {text}")
+    return Path(text).expanduser().resolve()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("executor", description="Holds workspaces and runs commands for Workers.")
+    modes = parser.add_subparsers(dest="mode", required=True)
+    serve = modes.add_parser("serve", help="listen for Workers; the token is in SUPERAGENT_EXECUTOR_TOKEN")
+    connect = modes.add_parser("connect", help="lend this computer, by dialling out")
+    for mode in (serve, connect):
+        mode.add_argument("--name", required=True, help="its name in the record")
+        mode.add_argument("--root", type=lambda text: Path(text).expanduser(), required=True, help="where Tasks work")
+        mode.add_argument("--label", action="append", default=[], help="something that it has, for Roles to ask for")
+        mode.add_argument("--bwrap", help="the bubblewrap program, if not the one on PATH")
+
+    serve.add_argument("--url", required=True, help="the address of web, to which it reports")
+    serve.add_argument("--port", type=int, required=True, help="the port on which Workers call it")
+    serve.add_argument("--host", default="127.0.0.1", help="the address at which Workers call it")
+    serve.add_argument("--hide", type=Path, action="append", default=[], help="a folder that no sandbox may see")
+    serve.add_argument("--pod", action="store_true", help="serve one Task at a time, and EMPTY --root after each")
+    serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: writable, and emptied")
+    serve.add_argument("--no-network", action="store_true", help="say that this pod has no way out")
+
+    connect.add_argument("url", help="the address of superagent")
+    connect.add_argument("--token", help="from `superagent machine token`; or set SUPERAGENT_MACHINE_TOKEN")
+    connect.add_argument("--lend", type=_folder, action="append", default=[], help="a folder that commands may read")
+    connect.add_argument("--memory-mb", type=_positive, default=Spec.memory_mb, help="the most for one Task")
+    connect.add_argument("--processes", type=_positive, default=Spec.processes, help="the most for one Task")
+    either = connect.add_mutually_exclusive_group()
+    either.add_argument("--no-network", action="store_true", help="keep all commands from the network")
+    either.add_argument("--no-sandbox", action="store_true", help="run commands with your own rights")
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("executor", description="Holds workspaces and runs commands for Workers.")
-    parser.add_argument("--root", type=Path, required=True, help="the folder for workspaces")
-    parser.add_argument("--port", type=int, required=True, help="the port on which Workers call it")
-    parser.add_argument("--host", default="127.0.0.1", help="the address at which Workers call it")
-    parser.add_argument("--name", required=True, help="its name in the record")
-    parser.add_argument("--url", required=True, help="the address of web, to which it reports")
-    parser.add_argument("--bwrap", help="the bubblewrap program, if not the one on PATH")
-    parser.add_argument("--hide", type=Path, action="append", default=[], help="a folder that no sandbox may see")
-    options = parser.parse_args(argv)
+    options = _parser().parse_args(argv)
+    if urlsplit(options.url).scheme not in ("http", "https"):
+        sys.exit("The address must look like https://superagent.example.org.")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        _serve(options) if options.mode == "serve" else _connect(options)
+    except OSError as error:
+        sys.exit(f"The executor cannot start: {error}.")
+
+
+def _serve(options: argparse.Namespace) -> None:
     token = os.environ.pop("SUPERAGENT_EXECUTOR_TOKEN", "")
     if not token:
         sys.exit("Set SUPERAGENT_EXECUTOR_TOKEN to the token that web and the Workers have.")
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    executor = Executor(options.root, options.bwrap, options.hide)
+    if not options.pod and (options.scratch or options.no_network):
+        sys.exit("--scratch and --no-network need --pod.")
+    if any(options.root.resolve().is_relative_to(folder) for folder in options.scratch):
+        sys.exit("--root must lie outside each --scratch, where commands could change it.")
+    executor = (
+        Pod(options.root, options.scratch, network=not options.no_network)
+        if options.pod
+        else Executor(options.root, options.bwrap, options.hide)
+    )
     if executor.problem:
         logging.warning(executor.problem)
+    # As a container's first process, it would otherwise ignore this.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     try:
         server = Server((options.host, options.port), executor, token)
     except OSError as error:
         sys.exit(f"The executor cannot listen on port {options.port}: {error.strerror}.")
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    own_url = f"http://{options.host}:{server.server_port}"
-    Reporter(executor, name=options.name, own_url=own_url, web_url=options.url, token=token).run()
+    own_url = f"http://{f'[{options.host}]' if ':' in options.host else options.host}:{server.server_port}"
+    Reporter(executor, Web(options.url, token), name=options.name, own_url=own_url, labels=options.label).run()
+
+
+def _connect(options: argparse.Namespace) -> None:
+    token = os.environ.pop("SUPERAGENT_MACHINE_TOKEN", "")
+    if not (token := (options.token or token).strip()):
+        sys.exit("Give --token, or set SUPERAGENT_MACHINE_TOKEN; `superagent machine token NAME` prints one.")
+    limits = Limits(not options.no_sandbox, not options.no_network, options.lend, options.memory_mb, options.processes)
+    executor = Machine(options.root, options.bwrap, limits)
+    if executor.problem:
+        sys.exit(executor.problem)
+    try:
+        fcntl.flock(os.open(options.root / FOLDER, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        sys.exit(f"Another executor already works in {options.root}.")
+    if options.no_sandbox:
+        logging.warning(_NO_SANDBOX)
+    web = Web(options.url, token)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.Thread(target=dial, args=(executor, web), daemon=True).start()
+    try:
+        Reporter(executor, web, name=options.name, own_url="", labels=options.label).run(endure=UNREACHED)
+    except Dismissed as why:
+        sys.exit(str(why))
+    except KeyboardInterrupt:
+        logging.info("Disconnected. Its Tasks wait until it returns.")
+    finally:
+        executor.stop_all()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """What Workers and the executor say to each other: one line of JSON, then any raw bytes."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+# Raised only for a change that an older executor cannot ignore. A new key of a request or a Spec is not one.
 VERSION = 1
 CHUNK_BYTES = 8 * 1024 * 1024
 
@@ -15,6 +16,7 @@ CHECK = "check"
 OLD_FENCE = "old_fence"
 NO_WORKSPACE = "no_workspace"
 CANNOT_SERVE = "cannot_serve"
+TAKEN = "taken"
 
 
 class Refusal(Exception):
@@ -38,6 +40,10 @@ class Spec:
     services: list[dict[str, str]] = field(default_factory=list)
     memory_mb: int = 4096
     processes: int = 512
+
+    @classmethod
+    def read(cls, sent: dict[str, Any]) -> "Spec":
+        return cls(**{each.name: sent[each.name] for each in fields(cls) if each.name in sent})
 
 
 def pack(message: dict[str, Any], payload: bytes = b"") -> bytes:

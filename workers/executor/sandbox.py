@@ -10,7 +10,10 @@ from functools import cache
 from pathlib import Path
 
 HOME = Path("/sandbox/home")
-LIBRARY = Path("/sandbox/lib")
+PACKAGE = Path(__file__).parent
+# The one file that holds this program, where it runs from one.
+ARCHIVE = PACKAGE.parent if PACKAGE.parent.is_file() else None
+_LIBRARY = Path("/sandbox/lib")
 PYTHON = Path(sys._base_executable).resolve()  # type: ignore[attr-defined]
 
 _SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "opt", "etc", "nix/store")]
@@ -57,12 +60,16 @@ def _try(program: str, *options: str) -> str:
 
 
 class Bubblewrap:
-    def __init__(self, program: str, folder: Path, hidden: Sequence[Path]) -> None:
+    library = _LIBRARY / PACKAGE.name
+
+    def __init__(self, program: str, folder: Path, hidden: Sequence[Path], *, network: bool = True) -> None:
+        """With `network` off, no sandbox gets it, whoever asks."""
         self._program = program
+        self._network = network
         self._folder = folder
         self._private = [path.resolve() for path in (folder, *hidden)]
         self._home = Path.home().resolve()
-        self._overlays = not _try(program, "--overlay-src", str(Path(__file__).parent), "--tmp-overlay", "/tmp")
+        self._overlays = not _try(program, "--overlay-src", str(PYTHON.parent), "--tmp-overlay", "/tmp")
 
     def command(
         self,
@@ -85,8 +92,8 @@ class Bubblewrap:
 
         options: list[object] = [*_CONFINE, *self._system(), "--proc", "/proc", "--dev", "/dev"]
         options += ["--size", 2**28, "--tmpfs", "/dev/shm", "--remount-ro", "/dev", "--size", 2**30, "--tmpfs", "/tmp"]
-        options += ["--ro-bind", Path(__file__).parent / "inside", LIBRARY / "inside"]
-        if network:
+        options += ["--ro-bind", ARCHIVE, _LIBRARY] if ARCHIVE else ["--ro-bind", PACKAGE, self.library]
+        if network and self._network:
             resolver = Path("/etc/resolv.conf").resolve()
             options += ["--share-net", "--ro-bind-try", resolver, resolver]
         if home:

@@ -1,6 +1,7 @@
 """The executor's HTTP door, for Workers that hold its token."""
 
 import hmac
+import socket
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,6 +16,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def __init__(self, address: tuple[str, int], executor: Executor, token: str) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, _Handler)
         self.executor = executor
         self.authorization = f"Bearer {token}".encode()

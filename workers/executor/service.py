@@ -10,7 +10,7 @@ from typing import Any
 from . import sandbox
 from .journal import INTERRUPTED, Journal, answer_of
 from .protocol import CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
-from .workspace import Workspace, remove
+from .workspace import Walls, Workspace, remove
 
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
@@ -18,10 +18,10 @@ _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 class Holding:
     """All that the executor holds for one Task."""
 
-    def __init__(self, folder: Path, bubblewrap: sandbox.Bubblewrap | None, on_finish: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, walls: Walls, on_finish: Callable[[str], None]) -> None:
         self.folder = folder
         self.journal = Journal(folder / "journal", on_finish)
-        self.workspaces = {name: Workspace(folder, name, bubblewrap) for name in (WORK, CHECK)}
+        self.workspaces = {name: Workspace(folder, name, walls) for name in (WORK, CHECK)}
         self._lock = threading.Lock()
         try:
             self._fence = int((folder / "fence").read_text())
@@ -45,18 +45,29 @@ class Holding:
 
 
 class Executor:
+    """Serves any number of Tasks, each in a sandbox of its own. A Pod and a Machine differ in a few methods."""
+
+    # Whether its commands have the network, where that cannot be chosen for each.
+    network: bool | None = None
+
     def __init__(self, root: Path, bwrap: str | None, hidden: Sequence[Path]) -> None:
         self._root = root.resolve()
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.problem = sandbox.probe(bwrap)
-        self._bubblewrap = None if self.problem else sandbox.Bubblewrap(bwrap or "bwrap", self._root, hidden)
-        self._lock = threading.Lock()
+        self.problem, self._walls = self._build_walls(bwrap, hidden)
+        self._lock = threading.RLock()
         self._holdings: dict[str, Holding] = {}
         self.on_finish: Callable[[str, str], None] = lambda task, id: None
 
+    def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
+        problem = sandbox.probe(bwrap)
+        return problem, None if problem else sandbox.Bubblewrap(bwrap or "bwrap", self._root, hidden)
+
+    def _bounded(self, spec: Spec) -> Spec:
+        return spec
+
     @property
     def isolation(self) -> str:
-        return "bubblewrap" if self._bubblewrap else "none"
+        return "bubblewrap" if self._walls else "none"
 
     def handle(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
         """Answer with a `result`, with `refused` and a message, or with `running` if the work goes on."""
@@ -72,7 +83,8 @@ class Executor:
             raise Refusal(
                 CANNOT_SERVE, f"The executor speaks protocol {VERSION}, not {request['version']}: upgrade it."
             )
-        op, arguments, id, spec = request["op"], request["arguments"], _name(request["id"]), Spec(**request["spec"])
+        op, arguments, id = request["op"], request["arguments"], _name(request["id"])
+        spec = self._bounded(Spec.read(request["spec"]))
         if spec.sandboxed and self.problem:
             raise Refusal(CANNOT_SERVE, self.problem)
         holding = self._holding(request["task"])
@@ -105,20 +117,26 @@ class Executor:
             "write": partial(workspace.file_tool, spec, op),
             "edit": partial(workspace.file_tool, spec, op),
         }
+        if op not in changes:
+            raise Refusal(CANNOT_SERVE, f"The executor does not know the request {op!r}: upgrade it.")
         holding.journal.start(id, partial(changes[op], **arguments))
         return holding.journal.answer(id, request["wait"]) or {"running": True}, b""
 
     def answer(self, task: str, id: str) -> dict[str, Any] | None:
         """What became of a request, or None while it runs."""
-        held = (self._root / _name(task)).is_dir()
+        held = (self._root / _name(task) / "fence").exists()
         return self._holding(task).journal.answer(_name(id)) if held else INTERRUPTED
 
     def tasks(self) -> list[str]:
-        return [path.name for path in self._root.glob("*") if _NAME.fullmatch(path.name)]
+        return [path.parent.name for path in self._root.glob("*/fence") if _NAME.fullmatch(path.parent.name)]
 
     def active_tasks(self) -> list[str]:
         holdings = list(self._holdings.items())
         return [task for task, held in holdings if any(workspace.active for workspace in held.workspaces.values())]
+
+    def stop_all(self) -> None:
+        for holding in list(self._holdings.values()):
+            holding.stop()
 
     def rest(self, task: str, fence: int) -> None:
         """Stop a parked Task's sandbox, unless it has been taken up again since lease `fence`."""
@@ -133,13 +151,16 @@ class Executor:
         self.stop(task)
         with self._lock:
             self._holdings.pop(task, None)
-        remove(self._root / _name(task))
+        self._clear(self._root / _name(task))
+
+    def _clear(self, folder: Path) -> None:
+        remove(folder)
 
     def _holding(self, task: str) -> Holding:
         with self._lock:
             if task not in self._holdings:
                 folder = self._root / _name(task)
-                self._holdings[task] = Holding(folder, self._bubblewrap, lambda id: self.on_finish(task, id))
+                self._holdings[task] = Holding(folder, self._walls, lambda id: self.on_finish(task, id))
             return self._holdings[task]
 
 

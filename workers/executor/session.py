@@ -22,9 +22,8 @@ _spawner = ThreadPoolExecutor(1, "spawner")
 
 
 class Session:
-    def __init__(self, confine: list[str], folder: Path) -> None:
-        """`confine` starts the command line; where it is empty, the runner has no sandbox and starts in `folder`."""
-        library = sandbox.LIBRARY if confine else Path(__file__).parent
+    def __init__(self, confine: list[str], folder: Path, library: Path) -> None:
+        """`confine` starts the command line, and `library` is where the runner then finds its code."""
         argv = [*confine, str(sandbox.PYTHON), "-I", "-S", "-X", "utf8", "-c", _BOOT, str(library)]
         # Unlike a pipe, a socket cannot be opened through /proc by the commands that run beside the runner.
         self._socket, theirs = socket.socketpair()

@@ -12,20 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from . import variables
+from .landlock import Landlock
 from .protocol import NO_WORKSPACE, WORK, Refusal, Spec
-from .sandbox import Bubblewrap
+from .sandbox import PACKAGE, Bubblewrap
 from .session import Session
 
 SETUP_SECONDS = 1800
 
+Walls = Bubblewrap | Landlock | None
+
 
 class Workspace:
-    def __init__(self, task_folder: Path, name: str, bubblewrap: Bubblewrap | None) -> None:
+    def __init__(self, task_folder: Path, name: str, walls: Walls) -> None:
         self._task_folder = task_folder
         self._folder = task_folder / name
         self._files, self._home, self._ready = (self._folder / part for part in ("files", "home", "ready"))
         self._store, self._incoming = task_folder / "store", task_folder / "incoming"
-        self._bubblewrap = bubblewrap
+        self._walls = walls
         self._sessions_lock = threading.RLock()
         self._sessions: list[Session] = []
         self._main: tuple[Spec, Session] | None = None
@@ -128,14 +131,15 @@ class Workspace:
             return self._main[1]
 
     def _confine(self, spec: Spec) -> list[str]:
-        if not (spec.sandboxed and self._bubblewrap):
+        if isinstance(self._walls, Landlock):
+            return self._walls.command({self._files: True, self._home: True})
+        if not (spec.sandboxed and self._walls):
             return []
-        mount = Path(spec.mount)
-        return self._bubblewrap.command(mount, self._files, home=self._home, lend=spec.lend, network=spec.network)
+        return self._walls.command(Path(spec.mount), self._files, home=self._home, lend=spec.lend, network=spec.network)
 
     def _start(self, confine: list[str]) -> Session:
         with self._sessions_lock:
-            session = Session(confine, self._files)
+            session = Session(confine, self._files, self._walls.library if confine and self._walls else PACKAGE)
             self._sessions = [*(other for other in self._sessions if other.alive), session]
         return session
 
@@ -151,9 +155,11 @@ class Workspace:
     def _trees(self, spec: Spec, *, writes: bool) -> Iterator[Session]:
         """A sandbox for our own git commands: it sees the git folder that the Task cannot, and runs no Task's code."""
         seen = {self._incoming: False, self._files: writes}
-        confine = (
-            self._bubblewrap.command(self._store, self._store, also=seen) if spec.sandboxed and self._bubblewrap else []
-        )
+        confine = []
+        if isinstance(self._walls, Landlock):
+            confine = self._walls.command({self._store: True, **seen})
+        elif spec.sandboxed and self._walls:
+            confine = self._walls.command(self._store, self._store, also=seen)
         with self._session(confine) as session:
             yield session
 
@@ -165,11 +171,18 @@ class Workspace:
         }
 
 
+def empty(folder: Path, but: str = "") -> None:
+    for path in folder.iterdir():
+        if path.name != but:
+            remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
 def remove(folder: Path) -> None:
     """Delete a folder, also where a command took away its own right to list or change a part of it."""
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.exists():
         return
+    folder.chmod(stat.S_IRWXU)
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink():

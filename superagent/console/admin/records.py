@@ -9,7 +9,7 @@ from unfold.paginator import InfinitePaginator
 
 from superagent.console.admin.base import ReadOnly
 from superagent.console.admin.cells import OfATask, short
-from tasks.actions import executors
+from tasks.actions import placing
 from tasks.models import Command, Executor
 
 
@@ -29,12 +29,12 @@ class CommandAdmin(OfATask, ReadOnly):
 
 @admin.register(Executor)
 class ExecutorAdmin(ReadOnly):
-    list_display = ["name", "present", "isolation", "problem", "seen_at"]
+    list_display = ["name", "present", "isolation", "labels", "serves", "problem", "seen_at"]
     ordering = ["-seen_at"]
-    fields = ["name", "present", "url", "isolation", "problem", "seen_at"]
+    fields = ["name", "present", "url", "isolation", "labels", "serves", "version", "problem", "seen_at"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Executor]:
-        return Executor.objects.annotate(is_present=Exists(executors.present().filter(name=OuterRef("name"))))
+        return Executor.objects.annotate(is_present=Exists(placing.present().filter(name=OuterRef("name"))))
 
     @display(description=_("Present"), boolean=True)
     def present(self, executor: Executor) -> bool:

@@ -61,7 +61,7 @@ class RoleForm(SpecForm):
     table = Role
     groups = {
         _("What it is"): ["name", "purpose", "instructions"],
-        _("How it runs"): ["model", "capability", "network"],
+        _("How it runs"): ["model", "capability", "labels", "network"],
     }
 
     name = name_field()
@@ -71,6 +71,7 @@ class RoleForm(SpecForm):
     )
     model = fields.line(_("Model"), _("Empty means the Workers' default model."))
     capability = fields.line(_("Pool"), _("Its Tasks run in the pool of Workers with this name."), required=True)
+    labels = fields.Lines(label=_("Labels"), help_text=_("What its executor must have, one on each line."), rows=2)
     network = fields.switch(_("Its commands can reach the network"))
 
     def build(self) -> None:

@@ -17,7 +17,7 @@ class Web(BaseApplication):
         options = {
             "bind": self.address,
             "worker_class": "gthread",
-            "threads": 32,
+            "threads": 128,  # each connected Machine holds one
             "keepalive": 30,
             "graceful_timeout": 3,
             "preload_app": True,

@@ -21,10 +21,10 @@ def report(client, token=configured.EXECUTOR_TOKEN, **fields):
     return client.post("/executors/report/", REPORT | fields, content_type="application/json", headers=headers)
 
 
-def test_web_is_ready_once_an_executor_has_reported(client):
-    assert (client.get("/healthz").status_code, client.get("/readyz").status_code) == (200, 503)
+def test_web_is_ready_with_no_executor_unless_asked_for_one(client):
+    assert [client.get(probe).status_code for probe in ("/healthz", "/readyz", "/readyz?executor")] == [200, 200, 503]
     assert report(client, tasks=["gone"]).json() == {"awaited": [], "idle": {}, "ended": ["gone"]}
-    assert client.get("/readyz").status_code == 200
+    assert client.get("/readyz?executor").status_code == 200
 
 
 @pytest.mark.parametrize(("expected", "sent"), [("right", "wrong"), ("right", "\xff"), ("right", ""), ("", "")])

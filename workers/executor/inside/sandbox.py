@@ -56,3 +56,15 @@ def kill_everything() -> None:
     if ENCLOSED:
         with suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
+
+
+def descendants() -> set[int]:
+    """All that this process started, where it is the parent of their orphans."""
+    parents = {}
+    for process in _others():
+        with suppress(OSError, ValueError):
+            parents[int(process.name)] = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
+    found = {os.getpid()}
+    while more := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= more
+    return found - {os.getpid()}

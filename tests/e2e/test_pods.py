@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from superagent.stack import ports
+from superagent.stack.home import Home
+from tests.scripted_model import call, in_turn
+from tests.stack import until
+from workers.executor import landlock
+
+pytestmark = pytest.mark.skipif(bool(landlock.probe()), reason="this kernel has no Landlock")
+
+
+@pytest.fixture
+def pod(stack, tmp_path):
+    token = Home(stack.home).secrets().executor_token
+    (tmp_path / "scratch").mkdir()
+    assert stack.cli("machine", "file", tmp_path / "executor.pyz").returncode == 0
+    argv = [sys._base_executable, "-I", tmp_path / "executor.pyz", "serve", "--pod", "--no-network", "--label=pod"]
+    argv += ["--root", tmp_path / "root", "--scratch", tmp_path / "scratch", "--name", tmp_path.name]
+    argv += ["--url", stack.url, "--port", str(next(ports.free_ports()))]
+    process = subprocess.Popen(argv, env={"PATH": os.environ["PATH"], "SUPERAGENT_EXECUTOR_TOKEN": token})
+    process.token = token
+    stack.apply(roles=[{"name": "podded", "labels": ["pod"]}])
+    yield process
+    process.terminate()
+    process.wait()
+
+
+def test_a_pod_serves_one_task_and_the_next_finds_nothing_of_it(stack, pod, tmp_path):
+    look = (
+        f"tr -d '\\0' < /proc/{pod.pid}/environ | rev; ls ../../store; echo x >> {tmp_path}/executor.pyz; "
+        f"echo left > {tmp_path}/scratch/note; setsid env -i sleep 987 >/dev/null 2>&1 & echo done > made"
+    )
+    first = stack.task(
+        in_turn(call("shell", command=look), call("ask", question="Go on?")), role="podded", checks=["test -f made"]
+    )
+    until("its question", lambda: stack.api.get(f"tasks/{first['id']}/").json()["waiting_for"] == "person")
+    told = stack.calls(first)[-1].last
+    assert (told.count("Permission denied"), pod.token[::-1] in told) == (3, False), told
+
+    second = stack.task(in_turn(call("shell", command=f"ls -A {tmp_path}/scratch . | wc -w")), role="podded")
+    assert "Every pod is taken" in stack.reaches(second, "waiting_input")["reason"]
+    stack.api.post(f"tasks/{first['id']}/messages/", json={"text": "Yes."})
+    assert stack.reaches(first, "succeeded")["verified"]
+    stack.reaches(second, "succeeded", 45)
+    assert "2" in stack.calls(second)[-1].last.split()  # The two headings.
+    until("the pod to be clean", lambda: len([*(tmp_path / "root").iterdir()]) == 1)
+    assert not psutil.Process(pod.pid).children(recursive=True)
+
+
+def test_a_pod_refuses_to_empty_a_folder_that_is_not_its_own(stack, tmp_path):
+    (tmp_path / "thesis.txt").touch()
+    options = ["--pod", "--root", tmp_path, "--name", "x", "--url", stack.url, "--port", "0"]
+    assert "must be empty" in stack.cli("executor", *options, SUPERAGENT_EXECUTOR_TOKEN="x").stderr
+    assert (tmp_path / "thesis.txt").exists()

@@ -1,0 +1,64 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import Group
+from django.db.models.functions import Now
+
+from tasks.actions import executors, inbox, lifecycle, machines, outcomes, placing
+from tasks.errors import Conflict, Forbidden, Invalid
+from tasks.models import Executor, Project, Task
+from tasks.states import WaitingFor
+from tests.record import current, leased, new_task, person
+
+pytestmark = pytest.mark.django_db
+
+
+def operator(name):
+    person(name, admin=False).user.groups.add(Group.objects.get(name="default:operator"))
+    return person(name)
+
+
+def test_only_its_owner_uses_a_machine_until_it_is_shared():
+    owner, admin = operator("bo"), person()
+    laptop, _ = machines.issue_token("laptop", actor=owner)
+    task = new_task(actor=owner, machine="Laptop")
+    lifecycle.cancel((ended := new_task(actor=owner, machine="laptop")).id, actor=admin)
+    for error, attempt in [
+        (Invalid, lambda: new_task(actor=admin, machine="laptop")),
+        (Invalid, lambda: lifecycle.retry(ended.id, actor=admin)),
+        (Forbidden, lambda: inbox.say(task.id, "Run this.", actor=admin)),
+        (Forbidden, lambda: machines.share(laptop, [task.project], actor=admin)),
+        (Conflict, lambda: machines.issue_token("LAPTOP", actor=admin)),
+    ]:
+        with pytest.raises(error):
+            attempt()
+
+    machines.share(laptop, [task.project], actor=owner)
+    theirs = new_task(actor=admin, machine="laptop")
+    assert not machines.refusal(laptop, theirs)
+    machines.share(laptop, [], actor=owner)
+    assert "not shared" in machines.refusal(laptop, theirs)
+
+
+def test_nobody_draws_a_projects_files_to_their_machine_from_outside_it():
+    laptop, _ = machines.issue_token("laptop", actor=(stranger := person("cy", admin=False)))
+    with pytest.raises(Forbidden):
+        machines.share(laptop, list(Project.objects.all()), actor=stranger)
+
+
+def test_a_task_that_stays_parked_gives_its_pod_to_one_that_waits():
+    def report(*tasks):
+        return executors.hear(executors.Report("pod", "http://pod", "pod", "", list(tasks), [], network=False))
+
+    report()
+    first, second = leased(), leased()
+    assert placing.place(first, current(first), [Executor.objects.get()])
+    assert not placing.place(second, current(second), [Executor.objects.get()])
+    outcomes.park(first, WaitingFor.PERSON, "Go on?")
+    outcomes.park(second, WaitingFor.MACHINE, "Every pod is taken.")
+    assert (report().ended, report(first.task_id).ended, current(second).status) == ([], [], "waiting_input")
+
+    Task.objects.filter(id=first.task_id).update(updated_at=Now() - timedelta(minutes=2))
+    assert report(first.task_id).ended == [first.task_id]
+    report()
+    assert (current(second).status, Executor.objects.get().serves) == ("pending", "")

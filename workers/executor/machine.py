@@ -1,0 +1,58 @@
+"""An executor on someone's own computer. Its owner's limits win, and a Task's files stay when it ends."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from . import sandbox
+from .protocol import WORK, Spec
+from .service import Executor
+from .workspace import Walls, empty
+
+FOLDER = "superagent-tasks"
+
+
+@dataclass(frozen=True)
+class Limits:
+    sandboxed: bool
+    network: bool
+    lend: Sequence[Path]
+    memory_mb: int
+    processes: int
+
+
+class Machine(Executor):
+    def __init__(self, root: Path, bwrap: str | None, limits: Limits) -> None:
+        self._limits = limits
+        self._lent = [str(folder.resolve()) for folder in limits.lend]
+        super().__init__(root / FOLDER, bwrap, ())
+
+    def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
+        if not self._limits.sandboxed:
+            return "", None
+        problem = sandbox.probe(bwrap)
+        network = self._limits.network
+        return problem, None if problem else sandbox.Bubblewrap(bwrap or "bwrap", self._root, hidden, network=network)
+
+    def _bounded(self, spec: Spec) -> Spec:
+        """The server names no path on this computer, and cannot do without the sandbox."""
+        limits = self._limits
+        shown = self._lent if limits.sandboxed else ["/"]
+        path = [each for each in os.get_exec_path() if any(map(Path(each).is_relative_to, shown))]
+        return replace(
+            spec,
+            sandboxed=limits.sandboxed,
+            mount=Spec.mount,
+            lend=self._lent,
+            path=path,
+            imports=[],
+            memory_mb=min(spec.memory_mb, limits.memory_mb),
+            processes=min(spec.processes, limits.processes),
+        )
+
+    def _clear(self, folder: Path) -> None:
+        if (folder / WORK).is_dir():
+            empty(folder / WORK, but="files")
+        if folder.is_dir():
+            empty(folder, but=WORK)

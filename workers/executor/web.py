@@ -1,0 +1,39 @@
+"""An executor's requests to web."""
+
+import http.client
+import json
+import urllib.error
+import urllib.parse
+import urllib.request
+
+UNREACHED = (OSError, ValueError, http.client.HTTPException)
+
+
+class Dismissed(Exception):
+    """Web does not accept this executor. The text says why."""
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """The token would follow one."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+class Web:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/octet-stream"}
+        loopback = urllib.parse.urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if loopback else None), _NoRedirects)
+
+    def post(self, route: str, body: bytes, seconds: float) -> bytes:
+        request = urllib.request.Request(f"{self.url}/executors/{route}/", body, self._headers)
+        try:
+            with self._opener.open(request, timeout=seconds) as response:
+                return bytes(response.read())
+        except urllib.error.HTTPError as error:
+            with error:
+                if error.code in (401, 403) and error.headers.get_content_type() == "application/json":
+                    raise Dismissed(json.load(error)["detail"]) from None
+            raise

@@ -1,0 +1,68 @@
+"""Requests to a Machine, which web hands over when it asks. Redis holds them; a lost one is offered again."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import redis
+from django.conf import settings
+
+from workers.executor import protocol
+
+POLL_SECONDS = 20
+_OFFER_SECONDS = 3
+_KEPT_SECONDS = 15
+
+
+@cache
+def _client(url: str) -> redis.Redis:
+    return redis.Redis.from_url(url, socket_connect_timeout=5, socket_timeout=POLL_SECONDS + 10)
+
+
+@contextmanager
+def _redis() -> Iterator[redis.Redis]:
+    try:
+        yield _client(settings.REDIS_URL)
+    except redis.RedisError as error:
+        raise ConnectionError(f"Redis failed: {error}") from error
+
+
+def ask(machine: str, request: bytes, seconds: float, is_there: Callable[[], bool]) -> bytes:
+    ticket, deadline = secrets.token_hex(16), time.monotonic() + seconds
+    key = f"relay:{machine}:{ticket}"
+    with _redis() as store:
+        try:
+            while is_there() and time.monotonic() < deadline:
+                if not store.expire(key, _KEPT_SECONDS):
+                    store.set(key, request, ex=_KEPT_SECONDS)
+                _push(store, f"relay:{machine}", ticket.encode())
+                if answer := store.blpop([f"{key}:answer"], _OFFER_SECONDS):
+                    return answer[1]  # type: ignore[return-value]
+        finally:
+            store.delete(key)
+    raise TimeoutError(f"{machine} does not answer")
+
+
+def next_for(machine: str) -> bytes:
+    """The next request in its envelope, or nothing if none comes soon."""
+    with _redis() as store:
+        if offered := store.blpop([f"relay:{machine}"], POLL_SECONDS):
+            ticket = offered[1].decode()  # type: ignore[union-attr]
+            if request := store.get(f"relay:{machine}:{ticket}"):
+                return protocol.pack({"ticket": ticket}, request)  # type: ignore[arg-type]
+    return b""
+
+
+def answer(machine: str, ticket: str, body: bytes) -> None:
+    with _redis() as store:
+        if store.exists(key := f"relay:{machine}:{ticket}"):
+            _push(store, f"{key}:answer", body)
+
+
+def _push(store: redis.Redis, key: str, value: bytes) -> None:
+    both = store.pipeline()
+    both.rpush(key, value)
+    both.expire(key, _KEPT_SECONDS)
+    both.execute()
