@@ -44,6 +44,7 @@ class Request:
     query: dict[str, str]
     headers: Mapping[str, str]
     body: bytes
+    port: int = 0  # the caller's
     login: str = ""
     status: int = 0
 
@@ -114,7 +115,7 @@ class GitHubStandIn:
         self._logs: dict[str, str] = {}
         self._ids = itertools.count(1001)
         self._lock = threading.RLock()
-        self._servers = [_serve(self._answer), _serve(self._download)]
+        self._servers = [serve(self._answer), serve(self._download)]
         self.url, self._logs_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
         self.api_url = self.url + API
 
@@ -559,13 +560,12 @@ def _on(things: list[dict], key: str, number: int) -> list[dict]:
     return [each for each in things if each[key].endswith(f"/{number}")]
 
 
-def _serve(answer: Callable[[Request], Reply]) -> ThreadingHTTPServer:
+def serve(answer: Callable[[Request], Reply]) -> ThreadingHTTPServer:
     class Handler(BaseHTTPRequestHandler):
         def respond(self) -> None:
             url = urlsplit(self.path)
-            reply = answer(
-                Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, self.read())
-            )
+            path, query = unquote(url.path), dict(parse_qsl(url.query))
+            reply = answer(Request(self.command, path, query, self.headers, self.read(), self.client_address[1]))
             body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
             with suppress(ConnectionError):  # A test may have killed the caller.
                 self.send_response_only(reply.status)

@@ -1,0 +1,264 @@
+"""Each kind of fault. One that waits for a request counts only once it has struck."""
+
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import psutil
+import redis
+
+from superagent.stack.status import Process
+from tests import scripted_model
+from tests.chaos import history
+from tests.chaos.errands import API, CHAT, ISSUE, People
+from tests.chaos.world import CONTROLS, PATIENCE_SECONDS, Traps, World
+from tests.stack import until
+from tests.stand_ins.github import Reply
+
+QUEUES = ["work.code", "route", "deliver", "watchdog"]
+# Longer than a channel waits for an answer.
+HANG_SECONDS = 21
+
+
+@dataclass
+class Scene:
+    world: World
+    people: People
+    chance: random.Random
+    # For each Worker that was killed beside a live one: when, and the leases that it held.
+    deaths: list[history.Death] = field(default_factory=list)
+
+    def catch(self, traps: Traps, matches, answer, bait: str = "") -> None:
+        """Wait until a request has met `answer`. If none comes, start an errand that will make one."""
+        sprung, deadline = traps.set(matches, answer), time.monotonic() + PATIENCE_SECONDS
+        pause = 3
+        while not wait([sprung], pause).done:
+            assert time.monotonic() < deadline and not self.world.closing.is_set(), "no request came to be caught"
+            if not sprung.running():
+                self.people.start(bait)
+            pause = 12
+        sprung.result()
+
+    @contextmanager
+    def holding(self, traps: Traps, matches, bait: str = ""):
+        """Keep the next such request unanswered for the length of the block. The service has acted on it."""
+        caught, let_go = [], threading.Event()
+
+        def hold(request, act):
+            reply = act()
+            caught.append(request)
+            let_go.wait()
+            return reply
+
+        with ThreadPoolExecutor(1) as pool:
+            catching = pool.submit(self.catch, traps, matches, hold, bait)
+            try:
+                until("a request", lambda: caught or (catching.done() and catching.result()), PATIENCE_SECONDS + 20)
+                yield caught[0]
+            finally:
+                let_go.set()
+
+
+def _of_a_worker(request) -> bool:
+    return "finish" in request.tools
+
+
+def _of_the_router(request) -> bool:
+    return request.tools == ["route"]
+
+
+def _posts(ending: str):
+    return lambda request: request.method == "POST" and request.path.endswith(ending)
+
+
+_comments, _pushes, _pulls, _messages = map(_posts, ["/comments", "/git-receive-pack", "/pulls", "/in"])
+
+
+def _signal(process: Process | None, number: signal.Signals) -> None:
+    with suppress(psutil.NoSuchProcess):
+        if found := process and process.find():
+            found.send_signal(number)
+
+
+@contextmanager
+def _frozen(process: Process | None):
+    _signal(process, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal(process, signal.SIGCONT)
+
+
+def kill(name: str, scene: Scene) -> None:
+    """The next fault does not wait for it to be back."""
+    scene.world.ready(name)
+    scene.world.processes()[name].kill()
+
+
+def kill_a_worker(scene: Scene) -> None:
+    """This is the one that is timed, so all else is up, and the next process is spared until its Tasks go on."""
+    world = scene.world
+    world.ready()
+    with scene.holding(world.at_model, _of_a_worker) as request:
+        victim, death = world.caller_of_model(request), history.about_to_die(world)
+        victim.kill()
+    until("its leases to be taken back", lambda: not history.still_leased(world, death), PATIENCE_SECONDS)
+    scene.deaths.append(death := history.taken_back(world, death))
+    with suppress(AssertionError):
+        until("its Tasks' next Steps", lambda: None not in history.recoveries(world, death), 4)
+
+
+def stop_a_worker(scene: Scene) -> None:
+    with scene.holding(scene.world.at_model, _of_a_worker) as request:
+        victim = scene.world.caller_of_model(request)
+        _signal(victim, signal.SIGTERM)
+        victim.wait(1)
+
+
+def freeze_a_worker(scene: Scene) -> None:
+    """It wakes with its model's reply in hand, while its successor still waits for the same one."""
+    world = scene.world
+    world.ready("worker-code", "spare-code")
+    woken = threading.Event()
+
+    def latest(request):
+        """Its Task's number of leases and of Steps."""
+        goal = next(errand.goal for errand in scene.people.errands if errand.goal in request.heard)
+        return world.rows("SELECT fence, last_step FROM tasks_task WHERE strpos(goal, %s) > 0", goal)[0]
+
+    try:
+        with scene.holding(world.at_model, _of_a_worker) as first:
+            victim, before = world.caller_of_model(first), latest(first)
+            _signal(victim, signal.SIGSTOP)
+            world.at_model.set(
+                lambda request: request.messages == first.messages, lambda _, act: woken.wait() and act(), first=True
+            )
+        with _frozen(victim):
+            until("its lease to pass on", lambda: latest(first).fence > before.fence, PATIENCE_SECONDS)
+        with suppress(AssertionError):
+            until("a Step that must not come", lambda: latest(first).last_step > before.last_step, 1.5)
+    finally:
+        woken.set()
+
+
+def kill_the_router(scene: Scene) -> None:
+    with scene.holding(scene.world.at_model, _of_the_router, CHAT) as request:
+        scene.world.caller_of_model(request).kill()
+
+
+def kill_a_sender(scene: Scene) -> None:
+    """The service has stored a message, and the platform will never hear so."""
+    world = scene.world
+    traps, matches, bait = scene.chance.choice([(world.at_forge, _comments, API), (world.at_chat, _messages, CHAT)])
+    with scene.holding(traps, matches, bait) as request:
+        if sender := world.sender_of(request):
+            sender.kill()
+
+
+def freeze_a_sender(scene: Scene) -> None:
+    """With one comment under way, and any others waiting for their turn."""
+    world = scene.world
+    world.ready(*CONTROLS)
+    with scene.holding(world.at_forge, _comments, API) as request:
+        sender = world.sender_of(request)
+        _signal(sender, signal.SIGSTOP)
+    marker = request.json["body"].rpartition("superagent:")[2].split()[0]
+    settled = "SELECT FROM tasks_effect WHERE marker = %s AND state <> 'pending'"
+    # One that froze with a lock in hand may hold the others up, and that is as much a test.
+    with _frozen(sender), suppress(AssertionError):
+        until("another to settle its Effect", lambda: time.sleep(0.3) or world.rows(settled, marker), 13)
+
+
+def run_two_beats(scene: Scene) -> None:
+    stack = scene.world.stack
+    ticking = stack.folder / f"beat-{time.monotonic_ns()}.health"
+    second = stack.spawn("beat", "--health-file", ticking)
+    try:
+        until("the second beat", ticking.exists, PATIENCE_SECONDS)
+        scene.world.closing.wait(10)
+    finally:
+        second.kill()
+        second.wait()
+
+
+def tamper_with_wake_ups(change: Callable[[list], list], scene: Scene) -> None:
+    """Take the messages before the pools can, until one was for a Worker, then put back what `change` leaves."""
+    world, taken, enough = scene.world, [], threading.Event()
+    world.ready("redis")
+    broker = redis.Redis.from_url(world.status.redis_url)
+
+    def take():
+        while not enough.is_set():
+            taken.extend(filter(None, [broker.brpop(QUEUES, 0.9)]))
+
+    # Redis serves whoever has waited longest, so it takes many to get nearly all.
+    with broker, ThreadPoolExecutor(24) as pool:
+        takers = [pool.submit(take) for _ in range(24)]
+        try:
+            for _ in range(PATIENCE_SECONDS // 3):
+                if enough.wait(1.5) or any(queue == b"work.code" for queue, _ in taken):
+                    break
+                scene.people.start(API)
+            else:
+                raise AssertionError("no wake-up came for a Worker")
+        finally:
+            enough.set()
+        for taker in takers:
+            taker.result()
+        for queue, message in change(taken):
+            broker.lpush(queue, message)
+
+
+def fail_the_model(matches, reply, times: int, scene: Scene) -> None:
+    """Several times in a row, as the client tries again by itself."""
+    for _ in range(times):
+        scene.catch(scene.world.at_model, matches, lambda *_: reply, CHAT)
+
+
+def fail_a_channel(service: str, matches, bait: str, scene: Scene, *, stores: bool, hangs: bool = False) -> None:
+    def answer(request, act):
+        if stores:
+            act()
+        scene.world.closing.wait(HANG_SECONDS if hangs else 0)
+        return Reply(502, {"message": "Bad Gateway"})
+
+    scene.catch(getattr(scene.world, f"at_{service}"), matches, answer, bait)
+
+
+TIMED = "kill -9 a Worker"
+# These come one after another.
+IN_TURN: dict[str, Callable[[Scene], None]] = {
+    TIMED: kill_a_worker,
+    "SIGTERM a Worker": stop_a_worker,
+    "freeze a Worker past its lease": freeze_a_worker,
+    "kill -9 the Router in a call": kill_the_router,
+    "kill -9 a sender before it hears the answer": kill_a_sender,
+    "freeze a sender past its lease": freeze_a_sender,
+    **{f"kill -9 {name}": partial(kill, name) for name in ("executor", "web", "beat", "redis", "postgres")},
+    "double wake-ups": partial(tamper_with_wake_ups, lambda taken: taken * 2),
+    "drop wake-ups": partial(tamper_with_wake_ups, lambda taken: []),
+    "reorder wake-ups": partial(tamper_with_wake_ups, lambda taken: taken[::-1]),
+}
+# These go on beside whatever comes next.
+MEANWHILE: dict[str, Callable[[Scene], None]] = {
+    "run two beats": run_two_beats,
+    "the model answers 503": partial(fail_the_model, _of_a_worker, scripted_model.refuse(503), 4),
+    "the model answers 429": partial(fail_the_model, _of_a_worker, scripted_model.refuse(429, retry_after=4), 1),
+    "the model breaks off": partial(fail_the_model, _of_a_worker, scripted_model.dropped(), 2),
+    "the model times out": partial(fail_the_model, _of_a_worker, scripted_model.silence(), 1),
+    "the Router's model answers 503": partial(fail_the_model, _of_the_router, scripted_model.refuse(503), 3),
+    "a comment gets 502": partial(fail_a_channel, "forge", _comments, API, stores=False),
+    "a comment is stored, then gets 502": partial(fail_a_channel, "forge", _comments, API, stores=True),
+    "a comment is stored, then times out": partial(fail_a_channel, "forge", _comments, API, stores=True, hangs=True),
+    "a push is stored, then gets 502": partial(fail_a_channel, "forge", _pushes, ISSUE, stores=True),
+    "a pull request is stored, then gets 502": partial(fail_a_channel, "forge", _pulls, ISSUE, stores=True),
+    "a message is stored, then gets 502": partial(fail_a_channel, "chat", _messages, CHAT, stores=True),
+    "a message times out": partial(fail_a_channel, "chat", _messages, CHAT, stores=False, hangs=True),
+}
+KINDS = [*IN_TURN, *MEANWHILE]

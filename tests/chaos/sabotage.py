@@ -1,0 +1,32 @@
+"""A copy of the product with one safeguard cut out, to show that the suite notices. The product has no such switch."""
+
+import shutil
+import sysconfig
+import venv
+from pathlib import Path
+
+from tests.stack import ROOT
+
+CUTS = {
+    "fencing": [
+        ("tasks/actions/steps.py", " AND fence = %(fence)s AND status = 'running'", ""),
+        ("tasks/actions/leases.py", "task.status != Status.RUNNING or task.fence != lease.fence", "False"),
+        ("workers/leases.py", "holds[lease].lost = True", "pass"),
+    ],
+    "reconciling": [("superagent/channels/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
+}
+
+
+def python_without(safeguard: str, folder: Path) -> Path:
+    """Make an environment that has this one's libraries and the copy, and return its interpreter."""
+    source = folder / "source"
+    for room in ("superagent", "tasks", "templates", "watchdog", "workers"):
+        shutil.copytree(ROOT / room, source / room)
+    for name, old, new in CUTS[safeguard]:
+        text = (source / name).read_text()
+        assert text.count(old) == 1, f"{name} has changed, so the cut for {safeguard} must too"
+        (source / name).write_text(text.replace(old, new))
+    venv.create(folder / "venv", symlinks=True)
+    (packages,) = (folder / "venv").glob("lib/*/site-packages")
+    (packages / "copy.pth").write_text(f"{source}\n{sysconfig.get_path('purelib')}\n")
+    return folder / "venv/bin/python"
