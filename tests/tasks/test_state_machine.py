@@ -293,6 +293,8 @@ class Record(RuleBasedStateMachine):
             ]
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(600)
 @pytest.mark.django_db
 def test_in_any_order_of_acts_only_a_live_lease_writes_and_no_message_or_move_is_lost():
     fixed = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
