@@ -15,7 +15,7 @@ from superagent.channels import registry
 from superagent.router import hours, wording
 from tasks import limits
 from tasks.actions import notices
-from tasks.actions.locks import serialize
+from tasks.actions.locks import is_alone
 from tasks.models import API, Approval, Artifact, Channel, Event, Message, Notice
 from tasks.states import Status
 
@@ -36,7 +36,10 @@ logger = logging.getLogger(__name__)
 def dispatch() -> None:
     """Address the new Notices, and turn those that are due into Effects."""
     with transaction.atomic():
-        serialize("notices")
+        # Every delivery job comes through here, and waiting would use up the connections that sending needs.
+        # What this one leaves is taken by the next, which beat sends.
+        if not is_alone("notices"):
+            return
         for notice in _open(Notice.State.NEW)[:200]:
             with _apart(Notice.objects.filter(id=notice.id)):
                 _address(notice)
