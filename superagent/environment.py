@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 from typing import Self
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -20,6 +21,7 @@ class Environment(BaseSettings):
     secret_key: str = ""
     old_secret_keys: str = ""
     public_url: str = ""
+    storage_url: str = ""
     executor_token: str = ""
     flower_url: str = ""
     admin_password: str = ""
@@ -54,6 +56,42 @@ class Environment(BaseSettings):
                 "Single sign-on needs the extra `oidc`: in the checkout, run "
                 "`.venv/bin/uv sync --frozen --inexact --no-dev --extra oidc`."
             )
+
+    def bucket_options(self) -> dict[str, str | None]:
+        """SUPERAGENT_STORAGE_URL in django-storages' words."""
+        try:
+            url = urlsplit(self.storage_url)
+            query = dict(parse_qsl(url.query, strict_parsing=True))
+            endpoint = urlsplit(query.get("endpoint", "https://amazon"))
+            if not (
+                url.scheme == "s3"
+                and url.hostname
+                and url.port is None
+                and "@" not in url.path
+                and bool(url.username) == bool(url.password)
+                and query.keys() <= {"endpoint", "region"}
+                and endpoint.scheme in ("http", "https")
+                and endpoint.hostname
+            ):
+                raise ValueError
+        except ValueError:
+            raise StackError(
+                "SUPERAGENT_STORAGE_URL must look like s3://key:secret@bucket/folder?endpoint=URL&region=NAME, "
+                "where all but the bucket is optional, and a / in the secret is written %2F."
+            ) from None
+        if find_spec("storages") is None:
+            raise StackError(
+                "SUPERAGENT_STORAGE_URL needs the extra `s3`: in the checkout, run "
+                "`.venv/bin/uv sync --frozen --inexact --no-dev --extra s3`."
+            )
+        return {
+            "bucket_name": url.hostname,
+            "location": unquote(url.path).strip("/"),
+            "access_key": unquote(url.username or "") or None,
+            "secret_key": unquote(url.password or "") or None,
+            "endpoint_url": query.get("endpoint"),
+            "region_name": query.get("region"),
+        }
 
     @classmethod
     def variable(cls, field: str) -> str:

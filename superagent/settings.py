@@ -42,6 +42,11 @@ if PUBLIC_URL:
     if _public.scheme == "https":
         SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
         SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+        SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, _public.netloc
+        # Only a browser is sent on. A program has already sent its token, and may be calling from beside web.
+        SECURE_REDIRECT_EXEMPT = [r"^(api/|hooks/|executor|healthz$|readyz$|metrics$)"]
+        SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS = 365 * 24 * 3600, True
+        SILENCED_SYSTEM_CHECKS = ["security.W021"]  # only a domain's owner may put it on browsers' preload list
 
 OIDC_ISSUER = _environment.oidc_issuer
 OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = _environment.oidc_client_id, _environment.oidc_client_secret
@@ -69,6 +74,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "superagent.api.middleware.admit_neighbours",
     "django.middleware.security.SecurityMiddleware",
     "superagent.api.middleware.refuse_nul",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -115,6 +121,11 @@ DATABASES = {"default": _database}
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 MEDIA_ROOT = _home.storage
+if _environment.storage_url:
+    STORAGES = {
+        "default": {"BACKEND": "superagent.buckets.Bucket", "OPTIONS": _environment.bucket_options()},
+        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    }
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
 REST_FRAMEWORK = {

@@ -25,5 +25,9 @@ class Conflict(Refused):
     """The record's present state does not allow this."""
 
 
+class StorageAway(Exception):
+    """The bucket that holds the files cannot be used for now."""
+
+
 class LeaseLost(Exception):
     """The Task is no longer this Worker's, which must now do nothing."""

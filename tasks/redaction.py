@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 T = TypeVar("T")
 
@@ -100,4 +100,6 @@ def _in_environment() -> Iterator[str]:
     for name, value in os.environ.items():
         if _VARIABLES.fullmatch(name):
             yield from (value, *value.split(","))
-    yield from (urlsplit(os.environ.get(name, "")).password or "" for name in ("DATABASE_URL", "REDIS_URL"))
+    for name in ("DATABASE_URL", "REDIS_URL", "SUPERAGENT_STORAGE_URL"):
+        password = urlsplit(os.environ.get(name, "")).password or ""
+        yield from (password, unquote(password))

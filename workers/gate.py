@@ -14,7 +14,7 @@ from tasks import tracing
 from tasks.actions import commands, inbox
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
-from tasks.errors import Forbidden, LeaseLost, Refused
+from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
 from tasks.models import Permission, Step
 from workers import breakers, effects, holding, speculation
 from workers.context import prompts
@@ -106,7 +106,7 @@ def _run(worker: Worker, call: Call) -> Done:
         result = Result(str(error), error=error.error_class)
     except Refusal as refusal:
         result = Result(str(refusal), error=ErrorClass.of(refusal.code))
-    except (LeaseLost, NeedsHuman, ExecutorAway, OutOfQuota, Error):
+    except (LeaseLost, NeedsHuman, ExecutorAway, StorageAway, OutOfQuota, Error):
         raise
     except Exception as error:
         logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)

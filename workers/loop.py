@@ -11,7 +11,7 @@ from tasks.actions import leases as lease_actions
 from tasks.actions import outcomes, pulls
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry, Spend
-from tasks.errors import LeaseLost
+from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Step
 from workers import calling, gate, handover, leases, llm, outages, rolling_back, speculation
 from workers.context import prompts
@@ -85,6 +85,8 @@ def _advance(worker: Worker) -> bool:
         return not outages.wait_for_model(worker, error, time.monotonic() - started)
     except OutOfQuota as lack:
         return not outages.wait_for_quota(worker, lack)
+    except StorageAway as error:
+        return not outages.wait_for_storage(worker, error)
     except ExecutorAway as error:
         return not outages.wait_for_executor(worker, error)
     return True

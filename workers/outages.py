@@ -1,4 +1,4 @@
-"""Waiting out a model or an executor that is down, or a Quota that is used up, with no thread held."""
+"""Waiting out a model, an executor or a bucket that is down, or a Quota that is used up, with no thread held."""
 
 import random
 
@@ -7,6 +7,7 @@ from django.db import transaction
 from tasks.actions import outcomes, steps
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
+from tasks.errors import StorageAway
 from tasks.models import Step
 from tasks.states import WaitingFor
 from workers import llm
@@ -22,6 +23,7 @@ LATELY_SECONDS = 300
 LONGEST_PAUSE_SECONDS = 30
 # An executor's report ends the wait. This is for one that works, but cannot report.
 EXECUTOR_PAUSE_SECONDS = 60
+STORAGE_PAUSE_SECONDS = 5
 
 
 def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
@@ -48,6 +50,10 @@ def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
     # The inbox cannot be read before the open call has its result, so mail is no reason to stay.
     seconds = None if worker.task.machine_id else EXECUTOR_PAUSE_SECONDS
     return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), seconds, despite_mail=True)
+
+
+def wait_for_storage(worker: Worker, error: StorageAway) -> bool:
+    return outcomes.park(worker.lease, WaitingFor.TIME, str(error), STORAGE_PAUSE_SECONDS, despite_mail=True)
 
 
 def wait_for_quota(worker: Worker, lack: OutOfQuota) -> bool:

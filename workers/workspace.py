@@ -12,7 +12,7 @@ from django.db import connection
 
 from tasks.actions import leases
 from tasks.actions.commands import Ending
-from tasks.errors import LeaseLost
+from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
 from workers.checkpoints import Checkpoints
 from workers.context.history import History
@@ -109,7 +109,7 @@ class Workspace:
             if self.checkpoints.may_be_behind:
                 self._hold.before_waiting()
                 self.checkpoints.catch_up()
-        except (Refusal, ExecutorAway, NeedsHuman) as error:
+        except (Refusal, ExecutorAway, StorageAway, NeedsHuman) as error:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
 
     def take_news_of_restore(self) -> bool:

@@ -16,6 +16,7 @@ from superagent.channels.errors import Rejected
 from tasks import errors, limits
 
 _STATUSES = {
+    errors.StorageAway: 503,
     errors.TooLarge: 413,
     errors.Invalid: 400,
     errors.Forbidden: 403,

@@ -14,6 +14,7 @@ from superagent.channels.errors import Busy, CannotTell, Rejected, Unclear
 from superagent.renewing import renewing
 from tasks import tracing, wakeups
 from tasks.actions import outbox, settling
+from tasks.errors import StorageAway
 from tasks.models import API, Effect
 
 PATIENCE = timedelta(hours=24)
@@ -39,7 +40,7 @@ def _try(effect: Effect) -> None:
     try:
         with tracing.delivering(effect), renewing(partial(outbox.renew, effect)):
             receipt = _perform(effect)
-    except (Busy, Unclear) as error:
+    except (Busy, Unclear, StorageAway) as error:
         unclear = effect.unclear or isinstance(error, Unclear)
         if timezone.now() - effect.created_at > PATIENCE:
             return settling.give_up(effect, str(error), unclear=unclear)

@@ -39,6 +39,7 @@ COMMANDS = {
         "web": ("processes", "Serve the API and the console."),
         "worker": ("processes", "Run a Celery pool."),
         "executor": ("processes", "Hold workspaces, and run commands in sandboxes."),
+        "listen": ("processes", "Hold the channels' long connections."),
         "beat": ("processes", "Send the periodic jobs."),
         "flower": ("processes", "Show the pools and their queues."),
         "migrate": ("processes", "Bring the database up to date."),

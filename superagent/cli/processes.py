@@ -22,9 +22,11 @@ PORT = click.IntRange(1, 65535)
 def web(host: str, port: int) -> None:
     """Serve the API and the console."""
     ports.require(port, host)
-    set_up("database_url", "redis_url", "secret_key")
+    set_up("database_url", "redis_url", "secret_key", "executor_token")
+    from superagent.stack.processes import startup
     from superagent.stack.processes.web import Web
 
+    startup.wait_for_migrations()
     Web(host, port).run()
 
 
@@ -37,10 +39,27 @@ def worker(queues: str, threads: int | None, listen: bool, health_file: Path | N
     """Run a Celery pool. On SIGTERM it hands its Tasks back, and another pool goes on with them."""
     if not (names := queues.replace(",", " ").split()):
         raise click.BadParameter("name at least one queue.", param_hint="--queues")
-    set_up("database_url", "redis_url")
+    does_work = any(name.startswith("work.") for name in names)
+    set_up("database_url", "redis_url", "secret_key", *["executor_token"] * does_work)
+    from superagent.stack.processes import startup
     from superagent.stack.processes.worker import run
 
+    if does_work:
+        startup.require_model()
+    startup.wait_for_migrations()
     run(names, threads, health_file, listen=listen)
+
+
+@click.command()
+@health_option
+def listen(health_file: Path | None) -> None:
+    """Hold the channels' long connections, as `worker --listen` does."""
+    set_up("database_url", "redis_url", "secret_key")
+    from superagent.stack.processes import startup
+    from superagent.stack.processes.listen import run
+
+    startup.wait_for_migrations()
+    run(health_file)
 
 
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
@@ -78,6 +97,8 @@ def flower(host: str, port: int) -> None:
 def migrate() -> None:
     """Bring the database up to date. SUPERAGENT_ADMIN_PASSWORD and SUPERAGENT_ADMIN_TOKEN make the first admin."""
     set_up("database_url")
+    from superagent.stack.processes import startup
     from superagent.stack.processes.migrate import run
 
+    startup.require_bucket()
     run()

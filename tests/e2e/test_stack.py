@@ -285,7 +285,9 @@ def test_a_wrong_variable_is_one_sentence_that_names_it_and_shows_no_password(id
 
 
 def test_a_process_command_names_the_variables_that_it_lacks(idle):
-    assert "Set DATABASE_URL and REDIS_URL" in sentence(idle.cli("worker", "--queues", "work.code"))
+    assert "Set DATABASE_URL and REDIS_URL and SUPERAGENT_SECRET_KEY" in sentence(
+        idle.cli("worker", "--queues", "work.code")
+    )
 
 
 def test_doctor_names_each_fault_and_its_cure(idle):

@@ -2,11 +2,16 @@
 
 import gzip
 import os
+import secrets
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
+
+from superagent.environment import Environment
+from superagent.stack import StackError, ports
 from tests.stack import ROOT
 
 
@@ -62,3 +67,57 @@ except ZeroDivisionError:
         server.shutdown()
     assert b"ZeroDivisionError" in b"".join(reports)
     assert b"tangerine" not in b"".join(reports)
+
+
+PRODUCTION = {
+    "DATABASE_URL": "postgresql:///superagent?host=/dev/null/no-server",
+    "REDIS_URL": "redis+socket:///dev/null/no-server",
+    "SUPERAGENT_SECRET_KEY": secrets.token_hex(32),
+    "SUPERAGENT_EXECUTOR_TOKEN": secrets.token_hex(24),
+    "SUPERAGENT_PUBLIC_URL": "https://agent.example.org",
+    "SUPERAGENT_STORAGE_URL": "s3://key:secret@bucket?endpoint=http://127.0.0.1:1",
+}
+
+
+def test_djangos_checks_for_a_deployment_find_nothing():
+    done = manage("check", "--deploy", "--fail-level=WARNING", **PRODUCTION)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("command", "missing"),
+    [
+        ("web", "SUPERAGENT_SECRET_KEY"),
+        ("web", "SUPERAGENT_EXECUTOR_TOKEN"),
+        ("worker --queues deliver", "SUPERAGENT_SECRET_KEY"),
+        ("worker --queues work.code", "SUPERAGENT_EXECUTOR_TOKEN"),
+        ("worker --queues work.code", "OPENAI_API_KEY"),
+        ("listen", "DATABASE_URL"),
+    ],
+)
+def test_a_missing_secret_stops_the_start_with_its_name(command, missing):
+    port = ["--port", str(next(ports.free_ports()))] * (command == "web")
+    environment = {**os.environ, **PRODUCTION, missing: ""}
+    argv = [sys.executable, "-m", "superagent", *command.split(), *port]
+    done = subprocess.run(argv, env=environment, capture_output=True, text=True, timeout=120)
+    (sentence,) = done.stderr.splitlines()
+    assert done.returncode == 1 and missing in sentence
+
+
+def test_the_storage_url_names_a_bucket_a_folder_and_a_login():
+    url = "s3://key:a%2Fb+c@files/agent/?endpoint=https://store.example.org:9000&region=eu"
+    options = Environment(storage_url=url).bucket_options()
+    assert list(options.values()) == ["files", "agent", "key", "a/b+c", "https://store.example.org:9000", "eu"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        *("files", "https://files", "s3://", "s3://key@files", "s3://key:hush/hush@files", "s3://store:9000/files"),
+        *("s3://key:12/hush@files", "s3://files?endpoint=store:9000", "s3://files?zone=eu", "s3://files?region"),
+    ],
+)
+def test_a_wrong_storage_url_is_refused_and_not_quoted(url):
+    with pytest.raises(StackError, match="SUPERAGENT_STORAGE_URL must look like") as refusal:
+        Environment(storage_url=url).bucket_options()
+    assert "hush" not in str(refusal.value)

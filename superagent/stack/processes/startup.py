@@ -1,0 +1,58 @@
+"""What a process makes sure of before it serves."""
+
+import logging
+import secrets
+import time
+
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from superagent.environment import Environment
+from superagent.stack.errors import StackError
+from tasks.errors import StorageAway
+
+logger = logging.getLogger(__name__)
+
+
+def wait_for_migrations() -> None:
+    """A rollout starts the new processes together with `migrate`, and the old ones serve until these are ready."""
+    said = ""
+    while reason := _obstacle():
+        if reason != said:
+            logger.warning("Waiting for %s", reason)
+        said = reason
+        time.sleep(1)
+    connection.close_pool()  # type: ignore[attr-defined]  # gunicorn is about to fork
+
+
+def _obstacle() -> str:
+    try:
+        executor = MigrationExecutor(connection)
+        return "`superagent migrate`" if executor.migration_plan(executor.loader.graph.leaf_nodes()) else ""
+    except OperationalError as error:
+        return f"the database in DATABASE_URL: {error}"
+    finally:
+        connection.close()
+
+
+def require_model() -> None:
+    from workers import llm
+
+    try:
+        llm.configured("worker")
+    except llm.ModelError as error:
+        raise StackError(str(error)) from None
+
+
+def require_bucket() -> None:
+    """Where one is named, try all that the platform does with it."""
+    if not Environment().storage_url:
+        return
+    try:
+        name = default_storage.save(f"trials/{secrets.token_hex(12)}", ContentFile(b"trial"))
+        default_storage.open(name).close()
+        default_storage.delete(name)
+    except StorageAway as error:
+        raise StackError(str(error)) from None
