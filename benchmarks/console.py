@@ -1,6 +1,6 @@
 """How quickly each page and list route answers with 100,000 Tasks and 1,000,000 Steps.
 
-.venv/bin/python -m benchmarks.console [--tasks N] [--only REGEX] [--all] [--home FOLDER]
+.venv/bin/python -m benchmarks.console [--tasks N] [--only REGEX] [--runs N] [--all] [--home FOLDER]
 """
 
 import argparse
@@ -25,7 +25,6 @@ from superagent.stack import ports, postgres
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
 
-RUNS = 3
 TARGET_MS = 300
 REALLY_TALLIED = 2000
 # A word of one row in seven, of one row, and of none.
@@ -155,7 +154,7 @@ def cpu_seconds(server: psutil.Process) -> float:
     return sum(server.cpu_times()[:2]) + sum(psutil.Process(server.ppid()).cpu_times()[2:4])
 
 
-def measure(who: str, client: Any, url: str) -> tuple[Any, Timing | None]:
+def measure(who: str, client: Any, url: str, runs: int) -> tuple[Any, Timing | None]:
     from tests import routes
 
     response, _ = routes.read(client, url)
@@ -163,15 +162,15 @@ def measure(who: str, client: Any, url: str) -> tuple[Any, Timing | None]:
         return response, None
     server = psutil.Process(sql("SELECT pg_backend_pid()")[0][0])
     walls, web, before = [], time.process_time(), cpu_seconds(server)
-    for _ in range(RUNS):
+    for _ in range(runs):
         started = time.perf_counter()
         _, queries = routes.read(client, url)
         walls.append(time.perf_counter() - started)
-    spent = (time.process_time() - web) / RUNS, (cpu_seconds(server) - before) / RUNS
+    spent = (time.process_time() - web) / runs, (cpu_seconds(server) - before) / runs
     return response, Timing(*(seconds * 1000 for seconds in (statistics.median(walls), *spent)), len(queries), who, url)
 
 
-def run(only: str, everything: bool) -> list[Timing]:
+def run(only: str, runs: int, everything: bool) -> list[Timing]:
     from django.contrib.auth.models import User
 
     from tests import routes
@@ -182,9 +181,9 @@ def run(only: str, everything: bool) -> list[Timing]:
     for route in (route for route in routes.routes() if re.search(only, route.pattern)):
         found = []
         for who, client in clients.items():
-            response, timing = measure(who, client, route.url)
+            response, timing = measure(who, client, route.url, runs)
             queries = list(variants(route, response)) if timing else []
-            found += [timing, *(measure(who, client, f"{route.url}?{query}")[1] for query in queries)]
+            found += [timing, *(measure(who, client, f"{route.url}?{query}", runs)[1] for query in queries)]
         worst_first = sorted(filter(None, found), reverse=True)
         for place, each in enumerate(worst_first):
             if everything or not place or each.wall > TARGET_MS:
@@ -197,6 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=100_000)
     parser.add_argument("--only", default="", help="the addresses to time")
+    parser.add_argument("--runs", type=int, default=3, help="of each request, after one that warms the caches")
     parser.add_argument("--all", action="store_true", help="print every request, not only each address's slowest")
     parser.add_argument("--home", type=Path, help="keep the database here, and fill it only once")
     asked = parser.parse_args()
@@ -207,10 +207,13 @@ def main() -> None:
             print(f"Filled in {time.perf_counter() - started:.0f} s.")
         for name in ("task", "step", "event", "auditentry", "effect", "approval"):
             print(f"{sql(f'SELECT count(*) FROM tasks_{name}')[0][0]:>10,} tasks_{name}")
-        timings = run(asked.only, asked.all)
+        timings = run(asked.only, asked.runs, asked.all)
     slow = [each for each in timings if each.wall > TARGET_MS]
     median, most = statistics.median(each.wall for each in timings), max(each.queries for each in timings)
     print(f"{len(timings)} requests: median {median:.0f} ms, at most {most} queries, {len(slow)} over {TARGET_MS} ms.")
+    work = sorted(each.web + each.database for each in timings)
+    print(f"CPU time: median {statistics.median(work):.0f} ms, at most {work[-1]:.0f} ms.", end=" ")
+    print(f"The load average was {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores.")
     sys.exit(bool(slow))
 
 

@@ -20,12 +20,14 @@ HEADING = "# The console in Simplified Chinese, translated by a model. After an 
 _KEYWORDS = DEFAULT_KEYWORDS | {
     f"{name}_lazy": DEFAULT_KEYWORDS[name] for name in ("gettext", "ngettext", "pgettext", "npgettext")
 }
+_CONFLICT = re.compile(r"^<{7}.*?\n(.*?)(?:^\|{7}.*?)?^={7}\n(.*?)^>{7}.*?\n", re.MULTILINE | re.DOTALL)
 _PLACEHOLDER = re.compile(r"%%|%\(\w+\)[sd]|%[sd]|\{\w*\}")
 
 
 def _marked_in(*folders: Path) -> Iterator[Message]:
     for path in (path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".html")):
-        code = path.read_text("utf-8")
+        # The theme's add-ons are not installed.
+        code = "" if "unfold/contrib/" in path.as_posix() else path.read_text("utf-8")
         if path.suffix == ".html":
             code = "\n".join(line.lstrip() for line in templatize(code).split("\n"))
         if re.search(r"gettext|\b_\(", code):
@@ -41,18 +43,19 @@ def marked() -> Iterator[Message]:
         read_mo(io.BytesIO((django / part / f"locale/{WITHIN}.mo").read_bytes()))
         for part in ("conf", "contrib/admin", "contrib/auth")
     ]
-    for message in _marked_in(theme / "templates", theme / "templatetags"):
+    for message in _marked_in(theme):
         if not any(catalog.get(message.id) for catalog in known):
             yield message
 
 
 def refreshed() -> Catalog:
-    """What is marked now, with the translations that the catalogue has."""
-    old = read_po(io.BytesIO(SOURCE.read_bytes()), abort_invalid=True)
+    """What is marked now, with the translations that the catalogue has, on either side of a merge conflict."""
+    text = SOURCE.read_text("utf-8")
+    old, theirs = (read_po(io.StringIO(_CONFLICT.sub(side, text)), abort_invalid=True) for side in (r"\1", r"\2"))
     new = Catalog("zh_Hans", header_comment=HEADING, fuzzy=False, creation_date=old.creation_date)
     new.mime_headers, new.revision_date = old.mime_headers, old.revision_date
     for message in marked():
-        before = old.get(message.id, message.context)
+        before = old.get(message.id, message.context) or theirs.get(message.id, message.context)
         new.add(message.id, before and before.string, context=message.context).flags.clear()
     return new
 

@@ -75,16 +75,18 @@ def verdict(ending: Data) -> str:
 
 def duration(seconds: float) -> str:
     if seconds < 60:
-        return f"{seconds:.1f} s"
+        return _("{seconds} s").format(seconds=f"{seconds:.1f}")
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    if minutes < 60:
+        return _("{minutes} min {seconds} s").format(minutes=minutes, seconds=rest)
+    return _("{hours} h {minutes} min").format(hours=minutes // 60, minutes=minutes % 60)
 
 
 def price(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     if 0 < cost < 0.0001:
-        return "under $0.0001"
+        return _("under $0.0001")
     return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
 
 

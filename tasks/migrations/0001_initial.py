@@ -1753,7 +1753,7 @@ class Migration(migrations.Migration):
                     "started_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), verbose_name="Started"),
                 ),
-                ("ended_at", models.DateTimeField(blank=True, null=True, verbose_name="Ended")),
+                ("ended_at", models.DateTimeField(blank=True, null=True, verbose_name="Ended at")),
                 (
                     "executor",
                     models.ForeignKey(

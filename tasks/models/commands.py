@@ -67,7 +67,7 @@ class Command(models.Model):
     exit_code = models.IntegerField(_("Exit code"), null=True, blank=True)
     stopped = models.TextField(_("Why it was stopped"), blank=True, help_text=_("Why it did not end by itself."))
     started_at = models.DateTimeField(_("Started"), db_default=Now())
-    ended_at = models.DateTimeField(_("Ended"), null=True, blank=True)
+    ended_at = models.DateTimeField(_("Ended at"), null=True, blank=True)
 
     class Meta:
         verbose_name = _("Command")

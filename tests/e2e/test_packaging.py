@@ -71,6 +71,8 @@ def test_a_wheel_runs_the_main_job_and_serves_the_console(tmp_path):
         assert fixes_the_bug(stack, make_repo(tmp_path / "shop", SHOP))
         for path in ("/admin/login/", "/static/unfold/css/styles.css"):
             assert httpx2.get(stack.url + path, trust_env=False).status_code == 200
+        chinese = httpx2.get(f"{stack.url}/admin/login/", headers={"Accept-Language": "zh-CN"}, trust_env=False)
+        assert "欢迎回到" in chinese.text
         assert stack.cli("doctor").returncode == 0
 
 

@@ -15,6 +15,12 @@ from tasks.models import Account
 
 @admin.register(Account)
 class AccountAdmin(ForAdmins):
+    intro = _(
+        "An account tells the agent who someone is on a channel, so that their rights follow them there. "
+        "People link their own with “superagent link”."
+    )
+    list_before_template = "admin/intro.html"
+    show_full_result_count = True
     list_display = ["name", "channel", "user", "created_at"]
     list_select_related = ["channel", "user"]
     list_filter = ["channel"]

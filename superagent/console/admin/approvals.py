@@ -68,7 +68,7 @@ class ApprovalAdmin(OfATask, ForMembers):
         return sheet(
             request,
             "admin/tasks/approval/page.html",
-            title=str(approval),
+            title=self.title_of(approval),
             opts=self.opts,
             original=approval,
             approval=approval,

@@ -4,6 +4,18 @@ from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
+KINDS = {
+    "alertmanager": _("Alerts from Prometheus Alertmanager."),
+    "email": _("A mailbox of the agent's own, by IMAP and SMTP."),
+    "feed": _("New entries of RSS and Atom feeds."),
+    "feishu": _("Chats in Feishu or Lark, as a bot."),
+    "gitea": _("Issues and pull requests on Gitea or Forgejo."),
+    "github": _("Issues and pull requests on github.com or an Enterprise Server."),
+    "sentry": _("Errors and alerts from Sentry."),
+    "slack": _("Chats in one Slack workspace, as a bot."),
+    "webhook": _("Any program of your own, in and out, with signed hooks."),
+}
+
 _POLL = (_("Seconds between looks"), _("How often it asks the service for news."))
 
 WORDS: dict[str, tuple[Any, Any]] = {

@@ -17,7 +17,7 @@ from superagent.channels import checking, registry
 from superagent.channels.chat import LEVELS
 from superagent.console import fields
 from superagent.console.admin.cells import short
-from superagent.console.admin.channel_words import WORDS
+from superagent.console.admin.channel_words import KINDS, WORDS
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.access import Level
 from tasks.configuration.document import channel_kinds
@@ -142,6 +142,8 @@ class ChannelAdmin(SpecAdmin):
 
 
 def _summary(kind: str) -> str:
-    """The first line on its package, or else on the module in which it is written."""
+    """For a plug-in, the first line on its package, or else on the module in which it is written."""
+    if kind in KINDS:
+        return str(KINDS[kind])
     modules = (channel_kinds()[kind].module, registry.class_of(kind).__module__)
     return next(filter(None, (import_module(name).__doc__ for name in modules)), "").partition("\n")[0]

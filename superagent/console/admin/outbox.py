@@ -144,7 +144,7 @@ class EffectAdmin(OfATask, Explained):
             _("Marker"): row.marker,
             _("Its id at the service"): row.external_id,
             _("When"): clock(row.created_at),
-            _("Ended"): row.done_at and clock(row.done_at),
+            _("Ended at"): row.done_at and clock(row.done_at),
         }
 
     def page_context(self, request: HttpRequest, row: Effect) -> dict[str, Any]:

@@ -15,12 +15,17 @@ from tasks.models import Command, Executor
 
 @admin.register(Command)
 class CommandAdmin(OfATask, ReadOnly):
+    intro = _("A Command is a shell command that ran for long, and so went on in the background.")
+    list_before_template = "admin/intro.html"
     list_display = ["short_command", "its_task", "started_at", "ended_at", "exit_code", "stopped"]
     list_filter = [("ended_at", admin.EmptyFieldListFilter), "executor"]
     search_fields = ["task__id__exact", "command__mentions"]
     ordering = ["-id"]
     paginator = InfinitePaginator
     fields = ["command", "its_task", "executor", "started_at", "ended_at", "exit_code", "stopped"]
+
+    def title_of(self, row: Command) -> str:
+        return short(row.command, 60)
 
     @display(description=_("Command"))
     def short_command(self, command: Command) -> str:
@@ -29,6 +34,9 @@ class CommandAdmin(OfATask, ReadOnly):
 
 @admin.register(Executor)
 class ExecutorAdmin(ReadOnly):
+    intro = _("An executor holds the Tasks' workspaces and runs their commands. Each adds itself when it starts.")
+    list_before_template = "admin/intro.html"
+    show_full_result_count = True
     list_display = ["name", "present", "isolation", "labels", "serves", "problem", "seen_at"]
     ordering = ["-seen_at"]
     fields = ["name", "present", "url", "isolation", "labels", "serves", "version", "problem", "seen_at"]

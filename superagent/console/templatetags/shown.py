@@ -9,8 +9,10 @@ from typing import Any
 from django import template
 from django.contrib import admin
 from django.utils import timezone
+from django.utils.functional import Promise
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import mark_safe
+from django.utils.text import capfirst
 from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 from markdown_it import MarkdownIt
@@ -72,9 +74,17 @@ def exact(text: str) -> str:
 
 @register.filter
 def diff(text: str) -> str:
+    in_heading = False
+
     def kind(line: str) -> str:
+        nonlocal in_heading
         if line.startswith("diff --git "):
+            in_heading = True
             return "file"
+        # Within a hunk, a line that begins with --- or +++ is a real change.
+        in_heading = in_heading and not line.startswith("@@")
+        if in_heading:
+            return "quiet"
         return {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "")
 
     lines = text.removesuffix("\n").split("\n", COLOURED_LINES)
@@ -90,7 +100,9 @@ def label(row: Any) -> str:
 
 @register.filter
 def named(part: Any) -> Any:
-    """A part of the trail at the top of a page, which may be a row."""
+    """A part of the trail at the top of a page, which may be a row. A name that someone gave keeps its case."""
+    if isinstance(part, Promise):
+        return capfirst(str(part))
     page: Any = admin.site.is_registered(type(part)) and admin.site.get_model_admin(type(part))
     return page.title_of(part) if page else part
 
