@@ -31,7 +31,7 @@ def require_visible(request: Request, task_id: str) -> None:
 
 class TaskFilter(django_filters.FilterSet):
     status = django_filters.ChoiceFilter(choices=[(status.value, status.value) for status in Status])
-    project = django_filters.CharFilter("project__name", "iexact")
+    project = visibility.ProjectFilter()
     thread = django_filters.CharFilter("thread_id")
     parent = django_filters.CharFilter("parent_id")
     speculative = django_filters.BooleanFilter()

@@ -17,7 +17,7 @@ from tasks.models import Event, Task, Thread
 
 
 class ThreadFilter(django_filters.FilterSet):
-    project = django_filters.CharFilter("project__name", "iexact")
+    project = visibility.ProjectFilter()
 
 
 class Threads(mixins.ListModelMixin, viewsets.GenericViewSet):

@@ -2,12 +2,14 @@
 
 from typing import TypeVar
 
+import django_filters
 from django.db.models import Model, OuterRef, Q, QuerySet, Subquery
 from django.db.models.lookups import IsNull
 from rest_framework.exceptions import NotFound
 
+from superagent.api import authentication
 from tasks.actors import Actor
-from tasks.models import Approval, Event, Subscription, Task, Thread
+from tasks.models import Approval, Event, Project, Subscription, Task, Thread
 
 Row = TypeVar("Row", bound=Model)
 
@@ -17,6 +19,16 @@ def find(rows: QuerySet[Row], id: str) -> Row:
         return rows.get(pk=id)
     except (rows.model.DoesNotExist, ValueError):  # type: ignore[attr-defined]
         raise NotFound(f"There is no {rows.model.__name__} {id[:64]}.") from None
+
+
+class ProjectFilter(django_filters.CharFilter):
+    """Finds the Project first. Given a name that matches none of the caller's, PostgreSQL would read every row."""
+
+    def filter(self, rows: QuerySet[Row], name: str) -> QuerySet[Row]:
+        if not name:
+            return rows
+        mine = Project.objects.filter(authentication.actor(self.parent.request).within(project="name"))
+        return rows.filter(project__in=list(mine.filter(name__iexact=name).values_list("id", flat=True)))
 
 
 def threads(actor: Actor) -> QuerySet[Thread]:

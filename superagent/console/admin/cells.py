@@ -26,7 +26,7 @@ def short(text: str, most: int = 80) -> str:
 
 
 def as_json(data: object) -> str:
-    return format_html("<pre>{}</pre>", json.dumps(data, indent=2, ensure_ascii=False))
+    return format_html('<pre class="json">{}</pre>', json.dumps(data, indent=2, ensure_ascii=False))
 
 
 def by_label(field: str, heading: Any, choices: dict[str, Label]) -> type[admin.SimpleListFilter]:

@@ -37,6 +37,7 @@ from tasks.states import ENDED, Status
 
 LISTED = 50
 DIFF_BYTES = 30_000
+SEARCHED = 25_000
 
 
 class Verb(NamedTuple):
@@ -85,14 +86,24 @@ class TaskAdmin(ForMembers):
     list_display = ["short_goal", "state", "its_project", "its_tokens", "price", "started"]
     list_filter = [by_label("status", _("State"), labels.STATUSES), ByProject, "role", "verified", "speculative"]
     list_select_related = ["project"]
-    search_fields = ["id__exact", "goal__mentions"]
-    search_help_text = _("Words of its goal, or its id")
+    search_fields = ["goal__mentions"]
+    search_help_text = _("An id, or words of a goal among the latest 25,000")
     ordering = ["-created_at"]
     sortable_by = ["started"]
     actions = [_for_selected(verb) for verb in _VERBS if verb != "take_over"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         return Task.objects.visible_to(actor(request))
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Task], search_term: str) -> Any:
+        if not search_term:
+            return queryset, False
+        if (named := queryset.filter(id=search_term.strip())).exists():
+            return named, False
+        # An index of words would be written at each change of status, so a search reads goals, and must end somewhere.
+        for edge in Task.objects.order_by("-created_at").values_list("created_at", flat=True)[SEARCHED - 1 : SEARCHED]:
+            queryset = queryset.filter(created_at__gte=edge)
+        return super().get_search_results(request, queryset, search_term)
 
     @display(description=_("Goal"))
     def short_goal(self, task: Task) -> str:
