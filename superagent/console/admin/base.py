@@ -85,7 +85,7 @@ class ByProject(admin.SimpleListFilter):
 class ForAdmins(ModelAdmin):
     """Only admins get here, whatever Django's own permissions say. Nothing is deleted, as history points at it."""
 
-    list_per_page = 50
+    list_per_page = 25
     show_full_result_count = False
 
     def title_of(self, row: Any) -> str:

@@ -26,6 +26,13 @@ def test_tasks_are_filtered_by_status(api):
     assert api.read("tasks/?status=done").json()["detail"].startswith("status: ")
 
 
+@pytest.mark.parametrize("route", ["tasks", "threads"])
+def test_a_list_keeps_to_one_of_the_callers_projects(api, anas_api, shop, route):
+    api.start(), api.start(project="shop")
+    assert [row["project"] for row in api.rows(f"{route}/?project=SHOP")] == ["shop"]
+    assert [len(anas_api.rows(f"{route}/?project={name}")) for name in ("default", "shop", "none")] == [1, 0, 0]
+
+
 def test_steps_after_a_number_come_in_order(api, leased):
     lease = leased()
     steps.append(lease, 0, [steps.Entry("note", {"text": text}) for text in "abc"])
