@@ -51,6 +51,7 @@ app.conf.update(
         "receive": _every(2, wakeups.RECEIVE, wakeups.ROUTE_QUEUE),
         "deliver": _every(1, wakeups.DELIVER, wakeups.DELIVER_QUEUE),
         "fire schedules": _every(5, wakeups.FIRE_SCHEDULES, wakeups.ROUTE_QUEUE),
+        "index": _every(2, wakeups.INDEX),
         "tally": _every(10, wakeups.TALLY),
         "scan tasks": _every(2, wakeups.SCAN_TASKS),
         "scan fleet": _every(15, wakeups.SCAN_FLEET),

@@ -191,6 +191,13 @@ def _roll_back(data: Data) -> Line:
     return Line(Tone.WARNING, f"{title} {data.get('reason')}".strip())
 
 
+def _fold(data: Data) -> Line:
+    if not data.get("through"):
+        return Line(Tone.QUIET, _("Text that was too long for the model was cut short for it."))
+    title = _("Steps up to {step} were folded out of the model's window.").format(step=data["through"])
+    return Line(Tone.QUIET, title, aside=data.get("summary") or "")
+
+
 def _note(data: Data) -> Line:
     return Line(Tone.QUIET, _("Told the model: {text}").format(text=data.get("text")))
 
@@ -207,6 +214,7 @@ _SINGLE = {
     "brief": _brief,
     "base": _base,
     "roll_back": _roll_back,
+    "fold": _fold,
     "note": _note,
     "message": _message,
     "check": _check,

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from tasks import wakeups
-from tasks.actions import sweep, tallies
+from tasks.actions import indexing, sweep, tallies
 
 
 @shared_task(name=wakeups.SWEEP)
@@ -12,3 +12,8 @@ def run_sweep() -> None:
 @shared_task(name=wakeups.TALLY)
 def tally() -> None:
     tallies.catch_up()
+
+
+@shared_task(name=wakeups.INDEX)
+def index() -> None:
+    indexing.catch_up()

@@ -15,6 +15,8 @@ _CLOSING = re.compile(
     r"(?i)(?<![a-z0-9])(clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing))([*_:]*\s+[*_]*)"
     r"((?:[\w.-]+/[\w.-]+)?[#!]\d+|GH-\d+|https?://\S+/(?:issues|pulls?)/\d+)"
 )
+_COMMIT = re.compile(r"(?<![\w-])(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}(?![\w-])")
+_STORED = re.compile(r"\b(?:event|memory|artifact|document):\d{1,18}\b")
 _TASK = re.compile(r"(?<![a-z0-9])[2-9b-df-hjkmnp-tv-xz]{12}(?![a-z0-9])")
 
 
@@ -58,3 +60,13 @@ def defuse_closing(text: str, earned: Collection[int]) -> str:
     """A forge closes the issue that follows words such as "fixes". Only those that the Task came from may be closed."""
     kept = {f"#{number}" for number in earned}
     return _CLOSING.sub(lambda found: found[0] if found[3] in kept else f"{found[1]}{found[2]}(see) {found[3]}", text)
+
+
+def commit_name(commit: str) -> str:
+    return f"commit:{commit[:7]}"
+
+
+def targets_in(text: str) -> list[str]:
+    """What a text links to, for `recall`."""
+    commits = map(commit_name, _COMMIT.findall(text)[:MOST])
+    return [*mentioned_in(text), *_STORED.findall(text)[:MOST], *commits]

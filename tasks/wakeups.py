@@ -11,6 +11,7 @@ from django.db import transaction
 WORK = "workers.work"
 SWEEP = "tasks.sweep"
 TALLY = "tasks.tally"
+INDEX = "tasks.index"
 CHECK_EXECUTORS = "workers.check_executors"
 SCAN_TASKS = "watchdog.scan_tasks"
 SCAN_FLEET = "watchdog.scan_fleet"

@@ -3,7 +3,7 @@ from django.db import connection
 
 from tasks.models import Task
 from tests.record import new_task
-from tests.scripted_model import ScriptedModel, call
+from tests.scripted_model import ScriptedModel, call, say
 from workers import loop
 
 
@@ -39,6 +39,7 @@ def bench(transactional_db, bench_model, monkeypatch):
     monkeypatch.setattr("workers.llm.client.PAUSES", ())
     bench_model.requests.clear()
     bench_model.judge = call("verdict", state="progressing")
+    bench_model.window, bench_model.summariser = None, say("All went as planned.")
     yield Bench(bench_model)
     connection.close()
     flaws, bench_model.flaws = bench_model.flaws, []

@@ -270,6 +270,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests: dict[str, list[Request]] = defaultdict(list)  # By goal; "" has those with no known goal.
         self.flaws: list[str] = []
         self.fallback: Script = lambda request: finish() if "finish" in request.tools else say("OK")
+        self.window, self.summariser = None, say("All went as planned.")
         self.judge: Script = call("verdict", state="progressing")
         self.closed = threading.Event()
         self._scripts: dict[str, Script] = {}
@@ -301,6 +302,12 @@ class ScriptedModel(ThreadingHTTPServer):
         said = "\n".join(message["content"] for message in request.messages if message["role"] == "user")
         goal = next((found for found in re.findall(r"Do job \w{12}\.", said) if found in self._scripts), "")
         goal = "" if request.tools == ["route"] else goal
+        if self.window and request.tokens > self.window:
+            self.requests["too long"].append(request)
+            return refuse(400, f"maximum context length is {self.window} tokens", "context_length_exceeded")
+        if not request.tools and "<record>" in request.last:
+            self.requests["summary"].append(request)
+            return self.summariser(request)
         if request.tools == ["verdict"]:
             self.requests["judge"].append(request)
             return self.judge(request)

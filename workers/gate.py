@@ -11,11 +11,12 @@ from typing import Any
 from django.db import Error, connection
 
 from tasks import tracing
-from tasks.actions import commands, inbox
+from tasks.actions import artifacts, commands, inbox
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
 from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
 from tasks.models import Permission, Step
+from tasks.redaction import redact
 from workers import breakers, effects, holding, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
@@ -27,6 +28,7 @@ from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolErro
 from workers.worker import Worker
 
 MOST_AT_ONCE = 8
+INLINE_CHARACTERS, HEAD_CHARACTERS, TAIL_CHARACTERS = 32_000, 12_000, 4_000
 
 logger = logging.getLogger(__name__)
 
@@ -112,12 +114,22 @@ def _run(worker: Worker, call: Call) -> Done:
         logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)
         result = Result(f"The tool failed: {error!r}", error=ErrorClass.TOOL)
 
-    text = prompts.result_text(result.text, result.error, restored=worker.workspace.take_news_of_restore())
+    text = prompts.result_text(
+        _spilled(worker, call, result.text), result.error, restored=worker.workspace.take_news_of_restore()
+    )
     entries = [_entry(call, Result(text, result.error, result.data), tool), *result.steps]
     if tool and tool.ends_turn:
         skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
         entries[1:1] = [_entry(later, skipped, None) for later in worker.history.unanswered[1:]]
     return Done(entries, result.then)
+
+
+def _spilled(worker: Worker, call: Call, text: str) -> str:
+    if len(text) <= INLINE_CHARACTERS:
+        return text
+    reference, text = artifacts.spill(worker.task.id, call.id or call.name, text), redact(text)
+    head, tail = text[:HEAD_CHARACTERS], text[-TAIL_CHARACTERS:]
+    return prompts.say("too_long", head=head, tail=tail, characters=len(text) - len(head + tail), reference=reference)
 
 
 def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> Result:

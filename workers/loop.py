@@ -13,7 +13,7 @@ from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Step
-from workers import calling, gate, handover, leases, llm, outages, rolling_back, speculation
+from workers import calling, fitting, gate, handover, leases, llm, outages, rolling_back, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.worker import Worker
@@ -94,15 +94,11 @@ def _advance(worker: Worker) -> bool:
 
 def _think(worker: Worker) -> None:
     gate.admit_model_call(worker)
-    model = worker.model
     worker.read_inbox()
     if worker.history.merged:
         return
-    messages = prompts.messages(worker.task, worker.history, model, worker.policy.instructions(worker.task.project_id))
     worker.workspace.save_soon()
-    tools = [tool.schema for tool in gate.offered(worker)]
-    question = calling.Question(messages, tools, f"call_{worker.history.length + 1}", worker.history.most_tokens)
-    reply, model = calling.ask(model, question, worker.policy, worker.budget, alive=worker.hold.check)
+    reply, model = _ask(worker)
     entries = [Entry(Step.Kind.REPLY, {**asdict(reply), "model": model.name})]
     if reply.flaw:
         entries.append(prompts.note(f"{reply.flaw}_reply"))
@@ -112,6 +108,20 @@ def _think(worker: Worker) -> None:
             f"The model {model.name} gave {MOST_BAD_REPLIES} replies in a row that were empty, cut off or tool calls "
             "written as text: check the server's tool parser, or set SUPERAGENT_TOOL_CALLING=constrained."
         )
+
+
+def _ask(worker: Worker) -> tuple[llm.Reply, llm.Model]:
+    system = prompts.system_message(worker.task, worker.policy.instructions(worker.task.project_id))
+    history, tools = worker.history, [tool.schema for tool in gate.offered(worker)]
+    fitting.fit(worker, system, tools)
+    while True:
+        prefix = f"call_{history.length + 1}"
+        question = calling.Question([system, *history.messages], tools, prefix, history.most_tokens)
+        try:
+            return calling.ask(worker.model, question, worker.policy, worker.budget, alive=worker.hold.check)
+        except llm.ContextOverflow:
+            # Each refusal shrinks the window, so this ends.
+            fitting.fit(worker, system, tools, refused=True)
 
 
 def _act(worker: Worker) -> bool:

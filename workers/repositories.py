@@ -13,6 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import yaml
 from django.conf import settings
 
 from tasks.errors import Invalid
@@ -22,6 +23,7 @@ from workers.errors import NeedsHuman
 from workers.executor.inside.git import EMPTY_TREE
 
 GIT_SECONDS = 1800
+SKILLS = 30
 
 _IDENTITY = {
     f"GIT_{who}_{what}": value
@@ -53,6 +55,8 @@ class Start:
     tree: str = EMPTY_TREE
     files: list[str] = field(default_factory=list)
     agents: str = ""
+    # The description of each SKILL.md, by its path.
+    skills: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,15 @@ class File:
     blob: str
     executable: bool
     link: bool
+
+
+def _description(skill: bytes) -> str:
+    front = skill[:8000].decode("utf-8-sig", "replace").removeprefix("---").partition("\n---")[0]
+    try:
+        description = yaml.safe_load(front)["description"]
+    except (yaml.YAMLError, TypeError, KeyError, ValueError, RecursionError):
+        return ""
+    return " ".join(description.split()) if isinstance(description, str) else ""
 
 
 def is_local(repo: str) -> bool:
@@ -229,7 +242,10 @@ class Mirror(Repository):
         about, _, content = found.partition(b"\n")
         agents = content.decode(errors="replace").strip() if b" blob " in about else ""
         tree = self.tree_of(commit)
-        return Start(commit, tree, [file.path for file in self.files(tree)], agents)
+        files = self.files(tree)
+        skills = [file for file in files if file.path.endswith("/SKILL.md") and not file.link][:SKILLS]
+        described = {file.path: _description(self.read(file.blob)) for file in skills}
+        return Start(commit, tree, [file.path for file in files], agents, described)
 
     def history(self, commit: str) -> tuple[bytes, bytes]:
         """A pack of the commit and all before it, and the commits at which a shallow history is cut."""

@@ -62,7 +62,7 @@ class Workspace:
     def start_command(self, id: str, command: str, timeout: float, wait: float) -> Ending | None:
         """Start or rejoin a command, and return how it ended, or None if it still runs after `wait` seconds."""
         result = self._request("run", id, {"command": command, "timeout": timeout}, wait)
-        return None if result is None else Ending(**result)
+        return None if result is None else Ending.read(result).spilled(self._task.id, id, result.get("whole", ""))
 
     def settle(self) -> str:
         """Stop all that runs, and return the tree of the files as they then are."""
@@ -94,7 +94,7 @@ class Workspace:
             if failed_setup:
                 yield Ending(output=failed_setup.output, stopped="the setup command failed")
             else:
-                yield Ending(**self._until_done("run", {"command": command, "timeout": timeout}, CHECK))
+                yield Ending.read(self._until_done("run", {"command": command, "timeout": timeout}, CHECK))
         self._line.send("stop", _new_id(), {}, workspace=CHECK)
 
     def save_soon(self) -> None:
@@ -192,7 +192,7 @@ class Workspace:
         setup = self._task.setup or self._task.project.setup
         arguments = {"base": self._task.base_commit, "tree": tree, "only_tests": only_tests, "setup": setup}
         failed = self._until_done("open", arguments, workspace)["setup"]
-        return Ending(**failed) if failed else None
+        return Ending.read(failed) if failed else None
 
     def _until_done(self, op: str, arguments: dict[str, Any], workspace: str) -> dict[str, Any]:
         id = _new_id()

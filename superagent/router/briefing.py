@@ -13,6 +13,8 @@ from superagent.router.batching import SHOWN_CHARACTERS
 from superagent.router.joining import Conversations
 from superagent.router.standing import Standing
 from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread
+from tasks.recall import chain
+from tasks.recall.sight import Sight
 from tasks.redaction import redact
 from tasks.states import WaitingFor
 from tasks.texts import render
@@ -21,6 +23,7 @@ THREADS = 15
 TASKS = 12
 RECENT_MESSAGES = 6
 CONVERSATIONS = 10
+RECALLED_FOR, RECALLED_TOKENS = 3, 900
 RECENTLY = timedelta(days=3)
 
 Json = dict[str, Any]
@@ -41,11 +44,27 @@ def request(
         "recent": _recent(batch, conversations),
         "events": [_event(event, [id for id in candidates[event.id] if id in shown]) for event in batch],
     }
+    if recalled := [] if small else _recalled(batch):
+        content["recalled"] = recalled
     content = redact(content)
     if small:
         return compact.request(content)
     user = json.dumps(content, ensure_ascii=False)
     return [{"role": "system", "content": system}, {"role": "user", "content": user}], decisions.tool()
+
+
+def _recalled(batch: Sequence[Event]) -> list[Json]:
+    """The best of the record for those who ask. An answer to one of several may be read by the others' company."""
+    asking = [event for event in batch if event.asks]
+    if not asking or len({(event.project_id, event.private_to) for event in batch}) > 1:
+        return []
+    sight, asking = Sight.of_event(asking[0]), asking[-RECALLED_FOR:]
+    hits = {
+        hit.reference: {"source": hit.reference, "date": str(hit.time.date()), "by": hit.author, "text": hit.excerpt}
+        for event in asking
+        for hit in chain.recall(event.text, sight, most=5, tokens=RECALLED_TOKENS // len(asking))
+    }
+    return list(hits.values())
 
 
 def _cut(text: str, characters: int) -> str:

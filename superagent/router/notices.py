@@ -160,8 +160,8 @@ def _manner_of(name: str) -> channels.Channel:
 def _files(together: list[Notice]) -> list[Artifact]:
     """With no repository, a Task's files are its result."""
     tasks = [notice.task for notice in together if notice.kind == Kind.RESULT and notice.task and not notice.task.repo]
-    made = Artifact.objects.filter(task__in=tasks, size__range=(1, limits.ATTACHMENT_BYTES)).exclude(
-        kind=Artifact.Kind.ATTACHMENT
+    made = Artifact.objects.filter(task__in=tasks, size__range=(1, limits.ATTACHMENT_BYTES)).filter(
+        kind__in=Artifact.HANDED_OVER
     )
     return list(made.order_by("id")[:MOST_FILES]) if tasks else []
 

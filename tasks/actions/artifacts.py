@@ -13,6 +13,7 @@ from tasks import limits
 from tasks.actions.leases import Lease, lock_leased
 from tasks.cleaning import clean
 from tasks.models import API, Artifact, Attachment, Checkpoint, Event, Task
+from tasks.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,22 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
         for content in contents
     ]
     with transaction.atomic():
-        earlier = lock_leased(lease).artifacts.exclude(kind=Artifact.Kind.ATTACHMENT)
+        earlier = lock_leased(lease).artifacts.filter(kind__in=Artifact.HANDED_OVER)
         outdated = list(earlier.values_list("file", flat=True))
         earlier.delete()
         Artifact.objects.bulk_create(rows)
     for name in outdated:
         default_storage.delete(name)
+
+
+def spill(task_id: str, call_id: str, text: str) -> str:
+    """Keep the whole of a long output, and return its reference."""
+    data = redact(clean(text)).encode()
+    file = default_storage.save(f"tasks/{task_id}/{secrets.token_hex(12)}", ContentFile(data))
+    kept = Artifact.objects.create(
+        task_id=task_id, kind=Artifact.Kind.OUTPUT, name=f"{call_id}.txt", file=file, size=len(data)
+    )
+    return f"artifact:{kept.id}"
 
 
 def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes) -> Checkpoint:

@@ -1,11 +1,13 @@
 """Commands that outlast their tool call."""
 
-from dataclasses import asdict, dataclass
+from base64 import b64decode
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 from django.db import transaction
 from django.db.models.functions import Now
 
-from tasks.actions import audit, inbox
+from tasks.actions import artifacts, audit, inbox
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock
 from tasks.actors import EXECUTOR
@@ -21,6 +23,17 @@ class Ending:
     output: str = ""
     stopped: str = ""
     seconds: float = 0.0
+
+    @classmethod
+    def read(cls, sent: dict[str, Any]) -> "Ending":
+        return cls(**{each.name: sent[each.name] for each in fields(cls) if each.name in sent})
+
+    def spilled(self, task_id: str, call_id: str, whole: str) -> "Ending":
+        """Keep the whole output, which an executor sends in base64 where it has cut `output`, and point at it."""
+        if not whole:
+            return self
+        reference = artifacts.spill(task_id, call_id, b64decode(whole).decode(errors="replace"))
+        return replace(self, output=f"{self.output.rstrip()}\n[The whole output is {reference}.]")
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import ProtectedError
 
 from tasks.access import Level, group_names
-from tasks.actions import audit, platform, quotas
+from tasks.actions import audit, indexing, platform, quotas
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.cleaning import clean
@@ -53,6 +53,8 @@ def remove(row: Any, *, actor: Actor) -> None:
         type(row).objects.filter(pk=row.pk).delete()
     except ProtectedError:
         raise Conflict(f"The {kind} {row} is named by a Task, a Rule or a schedule, so it cannot be removed.") from None
+    if isinstance(row, SharedDocument):
+        indexing.remove([f"document:{row.id}"])
     audit.record(f"{kind.lower()}.removed", actor=actor, name=str(row))
     _take_effect([row], actor)
 
@@ -111,6 +113,7 @@ def _set(section: str, spec: Spec, actor: Actor) -> tuple[Change, Any]:
         Group.objects.bulk_create([Group(name=name) for name in group_names(row.name)], ignore_conflicts=True)
     if isinstance(row, SharedDocument):
         row.revisions.create(text=row.text, author=actor.name)
+        indexing.write([indexing.of_document(row)])
     shown = {setting: "(not recorded)" if setting in spec.private else given[setting] for setting in new}
     audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=str(row), settings=shown)
     return Change(kind, str(row), outcome, list(new)), row

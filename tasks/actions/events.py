@@ -97,7 +97,8 @@ def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None
         # What a channel grants holds in the Event's Project, so moving such an Event would move those rights.
         event.project_id = event.project_id if event.granted else task.project_id
     changed = ["verdict", "reason", "task", "decided_at", "claim", "claimed_until", "due_at"]
-    event.save(update_fields=[*changed, "thread", "project", "rule", "group"])
+    event.indexed = False
+    event.save(update_fields=[*changed, "indexed", "thread", "project", "rule", "group"])
 
 
 def leave_to_router(event: Event) -> None:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Annotated
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
+from pydantic import Field
 
 from tasks.actions import commands, placing
 from tasks.actions.transitions import transition
@@ -24,6 +26,7 @@ class Finished:
     task: str
     id: str
     ending: commands.Ending
+    whole: Annotated[str, Field(pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\n?$")] = ""
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,12 @@ def hear(report: Report, machine: Machine | None = None) -> Orders:
     known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
     if not Executor.objects.filter(name=report.name).update(**known, seen_at=Now()):
         Executor.objects.get_or_create(name=report.name, defaults={**known, "seen_at": Now()})
-    for finished in report.finished:
-        if Command.objects.filter(executor=report.name, task=finished.task, call_id=finished.id).exists():
-            commands.end(finished.task, finished.id, finished.ending)
-
     open_commands = Command.objects.filter(executor=report.name, ended_at=None)
+    for finished in report.finished:
+        if open_commands.filter(task=finished.task, call_id=finished.id).exists():
+            ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
+            commands.end(finished.task, finished.id, ending)
+
     is_free = report.network is None or _free_pod(report, open_commands)
     if is_free:
         _wake_those_who_wait(Executor(name=report.name, **known))

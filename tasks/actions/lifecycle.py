@@ -1,5 +1,7 @@
 """What people do to a Task: start, cancel, pause, resume, retry and follow up."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -115,6 +117,7 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         scope=actor.stored_scope,
         idempotency_key=clean(new.idempotency_key),
         goal=goal,
+        fingerprint=_fingerprint(goal, new, cause),
         priority=new.priority,
         deadline=new.deadline,
         repo=clean(new.repo) or project.repo,
@@ -132,6 +135,11 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
     return task
+
+
+def _fingerprint(goal: str, new: NewTask, cause: Cause) -> str:
+    inputs = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, cause.background]
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
 def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:

@@ -54,8 +54,9 @@ def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
     old, kept = locked[thread_id], locked[into_id]
     if (old.project_id, old.private) != (kept.project_id, kept.private):
         raise Conflict("Only Threads of one Project, both private or both not, can be merged.")
-    for rows in (old.events, old.tasks, old.effects):
-        rows.update(thread=kept)
+    for rows in (old.events, old.tasks):
+        rows.update(thread=kept, indexed=False)
+    old.effects.update(thread=kept)
     name(kept.id, list(old.aliases.values_list("name", flat=True)))
     old.aliases.all().delete()
     Thread.objects.filter(Q(id=old.id) | Q(merged_into=old)).update(merged_into=kept)
@@ -73,8 +74,8 @@ def split(thread_id: str, event_ids: Collection[int], task_ids: Collection[str],
     events = old.events.filter(Q(id__in=event_ids) | Q(task__in=task_ids)).order_by("id")
     texts = [*tasks.values_list("goal", flat=True), *events.values_list("text", flat=True)]
     new = begin(old.project, texts[0], private=old.private)
-    events.update(thread=new)
-    tasks.update(thread=new)
+    events.update(thread=new, indexed=False)
+    tasks.update(thread=new, indexed=False)
     old.effects.filter(task__in=task_ids).update(thread=new)
     old.aliases.filter(name__in=_subject_names(new) - _subject_names(old)).update(thread=new)
     audit.record("thread.split", actor=actor, thread=old.id, into=new.id, events=list(event_ids), tasks=list(task_ids))

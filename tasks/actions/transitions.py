@@ -50,6 +50,7 @@ def transition(
         "reason": redact(clean(reason)),
         "waiting_for": waiting_for or "",
         "ended_at": timezone.now() if status in ENDED else None,
+        **({"indexed": False} if status in ENDED or "result" in fields else {}),
         **fields,
     }
     # Leases and timers go by the database's clock, which is the same for every host.

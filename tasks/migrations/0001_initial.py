@@ -485,6 +485,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "indexed",
+                    models.BooleanField(db_default=True, default=True, help_text="`recall` knows its latest result."),
+                ),
+                (
+                    "fingerprint",
+                    models.CharField(blank=True, db_default="", help_text="Of its goal and inputs.", max_length=64),
+                ),
+                (
                     "tallied",
                     models.BooleanField(
                         default=False, help_text="Its Tally is up to date. Clear this to have it made anew."
@@ -513,6 +521,13 @@ class Migration(migrations.Migration):
                 "verbose_name": "Task",
                 "verbose_name_plural": "Tasks",
             },
+        ),
+        migrations.CreateModel(
+            name="Word",
+            fields=[
+                ("word", models.TextField(primary_key=True, serialize=False)),
+                ("count", models.BigIntegerField()),
+            ],
         ),
         migrations.CreateModel(
             name="ApiToken",
@@ -748,6 +763,10 @@ class Migration(migrations.Migration):
                 ("claim", models.CharField(blank=True, editable=False, max_length=32)),
                 ("claimed_until", models.DateTimeField(blank=True, editable=False, null=True)),
                 ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                (
+                    "indexed",
+                    models.BooleanField(db_default=False, default=False, help_text="`recall` knows it as it now is."),
+                ),
                 ("decided_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "user",
@@ -958,6 +977,32 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Passage",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("reference", models.CharField(help_text="Such as task:ID.", max_length=100, unique=True)),
+                (
+                    "private_to",
+                    models.CharField(blank=True, help_text="The one conversation that may see it.", max_length=600),
+                ),
+                ("author", models.CharField(blank=True, max_length=200)),
+                ("text", models.TextField()),
+                ("words", django.contrib.postgres.search.SearchVectorField()),
+                ("time", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        help_text="Empty means all.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="tasks.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Channel",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -997,6 +1042,31 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "Channels",
                 "ordering": ["name"],
             },
+        ),
+        migrations.CreateModel(
+            name="Alarm",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(max_length=32)),
+                (
+                    "about",
+                    models.CharField(blank=True, help_text="The queue, model, channel or Approval.", max_length=200),
+                ),
+                ("text", models.TextField(help_text="What is wrong, and what to do.")),
+                ("raised_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("cleared_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        blank=True,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tasks.project",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Quota",
@@ -1388,6 +1458,7 @@ class Migration(migrations.Migration):
                             ("wait", "Wait"),
                             ("base", "Base"),
                             ("roll_back", "Roll Back"),
+                            ("fold", "Fold"),
                         ],
                         max_length=16,
                     ),
@@ -1678,6 +1749,94 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Memory",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "level",
+                    models.CharField(
+                        choices=[("task", "Task"), ("project", "Project"), ("organisation", "Organisation")],
+                        max_length=16,
+                        verbose_name="Level",
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("fact", "Fact"),
+                            ("preference", "Preference"),
+                            ("decision", "Decision"),
+                            ("note", "Note"),
+                        ],
+                        max_length=16,
+                        verbose_name="Kind",
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("active", "In use"), ("review", "Waits for review"), ("superseded", "Superseded")],
+                        max_length=16,
+                        verbose_name="State",
+                    ),
+                ),
+                ("text", models.TextField(verbose_name="Text")),
+                ("rejected", models.TextField(blank=True, verbose_name="Alternatives rejected")),
+                ("author", models.CharField(max_length=200, verbose_name="Author")),
+                (
+                    "private_to",
+                    models.CharField(blank=True, help_text="The one conversation that may see it.", max_length=600),
+                ),
+                ("confirmed", models.BooleanField(default=False, help_text="A person wrote or approved it.")),
+                ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("expires_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "contradicts",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="contradictions",
+                        to="tasks.memory",
+                    ),
+                ),
+                (
+                    "replaces",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="replacements",
+                        to="tasks.memory",
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        help_text="Where it was learnt.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="memories",
+                        to="tasks.project",
+                    ),
+                ),
+                (
+                    "task",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="memories",
+                        to="tasks.task",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "Memory",
+                "verbose_name_plural": "Memory",
+            },
+        ),
+        migrations.CreateModel(
             name="Intervention",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1886,6 +2045,7 @@ class Migration(migrations.Migration):
                             ("archive", "Archive"),
                             ("diff", "Diff"),
                             ("attachment", "Attachment"),
+                            ("output", "Output"),
                         ],
                         max_length=16,
                     ),
@@ -2039,36 +2199,32 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Alarm",
+            name="Link",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", models.CharField(max_length=32)),
+                ("target", models.CharField(max_length=500)),
                 (
-                    "about",
-                    models.CharField(blank=True, help_text="The queue, model, channel or Approval.", max_length=200),
-                ),
-                ("text", models.TextField(help_text="What is wrong, and what to do.")),
-                ("raised_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ("cleared_at", models.DateTimeField(blank=True, null=True)),
-                (
-                    "project",
+                    "passage",
                     models.ForeignKey(
-                        blank=True,
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="tasks.project",
+                        on_delete=django.db.models.deletion.CASCADE, related_name="links", to="tasks.passage"
                     ),
                 ),
             ],
             options={
-                "constraints": [
-                    models.UniqueConstraint(
-                        condition=models.Q(("cleared_at", None)), fields=("kind", "about"), name="one_open_alarm"
-                    )
-                ],
+                "indexes": [models.Index(fields=["target", "-passage"], name="link_by_target")],
             },
+        ),
+        migrations.AddIndex(
+            model_name="passage",
+            index=django.contrib.postgres.indexes.GinIndex(
+                fields=["words"], gin_pending_list_limit=256, name="passage_words"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="alarm",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("cleared_at", None)), fields=("kind", "about"), name="one_open_alarm"
+            ),
         ),
         migrations.AddConstraint(
             model_name="shareddocument",
@@ -2261,6 +2417,14 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="task",
+            index=models.Index(condition=models.Q(("indexed", False)), fields=["created_at"], name="task_unindexed"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("verified", True)), fields=["fingerprint"], name="task_reusable"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
             index=models.Index(fields=["status", "-created_at"], name="task_by_status"),
         ),
         migrations.AddIndex(
@@ -2338,6 +2502,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="event",
             index=models.Index(fields=["verdict", "-id"], name="event_by_verdict"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("indexed", False), ("verdict__isnull", False)),
+                fields=["id"],
+                name="event_unindexed",
+            ),
         ),
         migrations.AddIndex(
             model_name="event",

@@ -7,12 +7,14 @@ from tasks.models.documents import INSTRUCTIONS, Revision, SharedDocument
 from tasks.models.events import API, Attachment, Event, Subscription, Verdict
 from tasks.models.inbox import Message
 from tasks.models.language_models import LanguageModel
+from tasks.models.memories import Memory
 from tasks.models.outbox import PUSH, SAY, Effect, Notice
 from tasks.models.people import ApiToken
 from tasks.models.platform import Platform
 from tasks.models.projects import DEFAULT_PROJECT, Autonomy, Language, Project
 from tasks.models.pulls import PullRequest
 from tasks.models.quotas import Meter, Quota, Reservation
+from tasks.models.recall import Link, Passage, Word
 from tasks.models.roles import DEFAULT_ROLE, Permission, Role
 from tasks.models.rules import Rule
 from tasks.models.schedules import Schedule
@@ -48,12 +50,15 @@ __all__ = [
     "Isolation",
     "Language",
     "LanguageModel",
+    "Link",
     "LinkCode",
     "Machine",
+    "Memory",
     "Message",
     "Meter",
     "Notice",
     "Overhead",
+    "Passage",
     "Permission",
     "Platform",
     "Project",
@@ -72,4 +77,5 @@ __all__ = [
     "Thread",
     "Verdict",
     "Watch",
+    "Word",
 ]

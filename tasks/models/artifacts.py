@@ -10,6 +10,10 @@ class Artifact(models.Model):
         ARCHIVE = "archive"
         DIFF = "diff"
         ATTACHMENT = "attachment"
+        OUTPUT = "output"
+
+    # Its result, as against what it was sent, and output that was too long for its model.
+    HANDED_OVER = (Kind.FILE, Kind.ARCHIVE, Kind.DIFF)
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="artifacts")
     kind = models.CharField(max_length=16, choices=Kind)

@@ -88,6 +88,7 @@ class Event(models.Model):
     claimed_until = models.DateTimeField(null=True, blank=True, editable=False)
 
     created_at = models.DateTimeField(db_default=Now())
+    indexed = models.BooleanField(default=False, db_default=False, help_text="`recall` knows it as it now is.")
     decided_at = models.DateTimeField(null=True, blank=True)
 
     objects = EventQuerySet.as_manager()
@@ -100,6 +101,7 @@ class Event(models.Model):
             models.Index(fields=["source", "conversation", "id"], condition=Q(raw=True), name="event_raw"),
             models.Index(fields=["conversation", "-id"], name="event_by_conversation"),
             models.Index(fields=["verdict", "-id"], name="event_by_verdict"),
+            models.Index(fields=["id"], condition=Q(indexed=False, verdict__isnull=False), name="event_unindexed"),
             models.Index(fields=["decided_at"], name="event_by_decision"),
             models.Index(fields=["author", "created_at"], name="event_by_author"),
             models.Index(fields=["rule", "group", "-id"], condition=Q(rule__isnull=False), name="event_by_rule"),
@@ -119,6 +121,15 @@ class Event(models.Model):
         if self.user:
             return self.user.get_username()
         return "" if self.bot else f"{self.source}:{self.account or self.author}"[:150]
+
+    @property
+    def private_to(self) -> str:
+        """The one conversation in which it may be recalled, if it is private. In the API, that is its user."""
+        if not self.private:
+            return ""
+        if self.source != API and self.conversation:
+            return f"conversation:{self.source}:{self.conversation}"
+        return f"user:{self.user_id}" if self.user_id else f"event:{self.id}"
 
     def same_conversation(self) -> Q:
         """A filter for Events. Callers of the API can name any conversation, so a private one is each caller's."""

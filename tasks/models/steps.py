@@ -16,6 +16,7 @@ class Step(models.Model):
         WAIT = "wait"
         BASE = "base"
         ROLL_BACK = "roll_back"
+        FOLD = "fold"
 
     task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="steps")
     number = models.PositiveIntegerField()

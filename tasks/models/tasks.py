@@ -109,6 +109,8 @@ class Task(models.Model):
     head_commit = models.CharField(max_length=64, blank=True)
     merged = models.BooleanField(default=False)
     accepted = models.BooleanField(null=True, blank=True, help_text="A person accepted its result, or sent it back.")
+    indexed = models.BooleanField(default=True, db_default=True, help_text="`recall` knows its latest result.")
+    fingerprint = models.CharField(max_length=64, blank=True, db_default="", help_text="Of its goal and inputs.")
     tallied = models.BooleanField(default=False, help_text="Its Tally is up to date. Clear this to have it made anew.")
 
     created_at = models.DateTimeField(db_default=Now())
@@ -150,6 +152,8 @@ class Task(models.Model):
             models.Index(
                 fields=["-ended_at"], condition=Q(ended_at__isnull=False, tallied=False), name="task_untallied"
             ),
+            models.Index(fields=["created_at"], condition=Q(indexed=False), name="task_unindexed"),
+            models.Index(fields=["fingerprint"], condition=Q(verified=True), name="task_reusable"),
             models.Index(fields=["status", "-created_at"], name="task_by_status"),
             models.Index(fields=["-created_at"], name="task_by_age"),
         ]
@@ -164,3 +168,10 @@ class Task(models.Model):
     @property
     def has_network(self) -> bool:
         return self.role.network and not self.speculative
+
+    @property
+    def private_to(self) -> str:
+        """The one conversation in which it may be recalled, if it is private."""
+        if not self.thread.private:
+            return ""
+        return (self.origin and self.origin.private_to) or f"thread:{self.thread_id}"

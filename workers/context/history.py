@@ -7,18 +7,18 @@ from tasks.actions.steps import Entry
 from tasks.models import Message, Step
 from tasks.texts import render_macro
 from workers import llm
+from workers.context.window import NOTES, Fold, Item, size
 from workers.executor.inside.git import EMPTY_TREE
-from workers.llm.usage import most_tokens
-
-NOTES = "prompts/worker_notes.j2"
 
 
 class History:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.length = 0
-        self.messages: list[dict[str, Any]] = []
-        # For each message, its Step, and whether a person or the platform said it, so that it must never be dropped.
-        self._origins: list[tuple[int, bool]] = []
+        self.items: list[Item] = []
+        # The window that a provider's refusal has shown it to have.
+        self.window: int | None = None
+        # It has read what someone outside the team wrote.
+        self.read_untrusted = False
         # The tokens of the latest call and its reply, and how many messages that was.
         self._measured = 0, 0
         self.base_tree = EMPTY_TREE
@@ -40,6 +40,7 @@ class History:
         self.bad_replies = 0
         self.failed_finishes = 0
         self.seconds_without_model = 0.0
+        self._to_keep: list[str] = []
         self.extend(entries)
         # An earlier lease may have sent this call to the executor before it died.
         self.inherited_call = self.next_call_key if self.awaits_results else None
@@ -54,10 +55,18 @@ class History:
         return self.unanswered[0].id if self.unanswered else f"words_{self.last_reply}"
 
     @property
-    def most_tokens(self) -> int:
-        """The most that the next request is likely to count as, or 0 if no call has been measured."""
+    def messages(self) -> list[dict[str, Any]]:
+        return [item.message for item in self.items]
+
+    @property
+    def likely_tokens(self) -> int:
+        """What the next request will count as, by the provider's last count; or 0 if there is none."""
         tokens, count = self._measured
-        return tokens and tokens + most_tokens(self.messages[count:], []) * 3 // 2
+        return tokens and tokens + size(self.items[count:])
+
+    @property
+    def most_tokens(self) -> int:
+        return self.likely_tokens and self.likely_tokens + size(self.items[self._measured[1] :]) // 2
 
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -76,6 +85,9 @@ class History:
             case Step.Kind.ROLL_BACK:
                 self._roll_back(data["step"])
                 self._tell(data["text"])
+            case Step.Kind.FOLD:
+                self.items, self._measured = Fold(**data).of(self.items), (0, 0)
+                self.window = data["window"] or self.window
             case Step.Kind.NOTE:
                 self._tell(data["text"])
             case Step.Kind.REPLY:
@@ -102,39 +114,45 @@ class History:
         self.unanswered = [llm.Call(**call) for call in data["calls"]]
         self.words = "" if self.unanswered else data["text"]
         self._append(llm.assistant_message(data["text"], data["reasoning"], self.unanswered))
-        self._measured = data["usage"]["prompt_tokens"] + data["usage"]["completion_tokens"], len(self.messages)
+        self._measured = data["usage"]["prompt_tokens"] + data["usage"]["completion_tokens"], len(self.items)
 
     def _add_result(self, data: dict[str, Any]) -> None:
         if data["call_id"]:
             self.unanswered = self.unanswered[1:]
             self._append(llm.tool_message(data["call_id"], data["text"]))
+            # Nothing may come between a reply's results, so a note that must last waits for the last of them.
+            self._to_keep += [data["data"]["keep"]] if "keep" in data["data"] else []
+            while self._to_keep and not self.unanswered:
+                self._tell(self._to_keep.pop(0), lasting=True)
         else:
             self.words = ""
             self._tell(data["text"])
+        self.read_untrusted |= bool(data["data"].get("untrusted"))
         self.reply_has_failure |= bool(data["error"])
         self.failed_finishes += data["data"].get("checks") == "failed"
-        if data["risk"] == "write":
+        if data["risk"] == "write" and "memory" not in data["data"]:
             self.last_write = self.length
 
     def _add_message(self, data: dict[str, Any]) -> None:
         text = render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length})
         self._tell(text, lasting=data["kind"] in Message.SPOKEN)
+        self.read_untrusted |= data["kind"] == Message.Kind.BOT
         self.files_sent += len(data.get("files", ()))
         self.merged |= data["kind"] == Message.Kind.MERGED
         if data["kind"] == Message.Kind.COMMAND:
             self.last_write = self.length
         elif data["kind"] == Message.Kind.RESUMED:
-            self.bad_replies, self.failed_finishes, self.seconds_without_model = 0, 0, 0
+            self.bad_replies, self.failed_finishes, self.seconds_without_model, self.window = 0, 0, 0, None
 
     def _roll_back(self, step: int) -> None:
-        cut = sum(origin <= step for origin, _ in self._origins)
+        roles = [item.message["role"] for item in self.items]
+        cut = sum(item.step <= step for item in self.items)
         # A reply goes or stays with all of its results.
-        while 0 < cut < len(self.messages) and self.messages[cut]["role"] == "tool":
+        while 0 < cut < len(roles) and roles[cut] == "tool":
             cut -= 1
         if self.awaits_results:
-            cut = min(cut, max(n for n, message in enumerate(self.messages) if message["role"] == "assistant"))
-        kept = [n for n, (_, lasting) in enumerate(self._origins) if n < cut or lasting]
-        self.messages, self._origins = [self.messages[n] for n in kept], [self._origins[n] for n in kept]
+            cut = min(cut, max(n for n, role in enumerate(roles) if role == "assistant"))
+        self.items = [item for n, item in enumerate(self.items) if n < cut or item.lasting]
         self.unanswered, self.words, self.reply_has_failure, self._measured = [], "", False, (0, 0)
         self.bad_replies = self.failed_finishes = 0
 
@@ -142,5 +160,4 @@ class History:
         self._append({"role": "user", "content": text}, lasting=lasting)
 
     def _append(self, message: dict[str, Any], *, lasting: bool = False) -> None:
-        self.messages.append(message)
-        self._origins.append((self.length, lasting))
+        self.items.append(Item(message, self.length, lasting))

@@ -8,11 +8,10 @@ from tasks.actions.steps import Entry
 from tasks.models import Step, Task
 from tasks.redaction import redact
 from tasks.texts import render, render_macro
-from workers import llm, repositories
-from workers.context.history import NOTES, History
-from workers.errors import NeedsHuman
+from workers import repositories
+from workers.context import starting
+from workers.context.window import NOTES
 from workers.leases import Hold
-from workers.llm.usage import estimate_tokens
 
 AGENTS_CHARACTERS = 20_000
 LISTED_FILES = 60
@@ -36,12 +35,8 @@ def system_prompt(instructions: str, network: bool, team: str = "") -> str:
     return render("prompts/worker.j2", instructions=instructions, network=network, team=team)
 
 
-def messages(task: Task, history: History, model: llm.Model, team: str) -> list[dict[str, Any]]:
-    # A server for small models cuts a long prompt without a word, where others refuse it.
-    if model.constrained and estimate_tokens(history.messages, []) > model.context_tokens:
-        raise NeedsHuman(f"Its history has outgrown the model's window of {model.context_tokens:,} tokens.")
-    system = system_prompt(redact(task.role.instructions), task.has_network, team)
-    return [{"role": "system", "content": system}, *history.messages]
+def system_message(task: Task, team: str) -> dict[str, Any]:
+    return {"role": "system", "content": system_prompt(redact(task.role.instructions), task.has_network, team)}
 
 
 def brief(hold: Hold, *, on_forge: bool, compact: bool) -> Entry:
@@ -69,6 +64,8 @@ def brief(hold: Hold, *, on_forge: bool, compact: bool) -> Entry:
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=list(dict.fromkeys([*task.checks, *task.project.checks])),
         services=[service["command"] for service in task.project.services],
+        known=None if compact else starting.known_to(task),
+        skills=start.skills,
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,
     )

@@ -14,7 +14,7 @@ from .web import UNREACHED, Dismissed, Web
 _BUSY_SECONDS = 0.5  # A cancelled Task's processes end at the next report.
 _IDLE_SECONDS = 3
 _STOCKTAKING_SECONDS = 30
-_MOST_FINISHED = 16
+_FINISHED_BYTES = 2_000_000
 
 logger = logging.getLogger(__name__)
 
@@ -58,12 +58,14 @@ class Reporter:
             self._news.set()
 
     def _finished(self) -> list[dict[str, Any]]:
-        finished = []
+        finished: list[dict[str, Any]] = []
+        room = _FINISHED_BYTES
         for task, id in self._awaited:
-            if answer := self._executor.answer(task, id):
+            if room > 0 and (answer := self._executor.answer(task, id)):
                 ending = answer["result"] if "result" in answer else {"stopped": answer["message"]}
-                finished.append({"task": task, "id": id, "ending": ending})
-        return finished[:_MOST_FINISHED]
+                finished.append({"task": task, "id": id, "whole": ending.pop("whole", ""), "ending": ending})
+                room -= len(json.dumps(finished[-1]))
+        return finished
 
     def _report(self, tasks: list[str]) -> dict[str, Any]:
         body = json.dumps({**self._identity, "tasks": tasks, "finished": self._finished()}).encode()

@@ -1,7 +1,7 @@
 from functools import cache
 from importlib.metadata import entry_points
 
-from workers.tools import control, files, pull_requests, schedules, shell
+from workers.tools import control, files, memory, pull_requests, schedules, shell
 from workers.tools.base import Tool
 
 _BUILT_IN = [
@@ -16,6 +16,9 @@ _BUILT_IN = [
     control.wait,
     control.subscribe,
     control.hand_back,
+    memory.recall,
+    memory.read_reference,
+    memory.remember,
     pull_requests.open_pull_request,
     schedules.schedule,
     schedules.schedules,

@@ -1,5 +1,6 @@
 """The runner's child processes: started with no input, read up to a cap, reaped, and killed with all they began."""
 
+import binascii
 import itertools
 import os
 import select
@@ -14,6 +15,8 @@ from . import sandbox
 
 HEAD_BYTES = 6_000
 TAIL_BYTES = 10_000
+# Of output that is longer than those, this much of each end is kept for an artifact.
+KEPT_BYTES = 500_000
 MOST_OUTPUT_BYTES = 500_000_000
 
 _RUNNER = f"{os.urandom(8).hex()}."
@@ -31,7 +34,7 @@ class Child:
         self.stopped = ""
         self._started = time.monotonic()
         self._exited = threading.Event()
-        self._head, self._tail, self._size = b"", b"", 0
+        self._head, self._tail, self._size = bytearray(), bytearray(), 0
         self._reading = threading.Lock()
         self._closed = False
         self._mark = f"{_RUNNER}{next(_numbers)}."
@@ -78,11 +81,18 @@ class Child:
         }
 
     def output(self) -> str:
+        return self._ends(HEAD_BYTES, TAIL_BYTES).decode(errors="replace")
+
+    def whole(self) -> str:
+        """What `output` has cut, in base64, whose size is known where that of escaped JSON is not; or nothing."""
+        is_cut = self._size > HEAD_BYTES + TAIL_BYTES
+        return binascii.b2a_base64(self._ends(KEPT_BYTES, KEPT_BYTES)).decode() if is_cut else ""
+
+    def _ends(self, head: int, tail: int) -> bytes:
         self._read()
         with self._reading:
-            left_out = self._size - len(self._head) - len(self._tail)
-            cut = f"\n[… {left_out:,} bytes cut …]\n".encode() if left_out else b""
-            return (self._head + cut + self._tail).decode(errors="replace")
+            kept, left_out = bytes(self._head + self._tail), self._size - head - tail
+        return kept[:head] + f"\n[… {left_out:,} bytes cut …]\n".encode() + kept[-tail:] if left_out > 0 else kept
 
     def _read(self) -> None:
         with self._reading, suppress(BlockingIOError):
@@ -90,9 +100,10 @@ class Child:
                 return
             chunk = os.read(self._pipe, 1 << 20)  # As much as a pipe can hold.
             self._size += len(chunk)
-            room = HEAD_BYTES - len(self._head)
+            room = KEPT_BYTES - len(self._head)
             self._head += chunk[:room]
-            self._tail = (self._tail + chunk[room:])[-TAIL_BYTES:]
+            self._tail += chunk[room:]
+            del self._tail[:-KEPT_BYTES]
             if not chunk:
                 self._closed = True
 

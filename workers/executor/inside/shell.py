@@ -28,8 +28,9 @@ def run(
                 _start_service(service["command"], service["ready"], env)
             _services_up.set()
     earlier = "".join(f"[Background processes were killed: {_unreported.pop()}.]\n" for _ in list(_unreported))
-    ending = _shell(command, env).finish(timeout)
-    return {**ending, "output": f"{earlier}{ending['output']}"}
+    child = _shell(command, env)
+    ending = child.finish(timeout)
+    return {**ending, "output": f"{earlier}{ending['output']}", "whole": child.whole()}
 
 
 def _shell(command: str, env: dict[str, str]) -> Child:

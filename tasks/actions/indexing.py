@@ -1,0 +1,163 @@
+"""Writing Passages and their Links. Events and Tasks are taken up a moment after they change, off the hot path."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db import connection, transaction
+from django.db.models import Q
+
+from tasks import references
+from tasks.actions.locks import serialize
+from tasks.cleaning import clean
+from tasks.models import Artifact, Event, Link, Memory, Passage, SharedDocument, Task, Verdict
+from tasks.recall.words import searchable
+from tasks.redaction import redact
+
+CHARACTERS = 50_000
+_BATCH = 500
+_ARTIFACTS, _ARTIFACT_BYTES = 10, 20_000
+
+_WRITE = """
+WITH written AS (
+    INSERT INTO tasks_passage (reference, project_id, private_to, author, text, time, expires_at, words)
+    SELECT reference, project, private_to, author, text, time, expires_at, strip(to_tsvector('english', words))
+    FROM unnest(%s::text[], %s::bigint[], %s::text[], %s::text[], %s::text[], %s::timestamptz[], %s::timestamptz[],
+        %s::text[]) AS given (reference, project, private_to, author, text, time, expires_at, words)
+    RETURNING id, reference, words
+), counted AS (
+    INSERT INTO tasks_word SELECT word, count(*) FROM written, unnest(tsvector_to_array(words) || ''::text) AS word
+    GROUP BY word ON CONFLICT (word) DO UPDATE SET count = tasks_word.count + excluded.count
+)
+SELECT reference, id FROM written
+"""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The fields are explained on Passage. `links` are besides what the text mentions."""
+
+    reference: str
+    project: int | None
+    private_to: str
+    author: str
+    text: str
+    time: datetime
+    expires_at: datetime | None = None
+    links: list[str] = field(default_factory=list)
+
+
+@transaction.atomic
+def write(sources: Sequence[Source]) -> None:
+    if not sources:
+        return
+    serialize("indexing")  # Two writers would count the same words in different orders, and deadlock.
+    remove([source.reference for source in sources])
+    texts = [redact(clean(source.text))[:CHARACTERS] for source in sources]
+    rows = [
+        (s.reference, s.project, s.private_to, s.author, text, s.time, s.expires_at, searchable(text))
+        for s, text in zip(sources, texts, strict=True)
+    ]
+    with connection.cursor() as cursor:
+        cursor.execute(_WRITE, [list(column) for column in zip(*rows, strict=True)])
+        ids = dict(cursor.fetchall())
+    Link.objects.bulk_create(
+        Link(passage_id=ids[source.reference], target=target)
+        for source, text in zip(sources, texts, strict=True)
+        for target in {*source.links, *references.targets_in(text)} - {source.reference, ""}
+    )
+
+
+def remove(named: Collection[str]) -> None:
+    Passage.objects.filter(reference__in=named).only("id").delete()
+
+
+def catch_up() -> None:
+    """Safe to run twice at once."""
+    while _take_events() | _take_tasks():
+        pass
+
+
+@transaction.atomic
+def _take_events() -> bool:
+    waiting = Event.objects.filter(indexed=False, verdict__isnull=False).defer("payload").order_by("id")
+    events = list(waiting.select_for_update(no_key=True, skip_locked=True)[:_BATCH])
+    if events:
+        write([_of_event(event) for event in events if _is_worth_recalling(event)])
+        Event.objects.filter(id__in=[event.id for event in events]).update(indexed=True)
+    return len(events) == _BATCH
+
+
+def _take_tasks() -> bool:
+    """Their rows are not locked meanwhile, as a Worker may be writing to one."""
+    waiting = Task.objects.filter(indexed=False).select_related("thread", "origin", "pull").order_by("created_at")
+    tasks = list(waiting[: _BATCH // 10])
+    if tasks:
+        made = Artifact.objects.filter(task__in=tasks, kind__in=[Artifact.Kind.FILE, Artifact.Kind.DIFF])
+        files = list(made.order_by("id"))
+        write([source for task in tasks for source in _of_task(task, [f for f in files if f.task_id == task.id])])
+        same = Q(*[Q(id=task.id, version=task.version, thread=task.thread_id) for task in tasks], _connector=Q.OR)
+        Task.objects.filter(same).update(indexed=True)
+    return len(tasks) == _BATCH // 10
+
+
+def _is_worth_recalling(event: Event) -> bool:
+    unheard = event.verdict in (Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED, Verdict.OBEYED)
+    return bool(event.text.strip()) and not unheard and not (event.bot and event.verdict == Verdict.IGNORED)
+
+
+def _of_event(event: Event) -> Source:
+    links = references.names_of(event.subject)
+    links += [f"thread:{event.thread_id}"] * bool(event.thread_id) + [f"task:{event.task_id}"] * bool(event.task_id)
+    return Source(
+        f"event:{event.id}", event.project_id, event.private_to, event.author, event.text, event.time, links=links
+    )
+
+
+def _of_task(task: Task, files: list[Artifact]) -> list[Source]:
+    if task.speculative or not (task.result or task.ended_at):
+        return []
+    reference, pull = f"task:{task.id}", getattr(task, "pull", None)
+    outcome = [task.result or task.reason, task.branch and f"Branch {task.branch}, commit {task.head_commit[:12]}."]
+    text = "\n".join(filter(None, [task.goal[:5000], f"[{task.status}]", *outcome, pull and pull.url]))
+    links = [f"task:{each}" for each in (task.parent_id, task.follows_id, task.retry_of_id) if each]
+    links += [f"thread:{task.thread_id}", *(references.names_of(pull.subject) if pull else [])]
+    links += [references.commit_name(task.head_commit)] if task.head_commit else []
+    whose = task.project_id, task.private_to, "agent"
+    return [
+        Source(reference, *whose, text, task.updated_at, links=links),
+        *(
+            Source(f"artifact:{f.id}", *whose, _start_of(f), f.created_at, links=[reference])
+            for f in files[:_ARTIFACTS]
+        ),
+    ]
+
+
+def _start_of(artifact: Artifact) -> str:
+    try:
+        with artifact.file.open("rb") as file:
+            start = file.read(_ARTIFACT_BYTES)
+    except FileNotFoundError:
+        start = b""
+    return artifact.name if b"\0" in start else f"{artifact.name}\n{start.decode(errors='replace')}"
+
+
+def of_memory(memory: Memory) -> Source:
+    flags = [f"[{memory.kind}]", *(f"[may contradict {other}]" for other in _opposed_to(memory))]
+    text = " ".join([*flags, memory.text]) + (f"\nRejected: {memory.rejected}" if memory.rejected else "")
+    project = None if memory.level == Memory.Level.ORGANISATION else memory.project_id
+    # Who else may see the organisation's Memory must not learn of a Project's Tasks.
+    links = [f"task:{memory.task_id}"] if memory.task_id and project else []
+    return Source(
+        str(memory), project, memory.private_to, memory.author, text, memory.created_at, memory.expires_at, links
+    )
+
+
+def _opposed_to(memory: Memory) -> list[Memory]:
+    either = Q(contradicts=memory) | Q(id=memory.contradicts_id)
+    return list(Memory.objects.filter(either, state=Memory.State.ACTIVE, private_to__in=["", memory.private_to]))
+
+
+def of_document(document: SharedDocument) -> Source:
+    text = f"{document.name}\n{document.text}"
+    return Source(f"document:{document.id}", document.project_id, "", "the team", text, document.updated_at)

@@ -1,0 +1,180 @@
+"""Memory: written by Tasks, and reviewed, corrected and deleted by people."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import limits
+from tasks.access import Level
+from tasks.actions import audit, indexing
+from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.locks import serialize
+from tasks.actors import WORKER, Actor
+from tasks.cleaning import clean
+from tasks.errors import Conflict, Forbidden, Invalid
+from tasks.models import Memory, Task
+from tasks.recall.words import words_of
+from tasks.redaction import redact
+
+CHARACTERS = 2000
+NOTE_DAYS = 7
+# Two texts that share this much of their words, and yet differ, probably say different things about one matter.
+_ALIKE = 0.6
+_COMPARED = 1000
+
+ACTIVE, REVIEW, SUPERSEDED = Memory.State.ACTIVE, Memory.State.REVIEW, Memory.State.SUPERSEDED
+
+
+@dataclass(frozen=True)
+class NewMemory:
+    text: str
+    level: str = Memory.Level.PROJECT
+    kind: str = Memory.Kind.FACT
+    rejected: str = ""
+    days: float | None = None
+    replaces: int | None = None
+
+
+def visible_to(actor: Actor) -> QuerySet[Memory]:
+    if actor.is_admin:
+        return Memory.objects.all()
+    reach = actor.within() | Q(level=Memory.Level.ORGANISATION, state=ACTIVE)
+    return Memory.objects.filter(reach, private_to__in=["", f"user:{actor.user.pk}" if actor.user else ""])
+
+
+def _accepted(text: str) -> str:
+    return redact(limits.accept(text, "memory", CHARACTERS)).strip()
+
+
+@transaction.atomic
+def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
+    """The same text again is the same Memory, so a call that is run twice does no harm."""
+    task, text = lock_leased(lease), _accepted(new.text)
+    serialize("memory")
+    peers = _peers(task, new.level)
+    old = peers.filter(id=new.replaces).exclude(state=REVIEW).first() if new.replaces else None
+    if new.replaces and old is None:
+        raise Invalid(f"There is no memory:{new.replaces} at this level.")
+    same = peers.exclude(state=SUPERSEDED).filter(text=text).first()
+    if same and (old in (None, same) or same.replaces == old):
+        return same
+    days = new.days or (NOTE_DAYS if new.kind == Memory.Kind.NOTE else None)
+    memory = Memory.objects.create(
+        level=new.level,
+        kind=new.kind,
+        state=REVIEW,
+        text=text,
+        rejected=redact(clean(new.rejected))[:CHARACTERS],
+        project=task.project,
+        task=task,
+        author="agent",
+        private_to=task.private_to,
+        expires_at=timezone.now() + timedelta(days=days) if days else None,
+        # What a person said stands until a person says otherwise.
+        replaces=old if old and not old.confirmed else None,
+        contradicts=old if old and old.confirmed else None if old else _alike(text, peers.filter(state=ACTIVE)),
+    )
+    audit.record("memory.written", actor=WORKER, task_id=task.id, memory=memory.id, level=new.level)
+    if new.level == Memory.Level.TASK or (trusted and new.level == Memory.Level.PROJECT):
+        if same and not same.confirmed:
+            _retire(same)
+        _put_in_use(memory)
+    return memory
+
+
+def _peers(task: Task, level: str) -> QuerySet[Memory]:
+    rows = Memory.objects.filter(Q(expires_at=None) | Q(expires_at__gt=Now()), level=level, private_to=task.private_to)
+    if level == Memory.Level.ORGANISATION:
+        return rows.filter(Q(state=ACTIVE) | Q(project=task.project))
+    return rows.filter(task=task) if level == Memory.Level.TASK else rows.filter(project=task.project)
+
+
+def _alike(text: str, among: QuerySet[Memory]) -> Memory | None:
+    ours = set(words_of(text))
+
+    def likeness(other: Memory) -> float:
+        theirs = set(words_of(other.text))
+        return len(ours & theirs) / (len(ours | theirs) or 1)
+
+    nearest = max(among.order_by("-id")[:_COMPARED], key=likeness, default=None)
+    return nearest if nearest and likeness(nearest) >= _ALIKE else None
+
+
+def _put_in_use(memory: Memory) -> None:
+    memory.state = ACTIVE
+    memory.save(update_fields=["state", "confirmed"])
+    if memory.replaces:
+        _retire(memory.replaces)
+    _index(Memory.objects.filter(Q(id=memory.id) | Q(id=memory.contradicts_id)))
+
+
+def _retire(memory: Memory) -> None:
+    Memory.objects.filter(id=memory.id).update(state=SUPERSEDED)
+    indexing.remove([str(memory)])
+    _index(Memory.objects.filter(Q(contradicts=memory) | Q(id=memory.contradicts_id)))
+
+
+def _index(rows: QuerySet[Memory]) -> None:
+    indexing.write([indexing.of_memory(row) for row in rows.filter(state=ACTIVE).exclude(level=Memory.Level.TASK)])
+
+
+def _lock(memory_id: int, actor: Actor, level: Level) -> Memory:
+    serialize("memory")
+    if (memory := visible_to(actor).filter(id=memory_id).first()) is None:
+        raise Invalid(f"There is no memory:{memory_id}.")
+    if memory.level == Memory.Level.ORGANISATION and not actor.is_admin:
+        raise Forbidden("Only an admin may change the organisation's Memory.")
+    actor.require(level, memory.project.name)
+    return memory
+
+
+def _audit(action: str, memory: Memory, actor: Actor) -> None:
+    audit.record(f"memory.{action}", actor=actor, task_id=memory.task_id, memory=memory.id)
+
+
+@transaction.atomic
+def approve(memory_id: int, *, actor: Actor) -> Memory:
+    """Put one that waits for review in use; or say of one that is flagged that both are true."""
+    memory = _lock(memory_id, actor, Level.APPROVER)
+    if memory.state == SUPERSEDED:
+        raise Conflict(f"{memory} has been superseded.")
+    opposed = [memory.contradicts_id, *memory.contradictions.values_list("id", flat=True)]
+    if memory.state == ACTIVE:
+        Memory.objects.filter(Q(id=memory.id) | Q(contradicts=memory)).update(contradicts=None)
+        memory.contradicts = None
+    memory.confirmed = True
+    _put_in_use(memory)
+    _index(Memory.objects.filter(id__in=opposed))
+    _audit("approved", memory, actor)
+    return memory
+
+
+@transaction.atomic
+def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
+    old = _lock(memory_id, actor, Level.APPROVER)
+    if old.state == SUPERSEDED:
+        raise Conflict(f"{old} has been superseded; correct the newer one.")
+    kept = ("level", "kind", "rejected", "project", "task", "private_to", "expires_at")
+    memory = Memory.objects.create(
+        **{name: getattr(old, name) for name in kept},
+        state=ACTIVE,
+        text=_accepted(text),
+        author=actor.name,
+        confirmed=True,
+        replaces=old,
+    )
+    _put_in_use(memory)
+    _audit("corrected", memory, actor)
+    return memory
+
+
+@transaction.atomic
+def delete(memory_id: int, *, actor: Actor) -> None:
+    memory = _lock(memory_id, actor, Level.APPROVER)
+    _retire(memory)
+    _audit("deleted", memory, actor)
+    memory.delete()

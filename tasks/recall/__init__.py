@@ -1,0 +1,1 @@
+"""Finding what was said and done before. `tasks.actions.indexing` writes what this reads."""

@@ -1,0 +1,99 @@
+"""Chain of Recall: from the Passages that search finds, along references, to those that use other words."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import connection
+
+from tasks.models import Link, Passage
+from tasks.recall.search import Query, search
+from tasks.recall.sight import SEEN, Sight
+from tasks.recall.words import excerpt
+
+HOPS = 3
+TOKENS = 2000
+EXCERPT_CHARACTERS = 600
+_ENTRY_POINTS = 20
+_FOLLOWED = 5
+_NEIGHBOURS = 20
+# How much of a Passage's score passes to one that it is linked with.
+_PASSED_ON = 0.7
+
+# For each name: the Passage that it stands for, and the newest of those that link to it.
+_AROUND = """
+SELECT name, p.id, p.reference, ({score})::float FROM unnest(%(names)s::text[]) AS name, LATERAL (
+    SELECT id FROM tasks_passage WHERE reference = name
+    UNION (SELECT passage_id FROM tasks_link WHERE target = name ORDER BY passage_id DESC LIMIT {most})
+) AS near JOIN tasks_passage p USING (id) WHERE {seen}
+"""
+
+
+@dataclass(frozen=True)
+class Hit:
+    reference: str
+    project: str | None
+    author: str
+    time: datetime
+    excerpt: str
+    # The references that led here, from the one that search found. Empty if search found this one.
+    path: list[str]
+
+
+@dataclass(frozen=True)
+class _Reached:
+    reference: str
+    score: float
+    path: list[str]
+
+
+def recall(text: str, sight: Sight, *, most: int = 10, tokens: int = TOKENS, hops: int = HOPS) -> list[Hit]:
+    query = Query.read(text)
+    reached = {match.id: _Reached(match.reference, match.score, []) for match in search(query, sight, _ENTRY_POINTS)}
+    followed: set[int] = set()
+    for _ in range(hops):
+        if frontier := [id for id in _best(reached)[: _FOLLOWED + len(followed)] if id not in followed][:_FOLLOWED]:
+            followed.update(frontier)
+            _follow(frontier, reached, query, sight)
+
+    best, room = _best(reached)[:most], tokens * 3
+    hits: list[Hit] = []
+    rows = Passage.objects.select_related("project").defer("words").in_bulk(best)
+    for row in (rows[id] for id in best if id in rows):
+        shown = excerpt(row.text, text, EXCERPT_CHARACTERS)
+        if (room := room - len(shown.encode()) - 60) < 0 and hits:
+            break
+        project = row.project.name if row.project else None
+        hits.append(Hit(row.reference, project, row.author, row.time, shown, reached[row.id].path))
+    return hits
+
+
+def _best(reached: dict[int, _Reached]) -> list[int]:
+    return sorted(reached, key=lambda id: -reached[id].score)
+
+
+def _follow(frontier: list[int], reached: dict[int, _Reached], query: Query, sight: Sight) -> None:
+    """Only the links of a Passage that the asker may see are followed, so no path passes through a hidden one."""
+    leads = {reached[id].reference: reached[id] for id in frontier}
+    for id, target in Link.objects.filter(passage__in=frontier).values_list("passage", "target"):
+        if target not in leads or leads[target].score < reached[id].score:
+            leads[target] = reached[id]
+    with connection.cursor() as cursor:
+        sql = _AROUND.format(score=query.score, most=_NEIGHBOURS, seen=SEEN)
+        cursor.execute(sql, {**query.parameters, **sight.parameters, "names": list(leads)})
+        rows = cursor.fetchall()
+    crowds = Counter(name for name, *_ in rows)
+    for name, id, reference, own in rows:
+        lead = leads[name]
+        if reference == lead.reference or reference in lead.path:
+            continue
+        # To share a long Thread, or a much-cited address, says less than to be named.
+        share = _PASSED_ON / (1 if name == reference else max(1, math.log2(crowds[name])))
+        # A neighbour closes a share of the gap, so it never passes the Passage that led to it.
+        score = own + share * (lead.score - own)
+        if score > own and (id not in reached or score > reached[id].score):
+            through = [] if name in (reference, lead.reference) else [name]
+            # What search found by itself needs no path.
+            path = [] if id in reached and not reached[id].path else [*lead.path, lead.reference, *through]
+            reached[id] = _Reached(reference, score, path)

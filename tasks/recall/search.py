@@ -1,0 +1,84 @@
+"""Entry points by full-text search. However large the record, only a few thousand Passages are ranked."""
+
+import math
+from dataclasses import dataclass
+
+from django.db import connection
+
+from tasks.recall.sight import SEEN, Sight
+from tasks.recall.words import searchable
+
+QUERY_CHARACTERS = 2000
+MOST_WORDS = 24
+RANKED = 3000
+
+_COUNTS = """
+SELECT word, count FROM tasks_word
+WHERE word = ANY(tsvector_to_array(to_tsvector('english', %s)) || ''::text) ORDER BY count, word
+"""
+# BM25 with each word counted once.
+_SCORE = "({matched}) * 2.2 / (1 + 1.2 * (0.6 + 0.4 * least(length(p.words), 200) / 30.0))"
+
+
+@dataclass(frozen=True)
+class Query:
+    """A query's words that the record knows, the rarest first, each with how many hold it and how much it tells."""
+
+    words: list[tuple[str, int, float]]
+
+    @classmethod
+    def read(cls, text: str) -> "Query":
+        with connection.cursor() as cursor:
+            cursor.execute(_COUNTS, [searchable(text[:QUERY_CHARACTERS])])
+            counts = dict(cursor.fetchall())
+        total = counts.pop("", 0)
+        words = [(f"'{w}'", count, math.log(1 + (total - count + 0.5) / (count + 0.5))) for w, count in counts.items()]
+        return cls(words[:MOST_WORDS])
+
+    @property
+    def score(self) -> str:
+        """SQL for how well the Passage `p` fits."""
+        matched = " + ".join(f"(p.words @@ %(word{n})s::tsquery)::int * {w}" for n, (*_, w) in enumerate(self.words))
+        return _SCORE.format(matched=matched)
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {f"word{n}": word for n, (word, *_) in enumerate(self.words)}
+
+
+@dataclass(frozen=True)
+class Match:
+    id: int
+    reference: str
+    score: float
+
+
+def search(query: Query, sight: Sight, most: int) -> list[Match]:
+    if not query.words:
+        return []
+    nets = _nets(query)
+    # With a plain LIMIT the planner would rather read the table from its start, and hope.
+    candidates = " UNION ".join(
+        f"""(WITH held AS MATERIALIZED (
+            SELECT p.id FROM tasks_passage p WHERE p.words @@ %(net{n})s::tsquery AND {SEEN})
+        SELECT id FROM held LIMIT {RANKED})"""
+        for n in range(len(nets))
+    )
+    sql = f"""SELECT p.id, p.reference, ({query.score})::float AS score FROM tasks_passage p
+        WHERE p.id = ANY(ARRAY({candidates})) ORDER BY score DESC, p.time DESC LIMIT {most}"""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, {**query.parameters, **sight.parameters, **{f"net{n}": net for n, net in enumerate(nets)}})
+        return [Match(*row) for row in cursor.fetchall()]
+
+
+def _nets(query: Query) -> list[str]:
+    """Any of the rare words; and of the common ones, the rarest two together."""
+    rare, held = [], 0
+    for word, count, _ in query.words:
+        if (held := held + count) <= RANKED:
+            rare.append(word)
+    common = [word for word, *_ in query.words[len(rare) :]]
+    nets = [" | ".join(rare) if rare else common[0]]
+    if len(common) > 1 or (rare and common):
+        nets.append(" & ".join(common[:2]))
+    return nets

@@ -1,0 +1,47 @@
+"""Who may recall what."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from tasks.actors import Actor
+from tasks.models import Event, Passage, Project, Task
+
+# The same test as `Sight.passages`, for a Passage called `p`.
+SEEN = """(p.project_id IS NULL OR p.project_id = ANY(%(projects)s)) AND p.private_to IN ('', %(private_to)s)
+    AND (p.expires_at IS NULL OR p.expires_at > statement_timestamp())"""
+
+
+@dataclass(frozen=True)
+class Sight:
+    projects: list[int]
+    private_to: str = ""
+
+    @classmethod
+    def of_person(cls, actor: Actor) -> "Sight":
+        projects = Project.objects.filter(actor.within(project="name")).values_list("id", flat=True)
+        return cls(list(projects), f"user:{actor.user.pk}" if actor.user else "")
+
+    @classmethod
+    def of_task(cls, task: Task) -> "Sight":
+        """Only its own Project, as all who are in that can read what the Task read."""
+        return cls([task.project_id], task.private_to)
+
+    @classmethod
+    def of_event(cls, event: Event) -> "Sight":
+        """An answer in a group is read by people who may not see the asker's other Projects."""
+        projects = cls.of_person(event.actor()).projects
+        return cls([each for each in projects if event.private or each == event.project_id], event.private_to)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return vars(self)
+
+    def passages(self) -> QuerySet[Passage]:
+        return Passage.objects.filter(
+            Q(project=None) | Q(project__in=self.projects),
+            Q(expires_at=None) | Q(expires_at__gt=Now()),
+            private_to__in=["", self.private_to],
+        )

@@ -1,0 +1,134 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import Group
+from django.db.models.functions import Now
+
+from tasks.actions import configuration, events, indexing, memories
+from tasks.actions.memories import NewMemory
+from tasks.errors import Forbidden, Invalid
+from tasks.models import API, Memory, Passage, Project, Task, Verdict
+from tasks.recall.chain import recall
+from tasks.recall.sight import Sight
+from tests.record import leased, new_task, person
+from tests.scripted_model import call, finish, in_turn
+
+pytestmark = pytest.mark.django_db
+
+
+def hear(text, project="default", **fields):
+    new = events.NewEvent(key=text, text=text, author="ana", **fields)
+    event, _ = events.store(new, source=API, project=Project.objects.get(name=project), user=person().user)
+    events.decide(event, Verdict.IGNORED, "")
+    indexing.catch_up()
+    return event
+
+
+def found(query, sight=None, **options):
+    return [hit.excerpt for hit in recall(query, sight or Sight.of_person(person()), **options)]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("The invoice export was slow.", "why were invoices' exports so SLOW?"),
+        ("发票导出的发布窗口是周二", "发布窗口"),
+        ("It fails in parseHttpHeader.", "http header"),
+        ("Set max_pool_size to 3.", "maxPoolSize"),
+        ("See src/shop/billing.py for it.", "billing"),
+        ("Ｃａｆé crème", "CAFÉ"),
+    ],
+)
+def test_search_handles_stems_chinese_and_identifiers(text, query):
+    hear(text), hear("Lunch is at noon."), hear("今天天气很好")
+    assert found(query) == [text]
+
+
+@pytest.mark.parametrize("query", ["", "the", "'); DROP & | ! :* \\", "\u0301", "x" * 100_000])
+def test_a_query_with_nothing_to_find_finds_nothing(query):
+    hear("Lunch is at noon.")
+    assert found(query) == []
+
+
+def test_references_lead_to_an_answer_that_shares_no_word_with_the_question():
+    asked = hear("We should make the checkout faster, as acme/shop#12 says.")
+    opened = hear("Cache prices; done in 3fa9c21.", subject="forge:acme/shop#12")
+    hear("Reverted 3fa9c21bb04 because of stale totals.")
+    assert len(found("faster checkout", hops=0)) == 1
+    last = recall("faster checkout", Sight.of_person(person()))[-1]
+    assert last.excerpt.startswith("Reverted")
+    assert last.path == [f"event:{asked.id}", "acme/shop#12", f"event:{opened.id}", "commit:3fa9c21"]
+
+
+def test_neither_search_nor_a_reference_leaves_the_askers_projects_or_a_private_conversation():
+    configuration.apply({"projects": [{"name": "hr"}]}, tools={}, actor=person())
+    public = hear("The salary review is in acme/hr#1.")
+    hear("Salary of Bo: 7, see acme/hr#1 and acme/hr#2.", "hr")
+    private = hear("My salary is too low, acme/hr#1.", private=True)
+    hear("Only the hidden one leads here: acme/hr#2.")
+    bo = person("bo", admin=False)
+    bo.user.groups.add(Group.objects.get(name="default:viewer"))
+    for sight in (Sight.of_person(person("bo")), Sight.of_event(public), Sight.of_task(new_task())):
+        assert found("salary", sight) == [public.text]
+    assert len(found("salary", Sight.of_event(private))) == 4
+
+
+def test_a_newer_memory_supersedes_only_when_it_says_so_and_never_a_persons():
+    lease = leased()
+
+    def remember(text, **fields):
+        return memories.remember(lease, NewMemory(text, **fields), trusted=True)
+
+    old, new = remember("The release window is on Tuesday."), remember("The release window is on Friday.")
+    assert remember(old.text) == old and new.contradicts == old
+    assert ["may contradict" in each for each in found("release window")] == [True, True]
+    new = remember(new.text, replaces=old.id)
+    assert found("release window") == ["[fact] The release window is on Friday."]
+
+    theirs = memories.correct(new.id, "The release window is on Monday.", actor=person())
+    assert remember("We release on Sunday.", replaces=theirs.id).contradicts == theirs
+    memories.delete(theirs.id, actor=person())
+    assert found("release") == ["[fact] We release on Sunday."]
+
+
+@pytest.mark.parametrize(("level", "trusted"), [("project", False), ("organisation", True)])
+def test_an_untrusted_or_organisation_wide_memory_waits_for_review(level, trusted):
+    memory = memories.remember(leased(), NewMemory("Deploy with make ship.", level), trusted=trusted)
+    viewer = person("bo", admin=False)
+    viewer.user.groups.add(Group.objects.get(name="default:viewer"))
+    with pytest.raises(Forbidden):
+        memories.approve(memory.id, actor=person("bo"))
+    with pytest.raises(Invalid):
+        memories.approve(memory.id, actor=person("cy", admin=False))
+    assert not found("deploy")
+    memories.approve(memory.id, actor=person())
+    assert found("deploy")
+
+
+def test_a_note_expires():
+    memories.remember(leased(), NewMemory("Staging is down.", kind="note"), trusted=True)
+    assert found("staging") and Memory.objects.get().expires_at
+    Passage.objects.update(expires_at=Now() - timedelta(seconds=1))
+    assert not found("staging")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_task_starts_with_excerpts_documents_and_a_verified_twin_but_no_history(bench):
+    document = {"name": "style", "text": "How we write.\nNo exclamation marks."}
+    configuration.apply({"documents": [document]}, tools={}, actor=person())
+    first = bench.task(in_turn(call("report", text="a private thought"), finish("Invoice export needs index ix_7431.")))
+    bench.work()
+    Task.objects.update(verified=True)
+    indexing.catch_up()
+
+    twin = bench.work(new_task(first.goal))
+    assert f"passed its checks on {twin.ended_at.date()}, as task:{first.id}" in bench.calls(twin)[-1].heard
+
+    def read_it(request):
+        return call("read_reference", reference=request.heard.partition(" style:")[0].split()[-1])
+
+    goal = bench.model.goal(in_turn(read_it))
+    bench.work(new_task(f"{goal} Why does the invoice export want an index?"))
+    start, end = bench.model.requests[goal]
+    assert "ix_7431" in start.heard and "private thought" not in start.heard and "exclamation" not in start.heard
+    assert "No exclamation marks." in end.last

@@ -1,0 +1,64 @@
+"""Choosing a fold. It is pure, so that recorded runs can be replayed through it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tasks.texts import render_macro
+from workers.context.window import NOTES, Fold, Item, size
+
+# A fold leaves at most about this share of the room in use, so that the next is far off.
+AFTERWARDS = 0.5
+_RECENT, _UNSENT, _LASTING, _SUMMARY = 0.2, 0.3, 0.25, 0.1
+_LEAST_TOKENS = 60
+_SUMMARY_TOKENS = 3000
+
+# Given the messages and the most tokens; returns nothing if it cannot.
+Summarise = Callable[[list[Item], int], str]
+
+
+def choose(items: list[Item], room: int, summarise: Summarise) -> Fold:
+    """The mildest fold that brings messages well within `room` tokens."""
+    replies = [n for n, item in enumerate(items) if item.message["role"] == "assistant"]
+    unsent = items[replies[-1] :] if replies else items
+    sent = unsent[0].step - 1
+    # To cut only what no model has seen keeps the provider's cache.
+    spill = Fold(recent_tokens=share(unsent, room * (_UNSENT if replies else AFTERWARDS)), sent=sent)
+    items = spill.of(items)
+    if not replies or (spill.recent_tokens is not None and size(items) <= room * (1 - _RECENT)):
+        return spill
+
+    # What is kept begins with a reply, so no call is parted from its result.
+    start, kept = replies[-1], size(items[replies[-1] :])
+    for earlier in reversed(replies[:-1]):
+        if (kept := kept + size(items[earlier:start])) > room * _RECENT:
+            break
+        start = earlier
+    old = items[:start]
+    lasting = share([item for item in old if item.lasting], room * _LASTING)
+    fold = replace(spill, through=items[start].step - 1, lasting_tokens=lasting)
+    if size(fold.of(items)) <= room * AFTERWARDS or all(item.lasting for item in old):
+        return fold
+    most = max(min(int(room * _SUMMARY), _SUMMARY_TOKENS), _LEAST_TOKENS)
+    summary = summarise(old, most).strip() or _list_calls(old, most)
+    return replace(fold, summary=summary.encode()[: most * 3].decode(errors="ignore"))
+
+
+def share(items: list[Item], tokens: float) -> int | None:
+    """The most that each may have for all to fit, with the short ones left whole. None if they fit as they are."""
+    sizes = sorted(item.tokens for item in items)
+    for n, each in enumerate(sizes):
+        if each * (len(sizes) - n) > tokens:
+            return max(int(tokens / (len(sizes) - n)), _LEAST_TOKENS)
+        tokens -= each
+    return None
+
+
+def _list_calls(items: list[Item], tokens: int) -> str:
+    """A summary that needs no model: the last one, and then the latest calls."""
+    earlier = "".join(item.message["content"] for item in items if item.summary).partition("\n")[2][: tokens * 3 // 2]
+    calls = [
+        f"step:{item.step} {call['function']['name']} {call['function']['arguments'][:80]}"
+        for item in items
+        for call in item.message.get("tool_calls", ())
+    ]
+    return render_macro(NOTES, "unsummarised", earlier=earlier, calls=calls[-(tokens // 80 + 1) :])

@@ -1,0 +1,55 @@
+"""What a Task is told at its start of the rest of the record: a little, each with a reference to the whole."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from tasks.models import INSTRUCTIONS, Artifact, SharedDocument, Task
+from tasks.recall import chain
+from tasks.recall.sight import Sight
+from tasks.recall.words import words_of
+from tasks.states import Status
+
+EXCERPTS = 3
+DOCUMENTS = 50
+# An excerpt that nobody asked for must hold this many of the goal's longer words.
+_SHARED_WORDS = 3
+
+
+@dataclass(frozen=True)
+class Known:
+    earlier: list[Task]
+    excerpts: list[chain.Hit]
+    documents: list[SharedDocument]
+    same: Task | None
+    its_files: list[Artifact]
+
+
+def known_to(task: Task) -> Known:
+    ended = Task.objects.filter(thread=task.thread_id, parent=None, speculative=False, ended_at__isnull=False)
+    earlier = [] if task.parent_id else list(ended.exclude(id=task.follows_id or "").order_by("-created_at")[:3])
+    documents = SharedDocument.objects.filter(Q(project=None) | Q(project=task.project_id)).exclude(name=INSTRUCTIONS)
+    same = _same(task)
+    told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
+    files = list(same.artifacts.filter(kind__in=Artifact.HANDED_OVER).order_by("id")[:20]) if same else []
+    return Known(earlier, _excerpts(task, [*told, f"event:{task.origin_id}"]), list(documents[:DOCUMENTS]), same, files)
+
+
+def _same(task: Task) -> Task | None:
+    """A retry is a wish for something else."""
+    if task.retry_of_id or task.follows_id:
+        return None
+    done = Task.objects.filter(fingerprint=task.fingerprint, verified=True, status=Status.SUCCEEDED)
+    done = done.filter(Q(thread__private=False) | Q(thread=task.thread_id), project=task.project_id)
+    return done.filter(base_commit=task.base_commit).exclude(accepted=False).order_by("-created_at").first()
+
+
+def _excerpts(task: Task, told: list[str]) -> list[chain.Hit]:
+    def telling(text: str) -> set[str]:
+        return {word[:6] for word in words_of(text[:2000]) if len(word) > 3 or not word.isascii()}
+
+    if len(ours := telling(task.goal)) < _SHARED_WORDS:
+        return []
+    hits = chain.recall(task.goal, Sight.of_task(task), hops=1)
+    fit = (hit for hit in hits if hit.reference not in told and len(ours & telling(hit.excerpt)) >= _SHARED_WORDS)
+    return list(fit)[:EXCERPTS]

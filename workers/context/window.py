@@ -1,0 +1,97 @@
+"""The messages that a model is sent: a cache of the Steps, which only grows at its end until a fold."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from tasks.texts import render_macro
+
+NOTES = "prompts/worker_notes.j2"
+# Output or an argument that is shorter than this is not worth a reference.
+TRIFLE = 300
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Item:
+    """One message, and the Step that holds the whole of it."""
+
+    message: Json
+    step: int
+    # A person said it, or it is the goal, the criteria or the plan. It may be cut short, but is never dropped.
+    lasting: bool = False
+    summary: bool = False
+
+    @cached_property
+    def tokens(self) -> int:
+        """A token for three bytes, which also holds for Chinese."""
+        return len(json.dumps(self.message, ensure_ascii=False).encode(errors="replace")) // 3
+
+    def cut_to(self, tokens: int) -> "Item":
+        """With only the ends of each long text in it."""
+        if self.tokens <= tokens:
+            return self
+        return self._with_texts(lambda text: self._ends(text, len(text) * tokens // self.tokens))
+
+    def as_reference(self) -> "Item":
+        if self.lasting or self.summary:
+            return self
+        return self._with_texts(lambda text: render_macro(NOTES, "stored", step=self.step, start=text[:60]))
+
+    def _ends(self, text: str, kept: int) -> str:
+        head, tail = max(kept * 2 // 3, 100), max(kept // 3, 50)
+        mark = render_macro(NOTES, "spilled", step=self.step, characters=len(text) - head - tail)
+        return min(text, f"{text[:head]}\n{mark}\n{text[-tail:]}", key=len)
+
+    def _with_texts(self, shorten: Callable[[str], str]) -> "Item":
+        def shortened(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: shortened(each) for name, each in value.items()}
+            if isinstance(value, list):
+                return [shortened(each) for each in value]
+            return shorten(value) if isinstance(value, str) and len(value) > TRIFLE else value
+
+        def call(whole: Json) -> Json:
+            arguments = json.dumps(shortened(json.loads(whole["function"]["arguments"])), ensure_ascii=False)
+            return {**whole, "function": {**whole["function"], "arguments": arguments}}
+
+        message = shortened({name: value for name, value in self.message.items() if name != "tool_calls"})
+        if "tool_calls" in self.message:
+            message["tool_calls"] = [call(each) for each in self.message["tool_calls"]]
+        return replace(self, message=message)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What a Step of this kind holds. Replaying it gives the same bytes, whatever the window is by then."""
+
+    # The messages up to this Step become references, or with a summary, go.
+    through: int = 0
+    summary: str = ""
+    # The most tokens for a lasting message up to `through`, and for any after it that came after the Step `sent`.
+    lasting_tokens: int | None = None
+    recent_tokens: int | None = None
+    sent: int = 0
+    # The window that a provider's refusal has shown it to have.
+    window: int | None = None
+
+    def of(self, items: list[Item]) -> list[Item]:
+        old = [item for item in items if item.step <= self.through]
+        recent = items[len(old) :]
+        if self.summary:
+            told = {"role": "user", "content": render_macro(NOTES, "folded", through=self.through, text=self.summary)}
+            old = [*(item for item in old if item.lasting), Item(told, self.through, summary=True)]
+        else:
+            old = [item.as_reference() for item in old]
+        if self.lasting_tokens is not None:
+            old = [item.cut_to(self.lasting_tokens) if item.lasting else item for item in old]
+        if self.recent_tokens is not None:
+            recent = [item.cut_to(self.recent_tokens) if item.step > self.sent else item for item in recent]
+        return [*old, *recent]
+
+
+def size(items: list[Item]) -> int:
+    return sum(item.tokens for item in items)

@@ -1,0 +1,87 @@
+"""The tools that reach past the window: into this Task's own Steps, and into the rest of the record."""
+
+import json
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tasks.actions import memories
+from tasks.models import Artifact, Memory, Task
+from tasks.recall import chain
+from tasks.recall.sight import Sight
+from tasks.redaction import redact
+from workers.context import prompts
+from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+
+PAGE_CHARACTERS = 20_000
+FILE_BYTES = 10_000_000
+_AROUND = 150
+
+
+@tool(Risk.READ)
+def recall(context: Context, query: Annotated[str, Field(min_length=1, max_length=2000)]) -> Result:
+    """Search the Project's memory, documents, earlier Tasks and talk, and follow their references."""
+    tokens = min(chain.TOKENS, context.worker.model.context_tokens // 8)
+    hits = chain.recall(query, Sight.of_task(context.worker.task), tokens=tokens)
+    return Result(prompts.say("recalled", hits=hits), data={"references": [hit.reference for hit in hits]})
+
+
+@tool(Risk.READ)
+def read_reference(
+    context: Context,
+    reference: Annotated[str, Field(max_length=100, description="Such as step:12, artifact:7 or task:ID.")],
+    offset: Annotated[int, Field(ge=0)] = 0,
+    find: Annotated[str, Field(max_length=200)] = "",
+) -> Result:
+    """Read what a reference stands for, a page at a time; or with `find`, the places that hold that text."""
+    text = _text_of(reference.strip().lower(), context.worker.task)
+    if text is None:
+        raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read.")
+    room = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
+    if not find:
+        return Result(prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text)))
+    places = (found.start() for found in re.compile(re.escape(find), re.IGNORECASE).finditer(text, offset))
+    shown: list[str] = []
+    for place in places:
+        if len(shown) * 2 * _AROUND >= room:
+            break
+        shown.append(f"[at {place}] {text[max(place - _AROUND, 0) : place + _AROUND]}")
+    return Result("\n".join(shown) or "No matches.")
+
+
+def _text_of(reference: str, task: Task) -> str | None:
+    kind, _, id = reference.partition(":")
+    number = int(id) if id.isdecimal() and len(id) < 10 else 0
+    if kind == "step":
+        data = task.steps.filter(number=number).values_list("data", flat=True).first()
+        if data is None:
+            return None
+        calls = [json.dumps(call["arguments"], ensure_ascii=False) for call in data.get("calls", ())]
+        return "\n".join([data.get("text") or data.get("output") or data.get("summary") or "", *calls]).strip()
+    passage = Sight.of_task(task).passages().filter(reference=reference).first()
+    if kind == "artifact" and (artifact := Artifact.objects.filter(id=number).select_related("task").first()):
+        maker = artifact.task
+        if maker.project_id == task.project_id and maker.private_to in ("", task.private_to):
+            with artifact.file.open("rb") as file:
+                return redact(file.read(FILE_BYTES).decode(errors="replace"))
+    return passage.text if passage else None
+
+
+@tool(Risk.WRITE)
+def remember(
+    context: Context,
+    text: Annotated[str, Field(min_length=1, max_length=memories.CHARACTERS)],
+    kind: Literal["fact", "preference", "decision", "note"] = "fact",
+    level: Literal["task", "project", "organisation"] = "project",
+    rejected: Annotated[str, Field(description="For a decision, the alternatives.")] = "",
+    replaces: Annotated[int | None, Field(gt=0, lt=2**62, description="The N of an outdated memory:N.")] = None,
+    days: Annotated[float | None, Field(gt=0, le=3650, description="Until it expires.")] = None,
+) -> Result:
+    """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
+    worker, task = context.worker, context.worker.task
+    trusted = task.asked and not task.speculative and not worker.history.read_untrusted
+    new = memories.NewMemory(text, level, kind, rejected, days, replaces)
+    memory = memories.remember(worker.lease, new, trusted=trusted)
+    keep = {"keep": prompts.say("own_note", text=memory.text)} if level == Memory.Level.TASK else {}
+    return Result(prompts.say("remembered", memory=memory), data={"memory": memory.id, **keep})
