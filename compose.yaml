@@ -1,0 +1,117 @@
+# The whole platform on one host. Run `scripts/new-secrets --servers .` first; docs/deploying.md has the rest.
+name: superagent
+
+x-confined: &confined
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-platform: &platform
+  <<: *confined
+  image: superagent:0.1.0
+  pull_policy: never
+  env_file: secrets.env
+  environment:
+    SUPERAGENT_PUBLIC_URL: ${SUPERAGENT_PUBLIC_URL:-http://localhost:8000}
+    SUPERAGENT_STORAGE_URL: "" # one host needs no bucket
+  volumes: [data:/data]
+  tmpfs: [/tmp]
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    redis: {condition: service_started}
+
+x-health-file: &health-file
+  test: find /tmp/health -newermt '-15 seconds' | grep -q .
+  start_period: 1m
+
+x-executor: &executor
+  <<: *confined
+  image: ${TOOLCHAIN_IMAGE:-python:3.13-trixie}
+  user: "10001:10001"
+  entrypoint:
+    - sh
+    - -c
+    - >-
+      exec python3 /opt/superagent/executor.pyz serve --pod --name="$$(hostname)" --host="$$(hostname -i | cut -d' ' -f1)"
+      --port=8100 --url=http://web:8000 --root=/var/tmp --scratch=/tmp --scratch=/dev/shm "$$@"
+    - executor
+  environment:
+    SUPERAGENT_EXECUTOR_TOKEN: ${SUPERAGENT_EXECUTOR_TOKEN:?pass --env-file secrets.env}
+  volumes: [program:/opt/superagent:ro, /var/tmp] # each gets its own /var/tmp, on disk and open to any user
+  tmpfs: ["/tmp:exec"]
+  mem_limit: 4g
+  pids_limit: 2048
+  depends_on:
+    program: {condition: service_completed_successfully}
+
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: superagent
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?pass --env-file secrets.env}
+    volumes: [postgres:/var/lib/postgresql]
+    healthcheck: {test: pg_isready --host 127.0.0.1 --username superagent, interval: 2s, retries: 60}
+  redis:
+    image: valkey/valkey:8
+    restart: unless-stopped
+    command: [valkey-server, --save, "", --requirepass, "${REDIS_PASSWORD:?pass --env-file secrets.env}"]
+
+  migrate:
+    <<: *platform
+    restart: "no"
+    command: [migrate]
+    env_file: [secrets.env, admin.env]
+    depends_on:
+      postgres: {condition: service_healthy}
+  program:
+    image: superagent:0.1.0
+    pull_policy: never
+    command: [machine, file, /opt/superagent/executor.pyz]
+    network_mode: none
+    volumes: [program:/opt/superagent]
+
+  web:
+    <<: *platform
+    command: [web, --host, 0.0.0.0, --port, "8000"]
+    ports: ["127.0.0.1:8000:8000"]
+    networks: [default, offline, online]
+  worker-code:
+    <<: *platform
+    command: [worker, --queues, work.code, --health-file, /tmp/health]
+    healthcheck: *health-file
+    networks: [default, offline, online]
+  worker-control:
+    <<: *platform
+    command: [worker, --queues, "route,deliver,watchdog", --listen, --health-file, /tmp/health]
+    healthcheck: *health-file
+    networks: [default, offline, online]
+  beat:
+    <<: *platform
+    command: [beat, --health-file, /tmp/health]
+    healthcheck: *health-file
+  flower:
+    <<: *platform
+    command: [flower, --host, 0.0.0.0, --port, "5555"]
+
+  executor-offline:
+    <<: *executor
+    command: [--no-network]
+    networks: [offline]
+    deploy: {replicas: 4}
+  executor-online:
+    <<: *executor
+    networks: [online]
+    deploy: {replicas: 2}
+
+# Executors share no network with the database or the broker.
+networks:
+  offline: {internal: true}
+  online: {}
+
+volumes:
+  data:
+  postgres:
+  program:

@@ -1,0 +1,18 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - migrate.yaml
+  - web.yaml
+  - pools.yaml
+  - singles.yaml
+  - executors.yaml
+  - network.yaml
+  - budgets.yaml
+patches:
+  - path: patches/platform.yaml
+    target: {labelSelector: superagent/part=platform}
+  - path: patches/executor.yaml
+    target: {labelSelector: superagent/part=executor}
+  - path: patches/health-file.yaml
+    target: {labelSelector: superagent/probe=health-file}
