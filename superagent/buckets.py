@@ -55,6 +55,10 @@ class Bucket(S3Storage):
         with self._reaching():
             return super().exists(name)
 
+    def listdir(self, name: str) -> tuple[list[str], list[str]]:
+        with self._reaching():
+            return super().listdir(name)
+
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 from django.conf import settings
@@ -23,8 +24,18 @@ def _every(seconds: float, job: str, queue: str = wakeups.WATCHDOG_QUEUE) -> dic
     return {"task": job, "schedule": seconds, "options": {"queue": queue, "expires": seconds + 5}}
 
 
+def _verifying(url: str) -> str:
+    """Unless the URL says otherwise, Celery takes any certificate from a `rediss` server."""
+    if not url.startswith("rediss://"):
+        return url
+    address, _, query = url.partition("?")
+    options = {"ssl_cert_reqs": "required", **dict(parse_qsl(query))}
+    checks_name = "false" if options["ssl_cert_reqs"] == "none" else "true"
+    return f"{address}?{urlencode({'ssl_check_hostname': checks_name, **options})}"
+
+
 app.conf.update(
-    broker_url=settings.REDIS_URL or "redis+socket:///no-broker/set-REDIS_URL-or-run-superagent-up",
+    broker_url=_verifying(settings.REDIS_URL) or "redis+socket:///no-broker/set-REDIS_URL-or-run-superagent-up",
     broker_connection_retry_on_startup=True,
     broker_connection_timeout=2,
     broker_transport_options={

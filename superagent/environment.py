@@ -1,5 +1,6 @@
 """The platform's environment variables. The models' are in `workers.llm`, and the folders' in `stack.home`."""
 
+import os
 from importlib.util import find_spec
 from typing import Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -92,6 +93,17 @@ class Environment(BaseSettings):
             "endpoint_url": query.get("endpoint"),
             "region_name": query.get("region"),
         }
+
+    def wants_traces(self) -> bool:
+        """By OpenTelemetry's own variables, which its exporter reads."""
+        if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")):
+            return False
+        if not (find_spec("opentelemetry") and find_spec("opentelemetry.exporter")):
+            raise StackError(
+                "OTEL_EXPORTER_OTLP_ENDPOINT is set, and traces need the extra `otel`: in the checkout, run "
+                "`.venv/bin/uv sync --frozen --inexact --no-dev --extra otel`."
+            )
+        return True
 
     @classmethod
     def variable(cls, field: str) -> str:

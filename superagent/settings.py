@@ -116,7 +116,8 @@ if _environment.database_url:
 else:
     # Commands that need no database work. The others fail at once, and never reach a server that is not ours.
     _database = {"ENGINE": "tasks.postgres", "NAME": "superagent", "HOST": "/set-DATABASE_URL-or-run-superagent-up"}
-DATABASES = {"default": _database}
+# A cursor outlives its transaction, and PgBouncer may give the next one to another server connection.
+DATABASES = {"default": {**_database, "DISABLE_SERVER_SIDE_CURSORS": True}}
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
@@ -178,3 +179,8 @@ if _environment.sentry_dsn:
     from superagent.stack import sentry
 
     sentry.report_errors(_environment.sentry_dsn)
+
+if _environment.wants_traces():
+    from superagent.stack import traces
+
+    traces.send(_environment.secret_key)

@@ -27,6 +27,8 @@ class Span:
     links: Sequence[str] = ()
     calls_out: bool = False
     error: str = ""
+    # Exceptions that are no failure.
+    expected: tuple[type[Exception], ...] = ()
 
     def used(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int) -> None:
         self.attributes |= {
@@ -37,6 +39,8 @@ class Span:
 
 
 export: Callable[[Span], AbstractContextManager[object]] = nullcontext
+# For a process that is about to leave with no clean-up.
+flush: Callable[[], object] = lambda: None  # noqa: E731
 
 _ids: ContextVar[dict[str, str | int] | None] = ContextVar("ids", default=None)
 
@@ -96,15 +100,19 @@ def working(task: "Task") -> AbstractContextManager[Span]:
     return _within(span, task_id=task.id, thread_id=task.thread_id)
 
 
+def judging(task: "Task") -> AbstractContextManager[Span]:
+    return _within(Span("judge", trace=lambda: _of_task(task)), task_id=task.id, thread_id=task.thread_id)
+
+
 def asking(model: str) -> AbstractContextManager[Span]:
     # The conventions name the protocol's provider, and every model is called by OpenAI's.
     kind: dict[str, str | int | None] = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai"}
     return _within(Span(f"chat {model}", kind | {"gen_ai.request.model": model}, calls_out=True))
 
 
-def using(tool: str, call_id: str) -> AbstractContextManager[Span]:
+def using(tool: str, call_id: str, *waits: type[Exception]) -> AbstractContextManager[Span]:
     call: dict[str, str | int | None] = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or None}
-    return _within(Span(f"execute_tool {tool}", call | {"gen_ai.operation.name": "execute_tool"}))
+    return _within(Span(f"execute_tool {tool}", call | {"gen_ai.operation.name": "execute_tool"}, expected=waits))
 
 
 def delivering(effect: "Effect") -> AbstractContextManager[Span]:

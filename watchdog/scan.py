@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.db.models import F
 from django.db.models.functions import Coalesce
 
-from tasks import policy
+from tasks import policy, tracing
 from tasks.actions import platform, watching
 from tasks.models import Task, Watch
 from tasks.policy import Policy
@@ -70,7 +70,8 @@ def _with_the_judge(look: Look) -> None:
     try:
         suspicion = look.suspicion.seen if look.suspicion else ""
         look.watch.judged_step = look.trail.last_step
-        look.conclude(judge.ask(look.task, look.trail, suspicion, look.rules))
+        with tracing.judging(look.task):
+            look.conclude(judge.ask(look.task, look.trail, suspicion, look.rules))
         watching.leave(look.watch)
     except Exception:
         logger.exception("The Watchdog could not judge Task %s", look.task.id)

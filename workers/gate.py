@@ -93,7 +93,7 @@ def _run(worker: Worker, call: Call) -> Done:
     tool = None
     try:
         tool, arguments = _admit(worker, call)
-        with tracing.using(tool.name, call.id) as span:
+        with tracing.using(tool.name, call.id, Held, NotYet) as span:
             result = _behind_breaker(tool, Context(worker, call.id), arguments)
             span.error = result.error or ""
     except Held as held:

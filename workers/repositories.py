@@ -110,6 +110,8 @@ class Repository:
 
     def git(self, *arguments: str, given: bytes = b"", fine: int = 0, **variables: str) -> bytes:
         inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+        if authorities := inherited.get("SSL_CERT_FILE"):
+            inherited.setdefault("GIT_SSL_CAINFO", authorities)  # git reads only its own variable
         env = {**inherited, **_IDENTITY, "GIT_TERMINAL_PROMPT": "0", **variables}
         argv = ["git", "-C", str(self.folder), *arguments]
         try:

@@ -18,7 +18,7 @@ from superagent.api.effects import UNDELIVERED
 from superagent.figures import report
 from superagent.figures.definitions import FIGURES, Sums
 from tasks import wakeups
-from tasks.actions import placing
+from tasks.actions import outbox, placing, platform
 from tasks.actors import Actor
 from tasks.models import Alarm, Effect, Event, Platform, Role, Task, Verdict
 from tasks.states import Status
@@ -42,6 +42,7 @@ class Record(Collector):
         yield from _figures(self.reader)
         yield _undelivered()
         yield from _watchdog()
+        yield GaugeMetricFamily("superagent_paused", "1 if all is paused.", bool(platform.current().paused_at))
         yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placing.present().count())
 
 
@@ -49,13 +50,18 @@ def _backlog() -> Iterator[GaugeMetricFamily]:
     pending = Task.objects.filter(status=Status.PENDING).values_list("role__capability")
     rows = pending.annotate(count=Count("*"), age=Now() - Min("updated_at"))
     waiting = {capability: (count, age.total_seconds()) for capability, count, age in rows}
-    sizes = GaugeMetricFamily("superagent_backlog", "Tasks that wait for a Worker.", labels=["queue"])
+    sizes = GaugeMetricFamily("superagent_backlog", "Tasks, Events or Effects that are due.", labels=["queue"])
     ages = GaugeMetricFamily("superagent_backlog_age_seconds", "How long the oldest has waited.", labels=["queue"])
     # An empty queue says 0, since a missing series would leave an autoscaler at its last value.
     for capability in sorted(set(Role.objects.values_list("capability", flat=True))):
         count, age = waiting.get(capability, (0, 0))
         sizes.add_metric([wakeups.work_queue(capability)], count)
         ages.add_metric([wakeups.work_queue(capability)], age)
+    events = Event.objects.undecided().filter(due_at__lte=Now())
+    for queue, due in ((wakeups.ROUTE_QUEUE, events), (wakeups.DELIVER_QUEUE, outbox.due())):
+        found = due.aggregate(count=Count("*"), age=Now() - Min("due_at"))
+        sizes.add_metric([queue], found["count"])
+        ages.add_metric([queue], found["age"].total_seconds() if found["age"] else 0)
     yield from (sizes, ages)
 
 

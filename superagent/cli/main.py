@@ -31,6 +31,8 @@ COMMANDS = {
     "The local stack": {
         "up": ("stack", "Run the whole stack in the foreground."),
         "status": ("stack", "Say whether the stack is ready, and where."),
+        "backup": ("backups", "Save the database and the stored files."),
+        "restore": ("backups", "Put a backup into an empty record."),
         "rotate-key": ("keys", "Encrypt the stored credentials under a new key."),
         "watchdog": ("watchdog", "Run the Watchdog's scan, with no broker."),
         "doctor": ("doctor", "Check each part, and say how to mend it."),

@@ -11,6 +11,7 @@ from sentry_sdk.types import Event, Hint
 from sentry_sdk.utils import BadDsn
 
 from superagent.stack.errors import StackError
+from tasks import tracing
 from tasks.redaction import redact_offline
 
 
@@ -35,8 +36,15 @@ def report_errors(dsn: str) -> None:
         raise StackError(f"SENTRY_DSN is not valid ({error}): copy it from the project's Client Keys.") from error
 
 
-def _cleaned(event: Event, _: Hint) -> Event:
+def _cleaned(event: Event, hint: Hint) -> Event:
+    """An exception's text and a log line's arguments may quote a prompt or a row, so they stay in the log."""
     event.pop("extra", None)  # Django attaches the request to its log records, and Celery the job's arguments
+    for raised in event.get("exception", {}).get("values", []):
+        raised["value"] = ""
+    if "logentry" in event:
+        event["logentry"] = {"message": event["logentry"].get("message")}
+    ids = tracing.ids(hint["exc_info"][1] if "exc_info" in hint else None)
+    event["tags"] = {name: str(value) for name, value in ids.items()}
     # Not all of it, since a Project's pattern might match the event's id or time.
     for part in ("exception", "logentry", "message", "threads"):
         if part in event:

@@ -12,9 +12,8 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from superagent.stack import ports
-from superagent.stack.home import cache_folder
-from superagent.stack.locks import locked
 from tests.stack import until
+from tests.stand_ins import debian
 
 AGENT = "agent@example.org"
 PASSWORD = "open-sesame-42"
@@ -82,21 +81,6 @@ class Smtp:
         return answer
 
 
-def _unpacked_dovecot() -> Path:
-    """Debian's packages, unpacked into the cache with package lists of their own, which needs no root."""
-    folder = cache_folder() / "programs" / "dovecot"
-    (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
-    with locked(folder / "lock"):
-        if not (folder / ".complete").exists():
-            apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-            subprocess.run([*apt, "update"], check=True)
-            subprocess.run([*apt, "download", *PACKAGES], cwd=folder, check=True)
-            for package in folder.glob("*.deb"):
-                subprocess.run(["dpkg", "-x", package, folder / "root"], check=True)
-            (folder / ".complete").touch()
-    return folder / "root"
-
-
 @contextmanager
 def dovecot(bwrap: str, folder: Path, tls: tuple[Path, Path]):
     """Serve `folder`/Maildir, and yield the plain port and the TLS port."""
@@ -145,7 +129,14 @@ def dovecot(bwrap: str, folder: Path, tls: tuple[Path, Path]):
     # Dovecot's paths are compiled in, so it runs where its files lie over /usr, and as a user that is not root.
     command = [
         *(bwrap, "--unshare-user", "--unshare-pid", "--uid", "1000", "--gid", "1000", "--die-with-parent"),
-        *("--overlay-src", "/usr", "--overlay-src", _unpacked_dovecot() / "usr", "--ro-overlay", "/usr"),
+        *(
+            "--overlay-src",
+            "/usr",
+            "--overlay-src",
+            debian.unpacked("dovecot", PACKAGES) / "usr",
+            "--ro-overlay",
+            "/usr",
+        ),
         *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--dev", "/dev", "--proc", "/proc"),
         *("--tmpfs", "/run", "--tmpfs", "/tmp"),
         *("--ro-bind", folder / "passwd", "/etc/passwd", "--ro-bind", folder / "group", "/etc/group"),

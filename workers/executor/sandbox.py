@@ -20,6 +20,8 @@ _SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "l
 _NEVER_LENT = [Path("/", name) for name in ("dev", "proc", "run", "sys")]
 _NEVER_LENT_WHOLE = [Path("/", name) for name in ("home", "root", "tmp", "var", "var/lib", "var/tmp")]
 # The user inside is not root, whoever runs the executor: servers such as PostgreSQL refuse to start as root.
+# Each tool has its own variable for the file of trusted certificates.
+CA_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
 _ACCOUNTS = {
     "passwd": f"root:x:0:0::/:/bin/sh\nagent:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n",
@@ -96,6 +98,9 @@ class Bubblewrap:
         if network and self._network:
             resolver = Path("/etc/resolv.conf").resolve()
             options += ["--share-net", "--ro-bind-try", resolver, resolver]
+            for path in {Path(os.environ.get(name, "")) for name in CA_FILES}:
+                if path.is_absolute() and path.is_file() and not self._is_shown(path):
+                    options += ["--ro-bind", path, path]
         if home:
             options += ["--bind", home, HOME]
         for path in outer:

@@ -28,7 +28,8 @@ _UNATTENDED = {
 }
 _FOR_THE_NETWORK = (
     *(name for proxy in ("http_proxy", "https_proxy", "no_proxy") for name in (proxy, proxy.upper())),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"),
+    *sandbox.CA_FILES,
+    "SSL_CERT_DIR",
 )
 
 
@@ -41,6 +42,8 @@ def system_path() -> list[str]:
 def for_commands(spec: Spec, files: Path, home: Path) -> dict[str, str]:
     variables = {**_UNATTENDED, "HOME": str(sandbox.HOME if spec.sandboxed else home)}
     if spec.network or not spec.sandboxed:
+        if authorities := os.environ.get("SSL_CERT_FILE"):
+            variables |= dict.fromkeys(sandbox.CA_FILES, authorities)
         variables |= {name: os.environ[name] for name in _FOR_THE_NETWORK if name in os.environ}
     path = spec.path
     if not spec.sandboxed:

@@ -1,10 +1,32 @@
 """Brings the database up to date, and makes the first admin."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from superagent.stack.connections import check_database
 from superagent.stack.errors import StackError
 
 MADE_ADMIN = "Made the first admin, named admin."
 LOCK = 0x5355_5045_5241  # any number that no other advisory lock of ours uses
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Several pods may migrate at once.
+
+    The lock is a transaction's, on a connection of its own: PgBouncer would keep a session's lock after we had left.
+    """
+    import psycopg
+    from django.db import connection
+
+    with connection.wrap_database_errors, psycopg.connect(**connection.get_connection_params()) as own:
+        # A wait within PostgreSQL would hold one of PgBouncer's connections, and block a concurrent index build.
+        while own.execute("SELECT pg_try_advisory_xact_lock(%s)", [LOCK]).fetchone() != (True,):
+            own.rollback()
+            time.sleep(0.2)
+        own.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        yield
 
 
 def run() -> None:
@@ -17,10 +39,8 @@ def run() -> None:
     environment = Environment.load()
     check_database(environment.database_url)
     try:
-        with connection.cursor() as cursor:
-            # Several pods may migrate at once. The lock ends with this process's connection.
-            cursor.execute("SELECT pg_advisory_lock(%s)", [LOCK])
-        call_command("migrate", interactive=False, skip_checks=True)
+        with alone():
+            call_command("migrate", interactive=False, skip_checks=True)
         login = environment.admin_password, environment.admin_token
         if all(login) and ensure_first_admin(*login):
             print(MADE_ADMIN)

@@ -17,6 +17,7 @@ from celery.worker.consumer import Consumer
 
 from superagent.celery import app
 from superagent.stack.processes.health import PoolHealth
+from tasks import tracing
 
 WORK_THREADS = 300
 CONTROL_THREADS = 64
@@ -32,6 +33,13 @@ class PromptConsumer(Consumer):
             logger.warning("Waiting for Redis: %s", error)
 
         return conn.ensure_connection(complain, interval_start=0.2, interval_step=0.4, interval_max=1)
+
+
+def flush_reports() -> None:
+    """On a thread, as a collector that is down must not hold up the stop."""
+    flushing = threading.Thread(target=tracing.flush, daemon=True)
+    flushing.start()
+    flushing.join(1)
 
 
 def run(queues: list[str], threads: int | None, health_file: Path | None, *, listen: bool) -> None:
@@ -63,6 +71,7 @@ def run(queues: list[str], threads: int | None, health_file: Path | None, *, lis
         except Exception:
             logger.exception("Could not hand back the Tasks, so their leases will run out")
         finally:
+            flush_reports()
             os._exit(0)  # Python would wait for the pool's threads, which may be in model calls for minutes
 
     def on_signal(*_: object) -> None:

@@ -53,7 +53,7 @@ def test_no_secret_reaches_a_log_a_traceback_or_sentry():
         server.shutdown()
     log, reported = done.stderr, b"".join(reports).decode()
     assert all(f"{place} [redacted]" in log for place in ("argument", "logged", "traceback", "thread", "crash")), log
-    assert all(f"{place} [redacted]" in reported for place in ("logged", "traceback", "crash"))
+    assert reported.count('"type":"ValueError"') == 3
     assert "tangerine" not in log + reported
 
 
