@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import re
 import subprocess
 import threading
@@ -17,7 +18,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from superagent.stack.home import Home
-from tests.scripted_model import call, counted, finish, in_turn, route_all, together
+from tests.scripted_model import call, counted, finish, in_turn, route_all, say, together
 from tests.stack import Stack, git, make_repo, until
 from tests.stand_ins.company import Company, issue
 from tests.stand_ins.receiver import receiving
@@ -55,7 +56,6 @@ def site(company, outside, tmp_path_factory):
     )
     given = {name: value for name, value in stack.environment.items() if not re.search("(?i)proxy|cert|_ca", name)}
     stack.environment = given | {
-        "SUPERAGENT_CACHE": stack.environment.get("SUPERAGENT_CACHE", ""),
         "HTTPS_PROXY": company.proxy.url,
         "SSL_CERT_FILE": str(company.ca),
         "OPENAI_BASE_URL": company.proxy.publish("models", stack.model.server_port) + "/v1",
@@ -154,9 +154,10 @@ def test_one_trace_leads_from_the_event_to_the_effect_and_holds_no_words(site, o
         spans = {span.sent.span_id: span for span in spans if span.sent.trace_id in traces}
         for span in spans.values():
             span.parent = spans.get(span.sent.parent_span_id)
-        names = [span.sent.name for span in spans.values()]
+        last = {span.sent.name: span.sent.end_time_unix_nano for span in spans.values()}
+        print(sorted(last), len(outside.collector.requests))
         orphans = [span for span in spans.values() if span.sent.parent_span_id and not span.parent]
-        return "execute_tool finish" in names and names.count("deliver say") == 2 and not orphans and spans.values()
+        return last.get("deliver say", 0) > last.get("execute_tool finish", math.inf) and not orphans and spans.values()
 
     spans = until("the whole trace", whole)
     assert {(span.parent and span.parent.sent.name, span.sent.name) for span in spans} == {
@@ -178,7 +179,7 @@ def test_an_error_in_web_or_a_pool_is_logged_as_json_and_reported_with_its_task_
     with refusing(site, "tasks_task"):
         assert site.api.post("tasks/", json={"goal": WORD}).status_code == 500
     with refusing(site, "tasks_step"):
-        task = site.reaches(site.task(finish(WORD)), "needs_human")
+        task = site.reaches(site.task(say(WORD)), "needs_human")
 
     def reports():
         bodies = [gzip.decompress(b) if h.get("content-encoding") == "gzip" else b for h, b in outside.sentry.requests]
