@@ -150,12 +150,11 @@ def test_one_trace_leads_from_the_event_to_the_effect_and_holds_no_words(site, o
             for resource in ExportTraceServiceRequest.FromString(body).resource_spans
             for span in resource.scope_spans[0].spans
         ]
-        traces = {span.sent.trace_id for span in spans if span.facts.get("superagent.event_id") == event}
+        traces = {span.sent.trace_id for span in spans if span.facts.get("superagent.event_id") == int(event)}
         spans = {span.sent.span_id: span for span in spans if span.sent.trace_id in traces}
         for span in spans.values():
             span.parent = spans.get(span.sent.parent_span_id)
         last = {span.sent.name: span.sent.end_time_unix_nano for span in spans.values()}
-        print(sorted(last), len(outside.collector.requests))
         orphans = [span for span in spans.values() if span.sent.parent_span_id and not span.parent]
         return last.get("deliver say", 0) > last.get("execute_tool finish", math.inf) and not orphans and spans.values()
 
@@ -220,7 +219,11 @@ def test_tasks_in_flight_go_on_from_a_backup(site, company, outside, tmp_path):
     command = in_turn(call("shell", command="sleep 600"), call("wait"))
     commanding = site.reaches(site.task(command), "waiting_input")
     database = site.environment["DATABASE_URL"]
-    until("a checkpoint", lambda: sql(database, f"SELECT FROM tasks_checkpoint WHERE task_id = '{thinking['id']}'"))
+    until("a checkpoint", lambda: sql(database, f"SELECT 1 FROM tasks_checkpoint WHERE task_id = '{thinking['id']}'"))
+    outside.hook.statuses += [429] * 100
+    site.reaches(site.task(call("ask", question="Anyone?")), "waiting_input")
+    refused = "SELECT 1 FROM tasks_effect WHERE state = 'pending' AND error <> '' AND NOT unclear"
+    until("an Effect to be refused", lambda: sql(database, refused))
     audit = site.list(f"audit/?task={ended['id']}")
 
     saved = site.cli("backup", file)
@@ -244,6 +247,9 @@ def test_tasks_in_flight_go_on_from_a_backup(site, company, outside, tmp_path):
         assert done.returncode == 0, done.stderr
         copy.start()
         assert copy.api.get("pause/").json()["paused"]
+        assert set(sql(copy.status()["database_url"], "SELECT unclear FROM tasks_effect WHERE state = 'pending'")) == {
+            (True,)
+        }
         assert copy.list(f"audit/?task={ended['id']}") == audit
         (made,) = [each for each in copy.list(f"tasks/{ended['id']}/artifacts/") if each["name"] == "made"]
         assert copy.api.get(made["url"]).text == "long ago"
@@ -256,13 +262,13 @@ def test_tasks_in_flight_go_on_from_a_backup(site, company, outside, tmp_path):
         assert "interrupted" in site.calls(commanding)[-1].heard
         copy.stop()
 
-        # Into a database that a deployment's Job has already migrated, through a pipe.
+        # Into a database that a deployment's Job has already migrated, through a pipe, with the key lost.
         last = {"DATABASE_URL": company.new_database("last"), "SUPERAGENT_HOME": str(tmp_path / "last")}
-        last |= {"SUPERAGENT_SECRET_KEY": key, "SUPERAGENT_ADMIN_PASSWORD": "p", "SUPERAGENT_ADMIN_TOKEN": "t"}
+        last |= {"SUPERAGENT_SECRET_KEY": "another", "SUPERAGENT_ADMIN_PASSWORD": "p", "SUPERAGENT_ADMIN_TOKEN": "t"}
         assert copy.cli("migrate", **last).returncode == 0
         run = partial(subprocess.run, check=True, stdout=subprocess.PIPE)
         piped = run([*copy.command, "backup", "-"], env=copy.environment).stdout
-        run([*copy.command, "restore", "-"], env=copy.environment | last, input=piped)
+        run([*copy.command, "restore", "--without-key", "-"], env=copy.environment | last, input=piped)
     finally:
         copy.close()
     url = last["DATABASE_URL"]

@@ -61,7 +61,8 @@ def test_metrics_count_verdicts(scrape, api, starting):
     api.tell(), api.tell(kind="job", conversation="ops", addressed=True)
     now = scrape()
     assert (now["superagent_events", "started"], now["superagent_events", "ignored"]) == (1, 0)
-    assert now["superagent_events_undecided",] == 1
+    assert now["superagent_events_undecided",] == now["superagent_backlog", "route"] == 1
+    assert now["superagent_backlog_age_seconds", "route"] > 0
 
 
 def test_metrics_count_tasks_and_the_backlog(scrape, api, leased):

@@ -30,6 +30,11 @@ def test_with_no_stack_a_command_that_needs_a_database_says_so():
     assert done.returncode == 1 and "DATABASE_URL" in sentence
 
 
+def test_with_no_collector_or_dsn_neither_library_is_loaded():
+    done = shell("import sys, workers.loop; print({'opentelemetry', 'sentry_sdk'} & sys.modules.keys())")
+    assert done.stdout.strip() == "set()", done.stderr
+
+
 def test_the_public_url_is_an_allowed_host_and_a_trusted_origin():
     code = "from django.conf import settings as s; print(s.ALLOWED_HOSTS[-1], *s.CSRF_TRUSTED_ORIGINS)"
     done = shell(code, SUPERAGENT_PUBLIC_URL="https://agent.example.org:8443/")
