@@ -15,7 +15,7 @@ class Table(BaseModel):
     columns: list[str]
     rows: int = 0
 
-    def copy(self, direction: str) -> sql.Composed:
+    def copying(self, direction: str) -> sql.Composed:
         columns = sql.SQL(", ").join(map(sql.Identifier, self.columns))
         return sql.SQL("COPY {} ({}) {}").format(sql.Identifier(self.name), columns, sql.SQL(direction))
 

@@ -114,7 +114,7 @@ def _put_rows(archive: ZipFile, manifest: Manifest) -> None:
     on_each("ALTER TABLE {} DISABLE TRIGGER USER")
     on_each("DELETE FROM {}")
     for table in manifest.tables:
-        with archive.open(TABLES + table.name) as member, cursor.copy(table.copy("FROM STDIN")) as rows:
+        with archive.open(TABLES + table.name) as member, cursor.copy(table.copying("FROM STDIN")) as rows:
             while block := member.read(1 << 20):
                 rows.write(block)
         for column, sequence in cursor.execute(_SEQUENCES, [table.name, table.columns]).fetchall():

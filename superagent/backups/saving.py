@@ -60,7 +60,7 @@ def _add_table(archive: ZipFile, model: type[models.Model]) -> Table:
     with (
         archive.open(TABLES + table.name, "w", force_zip64=True) as member,
         connection.wrap_database_errors,
-        connection.connection.cursor().copy(table.copy("TO STDOUT")) as rows,
+        connection.connection.cursor().copy(table.copying("TO STDOUT")) as rows,
     ):
         for row in rows:
             member.write(row)
