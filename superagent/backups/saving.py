@@ -55,7 +55,7 @@ def _migrations() -> dict[str, str]:
 
 
 def _add_table(archive: ZipFile, model: type[models.Model]) -> Table:
-    fields = [field for field in model._meta.local_concrete_fields if not field.generated]  # type: ignore[attr-defined]
+    fields = [field for field in model._meta.local_concrete_fields if not field.generated]
     table = Table(name=model._meta.db_table, columns=[field.column for field in fields])
     with (
         archive.open(TABLES + table.name, "w", force_zip64=True) as member,
