@@ -18,7 +18,7 @@ from superagent.router import intake
 from tasks.access import Level
 from tasks.models import Event
 
-SEARCHED = 100_000
+SEARCHED = 25_000
 
 
 @admin.register(Event)
@@ -26,7 +26,7 @@ class EventAdmin(OfATask, ForMembers):
     list_display = ["short_text", "its_author", "its_verdict", "short_reason", "its_task", "heard"]
     list_filter = [by_label("verdict", _("Verdict"), labels.VERDICTS), ByProject, "addressed", "bot"]
     search_fields = ["text__mentions", "author__exact", "conversation__exact", "subject__exact", "key__exact"]
-    search_help_text = _("Among the latest 100,000: words of its text, an author, a conversation, a subject or a key")
+    search_help_text = _("Among the latest 25,000: words of its text, an author, a conversation, a subject or a key")
     ordering = ["-id"]
     actions = ["run_again"]
 
