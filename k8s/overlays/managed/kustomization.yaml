@@ -13,6 +13,7 @@ configMapGenerator:
   - name: superagent
     literals:
       - SUPERAGENT_PUBLIC_URL=https://superagent.example.org
+      - SUPERAGENT_LOG_FORMAT=json
 secretGenerator:
   - {name: superagent, envs: [secrets.env]}
   - {name: first-admin, envs: [admin.env]}
