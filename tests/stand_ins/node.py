@@ -6,6 +6,7 @@ Dockerfile's variables, and any other is the host's /usr. NetworkPolicies and re
 """
 
 import base64
+import compileall
 import contextlib
 import http.client
 import itertools
@@ -17,6 +18,7 @@ import socketserver
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -35,6 +37,8 @@ class Node:
     def __init__(self, folder: Path, objects: list[dict]) -> None:
         self.folder, self.objects = folder, objects
         self.bwrap = programs.bubblewrap(cache_folder())
+        for room in ("superagent", "tasks", "watchdog", "workers"):
+            compileall.compile_dir(ROOT / room, quiet=1)  # as in the image, where no process can
         self.templates = manifests.templates(objects)
         self.pods: list[Pod] = []
         self.serving: list[Pod] = []
@@ -62,8 +66,8 @@ class Node:
     def replace(self, *olds: "Pod") -> list["Pod"]:
         """One step of a rolling update: the old pods go once their successors are ready."""
         news = [pod.wait_until_ready() for pod in [self.start(old.workload) for old in olds]]
-        for old in olds:
-            old.terminate()
+        with ThreadPoolExecutor(len(olds)) as threads:
+            list(threads.map(Pod.terminate, olds))
         return news
 
     def data(self, kind: str, name: str) -> dict[str, str]:
