@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from tasks import redaction
-from tasks.models import INSTRUCTIONS, LanguageModel, Platform, Quota, SharedDocument
+from tasks.models import INSTRUCTIONS, LanguageModel, Platform, Quota, SharedDocument, ToolServer
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Policy:
     paused: bool
     quotas: list[Quota]
     models: dict[str, LanguageModel]
+    tool_servers: list[ToolServer]
     # By the id of their Project; None has those for all.
     _instructions: dict[int | None, str]
 
@@ -36,6 +37,7 @@ def current() -> Policy:
             paused_at is not None,
             list(Quota.objects.all()),
             {model.name: model for model in LanguageModel.objects.all()},
+            list(ToolServer.objects.all()),
             {project: redaction.redact(text.strip()) for project, text in documents},
         )
     return copy

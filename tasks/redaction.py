@@ -45,7 +45,7 @@ _known = _Known([], [])
 def redact(value: T) -> T:
     """Replace known secrets, common token shapes and the Projects' patterns, in a string or anywhere in JSON data."""
     # Here, as the log's formatter needs this module before Django has loaded any model.
-    from tasks.models import Channel, LanguageModel, Project
+    from tasks.models import Channel, LanguageModel, Project, ToolServer
 
     global _known
     if time.monotonic() - _known.read_at > _CACHE_SECONDS:
@@ -56,6 +56,8 @@ def redact(value: T) -> T:
         ]
         secrets = [value for each in stored for name, value in each.items() if SECRET_NAME.search(name)]
         secrets += [value for env, _ in projects for name, value in env.items() if _SECRET_VARIABLE.search(name)]
+        for server in ToolServer.objects.exclude(sealed="").only("sealed"):
+            secrets += _of_a_server(server.readable_secrets)
         patterns = [re.compile(pattern) for _, patterns in projects for pattern in patterns]
         _known = _Known(_longest_first([*secrets, *_in_environment()]), patterns, time.monotonic())
     return _scrub(value, _known)
@@ -94,6 +96,14 @@ def _scrub(part: Any, known: _Known) -> Any:
 
 def _longest_first(secrets: list[Any]) -> list[str]:
     return sorted({each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST}, key=len, reverse=True)
+
+
+def _of_a_server(secrets: dict[str, Any]) -> Iterator[str]:
+    yield secrets.get("key", "")
+    for name, value in (secrets.get("env", {}) | secrets.get("headers", {})).items():
+        if _SECRET_VARIABLE.search(name.replace("-", "_")) or name.lower().endswith(("authorization", "cookie")):
+            yield from (value, value.rpartition(" ")[2])
+        yield from re.findall(r"://[^\s:/@]*:([^\s@]+)@", value)
 
 
 def _in_environment() -> Iterator[str]:

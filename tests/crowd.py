@@ -88,6 +88,7 @@ def configure(count):
         today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
         m.Meter.objects.create(scope="project", name=project.name, period="day", measure="tokens", starts=today, used=n)
         m.LanguageModel.objects.create(name=f"model-{n}", input=1, output=2)
+        m.ToolServer.objects.create(name=f"server-{n}", command="true", enabled=False)
         m.Executor.objects.create(name=f"executor-{n}", url="http://127.0.0.1:1", seen_at=timezone.now())
 
 

@@ -25,6 +25,7 @@ from workers.llm import Call
 from workers.permissions import always_denies
 from workers.tools import registry
 from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
+from workers.tools.mcp import listings
 from workers.worker import Worker
 
 MOST_AT_ONCE = 8
@@ -50,8 +51,13 @@ def admit_model_call(worker: Worker) -> None:
 
 
 def offered(worker: Worker) -> list[Tool]:
+    listings.complete(worker)
     role = worker.task.role
-    return [tool for tool in registry.tools().values() if not always_denies(tool.rule(role)) and tool.needs(worker)]
+    return [
+        tool
+        for tool in registry.under(worker.policy).values()
+        if not always_denies(tool.rule(role)) and tool.needs(worker)
+    ]
 
 
 def run_next(worker: Worker) -> list[Done]:
@@ -76,7 +82,7 @@ def _meaning_of_words(worker: Worker) -> Call:
 
 def _only_reads(worker: Worker, call: Call) -> bool:
     """And can be neither held nor parked, which only the first of the open calls can be."""
-    tool = registry.tools().get(call.name)
+    tool = registry.under(worker.policy).get(call.name)
     if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
         return False
     return tool.rule(worker.task.role) == Permission.ALLOW
@@ -149,7 +155,7 @@ def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> 
 
 def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     role = worker.task.role
-    tool = registry.tools().get(call.name)
+    tool = registry.under(worker.policy).get(call.name)
     tool = tool if tool and tool.needs(worker) else None
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
     if tool is None or (call.id and always_denies(tool.rule(role))):

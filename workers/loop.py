@@ -16,6 +16,7 @@ from tasks.models import Step
 from workers import calling, fitting, gate, handover, leases, llm, outages, rolling_back, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, NeedsHuman
+from workers.tools.mcp import sessions
 from workers.worker import Worker
 
 MOST_BAD_REPLIES = 4
@@ -32,6 +33,7 @@ def work(capability: str) -> None:
                     return
                 with tracing.working(hold.task):
                     _work_on(hold)
+                sessions.close_if_ended(hold.task.id)
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
     finally:

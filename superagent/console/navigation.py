@@ -43,6 +43,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             rows(_("Rules"), "rule", "tasks.Rule"),
             rows(_("Quotas"), "speed", "tasks.Quota"),
             rows(_("Models"), "neurology", "tasks.LanguageModel"),
+            rows(_("Tool servers"), "handyman", "tasks.ToolServer"),
             rows(_("Channels"), "cable", "tasks.Channel"),
             rows(_("Schedules"), "schedule", "tasks.Schedule"),
         ],

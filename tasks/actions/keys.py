@@ -6,14 +6,14 @@ from tasks import vault
 from tasks.actions import audit
 from tasks.actors import Actor
 from tasks.errors import Invalid
-from tasks.models import Channel, LanguageModel
+from tasks.models import Channel, LanguageModel, ToolServer
 
 
 @transaction.atomic
 def reseal(*, actor: Actor) -> int:
     """Return how many rows there were. If no key opens one of them, none changes."""
     count = 0
-    for model in (Channel, LanguageModel):
+    for model in (Channel, LanguageModel, ToolServer):
         rows = model.objects.exclude(sealed="")
         for id, name, sealed in rows.select_for_update(no_key=True).values_list("id", "name", "sealed"):
             try:

@@ -9,6 +9,7 @@ from tasks.configuration.governing import DocumentSpec, ModelSpec, QuotaSpec
 from tasks.configuration.permissions import Tools
 from tasks.configuration.schedules import ScheduleSpec
 from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, RuleSpec, Spec
+from tasks.configuration.tool_servers import ToolServerSpec, open_servers
 from tasks.configuration.values import Settings
 from tasks.errors import Invalid
 
@@ -34,6 +35,7 @@ class Document(Settings):
     key_word = "section"
 
     projects: Annotated[list[ProjectSpec], AfterValidator(_each_once)] = []
+    tool_servers: Annotated[list[ToolServerSpec], AfterValidator(_each_once)] = []
     roles: Annotated[list[RoleSpec], AfterValidator(_each_once)] = []
     channels: Annotated[list[ChannelSpec], AfterValidator(_each_once)] = []
     rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
@@ -45,7 +47,9 @@ class Document(Settings):
     @classmethod
     def read(cls, typed: object, tools: Tools) -> Self:
         try:
-            return cls.model_validate(typed, context={"tools": tools, "channel_kinds": channel_kinds()})
+            return cls.model_validate(
+                typed, context={"tools": tools, "servers": open_servers(typed), "channel_kinds": channel_kinds()}
+            )
         except ValidationError as error:
             raise Invalid(explain(error.errors()[0], typed)) from None
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from django.contrib.auth.models import User
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from tasks.configuration.permissions import tools_for
 from tasks.configuration.specs import Spec
 from tasks.configuration.values import Link, Text, choice, keyed_by, line, listed, matching, named, one_of
 from tasks.errors import Invalid
@@ -50,8 +51,7 @@ class QuotaSpec(Spec):
     @field_validator("calls", mode="before")
     @classmethod
     def _name_real_tools(cls, calls: Any, info: ValidationInfo) -> Any:
-        assert info.context is not None
-        return keyed_by(info.context["tools"], "tool", calls) if isinstance(calls, dict) else calls
+        return keyed_by(tools_for(calls, info), "tool", calls) if isinstance(calls, dict) else calls
 
     @model_validator(mode="after")
     def _no_task_is_named(self) -> Self:

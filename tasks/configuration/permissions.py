@@ -1,5 +1,6 @@
 """A Role's `tools`: for a tool or a risk class, a permission, or patterns that choose one by a call's arguments."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 from tasks.configuration.values import as_text, keyed_by, listed, one_of
 from tasks.models import Permission
 from tasks.models.roles import OTHERWISE, Risk
+from tasks.models.tool_servers import JOINT
 
 # The arguments that patterns can test, by the name of each tool.
 Tools = Mapping[str, Collection[str]]
@@ -33,11 +35,25 @@ def _paths(patterns: list[str]) -> list[str]:
 Patterns = Annotated[list[str], BeforeValidator(_patterns), AfterValidator(_paths)]
 
 
+def tools_for(typed: dict[str, Any], info: ValidationInfo) -> Tools:
+    """The tools that are known, and those that `typed` names of a server that has yet to list its own."""
+    assert info.context is not None
+    believed = {
+        name: [str(each) for tests in _values(rule) if isinstance(tests, dict) for each in tests]
+        for name, rule in typed.items()
+        if re.fullmatch(rf"[-\w]+{JOINT}[-\w]+", str(name)) and name.partition(JOINT)[0] in info.context["servers"]
+    }
+    return {**believed, **info.context["tools"]}
+
+
+def _values(rule: object) -> list[object]:
+    return list(rule.values()) if isinstance(rule, dict) else []
+
+
 def read_tools(typed: Any, info: ValidationInfo) -> Any:
     if not isinstance(typed, dict):
         return typed
-    assert info.context is not None
-    tools: Tools = info.context["tools"]
+    tools = tools_for(typed, info)
     keyed = keyed_by([*tools, *Risk.values], "tool", typed)
     return {name: _rule(name, rule, tools.get(name, ())) for name, rule in keyed.items()}
 

@@ -19,6 +19,7 @@ from tasks import limits
 from tasks.configuration.conditions import Conditions
 from tasks.configuration.explaining import HIDDEN, explain
 from tasks.configuration.permissions import Patterns, read_tools
+from tasks.configuration.sources import Networks, Sources
 from tasks.configuration.times import Hours, Seconds, TimesOfDay, Zone
 from tasks.configuration.values import (
     Command,
@@ -142,6 +143,8 @@ class ProjectSpec(Spec):
     language: Annotated[str, BeforeValidator(lambda typed: typed and one_of(Language.values, "language", typed))] = ""
     approve_lines: int | None = Field(None, ge=0, le=10**9)
     approve_paths: Patterns = []
+    sources: Sources = []
+    private_networks: Networks = []
     redact: Annotated[
         list[Annotated[Script, AfterValidator(_expression)]], Field(max_length=50), BeforeValidator(listed)
     ] = []

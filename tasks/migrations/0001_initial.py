@@ -270,6 +270,16 @@ class Migration(migrations.Migration):
                         help_text="Regular expressions for its secrets, which are taken out of all text.",
                     ),
                 ),
+                (
+                    "sources",
+                    models.JSONField(
+                        blank=True, default=list, help_text="The sites that `fetch` may read. Empty means any."
+                    ),
+                ),
+                (
+                    "private_networks",
+                    models.JSONField(blank=True, default=list, help_text="Private addresses that `fetch` may reach."),
+                ),
                 ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
@@ -520,6 +530,71 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "Task",
                 "verbose_name_plural": "Tasks",
+            },
+        ),
+        migrations.CreateModel(
+            name="ToolServer",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.SlugField(max_length=24, unique=True, verbose_name="Name")),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("mcp", "MCP"), ("searxng", "SearXNG"), ("brave", "Brave Search")],
+                        default="mcp",
+                        max_length=16,
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "command",
+                    models.TextField(
+                        blank=True, help_text="Starts a server that speaks over stdio. No shell reads it."
+                    ),
+                ),
+                ("url", models.CharField(blank=True, max_length=500)),
+                (
+                    "projects",
+                    models.JSONField(blank=True, default=list, help_text="The names of those that may use it, or all."),
+                ),
+                (
+                    "only",
+                    models.JSONField(
+                        blank=True, default=list, help_text="Patterns for the tools to offer. Empty means all."
+                    ),
+                ),
+                (
+                    "risks",
+                    models.JSONField(
+                        blank=True, default=dict, help_text="By a tool's name or a pattern. The rest are outward."
+                    ),
+                ),
+                ("timeout", models.PositiveIntegerField(default=60, help_text="Seconds for one call.")),
+                (
+                    "sealed",
+                    models.TextField(
+                        blank=True, editable=False, help_text="Its key, variables and headers, encrypted."
+                    ),
+                ),
+                (
+                    "listing",
+                    models.JSONField(
+                        blank=True, editable=False, help_text="Its tools, once it has been asked.", null=True
+                    ),
+                ),
+                ("asked_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                (
+                    "error",
+                    models.TextField(
+                        blank=True, editable=False, help_text="Why it gave no listing when it was last asked."
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+            ],
+            options={
+                "verbose_name": "tool server",
+                "verbose_name_plural": "Tool servers",
+                "ordering": ["name"],
             },
         ),
         migrations.CreateModel(

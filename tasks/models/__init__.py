@@ -22,6 +22,7 @@ from tasks.models.steps import Step
 from tasks.models.tallies import Overhead, Tally
 from tasks.models.tasks import Task
 from tasks.models.threads import Alias, Thread
+from tasks.models.tool_servers import ToolServer
 from tasks.models.watching import Alarm, Intervention, Watch
 
 __all__ = [
@@ -75,6 +76,7 @@ __all__ = [
     "Tally",
     "Task",
     "Thread",
+    "ToolServer",
     "Verdict",
     "Watch",
     "Word",

@@ -68,6 +68,8 @@ class Project(models.Model):
     redact = models.JSONField(
         default=list, blank=True, help_text="Regular expressions for its secrets, which are taken out of all text."
     )
+    sources = models.JSONField(default=list, blank=True, help_text="The sites that `fetch` may read. Empty means any.")
+    private_networks = models.JSONField(default=list, blank=True, help_text="Private addresses that `fetch` may reach.")
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

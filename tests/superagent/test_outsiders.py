@@ -38,6 +38,7 @@ FOR_ADMINS = {
     m.Command,
     m.Notice,
     m.Subscription,
+    m.ToolServer,
 }
 # Signed by the service and not by a person; and Django's own "view on site", index of an app, and catch-all.
 NO_ROW = ("hooks/", "admin/r/", "admin/^(?P<app_label>", "admin/(?P<url>")
@@ -102,6 +103,7 @@ def fill(shop, root, leased, held):
     m.Schedule.objects.create(name="daily", cron="0 9 * * *", goal="Look.", project=shop)
     m.Quota.objects.create(scope="project", name="shop")
     m.LanguageModel.objects.create(name="big")
+    m.ToolServer.objects.create(name="search", kind="brave")
     chosen = {
         m.Task: lease.task_id,
         m.Project: shop.id,

@@ -30,7 +30,7 @@ def test_a_tool_takes_its_published_arguments(name):
 def test_the_workers_prompts_name_only_tools_that_exist():
     sources = "".join(file.read_text() for file in (settings.TEMPLATE_DIR / "prompts").glob("worker*.j2"))
     named = set(re.findall(r"`(\w+)`", sources))
-    assert named and named <= set(registry.names())
+    assert named and named <= set(registry.tools())
 
 
 def test_what_every_call_pays_for_stays_within_its_budget():

@@ -1,8 +1,13 @@
 from functools import cache
 from importlib.metadata import entry_points
+from uuid import UUID
 
+from tasks import policy
+from tasks.policy import Policy
 from workers.tools import control, files, memory, pull_requests, schedules, shell
 from workers.tools.base import Tool
+from workers.tools.mcp.tools import tools_of
+from workers.tools.web import tools as web
 
 _BUILT_IN = [
     shell.shell,
@@ -22,6 +27,8 @@ _BUILT_IN = [
     pull_requests.open_pull_request,
     schedules.schedule,
     schedules.schedules,
+    web.fetch,
+    web.web_search,
 ]
 
 
@@ -32,6 +39,19 @@ def tools() -> dict[str, Tool]:
     return {tool.name: tool for tool in (*_BUILT_IN, *plugged_in)}
 
 
+_under: tuple[UUID | None, dict[str, Tool]] = None, {}
+
+
+def under(configured: Policy) -> dict[str, Tool]:
+    """Those, and then the tools of the MCP servers, from their stored listings."""
+    global _under
+    stamp, known = _under
+    if stamp != configured.stamp:
+        known = tools() | {tool.name: tool for server in configured.tool_servers for tool in tools_of(server)}
+        _under = configured.stamp, known
+    return known
+
+
 def names() -> dict[str, list[str]]:
     """Each with what a Role's patterns can test."""
-    return {name: tool.testable for name, tool in tools().items()}
+    return {name: tool.testable for name, tool in under(policy.current()).items()}

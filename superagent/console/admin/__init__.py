@@ -21,6 +21,7 @@ from superagent.console.admin import (
     tasks,
     threads,
     tokens,
+    tool_servers,
 )
 
 __all__ = [
@@ -44,4 +45,5 @@ __all__ = [
     "tasks",
     "threads",
     "tokens",
+    "tool_servers",
 ]

@@ -29,6 +29,7 @@ class ProjectForm(SpecForm):
         _("How work is prepared and proved"): ["setup", "checks"],
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
         _("When and where it speaks"): ["notify", "language", "timezone", "quiet_hours", "digest"],
+        _("What it may read on the web"): ["sources", "private_networks"],
         _("The sandbox"): ["env", "services", "isolation", "memory_mb", "processes", "redact"],
     }
 
@@ -83,6 +84,17 @@ class ProjectForm(SpecForm):
         rows=2,
         example="09:00",
     )
+    sources = fields.Lines(
+        label=_("Approved sources"),
+        help_text=_("Sites, each with its subdomains, one a line. Empty means any public site."),
+        example="docs.python.org",
+    )
+    private_networks = fields.Lines(
+        label=_("Private networks"),
+        help_text=_("Private addresses are refused, except in these networks. One a line."),
+        rows=2,
+        example="10.1.0.0/16",
+    )
     env = fields.Pairs(
         label=_("Variables"),
         help_text=_("One NAME=value a line, for every command. The model can read them, so put no secret here."),
@@ -124,7 +136,7 @@ class ProjectAdmin(SpecAdmin):
     buttons = ()
     public = (
         *("description", "autonomy", "confidence", "approve_lines", "approve_paths"),
-        *("notify", "language", "timezone", "quiet_hours", "digest", "isolation"),
+        *("notify", "language", "timezone", "quiet_hours", "digest", "isolation", "sources"),
     )
     list_display = ["name", "about", "unasked", "proof"]
 

@@ -1,6 +1,7 @@
 """Roles, with a table of what each tool may do."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,12 @@ from unfold.decorators import display
 from superagent.console import fields
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from tasks import policy
 from tasks.models import Permission, Role
 from tasks.models.roles import OTHERWISE, Risk
 from workers.permissions import rule_of
 from workers.tools import registry
+from workers.tools.base import Tool
 
 RISKS = {
     Risk.READ: (_("Read"), _("Tools that only look, and change nothing.")),
@@ -46,14 +49,17 @@ def _defaults() -> dict[str, str]:
     return {risk.value: str(rule_of(Role(), "", risk)) for risk in Risk}
 
 
-def _lines() -> list[tuple[str, Any, Risk]]:
+def _lines(tools: dict[str, Tool], named: Iterable[str]) -> list[tuple[str, Any, Risk]]:
     """Each risk class and then its tools: the key in `Role.tools`, what it does, and its class."""
     lines: list[tuple[str, Any, Risk]] = []
     for risk, (_label, meaning) in RISKS.items():
         lines.append((risk.value, meaning, risk))
-        for name, tool in registry.tools().items():
+        for name, tool in tools.items():
             if tool.risk == risk:
-                lines.append((name, (tool.function.__doc__ or "").strip().partition("\n")[0], risk))
+                lines.append((name, re.split(r"(?<=\.) ", tool.schema["function"]["description"])[0], risk))
+        if risk == Risk.OUTWARD:
+            # Or saving the form would drop what the Role says of a server that has yet to list its tools.
+            lines += [(name, "", risk) for name in named if name not in tools and name not in Risk.values]
     return lines
 
 
@@ -76,14 +82,17 @@ class RoleForm(SpecForm):
 
     def build(self) -> None:
         given = _defaults() if self.row is None or self.row.tools is None else self.row.tools
-        for key, _does, risk in _lines():
+        tools = registry.under(policy.current())
+        self.lines = _lines(tools, given)
+        for key, _does, risk in self.lines:
             rule = given.get(key, Permission.DENY.value if key == risk else "")
             patterns = dict(rule) if isinstance(rule, dict) else {}
             self.initial.update({f"may_{key}": patterns.pop(OTHERWISE, rule), f"patterns_{key}": patterns})
             choices = PERMISSIONS if key == risk else [("", _("As its class")), *PERMISSIONS]
             select = forms.Select({"aria-label": key})
             self.fields[f"may_{key}"] = forms.ChoiceField(choices=choices, required=key == risk, widget=select)
-            if arguments := registry.names().get(key):
+            arguments = tools[key].testable if key in tools else []
+            if arguments or patterns:
                 named = _("Its arguments: %(names)s") % {"names": ", ".join(arguments)}
                 area = self.fields[f"patterns_{key}"] = fields.Yaml(rows=4, help_text=named)
                 area.widget.attrs["aria-label"] = _("Exceptions for %(tool)s") % {"tool": key}
@@ -92,18 +101,18 @@ class RoleForm(SpecForm):
         bound = {field.name: field for field in self}
         return [
             Line("" if key == risk else key, does, RISKS[risk][0], bound[f"may_{key}"], bound.get(f"patterns_{key}"))
-            for key, does, risk in _lines()
+            for key, does, risk in self.lines
         ]
 
     def clean(self) -> None:
         super().clean()
-        for key in registry.tools():
+        for key, _does, _risk in self.lines:
             if not isinstance(self.cleaned_data.get(f"patterns_{key}") or {}, dict):
                 self.add_error(f"patterns_{key}", _("Begin with deny:, approve: or allow:, as in the example."))
 
     def entry(self) -> dict[str, Any]:
         entry, tools = super().entry(), {}
-        for key, _does, risk in _lines():
+        for key, _does, risk in self.lines:
             choice, patterns = entry.pop(f"may_{key}"), entry.pop(f"patterns_{key}", None)
             if patterns:
                 tools[key] = {OTHERWISE: choice or self.cleaned_data[f"may_{risk}"], **patterns}
@@ -112,7 +121,7 @@ class RoleForm(SpecForm):
         return entry | {"tools": None if tools == _defaults() else tools}
 
     def place(self, refusal: str) -> tuple[str | None, str]:
-        found = re.search(r" > tools: for (\w+), (.*)", refusal, re.DOTALL)
+        found = re.search(r" > tools: for ([-\w]+), (.*)", refusal, re.DOTALL)
         if found and f"patterns_{found[1]}" in self.fields:
             return f"patterns_{found[1]}", found[2]
         return super().place(refusal)

@@ -1,0 +1,104 @@
+"""MCP servers and search providers. Their secrets are written here and never read."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from superagent.console import fields
+from superagent.console.admin.base import actor
+from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from superagent.console.admin.roles import RISKS
+from tasks.models import ToolServer
+from workers.tools.mcp import listings
+from workers.tools.mcp.tools import tools_of
+
+
+class ToolServerForm(SpecForm):
+    table = ToolServer
+
+    name = name_field()
+    kind = forms.ChoiceField(label=_("Kind"), choices=ToolServer.Kind.choices)
+    enabled = fields.switch(_("Enabled"))
+    command = fields.line(
+        _("Command"), _("For an MCP server over stdio. It runs beside the Worker, outside any sandbox.")
+    )
+    url = fields.line(_("Address"), _("For a server over HTTP."), example="https://tools.example.org/mcp")
+    timeout = fields.number(_("Seconds for a call"))
+    projects = fields.Lines(label=_("Projects"), help_text=_("One a line. Empty means all."), rows=2)
+    only = fields.Lines(label=_("Tools to offer"), help_text=_("One a line. Empty means all."), example="list_*")
+    risks = fields.Pairs(
+        label=_("Risk classes"),
+        help_text=_("One TOOL=class a line: read, write, outward or irreversible. The rest are outward."),
+        example="list_*=read",
+    )
+
+    def build(self) -> None:
+        stored = self.row.readable_secrets if self.row else {}
+        pairs = {"several_lines": True, "help_text": _("One NAME=value a line. They replace all that are stored.")}
+        self.groups = {
+            _("What it is"): ["name", "kind", "enabled", "command", "url", "timeout"],
+            _("Who may use it, and for what"): ["projects", "only", "risks"],
+            _("Secrets, which are dropped if the command or address changes"): [
+                *self.add_secret("key", is_set="key" in stored, label=_("Key")),
+                *self.add_secret("headers", is_set="headers" in stored, label=_("Headers"), **pairs),
+                *self.add_secret("env", is_set="env" in stored, label=_("Variables"), **pairs),
+            ],
+        }
+
+    def clean(self) -> None:
+        super().clean()
+        for name in ("env", "headers"):
+            try:
+                fields.Pairs().read(self.cleaned_data.get(name, ""))
+            except forms.ValidationError:
+                # Its own sentence would quote the line.
+                self.add_error(name, _("Write each line as NAME=value, and each name once."))
+
+    def entry(self) -> dict[str, Any]:
+        entry = super().entry()
+        return entry | {name: fields.Pairs().read(entry[name]) for name in ("env", "headers") if name in entry}
+
+
+@admin.register(ToolServer)
+class ToolServerAdmin(SpecAdmin):
+    heading = _("Tool servers")
+    intro = _("An MCP server lends Workers its tools, such as a browser. A search provider lets them search the web.")
+    empty = _("There is no tool server yet.")
+    add_label = _("Add a tool server")
+    removal = _("Its tools are no longer offered, and its secrets are forgotten.")
+    spec_form = ToolServerForm
+    page_template = "admin/configuration/tool_server.html"
+    buttons = ("remove", "ask")
+    list_display = ["name", "its_kind", "its_tools"]
+
+    @display(description=_("Kind"))
+    def its_kind(self, server: ToolServer) -> str:
+        return server.get_kind_display()
+
+    @display(description=_("Tools"))
+    def its_tools(self, server: ToolServer) -> Any:
+        if not server.enabled:
+            return _("Switched off")
+        if server.kind != ToolServer.Kind.MCP:
+            return "web_search"
+        if server.listing is None:
+            return _("It did not answer") if server.error else _("Not asked yet")
+        return len(tools_of(server))
+
+    def facts(self, request: HttpRequest, row: ToolServer) -> dict[Any, Any]:
+        if row.kind != ToolServer.Kind.MCP:
+            return {}
+        tools = tools_of(row)
+        by_risk = {label: ", ".join(t.name for t in tools if t.risk == risk) for risk, (label, _m) in RISKS.items()}
+        return {_("Tools"): str(self.its_tools(row)), **by_risk, _("Error"): row.error}
+
+    def ask(self, request: HttpRequest, row: ToolServer) -> None:
+        if row.kind == ToolServer.Kind.MCP:
+            listings.ask(row, actor=actor(request))
+            row.refresh_from_db()
+            if row.error:
+                messages.error(request, row.error)

@@ -1,0 +1,220 @@
+"""One session with an MCP server. It has a thread and an event loop of its own, so that a flood stalls no other."""
+
+import asyncio
+import json
+import shlex
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AsyncExitStack, suppress
+from typing import IO, Any, TypeVar
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp_types import CONNECTION_CLOSED, INVALID_PARAMS, CallToolResult
+
+from tasks.models import ToolServer
+from workers.tools.mcp import relay
+from workers.tools.mcp.errors import Broken, Silent
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 15 * 60
+# A first start may have to download the server.
+START_SECONDS = 60
+MOST_TOOLS = 500
+
+
+class Connection:
+    """It starts at once, and ends when it is closed, breaks, or has been idle for long."""
+
+    def __init__(self, server: ToolServer) -> None:
+        self.id = uuid.uuid4().hex[:12]
+        self.server, self._secrets = server, server.secrets
+        self.used_at, self.busy_until = time.monotonic(), 0.0
+        self._ready: Future[Client] = Future()
+        # Its result says why.
+        self.ended: Future[str] = Future()
+        self._closing = asyncio.Event()
+        self._fault = ""
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._run, name=f"mcp-{server.name}", daemon=True).start()
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.ended.done() or self._closing.is_set())
+
+    def close(self) -> None:
+        with suppress(RuntimeError):  # Its loop has ended.
+            self._loop.call_soon_threadsafe(self._closing.set)
+
+    def wait_until_ready(self, alive: Callable[[], None]) -> None:
+        self._await(self._ready, max(self.server.timeout, START_SECONDS), alive)
+
+    def tools(self, alive: Callable[[], None]) -> list[dict[str, Any]]:
+        async def every_page(client: Client) -> list[dict[str, Any]]:
+            found: list[dict[str, Any]] = []
+            cursor = None
+            while len(found) <= MOST_TOOLS:
+                page = await client.list_tools(cursor=cursor)
+                found += [{"name": t.name, "description": t.description, "schema": t.input_schema} for t in page.tools]
+                if not (cursor := page.next_cursor) and len(found) <= MOST_TOOLS:
+                    return found
+            raise ValueError(f"it has more than {MOST_TOOLS} tools")
+
+        self.wait_until_ready(alive)
+        return self._ask(every_page, alive)
+
+    def call(self, tool: str, arguments: dict[str, Any], alive: Callable[[], None]) -> tuple[str, bool]:
+        """The answer as text, and whether it is a refusal."""
+
+        async def send(client: Client) -> tuple[str, bool]:
+            try:
+                result = await client.call_tool(tool, arguments)
+            except MCPError as error:
+                if error.code != INVALID_PARAMS:
+                    raise
+                return str(error), True
+            return _as_text(result), result.is_error
+
+        return self._ask(send, alive)
+
+    def _ask(self, request: Callable[[Client], Awaitable[T]], alive: Callable[[], None]) -> T:
+        async def ask() -> T:
+            return await request(self._ready.result())
+
+        try:
+            future = asyncio.run_coroutine_threadsafe(asked := ask(), self._loop)
+        except RuntimeError:
+            asked.close()
+            raise Broken(self.ended.result()) from None
+        return self._await(future, self.server.timeout, alive)
+
+    def _await(self, future: Future[T], seconds: float, alive: Callable[[], None]) -> T:
+        """After any failure nobody knows the server's state, so the session ends."""
+        deadline = self.busy_until = time.monotonic() + seconds
+        either: list[Future[Any]] = [future, self.ended]
+        try:
+            while not wait(either, 0.25, FIRST_COMPLETED).done:
+                alive()
+                if time.monotonic() > deadline:
+                    raise Silent(self._fault or f"It gave no answer in {seconds} s.")
+            error = future.exception() if future.done() and not future.cancelled() else ConnectionError()
+            if error is None:
+                return future.result()
+            self.close()
+            wait([self.ended], 10)
+            said = self.ended.result() if self.ended.done() else ""
+            raise Broken(self._fault or (said if said and _is_loss(error) else _in_words(error)))
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            self.used_at, self.busy_until = time.monotonic(), 0
+
+    def _run(self) -> None:
+        why = "The connection was lost."
+        try:
+            with (
+                tempfile.TemporaryDirectory(prefix="superagent-mcp-", ignore_cleanup_errors=True) as folder,
+                tempfile.TemporaryFile("w+", errors="replace") as last_words,
+            ):
+                try:
+                    with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                        runner.run(self._live(folder, last_words))
+                except Exception as error:
+                    why = _in_words(error)
+                last_words.seek(0)
+                why = f"{why} {last_words.read(2 * relay.LAST_WORDS).strip()}".strip()
+        finally:
+            self.ended.set_result(why)
+
+    async def _live(self, folder: str, last_words: IO[str]) -> None:
+        async with AsyncExitStack() as stack:
+            transport = await self._transport(stack, folder, last_words)
+            async with asyncio.timeout(max(self.server.timeout, START_SECONDS) + 1):
+                client = await stack.enter_async_context(Client(transport, validate_tool_results=False, cache=None))
+            self._ready.set_result(client)
+            while (left := max(self.used_at, self.busy_until) + IDLE_SECONDS - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._closing.wait(), left)
+                    return
+            self._closing.set()
+
+    async def _transport(self, stack: AsyncExitStack, folder: str, last_words: Any) -> Any:
+        if self.server.command:
+            # The SDK adds HOME, LOGNAME, PATH, SHELL, TERM and USER, and nothing else of the Worker's.
+            arguments = ["-I", "-S", relay.__file__, *shlex.split(self.server.command)]
+            env = self._secrets.get("env")
+            parameters = StdioServerParameters(command=sys.executable, args=arguments, env=env, cwd=folder)
+            return stdio_client(parameters, last_words)
+        key = {"Authorization": f"Bearer {self._secrets['key']}"} if "key" in self._secrets else {}
+        http = httpx2.AsyncClient(
+            headers={**key, **self._secrets.get("headers", {}), "Accept-Encoding": "identity"},
+            timeout=httpx2.Timeout(None, connect=10),
+            trust_env=httpx2.URL(self.server.url).host not in ("localhost", "127.0.0.1", "::1"),
+            event_hooks={"response": [self._guard]},
+        )
+        await stack.enter_async_context(http)
+        return streamable_http_client(self.server.url, http_client=http, max_sse_event_size=relay.MOST_BYTES)
+
+    async def _guard(self, response: httpx2.Response) -> None:
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            self._fault = f"It answered {response.status_code}; an admin should check its key."
+        if response.headers.get("Content-Encoding", "identity") != "identity":
+            self._give_up("It compressed its answer, though it was asked not to.")
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Capped(response.stream, self._give_up)
+
+    def _give_up(self, why: str) -> None:
+        self._fault = why
+        self._closing.set()
+        raise httpx2.ReadError(why)
+
+
+class _Capped(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, give_up: Callable[[str], None]) -> None:
+        self._stream, self._give_up = stream, give_up
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > relay.MOST_BYTES:
+                self._give_up("It sent too much, and was stopped.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def _is_loss(error: BaseException) -> bool:
+    closed = isinstance(error, MCPError) and error.code == CONNECTION_CLOSED
+    return closed or isinstance(error, ConnectionClosedError | ConnectionError)
+
+
+def _in_words(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if _is_loss(error):
+        return "The connection was lost."
+    # The text of an HTTP error may quote a header.
+    said = "" if isinstance(error, httpx2.HTTPError) else str(error)[:500].rstrip(".")
+    return f"{type(error).__name__}{said and f': {said}'}."
+
+
+def _as_text(result: CallToolResult) -> str:
+    parts = []
+    for block in result.content:
+        inner = getattr(block, "resource", block)
+        text = getattr(inner, "text", None)
+        parts.append(f"[{block.type} {getattr(inner, 'uri', 'not shown')}]" if text is None else text)
+    if not parts and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(parts)

@@ -1,0 +1,79 @@
+"""A server is asked for its tools once, and the answer is stored: the list is part of the prompt's cached prefix."""
+
+import hashlib
+import json
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.db import connection as database
+from django.utils import timezone
+
+from tasks.actions import tool_servers
+from tasks.actors import WORKER, Actor
+from tasks.errors import Invalid
+from tasks.models import ToolServer
+from tasks.models.tool_servers import JOINT
+from workers.tools.mcp.errors import Broken
+from workers.worker import Worker
+
+ASK_AGAIN_AFTER = timedelta(minutes=5)
+DESCRIPTION_CHARACTERS = 300
+SCHEMA_CHARACTERS = 20_000
+# The longest name that providers take.
+NAME_CHARACTERS = 64
+
+_asking: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+
+
+def complete(worker: Worker) -> None:
+    """Ask those of the Project's servers that have no listing yet. As a rule there are none, and it costs nothing."""
+    due = [each for each in worker.policy.tool_servers if each.serves(worker.task.project.name) and _is_due(each)]
+    for server in due:
+        worker.hold.before_waiting()
+        with _asking[server.id]:
+            row = ToolServer.objects.filter(id=server.id).first()
+            if row and _is_due(row):
+                ask(row, actor=WORKER, alive=worker.hold.check)
+    if due:
+        worker.reread_configuration()
+
+
+def _is_due(server: ToolServer) -> bool:
+    rested = server.asked_at is None or timezone.now() - server.asked_at > ASK_AGAIN_AFTER
+    return server.kind == ToolServer.Kind.MCP and server.listing is None and rested
+
+
+def ask(server: ToolServer, *, actor: Actor, alive: Callable[[], None] = lambda: None) -> None:
+    """Store the server's tools, or why it named none."""
+    from workers.tools.mcp.connection import Connection
+
+    if not database.in_atomic_block:
+        database.close()
+    try:
+        session = Connection(server)
+        tools = session.tools(alive)
+    except (Broken, Invalid) as error:
+        tool_servers.store_failure(server, str(error), actor=actor)
+    else:
+        session.close()
+        listing = {tool["name"]: _entry(server, tool) for tool in tools}
+        fitting = [entry for _, entry in sorted(listing.items()) if len(json.dumps(entry)) <= SCHEMA_CHARACTERS]
+        tool_servers.store_listing(server, fitting, actor=actor)
+
+
+def _entry(server: ToolServer, tool: dict[str, Any]) -> dict[str, Any]:
+    name = f"{server.name}{JOINT}{tool['name']}"
+    if not re.fullmatch(rf"[-\w]{{1,{NAME_CHARACTERS}}}", name, re.ASCII):
+        plain = re.sub(r"[^-\w]", "_", name, flags=re.ASCII)[: NAME_CHARACTERS - 7]
+        name = f"{plain}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+    description = " ".join((tool["description"] or "").split())
+    if len(description) > DESCRIPTION_CHARACTERS:
+        description = description[: description.rfind(". ", 0, DESCRIPTION_CHARACTERS) + 1 or DESCRIPTION_CHARACTERS]
+    schema = {key: value for key, value in tool["schema"].items() if key not in ("$schema", "title")}
+    properties = schema.get("properties")
+    schema |= {"type": "object", "properties": properties if isinstance(properties, dict) else {}}
+    return {"name": tool["name"], "offered_as": name, "description": description, "parameters": schema}

@@ -1,0 +1,95 @@
+"""A stored listing as Tools, and one call of such a tool."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
+from typing import Any
+
+from tasks.actions import tool_servers
+from tasks.errors import Invalid
+from tasks.models import ToolServer
+from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
+from workers.tools.mcp import sessions
+from workers.tools.mcp.errors import Broken, Silent
+from workers.tools.outside import from_outside, say
+
+
+@dataclass(frozen=True)
+class ServerTool(Tool):
+    entry: dict[str, Any] = field(hash=False, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return str(self.entry["offered_as"])
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        described = {key: self.entry[key] for key in ("description", "parameters")}
+        return {"type": "function", "function": {"name": self.name, **described}}
+
+    def read(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The server checks the values. A name that it did not list could mislead a Role's patterns."""
+        parameters = self.entry["parameters"]
+        known, required = parameters["properties"], parameters.get("required") or []
+        # Some models fill every optional argument with null.
+        given = {name: value for name, value in arguments.items() if value is not None or name in required}
+        faults = [f"`{name}` is missing" for name in required if name not in given]
+        if known or not parameters.get("additionalProperties"):
+            faults += [f"`{name}` is unknown" for name in given if name not in known]
+        if faults:
+            takes = ", ".join(known) or "nothing"
+            raise ToolError(ErrorClass.INPUT, f"{'; '.join(faults[:5])}. {self.name} takes: {takes}.")
+        return given
+
+
+def tools_of(server: ToolServer) -> list[Tool]:
+    return [
+        ServerTool(
+            function=partial(_call, server, entry),
+            risk=risk_of(server, entry["name"]),
+            ends_turn=False,
+            needs=lambda worker: server.serves(worker.task.project.name),
+            facts={},
+            entry=entry,
+        )
+        for entry in server.listing or ()
+        if not server.only or any(fnmatchcase(entry["name"], pattern) for pattern in server.only)
+    ]
+
+
+def risk_of(server: ToolServer, tool: str) -> Risk:
+    """By its own name, or else the gravest of the patterns that match. What a server says of itself does not count."""
+    matching = [Risk(risk) for pattern, risk in server.risks.items() if fnmatchcase(tool, pattern)]
+    return Risk(server.risks.get(tool) or max(matching, key=list(Risk).index, default=Risk.OUTWARD))
+
+
+def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **arguments: Any) -> Result:
+    worker, name = context.worker, entry["offered_as"]
+    reads = risk_of(server, entry["name"]) == Risk.READ
+    key = f"{worker.history.last_reply}:{context.call_id}"
+    if not reads and context.call_id == worker.history.inherited_call and tool_servers.was_sent(worker.task.id, key):
+        return Result(say("interrupted"), error=ErrorClass.ENVIRONMENT)
+    tries_left = int(reads)
+    while True:
+        try:
+            session, anew = sessions.of(worker, server)
+        except Invalid as error:
+            raise ToolError(ErrorClass.ENVIRONMENT, str(error)) from None
+        sent = False
+        try:
+            worker.hold.before_waiting()
+            session.wait_until_ready(worker.hold.check)
+            if not reads:
+                tool_servers.note_sending(worker.lease, name, key)
+                worker.hold.before_waiting()
+            sent = True
+            text, refused = session.call(entry["name"], arguments, worker.hold.check)
+        except Broken as error:
+            sessions.drop(worker.task.id, session)
+            if tries_left and not isinstance(error, Silent):
+                tries_left -= 1
+                continue
+            failure = say("server_failed", server=server.name, why=str(error), doubt=sent and not reads)
+            raise ToolError(ErrorClass.ENVIRONMENT, failure) from None
+        text = f"{say('new_session', server=server.name)}\n\n{text}" if anew else text
+        return from_outside(text, ErrorClass.INPUT if refused else None, server=server.name, session=session.id)

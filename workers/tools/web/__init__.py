@@ -1,0 +1,1 @@
+"""`fetch` and `web_search`."""

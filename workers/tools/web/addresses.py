@@ -1,0 +1,72 @@
+"""Where `fetch` may go."""
+
+import ipaddress
+import socket
+from urllib.parse import unquote
+
+import httpx2
+
+from workers.tools.base import ErrorClass, ToolError
+from workers.tools.outside import say
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_UNICAST = ipaddress.ip_network("2000::/3")
+# Azure's service for its own machines, which no registry marks as private.
+_PLATFORM = ipaddress.ip_address("168.63.129.16")
+
+
+def parse(url: str) -> httpx2.URL:
+    try:
+        parsed = httpx2.URL(url.strip()).copy_with(fragment=None)
+        if parsed.scheme in ("http", "https") and parsed.host and not parsed.userinfo and (parsed.port or 0) < 2**16:
+            return parsed
+    except (httpx2.InvalidURL, ValueError):
+        pass
+    raise ToolError(ErrorClass.INPUT, "Give a whole http or https URL, with no user or password in it.")
+
+
+def is_approved(url: httpx2.URL, sources: list[str]) -> bool:
+    """A source covers its subdomains, and what lies under its path."""
+    hosts = {url.host.rstrip("."), url.raw_host.decode().rstrip(".")}
+    # A server may decode a path before it resolves the dots.
+    climbs = any(part.startswith("..") for part in unquote(url.path).replace("\\", "/").split("/"))
+    for source in sources:
+        site, _, path = source.partition("/")
+        within = not path or (not climbs and f"{url.path}/".startswith(f"/{unquote(path)}/"))
+        if within and any(f".{host}".endswith(f".{site}") for host in hosts):
+            return True
+    return not sources
+
+
+def resolve(host: str) -> list[str]:
+    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+
+
+def checked(url: httpx2.URL, private_networks: list[str]) -> list[str]:
+    """The host's addresses, if all are allowed. Connect to these, as the name may resolve otherwise the next time."""
+    try:
+        found = list(dict.fromkeys(resolve(url.raw_host.decode())))
+    except (OSError, UnicodeError):
+        raise ToolError(ErrorClass.INPUT, f"The name {url.host} does not resolve.") from None
+    networks = [ipaddress.ip_network(each) for each in private_networks]
+    for address in map(_unwrapped, found):
+        if not (_is_public(address) or any(address in network for network in networks)):
+            raise ToolError(ErrorClass.PERMISSION, say("private_address", host=url.host))
+    return found
+
+
+def _unwrapped(text: str) -> Address:
+    """Some IPv6 addresses stand for an IPv4 one."""
+    address = ipaddress.ip_address(text)
+    if isinstance(address, ipaddress.IPv4Address):
+        return address
+    if address in _NAT64:
+        return ipaddress.IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def _is_public(address: Address) -> bool:
+    routed = address.version == 4 or address in _UNICAST
+    return routed and address.is_global and not address.is_multicast and address != _PLATFORM

@@ -1,0 +1,66 @@
+from typing import Annotated
+
+from pydantic import StringConstraints
+
+from tasks.models import Permission, ToolServer
+from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+from workers.tools.outside import from_outside, say
+from workers.tools.web import addresses, pages, providers
+from workers.worker import Worker
+
+MOST_REDIRECTS = 8
+MOST_HITS = 8
+
+
+def _may_reach_out(worker: Worker, name: str) -> bool:
+    """A URL or a query can carry data out, so leave to read is not enough."""
+    task = worker.task
+    return not task.speculative and (task.role.network or name in (task.role.tools or {}))
+
+
+def _provider(worker: Worker) -> ToolServer | None:
+    """One that names the Project goes before one for all."""
+    searching = (each for each in worker.policy.tool_servers if each.kind != ToolServer.Kind.MCP)
+    serving = [each for each in searching if each.serves(worker.task.project.name)]
+    return min(serving, key=lambda each: not each.projects, default=None)
+
+
+@tool(Risk.READ, needs=lambda worker: _may_reach_out(worker, "fetch"))
+def fetch(context: Context, url: str) -> Result:
+    """Read a web page as text."""
+    project, target = context.worker.task.project, addresses.parse(url)
+    asked = target
+    for _ in range(MOST_REDIRECTS + 1):
+        if not addresses.is_approved(target, project.sources):
+            raise ToolError(ErrorClass.PERMISSION, say("not_a_source", url=target, sources=project.sources))
+        if target != asked:
+            permission = fetch.ruling(context, {"url": str(target)}).permission
+            # An approval covers the site that the approver saw.
+            if permission == Permission.DENY or (permission == Permission.APPROVE and target.host != asked.host):
+                raise ToolError(ErrorClass.PERMISSION, say("redirect_not_followed", url=target))
+        context.worker.hold.before_waiting()
+        page = pages.read(target, project)
+        if not page.redirect:
+            return from_outside(page.text, url=str(target))
+        target = addresses.parse(page.redirect)
+    raise ToolError(ErrorClass.INPUT, f"It redirects more than {MOST_REDIRECTS} times.")
+
+
+@tool(Risk.READ, needs=lambda worker: _may_reach_out(worker, "web_search") and _provider(worker) is not None)
+def web_search(
+    context: Context, query: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=400)]
+) -> Result:
+    """Search the web."""
+    worker = context.worker
+    provider = _provider(worker)
+    assert provider
+    worker.hold.before_waiting()
+    found = [hit for hit in providers.search(provider, query) if _can_be_fetched(hit.url, worker)][:MOST_HITS]
+    return from_outside(say("hits", found=found), urls=[hit.url for hit in found])
+
+
+def _can_be_fetched(url: str, worker: Worker) -> bool:
+    try:
+        return addresses.is_approved(addresses.parse(url), worker.task.project.sources)
+    except ToolError:
+        return False
