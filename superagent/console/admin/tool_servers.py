@@ -38,7 +38,10 @@ class ToolServerForm(SpecForm):
 
     def build(self) -> None:
         stored = self.row.readable_secrets if self.row else {}
-        pairs = {"several_lines": True, "help_text": _("One NAME=value a line. They replace all that are stored.")}
+        pairs: dict[str, Any] = {
+            "several_lines": True,
+            "help_text": _("One NAME=value a line. They replace all that are stored."),
+        }
         self.groups = {
             _("What it is"): ["name", "kind", "enabled", "command", "url", "timeout"],
             _("Who may use it, and for what"): ["projects", "only", "risks"],

@@ -28,6 +28,11 @@ from workers.tools.mcp import connection
 UNRULY = [sys.executable, str(Path(__file__).parents[2] / "stand_ins/unruly_mcp.py")]
 SECRET = "a-secret-for-the-server"
 PACKAGES = ["@modelcontextprotocol/server-everything@2026.8.31", "@playwright/mcp@0.0.86"]
+# The reference server has no option for its address, and would listen on all.
+ON_LOOPBACK = (
+    "data:text/javascript,import {Server} from 'net'; const {listen} = Server.prototype;"
+    "Server.prototype.listen = function (port, then) { return listen.call(this, port, '127.0.0.1', then) }"
+)
 
 
 def unruly(**settings):
@@ -40,7 +45,7 @@ def listening(command, port, **variables):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    with subprocess.Popen(command, env=os.environ | variables) as server:
+    with subprocess.Popen(command, env={"PATH": os.environ["PATH"], **variables}) as server:
         try:
             until("the server", is_up)
             yield f"http://127.0.0.1:{port}/mcp"
@@ -133,7 +138,7 @@ def test_a_wrong_entry_is_refused_without_quoting_a_secret(db, settings, refusal
 
 
 def test_the_console_keeps_secrets_unseen_and_a_role_keeps_a_tool_that_is_not_listed_yet(db, client):
-    client.force_login(User.objects.get(username=person().name))
+    client.force_login(User.objects.create_superuser("root"))
     assert "env" in refusals(save(client, page_of(ToolServer, "add"), name="u", command="a", env=SECRET))
     page = save(client, page_of(ToolServer, "add"), name="u", command="a", env=f"A={SECRET}", risks="get_*=read").text
     server = ToolServer.objects.get()
@@ -163,7 +168,7 @@ def npm(monkeypatch):
 @pytest.mark.slow
 def test_the_official_reference_server_answers_over_each_transport(results, npm):
     program, port = str(npm / "mcp-server-everything"), next(ports.free_ports())
-    with listening([program, "streamableHttp"], port, PORT=str(port)) as url:
+    with listening(["node", "--import", ON_LOOPBACK, program, "streamableHttp"], port, PORT=str(port)) as url:
         apply(tool_servers=[{"name": "near", "command": [program, "stdio"]}, {"name": "far", "url": url}])
         for name in ("near", "far"):
             added, wrong = results(call(f"{name}__get-sum", a=19, b=23), call(f"{name}__get-sum", a="x", b=1))
