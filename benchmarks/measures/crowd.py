@@ -1,0 +1,68 @@
+"""1,000 Tasks at once, with a model that takes two seconds."""
+
+import itertools
+import math
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from benchmarks.results import Results, Run, Target, ratios
+from benchmarks.sides import Options, Product, Side, by_turns, everyone
+from tests.scripted_model import Reply, Request, call, finish
+
+CALLS, MODEL_SECONDS, AT_ONCE = 3, 2, 300
+WALL, IDEAL, CPU_LIMIT = "wall time, s", "the ideal, s", "the CPU limit, s"
+CONNECTIONS, MEMORY, UNDER_WAY = "most connections", "most MiB of Workers", "most tasks under way"
+PLOTTED = [WALL, MEMORY, CONNECTIONS]
+_CONNECTIONS = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"  # less our own
+
+
+def measure(options: Options) -> Iterator[Run]:
+    with everyone(options) as sides:
+        for side in by_turns(sides, options.runs):
+            yield side.name, burst(side, 40 if options.quick else 1000)
+
+
+def burst(side: Side, tasks: int) -> dict[str, float]:
+    changes = []
+
+    def script(request: Request) -> Reply:
+        if not request.turns:
+            changes.append(1)
+        time.sleep(MODEL_SECONDS)
+        if request.turns < CALLS - 1:
+            return call("report", text=f"Part {request.turns} is done.")
+        changes.append(-1)
+        return finish()
+
+    def run() -> float:
+        started = time.monotonic()
+        side.run(script, tasks)
+        return time.monotonic() - started
+
+    cpu, connections, memory = sum(side.cpu().values()), 0, 0
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(run)
+        while wait([running], 0.25).not_done:
+            connections = max(connections, side.value(_CONNECTIONS))
+            memory = max(memory, sum(worker.memory_info().rss for worker in side.workers()))
+    waves = math.ceil(tasks / AT_ONCE) if isinstance(side, Product) else 1
+    return {
+        WALL: running.result(),
+        IDEAL: waves * CALLS * MODEL_SECONDS,
+        CPU_LIMIT: (sum(side.cpu().values()) - cpu) / len(os.sched_getaffinity(0)),
+        UNDER_WAY: max(itertools.accumulate(changes)),
+        CONNECTIONS: connections,
+        MEMORY: memory / 2**20,
+    }
+
+
+def targets(results: Results) -> list[Target]:
+    best = list(map(max, results.of(IDEAL), results.of(CPU_LIMIT)))
+    return [
+        Target("database connections", results.of(CONNECTIONS), "at most", 40),
+        Target("memory of Workers", results.of(MEMORY), "at most", 1024, " MiB"),
+        Target("Tasks at once", results.of(UNDER_WAY), "at least", AT_ONCE),
+        Target("wall time, against the ideal or the CPU limit", ratios(results.of(WALL), best), "at most", 1.5, "×"),
+    ]
