@@ -22,14 +22,16 @@ def dial(executor: Executor, web: Web) -> None:
     seen: deque[str] = deque(maxlen=10_000)
     while True:
         try:
-            body = web.post("next", b"", _POLL_SECONDS)
+            if not (body := web.post("next", b"", _POLL_SECONDS)):
+                continue
+            envelope, request = protocol.unpack(body)
+            ticket = envelope["ticket"]
         except (*UNREACHED, Dismissed):
             time.sleep(1)  # The reporter says what is wrong.
             continue
-        envelope, request = protocol.unpack(body) if body else ({}, b"")
-        if envelope and envelope["ticket"] not in seen:
-            seen.append(envelope["ticket"])
-            threading.Thread(target=_serve, args=(executor, web, envelope["ticket"], request), daemon=True).start()
+        if ticket not in seen:
+            seen.append(ticket)
+            threading.Thread(target=_serve, args=(executor, web, ticket, request), daemon=True).start()
 
 
 def _serve(executor: Executor, web: Web, ticket: str, request: bytes) -> None:

@@ -5,8 +5,10 @@ import json
 import urllib.error
 import urllib.parse
 import urllib.request
+from contextlib import suppress
 
-UNREACHED = (OSError, ValueError, http.client.HTTPException)
+# The last three come of reading an answer that is not web's, such as a hotel's login page or a proxy's refusal.
+UNREACHED = (OSError, http.client.HTTPException, ValueError, LookupError, TypeError)
 
 
 class Dismissed(Exception):
@@ -35,5 +37,6 @@ class Web:
         except urllib.error.HTTPError as error:
             with error:
                 if error.code in (401, 403) and error.headers.get_content_type() == "application/json":
-                    raise Dismissed(json.load(error)["detail"]) from None
+                    with suppress(*UNREACHED):
+                        raise Dismissed(json.load(error)["detail"]) from None
             raise
