@@ -12,15 +12,17 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from django.db import connection
+from django.utils import timezone
 
 from superagent import urls
 from superagent.celery import app
 from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
 from tasks import wakeups
-from tasks.models import DEFAULT_ROLE, Role
+from tasks.actions import lifecycle, machines
+from tasks.models import DEFAULT_ROLE, Executor, Role, Task
 from tests.manifests import of_kind, program, render, selects, templates
-from tests.record import new_task
+from tests.record import new_task, person
 from tests.stack import ROOT, until
 
 pytestmark = pytest.mark.slow
@@ -181,10 +183,19 @@ def test_the_autoscalers_queries_count_a_task_for_the_pools_that_it_needs(manage
             with connection.cursor() as cursor:
                 yield name, cursor.execute(scaled["spec"]["triggers"][0]["metadata"]["query"]).fetchone()[0]
 
-    new_task()
+    task = new_task()
     assert dict(counts()) == {"worker-code": 1, "executor-offline": 1, "executor-online": 0}
     Role.objects.update(network=True, capability="research")
     assert dict(counts()) == {"worker-code": 0, "executor-offline": 0, "executor-online": 1}
+    # A stopped Task keeps its pod for a while, and one that waits for a sleeping laptop needs none.
+    pod = Executor.objects.create(name="pod", network=True, serves=task.id, seen_at=timezone.now())
+    lifecycle.pause(task.id, actor=person())
+    Task.objects.update(executor=pod)
+    machines.issue_token("laptop", actor=person())
+    new_task(machine="laptop")
+    assert dict(counts())["executor-online"] == 1
+    Executor.objects.update(serves="")
+    assert dict(counts())["executor-online"] == 0
     (reference,) = of_kind(managed, "TriggerAuthentication")["database"]["spec"]["secretTargetRef"]
     assert reference["name"] in of_kind(managed, "Secret")
 

@@ -39,7 +39,9 @@ spec:
         query: >-
           SELECT count(*) FROM tasks_task task JOIN tasks_role role ON role.id = task.role_id
           WHERE task.ended_at IS NULL AND NOT (role.network AND NOT task.speculative)
-          AND (task.status IN ('pending', 'running') OR task.waiting_for IN ('machine', 'command'))
+          AND task.machine_id IS NULL
+          AND (task.status IN ('pending', 'running') OR task.waiting_for IN ('machine', 'command')
+          OR task.id IN (SELECT serves FROM tasks_executor WHERE name = task.executor_id))
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -60,4 +62,6 @@ spec:
         query: >-
           SELECT count(*) FROM tasks_task task JOIN tasks_role role ON role.id = task.role_id
           WHERE task.ended_at IS NULL AND role.network AND NOT task.speculative
-          AND (task.status IN ('pending', 'running') OR task.waiting_for IN ('machine', 'command'))
+          AND task.machine_id IS NULL
+          AND (task.status IN ('pending', 'running') OR task.waiting_for IN ('machine', 'command')
+          OR task.id IN (SELECT serves FROM tasks_executor WHERE name = task.executor_id))
