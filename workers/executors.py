@@ -2,10 +2,11 @@
 
 import http.client
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 
@@ -162,14 +163,21 @@ def _spec(task: Task, executor: Executor) -> Spec:
     )
 
 
-def _connect(executor: Executor, seconds: float) -> closing[http.client.HTTPConnection]:
-    return closing(http.client.HTTPConnection(urlsplit(executor.url).netloc, timeout=seconds))
+@contextmanager
+def _asking(
+    executor: Executor, seconds: float, method: str, path: str, body: bytes | None = None, **headers: str
+) -> Iterator[http.client.HTTPResponse]:
+    with closing(http.client.HTTPConnection(urlsplit(executor.url).netloc, timeout=seconds)) as connection:
+        connection.request(method, path, body, {**headers, protocol.ADDRESSEE: quote(executor.name)})
+        response = connection.getresponse()
+        if response.status == http.HTTPStatus.MISDIRECTED_REQUEST:
+            raise ConnectionRefusedError(f"Another executor now has the address of {executor.name}.")
+        yield response
 
 
 def _post(executor: Executor, body: bytes) -> bytes:
-    with _connect(executor, ANSWER_SECONDS) as connection:
-        connection.request("POST", "/", body, {"Authorization": f"Bearer {settings.EXECUTOR_TOKEN}"})
-        response = connection.getresponse()
+    token = f"Bearer {settings.EXECUTOR_TOKEN}"
+    with _asking(executor, ANSWER_SECONDS, "POST", "/", body, Authorization=token) as response:
         if response.status != http.HTTPStatus.OK:
             raise NeedsHuman(
                 f"The executor {executor.name} answered {response.status} {response.reason}; "
@@ -183,8 +191,7 @@ def give_up_on_the_lost() -> None:
     executors.forget_the_long_gone()
     for executor in executors.silent_with_commands():
         try:
-            with _connect(executor, 3) as connection:
-                connection.request("GET", "/healthz")
-                connection.getresponse()
+            with _asking(executor, 3, "GET", "/healthz"):
+                pass
         except (OSError, http.client.HTTPException):
             executors.give_up_on(executor)

@@ -97,7 +97,7 @@ def _serve(options: argparse.Namespace) -> None:
     # As a container's first process, it would otherwise ignore this.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     try:
-        server = Server((options.host, options.port), executor, token)
+        server = Server((options.host, options.port), executor, token, options.name)
     except OSError as error:
         sys.exit(f"The executor cannot listen on port {options.port}: {error.strerror}.")
     threading.Thread(target=server.serve_forever, daemon=True).start()

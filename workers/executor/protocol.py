@@ -7,6 +7,8 @@ from typing import Any
 # Raised only for a change that an older executor cannot ignore. A new key of a request or a Spec is not one.
 VERSION = 1
 CHUNK_BYTES = 8 * 1024 * 1024
+# Names, percent-encoded, the executor that a request is for. A new pod may be given the address of one that is gone.
+ADDRESSEE = "Superagent-Executor"
 
 # A Task works in one workspace, and is checked in another that is made afresh from a tree.
 WORK = "work"

@@ -4,6 +4,7 @@ import hmac
 import socket
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from . import protocol
 from .service import Executor
@@ -15,10 +16,10 @@ class Server(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, address: tuple[str, int], executor: Executor, token: str) -> None:
+    def __init__(self, address: tuple[str, int], executor: Executor, token: str, name: str) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, _Handler)
-        self.executor = executor
+        self.executor, self.name = executor, name
         self.authorization = f"Bearer {token}".encode()
 
 
@@ -29,7 +30,10 @@ class _Handler(BaseHTTPRequestHandler):
     wbufsize = -1
 
     def do_GET(self) -> None:
-        self._send(HTTPStatus.OK if self.path == "/healthz" else HTTPStatus.NOT_FOUND)
+        if self._is_for_another():
+            self._send(HTTPStatus.MISDIRECTED_REQUEST)
+        else:
+            self._send(HTTPStatus.OK if self.path == "/healthz" else HTTPStatus.NOT_FOUND)
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")
@@ -39,8 +43,14 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         elif len(body := self.rfile.read(int(length))) < int(length):
             self.close_connection = True
+        elif self._is_for_another():
+            self._send(HTTPStatus.MISDIRECTED_REQUEST)
         else:
             self._send(HTTPStatus.OK, protocol.pack(*self.server.executor.handle(*protocol.unpack(body))))
+
+    def _is_for_another(self) -> bool:
+        named = self.headers.get(protocol.ADDRESSEE)
+        return named is not None and unquote(named) != self.server.name
 
     def _send(self, status: HTTPStatus, body: bytes = b"") -> None:
         self.send_response_only(status)
