@@ -55,6 +55,10 @@ class Bucket(S3Storage):
         with self._reaching():
             return super().exists(name)
 
+    def size(self, name: str) -> int:
+        with self._reaching():
+            return super().size(name)
+
     def listdir(self, name: str) -> tuple[list[str], list[str]]:
         with self._reaching():
             return super().listdir(name)

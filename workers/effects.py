@@ -39,7 +39,7 @@ def perform(
     """Return the Effect once it is done. Until then the Task waits, and the tool is called again afterwards."""
     if done := outcome(worker):
         return done
-    worker.workspace.save_if_possible()
+    worker.workspace.save_before_parking()
     fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place, "payload": payload}
     raise NotYet(partial(_wait, worker, fields))
 

@@ -65,7 +65,7 @@ def require_files_as_shown(worker: Worker, tree: str) -> None:
 
 def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
     """Gather what the approver should see, and return the write that makes the Task wait."""
-    worker.workspace.save_if_possible()
+    worker.workspace.save_before_parking()
     diff = handover.changes(worker)
     asked = approvals.Request(
         call_id=worker.history.next_call_key,

@@ -100,6 +100,6 @@ def _first_place(mirror: Mirror, task: Task) -> tuple[str, str]:
 
 def await_review(worker: Worker, summary: str) -> Result:
     worker.task.refresh_from_db(fields=["evidence"])
-    worker.workspace.save_if_possible()
+    worker.workspace.save_before_parking()
     wait = partial(pulls.await_review, worker.lease, summary, verified=bool(worker.task.evidence))
     return Result(prompts.say("awaiting_review"), then=wait)

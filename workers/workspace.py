@@ -103,13 +103,20 @@ class Workspace:
         if self.checkpoints.may_be_behind and not queued:
             self._saving = _savers.submit(self._save_in_background)
 
+    def save_before_parking(self) -> None:
+        """A parked Task loses its pod, so while the bucket is away it waits for that first."""
+        self._save(despite=(Refusal, ExecutorAway, NeedsHuman))
+
     def save_if_possible(self) -> None:
+        self._save(despite=(Refusal, ExecutorAway, NeedsHuman, StorageAway))
+
+    def _save(self, despite: tuple[type[Exception], ...]) -> None:
         """Take a checkpoint now. If the files are gone already, the next request restores them and says so."""
         try:
             if self.checkpoints.may_be_behind:
                 self._hold.before_waiting()
                 self.checkpoints.catch_up()
-        except (Refusal, ExecutorAway, StorageAway, NeedsHuman) as error:
+        except despite as error:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
 
     def take_news_of_restore(self) -> bool:

@@ -1,6 +1,7 @@
 """A channel's Events are stored at once, completed by the `route` queue, and only then judged."""
 
 import logging
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -16,12 +17,14 @@ from superagent.router import intake
 from tasks import limits, wakeups
 from tasks.actions import accounts, arrivals, artifacts, events
 from tasks.actions.events import NewEvent
+from tasks.errors import StorageAway
 from tasks.models import Channel, Effect, Event, Project, Verdict
 
 # An outage is waited out, since no service sends a thing again. Tries bound only what kills its process.
 PATIENCE = timedelta(hours=6)
 MOST_TRIES = 5
 POLL_AGAIN_SECONDS = 60
+STORAGE_PAUSE_SECONDS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +61,11 @@ def complete_due() -> None:
                 found = Completion() if event.own else channel.complete(event)
         except Exception as error:
             _after_failure(event, error)
-        else:
-            _judge(event, found, "")
+            continue
+        try:
+            _judge(copy(event), found, "")  # It takes the claim off its copy, and a rollback would not put that back.
+        except StorageAway as error:
+            arrivals.try_later(event, str(error), STORAGE_PAUSE_SECONDS)
 
 
 def _after_failure(event: Event, error: Exception) -> None:
@@ -107,7 +113,7 @@ def poll_due() -> None:
                 for event in polled.events if polled else ():
                     store(row, event)
         except Exception as error:
-            if not isinstance(error, ChannelError):
+            if not isinstance(error, ChannelError | StorageAway):
                 logger.exception("The channel %s could not be polled", row)
             seconds = getattr(error, "retry_after", None) or POLL_AGAIN_SECONDS * (
                 5 if isinstance(error, Rejected) else 1

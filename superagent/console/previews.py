@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from django.http import FileResponse, Http404
 
+from tasks.errors import StorageAway
 from tasks.models import Artifact
 
 BYTES = 200_000
@@ -19,13 +20,16 @@ _IMAGES = {
 
 @dataclass(frozen=True)
 class Preview:
-    kind: str  # image, diff, markdown, text, binary or missing
+    kind: str  # image, diff, markdown, text, binary, missing or away
     text: str = ""
     is_partial: bool = False
 
 
 def of(artifact: Artifact, most: int = BYTES) -> Preview:
-    head = _head(artifact, most)
+    try:
+        head = _head(artifact, most)
+    except StorageAway:
+        return Preview("away")
     if head is None:
         return Preview("missing")
     if _image_type(head):

@@ -1,5 +1,6 @@
 """Executors: what each reports, and what it is told in return."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated
@@ -12,6 +13,7 @@ from pydantic import Field
 from tasks.actions import commands, placing
 from tasks.actions.transitions import transition
 from tasks.actors import EXECUTOR
+from tasks.errors import StorageAway
 from tasks.models import Command, Executor, Isolation, Machine, Task
 from tasks.states import Status, WaitingFor
 
@@ -59,8 +61,9 @@ def hear(report: Report, machine: Machine | None = None) -> Orders:
     open_commands = Command.objects.filter(executor=report.name, ended_at=None)
     for finished in report.finished:
         if open_commands.filter(task=finished.task, call_id=finished.id).exists():
-            ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
-            commands.end(finished.task, finished.id, ending)
+            with suppress(StorageAway):  # It stays awaited, so it is reported again.
+                ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
+                commands.end(finished.task, finished.id, ending)
 
     is_free = report.network is None or _free_pod(report, open_commands)
     if is_free:

@@ -1,6 +1,7 @@
 """Writing Passages and their Links. Events and Tasks are taken up a moment after they change, off the hot path."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from django.db.models import Q
 from tasks import references
 from tasks.actions.locks import serialize
 from tasks.cleaning import clean
+from tasks.errors import StorageAway
 from tasks.models import Artifact, Event, Link, Memory, Passage, SharedDocument, Task, Verdict
 from tasks.recall.words import searchable
 from tasks.redaction import redact
@@ -73,9 +75,10 @@ def remove(named: Collection[str]) -> None:
 
 
 def catch_up() -> None:
-    """Safe to run twice at once."""
-    while _take_events() | _take_tasks():
-        pass
+    """Safe to run twice at once. Tasks whose files cannot be read are left for a later run."""
+    with suppress(StorageAway):
+        while _take_events() | _take_tasks():
+            pass
 
 
 @transaction.atomic

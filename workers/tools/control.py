@@ -77,6 +77,6 @@ def hand_back(
 
 def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:
     worker = context.worker
-    worker.workspace.save_if_possible()
+    worker.workspace.save_before_parking()
     step = Entry(Step.Kind.WAIT, {"waiting_for": waiting_for, "reason": reason, "seconds": seconds})
     return Result(text, steps=[step], then=partial(outcomes.park, worker.lease, waiting_for, reason, seconds))

@@ -32,6 +32,7 @@ from superagent.console.admin.cells import by_label, short
 from superagent.console.templatetags import shown
 from tasks.access import Level
 from tasks.actions import lifecycle, results, rolling_back, speaking, speculation
+from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
 from tasks.states import ENDED, Status
 
@@ -210,10 +211,10 @@ class TaskAdmin(ForMembers):
         return self._sheet(request, "artifact", found.task, artifact=found, preview=previews.of(found))
 
     def download(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
-        return attachment(self._artifact(request, id, artifact))
+        return _served(attachment, self._artifact(request, id, artifact))
 
     def image(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
-        return previews.image(self._artifact(request, id, artifact))
+        return _served(previews.image, self._artifact(request, id, artifact))
 
     def _artifact(self, request: HttpRequest, id: str, artifact: int) -> Artifact:
         return get_object_or_404(get_object_or_404(self.get_queryset(request), id=id).artifacts.all(), id=artifact)
@@ -221,6 +222,14 @@ class TaskAdmin(ForMembers):
     def _sheet(self, request: HttpRequest, name: str, task: Task, **context: Any) -> HttpResponse:
         about = {"title": short(task.goal, 60), "opts": self.opts, "original": task, "task": task}
         return sheet(request, f"admin/tasks/task/{name}.html", **about, **context)
+
+
+def _served(serve: Callable[[Artifact], HttpResponseBase], artifact: Artifact) -> HttpResponseBase:
+    try:
+        return serve(artifact)
+    except StorageAway:
+        said = _("The storage does not answer; try again shortly.")
+        return HttpResponse(str(said), "text/plain; charset=utf-8", 503)
 
 
 def _verbs_for(task: Task) -> list[str]:

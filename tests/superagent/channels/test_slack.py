@@ -4,11 +4,13 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
+from superagent.channels import receiving
 from superagent.channels.errors import Rejected
 from tasks.access import Level
 from tasks.models import Account, Channel, Event, Notice, Verdict
 from tests.channels import apply, connect, delivered, effect, heard
 from tests.record import person
+from tests.stand_ins.bucket import bucket_away
 from tests.stand_ins.chat import Answer
 from tests.stand_ins.slack import SlackStandIn, refusal
 
@@ -130,6 +132,17 @@ def test_files_are_fetched_from_slacks_own_host_alone(slack):
     assert [each.file.read() for each in event.attachments.order_by("id")] == [b"trace", b"shared"]
     assert "plan.doc was left out" in event.text
     assert elsewhere.requests == []
+
+
+def test_a_message_with_a_file_waits_for_the_bucket_however_many_tries_that_takes(slack):
+    slack.files["F1"] = b"trace"
+    file = {"id": "F1", "name": "error.log", "url_private": f"{slack.url}/files/F1"}
+    slack.say("CSHOP", "see", subtype="file_share", files=[file])
+    with bucket_away():
+        for _ in range(receiving.MOST_TRIES + 1):
+            assert heard()[0].raw
+            Event.objects.update(claimed_until=None)
+    assert heard()[0].attachments.get().file.read() == b"trace"
 
 
 def test_news_for_a_named_channel_arrives_there_and_comes_back_as_an_echo(slack):

@@ -1,0 +1,62 @@
+"""A Worker and a real executor, both in this process."""
+
+import threading
+from datetime import timedelta
+
+import pytest
+from django.db import transaction
+from django.db.models.functions import Now
+
+from tasks.actions import commands, executors, leases
+from tasks.actions.transitions import lock, transition
+from tasks.actors import WORKER
+from tasks.models import Command, Executor
+from tasks.states import Status
+from tests.record import leased
+from tests.scripted_model import call, in_turn
+from tests.stand_ins.bucket import bucket_away
+from workers.executor import service
+from workers.executor.server import Server
+from workers.executors import give_up_on_the_lost
+
+
+@pytest.fixture
+def executor(tmp_path, bwrap, settings):
+    """It is named `new 一`, and has yet to report."""
+    settings.EXECUTOR_TOKEN = "token"
+    served = service.Executor(tmp_path / "executor", bwrap, ())
+    with Server(("127.0.0.1", 0), served, "token", "new 一") as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        served.report_as = lambda name: executors.hear(executors.Report(name, url, "bubblewrap", "", [], []))
+        yield served
+        server.shutdown()
+    served.stop_all()
+
+
+def test_an_executor_that_has_a_lost_ones_address_does_not_get_its_tasks(bench, executor, monkeypatch):
+    monkeypatch.setattr("workers.executors.PATIENCE_SECONDS", 0)
+    executor.report_as("old")
+    task = bench.work(bench.task(in_turn(call("write_file", path="note", content="Kept."))))
+    assert (task.waiting_for, executor.tasks()) == ("machine", [])
+
+
+def test_a_lost_executors_commands_are_given_up_though_another_has_its_address(db, executor):
+    for name in ("old", "new 一"):
+        executor.report_as(name)
+        leases.update(lease := leased(), executor_id=name)
+        commands.begin(lease, "call", "sleep 600")
+    Executor.objects.update(seen_at=Now() - timedelta(minutes=1))
+    give_up_on_the_lost()
+    assert [command.executor_id for command in Command.objects.filter(ended_at=None)] == ["new 一"]
+
+
+def test_a_task_does_not_wait_for_a_person_before_its_files_are_saved(bench, executor):
+    """Its pod would be given to another, and emptied."""
+    executor.report_as("new 一")
+    task = bench.task(in_turn(call("write_file", path="note", content="Kept."), call("ask", question="Go on?")))
+    with bucket_away():
+        assert "The bucket files cannot be used" in bench.work(task).reason
+    with transaction.atomic():
+        transition(lock(task.id), Status.PENDING, actor=WORKER)
+    assert (bench.work(task).reason, task.checkpoints.count(), len(bench.calls(task))) == ("Go on?", 1, 2)
