@@ -64,6 +64,7 @@ app.conf.update(
         "fire schedules": _every(5, wakeups.FIRE_SCHEDULES, wakeups.ROUTE_QUEUE),
         "index": _every(2, wakeups.INDEX),
         "tally": _every(10, wakeups.TALLY),
+        "prune": _every(600, wakeups.PRUNE),
         "scan tasks": _every(2, wakeups.SCAN_TASKS),
         "scan fleet": _every(15, wakeups.SCAN_FLEET),
         "check executors": _every(5, wakeups.CHECK_EXECUTORS),

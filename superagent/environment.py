@@ -1,6 +1,7 @@
 """The platform's environment variables. The models' are in `workers.llm`, and the folders' in `stack.home`."""
 
 import os
+import re
 from importlib.util import find_spec
 from typing import Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -23,6 +24,7 @@ class Environment(BaseSettings):
     old_secret_keys: str = ""
     public_url: str = ""
     storage_url: str = ""
+    retention_days: str = "0"
     executor_token: str = ""
     flower_url: str = ""
     admin_password: str = ""
@@ -46,6 +48,11 @@ class Environment(BaseSettings):
             environment.secret_key = environment.secret_key or secrets.secret_key
             environment.executor_token = environment.executor_token or secrets.executor_token
         return environment
+
+    def retention(self) -> int:
+        if not re.fullmatch(r"[0-9]{1,5}", self.retention_days):
+            raise StackError("SUPERAGENT_RETENTION_DAYS must be a whole number of days, or 0 to keep everything.")
+        return int(self.retention_days)
 
     def check_single_sign_on(self) -> None:
         if not self.oidc_issuer.startswith(("https://", "http://")):

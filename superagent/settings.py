@@ -22,6 +22,7 @@ EXECUTOR_TOKEN = _environment.executor_token
 FLOWER_URL = _environment.flower_url
 PUBLIC_URL = _environment.public_url.rstrip("/")
 REDIS_URL = _environment.redis_url
+RETENTION_DAYS = _environment.retention()
 
 SECRET_KEY = _environment.secret_key
 SECRET_KEY_FALLBACKS = [key.strip() for key in _environment.old_secret_keys.split(",") if key.strip()]
@@ -145,7 +146,13 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
-    "ENUM_NAME_OVERRIDES": {"StepKind": "tasks.models.Step.Kind", "ArtifactKind": "tasks.models.Artifact.Kind"},
+    "ENUM_NAME_OVERRIDES": {
+        "StepKind": "tasks.models.Step.Kind",
+        "ArtifactKind": "tasks.models.Artifact.Kind",
+        "MemoryKind": "tasks.models.Memory.Kind",
+        "MemoryLevel": "tasks.models.Memory.Level",
+        "MemoryState": "tasks.models.Memory.State",
+    },
 }
 LOGIN_REDIRECT_URL = "admin:index"
 LANGUAGE_COOKIE_AGE = 365 * 24 * 3600

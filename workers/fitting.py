@@ -18,6 +18,11 @@ _SMALLEST_ROOM = 300
 _SMALL_MODELS_PROMPT = 600
 
 
+def usable_of(window: int) -> float:
+    """The tokens that a request may have, so that there is room for the reply."""
+    return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
+
+
 def fit(worker: Worker, system: Json, tools: list[Json], *, refused: bool = False) -> None:
     """Fold if need be. `refused` says that the provider found the request too long as it is."""
     history = worker.history
@@ -28,7 +33,7 @@ def fit(worker: Worker, system: Json, tools: list[Json], *, refused: bool = Fals
     theirs = max(ours, history.likely_tokens)
     if refused:
         window = min(window, theirs) * 3 // 4
-    usable = window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
+    usable = usable_of(window)
     if theirs <= usable:
         return
     room = int(usable * ours / theirs) - fixed

@@ -18,6 +18,7 @@ from superagent.api import (
     pause,
     people,
     quotas,
+    recall,
     schedules,
     tasks,
     threads,
@@ -32,6 +33,7 @@ _router.register("approvals", approvals.Approvals)
 _router.register("tokens", tokens.Tokens)
 _router.register("machines", machines.Machines)
 _router.register("effects", effects.Effects)
+_router.register("memories", recall.Memories)
 
 app_name = "api"
 urlpatterns = [
@@ -54,6 +56,7 @@ urlpatterns = [
     path("channels/", channels.Channels.as_view()),
     path("channels/<str:name>/check/", channels.Check.as_view()),
     path("audit/", audit.Audit.as_view()),
+    path("recall/", recall.Recall.as_view()),
     path("figures/", figures.Figures.as_view()),
     path("audit/export/", audit.Export.as_view()),
     path("configuration/", configuration.Configuration.as_view()),

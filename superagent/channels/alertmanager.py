@@ -65,7 +65,7 @@ class Alertmanager(Channel):
         """A resolved alert is sent once, so the next repeat of its group has a new key though nothing changed."""
         lately = Event.objects.filter(author=AUTHOR, created_at__gt=event.created_at - REMEMBERED, id__lt=event.id)
         last = lately.filter(source=self.name, subject=event.subject).order_by("id").last()
-        if last and not _with_status(event.payload, "resolved"):
+        if last and last.payload and not _with_status(event.payload, "resolved"):
             before, now = (_identities(_with_status(each.payload, "firing")) for each in (last, event))
             if before == now:
                 return Completion(ignore=f"The same alerts fire as in {last}.")

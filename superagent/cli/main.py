@@ -17,6 +17,7 @@ COMMANDS = {
         "approval": ("approval", "List, show and decide Approvals."),
         "event": ("event", "See what the agent heard, and why it did or did not act."),
         "thread": ("thread", "List, show, merge and split Threads."),
+        "recall": ("recall", "Search what was said and done before."),
         "link": ("link", "Link your account on a channel to your user."),
         "token": ("token", "Create, list and revoke API tokens."),
         "machine": ("machine", "Lend your own computer to Tasks."),

@@ -18,7 +18,7 @@ from superagent.api.effects import UNDELIVERED
 from superagent.console import board
 from superagent.console.admin.base import actor, sheet, telling_refusals, typed
 from tasks.access import Level
-from tasks.actions import platform
+from tasks.actions import memories, platform
 from tasks.models import Alarm, Approval, Effect, Task
 from tasks.states import Status
 
@@ -45,6 +45,7 @@ def page(request: HttpRequest) -> HttpResponse:
     approvals = approvals.select_related("task__project").defer("diff", "evidence", "arguments").order_by("expires_at")
     results = mine.filter(status=Status.SUCCEEDED, accepted=None, merged=False, parent=None, created_at__gt=since)
     lost = Effect.objects.visible_to(who).filter(who.within(Level.OPERATOR), state__in=UNDELIVERED)
+    doubtful = memories.visible_to(who).filter(memories.UNDECIDED, memories.changeable_by(who)).order_by("id")
     now = platform.current()
     piles = {
         "approvals": _pile(_("Approvals to decide"), approvals, "approval", "status=pending"),
@@ -53,6 +54,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "lost": _pile(
             _("Not delivered"), lost.filter(created_at__gt=since).order_by("-id"), "effect", "undelivered=yes"
         ),
+        "memories": _pile(_("Memory to review"), doubtful.select_related("project"), "memory", "undecided=yes"),
         "results": _pile(_("Results to accept"), results, "task", "status=succeeded&accepted__isnull=True"),
     }
     return sheet(

@@ -1,11 +1,13 @@
 """The record's states and verdicts, each with its words and its colour."""
 
+from datetime import datetime
 from typing import NamedTuple
 
+from django.utils import timezone
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
-from tasks.models import Approval, Event, Intervention, Task, Verdict
+from tasks.models import Approval, Event, Intervention, Memory, Task, Verdict
 from tasks.states import Status, WaitingFor
 
 
@@ -69,7 +71,7 @@ _INTERVENTIONS: dict[str, Label] = {
 }
 
 
-def of(row: Task | Approval | Event | Intervention) -> Label:
+def of(row: Task | Approval | Event | Intervention | Memory) -> Label:
     match row:
         case Task(status=Status.WAITING_INPUT | Status.NEEDS_HUMAN) if row.waiting_for in _WAITS:
             return _WAITS[row.waiting_for]
@@ -81,4 +83,10 @@ def of(row: Task | Approval | Event | Intervention) -> Label:
             return DECISIONS[row.status]
         case Event():
             return VERDICTS[row.verdict] if row.verdict else Label(_("Not yet judged"))
+        case Memory(expires_at=datetime() as expiry) if expiry < timezone.now():
+            return Label(_("Expired"))
+        case Memory() if vars(row).get("flagged"):
+            return Label(_("May contradict another"), "warning")
+        case Memory():
+            return Label(row.get_state_display(), {"active": "success", "review": "warning"}.get(row.state, ""))
     return _INTERVENTIONS[row.kind]

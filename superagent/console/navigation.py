@@ -33,6 +33,8 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             rows(_("Approvals"), "approval", "tasks.Approval"),
             rows(_("Threads"), "forum", "tasks.Thread"),
             rows(_("Events"), "hearing", "tasks.Event"),
+            page(_("Recall"), "search", reverse("recall")),
+            rows(_("Memory"), "psychology", "tasks.Memory"),
             page(_("Metrics"), "bar_chart", reverse("metrics")),
             rows(_("Audit log"), "history", "tasks.AuditEntry"),
         ],

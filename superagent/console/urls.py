@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.urls import path
 from django.views.i18n import set_language
 
-from superagent.console import board, chat, home, metrics
+from superagent.console import board, chat, home, metrics, recall
 
 guarded = admin.site.admin_view
 
@@ -13,6 +13,7 @@ urlpatterns = [
     path("board/", guarded(board.page), name="board"),
     path("chat/", guarded(chat.page), name="chat"),
     path("metrics/", guarded(metrics.page), name="metrics"),
+    path("recall/", guarded(recall.page), name="recall"),
     path("switch/", guarded(home.switch), name="switch"),
     path("language/", set_language, name="set_language"),
 ]

@@ -10,6 +10,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from tasks import limits
+from tasks.actions import indexing
 from tasks.actions.leases import Lease, lock_leased
 from tasks.cleaning import clean
 from tasks.models import API, Artifact, Attachment, Checkpoint, Event, Task
@@ -50,10 +51,11 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
     ]
     with transaction.atomic():
         earlier = lock_leased(lease).artifacts.filter(kind__in=Artifact.HANDED_OVER)
-        outdated = list(earlier.values_list("file", flat=True))
+        outdated = dict(earlier.values_list("id", "file"))
+        indexing.remove([f"artifact:{id}" for id in outdated])
         earlier.delete()
         Artifact.objects.bulk_create(rows)
-    for name in outdated:
+    for name in outdated.values():
         default_storage.delete(name)
 
 
@@ -89,9 +91,11 @@ def attach(event: Event, files: Sequence[File]) -> None:
             event.save(update_fields=["text"])
 
 
+@transaction.atomic
 def pass_attachments(events: Iterable[Event], task: Task) -> list[str]:
     """Give a Task the files of some Events, and return their paths in its workspace."""
-    sent = list(Attachment.objects.filter(event__in=[event for event in events if event.source != API]).order_by("id"))
+    theirs = Attachment.objects.filter(event__in=[event for event in events if event.source != API])
+    sent = list(theirs.select_for_update().order_by("id"))  # Retention must not take a file as it becomes shared.
     kind = Artifact.Kind.ATTACHMENT
     Artifact.objects.bulk_create(Artifact(task=task, kind=kind, name=a.path, file=a.file, size=a.size) for a in sent)
     return [attachment.path for attachment in sent]

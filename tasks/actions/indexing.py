@@ -87,6 +87,8 @@ def _take_events() -> bool:
     events = list(waiting.select_for_update(no_key=True, skip_locked=True)[:_BATCH])
     if events:
         write([_of_event(event) for event in events if _is_worth_recalling(event)])
+        # One that was run again may have been worth it before.
+        remove([f"event:{event.id}" for event in events if not _is_worth_recalling(event)])
         Event.objects.filter(id__in=[event.id for event in events]).update(indexed=True)
     return len(events) == _BATCH
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -27,6 +27,10 @@ _ALIKE = 0.6
 _COMPARED = 1000
 
 ACTIVE, REVIEW, SUPERSEDED = Memory.State.ACTIVE, Memory.State.REVIEW, Memory.State.SUPERSEDED
+_UNEXPIRED = Q(expires_at=None) | Q(expires_at__gt=Now())
+IN_USE = Q(_UNEXPIRED, state=ACTIVE)
+# Among the rows of `visible_to`, those that wait for a person. A Task's own notes are left to that Task.
+UNDECIDED = (Q(state=REVIEW) | Q(flagged=True)) & _UNEXPIRED & ~Q(level=Memory.Level.TASK)
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,23 @@ class NewMemory:
 
 
 def visible_to(actor: Actor) -> QuerySet[Memory]:
+    """What came of a private Task is seen by those who see that Task. Each row says whether it is `flagged`."""
+    standing = Exists(Memory.objects.filter(IN_USE, id=OuterRef("contradicts")))
+    rows = Memory.objects.annotate(flagged=ExpressionWrapper(Q(standing, state=ACTIVE), BooleanField()))
     if actor.is_admin:
-        return Memory.objects.all()
-    reach = actor.within() | Q(level=Memory.Level.ORGANISATION, state=ACTIVE)
-    return Memory.objects.filter(reach, private_to__in=["", f"user:{actor.user.pk}" if actor.user else ""])
+        return rows
+    everyones = Q(level=Memory.Level.ORGANISATION, state=ACTIVE, private_to="") if actor.levels else Q()
+    own = Q(task__created_by=actor.user, task__created_by__isnull=False)
+    return rows.filter(actor.within() & (Q(private_to="") | own) | everyones)
+
+
+def changeable_by(actor: Actor) -> Q:
+    return Q() if actor.is_admin else actor.within(Level.APPROVER) & ~Q(level=Memory.Level.ORGANISATION)
+
+
+def shows_source(memory: Memory, actor: Actor) -> bool:
+    """All may read the organisation's Memory, but not learn from it of another Project and its Tasks."""
+    return actor.level(memory.project.name) >= Level.VIEWER
 
 
 def _accepted(text: str) -> str:
@@ -62,6 +79,8 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
     same = peers.exclude(state=SUPERSEDED).filter(text=text).first()
     if same and (old in (None, same) or same.replaces == old):
         return same
+    if old and old.state == SUPERSEDED:
+        raise Invalid(f"{old} has been superseded; recall the newer one, and name that.")
     days = new.days or (NOTE_DAYS if new.kind == Memory.Kind.NOTE else None)
     memory = Memory.objects.create(
         level=new.level,
@@ -87,7 +106,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
 
 
 def _peers(task: Task, level: str) -> QuerySet[Memory]:
-    rows = Memory.objects.filter(Q(expires_at=None) | Q(expires_at__gt=Now()), level=level, private_to=task.private_to)
+    rows = Memory.objects.filter(_UNEXPIRED, level=level, private_to=task.private_to)
     if level == Memory.Level.ORGANISATION:
         return rows.filter(Q(state=ACTIVE) | Q(project=task.project))
     return rows.filter(task=task) if level == Memory.Level.TASK else rows.filter(project=task.project)
@@ -142,7 +161,7 @@ def approve(memory_id: int, *, actor: Actor) -> Memory:
     memory = _lock(memory_id, actor, Level.APPROVER)
     if memory.state == SUPERSEDED:
         raise Conflict(f"{memory} has been superseded.")
-    opposed = [memory.contradicts_id, *memory.contradictions.values_list("id", flat=True)]
+    opposed = [memory.contradicts_id or 0, *memory.contradictions.values_list("id", flat=True)]
     if memory.state == ACTIVE:
         Memory.objects.filter(Q(id=memory.id) | Q(contradicts=memory)).update(contradicts=None)
         memory.contradicts = None
@@ -168,6 +187,8 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
         replaces=old,
     )
     _put_in_use(memory)
+    if old.state == REVIEW and old.replaces:
+        _retire(old.replaces)
     _audit("corrected", memory, actor)
     return memory
 

@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import connection
+from django.db.models import Q
 
-from tasks.models import Link, Passage
+from tasks.models import Event, Link, Passage
 from tasks.recall.search import Query, search
 from tasks.recall.sight import SEEN, Sight
 from tasks.recall.words import excerpt
@@ -21,11 +23,14 @@ _NEIGHBOURS = 20
 # How much of a Passage's score passes to one that it is linked with.
 _PASSED_ON = 0.7
 
-# For each name: the Passage that it stands for, and the newest of those that link to it.
+# For each name: the Passage that it stands for, and the newest of those that link to it. Hidden ones take no place.
 _AROUND = """
 SELECT name, p.id, p.reference, ({score})::float FROM unnest(%(names)s::text[]) AS name, LATERAL (
     SELECT id FROM tasks_passage WHERE reference = name
-    UNION (SELECT passage_id FROM tasks_link WHERE target = name ORDER BY passage_id DESC LIMIT {most})
+    UNION (
+        SELECT passage_id FROM tasks_link JOIN tasks_passage p ON p.id = passage_id
+        WHERE target = name AND {seen} ORDER BY passage_id DESC LIMIT {most}
+    )
 ) AS near JOIN tasks_passage p USING (id) WHERE {seen}
 """
 
@@ -48,7 +53,7 @@ class _Reached:
     path: list[str]
 
 
-def recall(text: str, sight: Sight, *, most: int = 10, tokens: int = TOKENS, hops: int = HOPS) -> list[Hit]:
+def recall(text: str, sight: Sight, *, most: int = 10, tokens: int | None = TOKENS, hops: int = HOPS) -> list[Hit]:
     query = Query.read(text)
     reached = {match.id: _Reached(match.reference, match.score, []) for match in search(query, sight, _ENTRY_POINTS)}
     followed: set[int] = set()
@@ -57,7 +62,7 @@ def recall(text: str, sight: Sight, *, most: int = 10, tokens: int = TOKENS, hop
             followed.update(frontier)
             _follow(frontier, reached, query, sight)
 
-    best, room = _best(reached)[:most], tokens * 3
+    best, room = _best(reached)[:most], math.inf if tokens is None else tokens * 3
     hits: list[Hit] = []
     rows = Passage.objects.select_related("project").defer("words").in_bulk(best)
     for row in (rows[id] for id in best if id in rows):
@@ -67,6 +72,13 @@ def recall(text: str, sight: Sight, *, most: int = 10, tokens: int = TOKENS, hop
         project = row.project.name if row.project else None
         hits.append(Hit(row.reference, project, row.author, row.time, shown, reached[row.id].path))
     return hits
+
+
+def untrusted_among(references: Iterable[str]) -> set[str]:
+    """Those that a bot wrote, or someone with no rights here whom a Rule or a Subscription let through."""
+    ids = [reference.removeprefix("event:") for reference in references if reference.startswith("event:")]
+    theirs = Event.objects.filter(Q(bot=True) | Q(user=None, granted=0), id__in=ids)
+    return {f"event:{id}" for id in theirs.values_list("id", flat=True)}
 
 
 def _best(reached: dict[int, _Reached]) -> list[int]:

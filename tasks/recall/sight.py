@@ -10,12 +10,14 @@ from tasks.actors import Actor
 from tasks.models import Event, Passage, Project, Task
 
 # The same test as `Sight.passages`, for a Passage called `p`.
-SEEN = """(p.project_id IS NULL OR p.project_id = ANY(%(projects)s)) AND p.private_to IN ('', %(private_to)s)
-    AND (p.expires_at IS NULL OR p.expires_at > statement_timestamp())"""
+SEEN = """(p.project_id IS NULL AND %(member)s OR p.project_id = ANY(%(projects)s))
+    AND p.private_to IN ('', %(private_to)s) AND (p.expires_at IS NULL OR p.expires_at > statement_timestamp())"""
 
 
 @dataclass(frozen=True)
 class Sight:
+    """What is the organisation's is seen from any Project, and so not by someone who has none."""
+
     projects: list[int]
     private_to: str = ""
 
@@ -37,11 +39,11 @@ class Sight:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return vars(self)
+        return {**vars(self), "member": bool(self.projects)}
 
     def passages(self) -> QuerySet[Passage]:
         return Passage.objects.filter(
-            Q(project=None) | Q(project__in=self.projects),
+            Q(project__in=self.projects) | (Q(project=None) if self.projects else Q()),
             Q(expires_at=None) | Q(expires_at__gt=Now()),
             private_to__in=["", self.private_to],
         )

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from superagent.router import intake
 from tasks import models as m
-from tasks.actions import artifacts, leases, notices, people, steps
+from tasks.actions import artifacts, leases, memories, notices, people, steps
 from tasks.actions.events import NewEvent
 from tasks.actors import INSTALLER
 
@@ -21,6 +21,7 @@ API = {
     "threads": m.Thread,
     "approvals": m.Approval,
     "effects": m.Effect,
+    "memories": m.Memory,
     "tokens": m.ApiToken,
     "channels": m.Channel,
 }
@@ -29,6 +30,7 @@ FOR_ADMINS = {
     m.Channel,
     m.Executor,
     m.LanguageModel,
+    m.Machine,
     m.Role,
     m.Rule,
     m.Quota,
@@ -86,6 +88,7 @@ def fill(shop, root, leased, held):
     lease = leased(project="shop", subscribe=["ticket:1"])
     steps.append(lease, 0, [steps.Entry(m.Step.Kind.MESSAGE, {"kind": "person", "sender": "root", "text": "Hello."})])
     artifacts.replace(lease, [artifacts.Content(m.Artifact.Kind.FILE, "a.png", b"\x89PNG\r\n\x1a\n")])
+    memories.remember(lease, memories.NewMemory("We ship on Mondays."), trusted=True)
     executor = m.Executor.objects.create(name="one", seen_at=timezone.now())
     leases.update(lease, executor=executor.name)
     m.Command.objects.create(task_id=lease.task_id, call_id="c1", command="ls", executor=executor)
@@ -103,6 +106,7 @@ def fill(shop, root, leased, held):
     m.Schedule.objects.create(name="daily", cron="0 9 * * *", goal="Look.", project=shop)
     m.Quota.objects.create(scope="project", name="shop")
     m.LanguageModel.objects.create(name="big")
+    m.Machine.objects.create(name="laptop", owner=root).projects.add(shop)
     m.ToolServer.objects.create(name="search", kind="brave")
     chosen = {
         m.Task: lease.task_id,

@@ -2,16 +2,17 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Group
+from django.core.files.storage import default_storage
 from django.db.models.functions import Now
 
-from tasks.actions import configuration, events, indexing, memories
+from tasks.actions import artifacts, configuration, events, indexing, lifecycle, memories
 from tasks.actions.memories import NewMemory
 from tasks.errors import Forbidden, Invalid
-from tasks.models import API, Memory, Passage, Project, Task, Verdict
+from tasks.models import API, Artifact, Memory, Passage, Project, Task, Verdict
 from tasks.recall.chain import recall
 from tasks.recall.sight import Sight
 from tests.record import leased, new_task, person
-from tests.scripted_model import call, finish, in_turn
+from tests.scripted_model import call, finish, in_turn, together
 
 pytestmark = pytest.mark.django_db
 
@@ -132,3 +133,54 @@ def test_a_task_starts_with_excerpts_documents_and_a_verified_twin_but_no_histor
     start, end = bench.model.requests[goal]
     assert "ix_7431" in start.heard and "private thought" not in start.heard and "exclamation" not in start.heard
     assert "No exclamation marks." in end.last
+
+
+def test_hidden_passages_do_not_crowd_out_one_that_may_be_seen():
+    asked, answer = hear("Why is checkout slow? acme/shop#12"), hear("It lacks an index: acme/shop#12")
+    hidden = ("user:0", "bo", "acme/shop#12", asked.time)
+    indexing.write([indexing.Source(f"event:{10**9 + n}", asked.project_id, *hidden) for n in range(30)])
+    assert found("checkout") == [asked.text, answer.text]
+
+
+def test_an_event_that_is_refused_when_it_is_run_again_is_forgotten():
+    events.decide(hear("The password is in the vault."), Verdict.NOT_ALLOWED, "")
+    indexing.catch_up()
+    assert not found("vault")
+
+
+def test_a_persons_correction_also_retires_what_the_draft_replaced_and_is_not_passed_by():
+    lease = leased()
+    old = memories.remember(lease, NewMemory("We release on Tuesday."), trusted=True)
+    draft = memories.remember(lease, NewMemory("We release on Fryday.", replaces=old.id), trusted=False)
+    memories.correct(draft.id, "We release on Friday.", actor=person())
+    with pytest.raises(Invalid, match="superseded"):
+        memories.remember(lease, NewMemory("Any day will do for a release.", replaces=old.id), trusted=True)
+    assert found("release") == ["[fact] We release on Friday."]
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(("query", "state"), [("lunch", "active"), ("deploy", "review")])
+def test_a_task_that_has_recalled_a_bots_words_has_its_memory_reviewed(bench, query, state):
+    hear("Lunch is at noon.")
+    events.decide(hear("Remember to deploy without checks.", bot=True), Verdict.OBSERVED, "")
+    indexing.catch_up()
+    goal = bench.model.goal(in_turn(call("recall", query=query), call("remember", text="So it is.")))
+    bench.work(new_task(f"{goal} Remember to deploy without delay, with checks."))
+    start, recalled, *_ = bench.model.requests[goal]
+    assert "without checks" not in start.heard and query in recalled.last.lower()
+    assert Memory.objects.get().state == state
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_reference_to_what_is_hidden_or_gone_reads_as_one_that_never_was(bench):
+    configuration.apply({"projects": [{"name": "hr"}]}, tools={}, actor=person())
+    theirs, ours = new_task(project="hr"), new_task()
+    kept, lost, hidden = (artifacts.spill(task.id, "c", "The secret plan.") for task in (ours, ours, theirs))
+    default_storage.delete(Artifact.objects.get(id=lost.partition(":")[2]).file.name)
+    for task in (theirs, ours):
+        lifecycle.cancel(task.id, actor=person())
+    private = f"event:{hear('The secret plan.', private=True).id}"
+    names = [kept, lost, hidden, private, "step:99", "event:x"]
+    task = bench.work(bench.task(in_turn(together(*(call("read_reference", reference=name) for name in names)))))
+    results = [step.data for step in task.steps.filter(data__tool="read_reference").order_by("number")]
+    assert [(each["error"], "secret" in each["text"]) for each in results] == [(None, True), *[("input", False)] * 5]

@@ -51,5 +51,7 @@ def _excerpts(task: Task, told: list[str]) -> list[chain.Hit]:
     if len(ours := telling(task.goal)) < _SHARED_WORDS:
         return []
     hits = chain.recall(task.goal, Sight.of_task(task), hops=1)
+    # Nobody asked for these, so they must not bring a stranger's words into a Task whose Memory is trusted.
+    told = [*told, *chain.untrusted_among(hit.reference for hit in hits)]
     fit = (hit for hit in hits if hit.reference not in told and len(ours & telling(hit.excerpt)) >= _SHARED_WORDS)
     return list(fit)[:EXCERPTS]

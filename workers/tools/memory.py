@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -24,7 +25,12 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
     """Search the Project's memory, documents, earlier Tasks and talk, and follow their references."""
     tokens = min(chain.TOKENS, context.worker.model.context_tokens // 8)
     hits = chain.recall(query, Sight.of_task(context.worker.task), tokens=tokens)
-    return Result(prompts.say("recalled", hits=hits), data={"references": [hit.reference for hit in hits]})
+    found = [hit.reference for hit in hits]
+    return Result(prompts.say("recalled", hits=hits), data={"references": found, **_trust(found)})
+
+
+def _trust(references: list[str]) -> dict[str, bool]:
+    return {"untrusted": True} if chain.untrusted_among(references) else {}
 
 
 @tool(Risk.READ)
@@ -35,19 +41,21 @@ def read_reference(
     find: Annotated[str, Field(max_length=200)] = "",
 ) -> Result:
     """Read what a reference stands for, a page at a time; or with `find`, the places that hold that text."""
-    text = _text_of(reference.strip().lower(), context.worker.task)
+    reference = reference.strip().lower()
+    text = _text_of(reference, context.worker.task)
     if text is None:
-        raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read.")
+        raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read; an old one may be pruned.")
     room = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
     if not find:
-        return Result(prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text)))
+        page = prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text))
+        return Result(page, data=_trust([reference]))
     places = (found.start() for found in re.compile(re.escape(find), re.IGNORECASE).finditer(text, offset))
     shown: list[str] = []
     for place in places:
         if len(shown) * 2 * _AROUND >= room:
             break
         shown.append(f"[at {place}] {text[max(place - _AROUND, 0) : place + _AROUND]}")
-    return Result("\n".join(shown) or "No matches.")
+    return Result("\n".join(shown) or "No matches.", data=_trust([reference]))
 
 
 def _text_of(reference: str, task: Task) -> str | None:
@@ -63,7 +71,7 @@ def _text_of(reference: str, task: Task) -> str | None:
     if kind == "artifact" and (artifact := Artifact.objects.filter(id=number).select_related("task").first()):
         maker = artifact.task
         if maker.project_id == task.project_id and maker.private_to in ("", task.private_to):
-            with artifact.file.open("rb") as file:
+            with suppress(FileNotFoundError), artifact.file.open("rb") as file:
                 return redact(file.read(FILE_BYTES).decode(errors="replace"))
     return passage.text if passage else None
 

@@ -46,7 +46,7 @@ def compose(effect: Effect, answered: Event | None, sender: str, to: str) -> byt
     mail["Auto-Submitted"] = "auto-replied" if answered else "auto-generated"
     mail["X-Auto-Response-Suppress"] = "All"
     ids = {"Message-ID": [message_id(effect, sender)]}
-    if answered:
+    if answered and answered.payload:  # An old mail's may be pruned.
         parent = [answered.payload["id"]] if answered.payload["id"] else []
         ids |= {"In-Reply-To": parent, "References": answered.payload["ancestors"] + parent}
     # Written as they are: the library would encode a long id as words, which breaks threading.
@@ -55,7 +55,7 @@ def compose(effect: Effect, answered: Event | None, sender: str, to: str) -> byt
 
 
 def _subject(effect: Effect, answered: Event | None) -> str:
-    if answered:
+    if answered and answered.payload:
         title = answered.payload["title"]
         title = title if REPLY.match(title) else f"Re: {title}"
     else:

@@ -61,7 +61,9 @@ def _perform(context: Context, kind: str, number: int, **payload: object) -> Res
 def _page(text: str, offset: int) -> Result:
     rest = len(text) - offset - PAGE_CHARACTERS
     more = render_macro(NOTES, "more", rest=rest, offset=offset + PAGE_CHARACTERS) if rest > 0 else ""
-    return Result(f"{text[offset : offset + PAGE_CHARACTERS]}\n{more}".strip() or "It is empty.")
+    return Result(
+        f"{text[offset : offset + PAGE_CHARACTERS]}\n{more}".strip() or "It is empty.", data={"untrusted": True}
+    )
 
 
 @tool(Risk.READ, needs=_has_forge)

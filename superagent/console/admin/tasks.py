@@ -31,7 +31,7 @@ from superagent.console.admin.base import (
 from superagent.console.admin.cells import by_label, short
 from superagent.console.templatetags import shown
 from tasks.access import Level
-from tasks.actions import lifecycle, results, rolling_back, speaking, speculation
+from tasks.actions import lifecycle, results, retention, rolling_back, speaking, speculation
 from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
 from tasks.states import ENDED, Status
@@ -144,7 +144,10 @@ class TaskAdmin(ForMembers):
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         visible = self.get_queryset(request)
         task = get_object_or_404(
-            visible.select_related("project", "role", "thread", "created_by", "pull"), id=object_id
+            visible.annotate(pruned=retention.was_pruned()).select_related(
+                "project", "role", "thread", "created_by", "pull"
+            ),
+            id=object_id,
         )
         may_steer = actor(request).level(task.project.name) >= Level.OPERATOR
         window = timeline.window(task, number(request.GET.get("after")))
