@@ -24,6 +24,7 @@ API = {
     "memories": m.Memory,
     "tokens": m.ApiToken,
     "channels": m.Channel,
+    "machines": m.Machine,
 }
 # These are refused before any row is looked for, so 403 tells nothing.
 FOR_ADMINS = {
@@ -42,8 +43,8 @@ FOR_ADMINS = {
     m.Subscription,
     m.ToolServer,
 }
-# Signed by the service and not by a person; and Django's own "view on site", index of an app, and catch-all.
-NO_ROW = ("hooks/", "admin/r/", "admin/^(?P<app_label>", "admin/(?P<url>")
+# Signed by a service or an executor; and Django's own "view on site", index of an app, and catch-all.
+NO_ROW = ("hooks/", "executors/", "admin/r/", "admin/^(?P<app_label>", "admin/(?P<url>")
 BODY = {"text": "Stop.", "decision": "approve", "verb": "cancel", "revision": 10**9}
 
 
@@ -106,7 +107,7 @@ def fill(shop, root, leased, held):
     m.Schedule.objects.create(name="daily", cron="0 9 * * *", goal="Look.", project=shop)
     m.Quota.objects.create(scope="project", name="shop")
     m.LanguageModel.objects.create(name="big")
-    m.Machine.objects.create(name="laptop", owner=root).projects.add(shop)
+    m.Machine.objects.create(name="hook", owner=root).projects.add(shop)
     m.ToolServer.objects.create(name="search", kind="brave")
     chosen = {
         m.Task: lease.task_id,
@@ -126,7 +127,7 @@ def test_whatever_belongs_to_another_project_does_not_exist(shop, root, member, 
     walked, faults = list(routes(get_resolver().url_patterns)), {}
     for route in walked:
         model = model_of(route)
-        url = address(route, "hook" if "<str:name>" in route else ids[model], artifact)
+        url = address(route, "hook" if "name>" in route else ids[model], artifact)
         if route.endswith("<path:object_id>/"):
             # Django's own redirect to …/change/, which looks nothing up.
             assert outsider.get(url)["Location"] == f"{url}change/"
