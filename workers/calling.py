@@ -99,9 +99,10 @@ def _within_quota(model: llm.Model, question: Question, budget: Budget, alive: C
     try:
         alive()
         connection.close()
-        reply = llm.complete(
-            model, question.messages, question.tools, call_prefix=question.call_prefix, alive=alive, most_tokens=cap
-        )
+        with budget.keeping(grant):
+            reply = llm.complete(
+                model, question.messages, question.tools, call_prefix=question.call_prefix, alive=alive, most_tokens=cap
+            )
         used = {TOKENS: reply.usage.prompt_tokens + reply.usage.completion_tokens, COST: float(reply.usage.cost or 0)}
         return reply
     except llm.ModelError:

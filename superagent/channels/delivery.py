@@ -11,11 +11,11 @@ from django.utils import timezone
 from superagent.channels import registry
 from superagent.channels.base import Receipt
 from superagent.channels.errors import Busy, CannotTell, Rejected, Unclear
-from superagent.renewing import renewing
 from tasks import tracing, wakeups
 from tasks.actions import outbox, settling
 from tasks.errors import StorageAway
 from tasks.models import API, Effect
+from tasks.renewing import renewing
 
 PATIENCE = timedelta(hours=24)
 LONGEST_PAUSE_SECONDS = 120

@@ -12,13 +12,13 @@ from django.utils import timezone
 from superagent.channels import registry
 from superagent.channels.base import Completion
 from superagent.channels.errors import Busy, ChannelError, Rejected, Unclear
-from superagent.renewing import renewing
 from superagent.router import intake
 from tasks import limits, wakeups
 from tasks.actions import accounts, arrivals, artifacts, events
 from tasks.actions.events import NewEvent
 from tasks.errors import StorageAway
 from tasks.models import Channel, Effect, Event, Project, Verdict
+from tasks.renewing import renewing
 
 # An outage is waited out, since no service sends a thing again. Tries bound only what kills its process.
 PATIENCE = timedelta(hours=6)

@@ -9,7 +9,6 @@ from functools import partial
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.utils import timezone
 
-from superagent.renewing import renewing
 from superagent.router import acting, batching, briefing, decisions, fast_path, joining, phrases
 from superagent.router.decisions import Action, Decision, Unusable
 from superagent.router.standing import Standing
@@ -22,6 +21,7 @@ from tasks.actions.quotas import Payer
 from tasks.actors import ROUTER
 from tasks.errors import Forbidden, Refused
 from tasks.models import API, Event, Notice, Project, Verdict
+from tasks.renewing import renewing
 from workers import calling, llm
 
 MOST_TRIES = len(batching.SIZES)

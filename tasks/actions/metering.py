@@ -1,6 +1,7 @@
 """Counting against Quotas. A call reserves what it may use before it is made, so many at once cannot overshoot."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,10 +15,11 @@ from tasks.actions import quotas
 from tasks.actions.leases import Lease
 from tasks.models import Meter, Quota, Reservation, Task
 from tasks.models.quotas import COST, TOKENS
+from tasks.renewing import renewing
 from tasks.states import Status
 
-# For a caller with no lease, whose death nothing else would show.
-LONGEST_CALL = timedelta(minutes=30)
+# A caller with no lease renews its reservation, as nothing else would show its death.
+UNRENEWED = timedelta(seconds=30)
 
 Amounts = Mapping[str, float]
 
@@ -134,12 +136,19 @@ class Budget:
             "limits": [gauge.limit for gauge in gauges],
             "task": self._lease.task_id,
             "fence": self._lease.fence,
-            "life": LONGEST_CALL,
+            "life": UNRENEWED,
         }
         with connection.cursor() as cursor:
             cursor.execute(_RESERVE, parameters)
             rows = {row[0]: row for row in cursor.fetchall()}
         return Grant(rows[gauges[0].meter][3], [Reading(gauge, *rows[gauge.meter][1:3]) for gauge in gauges])
+
+    def keeping(self, grant: Grant) -> AbstractContextManager[None]:
+        """Hold a reservation for as long as its call takes."""
+        if self._lease.task_id or not grant.reservation:
+            return nullcontext()
+        held = Reservation.objects.filter(id=grant.reservation)
+        return renewing(lambda: held.update(expires_at=Now() + UNRENEWED))
 
     def count_call(self, tool: str) -> None:
         grant = self.reserve({f"calls:{tool}": 1})

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.db import connection
 from django.db.models.functions import Now
 
 from tasks import policy
@@ -12,7 +13,8 @@ from tasks.models import AuditEntry, Meter, Quota, Reservation, Task
 from tests.channels import apply
 from tests.record import at_once, current, expire, leased, new_task, person
 from tests.scripted_model import ScriptedModel, call, counted, finish, in_turn, refuse
-from workers import breakers, loop
+from tests.stack import until
+from workers import breakers, calling, loop
 
 
 def chatter(count):
@@ -79,6 +81,26 @@ def test_what_a_dead_worker_reserved_counts_as_used(db):
     expire(lease)
     sweep.sweep()
     assert set(Meter.objects.values_list("used", "held")) == {(700, 0)}
+
+
+def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench, monkeypatch):
+    monkeypatch.setattr("tasks.renewing.SECONDS", 0.05)
+    rules, held = policy.current(), []
+    budget = Budget(rules.quotas, Payer("default"))
+
+    def slow(request):
+        Reservation.objects.update(expires_at=Now())
+        until("it to be renewed", lambda: Reservation.objects.filter(expires_at__gt=Now()).exists())
+        sweep.repair()
+        held.append(Meter.objects.get().held)
+        connection.close()
+        return finish()
+
+    question = calling.Question([{"role": "user", "content": bench.model.goal(slow)}], [], "call")
+    calling.ask(calling.model_for(rules, "router"), question, rules, budget)
+    assert held[0] > calling.REPLY_TOKENS
+    budget.reserve({"tokens": 700})
+    assert Reservation.objects.filter(expires_at__lte=Now() + timedelta(seconds=30)).exists()
 
 
 def test_the_next_period_resumes_a_task_unless_a_person_paused_it(bench):

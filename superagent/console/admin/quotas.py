@@ -46,7 +46,7 @@ class QuotaForm(SpecForm):
         label=_("Period"), help_text=_("By the calendar, in UTC."), choices=list(PERIODS.items())
     )
     tokens = fields.line(MEASURES[TOKENS], _("Read and written by models, such as 500k or 20M. A page is about 500."))
-    cost = fields.line(MEASURES[COST], _("In US dollars. Only models with a known price count."))
+    cost = fields.line(MEASURES[COST], _("In US dollars. Under this limit, a model with no known price is not called."))
     concurrent = fields.number(MEASURES[quota_use.CONCURRENT], _("More than this wait their turn."))
     calls = fields.Pairs(
         label=_("Calls of a tool"), help_text=_("One tool=number a line."), rows=2, example="open_pull_request=20"
