@@ -107,7 +107,7 @@ def _put_rows(archive: ZipFile, manifest: Manifest) -> None:
         for table in manifest.tables:
             cursor.execute(sql.SQL(statement).format(sql.Identifier(table.name)))
 
-    cursor.execute("SET LOCAL statement_timeout = 0")
+    cursor.execute("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
     on_each("LOCK TABLE {}")
     _require_no_data()
     # The triggers keep history from being deleted, and would fill in audit entries anew.

@@ -9,6 +9,7 @@ from superagent.stack.errors import StackError
 
 MADE_ADMIN = "Made the first admin, named admin."
 LOCK = 0x5355_5045_5241  # any number that no other advisory lock of ours uses
+IDLE_SECONDS = 60
 
 
 @contextmanager
@@ -29,6 +30,22 @@ def alone() -> Iterator[None]:
         yield
 
 
+def limit_idle_transactions() -> None:
+    """Or a process that froze in a transaction would keep its locks for ever. A limit that is already set stays.
+
+    It is a default of our role, since PgBouncer refuses such an option on a connection.
+    """
+    from django.db import connection
+    from psycopg import sql
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT current_database(), current_setting('idle_in_transaction_session_timeout')")
+        database, limit = cursor.fetchone()
+        if limit == "0":
+            statement = sql.SQL("ALTER ROLE SESSION_USER IN DATABASE {} SET idle_in_transaction_session_timeout = {}")
+            cursor.execute(statement.format(sql.Identifier(database), f"{IDLE_SECONDS}s"))
+
+
 def run() -> None:
     from django.core.management import call_command
     from django.db import DatabaseError, connection
@@ -41,6 +58,7 @@ def run() -> None:
     try:
         with alone():
             call_command("migrate", interactive=False, skip_checks=True)
+            limit_idle_transactions()
         login = environment.admin_password, environment.admin_token
         if all(login) and ensure_first_admin(*login):
             print(MADE_ADMIN)
