@@ -17,7 +17,8 @@ SECRET_NAME = re.compile(r"secret|token$|password|key$", re.IGNORECASE)
 _SHAPES = re.compile(
     r"""gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{40,} | glpat-[\w-]{20,} | xox[abeprs]-[\w-]{20,} | xapp-[\w-]{20,}
       | (?<![\w-])sk-[\w-]{30,} | (?<![\w-])sa_[\w-]{43}(?![\w-]) | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35}
-      | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END[A-Z\ ]*PRIVATE\ KEY-----)?""",
+      | [sr]k_live_[A-Za-z0-9]{24,} | npm_[A-Za-z0-9]{36}\b | hf_[A-Za-z]{34,}\b
+      | -----BEGIN[A-Z\ ]*PRIVATE\ KEY(?:\ BLOCK)?-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END[A-Z\ ]*-----)?""",
     re.VERBOSE | re.ASCII,
 )
 _VARIABLES = re.compile(r"(OPENAI|DEEPSEEK)_API_KEY|SUPERAGENT_\w*(SECRET|SECRET_KEYS?|TOKEN|PASSWORD)")
@@ -59,20 +60,20 @@ def redact(value: T) -> T:
         for server in ToolServer.objects.exclude(sealed="").only("sealed"):
             secrets += _of_a_server(server.readable_secrets)
         patterns = [re.compile(pattern) for _, patterns in projects for pattern in patterns]
-        _known = _Known(_longest_first([*secrets, *_in_environment()]), patterns, time.monotonic())
+        _known = _Known(_usable([*secrets, *_in_environment()]), patterns, time.monotonic())
     return _scrub(value, _known)
 
 
 def redact_offline(value: T) -> T:
     """For logs and error reports, which cannot ask the database: it goes by what this process last read there."""
-    return _scrub(value, replace(_known, secrets=_longest_first([*_known.secrets, *_in_environment()])))
+    return _scrub(value, replace(_known, secrets=_usable([*_known.secrets, *_in_environment()])))
 
 
 def learn(settings: dict[str, Any]) -> None:
     """Hide a channel's secrets in the log of a process that uses it, though it may never have called `redact`."""
     global _known
     secrets = [value for name, value in settings.items() if SECRET_NAME.search(name)]
-    _known = replace(_known, secrets=_longest_first([*_known.secrets, *secrets]))
+    _known = replace(_known, secrets=_usable([*_known.secrets, *secrets]))
 
 
 def forget_known() -> None:
@@ -82,20 +83,27 @@ def forget_known() -> None:
 
 def _scrub(part: Any, known: _Known) -> Any:
     if isinstance(part, str):
-        for pattern in known.patterns:
-            part = pattern.sub(lambda found: found[0] and MARK, part)
-        if len(part) < _SHORTEST:
-            return part
-        for secret in known.secrets:
-            part = part.replace(secret, MARK)
-        return _SHAPES.sub(MARK, part)
+        return _scrub_text(part, known)
     if isinstance(part, dict):
         return {key: _scrub(item, replace(known, patterns=[]) if key in _OURS else known) for key, item in part.items()}
     return [_scrub(item, known) for item in part] if isinstance(part, list) else part
 
 
-def _longest_first(secrets: list[Any]) -> list[str]:
-    return sorted({each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST}, key=len, reverse=True)
+def _scrub_text(text: str, known: _Known) -> str:
+    """All are found before any is replaced, since taking out one could break up another and leave the rest of it."""
+    patterns = known.patterns
+    if len(text) >= _SHORTEST:
+        patterns = [*patterns, _SHAPES, *(re.compile(re.escape(secret)) for secret in known.secrets if secret in text)]
+    parts, done = [], 0
+    for start, end in sorted(found.span() for pattern in patterns for found in pattern.finditer(text) if found[0]):
+        if start >= done:
+            parts += [text[done:start], MARK]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _usable(secrets: list[Any]) -> list[str]:
+    return list({each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST})
 
 
 def _of_a_server(secrets: dict[str, Any]) -> Iterator[str]:

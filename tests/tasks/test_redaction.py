@@ -16,6 +16,10 @@ pytestmark = pytest.mark.django_db
         "gh" + "p_" + "a1B2" * 9,
         "xox" + "b-1234567890-abcdefghijklmnop",
         "sk-" + "proj-a1B2" * 5,
+        "sk_" + "live_" + "a1B2" * 6,
+        "np" + "m_" + "a1B2" * 9,
+        "h" + "f_" + "abCD" * 9,
+        "-----BEGIN PGP PRIVATE" + " KEY BLOCK-----\n\n" + "QUJD" * 20 + "\n-----END PGP PRIVATE KEY BLOCK-----",
         "AKIA" + "A1B2C3D4E5F6G7H8",
         "-----BEGIN RSA PRIVATE" + " KEY-----\n" + "QUJD" * 20 + "\n-----END RSA PRIVATE KEY-----",
     ],
@@ -38,3 +42,12 @@ def test_a_channels_credential_is_encrypted_at_rest_and_never_sent(monkeypatch):
     assert "plain-looking" not in str(Channel.objects.values().get())
     said = effect("api", "ops", text="It is plain-looking-words or another-plain-one.")
     assert said.payload["text"] == "It is [redacted] or [redacted]."
+
+
+def test_taking_out_one_secret_never_leaves_the_rest_of_another(monkeypatch):
+    apply(projects=[{"name": "shop", "redact": [r"\d{6}", r"pin \w+ \w+"]}])
+    monkeypatch.setenv("OPENAI_API_KEY", "plain-123456-words")
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "words-and-more")
+    redaction.forget_known()
+    texts = ["plain-123456-words", "gh" + "p_" + "a1B2" * 4 + "123456" + "c" * 14, "plain-123456-words-and-more"]
+    assert {redaction.redact(f"a {text} b") for text in [*texts, "pin 123456 left"]} == {"a [redacted] b"}
