@@ -36,6 +36,11 @@ class Look:
         after_judge = not self.watch.judged_step or self.since_judged >= DOUBTFUL_COOL_DOWN
         return after_judge and (self.last is None or self.since_last >= DOUBTFUL_COOL_DOWN)
 
+    def _has_recovered(self) -> bool:
+        """A rut may show at only one action in several, so each of the latest is looked at."""
+        actions = list(self.trail.actions)
+        return self.since_last >= RECOVERED and not any(detect(actions[: -back or None]) for back in range(RECOVERED))
+
     def wants_the_judge(self) -> bool:
         if self.finding:
             return self.suspicion is not None and not self.finding.exact
@@ -55,9 +60,7 @@ class Look:
             trouble = Trouble(verdict.state, ladder.Cause.PLAN, seen, since, verdict.advice or "")
         if trouble:
             interventions.climb(self.task, trouble, self.earlier, self.rules)
-        elif (
-            self.last and self.last.helped is None and (verdict or (not self.finding and self.since_last >= RECOVERED))
-        ):
+        elif self.last and self.last.helped is None and (verdict or self._has_recovered()):
             watching.conclude(self.last, helped=True)
         self.watch.step = self.trail.last_step
 

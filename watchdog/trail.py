@@ -23,6 +23,8 @@ class Trail:
         self._calls: dict[str | None, tuple[int, dict[str, Any]]] = {}
         self._tokens = 0
         self._prompt = 0
+        # It sleeps while a Command runs, and nothing has woken it.
+        self._sleeps = False
 
     def since(self, step: int) -> int:
         """How many of its actions were chosen after this Step."""
@@ -30,6 +32,10 @@ class Trail:
 
     def add(self, number: int, kind: str, data: dict[str, Any]) -> None:
         self.last_step = number
+        if kind == Step.Kind.REPLY and self._sleeps:
+            # Its time ran out and the Command runs on, as a long build does.
+            self._note(number, Action("wait", {"for": WaitingFor.COMMAND}, "It still runs.", False, waited=True))
+        self._sleeps = kind == Step.Kind.WAIT and data["waiting_for"] == WaitingFor.COMMAND
         if kind == Step.Kind.REPLY:
             self._add_reply(number, data)
         elif kind == Step.Kind.RESULT:

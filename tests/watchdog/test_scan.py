@@ -98,6 +98,37 @@ def test_waiting_again_and_again_is_no_fault(bench):
     assert not ladder_of(task)
 
 
+def acted(lease, tool, arguments, text, *after, **facts):
+    """Store one call with its result, and scan."""
+    call_id = f"call_{(last := current(lease).last_step)}"
+    reply = {"usage": {"prompt_tokens": 1, "completion_tokens": 1}, "calls": [{"id": call_id, "arguments": arguments}]}
+    result = {"call_id": call_id, "tool": tool, "error": None, "text": text, "data": facts}
+    steps.append(lease, last, [Entry("reply", reply), Entry("result", result), *after])
+    scan.scan_tasks(patient=True)
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_looking_in_on_a_quiet_build_between_waits_is_no_fault_but_repeating_a_slow_command_is(bench, ends):
+    lease, sleep = leased(), Entry("wait", {"waiting_for": "command", "reason": "A command is running."})
+    ending = {"kind": "command", "call_id": "c", "command": "make", "output": "", "stopped": "", "exit_code": 2}
+    for _ in range(6):
+        acted(lease, "shell", {"command": "tail build.log"}, "Linking.")
+        acted(lease, "wait", {"seconds": 60}, "", sleep, *[Entry("message", ending)] * ends)
+    assert bool(ladder_of(current(lease))) is ends
+
+
+def test_a_rut_that_shows_only_now_and_then_is_not_taken_for_recovery(bench):
+    bench.model.judge = refuse(503)
+    lease, words = leased(), iter(WORDS)
+    for _ in range(12):
+        for _ in range(6):
+            acted(lease, "write_file", {"path": next(words)}, "Written.")
+        acted(lease, "shell", {"command": "pytest"}, "1 failed", exit_code=1)
+        if len(ladder_of(current(lease))) == 2:
+            break
+    assert ladder_of(current(lease)) == [("nudge", False), ("replan", None)]
+
+
 def test_the_diagnosis_chooses_the_ladder():
     def rungs(errors):
         tried = []
