@@ -1,11 +1,14 @@
 """The one boundary at which outside text becomes text that PostgreSQL and the providers accept."""
 
 import re
+import unicodedata
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# Letters and marks by their category, yet drawn as nothing.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 def clean(value: T) -> T:
@@ -18,3 +21,8 @@ def clean(value: T) -> T:
     elif isinstance(value, list | tuple):
         cleaned = [clean(item) for item in value]
     return cleaned
+
+
+def is_invisible(letter: str) -> bool:
+    """Whether it is drawn as nothing or reorders others, and so must be spelt out for an approver."""
+    return unicodedata.category(letter)[0] in "CZ" or bool(_BLANK.match(letter))

@@ -75,6 +75,15 @@ def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
         grantable=held.grantable,
         tree=worker.workspace.checkpoints.tree,
         why=worker.history.last_said,
-        diff=diff if len(diff) <= DIFF_CHARACTERS else f"{diff[:DIFF_CHARACTERS]}\n[… cut …]",
+        diff=_bounded(diff),
     )
     return partial(approvals.hold, worker.lease, asked)
+
+
+def _bounded(diff: str) -> str:
+    """The files past the cut are still named, or a long change could hide a short one from its approver."""
+    if len(diff) <= DIFF_CHARACTERS:
+        return diff
+    cut = diff.rfind("\n", 0, DIFF_CHARACTERS) + 1
+    unseen = [line for line in diff[cut:].split("\n") if line.startswith("diff --git ")]
+    return diff[:cut] + "\n".join(["[… cut …]", *unseen])

@@ -22,7 +22,7 @@ _BREAKS = re.compile(r"[;&|\n\r()<>`$]+")
 @dataclass(frozen=True)
 class Ruling:
     permission: Permission
-    # The pattern that decided, such as "command `git push*`".
+    # What decided, such as "command `git push*`". A grant covers the calls for which this is the same.
     match: str = ""
 
 
@@ -42,23 +42,38 @@ def judge(rule: Rule, values_of: Callable[[str], list[str]]) -> Ruling:
     """Any match denies, or else asks. To be allowed, every value of each argument that `allow` names must match."""
     if isinstance(rule, str):
         return Ruling(Permission(rule))
-    for permission in (Permission.DENY, Permission.APPROVE):
-        for argument, patterns in rule.get(permission, {}).items():
-            values = values_of(argument)
-            if hit := next((p for p in patterns if any(_matches(argument, v, p, loosely=True) for v in values)), None):
-                if permission == Permission.APPROVE and _slips_past(rule, argument, values):
-                    return Ruling(Permission.DENY)
-                return Ruling(permission, f"{argument} `{hit}`")
+    if denied := _hits(rule.get(Permission.DENY, {}), values_of):
+        return Ruling(Permission.DENY, "{} `{}`".format(*denied[0]))
+    if held := _hits(rule.get(Permission.APPROVE, {}), values_of):
+        match = " and ".join(f"{argument} `{pattern}`" for argument, pattern in held)
+        if rule[OTHERWISE] == Permission.ALLOW or not any(
+            _rides_along(rule, name, values_of(name)) for name, _ in held
+        ):
+            return Ruling(Permission.APPROVE, match)
+        if rule[OTHERWISE] == Permission.DENY:
+            return Ruling(Permission.DENY)
+        return Ruling(Permission.APPROVE, f"{match} and more")
     allowed = rule.get(Permission.ALLOW, {})
     if allowed and all(_all_match(argument, values_of(argument), patterns) for argument, patterns in allowed.items()):
         return Ruling(Permission.ALLOW)
     return Ruling(Permission(rule[OTHERWISE]))
 
 
-def _slips_past(rule: dict[str, Any], argument: str, values: list[str]) -> bool:
-    """Whether a part that would be denied rides along with one that only needs approval."""
+def _hits(tests: dict[str, list[str]], values_of: Callable[[str], list[str]]) -> list[tuple[str, str]]:
+    """Each argument and pattern that some value matches."""
+    values = {argument: values_of(argument) for argument in tests}
+    return [
+        (argument, pattern)
+        for argument, patterns in tests.items()
+        for pattern in patterns
+        if any(_matches(argument, value, pattern, loosely=True) for value in values[argument])
+    ]
+
+
+def _rides_along(rule: dict[str, Any], argument: str, values: list[str]) -> bool:
+    """Whether a part that no pattern names comes with one that needs approval."""
     named = [*rule[Permission.APPROVE][argument], *rule.get(Permission.ALLOW, {}).get(argument, [])]
-    return rule[OTHERWISE] == Permission.DENY and not _all_match(argument, values, named)
+    return not _all_match(argument, values, named)
 
 
 def _all_match(argument: str, values: list[str], patterns: list[str]) -> bool:

@@ -9,6 +9,7 @@ from django.conf import settings
 from superagent.router import phrases
 from tasks import limits
 from tasks.actions import pulls
+from tasks.cleaning import is_invisible
 from tasks.models import Approval, Notice, Task
 
 BRIEF_CHARACTERS = 600
@@ -34,7 +35,13 @@ def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
 def action_of(approval: Approval) -> str | None:
     """A held call's arguments, whole or not at all: what is approved in a conversation must have been seen there."""
     action = json.dumps(approval.arguments, ensure_ascii=False)
+    # JSON's own escapes for what is invisible, or would end the block of code that it is shown in.
+    action = re.sub(r"`|[^ -~]", lambda found: _spelt_out(found[0]), action)
     return action if len(action) <= QUESTION_CHARACTERS else None
+
+
+def _spelt_out(letter: str) -> str:
+    return r"\u0060" if letter == "`" else json.dumps(letter)[1:-1] if is_invisible(letter) else letter
 
 
 def message(notices: Sequence[Notice], *, in_full: bool) -> str:

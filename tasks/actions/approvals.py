@@ -68,7 +68,9 @@ def use_grant(task_id: str, call_id: str, cause: str) -> bool:
 def hold(lease: Lease, request: Request) -> bool:
     """Make the Task wait for a decision, unless one came meanwhile. Say whether it waits."""
     task = lock_leased(lease)
-    defaults = {**redact(clean(vars(request))), "evidence": task.evidence, "expires_at": timezone.now() + PATIENCE}
+    # Checks that passed before a later edit say nothing of the diff that is shown.
+    evidence = task.evidence if task.evidence and task.evidence.get("tree") == request.tree else None
+    defaults = {**redact(clean(vars(request))), "evidence": evidence, "expires_at": timezone.now() + PATIENCE}
     approval, made = Approval.objects.get_or_create(task=task, call_id=request.call_id, defaults=defaults)
     if approval.status != Approval.Status.PENDING:
         return False

@@ -133,5 +133,5 @@ def reopen(event_id: int, *, actor: Actor) -> Event:
         Verdict.DEBOUNCED,
     ):
         raise Conflict(f"Event {event.id} is {event.verdict or 'still being judged'}, so it cannot be run again.")
-    audit.record("event.rerun", actor=actor, event=event.id, was=event.verdict)
+    audit.record("event.rerun", actor=actor, project=event.project.name, event=event.id, was=event.verdict)
     return event

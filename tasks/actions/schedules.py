@@ -171,7 +171,9 @@ def turn_off(schedule: Schedule, reason: str, notice: str) -> None:
         return
     event, _ = _record(schedule, SCHEDULER)
     events.decide(event, Verdict.NOT_ALLOWED, reason)
-    audit.record("schedule.turned_off", actor=SCHEDULER, name=schedule.name, reason=reason)
+    audit.record(
+        "schedule.turned_off", actor=SCHEDULER, project=schedule.project.name, name=schedule.name, reason=reason
+    )
     if schedule.origin and schedule.origin.conversation:
         notices.answer(schedule.origin, Notice.Kind.ANSWER, notice)
     elif not event.private:

@@ -60,7 +60,7 @@ def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
     name(kept.id, list(old.aliases.values_list("name", flat=True)))
     old.aliases.all().delete()
     Thread.objects.filter(Q(id=old.id) | Q(merged_into=old)).update(merged_into=kept)
-    audit.record("thread.merged", actor=actor, thread=old.id, into=kept.id)
+    audit.record("thread.merged", actor=actor, project=old.project.name, thread=old.id, into=kept.id)
     return kept
 
 
@@ -78,7 +78,15 @@ def split(thread_id: str, event_ids: Collection[int], task_ids: Collection[str],
     tasks.update(thread=new, indexed=False)
     old.effects.filter(task__in=task_ids).update(thread=new)
     old.aliases.filter(name__in=_subject_names(new) - _subject_names(old)).update(thread=new)
-    audit.record("thread.split", actor=actor, thread=old.id, into=new.id, events=list(event_ids), tasks=list(task_ids))
+    audit.record(
+        "thread.split",
+        actor=actor,
+        project=old.project.name,
+        thread=old.id,
+        into=new.id,
+        events=list(event_ids),
+        tasks=list(task_ids),
+    )
     return new
 
 

@@ -139,9 +139,10 @@ class Event(models.Model):
     def actor(self) -> Actor:
         """The author, with the rights that they have now."""
         granted = (self.project.name, Level(self.granted)) if self.granted else None
-        name = self.author
-        if self.user and self.user.get_username() != self.author:
-            name = f"{self.author} ({self.user.get_username()})"
+        # Anyone can choose their name on a channel, so alone it could pass for a user's or the Watchdog's.
+        account = self.source if self.account in ("", self.author) else f"{self.source}:{self.account}"
+        known_as = self.user.get_username() if self.user else account
+        name = self.author if self.user and known_as == self.author else f"{self.author[:80]} ({known_as})"
         return Actor(name[:200], self.user, granted, scope=Scope.read(self.scope))
 
 

@@ -1,13 +1,13 @@
 import pytest
 
-from tasks.actions import approvals, configuration
+from tasks.actions import approvals, configuration, leases
 from tasks.actions.approvals import Decision
 from tasks.errors import Forbidden, Invalid
 from tasks.models import Approval, AuditEntry, Revision
 from tests.channels import apply
-from tests.record import person
+from tests.record import leased, person
 from tests.scripted_model import call, finish, in_turn
-from workers import permissions
+from workers import holding, permissions
 from workers.tools import registry
 
 SHELL = {"allow": {"command": ["pytest *", "git diff*"]}, "deny": {"command": ["git push*"]}, "otherwise": "approve"}
@@ -122,3 +122,27 @@ def test_a_projects_own_patterns_are_redacted(bench):
     for pattern in ("(", ".*", r"\w+"):
         with pytest.raises(Invalid, match="redact"):
             apply(projects=[{"name": "shop", "redact": pattern}])
+
+
+@pytest.mark.parametrize("riding", ["make a; git push", "make a; rm b", "git push; rm b"])
+def test_a_grant_does_not_cover_another_held_part_that_rides_along(riding):
+    rule = {"approve": {"command": ["make *", "git push*"]}, "allow": {"command": ["ls*"]}, "otherwise": "approve"}
+
+    def kind(command):
+        return permissions.judge(rule, lambda _: permissions.commands_in(command))
+
+    assert kind("make a") == kind("ls && make b")
+    assert kind(riding).permission == "approve" and kind(riding) not in map(kind, ("make a", "git push", "rm b"))
+
+
+@pytest.mark.parametrize(("tree", "shown"), [("checked", True), ("edited", False)])
+def test_an_approval_shows_only_evidence_of_the_files_in_its_diff(db, tree, shown):
+    lease = leased()
+    leases.update(lease, evidence={"tree": "checked", "checks": []})
+    approvals.hold(lease, approvals.Request("c", "open_pull_request", {}, "It is held.", tree, "", ""))
+    assert (Approval.objects.get().evidence is not None) is shown
+
+
+def test_a_diff_that_is_cut_still_names_every_file():
+    shown = holding._bounded("diff --git a/a b/a\n" + "+padding\n" * 50_000 + "diff --git a/ci.yml b/ci.yml\n+x\n")
+    assert shown.endswith("[… cut …]\ndiff --git a/ci.yml b/ci.yml") and len(shown) < holding.DIFF_CHARACTERS + 100

@@ -1,7 +1,6 @@
 """How pages show what models and people wrote. Nothing here lets such text become markup."""
 
 import re
-import unicodedata
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -19,6 +18,7 @@ from markdown_it import MarkdownIt
 
 from superagent import narration
 from superagent.console import labels
+from tasks.cleaning import is_invisible
 
 register = template.Library()
 
@@ -28,8 +28,6 @@ COLOURED_LINES = 3000
 
 _MARKS = re.compile(r"`|\*\*|^#+ ", re.MULTILINE)
 _UNUSUAL = re.compile(r"[^\n\t -~]")
-# Letters and marks by their category, yet drawn as nothing.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 class _Markdown(MarkdownIt):
@@ -66,8 +64,7 @@ def exact(text: str) -> str:
     """Text in which each character that is invisible, or that reorders others, shows as its number."""
 
     def reveal(found: re.Match[str]) -> str:
-        hides = unicodedata.category(found[0])[0] in "CZ" or _BLANK.match(found[0])
-        return f"<mark>U+{ord(found[0]):04X}</mark>" if hides else found[0]
+        return f"<mark>U+{ord(found[0]):04X}</mark>" if is_invisible(found[0]) else found[0]
 
     return mark_safe(_UNUSUAL.sub(reveal, escape(text)))
 

@@ -3,9 +3,10 @@
 import pytest
 
 from superagent.router import intake
-from tasks import limits
+from tasks import audit_log, limits
 from tasks.access import Level
 from tasks.actions import approvals, inbox, leases, lifecycle, outcomes, subscriptions, threads
+from tasks.actors import Actor
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import Event, Message, Task
 from tasks.states import WaitingFor
@@ -246,3 +247,17 @@ def test_a_call_too_long_to_show_cannot_be_approved_in_the_conversation(team):
     lease = leased()
     approvals.hold(lease, approvals.Request("call_1", "shell", {"command": "x" * 3000}, "It is held.", "", "", ""))
     assert "in the console" in team.says(f"/approve {current(lease).approvals.get().id}").reason
+
+
+@pytest.mark.parametrize(("account", "name"), [("U7", "watchdog (chat:U7)"), ("watchdog", "watchdog (chat)")])
+def test_a_name_on_a_channel_cannot_pass_for_a_user_or_the_platform_in_the_audit_log(team, account, name):
+    task = new_task()
+    team.says(f"/stop {task.id}", source="chat", author="watchdog", account=account, granted=Level.OPERATOR)
+    assert task.audit.get(action="task.cancelled").actor == name
+
+
+def test_a_projects_members_find_its_regrouped_threads_in_the_audit_log(team):
+    kept = threads.merge(new_task().thread_id, (other := new_task()).thread_id, actor=person())
+    threads.split(kept.id, [], [other.id], actor=person())
+    seen = audit_log.visible_to(Actor.of(team.member("bo", "default:viewer"))).values_list("action", flat=True)
+    assert {"thread.merged", "thread.split"} <= set(seen)

@@ -1,5 +1,6 @@
 """Each message costs someone's attention."""
 
+import json
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -7,8 +8,9 @@ import pytest
 from django.conf import settings
 from django.utils import timezone
 
+from superagent.channels.slack import mrkdwn
 from superagent.router import hours
-from tasks.actions import lifecycle, outcomes
+from tasks.actions import approvals, lifecycle, outcomes
 from tasks.models import Event, Notice
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -139,3 +141,12 @@ def test_a_question_is_told_also_when_a_bots_message_keeps_its_task_awake(team):
     team.says("CI is red.", subject="topic:a", bot=True)
     assert not outcomes.park(lease, WaitingFor.PERSON, "Which region?")
     assert team.hears() == ["About “Fix the timeout.”: Which region?"]
+
+
+@pytest.mark.parametrize("goal", ["Tidy up.", "整理一下"])
+def test_a_held_call_is_told_as_code_with_nothing_hidden(team, goal):
+    team.starts(goal)
+    arguments = {"command": "rm __a__ [ls](https://x.example/;reboot) ``` \u202e\u200b\U000e0041 报表"}
+    approvals.hold(take_lease(), approvals.Request("call_1", "shell", arguments, "It is held.", "", "", ""))
+    shown = mrkdwn.write(team.hears()[-1]).split("```")[1].strip()
+    assert json.loads(shown.removeprefix("shell ")) == arguments and shown.isprintable() and "报表" in shown
