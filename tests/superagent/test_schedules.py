@@ -66,7 +66,20 @@ def next_worker() -> Worker:
 def call(worker, tool, id="c1", **arguments) -> dict:
     """Put a call through the gate, and return its result."""
     calls = [{"id": id, "name": tool, "arguments": arguments, "flaw": ""}]
-    worker.history.extend([Entry(Step.Kind.REPLY, {"text": "", "reasoning": "", "calls": calls, "flaw": ""})])
+    worker.history.extend(
+        [
+            Entry(
+                Step.Kind.REPLY,
+                {
+                    "text": "",
+                    "reasoning": "",
+                    "calls": calls,
+                    "flaw": "",
+                    "usage": {"prompt_tokens": 1, "completion_tokens": 1},
+                },
+            )
+        ]
+    )
     [done] = gate.run_next(worker)
     worker.history.extend(done.entries)
     if done.then:
