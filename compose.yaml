@@ -80,7 +80,7 @@ services:
     networks: [default, offline, online]
   worker-code:
     <<: *platform
-    command: [worker, --queues, work.code, --health-file, /tmp/health]
+    command: [worker, --queues, "work.code,work.research", --health-file, /tmp/health]
     healthcheck: *health-file
     networks: [default, offline, online]
   worker-control:

@@ -154,6 +154,11 @@ def _message(data: Data) -> Line:
         return Line(Tone.QUIET, _("{sender} promoted it, so its work is wanted.").format(**said))
     if data.get("kind") == "merged":
         return Line(Tone.GOOD, _("{sender} merged its pull request.").format(**said))
+    if data.get("kind") == "children":
+        ended = data.get("ended") or []
+        title = _("Parts ended: {names}").format(names=", ".join(node["id"] for node in ended[:20]))
+        body = "\n".join(f"{node['id']} ({node['state']}): {node['summary']}" for node in ended)
+        return Line(Tone.WARNING if data.get("failed") else Tone.GOOD, title, aside=body)
     if data.get("kind") == "nudge":
         return Line(Tone.WARNING, _("The Watchdog says: {text}").format(**said))
     if data.get("kind") == "bot":
@@ -199,6 +204,8 @@ def _fold(data: Data) -> Line:
 
 
 def _note(data: Data) -> Line:
+    if not data.get("text"):
+        return Line(Tone.QUIET, _("Its children left no files to merge."))
     return Line(Tone.QUIET, _("Told the model: {text}").format(text=data.get("text")))
 
 

@@ -13,9 +13,9 @@ class TasksConfig(AppConfig):
 
 
 def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
-    from tasks import limits
+    from tasks import built_ins, limits
     from tasks.access import group_names
-    from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE
+    from tasks.models import DEFAULT_PROJECT
 
     # A migration hands over the models as they stand in the database, which may be none of them.
     try:
@@ -26,7 +26,8 @@ def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
         return
     project.objects.get_or_create(name=DEFAULT_PROJECT)
     group.objects.bulk_create([group(name=name) for name in group_names(DEFAULT_PROJECT)], ignore_conflicts=True)
-    role.objects.get_or_create(name=DEFAULT_ROLE, defaults={"purpose": "Changes code and proves the change."})
+    # Only at first, so that a Role which an admin has removed stays away.
     if platform.objects.get_or_create()[1]:
+        role.objects.bulk_create(role(name=name, **fields) for name, fields in built_ins.roles().items())
         quota.objects.create(scope="task", tokens=limits.TOKENS_A_TASK)
         quota.objects.create(scope="project", period="day", tokens=limits.TOKENS_A_DAY)

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from tasks import wakeups
-from tasks.actions import indexing, sweep, tallies
+from tasks.actions import graphs, indexing, sweep, tallies
 
 
 @shared_task(name=wakeups.SWEEP)
@@ -17,3 +17,8 @@ def tally() -> None:
 @shared_task(name=wakeups.INDEX)
 def index() -> None:
     indexing.catch_up()
+
+
+@shared_task(name=wakeups.ADVANCE)
+def advance() -> None:
+    graphs.catch_up()

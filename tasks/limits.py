@@ -18,6 +18,13 @@ SUBSCRIPTIONS = 50
 EVENTS_A_MINUTE = 600
 REQUEST_BYTES = 1024 * 1024
 
+# Of a graph: the nodes of one Task, fan-outs included; all Tasks below one root; and the generations of those.
+NODES, FAMILY, DEPTH = 500, 2000, 3
+ROUNDS = 10
+# What a node is taken to need, where it names no budget of its own.
+LEAST_NODE_TOKENS = 4000
+DATA_CHARACTERS = 200_000
+
 STEPS = 500
 # The Quotas of a new install.
 TOKENS_A_TASK = 10_000_000

@@ -18,6 +18,8 @@ class WaitingFor(StrEnum):
     PERSON = "person"
     EVENT = "event"
     COMMAND = "command"
+    CHILD = "child"
+    RESOURCE = "resource"
     EFFECT = "effect"
     MACHINE = "machine"
     TIME = "time"

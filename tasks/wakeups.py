@@ -11,6 +11,7 @@ from django.db import transaction
 WORK = "workers.work"
 SWEEP = "tasks.sweep"
 TALLY = "tasks.tally"
+ADVANCE = "tasks.advance"
 INDEX = "tasks.index"
 PRUNE = "workers.prune"
 CHECK_EXECUTORS = "workers.check_executors"

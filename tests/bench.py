@@ -1,6 +1,8 @@
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
+from tasks import policy
+from tasks.actions import graphs, leases
 from tasks.models import Task
 from tests.record import new_task
 from tests.scripted_model import ScriptedModel, call, say
@@ -18,8 +20,17 @@ class Bench:
 
     def work(self, task=None):
         """Work until nothing is due, and return the Task as it then is."""
-        loop.work("code")
+        while True:
+            loop.work("code")
+            loop.work("research")
+            graphs.catch_up()
+            if not self._is_due():
+                break
         return task and Task.objects.get(id=task.id)
+
+    @transaction.atomic
+    def _is_due(self):
+        return leases.claimable(policy.current()).filter(role__capability__in=["code", "research"]).exists()
 
     def calls(self, task):
         return self.model.requests[task.goal]

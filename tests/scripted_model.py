@@ -270,6 +270,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests: dict[str, list[Request]] = defaultdict(list)  # By goal; "" has those with no known goal.
         self.flaws: list[str] = []
         self.fallback: Script = lambda request: finish() if "finish" in request.tools else say("OK")
+        self.reviewer = call("review", passed=True)
         self.window, self.summariser = None, say("All went as planned.")
         self.judge: Script = call("verdict", state="progressing")
         self.closed = threading.Event()
@@ -308,6 +309,9 @@ class ScriptedModel(ThreadingHTTPServer):
         if not request.tools and "<record>" in request.last:
             self.requests["summary"].append(request)
             return self.summariser(request)
+        if request.tools == ["review"]:
+            self.requests["review"].append(request)
+            return self.reviewer(request)
         if request.tools == ["verdict"]:
             self.requests["judge"].append(request)
             return self.judge(request)

@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from tasks import wakeups
-from tasks.actions import leases, outbox, placing
+from tasks.actions import leases, outbox, placing, watching
 from tasks.actions.watching import Fault
 from tasks.models import Approval, AuditEntry, Effect, Event, Step, Task
 from tasks.policy import Policy
@@ -56,7 +56,8 @@ def _pools(policy: Policy) -> Iterator[Fault]:
     for capability, count, age in _backlog(policy):
         queue, served = wakeups.work_queue(capability), Task.objects.filter(role__capability=capability)
         if not served.filter(status=Status.RUNNING).exists():
-            yield _unserved(queue)
+            yield (fault := _unserved(queue))
+            watching.tell_the_unserved(capability, fault.text)
         elif age > BACKLOG:
             minutes = age // timedelta(minutes=1)
             text = f"{count:,} Tasks wait for a Worker on {queue}, one for {minutes} minutes: add Workers to that pool."

@@ -32,6 +32,11 @@ class Checkpoints:
             [] if tree == self._history.base_tree else [artifacts.add_checkpoint(self._hold.lease, step, tree, pack)]
         )
 
+    def add(self, tree: str, pack: bytes) -> None:
+        """Go on from files that were made elsewhere. The Step that says so comes next."""
+        step = self._saved_step = self._history.length + 1
+        self._chain.append(artifacts.add_checkpoint(self._hold.lease, step, tree, pack))
+
     def go_back_to(self, tree: str) -> None:
         """The chain holds every earlier tree's objects, so this checkpoint needs no pack."""
         if tree != self.tree:

@@ -4,10 +4,25 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tasks.actions import outcomes
+from tasks import contracts
+from tasks.actions import leases, outcomes
 from tasks.actions.threads import title_of
+from tasks.cleaning import clean
+from tasks.errors import Refused
 from tasks.models import Permission, PullRequest
-from workers import effects, handover, holding, permissions, pull_requests, speculation, verification
+from tasks.redaction import redact
+from workers import (
+    accounts,
+    effects,
+    handover,
+    holding,
+    judging,
+    lines,
+    permissions,
+    pull_requests,
+    speculation,
+    verification,
+)
 from workers.context import prompts
 from workers.errors import Held
 from workers.executor.protocol import Refusal
@@ -20,12 +35,21 @@ MOST_FAILURES = 5
 _UNOPENED = "It was asked for in private, and its model wrote no pull request fit for others to read."
 
 
-def finish(worker: Worker, summary: str, output: Any) -> Result:
+def finish(worker: Worker, summary: str, output: Any, given: accounts.Account) -> Result:
     if worker.history.reply_has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
     if worker.remote and effects.outcome(worker):
         return pull_requests.await_review(worker, summary)
+    if worker.has_open_graph:
+        raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
     _hear_messages_first(worker)
+    task = worker.task
+    if task.workflow_id and output is None:
+        output = dict(task.nodes.filter(group="", output__isnull=False).values_list("key", "output")) or None
+    try:
+        contracts.require_fit("output", output, task.role.output, task.output_schema)
+    except Refused as misfit:
+        return refuse(worker, str(misfit))
     pull = pull_requests.catch_up(worker) if worker.remote else None
     try:
         proof = verification.prove(worker)
@@ -37,6 +61,13 @@ def finish(worker: Worker, summary: str, output: Any) -> Result:
     _hear_messages_first(worker)
     if unwanted := speculation.judge(worker, proof, summary):
         return unwanted
+    account = redact(clean(given.stored(task, accounts.children_of(task) if worker.history.has_graph else [])))
+    was_judged = pull and pull.tree == proof.tree
+    if not was_judged and (why := judging.objection(worker, proof, summary, output, account)):
+        return refuse(worker, why)
+    if account != task.account:
+        leases.update(worker.lease, account=account)
+        task.account = account
     if (proof.tree != pull.tree if pull else proof.changed) and _may_push(worker, pull):
         if worker.task.thread.private and not pull:
             return _bounded(
@@ -47,8 +78,11 @@ def finish(worker: Worker, summary: str, output: Any) -> Result:
     if pull:
         return pull_requests.await_review(worker, summary)
 
-    _heed_the_projects_limits(worker, proof)
-    handover.hand_over(worker, proof.tree, summary)
+    if task.parent_id:
+        lines.publish(worker, proof.tree)
+    else:
+        _heed_the_projects_limits(worker, proof)
+    handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
     verified = bool(proof.checks)
     if verified:
         reason = "Its checks passed."
@@ -82,8 +116,8 @@ def _heed_the_projects_limits(worker: Worker, proof: Proof) -> None:
     packs = worker.workspace.checkpoints.packs()
     worker.hold.before_waiting()
     with handover.holding(worker.task, packs) as repository:
-        paths, lines = repository.changed_paths(base, proof.tree), repository.changed_lines(base, proof.tree)
-    holding.require_change_approved(worker, paths, lines)
+        paths, size = repository.changed_paths(base, proof.tree), repository.changed_lines(base, proof.tree)
+    holding.require_change_approved(worker, paths, size)
     holding.require_files_as_shown(worker, proof.tree)
 
 
@@ -99,6 +133,11 @@ def send_back(worker: Worker, proof: Proof) -> Result:
         handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
     reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
     return _bounded(worker, Result(text, data={"checks": "failed", "tree": proof.tree}), reason)
+
+
+def refuse(worker: Worker, why: str) -> Result:
+    reason = f"Its result was sent back {MOST_FAILURES} times, last for this: {why[:1000]}"
+    return _bounded(worker, Result(why, ErrorClass.INPUT, {"checks": "failed"}), reason)
 
 
 def _bounded(worker: Worker, failure: Result, reason: str) -> Result:

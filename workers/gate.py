@@ -22,7 +22,6 @@ from workers.context import prompts
 from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
 from workers.executor.protocol import Refusal
 from workers.llm import Call
-from workers.permissions import always_denies
 from workers.tools import registry
 from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
 from workers.tools.mcp import listings
@@ -52,11 +51,8 @@ def admit_model_call(worker: Worker) -> None:
 
 def offered(worker: Worker) -> list[Tool]:
     listings.complete(worker)
-    role = worker.task.role
     return [
-        tool
-        for tool in registry.under(worker.policy).values()
-        if not always_denies(tool.rule(role)) and tool.needs(worker)
+        tool for tool in registry.under(worker.policy).values() if not tool.is_denied(worker) and tool.needs(worker)
     ]
 
 
@@ -75,7 +71,7 @@ def run_next(worker: Worker) -> list[Done]:
 
 def _meaning_of_words(worker: Worker) -> Call:
     # A Command that ended while the model spoke is no longer open, but the model has yet to hear of it.
-    if commands.any_open(worker.task.id) or inbox.has_mail(worker.task.id):
+    if commands.any_open(worker.task.id) or worker.has_open_graph or inbox.has_mail(worker.task.id):
         return Call("", "wait", {})
     return Call("", "finish", {"summary": worker.history.words})
 
@@ -85,7 +81,7 @@ def _only_reads(worker: Worker, call: Call) -> bool:
     tool = registry.under(worker.policy).get(call.name)
     if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
         return False
-    return tool.rule(worker.task.role) == Permission.ALLOW
+    return all(tool.rule(role) == Permission.ALLOW for role in worker.task.roles)
 
 
 def _run_on_own_thread(worker: Worker, call: Call) -> Done:
@@ -158,7 +154,7 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     tool = registry.under(worker.policy).get(call.name)
     tool = tool if tool and tool.needs(worker) else None
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
-    if tool is None or (call.id and always_denies(tool.rule(role))):
+    if tool is None or (call.id and tool.is_denied(worker)):
         names = [each.name for each in offered(worker)]
         if tool is None:
             raise ToolError(ErrorClass.INPUT, prompts.say("unknown_tool", name=call.name, tools=names))

@@ -40,7 +40,7 @@ def heed_earlier_hold(worker: Worker) -> None:
 
 def require_leave_to_run(worker: Worker) -> None:
     """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
-    if "shell" not in (worker.task.role.tools or {}) and worker.workspace.is_a_bare_machine:
+    if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_a_bare_machine:
         cause = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
         require_approval(worker, Held(cause, grantable=True))
 

@@ -13,7 +13,7 @@ from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Step
-from workers import calling, fitting, gate, handover, leases, llm, outages, rolling_back, speculation
+from workers import calling, fitting, gate, handover, leading, leases, lines, llm, outages, rolling_back, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.tools.mcp import sessions
@@ -77,12 +77,17 @@ def _advance(worker: Worker) -> bool:
         if worker.task.taken_over_by:
             handover.to_a_person(worker)
             return False
-        if not worker.history.length:
-            on_forge = worker.remote is not None
-            worker.store([prompts.brief(worker.hold, on_forge=on_forge, compact=worker.model.constrained)])
+        if not worker.history.length and not leading.begin(worker):
+            return False
         if worker.history.awaits_results:
             return _act(worker)
-        _think(worker)
+        worker.read_inbox()
+        if worker.history.graph_ended:
+            lines.take_in_children(worker)
+        if leading.needs_no_model(worker):
+            return leading.go_on(worker)
+        if not worker.history.merged:
+            _think(worker)
     except (llm.ModelBusy, llm.ModelUnreachable) as error:
         return not outages.wait_for_model(worker, error, time.monotonic() - started)
     except OutOfQuota as lack:
@@ -96,9 +101,6 @@ def _advance(worker: Worker) -> bool:
 
 def _think(worker: Worker) -> None:
     gate.admit_model_call(worker)
-    worker.read_inbox()
-    if worker.history.merged:
-        return
     worker.workspace.save_soon()
     reply, model = _ask(worker)
     entries = [Entry(Step.Kind.REPLY, {**asdict(reply), "model": model.name})]

@@ -167,6 +167,34 @@ class Repository:
     def diff(self, old: str, new: str, *, binary: bool = True) -> bytes:
         return self.git("diff-tree", "--binary" if binary else "-p", "-M", old, new)
 
+    def tree_of(self, commit: str) -> str:
+        return self.word("rev-parse", f"{commit}^{{tree}}")
+
+    def pack(self, wanted: str, *, without: str) -> bytes:
+        return self.git(
+            "pack-objects", "-q", "--revs", "--stdout", given=f"{wanted}\n^{without or EMPTY_TREE}\n".encode()
+        )
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self.word("merge-base", commit, ancestor, fine=1) == ancestor
+
+    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """Return the merged tree, and the files that hold conflict markers in it."""
+        options = "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories"
+        tree, *conflicts = self.word("merge-tree", *options, ours, theirs, fine=1).rstrip("\0").split("\0")
+        return tree, conflicts
+
+    def in_conflict(self, tree: str) -> list[str]:
+        """The files that still hold the markers that `merge` wrote."""
+        found = self.word("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, fine=1)
+        return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
+
+    def join(self, tree: str, parents: Iterable[str]) -> str:
+        """A commit that only a graph's own Tasks see. The same arguments always give the same one."""
+        dates = {f"GIT_{who}_DATE": "1000000000 +0000" for who in ("AUTHOR", "COMMITTER")}
+        options = [word for parent in dict.fromkeys(parents) if parent for word in ("-p", parent)]
+        return self.word("commit-tree", "--no-gpg-sign", "-m", "Work", *options, tree, given=b"", fine=0, **dates)
+
 
 @contextmanager
 def scratch() -> Iterator[Repository]:
@@ -217,26 +245,6 @@ class Mirror(Repository):
         config = {"KEY_0": f"http.{self._source}.extraHeader", "VALUE_0": f"Authorization: {header}", "COUNT": "1"}
         variables = {f"GIT_CONFIG_{name}": value for name, value in config.items()} if header else {}
         return self.word(*arguments, given=b"", fine=0, **variables)
-
-    def tree_of(self, commit: str) -> str:
-        return self.word("rev-parse", f"{commit}^{{tree}}")
-
-    def pack(self, wanted: str, *, without: str) -> bytes:
-        return self.git("pack-objects", "-q", "--revs", "--stdout", given=f"{wanted}\n^{without}\n".encode())
-
-    def descends(self, commit: str, ancestor: str) -> bool:
-        return self.word("merge-base", commit, ancestor, fine=1) == ancestor
-
-    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
-        """Return the merged tree, and the files that hold conflict markers in it."""
-        options = "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories"
-        tree, *conflicts = self.word("merge-tree", *options, ours, theirs, fine=1).rstrip("\0").split("\0")
-        return tree, conflicts
-
-    def in_conflict(self, tree: str) -> list[str]:
-        """The files that still hold the markers that `merge` wrote."""
-        found = self.word("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, fine=1)
-        return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
 
     def start(self, commit: str) -> Start:
         commit = self.fetch(commit)

@@ -36,7 +36,7 @@ def prove(worker: Worker) -> Proof:
         holding.require_leave_to_run(worker)
     commands.abandon(worker.lease)
     tree = worker.workspace.settle()
-    changed = tree != history.base_tree
+    changed = tree != history.start_tree
     wanted = list(dict.fromkeys([*task.checks, *(task.project.checks if changed else [])]))
     if changed:
         _run(worker, "before", [check for check in wanted if check not in history.checks_on_base], history.base_tree)

@@ -6,7 +6,7 @@ from functools import cached_property
 from django.db import OperationalError, connection, transaction
 
 from tasks import policy
-from tasks.actions import inbox, leases, steps
+from tasks.actions import graphs, inbox, leases, steps
 from tasks.actions.metering import Budget
 from tasks.actions.quotas import Payer
 from tasks.actions.steps import Entry, Spend, Stored
@@ -41,6 +41,10 @@ class Worker:
         self.task.prompt_tokens += spend.prompt_tokens
         self.task.completion_tokens += spend.completion_tokens
         self._absorb(stored)
+
+    @property
+    def has_open_graph(self) -> bool:
+        return bool(self.history.has_graph or self.task.workflow_id) and graphs.is_open(self.task.id)
 
     @cached_property
     def remote(self) -> forges.Remote | None:
@@ -77,6 +81,7 @@ class Worker:
     def reread_configuration(self) -> None:
         self.policy = policy.current()
         self.task.role = Role.objects.get(id=self.task.role_id)
+        vars(self.task).pop("ancestors_roles", None)
         self.task.project = Project.objects.get(id=self.task.project_id)
         self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)
 

@@ -68,6 +68,8 @@ class Workspace:
         """Stop all that runs, and return the tree of the files as they then are."""
         if not self._history.last_write:
             return self._history.base_tree
+        if not self._task.opened:
+            return self.checkpoints.tree
         try:
             self._line.send("stop", _new_id(), {}, workspace=WORK)
             return self.checkpoints.take()
@@ -81,6 +83,12 @@ class Workspace:
         """Make the files those of the latest checkpoint, on purpose."""
         self._open(self._openings)
         self._restored = False
+
+    def replace_files(self, tree: str, pack: bytes) -> None:
+        with self.checkpoints.lock:
+            self.checkpoints.add(tree, pack)
+            if self._task.opened:
+                self.open_anew()
 
     def run_checks(
         self, tree: str, commands: list[str], timeout: float, *, only_tests: bool = False
@@ -100,7 +108,7 @@ class Workspace:
     def save_soon(self) -> None:
         """Take a checkpoint while the model thinks."""
         queued = self._saving and not (self._saving.running() or self._saving.done())
-        if self.checkpoints.may_be_behind and not queued:
+        if self._task.opened and self.checkpoints.may_be_behind and not queued:
             self._saving = _savers.submit(self._save_in_background)
 
     def save_before_parking(self) -> None:
@@ -113,7 +121,7 @@ class Workspace:
     def _save(self, despite: tuple[type[Exception], ...]) -> None:
         """Take a checkpoint now. If the files are gone already, the next request restores them and says so."""
         try:
-            if self.checkpoints.may_be_behind:
+            if self._task.opened and self.checkpoints.may_be_behind:
                 self._hold.before_waiting()
                 self.checkpoints.catch_up()
         except despite as error:
@@ -176,11 +184,11 @@ class Workspace:
             if failed := self._make(WORK, self.checkpoints.tree):
                 how = failed.stopped or f"exit code {failed.exit_code}"
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
+            self._restored = self._task.opened and self._history.last_write > self._history.base_step
             if not self._task.opened:
                 leases.update(self._hold.lease, opened=True)
             self._task.opened, self._line.moved = True, False
             self._openings += 1
-            self._restored = self._history.last_write > self._history.base_step
 
     def _upload_history(self) -> None:
         self._hold.before_waiting()

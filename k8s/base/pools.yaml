@@ -14,7 +14,7 @@ spec:
     spec:
       containers:
         - name: main
-          args: [worker, --queues, work.code, --health-file, /tmp/health]
+          args: [worker, --queues, "work.code,work.research", --health-file, /tmp/health]
           resources:
             requests: {cpu: 500m, memory: 768Mi}
             limits: {memory: 4Gi}

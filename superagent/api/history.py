@@ -12,10 +12,16 @@ from rest_framework.response import Response
 from superagent.api.authentication import actor
 from superagent.api.downloads import attachment
 from superagent.api.inputs import NewMessageSerializer
-from superagent.api.outputs import ArtifactSerializer, CheckpointSerializer, MessageSerializer, StepSerializer
+from superagent.api.outputs import (
+    ArtifactSerializer,
+    CheckpointSerializer,
+    MessageSerializer,
+    NodeSerializer,
+    StepSerializer,
+)
 from superagent.api.tasks import require_visible
 from tasks.actions import speaking
-from tasks.models import Artifact, Checkpoint, Message, Step
+from tasks.models import Artifact, Checkpoint, Message, Node, Step
 
 
 class OfOneTask(generics.GenericAPIView):
@@ -40,6 +46,17 @@ class Steps(OfOneTask, generics.ListAPIView):
     serializer_class = StepSerializer
     filterset_class = StepFilter
     ordering = ("number",)
+
+
+class Nodes(OfOneTask, generics.ListAPIView):
+    """A Task's graph."""
+
+    queryset = Node.objects.all()
+    serializer_class = NodeSerializer
+    ordering = ("id",)
+
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(parent=self.kwargs["id"])
 
 
 class Messages(OfOneTask, generics.ListAPIView):

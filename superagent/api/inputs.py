@@ -6,7 +6,7 @@ from typing import Any
 from django.core.validators import RegexValidator
 from rest_framework import serializers
 
-from tasks import limits
+from tasks import contracts, limits
 from tasks.actions.approvals import Decision
 from tasks.configuration import VARIABLE_NAME
 from tasks.spelling import suggest
@@ -78,6 +78,26 @@ class NewTaskSerializer(Input):
     max_tokens = serializers.IntegerField(required=False, min_value=1, max_value=10**12)
     subscribe = serializers.ListField(child=_text(), required=False, help_text="Subjects whose events it gets.")
     idempotency_key = _text(required=False, max_length=200)
+    workflow = serializers.CharField(required=False, help_text="The name of a workflow to run.")
+    input = serializers.JSONField(required=False, help_text="Data, which must fit its Role's and workflow's schemas.")
+    output_schema = serializers.JSONField(required=False, help_text="A JSON Schema that its output must fit.")
+    timeout = serializers.IntegerField(required=False, min_value=1, max_value=10**8, help_text="Seconds, for each try.")
+    retries = serializers.IntegerField(required=False, min_value=0, max_value=limits.ROUNDS, help_text="If it fails.")
+    claims = serializers.ListField(child=_text(), required=False, help_text="Resources that it needs to itself.")
+    review = serializers.BooleanField(required=False, help_text="A model with a fresh context judges its result.")
+    approve = serializers.BooleanField(required=False, help_text="A person judges its result.")
+
+    def validate_output_schema(self, typed: Any) -> Any:
+        try:
+            return contracts.read_schema(typed)
+        except ValueError as error:
+            raise serializers.ValidationError(f"{error}.") from None
+
+
+class UnderstandingSerializer(Input):
+    criteria = serializers.ListField(child=_text(), default=list)
+    constraints = serializers.ListField(child=_text(), default=list)
+    risks = serializers.ListField(child=_text(), default=list)
 
 
 class NewMessageSerializer(Input):

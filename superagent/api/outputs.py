@@ -12,6 +12,7 @@ from tasks.models import (
     Effect,
     Event,
     Message,
+    Node,
     Step,
     Subscription,
     Task,
@@ -51,6 +52,7 @@ class TaskSerializer(serializers.ModelSerializer):
     role = serializers.CharField(source="role.name")
     created_by = serializers.CharField(source="created_by.username", allow_null=True)
     machine = serializers.CharField(source="machine.name", allow_null=True)
+    workflow = serializers.CharField(source="workflow.name", allow_null=True)
     usage = UsageSerializer(source="*")
     undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
@@ -64,10 +66,21 @@ class TaskSerializer(serializers.ModelSerializer):
             *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
             *("repo", "setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
+            *("workflow", "input", "output_schema", "timeout", "retries_left", "claims", "review", "approve"),
+            *("understanding", "account"),
             *("pull_request", "pull_request_url", "accepted"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]
         read_only_fields = fields
+
+
+class NodeSerializer(serializers.ModelSerializer):
+    id = serializers.CharField(source="key")
+    state = serializers.CharField(help_text=f"One of: {', '.join(Node.State.values)}.")
+
+    class Meta:
+        model = Node
+        fields = ["id", "state", "task", "spec", "group", "item", "round", "summary", "output"]
 
 
 class StepSerializer(serializers.ModelSerializer):

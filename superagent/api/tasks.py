@@ -15,9 +15,10 @@ from rest_framework.response import Response
 
 from superagent.api import visibility
 from superagent.api.authentication import actor
-from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer
+from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer, UnderstandingSerializer
 from superagent.api.outputs import TaskSerializer
 from tasks.actions import lifecycle, results, rolling_back, speculation
+from tasks.actions.understanding import Understanding, correct
 from tasks.actors import Actor
 from tasks.errors import Invalid
 from tasks.models import Message, Notice, Project, Task
@@ -49,7 +50,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         told = Notice.objects.filter(task=OuterRef("id")).values("task").annotate(count=Count("effect", distinct=True))
         return (
             Task.objects.visible_to(actor(self.request))
-            .select_related("project", "role", "created_by", "pull", "machine")
+            .select_related("project", "role", "created_by", "pull", "machine", "workflow")
             .annotate(interruptions=Coalesce(Subquery(told.values("count")), 0))
             .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
         )
@@ -127,6 +128,15 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         return self._steer(
             partial(rolling_back.roll_back, checkpoint_id=given["checkpoint"], reason=given["reason"]), id
         )
+
+    @extend_schema(request=UnderstandingSerializer)
+    @action(detail=True, methods=["post"])
+    def understanding(self, request: Request, id: str) -> Response:
+        """Correct what the Task takes its goal to mean."""
+        require_visible(request, id)
+        form = UnderstandingSerializer(data=request.data)
+        form.is_valid(raise_exception=True)
+        return self._steer(partial(correct, understanding=Understanding(**form.validated_data)), id)
 
     def _steer(self, act: Callable[..., Task], task_id: str, status: int = 200) -> Response:
         require_visible(self.request, task_id)

@@ -39,6 +39,7 @@ app_name = "api"
 urlpatterns = [
     *_router.urls,
     path("tasks/<str:id>/steps/", history.Steps.as_view()),
+    path("tasks/<str:id>/nodes/", history.Nodes.as_view()),
     path("tasks/<str:id>/messages/", history.Messages.as_view()),
     path("tasks/<str:id>/checkpoints/", history.Checkpoints.as_view()),
     path("tasks/<str:id>/artifacts/", history.Artifacts.as_view()),

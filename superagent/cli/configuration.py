@@ -29,7 +29,10 @@ def apply(file: str, as_json: bool) -> None:
     document = yaml_files.read(content, name)
     _resolve_repositories(document, Path(file).parent)
     with connect() as client:
-        applied = client.post("configuration/", document, repeatable=True)
+        try:
+            applied = client.post("configuration/", document, repeatable=True)
+        except Failure as refusal:
+            raise Failure(yaml_files.with_line(refusal.message, content, name)) from None
     if as_json:
         print_json(applied)
     else:

@@ -83,6 +83,30 @@ def read(content: bytes, name: str, *, variables: bool = True) -> Any:
         raise Failure(f"{name} is nested too deeply, or its aliases repeat too much.") from None
 
 
+def with_line(refusal: str, content: bytes, name: str) -> str:
+    """Put the file and line before a refusal that begins `In section > entry > setting:`."""
+    if not (place := re.match(r"In (\w+(?: > [^:]+)?):", refusal)):
+        return refusal
+    node = next(each for each in yaml.compose_all(content, _Loader) if isinstance(each, yaml.MappingNode))
+    mark = node.start_mark
+    for word in place[1].split(" > "):
+        if not (found := _part(node, word.lower())):
+            break
+        mark, node = found[0].start_mark, found[1]
+    return f"{name}, line {mark.line + 1}: {refusal}"
+
+
+def _part(node: yaml.Node, word: str) -> tuple[yaml.Node, Any] | None:
+    """The key and value of a mapping, or the entry of a list, that goes by this word."""
+    if isinstance(node, yaml.MappingNode):
+        return next(((key, value) for key, value in node.value if key.value.strip().lower() == word), None)
+    for number, entry in enumerate(node.value if isinstance(node, yaml.SequenceNode) else (), 1):
+        called = [str(found[1].value).lower() for key in ("name", "id") if (found := _part(entry, key))]
+        if word in (f"entry {number}", *called):
+            return entry, entry
+    return None
+
+
 def write(document: object) -> bytes:
     """Make a file that `read` turns into the same document."""
     escaped = _rewrite(document, lambda text: _VARIABLE.sub(r"$\g<0>", text))

@@ -30,6 +30,8 @@ _WAITS: dict[str, Label] = {
     WaitingFor.PERSON: Label(_("Has a question"), "warning"),
     WaitingFor.EVENT: Label(_("Waits for news")),
     WaitingFor.COMMAND: Label(_("Waits for a command")),
+    WaitingFor.CHILD: Label(_("Waits for its children")),
+    WaitingFor.RESOURCE: Label(_("Waits for a resource")),
     WaitingFor.EFFECT: Label(_("Waits for a delivery")),
     WaitingFor.MACHINE: Label(_("Waits for a machine")),
     WaitingFor.TIME: Label(_("Waits until later")),

@@ -72,6 +72,7 @@ def _start(decision: Decision, standing: Standing) -> None:
     work = steering.Work(
         project=project,
         role=(rule.role if rule else None) or decision.role,
+        workflow=(rule.workflow if rule else None) or decision.workflow,
         goal=decision.goal,
         priority=rule.priority if rule else 0,
         speculative=not event.asks or decision.confidence < threshold,

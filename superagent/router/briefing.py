@@ -12,7 +12,7 @@ from superagent.router import compact, decisions, matching
 from superagent.router.batching import SHOWN_CHARACTERS
 from superagent.router.joining import Conversations
 from superagent.router.standing import Standing
-from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread
+from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread, Workflow
 from tasks.recall import chain
 from tasks.recall.sight import Sight
 from tasks.redaction import redact
@@ -35,7 +35,8 @@ def request(
     """The messages and the tool."""
     projects = [p for p in Project.objects.filter(standing.within("name"))[:100] if standing.may_act(p.name)]
     roles = list(Role.objects.all()[:50]) if projects else []
-    system = redact(render("prompts/router.j2", projects=projects, roles=roles, team=team))
+    workflows = [w for w in Workflow.objects.defer("nodes")[:50] if not (w.input or {}).get("required")]
+    system = redact(render("prompts/router.j2", projects=projects, roles=roles, workflows=workflows, team=team))
     candidates = {event.id: conversations.candidates(event) for event in batch}
     threads = _threads(batch, standing, list(candidates.values())) if batch else []
     shown = {thread["id"] for thread in threads}
@@ -122,7 +123,9 @@ def _tasks(batch: Sequence[Event], standing: Standing, likely: list[str]) -> lis
     places = {event.conversation for event in batch} - {""}
     authors, said = {event.author for event in batch}, " ".join(event.text[:500] for event in batch[-10:])
     pointed_at = {event.thread_id for event in batch}
-    visible = Task.objects.filter(standing.tasks(), parent=None).select_related("origin", "last_heard")
+    visible = Task.objects.filter(
+        standing.tasks(), Q(parent=None) | Q(waiting_for=WaitingFor.PERSON) | Q(status="needs_human")
+    ).select_related("origin", "last_heard")
     visible = visible.defer("evidence", "toolchain", "background", "origin__payload", "last_heard__payload")
     pool = {
         task.id: task

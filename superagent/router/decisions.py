@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from superagent.router.standing import Standing
 from tasks import limits
-from tasks.models import Event, Project, Role, Task, Thread
+from tasks.models import Event, Project, Role, Task, Thread, Workflow
 from tasks.texts import render_macro
 from workers import llm
 from workers.llm.schemas import function_schema
@@ -38,6 +38,7 @@ class Choice(BaseModel):
     goal: str | None = Field(None, max_length=limits.GOAL_CHARACTERS)
     role: str | None = None
     project: str | None = None
+    workflow: str | None = None
     text: str | None = Field(None, max_length=limits.MESSAGE_CHARACTERS)
     confidence: float | None = Field(None, ge=0, le=1)
     reason: str | None = None
@@ -61,6 +62,7 @@ class Decision:
     task: Task | None
     project: Project | None
     role: Role | None
+    workflow: Workflow | None
     goal: str
     text: str
     confidence: float
@@ -104,6 +106,7 @@ def _look_up(choice: Choice, batch: dict[str, Event], standing: Standing) -> Dec
         task=task,
         project=_one(Project.objects.filter(standing.within("name")), "name__iexact", choice.project),
         role=_one(Role.objects.all(), "name__iexact", choice.role),
+        workflow=_one(Workflow.objects.all(), "name__iexact", choice.workflow),
         goal=choice.goal or "",
         text=choice.text or "",
         confidence=1 if choice.confidence is None else choice.confidence,

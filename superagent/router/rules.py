@@ -41,7 +41,9 @@ def start(rule: Rule, event: Event, standing: Standing) -> None:
         speculation.promote(guess.id, actor=actor, reason=f"The Rule {rule} matched.")
         steering.pass_on([event], guess.id, actor, Verdict.DELIVERED)
     else:
-        work = steering.Work(project=project, role=rule.role, goal=rule.instructions, priority=rule.priority)
+        work = steering.Work(
+            project=project, role=rule.role, workflow=rule.workflow, goal=rule.instructions, priority=rule.priority
+        )
         steering.start([event], work, actor, f"The Rule {rule} started it.")
 
 

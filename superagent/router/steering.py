@@ -13,7 +13,7 @@ from tasks.actions import artifacts, events, inbox, lifecycle, notices, pulls, s
 from tasks.actions.transitions import lock
 from tasks.actors import ROUTER, Actor
 from tasks.errors import Conflict
-from tasks.models import DEFAULT_ROLE, Event, Notice, Project, Role, Task, Verdict
+from tasks.models import DEFAULT_ROLE, Event, Notice, Project, Role, Task, Verdict, Workflow
 from tasks.states import Status
 from tasks.texts import render
 
@@ -25,6 +25,7 @@ EARLIER_WINDOW = timedelta(minutes=30)
 class Work:
     project: Project
     role: Role | None = None
+    workflow: Workflow | None = None
     goal: str = ""
     priority: int = 0
     speculative: bool = False
@@ -43,6 +44,7 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
         goal=goal,
         project=work.project.name,
         role=work.role.name if work.role else DEFAULT_ROLE,
+        workflow=work.workflow.name if work.workflow and not work.speculative else "",
         priority=work.priority or first.priority,
         subscribe=list(dict.fromkeys(event.subject for event in said if event.subject))[: limits.SUBSCRIPTIONS],
         deadline=timezone.now() + budget.life if budget else None,

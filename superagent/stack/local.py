@@ -18,7 +18,7 @@ from superagent.stack.status import Status
 from superagent.stack.supervisor import Supervisor, say, supervising
 
 DEFAULT_PORT = 8000
-POOLS = {"worker-code": ["work.code"], "worker-control": ["route,deliver,watchdog", "--listen"]}
+POOLS = {"worker-code": ["work.code,work.research"], "worker-control": ["route,deliver,watchdog", "--listen"]}
 # -E and -P: neither PYTHONPATH nor the current folder can put someone's tasks.py in the place of ours.
 PYTHON = [sys.executable, "-E", "-P", "-u", "-m"]
 SUPERAGENT = [*PYTHON, "superagent"]

@@ -17,7 +17,18 @@ from tasks.configuration.governing import DocumentSpec
 from tasks.configuration.permissions import Tools
 from tasks.configuration.values import named
 from tasks.errors import Conflict, Forbidden, Invalid
-from tasks.models import DEFAULT_ROLE, LanguageModel, Project, Quota, Role, Rule, Schedule, SharedDocument, ToolServer
+from tasks.models import (
+    DEFAULT_ROLE,
+    LanguageModel,
+    Project,
+    Quota,
+    Role,
+    Rule,
+    Schedule,
+    SharedDocument,
+    ToolServer,
+    Workflow,
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ def apply(typed: object, *, tools: Tools, actor: Actor) -> list[Change]:
 def remove(row: Any, *, actor: Actor) -> None:
     kind = type(row).__name__
     _require_right_to(row, actor)
-    if not isinstance(row, Quota | LanguageModel | SharedDocument | Rule | Schedule | ToolServer | Role):
+    if not isinstance(row, Quota | LanguageModel | SharedDocument | Rule | Schedule | ToolServer | Workflow | Role):
         raise Conflict(f"A {kind} cannot be removed, as history points at it.")
     if isinstance(row, Role) and row.name == DEFAULT_ROLE:
         raise Conflict(f"The Role {row} is the default one, so it cannot be removed.")

@@ -3,21 +3,33 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from tasks import limits, references, wakeups
-from tasks.access import Level
-from tasks.actions import audit, machines, subscriptions, threads
+from tasks import contracts, limits, references, wakeups
+from tasks.access import Level, Scope
+from tasks.actions import audit, claims, machines, notices, subscriptions, threads
 from tasks.actions.transitions import lock_as, transition
-from tasks.actors import Actor
+from tasks.actors import GRAPH, Actor
 from tasks.cleaning import clean
-from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
-from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE, Checkpoint, Event, Message, Project, Role, Task, Thread
+from tasks.errors import Conflict, Forbidden, Invalid, Refused, TooLarge
+from tasks.models import (
+    DEFAULT_PROJECT,
+    DEFAULT_ROLE,
+    Checkpoint,
+    Event,
+    Message,
+    Notice,
+    Project,
+    Role,
+    Task,
+    Thread,
+    Workflow,
+)
 from tasks.states import ENDED, Status
 
 
@@ -40,6 +52,14 @@ class NewTask:
     max_tokens: int | None = None
     subscribe: list[str] = field(default_factory=list)
     idempotency_key: str = ""
+    workflow: str = ""
+    input: Any = None
+    output_schema: dict[str, Any] | None = None
+    timeout: int | None = None
+    retries: int = 0
+    claims: list[str] = field(default_factory=list)
+    review: bool = False
+    approve: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,10 +121,12 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
     if new.deadline and new.deadline <= timezone.now():
         raise Invalid("The deadline has already passed.")
     project = named(Project.objects.filter(actor.within(project="name")), new.project)
-    role = named(Role.objects.all(), new.role)
+    workflow = named(Workflow.objects.all(), new.workflow) if new.workflow else None
+    role = (workflow and workflow.role) or named(Role.objects.all(), new.role)
     actor.require(Level.OPERATOR, project.name)
-    task = Task.objects.create(
-        **links,
+    contracts.require_fit("input", new.input, role.input, workflow and workflow.input)
+    ends = [new.deadline, timezone.now() + timedelta(seconds=new.timeout) if new.timeout else None]
+    fields = dict(  # noqa: C408 (these read as the model's fields)
         project=project,
         role=role,
         thread=cause.thread or _thread_for(project, goal, new.subscribe),
@@ -119,7 +141,7 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         goal=goal,
         fingerprint=_fingerprint(goal, new, cause),
         priority=new.priority,
-        deadline=new.deadline,
+        deadline=min(filter(None, ends), default=None),
         repo=clean(new.repo) or project.repo,
         base_commit=new.base_commit,
         setup=new.setup and limits.accept(new.setup, "setup command", limits.COMMAND_CHARACTERS),
@@ -130,15 +152,43 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         pull_request=new.pull_request,
         max_steps=new.max_steps,
         max_tokens=new.max_tokens,
+        workflow=workflow,
+        input=clean(new.input),
+        output_schema=clean(new.output_schema),
+        timeout=new.timeout,
+        retries_left=new.retries,
+        claims=claims.read(new.claims),
+        review=new.review,
+        approve=new.approve,
     )
+    task = Task.objects.create(**fields | links)
     subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
     return task
 
 
+def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
+    """It works where its parent does, for the same person. Its questions go where its parent's would."""
+    if Task.objects.filter(root=parent.root_id or parent.id).count() >= limits.FAMILY:
+        raise TooLarge(f"There are {limits.FAMILY:,} Tasks below one, which is the limit.")
+    shared = ("repo", "base_commit", "setup", "toolchain", "no_sandbox", "machine", "created_by", "person", "scope")
+    return _create(
+        replace(new, project=parent.project.name, priority=parent.priority),
+        GRAPH,
+        Cause(parent.thread, None, background, asked=parent.asked),
+        **{name: getattr(parent, name) for name in shared},
+        parent=parent,
+        root_id=parent.root_id or parent.id,
+        last_heard_id=parent.last_heard_id or parent.origin_id,
+        bounds=[parent.role_id, *parent.bounds],
+        builds_on=builds_on,
+    )
+
+
 def _fingerprint(goal: str, new: NewTask, cause: Cause) -> str:
-    inputs = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, cause.background]
+    inputs: list[object] = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, cause.background]
+    inputs += [new.workflow.lower(), new.input, new.output_schema]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
@@ -147,7 +197,7 @@ def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
     return Thread.objects.get(id=known) if known else threads.begin(project, goal)
 
 
-def named(rows: QuerySet[Project] | QuerySet[Role], name: str) -> Any:
+def named(rows: QuerySet[Project] | QuerySet[Role] | QuerySet[Workflow], name: str) -> Any:
     if row := rows.filter(name__iexact=clean(name)).first():
         return row
     known = ", ".join(rows.values_list("name", flat=True)[:20]) or "none; ask an admin for access"
@@ -204,9 +254,31 @@ def retry(task_id: str, *, actor: Actor) -> Task:
     old = lock_as(task_id, actor)
     if old.status not in ENDED:
         raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
-    task = _create(_like(old, old.goal), actor, Cause(old.thread, old.origin, old.background), retry_of=old)
+    if old.parent_id:
+        raise Conflict(f"Task {old.id} is a part of Task {old.parent_id}; tell or retry that one.")
+    return _try_again(old, actor)
+
+
+def _try_again(old: Task, actor: Actor, **links: object) -> Task:
+    new = replace(_like(old, old.goal), workflow=old.workflow.name if old.workflow else "")
+    asked = old.asked or not actor.is_platform
+    task = _create(new, actor, Cause(old.thread, old.origin, old.background, asked), retry_of=old, **links)
+    Task.objects.filter(id=old.id).update(retries_left=0)
     audit.record("task.retried", actor=actor, task_id=old.id, retry=task.id)
     return task
+
+
+@transaction.atomic
+def retry_failed() -> None:
+    """By each Task's own policy."""
+    due = Task.objects.filter(status=Status.FAILED, retries_left__gt=0)
+    for old in due.select_for_update(of=["self"], no_key=True, skip_locked=True)[:100]:
+        actor = Actor("retry policy", old.created_by, is_platform=True, scope=Scope.read(old.scope))
+        try:
+            _try_again(old, actor, retries_left=old.retries_left - 1, person=old.person)
+        except Refused as refusal:
+            due.filter(id=old.id).update(retries_left=0)
+            notices.about(old, Notice.Kind.FAILURE, f"{old.reason} It cannot be tried again: {refusal}")
 
 
 @transaction.atomic
@@ -241,6 +313,12 @@ def _like(old: Task, goal: str) -> NewTask:
         no_sandbox=old.no_sandbox,
         pull_request=old.pull_request,
         priority=old.priority,
+        input=old.input,
+        output_schema=old.output_schema,
+        timeout=old.timeout,
+        claims=old.claims,
+        review=old.review,
+        approve=old.approve,
         subscribe=list(subjects[: limits.SUBSCRIPTIONS]),
         max_steps=limits.STEPS if old.speculative else old.max_steps,
         max_tokens=None if old.speculative else old.max_tokens,

@@ -58,9 +58,16 @@ def out_of_quota(lease: Lease, lack: OutOfQuota, stamp: UUID) -> bool:
     return True
 
 
+@transaction.atomic
+def fail(lease: Lease, reason: str) -> bool:
+    transition(lock_leased(lease), Status.FAILED, actor=WORKER, reason=reason)
+    return True
+
+
 def is_spoken_to(task_id: str) -> bool:
-    """Whether someone's words wait. A Task must hear them before it may end well."""
-    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING, kind__in=Message.SPOKEN).exists()
+    """Whether someone's words, or its children's results, wait. A Task must hear them before it may end well."""
+    kinds = [*Message.SPOKEN, Message.Kind.CHILDREN]
+    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING, kind__in=kinds).exists()
 
 
 @transaction.atomic

@@ -150,6 +150,7 @@ def fire(schedule: Schedule, *, actor: Actor) -> None:
 
 def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) -> Task:
     role = schedule.role.name if schedule.role else DEFAULT_ROLE
+    workflow = schedule.workflow.name if schedule.workflow else ""
     cause = lifecycle.Cause(
         thread=threads.begin(schedule.project, schedule.goal, private=event.private),
         # A Task's news is told in the conversation of its origin.
@@ -157,7 +158,7 @@ def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) ->
         background=render_macro(TEXTS, "background", schedule=schedule, due=next_run(schedule), last=last),
         asked=False,
     )
-    new = lifecycle.NewTask(goal=schedule.goal, project=schedule.project.name, role=role)
+    new = lifecycle.NewTask(goal=schedule.goal, project=schedule.project.name, role=role, workflow=workflow)
     return lifecycle.start(new, actor=actor, cause=cause)[0]
 
 

@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from tasks import policy, wakeups
-from tasks.actions import approvals, metering
+from tasks.actions import approvals, graphs, metering
 from tasks.actions.leases import MOST_TRIES, claimable
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP
@@ -32,6 +32,7 @@ def repair() -> None:
     _each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
     approvals.expire_overdue()
     metering.settle_abandoned()
+    graphs.catch_up()
 
 
 @transaction.atomic

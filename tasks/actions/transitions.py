@@ -69,6 +69,8 @@ def transition(
         untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=outbox.OF_A_CALL)
         untried.update(state=Effect.State.DROPPED)
         _return_unheard_messages(task, actor)
+        if task.parent_id or task.claims:
+            wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
     _post_news(task, actor)
 
 
@@ -82,6 +84,8 @@ def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> Non
 
 
 def _post_news(task: Task, actor: Actor) -> None:
+    if task.status in ENDED and (task.parent_id or (task.status == Status.FAILED and task.retries_left)):
+        return  # Its parent, or its next try, has the last word.
     if task.status == Status.SUCCEEDED and not task.merged:  # The pull request was its result.
         notices.about(task, Notice.Kind.RESULT, task.result)
     elif task.status == Status.FAILED:

@@ -13,7 +13,7 @@ from tasks.actions.locks import serialize
 from tasks.actions.transitions import interrupt, lock, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
-from tasks.models import DEFAULT_PROJECT, Alarm, Intervention, Message, Project, Task, Watch
+from tasks.models import DEFAULT_PROJECT, Alarm, Intervention, Message, Notice, Project, Task, Watch
 from tasks.redaction import redact
 from tasks.states import Status, WaitingFor
 
@@ -110,3 +110,13 @@ def keep_alarms(faults: Collection[Fault]) -> None:
     for alarm in raised.values():
         Alarm.objects.filter(id=alarm.id).update(cleared_at=Now())
         audit.record("alarm.cleared", actor=SCAN, kind=alarm.kind, about=alarm.about)
+
+
+@transaction.atomic
+def tell_the_unserved(capability: str, why: str) -> None:
+    """Say once, on each pending Task and to whoever asked for it, that no pool will take it."""
+    waiting = Task.objects.filter(status=Status.PENDING, role__capability=capability).exclude(reason=why)
+    for task in waiting.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("project")[:200]:
+        Task.objects.filter(id=task.id).update(reason=why)
+        if task.origin and task.asked:
+            notices.answer(task.origin, Notice.Kind.ANSWER, why, task)

@@ -11,6 +11,7 @@ from tasks.configuration.schedules import ScheduleSpec
 from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, RuleSpec, Spec
 from tasks.configuration.tool_servers import ToolServerSpec, open_servers
 from tasks.configuration.values import Settings
+from tasks.configuration.workflows import WorkflowSpec
 from tasks.errors import Invalid
 
 
@@ -37,6 +38,7 @@ class Document(Settings):
     projects: Annotated[list[ProjectSpec], AfterValidator(_each_once)] = []
     tool_servers: Annotated[list[ToolServerSpec], AfterValidator(_each_once)] = []
     roles: Annotated[list[RoleSpec], AfterValidator(_each_once)] = []
+    workflows: Annotated[list[WorkflowSpec], AfterValidator(_each_once)] = []
     channels: Annotated[list[ChannelSpec], AfterValidator(_each_once)] = []
     rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
     schedules: Annotated[list[ScheduleSpec], AfterValidator(_each_once)] = []

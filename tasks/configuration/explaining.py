@@ -53,7 +53,7 @@ def _place(path: tuple[str | int, ...], typed: Any, within: str) -> str:
     for key in path:
         if isinstance(key, int):
             typed = typed[key] if isinstance(typed, list) else typed
-            name = _under("name", typed)
+            name = _under("name", typed) or _under("id", typed)
             words.append(name[:64] if name and isinstance(name, str) else f"entry {key + 1}")
         elif key != "[key]":
             typed = _under(key, typed)

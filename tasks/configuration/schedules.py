@@ -26,6 +26,7 @@ class ScheduleSpec(Spec):
     goal: Annotated[Text, matching(r"(?s)\s*\S.*", "say what each run is to do")] = ""
     project: Link = None
     role: Link = None
+    workflow: Link = None
     enabled: bool = True
 
     def changes_to(self, row: Schedule) -> dict[str, Any]:

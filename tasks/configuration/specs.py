@@ -39,6 +39,7 @@ from tasks.configuration.values import (
     one_of,
 )
 from tasks.errors import Invalid
+from tasks.graphs.nodes import Schema
 from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role, Rule
 from tasks.redaction import SECRET_NAME
 from tasks.references import GIT_URL
@@ -145,6 +146,8 @@ class ProjectSpec(Spec):
     approve_paths: Patterns = []
     sources: Sources = []
     private_networks: Networks = []
+    forbid_paths: Patterns = []
+    review: bool = False
     redact: Annotated[
         list[Annotated[Script, AfterValidator(_expression)]], Field(max_length=50), BeforeValidator(listed)
     ] = []
@@ -161,6 +164,8 @@ class RoleSpec(Spec):
     tools: Annotated[dict[str, Any] | None, BeforeValidator(read_tools)] = None
     network: bool = False
     labels: Annotated[list[Capability], Field(max_length=20), BeforeValidator(listed)] = []
+    input: Schema = None
+    output: Schema = None
 
 
 class RuleSpec(Spec):
@@ -175,6 +180,7 @@ class RuleSpec(Spec):
     instructions: Text = ""
     project: Link = None
     role: Link = None
+    workflow: Link = None
     priority: int = Field(0, ge=-limits.PRIORITY, le=limits.PRIORITY)
     confidence: Share | None = None
     debounce: Seconds = 0

@@ -263,6 +263,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "forbid_paths",
+                    models.JSONField(blank=True, default=list, help_text="A change to these is sent back."),
+                ),
+                (
+                    "review",
+                    models.BooleanField(default=False, help_text="A model with a fresh context judges each change."),
+                ),
+                (
                     "redact",
                     models.JSONField(
                         blank=True,
@@ -330,6 +338,8 @@ class Migration(migrations.Migration):
                     "labels",
                     models.JSONField(blank=True, default=list, help_text="What its executor must have, such as gpu."),
                 ),
+                ("input", models.JSONField(blank=True, help_text="A JSON Schema for its Tasks' input.", null=True)),
+                ("output", models.JSONField(blank=True, help_text="A JSON Schema for their output.", null=True)),
                 ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
@@ -397,6 +407,46 @@ class Migration(migrations.Migration):
                         blank=True, help_text="A cap of its own, besides the Quotas.", null=True
                     ),
                 ),
+                ("input", models.JSONField(blank=True, null=True)),
+                ("output_schema", models.JSONField(blank=True, help_text="Besides its Role's.", null=True)),
+                (
+                    "timeout",
+                    models.PositiveIntegerField(blank=True, help_text="The seconds that each try may take.", null=True),
+                ),
+                ("retries_left", models.PositiveSmallIntegerField(db_default=0, default=0)),
+                (
+                    "claims",
+                    models.JSONField(
+                        blank=True, db_default=[], default=list, help_text="Resources that it needs to itself."
+                    ),
+                ),
+                (
+                    "review",
+                    models.BooleanField(
+                        db_default=False, default=False, help_text="A model with a fresh context judges it."
+                    ),
+                ),
+                ("approve", models.BooleanField(db_default=False, default=False, help_text="A person judges it.")),
+                (
+                    "understanding",
+                    models.JSONField(blank=True, help_text="Constraints, criteria and risks.", null=True),
+                ),
+                (
+                    "bounds",
+                    models.JSONField(blank=True, db_default=[], default=list, help_text="The Roles of its ancestors."),
+                ),
+                (
+                    "builds_on",
+                    models.JSONField(
+                        blank=True, db_default=[], default=list, help_text="Tasks whose files it starts from."
+                    ),
+                ),
+                (
+                    "line",
+                    models.JSONField(
+                        blank=True, help_text="Its files as a commit, for others of its graph.", null=True
+                    ),
+                ),
                 (
                     "status",
                     models.CharField(
@@ -425,6 +475,8 @@ class Migration(migrations.Migration):
                             ("person", "person"),
                             ("event", "event"),
                             ("command", "command"),
+                            ("child", "child"),
+                            ("resource", "resource"),
                             ("effect", "effect"),
                             ("machine", "machine"),
                             ("time", "time"),
@@ -482,6 +534,12 @@ class Migration(migrations.Migration):
                         default=False,
                         help_text="Checks ran on the result, and passed.",
                         verbose_name="Proved by checks",
+                    ),
+                ),
+                (
+                    "account",
+                    models.JSONField(
+                        blank=True, help_text="Its decisions, findings, and what is unverified.", null=True
                     ),
                 ),
                 ("evidence", models.JSONField(blank=True, null=True)),
@@ -1553,77 +1611,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Schedule",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
-                ("cron", models.CharField(help_text="Five fields, such as 0 9 * * MON-FRI.", max_length=200)),
-                ("timezone", models.CharField(default="UTC", max_length=64)),
-                ("goal", models.TextField()),
-                ("enabled", models.BooleanField(default=True)),
-                (
-                    "scope",
-                    models.TextField(
-                        blank=True, db_default="", default="", editable=False, help_text="Of its maker's token."
-                    ),
-                ),
-                ("next_at", models.DateTimeField(blank=True, db_index=True, null=True)),
-                ("updated_at", models.DateTimeField(auto_now=True)),
-                (
-                    "created_by",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "origin",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="The request that it came from. Results go there, and each run has its author's rights.",
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="tasks.event",
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="schedules", to="tasks.project"
-                    ),
-                ),
-                (
-                    "role",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="schedules",
-                        to="tasks.role",
-                    ),
-                ),
-                (
-                    "last_task",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to="tasks.task",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "schedule",
-                "verbose_name_plural": "Schedules",
-                "ordering": ["name"],
-            },
-        ),
-        migrations.CreateModel(
             name="PullRequest",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1747,6 +1734,63 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Node",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=80)),
+                ("spec", models.JSONField(help_text="A NodeSpec.")),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("running", "Running"),
+                            ("succeeded", "Succeeded"),
+                            ("skipped", "Skipped"),
+                            ("failed", "Failed"),
+                        ],
+                        default="waiting",
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "group",
+                    models.CharField(blank=True, help_text="The node whose fan-out it is one of.", max_length=80),
+                ),
+                ("item", models.JSONField(blank=True, null=True)),
+                ("output", models.JSONField(blank=True, null=True)),
+                ("summary", models.TextField(blank=True, help_text="Its result, or why it failed.")),
+                ("round", models.PositiveSmallIntegerField(default=1)),
+                ("tries", models.PositiveSmallIntegerField(default=0)),
+                ("feedback", models.TextField(blank=True, help_text="Why it is being redone.")),
+                (
+                    "reworks",
+                    models.JSONField(blank=True, default=list, help_text="Earlier Tasks whose files it starts from."),
+                ),
+                ("told", models.BooleanField(default=False, help_text="Its parent has heard how it ended.")),
+                ("merged", models.BooleanField(default=False, help_text="Its parent has its files.")),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="nodes",
+                        to="tasks.task",
+                    ),
+                ),
+                (
+                    "task",
+                    models.OneToOneField(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="node",
+                        to="tasks.task",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Message",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1761,6 +1805,7 @@ class Migration(migrations.Migration):
                             ("promoted", "Promoted"),
                             ("merged", "Merged"),
                             ("nudge", "Nudge"),
+                            ("children", "Children"),
                         ],
                         max_length=16,
                     ),
@@ -2015,6 +2060,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Claim",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "within",
+                    models.CharField(
+                        help_text="Its Project, or the ancestor that holds it for its children.", max_length=32
+                    ),
+                ),
+                ("name", models.CharField(max_length=200)),
+                (
+                    "task",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tasks.task"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Checkpoint",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -2231,6 +2293,136 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Workflow",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
+                ("purpose", models.TextField(blank=True, help_text="One sentence, which the Router reads.")),
+                ("input", models.JSONField(blank=True, help_text="A JSON Schema.", null=True)),
+                ("nodes", models.JSONField(default=list)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="No node may have more than it.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tasks.role",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "Workflow",
+                "verbose_name_plural": "Workflows",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="workflow",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="tasks.workflow",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Schedule",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.SlugField(allow_unicode=True, max_length=64, unique=True, verbose_name="Name")),
+                ("cron", models.CharField(help_text="Five fields, such as 0 9 * * MON-FRI.", max_length=200)),
+                ("timezone", models.CharField(default="UTC", max_length=64)),
+                ("goal", models.TextField()),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "scope",
+                    models.TextField(
+                        blank=True, db_default="", default="", editable=False, help_text="Of its maker's token."
+                    ),
+                ),
+                ("next_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "created_by",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "origin",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="The request that it came from. Results go there, and each run has its author's rights.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tasks.event",
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="schedules", to="tasks.project"
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="schedules",
+                        to="tasks.role",
+                    ),
+                ),
+                (
+                    "last_task",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="tasks.task",
+                    ),
+                ),
+                (
+                    "workflow",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tasks.workflow",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "schedule",
+                "verbose_name_plural": "Schedules",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.AddField(
+            model_name="rule",
+            name="workflow",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="tasks.workflow",
+            ),
+        ),
+        migrations.CreateModel(
             name="Account",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -2354,6 +2546,14 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["conversation", "created_at"], name="notice_by_conversation"),
         ),
         migrations.AddIndex(
+            model_name="node",
+            index=models.Index(condition=models.Q(("state", "running")), fields=["parent"], name="node_running"),
+        ),
+        migrations.AddConstraint(
+            model_name="node",
+            constraint=models.UniqueConstraint(fields=("parent", "key"), name="one_node_for_a_key"),
+        ),
+        migrations.AddIndex(
             model_name="message",
             index=models.Index(condition=models.Q(("state", "waiting")), fields=["task"], name="inbox_waiting"),
         ),
@@ -2370,6 +2570,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="command",
             constraint=models.UniqueConstraint(fields=("task", "call_id"), name="one_command_for_a_call"),
+        ),
+        migrations.AddConstraint(
+            model_name="claim",
+            constraint=models.UniqueConstraint(fields=("within", "name"), name="one_holder_for_a_resource"),
         ),
         migrations.AddIndex(
             model_name="auditentry",
@@ -2453,114 +2657,6 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["-created_at"], name="thread_by_age"),
         ),
         migrations.AddIndex(
-            model_name="task",
-            index=models.Index(
-                condition=models.Q(("status", "pending")),
-                fields=["speculative", "-spoken_to", "-priority", "deadline", "created_at"],
-                name="task_backlog",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(
-                condition=models.Q(("waiting_for", "machine")), fields=["updated_at"], name="task_without_hands"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(condition=models.Q(("wake_at__isnull", False)), fields=["wake_at"], name="task_timers"),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(
-                condition=models.Q(("deadline__isnull", False), ("ended_at", None)),
-                fields=["deadline"],
-                name="task_deadlines",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(condition=models.Q(("ended_at", None)), fields=["-updated_at"], name="task_unfinished"),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(
-                condition=models.Q(("ended_at__isnull", False), ("tallied", False)),
-                fields=["-ended_at"],
-                name="task_untallied",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(condition=models.Q(("indexed", False)), fields=["created_at"], name="task_unindexed"),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(condition=models.Q(("verified", True)), fields=["fingerprint"], name="task_reusable"),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(fields=["status", "-created_at"], name="task_by_status"),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(fields=["-created_at"], name="task_by_age"),
-        ),
-        migrations.AddConstraint(
-            model_name="task",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("idempotency_key", ""), _negated=True),
-                fields=("created_by", "idempotency_key"),
-                name="one_task_for_a_key",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="task",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    (
-                        "status__in",
-                        [
-                            "pending",
-                            "running",
-                            "waiting_input",
-                            "waiting_approval",
-                            "needs_human",
-                            "succeeded",
-                            "failed",
-                            "cancelled",
-                        ],
-                    )
-                ),
-                name="a_known_status",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="task",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("lease_until__isnull", False), ("status", "running")),
-                    models.Q(models.Q(("status", "running"), _negated=True), ("lease_until", None)),
-                    _connector="OR",
-                ),
-                name="leased_while_running",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="task",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("ended_at__isnull", False), ("status__in", ["cancelled", "failed", "succeeded"])),
-                    models.Q(
-                        models.Q(("status__in", ["cancelled", "failed", "succeeded"]), _negated=True),
-                        ("ended_at", None),
-                    ),
-                    _connector="OR",
-                ),
-                name="dated_when_ended",
-            ),
-        ),
-        migrations.AddIndex(
             model_name="event",
             index=models.Index(condition=models.Q(("verdict", None)), fields=["project", "id"], name="event_undecided"),
         ),
@@ -2629,5 +2725,127 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="alias",
             constraint=models.UniqueConstraint(fields=("name", "thread"), name="one_alias_for_a_name"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("status", "pending")),
+                fields=["speculative", "-spoken_to", "-priority", "deadline", "created_at"],
+                name="task_backlog",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("waiting_for", "machine")), fields=["updated_at"], name="task_without_hands"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("wake_at__isnull", False)), fields=["wake_at"], name="task_timers"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("deadline__isnull", False), ("ended_at", None)),
+                fields=["deadline"],
+                name="task_deadlines",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("ended_at", None)), fields=["-updated_at"], name="task_unfinished"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False), ("tallied", False)),
+                fields=["-ended_at"],
+                name="task_untallied",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("indexed", False)), fields=["created_at"], name="task_unindexed"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("retries_left__gt", 0), ("status", "failed")),
+                fields=["ended_at"],
+                name="task_to_retry",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("waiting_for", "resource")), fields=["created_at"], name="task_claiming"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("verified", True)), fields=["fingerprint"], name="task_reusable"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["status", "-created_at"], name="task_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["-created_at"], name="task_by_age"),
+        ),
+        migrations.AddConstraint(
+            model_name="task",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("idempotency_key", ""), _negated=True),
+                fields=("created_by", "idempotency_key"),
+                name="one_task_for_a_key",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="task",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    (
+                        "status__in",
+                        [
+                            "pending",
+                            "running",
+                            "waiting_input",
+                            "waiting_approval",
+                            "needs_human",
+                            "succeeded",
+                            "failed",
+                            "cancelled",
+                        ],
+                    )
+                ),
+                name="a_known_status",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="task",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("lease_until__isnull", False), ("status", "running")),
+                    models.Q(models.Q(("status", "running"), _negated=True), ("lease_until", None)),
+                    _connector="OR",
+                ),
+                name="leased_while_running",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="task",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("ended_at__isnull", False), ("status__in", ["cancelled", "failed", "succeeded"])),
+                    models.Q(
+                        models.Q(("status__in", ["cancelled", "failed", "succeeded"]), _negated=True),
+                        ("ended_at", None),
+                    ),
+                    _connector="OR",
+                ),
+                name="dated_when_ended",
+            ),
         ),
     ]

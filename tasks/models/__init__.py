@@ -5,6 +5,7 @@ from tasks.models.channels import Account, Channel, LinkCode
 from tasks.models.commands import Command, Executor, Isolation, Machine
 from tasks.models.documents import INSTRUCTIONS, Revision, SharedDocument
 from tasks.models.events import API, Attachment, Event, Subscription, Verdict
+from tasks.models.graphs import Claim, Node, Workflow
 from tasks.models.inbox import Message
 from tasks.models.language_models import LanguageModel
 from tasks.models.memories import Memory
@@ -43,6 +44,7 @@ __all__ = [
     "Autonomy",
     "Channel",
     "Checkpoint",
+    "Claim",
     "Command",
     "Effect",
     "Event",
@@ -57,6 +59,7 @@ __all__ = [
     "Memory",
     "Message",
     "Meter",
+    "Node",
     "Notice",
     "Overhead",
     "Passage",
@@ -80,4 +83,5 @@ __all__ = [
     "Verdict",
     "Watch",
     "Word",
+    "Workflow",
 ]

@@ -15,6 +15,7 @@ class Message(models.Model):
         PROMOTED = "promoted"
         MERGED = "merged"
         NUDGE = "nudge"
+        CHILDREN = "children"
 
     # What someone sent, as against the platform's own news.
     SPOKEN = (Kind.PERSON, Kind.BOT)

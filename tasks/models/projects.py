@@ -65,6 +65,8 @@ class Project(models.Model):
     approve_paths = models.JSONField(
         default=list, blank=True, help_text='A change to these needs approval, such as ["migrations/*"].'
     )
+    forbid_paths = models.JSONField(default=list, blank=True, help_text="A change to these is sent back.")
+    review = models.BooleanField(default=False, help_text="A model with a fresh context judges each change.")
     redact = models.JSONField(
         default=list, blank=True, help_text="Regular expressions for its secrets, which are taken out of all text."
     )

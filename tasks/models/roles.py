@@ -36,6 +36,8 @@ class Role(models.Model):
     )
     network = models.BooleanField(default=False, help_text="Whether its commands can reach the network.")
     labels = models.JSONField(default=list, blank=True, help_text="What its executor must have, such as gpu.")
+    input = models.JSONField(null=True, blank=True, help_text="A JSON Schema for its Tasks' input.")
+    output = models.JSONField(null=True, blank=True, help_text="A JSON Schema for their output.")
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

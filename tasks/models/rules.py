@@ -24,6 +24,7 @@ class Rule(models.Model):
         "Project", models.PROTECT, null=True, blank=True, related_name="rules", help_text="Empty means the Event's own."
     )
     role = models.ForeignKey("Role", models.PROTECT, null=True, blank=True, related_name="rules")
+    workflow = models.ForeignKey("Workflow", models.PROTECT, null=True, blank=True, related_name="+")
     priority = models.SmallIntegerField(default=0)
     confidence = models.FloatField(null=True, blank=True, help_text="For `ask`: replaces the Project's threshold.")
     debounce = models.PositiveIntegerField(

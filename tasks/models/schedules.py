@@ -12,6 +12,7 @@ class Schedule(models.Model):
     goal = models.TextField()
     project = models.ForeignKey("Project", models.PROTECT, related_name="schedules")
     role = models.ForeignKey("Role", models.PROTECT, null=True, blank=True, related_name="schedules")
+    workflow = models.ForeignKey("Workflow", models.PROTECT, null=True, blank=True, related_name="+")
     enabled = models.BooleanField(default=True)
     origin = models.ForeignKey(
         "Event",

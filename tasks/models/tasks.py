@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -7,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from tasks import limits
 from tasks.actors import Actor
 from tasks.models.ids import new_id
+from tasks.models.roles import Role
 from tasks.states import ENDED, Status, WaitingFor
 
 _ENDED = sorted(status.value for status in ENDED)
@@ -70,7 +73,21 @@ class Task(models.Model):
         null=True, blank=True, help_text="A cap of its own, besides the Quotas."
     )
 
+    # Its contract.
+    workflow = models.ForeignKey("Workflow", models.PROTECT, null=True, blank=True, related_name="+")
+    input = models.JSONField(null=True, blank=True)
+    output_schema = models.JSONField(null=True, blank=True, help_text="Besides its Role's.")
+    timeout = models.PositiveIntegerField(null=True, blank=True, help_text="The seconds that each try may take.")
+    retries_left = models.PositiveSmallIntegerField(default=0, db_default=0)
+    claims = models.JSONField(default=list, db_default=[], blank=True, help_text="Resources that it needs to itself.")
+    review = models.BooleanField(default=False, db_default=False, help_text="A model with a fresh context judges it.")
+    approve = models.BooleanField(default=False, db_default=False, help_text="A person judges it.")
+    understanding = models.JSONField(null=True, blank=True, help_text="Constraints, criteria and risks.")
+    bounds = models.JSONField(default=list, db_default=[], blank=True, help_text="The Roles of its ancestors.")
+    builds_on = models.JSONField(default=list, db_default=[], blank=True, help_text="Tasks whose files it starts from.")
+
     # Where it stands.
+    line = models.JSONField(null=True, blank=True, help_text="Its files as a commit, for others of its graph.")
     status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status], default=Status.PENDING.value)
     version = models.PositiveIntegerField(default=1)
     reason = models.TextField(blank=True, help_text="Why it is in this state.")
@@ -104,6 +121,7 @@ class Task(models.Model):
     verified = models.BooleanField(
         _("Proved by checks"), default=False, help_text="Checks ran on the result, and passed."
     )
+    account = models.JSONField(null=True, blank=True, help_text="Its decisions, findings, and what is unverified.")
     evidence = models.JSONField(null=True, blank=True)
     branch = models.CharField(max_length=200, blank=True)
     head_commit = models.CharField(max_length=64, blank=True)
@@ -153,6 +171,8 @@ class Task(models.Model):
                 fields=["-ended_at"], condition=Q(ended_at__isnull=False, tallied=False), name="task_untallied"
             ),
             models.Index(fields=["created_at"], condition=Q(indexed=False), name="task_unindexed"),
+            models.Index(fields=["ended_at"], condition=Q(status="failed", retries_left__gt=0), name="task_to_retry"),
+            models.Index(fields=["created_at"], condition=Q(waiting_for="resource"), name="task_claiming"),
             models.Index(fields=["fingerprint"], condition=Q(verified=True), name="task_reusable"),
             models.Index(fields=["status", "-created_at"], name="task_by_status"),
             models.Index(fields=["-created_at"], name="task_by_age"),
@@ -166,12 +186,22 @@ class Task(models.Model):
         return self.prompt_tokens + self.completion_tokens
 
     @property
+    def roles(self) -> list[Role]:
+        """It may do only what each of these may."""
+        return [self.role, *self.ancestors_roles]
+
+    @cached_property
+    def ancestors_roles(self) -> list[Role]:
+        return list(Role.objects.filter(id__in=self.bounds))
+
+    @property
     def has_network(self) -> bool:
-        return self.role.network and not self.speculative
+        return all(role.network for role in self.roles) and not self.speculative
 
     @property
     def private_to(self) -> str:
         """The one conversation in which it may be recalled, if it is private."""
         if not self.thread.private:
             return ""
-        return (self.origin and self.origin.private_to) or f"thread:{self.thread_id}"
+        origin = (self.root or self).origin
+        return (origin and origin.private_to) or f"thread:{self.thread_id}"

@@ -23,6 +23,11 @@ class History:
         self._measured = 0, 0
         self.base_tree = EMPTY_TREE
         self.base_step = 1
+        # The files that a child inherited, which are not its change.
+        self.start_tree = EMPTY_TREE
+        # It has had children; they have all ended, and their files are yet to be merged; a model must look at that.
+        self.has_graph = self.graph_ended = self.needs_thought = False
+        self.reviews: dict[str, dict[str, Any]] = {}
         # The latest reply's calls that have no result yet, or its words if it had no calls.
         self.unanswered: list[llm.Call] = []
         self.words = ""
@@ -76,11 +81,12 @@ class History:
     def _add(self, kind: str, data: dict[str, Any]) -> None:
         match kind:
             case Step.Kind.BRIEF:
-                self.base_tree = data["base_tree"]
+                self.base_tree, self.start_tree = data["base_tree"], data.get("start_tree") or data["base_tree"]
                 self.last_write = self.length if data["inherits_files"] else 0
                 self._tell(data["text"], lasting=True)
             case Step.Kind.BASE:
                 self.base_tree, self.checks_on_base = data["base_tree"], {}
+                self.start_tree = self.base_tree
                 self.base_step = self.last_write = self.length
             case Step.Kind.ROLL_BACK:
                 self._roll_back(data["step"])
@@ -88,6 +94,11 @@ class History:
             case Step.Kind.FOLD:
                 self.items, self._measured = Fold(**data).of(self.items), (0, 0)
                 self.window = data["window"] or self.window
+            case Step.Kind.NOTE if data["cause"] == "merged":
+                self.graph_ended, self.needs_thought = False, self.needs_thought or bool(data.get("conflicts"))
+                if data["text"]:
+                    self.last_write = self.length
+                    self._tell(data["text"])
             case Step.Kind.NOTE:
                 self._tell(data["text"])
             case Step.Kind.REPLY:
@@ -102,6 +113,8 @@ class History:
                 self.passed_checks[data["tree"], data["command"]] = data
             case Step.Kind.CHECK if data["phase"] == "new tests":
                 self.new_tests_on_base[data["tree"], data["command"]] = data
+            case Step.Kind.CHECK if data["phase"] == "review":
+                self.reviews[data["of"]] = data
             case Step.Kind.WAIT if data.get("outage"):
                 self.seconds_without_model += data["outage"]
 
@@ -127,16 +140,20 @@ class History:
         else:
             self.words = ""
             self._tell(data["text"])
+        self.has_graph |= data["tool"] == "plan"
         self.read_untrusted |= bool(data["data"].get("untrusted"))
         self.reply_has_failure |= bool(data["error"])
         self.failed_finishes += data["data"].get("checks") == "failed"
-        if data["risk"] == "write" and "memory" not in data["data"]:
+        if data["risk"] == "write" and data["data"].get("files", True):
             self.last_write = self.length
 
     def _add_message(self, data: dict[str, Any]) -> None:
         text = render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length})
         self._tell(text, lasting=data["kind"] in Message.SPOKEN)
-        self.read_untrusted |= data["kind"] == Message.Kind.BOT
+        self.read_untrusted |= data["kind"] in (Message.Kind.BOT, Message.Kind.CHILDREN)
+        self.needs_thought |= data["kind"] == Message.Kind.PERSON or bool(data.get("failed"))
+        if data["kind"] == Message.Kind.CHILDREN:
+            self.has_graph, self.graph_ended = True, data["over"]
         self.files_sent += len(data.get("files", ()))
         self.merged |= data["kind"] == Message.Kind.MERGED
         if data["kind"] == Message.Kind.COMMAND:

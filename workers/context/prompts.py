@@ -1,5 +1,6 @@
 """The Worker's prompt, its first message, and what the platform says to it along the way."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -39,8 +40,11 @@ def system_message(task: Task, team: str) -> dict[str, Any]:
     return {"role": "system", "content": system_prompt(redact(task.role.instructions), task.has_network, team)}
 
 
-def brief(hold: Hold, *, on_forge: bool, compact: bool) -> Entry:
-    """The first Step: the goal in the asker's own words, then what is known of the workspace."""
+def brief(hold: Hold, *, tree: str, conflicts: Sequence[str], on_forge: bool, compact: bool) -> Entry:
+    """The first Step: the goal in the asker's own words, then what is known of the workspace.
+
+    `tree` and `conflicts` are of the files that a child inherits.
+    """
     task = hold.task
     start = repositories.Start()
     if task.repo:
@@ -50,12 +54,15 @@ def brief(hold: Hold, *, on_forge: bool, compact: bool) -> Entry:
         start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
         task.base_commit = start.commit
         leases.update(hold.lease, base_commit=start.commit)
-    inherits_files = task.follows_id is not None and task.checkpoints.exists()
+    inherits_files = bool(tree) or (task.follows_id is not None and task.checkpoints.exists())
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
         goal=task.goal,
         background=task.background,
-        asked=task.asked,
+        asked=task.asked or bool(task.parent_id),
+        input=task.input,
+        schemas=[schema for schema in (task.role.output, task.output_schema) if schema],
+        conflicts=conflicts,
         on_forge=on_forge,
         private=on_forge and task.thread.private,
         speculative=task.speculative,
@@ -69,7 +76,7 @@ def brief(hold: Hold, *, on_forge: bool, compact: bool) -> Entry:
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,
     )
-    base = {"base_commit": start.commit, "base_tree": start.tree, "inherits_files": inherits_files}
+    base = {"base_commit": start.commit, "base_tree": start.tree, "start_tree": tree, "inherits_files": inherits_files}
     return Entry(Step.Kind.BRIEF, {"text": text, **base})
 
 

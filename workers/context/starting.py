@@ -23,6 +23,8 @@ class Known:
     documents: list[SharedDocument]
     same: Task | None
     its_files: list[Artifact]
+    # By the Tasks that a child comes after.
+    made: list[Artifact]
 
 
 def known_to(task: Task) -> Known:
@@ -32,7 +34,9 @@ def known_to(task: Task) -> Known:
     same = _same(task)
     told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
     files = list(same.artifacts.filter(kind__in=Artifact.HANDED_OVER).order_by("id")[:20]) if same else []
-    return Known(earlier, _excerpts(task, [*told, f"event:{task.origin_id}"]), list(documents[:DOCUMENTS]), same, files)
+    made = list(Artifact.objects.filter(task__in=task.builds_on, kind__in=Artifact.HANDED_OVER).order_by("id")[:20])
+    excerpts = [] if task.parent_id else _excerpts(task, [*told, f"event:{task.origin_id}"])
+    return Known(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
 
 
 def _same(task: Task) -> Task | None:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pydantic
 
 from tasks.actions.steps import Entry
-from tasks.models import Role
+from tasks.models import Permission, Role
 from tasks.models.roles import Risk as Risk
 from workers import permissions
 from workers.executors import mount_of
@@ -72,6 +72,9 @@ class Tool:
     def rule(self, role: Role) -> permissions.Rule:
         return permissions.rule_of(role, self.name, self.risk)
 
+    def is_denied(self, worker: Worker) -> bool:
+        return any(permissions.always_denies(self.rule(role)) for role in worker.task.roles)
+
     @property
     def testable(self) -> list[str]:
         """The names that a Role's patterns can test."""
@@ -92,7 +95,8 @@ class Tool:
                 return [command for script in values for command in permissions.commands_in(script)]
             return [permissions.path_within(mount_of(task), path) for path in values] if name == "path" else values
 
-        return permissions.judge(self.rule(task.role), values_of)
+        rulings = (permissions.judge(self.rule(role), values_of) for role in task.roles)
+        return max(rulings, key=lambda ruling: Permission.values.index(ruling.permission))
 
     @cached_property
     def _arguments(self) -> type[pydantic.BaseModel]:

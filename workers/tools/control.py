@@ -11,11 +11,13 @@ from tasks.actions.steps import Entry
 from tasks.models import Step
 from tasks.states import WaitingFor
 from workers import finishing
+from workers.accounts import Account, Finding
 from workers.context import prompts
 from workers.tools.base import Context, Result, Risk, tool
 
 LONGEST_WAIT_SECONDS = 30 * 24 * 3600
 
+Lines = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=30)]
 Words = Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)]
 
 
@@ -24,10 +26,14 @@ def finish(
     context: Context,
     summary: str,
     output: Annotated[Any, WithJsonSchema({"type": "object", "description": "Data, if the goal asks for it."})] = None,
+    decisions: Annotated[Lines | None, Field(description="Choices that you made alone.")] = None,
+    unverified: Lines | None = None,
+    findings: Annotated[list[Finding] | None, Field(max_length=50)] = None,
 ) -> Result:
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
-    return finishing.finish(context.worker, summary[: limits.MESSAGE_CHARACTERS], output)
+    account = Account(decisions or [], unverified or [], findings or [])
+    return finishing.finish(context.worker, summary[: limits.MESSAGE_CHARACTERS], output, account)
 
 
 @tool(Risk.READ, ends_turn=True)
@@ -48,6 +54,8 @@ def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGE
     """Sleep until something arrives, such as a command's result or a message, or until `seconds` have passed."""
     if commands.any_open(context.worker.task.id):
         waiting_for, reason = WaitingFor.COMMAND, "A command is running."
+    elif context.worker.has_open_graph:
+        waiting_for, reason = WaitingFor.CHILD, "Its children are at work."
     elif seconds is not None:
         waiting_for, reason = WaitingFor.TIME, f"It waits for {seconds:g} s."
     else:

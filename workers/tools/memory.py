@@ -88,8 +88,8 @@ def remember(
 ) -> Result:
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
-    trusted = task.asked and not task.speculative and not worker.history.read_untrusted
+    trusted = task.asked and not (task.speculative or task.parent_id or worker.history.read_untrusted)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)
     keep = {"keep": prompts.say("own_note", text=memory.text)} if level == Memory.Level.TASK else {}
-    return Result(prompts.say("remembered", memory=memory), data={"memory": memory.id, **keep})
+    return Result(prompts.say("remembered", memory=memory), data={"memory": memory.id, "files": False, **keep})

@@ -2,14 +2,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from workers import effects, finishing, pull_requests, verification
+from workers import effects, finishing, judging, pull_requests, verification
 from workers.context import prompts
 from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
 
 
 @tool(
     Risk.OUTWARD,
-    needs=lambda worker: worker.remote is not None,
+    needs=lambda worker: worker.remote is not None and not worker.task.parent_id,
     branch=lambda context, _: pull_requests.branch_of(context.worker.task),
 )
 def open_pull_request(
@@ -22,11 +22,15 @@ def open_pull_request(
     worker = context.worker
     if pushed := effects.outcome(worker):
         return Result(prompts.say("pushed", url=pushed.result["url"]), data={"url": pushed.result["url"]})
+    if worker.has_open_graph:
+        raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
     pull = pull_requests.catch_up(worker)
     proof = verification.prove(worker)
     if proof.failed:
         return finishing.send_back(worker, proof)
     if not proof.changed if pull is None else proof.tree == pull.tree:
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
+    if why := judging.objection(worker, proof, f"{title}\n\n{body}", None, None):
+        return finishing.refuse(worker, why)
     pull_requests.push(worker, proof, pull, " ".join(title.split()), body)
     raise AssertionError("A push always waits for its Effect.")

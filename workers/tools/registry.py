@@ -4,7 +4,7 @@ from uuid import UUID
 
 from tasks import policy
 from tasks.policy import Policy
-from workers.tools import control, files, memory, pull_requests, schedules, shell
+from workers.tools import control, files, memory, planning, pull_requests, schedules, shell
 from workers.tools.base import Tool
 from workers.tools.mcp.tools import tools_of
 from workers.tools.web import tools as web
@@ -21,6 +21,9 @@ _BUILT_IN = [
     control.wait,
     control.subscribe,
     control.hand_back,
+    planning.understand,
+    planning.plan,
+    planning.give_up,
     memory.recall,
     memory.read_reference,
     memory.remember,
@@ -55,3 +58,7 @@ def under(configured: Policy) -> dict[str, Tool]:
 def names() -> dict[str, list[str]]:
     """Each with what a Role's patterns can test."""
     return {name: tool.testable for name, tool in under(policy.current()).items()}
+
+
+def risks(configured: Policy) -> dict[str, str]:
+    return {name: tool.risk for name, tool in under(configured).items()}

@@ -1,0 +1,57 @@
+"""Starting the Task of a node."""
+
+from collections.abc import Sequence
+
+from django.db.models import Count
+
+from tasks import policy
+from tasks.actions import lifecycle
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Node, Role, Task
+from tasks.states import Status
+from tasks.texts import render
+
+# What a Task is told of those before it is shared out among them.
+_INPUT_CHARACTERS = 24_000
+
+
+def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]) -> Task:
+    spec = NodeSpec(**node.spec)
+    each = max(_INPUT_CHARACTERS // (2 * len(before) or 1), 200)
+    new = lifecycle.NewTask(
+        goal=spec.goal,
+        role=pick(spec.role.split(",")),
+        input=parent.input if not node.group else node.item,
+        checks=spec.checks,
+        output_schema=spec.output,
+        review=spec.review,
+        approve=spec.approve == "true",
+        claims=spec.claims,
+        timeout=spec.timeout,
+        max_tokens=spec.tokens or parent.max_tokens,
+    )
+    background = render("prompts/child.j2", parent=parent, node=node, before=before, each=each)
+    return lifecycle.start_child(parent, new, background, [*builds_on, *node.reworks])
+
+
+def pick(names: list[str]) -> str:
+    """Of Roles that can do the same work: one with no backlog, then the cheapest, then the least busy."""
+    if len(names) == 1:
+        return names[0]
+    models = policy.current().models
+    backlog = dict(
+        Task.objects.filter(status=Status.PENDING, role__name__in=names).values_list("role").annotate(Count("*"))
+    )
+    busy = dict(
+        Task.objects.filter(status=Status.RUNNING, role__name__in=names).values_list("role").annotate(Count("*"))
+    )
+
+    def rank(role: Role) -> tuple[bool, float, int]:
+        model = models.get(role.model)
+        price = model.input + model.output if model and model.input is not None and model.output is not None else None
+        # The nodes of one fan-out are all pending for a moment, which is no sign of a full pool.
+        is_full = backlog.get(role.id, 0) > busy.get(role.id, 0) + 10
+        return is_full, float("inf") if price is None else price, backlog.get(role.id, 0) + busy.get(role.id, 0)
+
+    roles = list(Role.objects.filter(name__in=names))
+    return min(roles, key=rank).name if roles else names[0]

@@ -1,0 +1,228 @@
+"""Running graphs. A child never locks its parent: its end is noticed here, so a cancel from above cannot deadlock."""
+
+import json
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Q
+
+from tasks import limits
+from tasks.actions import audit, claims, dispatch, inbox, lifecycle
+from tasks.actions.transitions import lock, transition
+from tasks.actors import GRAPH
+from tasks.errors import Refused
+from tasks.graphs import conditions
+from tasks.graphs.checking import ancestors
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Message, Node, Task
+from tasks.states import Status
+
+# In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
+FEW = 10
+_NEWS_CHARACTERS = 24_000
+
+State = Node.State
+logger = logging.getLogger(__name__)
+
+
+def is_open(task_id: str) -> bool:
+    return Node.objects.filter(parent=task_id, state=State.RUNNING).exists()
+
+
+def catch_up() -> None:
+    """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
+    ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
+    due = Node.objects.filter(ended, state=State.RUNNING).exclude(parent__status=Status.NEEDS_HUMAN)
+    for parent_id in set(due.values_list("parent", flat=True)):
+        try:
+            with transaction.atomic():
+                advance(lock(parent_id))
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception as error:
+            logger.exception("The graph of Task %s could not go on", parent_id)
+            _stop(parent_id, error)
+    lifecycle.retry_failed()
+    claims.pass_on()
+
+
+@transaction.atomic
+def _stop(parent_id: str, error: Exception) -> None:
+    if (parent := lock(parent_id)).status != Status.NEEDS_HUMAN and not parent.ended_at:
+        transition(parent, Status.NEEDS_HUMAN, actor=GRAPH, reason=f"Its graph met an internal error ({error!r}).")
+
+
+def advance(parent: Task) -> None:
+    """Bring a locked Task's graph up to date with its children."""
+    graph = Graph(parent)
+    if parent.ended_at:
+        graph.abandon()
+    elif parent.status != Status.NEEDS_HUMAN:
+        graph.take_results()
+        graph.start_what_is_ready()
+        graph.tell_the_parent()
+
+
+class Graph:
+    def __init__(self, parent: Task) -> None:
+        self.parent = parent
+        self.nodes = {node.key: node for node in parent.nodes.order_by("id")}
+        self.specs = {key: NodeSpec(**node.spec) for key, node in self.nodes.items() if not node.group}
+        self.before = ancestors(self.specs)
+
+    def known(self, node: Node | None = None, output: Any = None) -> dict[str, Any]:
+        """What conditions can read. A member of a fan-out reads its own output under its group's id."""
+        outputs = {key: self.nodes[key].output for key in self.specs}
+        own = {"item": node.item, node.group or node.key: output} if node else {}
+        return {**outputs, "input": self.parent.input, **own}
+
+    def abandon(self) -> None:
+        for node in self._running():
+            if node.task_id and not lock(node.task_id).ended_at:
+                lifecycle.cancel(node.task_id, actor=GRAPH, reason="Its parent ended.")
+        self.parent.nodes.filter(state__in=[State.RUNNING, State.WAITING]).update(state=State.SKIPPED)
+
+    def take_results(self) -> None:
+        running = {node.task_id: node for node in self._running() if node.task_id}
+        for task in Task.objects.filter(id__in=running, ended_at__isnull=False).order_by("ended_at"):
+            node = running[task.id]
+            if node.task_id != task.id or node.state != State.RUNNING:
+                continue  # An earlier result has sent the graph back past it.
+            if task.status == Status.SUCCEEDED:
+                self._end(node, State.SUCCEEDED, task.result, task.output)
+            elif task.status == Status.FAILED and node.tries <= node.spec.get("retries", 0):
+                node.feedback = task.reason
+                self._start(node)
+            else:
+                self._end(node, State.FAILED, task.reason, may_go_back=task.status == Status.FAILED)
+
+    def start_what_is_ready(self) -> None:
+        while ready := next(self._ready(), None):
+            node, spec = self.nodes[ready], self.specs[ready]
+            if node.state == State.RUNNING:
+                self._gather(node)
+            elif spec.after and all(self.nodes[each].state == State.SKIPPED for each in spec.after):
+                self._end(node, State.SKIPPED, "All that it comes after was skipped.")
+            elif spec.each:
+                self._fan_out(node, spec)
+            elif spec.when and not conditions.judge(spec.when, self.known()):
+                self._end(node, State.SKIPPED, f"This does not hold: {spec.when}")
+            else:
+                self._start(node)
+
+    def tell_the_parent(self) -> None:
+        is_over = not self._running()
+        news = [
+            node for node in self.nodes.values() if node.state not in (State.WAITING, State.RUNNING) and not node.told
+        ]
+        news = [node for node in news if not (node.group and self.nodes[node.group].state == State.RUNNING)]
+        failed = [node.key for node in self.nodes.values() if node.state == State.FAILED and not node.group]
+        is_urgent = len(self.nodes) <= FEW or any(node.state == State.FAILED for node in news)
+        if not news or not (is_over or is_urgent):
+            return
+        each = max(_NEWS_CHARACTERS // len(news), 100)
+        ended = [
+            {"id": node.key, "state": node.state, "task": node.task_id, "summary": _said(node)[:each]} for node in news
+        ]
+        held_up = [key for key in self.specs if self.before[key] & set(failed)]
+        data = {"ended": ended, "failed": failed, "held_up": held_up, "over": is_over}
+        inbox.put(self.parent, Message.Kind.CHILDREN, actor=GRAPH, data=data)
+        Node.objects.filter(id__in=[node.id for node in news]).update(told=True)
+
+    def _running(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.state == State.RUNNING]
+
+    def _members(self, key: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.group == key]
+
+    def _ready(self) -> Iterator[str]:
+        for key, spec in self.specs.items():
+            state = self.nodes[key].state
+            if (state == State.WAITING and all(self.nodes[each].state in Node.DONE for each in spec.after)) or (
+                state == State.RUNNING and spec.each and all(m.state != State.RUNNING for m in self._members(key))
+            ):
+                yield key
+
+    def _workers_of(self, key: str) -> list[Node]:
+        """The nodes that did its work. One that was skipped stands for what came before it."""
+        if self.nodes[key].state == State.SKIPPED:
+            return [node for each in self.specs[key].after for node in self._workers_of(each)]
+        return self._members(key) if self.specs[key].each else [self.nodes[key]]
+
+    def _start(self, node: Node) -> None:
+        after = self.specs[node.group or node.key].after
+        before = list({each.key: each for key in after for each in self._workers_of(key)}.values())
+        try:
+            with transaction.atomic():
+                node.task = dispatch.start(self.parent, node, before, [each.task_id for each in before if each.task_id])
+        except Refused as refusal:
+            return self._end(node, State.FAILED, f"It could not start: {refusal}", may_go_back=False)
+        node.state, node.tries = State.RUNNING, node.tries + 1
+        return node.save()
+
+    def _fan_out(self, node: Node, spec: NodeSpec) -> None:
+        items = conditions.value_of(spec.each, self.known())
+        if not isinstance(items, list) or len(items) + len(self.nodes) > limits.NODES:
+            problem = (
+                f"has more items than the limit of {limits.NODES} nodes" if isinstance(items, list) else "is no list"
+            )
+            return self._end(node, State.FAILED, f"{spec.each} {problem}.")
+        node.state = State.RUNNING
+        node.save()
+        for number, item in enumerate(items, 1):
+            key = f"{node.key}.{number}"
+            if key in self.nodes or (spec.when and not conditions.judge(spec.when, {**self.known(), "item": item})):
+                continue  # One that is there has succeeded under an earlier plan.
+            fields = {"feedback": node.feedback, "reworks": node.reworks}
+            self.nodes[key] = Node(parent=self.parent, key=key, spec=node.spec, group=node.key, item=item, **fields)
+            self._start(self.nodes[key])
+        return None
+
+    def _gather(self, node: Node) -> None:
+        members = self._members(node.key)
+        if failed := [member for member in members if member.state == State.FAILED]:
+            return self._end(
+                node, State.FAILED, f"{len(failed)} of {len(members)} failed; {failed[0]}: {failed[0].summary}"
+            )
+        if not members:
+            return self._end(node, State.SKIPPED, "There was no item for it.", [])
+        return self._end(node, State.SUCCEEDED, f"All {len(members)} succeeded.", [member.output for member in members])
+
+    def _end(self, node: Node, state: str, summary: str, output: Any = None, *, may_go_back: bool = True) -> None:
+        node.state, node.summary, node.output = state, summary, output
+        if spec := self.specs.get(node.key):
+            falls_short = state == State.SUCCEEDED and spec.until and not conditions.judge(spec.until, self.known())
+            rolls_back = state == State.FAILED and spec.back_to and may_go_back
+            if (falls_short or rolls_back) and node.round < spec.rounds:
+                return self._go_back(node, spec.back_to or node.key, keep_files=bool(falls_short))
+            if falls_short:
+                node.state, node.summary = State.FAILED, f"After {node.round} rounds, still not {spec.until}: {summary}"
+        return node.save()
+
+    def _go_back(self, judge: Node, point: str, *, keep_files: bool) -> None:
+        """Do `point` and all that depends on it again: on top of the files so far, or without them."""
+        feedback, judge.round = f"{judge}: {_said(judge)}", judge.round + 1
+        so_far = [each.task_id for each in self._workers_of(judge.key) if each.task_id] if keep_files else []
+        audit.record(
+            "graph.went_back", actor=GRAPH, task_id=self.parent.id, node=judge.key, to=point, round=judge.round
+        )
+        for key in (key for key in self.specs if key == point or point in self.before[key]):
+            node = self.nodes[key]
+            for each in (node, *self._members(key)):
+                if each.state == State.RUNNING and each.task_id and not lock(each.task_id).ended_at:
+                    lifecycle.cancel(each.task_id, actor=GRAPH, reason=f"Its graph went back to {point}.")
+                if each.group:
+                    self.nodes.pop(each.key).delete()
+                    each.state = State.WAITING
+            node.state, node.task, node.output, node.summary = State.WAITING, None, None, ""
+            node.tries, node.told, node.merged = 0, False, False
+            node.feedback, node.reworks = feedback, so_far if key == point else []
+            node.save()
+
+
+def _said(node: Node) -> str:
+    is_group = not node.group and node.spec.get("each")
+    output = "" if node.output is None or is_group else f"\nOutput: {json.dumps(node.output, ensure_ascii=False)}"
+    return node.summary + output

@@ -1,0 +1,80 @@
+"""Laying out a Task's graph, from its model's plan or from its workflow."""
+
+from collections.abc import Mapping, Sequence
+
+from django.db import transaction
+
+from tasks import limits, policy
+from tasks.actions import audit, claims, graphs, quotas
+from tasks.actions.leases import Lease, lock_leased
+from tasks.actors import WORKER
+from tasks.cleaning import clean
+from tasks.errors import Forbidden, Invalid
+from tasks.graphs import checking
+from tasks.graphs.checking import Unsound
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Node, Quota, Role, Task
+from tasks.redaction import redact
+
+State = Node.State
+_WHOLE_FAMILY = Quota.Scope.TASK, Quota.Period.EVER
+
+
+def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict[str, list[Role]]:
+    """Return the Roles that may take each node."""
+    if task.speculative:
+        raise Forbidden("Work that nobody asked for may not start other Tasks.")
+    if len(task.bounds) >= limits.DEPTH:
+        raise Invalid(
+            f"The graph would be too deep, as the limit is {limits.DEPTH} generations; do this work yourself."
+        )
+    kept = {node.key: node for node in task.nodes.filter(group="")}
+    for node in new:
+        if node.id in kept and kept[node.id].state in (State.RUNNING, State.SUCCEEDED):
+            raise Unsound(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
+    nodes = checking.check_shape(new, [NodeSpec(**node.spec) for node in kept.values()])
+    known = list(Role.objects.all())
+    roles = {node.id: checking.roles_for(node, known, task.roles, risks) for node in new}
+    if task.repo and not (task.checks or task.project.checks or task.review or task.approve or task.project.review):
+        checking.check_verification(nodes, roles)
+    _check_claims(task, new)
+    _check_budget(task, new)
+    return roles
+
+
+def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:
+    """To hold one resource while a child waits for another is how two graphs would deadlock."""
+    holder = claims.holder_for_children_of(task)
+    for node in new:
+        wanted = set(claims.read(node.claims))
+        if holder and not wanted <= set(holder.claims):
+            raise Unsound(node.id, "claims", f"a child of {holder} may claim only {', '.join(holder.claims)}")
+
+
+def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
+    root = task.root or task
+    family = [*root.family.values_list("prompt_tokens", "completion_tokens"), (root.tokens, 0)]
+    if len(family) + len(new) > limits.FAMILY:
+        raise Invalid(f"The graph would be too large, as the limit is {limits.FAMILY:,} Tasks below one.")
+    binding = quotas.binding(policy.current().quotas, quotas.Payer.of(task))
+    caps = [q.tokens for q in binding if (q.scope, q.period) == _WHOLE_FAMILY and q.tokens is not None]
+    left = [cap - sum(map(sum, family)) for cap in caps] + ([task.max_tokens - task.tokens] if task.max_tokens else [])
+    wanted = sum(node.tokens or limits.LEAST_NODE_TOKENS for node in new)
+    if left and wanted > min(left):
+        raise Invalid(f"The graph is over budget: it needs {wanted:,} tokens, and {max(min(left), 0):,} are left.")
+
+
+@transaction.atomic
+def lay_out(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role]]) -> None:
+    """A node that takes the id of one that failed takes its place, so only what waited for that one goes on anew."""
+    task, keys = lock_leased(lease), [node.id for node in new]
+    task.nodes.filter(key__in=keys).delete()
+    task.nodes.filter(group__in=keys).exclude(state=State.SUCCEEDED).delete()
+    Node.objects.bulk_create(
+        Node(
+            parent=task, key=node.id, spec=redact(clean({**node.stored(), "role": ",".join(map(str, roles[node.id]))}))
+        )
+        for node in new
+    )
+    audit.record("graph.planned", actor=WORKER, task_id=task.id, nodes=keys)
+    graphs.advance(task)

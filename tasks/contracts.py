@@ -1,0 +1,72 @@
+"""JSON Schemas for what a Task is given and what it returns."""
+
+import json
+from typing import Any
+
+from tasks import limits
+from tasks.errors import Invalid, TooLarge
+
+SCHEMA_CHARACTERS = 20_000
+_NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+_NUMBERS |= {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
+_SWITCHES = {"additionalProperties", "uniqueItems", "items", "unevaluatedProperties"}
+# A regular expression can stall a whole pool, and a reference can loop or lead to another host.
+_REFUSED = {"pattern", "patternProperties", "$ref", "$dynamicRef"}
+
+
+def read_schema(typed: Any) -> dict[str, Any] | None:
+    """Raises ValueError. YAML gives each value as text, so numbers and switches are read back."""
+    from jsonschema import Draft202012Validator, SchemaError
+
+    if typed in (None, "", {}):
+        return None
+    if not isinstance(typed, dict) or len(json.dumps(typed)) > SCHEMA_CHARACTERS:
+        raise ValueError(f"this must be a JSON Schema: a mapping of up to {SCHEMA_CHARACTERS:,} characters")
+    try:
+        schema = _typed(typed)
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"this is no JSON Schema: at {error.json_path}, {error.message[:200]}") from None
+    except RecursionError:
+        raise ValueError("this schema is nested too deeply") from None
+    return dict(schema)
+
+
+def _typed(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_typed(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if refused := _REFUSED & schema.keys():
+        raise ValueError(f"a schema may not use {min(refused)}")
+    is_text = schema.get("type") not in ("number", "integer", "boolean")
+
+    def read(key: str, value: Any) -> Any:
+        if key == "properties" and isinstance(value, dict):
+            return {name: _typed(each) for name, each in value.items()}
+        if key == "enum" and isinstance(value, list):
+            return value if is_text else [literal(each) for each in value]
+        if key in ("const", "default", "examples"):
+            return value if is_text else literal(value)
+        return _typed(literal(value) if key in _NUMBERS | _SWITCHES else value)
+
+    return {key: read(key, value) for key, value in schema.items()}
+
+
+def literal(typed: Any) -> Any:
+    """The number, switch or quoted text that was typed; anything else stays as it is."""
+    try:
+        return json.loads(typed, parse_constant=str) if isinstance(typed, str) else typed
+    except (ValueError, RecursionError):
+        return typed
+
+
+def require_fit(what: str, data: Any, *schemas: dict[str, Any] | None) -> None:
+    if data is not None and len(json.dumps(data, ensure_ascii=False)) > limits.DATA_CHARACTERS:
+        raise TooLarge(f"The {what} is longer than the limit of {limits.DATA_CHARACTERS:,} characters.")
+    for schema in filter(None, schemas):
+        from jsonschema import Draft202012Validator
+
+        flaws = Draft202012Validator(schema).iter_errors({} if data is None else data)
+        if said := [f"at {flaw.json_path}, {flaw.message[:200]}" for flaw, _ in zip(flaws, range(5), strict=False)]:
+            raise Invalid(f"The {what} does not fit its schema: {'; '.join(said)}.")

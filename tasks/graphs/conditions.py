@@ -1,0 +1,46 @@
+"""Conditions on nodes' output: `PATH`, `not PATH` or `PATH OPERATOR VALUE`. Nothing is ever evaluated as code."""
+
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tasks.contracts import literal
+
+_FORM = re.compile(r"(not\s+)?([\w-]+(?:\.[\w-]+)*)(?:\s*(==|!=|<=|>=|<|>)\s*(\"[^\"]*\"|[^\s\"]+))?")
+_OPERATORS = {"==": operator.eq, "!=": operator.ne, "<=": operator.le, ">=": operator.ge, "<": operator.lt}
+_OPERATORS[">"] = operator.gt
+
+
+def _parse(condition: str) -> re.Match[str]:
+    if not (found := _FORM.fullmatch(condition.strip())):
+        raise ValueError(f"{condition[:64]!r} is no condition; write such as review.ok or score.confidence >= 0.8")
+    return found
+
+
+def source_of(condition: str) -> str:
+    """The node that it reads, or `input` or `item`."""
+    return _parse(condition)[2].partition(".")[0]
+
+
+def value_of(condition: str, known: Mapping[str, Any]) -> Any:
+    value: Any = known
+    for key in _parse(condition)[2].split("."):
+        if isinstance(value, list):
+            value = [each.get(key) if isinstance(each, dict) else None for each in value]
+        else:
+            value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def judge(condition: str, known: Mapping[str, Any]) -> bool | None:
+    """None if what it reads is missing, or cannot be compared. Of a fan-out's outputs, any one is enough."""
+    negated, _, sign, wanted = _parse(condition).groups()
+    if (value := value_of(condition, known)) is None:
+        return None
+    values = value if isinstance(value, list) else [value]
+    try:
+        holds = any(_OPERATORS[sign](each, literal(wanted)) if sign else each for each in values)
+    except TypeError:
+        return None
+    return holds != bool(negated)

@@ -1,0 +1,73 @@
+"""One node, as a model's plan or a workflow gives it. A model reads these descriptions."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+from tasks import limits
+from tasks.contracts import read_schema
+from tasks.graphs import conditions
+from tasks.spelling import suggest
+
+RESERVED = ("input", "item")
+
+
+def _condition(text: str) -> str:
+    if text and text != "true":
+        conditions.source_of(text)
+    return text
+
+
+def _switch(typed: Any) -> Any:
+    plain = str(typed).strip().lower()
+    return "true" if plain in ("true", "yes") else "" if plain in ("false", "no") else typed
+
+
+def _listed(typed: Any) -> Any:
+    return typed if isinstance(typed, list) else [typed] if typed else []
+
+
+def _key(text: str) -> str:
+    if not text.replace("-", "a").replace("_", "a").isalnum() or len(text) > 64 or text in RESERVED:
+        raise ValueError("an id is up to 64 letters, digits, hyphens and underscores, and not input or item")
+    return text
+
+
+Condition = Annotated[str, AfterValidator(_condition)]
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Schema = Annotated[dict[str, Any] | None, BeforeValidator(read_schema), WithJsonSchema({"type": "object"})]
+
+
+class NodeSpec(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: Annotated[str, AfterValidator(_key)]
+    goal: str = Field(min_length=1, max_length=limits.GOAL_CHARACTERS)
+    role: str = Field("", description="A Role, or a capability. By default yours.")
+    after: Names = Field([], description="Ids whose results and files it starts from.")
+    checks: Names = Field([], max_length=limits.CHECKS)
+    output: Schema = Field(None, description="A JSON Schema.")
+    each: Condition = Field("", description="A list to fan out over, as ID.field.")
+    when: Condition = Field("", description="Such as ID.field >= 3; else it is skipped.")
+    until: Condition = Field("", description="Else it is redone, from back_to.")
+    back_to: str = ""
+    rounds: int = Field(3, ge=1, le=limits.ROUNDS)
+    approve: Annotated[Condition, BeforeValidator(_switch)] = Field("", description="true, or when a person must.")
+    review: bool = False
+    claims: Names = Field([], description="Resources that it needs to itself.")
+    retries: int = Field(0, ge=0, le=limits.ROUNDS)
+    timeout: int | None = Field(None, ge=1, le=10**8)
+    tokens: int | None = Field(None, ge=1, le=10**12)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_other_keys(cls, typed: Any) -> Any:
+        if not isinstance(typed, dict):
+            return typed
+        given = {str(key).strip().lower().replace("-", "_"): value for key, value in typed.items()}
+        for key in given.keys() - cls.model_fields.keys():
+            raise ValueError(f"there is no setting {key[:64]!r}; {suggest(key, cls.model_fields)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
