@@ -68,6 +68,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         holding.require_approval(worker, Held(f"It changes what the forge runs: {', '.join(protected[:10])}."))
     holding.require_change_approved(worker, changed, lines)
     handover.hand_over(worker, proof.tree, None)
+    account = {} if task.thread.private else task.account or {}
     payload = {
         "repo": remote.repo,
         "source": task.repo,
@@ -78,7 +79,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         "pack": artifacts.store(worker.lease, pack),
         "number": pull and pull.number,
         "title": title,
-        "text": render("messages/pull_request.j2", body=body, proof=proof, task=task.id),
+        "text": render("messages/pull_request.j2", body=body, proof=proof, task=task.id, account=account),
         "earned": earned,
     }
     effects.perform(worker, PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)

@@ -78,6 +78,7 @@ class NewTaskSerializer(Input):
     max_tokens = serializers.IntegerField(required=False, min_value=1, max_value=10**12)
     subscribe = serializers.ListField(child=_text(), required=False, help_text="Subjects whose events it gets.")
     idempotency_key = _text(required=False, max_length=200)
+    model = serializers.CharField(required=False, max_length=200, help_text="In place of its Role's. Admins only.")
     workflow = serializers.CharField(required=False, help_text="The name of a workflow to run.")
     input = serializers.JSONField(required=False, help_text="Data, which must fit its Role's and workflow's schemas.")
     output_schema = serializers.JSONField(required=False, help_text="A JSON Schema that its output must fit.")

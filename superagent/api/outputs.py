@@ -67,7 +67,7 @@ class TaskSerializer(serializers.ModelSerializer):
             *("repo", "setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
             *("workflow", "input", "output_schema", "timeout", "retries_left", "claims", "review", "approve"),
-            *("understanding", "account"),
+            *("model", "understanding", "account"),
             *("pull_request", "pull_request_url", "accepted"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]

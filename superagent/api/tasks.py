@@ -35,6 +35,7 @@ class TaskFilter(django_filters.FilterSet):
     project = visibility.ProjectFilter()
     thread = django_filters.CharFilter("thread_id")
     parent = django_filters.CharFilter("parent_id")
+    root = django_filters.CharFilter("root_id", help_text="All Tasks below this one, which has no parent.")
     speculative = django_filters.BooleanFilter()
 
 

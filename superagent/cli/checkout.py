@@ -83,11 +83,14 @@ def _text(folder: Path, *arguments: str) -> str:
     return os.fsdecode(_git(folder, *arguments).stdout).removesuffix("\n")
 
 
+def git_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _ELSEWHERE} | {"LC_ALL": "C"}
+
+
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    environment = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE} | {"LC_ALL": "C"}
     # Without that option, `git status` rewrites the index.
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
-        return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+        return subprocess.run(command, env=git_environment(), stdin=subprocess.DEVNULL, capture_output=True)
     except FileNotFoundError:
         raise Failure("git is not on PATH: install it.") from None

@@ -27,7 +27,7 @@ class Follower:
         self._screen = Screen(stderr=True)
         self._narrator = Narrator()
         self._last_step = 0
-        self._asked_at_version = 0
+        self._asked = self._part_told = ""
         self._spinner = Spinner("dots", style="cyan")
         self._footer = Live(self._spinner, console=self._screen.console, transient=True, refresh_per_second=8)
         self._listening = _is_at_keyboard()
@@ -40,13 +40,14 @@ class Follower:
                 task = self._catch_up()
                 if task["status"] in SETTLED or outcome.awaits_review(task):
                     return task
-                if outcome.waits_for_someone(task) and not (self._listening or self._client.stack_stays):
+                part = self._waiting_part(task) or task
+                if outcome.waits_for_someone(part) and not (self._listening or self._client.stack_stays):
                     return task  # Nobody is here to answer, and the stack ends with this command.
-                if outcome.waits_for_words(task):
-                    self._ask(task)
+                if outcome.waits_for_words(part):
+                    self._ask(part)
                     continue
-                if task["status"] == "waiting_approval":
-                    self._show_approval(task)
+                if part["status"] == "waiting_approval":
+                    self._show_approval(part)
                 self._show_progress(task)
                 time.sleep(_POLL_SECONDS)
         finally:
@@ -87,6 +88,18 @@ class Follower:
                 self._last_step = step["number"]
         return task
 
+    def _waiting_part(self, task: Json) -> Json | None:
+        """A Task of its graph that needs someone, which is told of once."""
+        if task["waiting_for"] != "child":
+            return None
+        statuses = ("waiting_input", "waiting_approval", "needs_human")
+        parts = (each for status in statuses for each in self._client.each("tasks/", root=task["id"], status=status))
+        part = next(filter(outcome.waits_for_someone, parts), None)
+        if part and _moment(part) != self._part_told:
+            self._part_told = _moment(part)
+            self._screen.say(f"Its part, Task {part['id']}, needs someone: {part['reason']}", "bold magenta")
+        return part
+
     def _show_progress(self, task: Json) -> None:
         if not self._screen.console.is_interactive:
             return
@@ -99,16 +112,16 @@ class Follower:
         self._footer.start()
 
     def _show_approval(self, task: Json) -> None:
-        if task["version"] != self._asked_at_version:
-            self._asked_at_version = task["version"]
-            for held in self._client.each("approvals/", task=self._task_id, status="pending"):
+        if _moment(task) != self._asked:
+            self._asked = _moment(task)
+            for held in self._client.each("approvals/", task=task["id"], status="pending"):
                 self._screen.say(f"It waits for an approval. {held['cause']}", "bold magenta", lead="? ")
                 approval.show_call(self._screen, held)
 
     def _ask(self, task: Json) -> None:
         """Wait briefly for a typed line, as the answer may also come from the console or another terminal."""
-        if task["version"] != self._asked_at_version:
-            self._asked_at_version = task["version"]
+        if _moment(task) != self._asked:
+            self._asked = _moment(task)
             self._footer.stop()
             if self._listening:
                 termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
@@ -116,20 +129,24 @@ class Follower:
             else:
                 self._screen.say(outcome.next_step(task), lead="  ", wrap=False)
         if select.select([sys.stdin] if self._listening else [], [], [], _POLL_SECONDS)[0]:
-            self._pass_on(os.read(sys.stdin.fileno(), 65536))
+            self._pass_on(task, os.read(sys.stdin.fileno(), 65536))
 
-    def _pass_on(self, typed: bytes) -> None:
+    def _pass_on(self, task: Json, typed: bytes) -> None:
         if not typed:
-            self._listening, self._asked_at_version = False, 0
+            self._listening, self._asked = False, ""
             self._screen.say()
         elif not (text := os.fsdecode(typed).strip()):
             self._screen.console.print(_PROMPT, end="")
         else:
             try:
-                self._client.post(task_route(self._task_id, "messages"), {"text": text})
+                self._client.post(task_route(task["id"], "messages"), {"text": text})
             except Failure as failure:
                 self._screen.say(failure.message, "yellow")
-                self._asked_at_version = 0
+                self._asked = ""
+
+
+def _moment(task: Json) -> str:
+    return f"{task['id']} {task['version']}"
 
 
 def _is_at_keyboard() -> bool:

@@ -19,6 +19,13 @@ def show(screen: Screen, task: Json) -> None:
         screen.say(task["result"].strip())
     if task["output"] is not None:
         screen.excerpt(json.dumps(task["output"], indent=2, ensure_ascii=False), 30, end=False, indent=2)
+    account = task["account"] or {}
+    for decision in account.get("decisions", ()):
+        screen.say(decision, lead="Decided: ")
+    for finding in account.get("findings", ()):
+        screen.say(f"{finding['claim']} ({finding['source']}, Step {finding['step']})", lead="Found: ")
+    for claim in account.get("unverified", ()):
+        screen.say(claim, "yellow", lead="Unverified: ")
     show_evidence(screen, task["evidence"])
     for message in task["undelivered"]:
         screen.say()

@@ -23,6 +23,7 @@ INTERRUPTED = 130
 @click.option("--repo", metavar="PATH", help="A git repository or URL. Without one, the workspace starts empty.")
 @click.option("--project", metavar="NAME", help="The Project, whose repository, setup and checks then apply.")
 @click.option("--role", metavar="NAME", help="The Role.  [default: coder]")
+@click.option("--workflow", metavar="NAME", help="Run this workflow for the goal.")
 @click.option("--setup", metavar="CMD", help="A command that prepares the workspace. It has the network.")
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="A command that must pass. Give it for each.")
 @click.option("--pr", "pull_request", is_flag=True, help="Open the change as a pull request, and print its URL.")
@@ -34,6 +35,7 @@ def run(
     repo: str | None,
     project: str | None,
     role: str | None,
+    workflow: str | None,
     setup: str | None,
     checks: tuple[str, ...],
     pull_request: bool,
@@ -52,6 +54,7 @@ def run(
             "checks": [limits.accept(check, "check", limits.COMMAND_CHARACTERS) for check in checks],
             "project": project,
             "role": role,
+            "workflow": workflow,
             "setup": setup,
             "pull_request": pull_request,
             "machine": machine,
@@ -70,14 +73,14 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with clients.connect_or_start(remote, sandbox=not no_sandbox) as client:
         if client.owns_stack and not machine:
-            checkout = _add_toolchain(client, request, checkout)
+            checkout = add_toolchain(client, request, checkout)
         if checkout:
             Screen(stderr=True).say(checkout.introduction(), "dim")
         exit_code = _see_through(client, request, as_json)
     sys.exit(exit_code)
 
 
-def _add_toolchain(client: Client, request: Json, checkout: Checkout | None) -> Checkout | None:
+def add_toolchain(client: Client, request: Json, checkout: Checkout | None) -> Checkout | None:
     """Complete the request, and return the checkout that it starts from, which may be its Project's."""
     name = (request["project"] or "default").lower()
     project: Json = next((row for row in client.get("configuration/")["projects"] if row["name"].lower() == name), {})

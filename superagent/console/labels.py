@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
-from tasks.models import Approval, Event, Intervention, Memory, Task, Verdict
+from tasks.models import Approval, Event, Intervention, Memory, Node, Task, Verdict
 from tasks.states import Status, WaitingFor
 
 
@@ -36,6 +36,13 @@ _WAITS: dict[str, Label] = {
     WaitingFor.MACHINE: Label(_("Waits for a machine")),
     WaitingFor.TIME: Label(_("Waits until later")),
     WaitingFor.QUOTA: Label(_("Out of quota"), "warning"),
+}
+NODES: dict[str, Label] = {
+    Node.State.WAITING: Label(_("Not begun")),
+    Node.State.RUNNING: STATUSES[Status.RUNNING],
+    Node.State.SUCCEEDED: STATUSES[Status.SUCCEEDED],
+    Node.State.SKIPPED: Label(_("Skipped")),
+    Node.State.FAILED: STATUSES[Status.FAILED],
 }
 DECISIONS: dict[str, Label] = {
     Approval.Status.PENDING: Label(_("To decide"), "warning"),

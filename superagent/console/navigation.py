@@ -43,6 +43,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             rows(_("Documents"), "description", "tasks.SharedDocument"),
             rows(_("Roles"), "badge", "tasks.Role"),
             rows(_("Rules"), "rule", "tasks.Rule"),
+            rows(_("Workflows"), "account_tree", "tasks.Workflow"),
             rows(_("Quotas"), "speed", "tasks.Quota"),
             rows(_("Models"), "neurology", "tasks.LanguageModel"),
             rows(_("Tool servers"), "handyman", "tasks.ToolServer"),

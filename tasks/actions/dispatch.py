@@ -18,9 +18,11 @@ _INPUT_CHARACTERS = 24_000
 def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]) -> Task:
     spec = NodeSpec(**node.spec)
     each = max(_INPUT_CHARACTERS // (2 * len(before) or 1), 200)
+    role = pick(spec.role.split(","))
     new = lifecycle.NewTask(
         goal=spec.goal,
-        role=pick(spec.role.split(",")),
+        role=role,
+        model=parent.model if parent.model and Role.objects.filter(name=role, model="").exists() else "",
         input=parent.input if not node.group else node.item,
         checks=spec.checks,
         output_schema=spec.output,

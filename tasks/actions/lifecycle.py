@@ -52,6 +52,7 @@ class NewTask:
     max_tokens: int | None = None
     subscribe: list[str] = field(default_factory=list)
     idempotency_key: str = ""
+    model: str = ""
     workflow: str = ""
     input: Any = None
     output_schema: dict[str, Any] | None = None
@@ -81,6 +82,7 @@ def check_rights(new: NewTask, actor: Actor) -> None:
     asked = {
         "name a repository; name its Project instead": new.repo,
         "give a setup command, as it has the network": new.setup,
+        "name a model; name a Role instead": new.model,
         "lend a toolchain": new.toolchain,
         "run a Task with no sandbox": new.no_sandbox,
         "raise a Task's cap on steps": new.max_steps > limits.STEPS,
@@ -152,6 +154,7 @@ def _create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         pull_request=new.pull_request,
         max_steps=new.max_steps,
         max_tokens=new.max_tokens,
+        model=clean(new.model),
         workflow=workflow,
         input=clean(new.input),
         output_schema=clean(new.output_schema),

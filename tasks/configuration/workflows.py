@@ -26,7 +26,7 @@ class WorkflowSpec(Spec):
     def changes_to(self, row: Workflow) -> dict[str, Any]:
         given, place = self.given(), f"In workflows > {self.name}"
         nodes = self.nodes or [NodeSpec(**node) for node in row.nodes]
-        name = (given["role"] if "role" in given else row.role and row.role.name) or DEFAULT_ROLE
+        name = given.get("role", row.role and row.role.name) or DEFAULT_ROLE
         bound, known = named(Role, name, f"{place} > role"), list(Role.objects.all())
         try:
             checking.check_shape(nodes)

@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -94,3 +95,14 @@ def test_200_children_finish_once_each_on_four_threads_through_a_kill(stack):
     assert sorted(each["goal"] for each in children) == sorted(each["goal"] for each in nodes)
     assert {(each["status"], each["usage"]["model_calls"]) for each in children} == {("succeeded", 1)}
     assert len(ran) <= 204 and len(stack.calls(task)) <= 3
+
+
+def test_run_shows_a_part_that_needs_someone_and_the_results_account(stack):
+    ending = call("finish", summary="Made.", decisions=["Tabs, not spaces."], unverified=["It is quick."])
+    stack.apply(workflows=[{"name": "asks", "nodes": [node(stack, "a", ending, approve=True)]}])
+    run = stack.spawn("run", "Make it.", "--workflow", "asks")
+    held = until("the request", lambda: re.search(r"Its part, Task (\w+), needs someone", stack.log.read_text()))
+    [approval] = stack.list(f"approvals/?task={held[1]}")
+    stack.api.post(f"approvals/{approval['id']}/decision/", json={"decision": "approve"})
+    assert run.wait(60) == 0
+    assert all(said in stack.log.read_text() for said in ("Decided: Tabs, not spaces.", "Unverified: It is quick."))

@@ -167,7 +167,8 @@ def test_a_reviewer_with_a_fresh_context_and_then_a_person_can_send_a_result_bac
     bench.model.reviewer = in_turn(
         call("review", passed=False, problems=["No source."]), *[call("review", passed=True)] * 2
     )
-    script = in_turn(call("understand", criteria=["It names a source."]), call("report", text="my musing"))
+    opening = call("understand", criteria=["It names a source."]), call("report", text="my musing")
+    script = in_turn(*opening, finish(), finish("Done, by the manual."), finish("By the manual."))
     task = bench.work(bench.task(script, review=True, approve=True))
     asked = bench.model.requests["review"][0].heard
     assert "It names a source." in asked and "my musing" not in asked and "No source." in bench.calls(task)[-1].last

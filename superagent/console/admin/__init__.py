@@ -23,6 +23,7 @@ from superagent.console.admin import (
     threads,
     tokens,
     tool_servers,
+    workflows,
 )
 
 __all__ = [
@@ -48,4 +49,5 @@ __all__ = [
     "threads",
     "tokens",
     "tool_servers",
+    "workflows",
 ]

@@ -26,7 +26,7 @@ class ProjectForm(SpecForm):
     table = Project
     groups = {
         _("What it is"): ["name", "description", "repo"],
-        _("How work is prepared and proved"): ["setup", "checks"],
+        _("How work is prepared and proved"): ["setup", "checks", "forbid_paths", "review"],
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
         _("When and where it speaks"): ["notify", "language", "timezone", "quiet_hours", "digest"],
         _("What it may read on the web"): ["sources", "private_networks"],
@@ -50,6 +50,13 @@ class ProjectForm(SpecForm):
         help_text=_("Commands that must pass before a change succeeds, one a line. “| ” continues the line above."),
         example="npm test",
     )
+    forbid_paths = fields.Lines(
+        label=_("Forbidden paths"),
+        help_text=_("A change to one of these goes back to its Worker. One pattern a line."),
+        rows=2,
+        example="vendor/*",
+    )
+    review = fields.switch(_("A model with a fresh context reviews each change"))
     autonomy = forms.ChoiceField(
         label=_("Work that nobody asked for"),
         help_text=_("A direct request from an allowed person runs whatever is chosen here."),

@@ -68,6 +68,7 @@ class RoleForm(SpecForm):
     groups = {
         _("What it is"): ["name", "purpose", "instructions"],
         _("How it runs"): ["model", "capability", "labels", "network"],
+        _("Its contract"): ["input", "output"],
     }
 
     name = name_field()
@@ -79,6 +80,8 @@ class RoleForm(SpecForm):
     capability = fields.line(_("Pool"), _("Its Tasks run in the pool of Workers with this name."), required=True)
     labels = fields.Lines(label=_("Labels"), help_text=_("What its executor must have, one on each line."), rows=2)
     network = fields.switch(_("Its commands can reach the network"))
+    input = fields.Yaml(label=_("Input"), help_text=_("A JSON Schema, in YAML."))
+    output = fields.Yaml(label=_("Output"), help_text=_("A JSON Schema, in YAML."))
 
     def build(self) -> None:
         given = _defaults() if self.row is None or self.row.tools is None else self.row.tools

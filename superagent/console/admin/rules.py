@@ -11,7 +11,7 @@ from unfold.decorators import display
 from superagent.console import fields
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
-from tasks.models import Project, Role, Rule
+from tasks.models import Project, Role, Rule, Workflow
 
 THEN = {
     Rule.Then.START: _("Start a Task"),
@@ -24,7 +24,7 @@ class RuleForm(SpecForm):
     table = Rule
     groups = {
         _("What it does"): ["name", "when", "then", "instructions", "order", "enabled"],
-        _("The work that it starts"): ["project", "role", "priority", "confidence", "debounce", "group_by"],
+        _("The work that it starts"): ["project", "role", "workflow", "priority", "confidence", "debounce", "group_by"],
     }
 
     name = name_field()
@@ -46,6 +46,7 @@ class RuleForm(SpecForm):
     enabled = fields.switch(_("Turned on"))
     project = fields.Named(Project, label=_("Project"), empty=_("The Event's own"))
     role = fields.Named(Role, label=_("Role"), empty=_("The default"))
+    workflow = fields.Named(Workflow, label=_("Workflow"), empty=_("None: one Worker does it"))
     priority = fields.number(_("Priority"), _("From -100 to 100. Higher goes first."))
     confidence = fields.fraction(_("Confidence to start"), _("From 0 to 1. Empty means the Project's."))
     debounce = fields.line(

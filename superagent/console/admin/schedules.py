@@ -14,17 +14,21 @@ from superagent.console.admin.cells import link, short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.actions import schedules
 from tasks.actors import Actor
-from tasks.models import DEFAULT_PROJECT, Project, Role, Schedule
+from tasks.models import DEFAULT_PROJECT, Project, Role, Schedule, Workflow
 
 
 class ScheduleForm(SpecForm):
     table = Schedule
-    groups = {_("What it does"): ["name", "goal", "project", "role"], _("When"): ["cron", "timezone", "enabled"]}
+    groups = {
+        _("What it does"): ["name", "goal", "project", "role", "workflow"],
+        _("When"): ["cron", "timezone", "enabled"],
+    }
 
     name = name_field()
     goal = fields.Prose(label=_("Goal"), help_text=_("What each run is to do."), rows=4, required=True)
     project = fields.Named(Project, label=_("Project"))
     role = fields.Named(Role, label=_("Role"), empty=_("The default"))
+    workflow = fields.Named(Workflow, label=_("Workflow"), empty=_("None: one Worker does it"))
     cron = fields.line(
         _("Times"),
         _(
@@ -54,7 +58,7 @@ class ScheduleAdmin(SpecAdmin):
     removal = _("It will not run again. Its earlier Tasks are kept.")
     spec_form = ScheduleForm
     for_members = True
-    public = ("goal", "project", "role", "cron", "timezone")
+    public = ("goal", "project", "role", "workflow", "cron", "timezone")
     list_display = ["name", "short_goal", "times", "zone", "next_run", "its_project"]
     list_select_related = ["project"]
     search_fields = ["name", "goal"]

@@ -17,7 +17,7 @@ from unfold.decorators import display
 from superagent import narration
 from superagent.api.downloads import attachment
 from superagent.api.outputs import UsageSerializer
-from superagent.console import board, labels, previews, timeline
+from superagent.console import board, drawing, labels, previews, timeline
 from superagent.console.admin.base import (
     ByProject,
     ForMembers,
@@ -31,7 +31,7 @@ from superagent.console.admin.base import (
 from superagent.console.admin.cells import by_label, short
 from superagent.console.templatetags import shown
 from tasks.access import Level
-from tasks.actions import lifecycle, results, retention, rolling_back, speaking, speculation
+from tasks.actions import lifecycle, results, retention, rolling_back, speaking, speculation, understanding
 from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
 from tasks.states import ENDED, Status
@@ -62,6 +62,7 @@ _PHASES = {
     "new_tests_on_base": _("With only the new tests"),
     "after": _("After the change"),
 }
+_UNDERSTOOD = {"criteria": _("It is done when"), "constraints": _("Constraints"), "risks": _("Risks")}
 
 
 def _steer(request: HttpRequest, verb: str, task_id: str) -> str:
@@ -165,6 +166,8 @@ class TaskAdmin(ForMembers):
             time=narration.duration(UsageSerializer().get_seconds(task)),
             output="" if task.output is None else json.dumps(task.output, indent=2, ensure_ascii=False),
             checks=checks_of(task.evidence),
+            graph=drawing.of_task(task),
+            understood=[(key, label, (task.understanding or {}).get(key, [])) for key, label in _UNDERSTOOD.items()],
             approvals=task.approvals.defer("diff", "evidence", "arguments").order_by("-created_at")[:10],
             pending=Approval.Status.PENDING,
             artifacts=artifacts[:LISTED],
@@ -196,6 +199,11 @@ class TaskAdmin(ForMembers):
                 with telling_refusals(request):
                     rolling_back.roll_back(task_id, number(chosen), actor=who, reason=typed(request, "reason"))
                     messages.success(request, _("It is rolled back."))
+            case "correct":
+                lines = {name: typed(request, name).split("\n") for name in _UNDERSTOOD}
+                with telling_refusals(request):
+                    understanding.correct(task_id, understanding.Understanding(**lines), actor=who)
+                    messages.success(request, _("Its Worker is told of the correction."))
             case verb if verb in _VERBS:
                 task_id = _steer(request, verb, task_id)
             case _unknown:

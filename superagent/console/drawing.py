@@ -1,0 +1,76 @@
+"""Lays a graph out from left to right, for templates/admin/graph.html."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from superagent.console import labels
+from tasks.graphs.checking import ancestors
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Node, Task
+
+WIDTH, HEIGHT, ACROSS, DOWN, MARGIN = 132, 46, 168, 62, 14
+MOST_ARROWS = 2000
+
+
+@dataclass(frozen=True)
+class Box:
+    spec: NodeSpec
+    x: int
+    y: int
+    label: labels.Label
+    link: str = ""
+    round: int = 1
+
+
+def of_task(task: Task) -> dict[str, Any] | None:
+    """Each item of a fan-out has a box of its own, before the node that gathers them."""
+    shown = ("task__status", "task__waiting_for", "parent", "key", "spec", "state", "group", "round")
+    nodes = {node.key: node for node in task.nodes.select_related("task").only(*shown).order_by("id")}
+    specs = {key: NodeSpec(**node.spec).model_copy(update={"id": key}) for key, node in nodes.items()}
+    for key, spec in specs.items():
+        if nodes[key].group:
+            spec.back_to = ""
+        elif spec.each:
+            spec.after = [member for member, node in nodes.items() if node.group == key] or spec.after
+    return _drawn(list(specs.values()), nodes) if nodes else None
+
+
+def of_workflow(nodes: list[dict[str, Any]]) -> dict[str, Any]:
+    return _drawn([NodeSpec(**node) for node in nodes], {})
+
+
+def _drawn(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
+    by_id, column = {spec.id: spec for spec in specs}, dict[str, int]()
+    for key in ancestors(by_id):
+        column[key] = max((column[each] + 1 for each in by_id[key].after), default=0)
+    filled, boxes = Counter[int](), {}
+    for key, spec in by_id.items():
+        place = MARGIN + column[key] * ACROSS, MARGIN + filled[column[key]] * DOWN
+        filled[column[key]] += 1
+        if node := nodes.get(key):
+            at_work = node.state == Node.State.RUNNING and node.task
+            label = labels.of(at_work) if at_work else labels.NODES[node.state]
+            boxes[key] = Box(spec, *place, label, node.task_id or "", node.round)
+        else:
+            boxes[key] = Box(spec, *place, labels.Label(spec.role))
+    arrows = (_arrow(boxes[each], box) for box in boxes.values() for each in box.spec.after)
+    return {
+        "boxes": boxes.values(),
+        "arrows": list(islice(arrows, MOST_ARROWS)),
+        "loops": [_loop(box, boxes[box.spec.back_to]) for box in boxes.values() if box.spec.back_to in boxes],
+        "box": {"width": WIDTH, "height": HEIGHT},
+        "width": 2 * MARGIN + max(filled) * ACROSS + WIDTH,
+        "height": MARGIN + max(filled.values()) * DOWN,
+    }
+
+
+def _arrow(start: Box, end: Box) -> str:
+    x, y, to_y, bend = start.x + WIDTH, start.y + HEIGHT // 2, end.y + HEIGHT // 2, end.x - (ACROSS - WIDTH) // 2
+    return f"M{x} {y}H{end.x - ACROSS + WIDTH}C{bend} {y} {bend} {to_y} {end.x} {to_y}"
+
+
+def _loop(start: Box, end: Box) -> str:
+    return f"M{start.x + WIDTH // 2 + 8} {start.y}v-9H{end.x + WIDTH // 2 - 8}V{end.y}"
