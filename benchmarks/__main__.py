@@ -4,6 +4,8 @@ import argparse
 import importlib
 import json
 import os
+import resource
+import signal
 import sys
 import time
 import traceback
@@ -56,6 +58,9 @@ def main() -> None:
         parser.error("--runs must be 1 or more")
     options = Options(given.runs or (1 if given.quick else 5), given.quick, not given.no_peers)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the stacks are stopped
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # 1,000 calls at once are as many sockets
     failed = []
     for name in given.measures or MEASURES:
         print(f"\n## {name}\n", flush=True)

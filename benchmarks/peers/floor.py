@@ -6,7 +6,9 @@ import agent
 from psycopg.types.json import Jsonb
 from psycopg_pool import ConnectionPool
 
-pool = ConnectionPool(agent.DATABASE_URL, max_size=agent.CONNECTIONS, kwargs={"autocommit": True}, open=True)
+pool = ConnectionPool(
+    agent.DATABASE_URL, max_size=agent.CONNECTIONS, kwargs={"autocommit": True}, timeout=300, open=True
+)
 
 
 def run(goal: str) -> None:

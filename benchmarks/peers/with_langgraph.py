@@ -39,7 +39,7 @@ builder.add_edge("act", "think")
 graph = builder.compile()
 
 options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
-pool = ConnectionPool(agent.DATABASE_URL, max_size=agent.CONNECTIONS, kwargs=options, open=True)
+pool = ConnectionPool(agent.DATABASE_URL, max_size=agent.CONNECTIONS, kwargs=options, timeout=300, open=True)
 
 
 def run(goal: str) -> None:
