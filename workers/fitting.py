@@ -56,10 +56,8 @@ def fit(worker: Worker, system: Json, tools: list[Json], *, refused: bool = Fals
 def _ask_for_summary(worker: Worker, old: list[Item], tokens: int, room: int) -> llm.Reply | None:
     if worker.model.constrained:
         return None  # Such a model is too small to be believed.
-    if (each := folding.share(old, room * 0.8)) is not None:
-        old = [item.cut_to(each) for item in old]
-    while len(old) > 2 and size(old) > room * 0.9:
-        del old[1 : 1 + len(old) // 4]
+    if not (old := folding.for_summary(old, room * 0.9)):
+        return None
     text = render("prompts/summary.j2", items=old, words=tokens // 2)
     question = calling.Question([{"role": "user", "content": text}], [], "summary")
     try:

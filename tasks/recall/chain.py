@@ -2,14 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import connection
-from django.db.models import Q
 
-from tasks.models import Event, Link, Passage
+from tasks.models import Link, Passage
 from tasks.recall.search import Query, search
 from tasks.recall.sight import SEEN, Sight
 from tasks.recall.words import excerpt
@@ -72,13 +70,6 @@ def recall(text: str, sight: Sight, *, most: int = 10, tokens: int | None = TOKE
         project = row.project.name if row.project else None
         hits.append(Hit(row.reference, project, row.author, row.time, shown, reached[row.id].path))
     return hits
-
-
-def untrusted_among(references: Iterable[str]) -> set[str]:
-    """Those that a bot wrote, or someone with no rights here whom a Rule or a Subscription let through."""
-    ids = [reference.removeprefix("event:") for reference in references if reference.startswith("event:")]
-    theirs = Event.objects.filter(Q(bot=True) | Q(user=None, granted=0), id__in=ids)
-    return {f"event:{id}" for id in theirs.values_list("id", flat=True)}
 
 
 def _best(reached: dict[int, _Reached]) -> list[int]:

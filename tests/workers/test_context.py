@@ -5,11 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tasks.actions import inbox, lifecycle
-from tasks.models import Step
+from tasks.actions.steps import Entry
+from tasks.models import Message, Step
 from tests.record import new_task, person
 from tests.scripted_model import call, finish, in_turn, refuse, together
 from workers import llm
 from workers.context import folding
+from workers.context.history import History
 from workers.context.window import Item, size
 
 WINDOW = 12_000
@@ -116,3 +118,35 @@ def test_a_fold_at_any_place_keeps_calls_with_results_and_all_that_people_said(t
         assert called == [message["tool_call_id"] for message in messages if message["role"] == "tool"]
         assert size(items) <= room and messages[0]["content"] == "The goal."
         assert [m["content"].partition(".")[0] + "." for m in messages if m["content"].startswith("Rule")] == said
+
+
+@pytest.mark.parametrize(("width", "turns", "shown"), [(3, 40, True), (200, 1, False)])
+def test_a_summariser_is_shown_whole_turns_and_the_last_summary_or_is_not_asked(width, turns, shown):
+    old = [
+        Item({"role": "user", "content": "The goal."}, 1, lasting=True),
+        Item({"role": "user", "content": "What went before. " * 30}, 2, summary=True),
+    ]
+    for step in range(3, 3 + turns):
+        calls = [llm.Call(f"c{step}_{n}", "shell", {"command": "ls"}) for n in range(width)]
+        old += [Item(llm.assistant_message("", "", calls), step)]
+        old += [Item(llm.tool_message(each.id, "a.txt"), step) for each in calls]
+    for room in range(1000, 2000, 37):
+        kept = folding.for_summary(old, room)
+        called = [each["id"] for item in kept for each in item.message.get("tool_calls", ())]
+        assert called == [item.message["tool_call_id"] for item in kept if item.message["role"] == "tool"]
+        assert size(kept) <= room and [*kept[:2], *kept[-1:]] == [*old[:2], old[-1]] * shown
+
+
+def test_a_long_watch_does_not_fill_the_window_with_what_bots_said():
+    def said(kind, text):
+        return Entry(Step.Kind.MESSAGE, {"kind": kind, "sender": "someone", "text": text, "subject": ""})
+
+    usage = {"prompt_tokens": 0, "completion_tokens": 0}
+    reply = Entry(Step.Kind.REPLY, {"flaw": "", "text": "Seen.", "reasoning": "", "calls": [], "usage": usage})
+    alerts = [entry for n in range(300) for entry in (said(Message.Kind.BOT, f"Alert {n}."), reply)]
+    history = History([said(Message.Kind.PERSON, INSTRUCTION), *alerts])
+    folded = folding.choose(history.items, 4000, lambda old, tokens: "All was well.").of(history.items)
+    assert size(folded) <= 4000 and INSTRUCTION in folded[0].message["content"]
+
+    history.extend([Entry(Step.Kind.ROLL_BACK, {"step": 1, "text": "Try again."})])
+    assert "Alert 299." in history.messages[-2]["content"]

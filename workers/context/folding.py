@@ -53,6 +53,16 @@ def share(items: list[Item], tokens: float) -> int | None:
     return None
 
 
+def for_summary(old: list[Item], tokens: float) -> list[Item]:
+    """What a summariser is shown: the start, with any earlier summary, and the latest whole turns. Or nothing."""
+    if (each := share(old, tokens * 0.9)) is not None:
+        old = [item if item.summary else item.cut_to(each) for item in old]
+    turns = [n for n, item in enumerate(old) if item.message["role"] == "assistant"] or [len(old)]
+    start = old[: turns[0]]
+    left = tokens - size(start)
+    return next(([*start, *old[n:]] for n in turns if size(old[n:]) <= left), [])
+
+
 def _list_calls(items: list[Item], tokens: int) -> str:
     """A summary that needs no model: the last one, and then the latest calls."""
     earlier = "".join(item.message["content"] for item in items if item.summary).partition("\n")[2][: tokens * 3 // 2]

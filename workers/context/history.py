@@ -46,6 +46,8 @@ class History:
         self.failed_finishes = 0
         self.seconds_without_model = 0.0
         self._to_keep: list[str] = []
+        # The Steps of messages. A bot's may be folded away, or a long watch would fill the window, but not rolled back.
+        self._spoken: set[int] = set()
         self.extend(entries)
         # An earlier lease may have sent this call to the executor before it died.
         self.inherited_call = self.next_call_key if self.awaits_results else None
@@ -149,7 +151,9 @@ class History:
 
     def _add_message(self, data: dict[str, Any]) -> None:
         text = render_macro(NOTES, f"{data['kind']}_message", message={**data, "number": self.length})
-        self._tell(text, lasting=data["kind"] in Message.SPOKEN)
+        self._tell(text, lasting=data["kind"] == Message.Kind.PERSON)
+        if data["kind"] in Message.SPOKEN:
+            self._spoken.add(self.length)
         self.read_untrusted |= data["kind"] in (Message.Kind.BOT, Message.Kind.CHILDREN)
         self.needs_thought |= data["kind"] == Message.Kind.PERSON or bool(data.get("failed"))
         if data["kind"] == Message.Kind.CHILDREN:
@@ -169,7 +173,8 @@ class History:
             cut -= 1
         if self.awaits_results:
             cut = min(cut, max(n for n, role in enumerate(roles) if role == "assistant"))
-        self.items = [item for n, item in enumerate(self.items) if n < cut or item.lasting]
+        kept = [item for item in self.items[cut:] if item.lasting or (item.step in self._spoken and not item.summary)]
+        self.items = [*self.items[:cut], *kept]
         self.unanswered, self.words, self.reply_has_failure, self._measured = [], "", False, (0, 0)
         self.bad_replies = self.failed_finishes = 0
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from tasks.models import INSTRUCTIONS, Artifact, SharedDocument, Task
-from tasks.recall import chain
+from tasks.recall import chain, trust
 from tasks.recall.sight import Sight
 from tasks.recall.words import words_of
 from tasks.states import Status
@@ -14,6 +14,7 @@ EXCERPTS = 3
 DOCUMENTS = 50
 # An excerpt that nobody asked for must hold this many of the goal's longer words.
 _SHARED_WORDS = 3
+_CONSIDERED = 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Known:
 
 def known_to(task: Task) -> Known:
     ended = Task.objects.filter(thread=task.thread_id, parent=None, speculative=False, ended_at__isnull=False)
-    earlier = [] if task.parent_id else list(ended.exclude(id=task.follows_id or "").order_by("-created_at")[:3])
+    earlier = [] if task.parent_id else _open_to(task, ended.exclude(id=task.follows_id or ""))[:3]
     documents = SharedDocument.objects.filter(Q(project=None) | Q(project=task.project_id)).exclude(name=INSTRUCTIONS)
     same = _same(task)
     told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
@@ -39,13 +40,19 @@ def known_to(task: Task) -> Known:
     return Known(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
 
 
+def _open_to(task: Task, others: QuerySet[Task]) -> list[Task]:
+    """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
+    newest = others.select_related("thread", "origin").defer("origin__payload").order_by("-created_at")[:_CONSIDERED]
+    return [other for other in newest if other.private_to in ("", task.private_to)]
+
+
 def _same(task: Task) -> Task | None:
     """A retry is a wish for something else."""
     if task.retry_of_id or task.follows_id:
         return None
     done = Task.objects.filter(fingerprint=task.fingerprint, verified=True, status=Status.SUCCEEDED)
-    done = done.filter(Q(thread__private=False) | Q(thread=task.thread_id), project=task.project_id)
-    return done.filter(base_commit=task.base_commit).exclude(accepted=False).order_by("-created_at").first()
+    done = done.filter(project=task.project_id, base_commit=task.base_commit).exclude(accepted=False)
+    return next(iter(_open_to(task, done)), None)
 
 
 def _excerpts(task: Task, told: list[str]) -> list[chain.Hit]:
@@ -56,6 +63,7 @@ def _excerpts(task: Task, told: list[str]) -> list[chain.Hit]:
         return []
     hits = chain.recall(task.goal, Sight.of_task(task), hops=1)
     # Nobody asked for these, so they must not bring a stranger's words into a Task whose Memory is trusted.
-    told = [*told, *chain.untrusted_among(hit.reference for hit in hits)]
+    if hits and not trust.has_heard_outsiders(task):
+        told = [*told, *trust.untrusted_among(hit.reference for hit in hits)]
     fit = (hit for hit in hits if hit.reference not in told and len(ours & telling(hit.excerpt)) >= _SHARED_WORDS)
     return list(fit)[:EXCERPTS]

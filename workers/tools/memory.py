@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tasks.actions import memories
 from tasks.models import Artifact, Memory, Task
-from tasks.recall import chain
+from tasks.recall import chain, trust
 from tasks.recall.sight import Sight
 from tasks.redaction import redact
 from workers.context import prompts
@@ -30,7 +30,7 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
 
 
 def _trust(references: list[str]) -> dict[str, bool]:
-    return {"untrusted": True} if chain.untrusted_among(references) else {}
+    return {"untrusted": True} if trust.untrusted_among(references) else {}
 
 
 @tool(Risk.READ)
@@ -88,7 +88,8 @@ def remember(
 ) -> Result:
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
-    trusted = task.asked and not (task.speculative or task.parent_id or worker.history.read_untrusted)
+    swayed = worker.history.read_untrusted or trust.has_heard_outsiders(task)
+    trusted = task.asked and not (task.speculative or task.parent_id or swayed)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)
     keep = {"keep": prompts.say("own_note", text=memory.text)} if level == Memory.Level.TASK else {}

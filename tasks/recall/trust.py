@@ -1,0 +1,33 @@
+"""Which words came from outside the team, so that what a Task remembers after reading them waits for review."""
+
+from collections.abc import Iterable
+
+from django.db.models import Q, QuerySet
+
+from tasks.models import Artifact, Event, Task, Verdict
+
+
+def _outsiders() -> QuerySet[Event]:
+    """What a bot wrote, or someone with no rights here whom a Rule or a Subscription let through."""
+    heard = Event.objects.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
+    return heard.filter(Q(bot=True) | Q(user=None, granted=0))
+
+
+def has_heard_outsiders(task: Task) -> bool:
+    """Its goal and background come from its Thread, also when a person has retried, promoted or followed it up."""
+    return _outsiders().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
+
+
+def untrusted_among(references: Iterable[str]) -> set[str]:
+    """Outsiders' Events, and the Tasks that began with one, whose goals and files repeat its words."""
+    parts = [reference.partition(":") for reference in references]
+    tables = {
+        "event": _outsiders(),
+        "task": Task.objects.filter(origin__in=_outsiders()),
+        "artifact": Artifact.objects.filter(task__origin__in=_outsiders()),
+    }
+    return {
+        f"{kind}:{id}"
+        for kind, rows in tables.items()
+        for id in rows.filter(id__in=[id for each, _, id in parts if each == kind]).values_list("id", flat=True)
+    }
