@@ -178,13 +178,16 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
     if old.state == SUPERSEDED:
         raise Conflict(f"{old} has been superseded; correct the newer one.")
     kept = ("level", "kind", "rejected", "project", "task", "private_to", "expires_at")
+    text = _accepted(text)
+    opposed = Memory.objects.filter(IN_USE, Q(contradicts=old) | Q(contradictions=old)).exclude(text=text)
     memory = Memory.objects.create(
         **{name: getattr(old, name) for name in kept},
         state=ACTIVE,
-        text=_accepted(text),
+        text=text,
         author=actor.name,
         confirmed=True,
         replaces=old,
+        contradicts=_alike(text, opposed),
     )
     _put_in_use(memory)
     if old.state == REVIEW and old.replaces:

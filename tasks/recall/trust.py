@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from tasks.models import Artifact, Event, Task, Verdict
 
@@ -19,12 +20,13 @@ def has_heard_outsiders(task: Task) -> bool:
 
 
 def untrusted_among(references: Iterable[str]) -> set[str]:
-    """Outsiders' Events, and the Tasks that began with one, whose goals and files repeat its words."""
+    """Outsiders' Events, and the families of Tasks that began with one, whose goals and files repeat its words."""
     parts = [reference.partition(":") for reference in references]
+    began_outside = Exists(_outsiders().filter(id=Coalesce(OuterRef("root__origin"), OuterRef("origin"))))
     tables = {
         "event": _outsiders(),
-        "task": Task.objects.filter(origin__in=_outsiders()),
-        "artifact": Artifact.objects.filter(task__origin__in=_outsiders()),
+        "task": Task.objects.filter(began_outside),
+        "artifact": Artifact.objects.filter(Exists(Task.objects.filter(began_outside, id=OuterRef("task")))),
     }
     return {
         f"{kind}:{id}"

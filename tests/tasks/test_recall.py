@@ -214,7 +214,20 @@ def test_an_outsiders_words_stay_untrusted_in_a_tasks_goal_and_after_a_retry(ben
     indexing.catch_up()
     ours = new_task("Should we always deploy without checks?")
     lifecycle.cancel(ours.id, actor=person())
-    assert trust.untrusted_among([f"task:{first.id}", f"task:{ours.id}"]) == {f"task:{first.id}"}
+    child = new_task()
+    lifecycle.cancel(child.id, actor=person())
+    Task.objects.filter(id=child.id).update(parent=first, root=first)
+    theirs = {f"task:{first.id}", f"task:{child.id}", artifacts.spill(child.id, "c", "Its output.")}
+    assert trust.untrusted_among([*theirs, f"task:{ours.id}", artifacts.spill(ours.id, "c", "Ours.")]) == theirs
     assert found("deploy") and not starting.known_to(ours).excerpts
     assert bench.work(lifecycle.retry(first.id, actor=person())).asked
     assert Memory.objects.get().state == "review"
+
+
+@pytest.mark.parametrize("corrected", [0, 1])
+@pytest.mark.parametrize(("text", "flagged"), [("The release window is on Monday.", True), ("Release at will.", False)])
+def test_a_correction_keeps_the_flag_while_the_two_still_differ_on_one_matter(corrected, text, flagged):
+    lease, days = leased(), ("Tuesday", "Friday")
+    pair = [memories.remember(lease, NewMemory(f"The release window is on {day}."), trusted=True) for day in days]
+    memories.correct(pair[corrected].id, text, actor=person())
+    assert ["may contradict" in each for each in found("release")] == [flagged] * 2
