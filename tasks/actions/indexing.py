@@ -1,5 +1,6 @@
 """Writing Passages and their Links. Events and Tasks are taken up a moment after they change, off the hot path."""
 
+import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,9 @@ from tasks.redaction import redact
 CHARACTERS = 50_000
 _BATCH = 500
 _ARTIFACTS, _ARTIFACT_BYTES = 10, 20_000
+
+# Behind a slow bucket, each tick would take another of the threads that the sweep and the Watchdog need.
+_reading_files = threading.Lock()
 
 _WRITE = """
 WITH written AS (
@@ -76,9 +80,15 @@ def remove(named: Collection[str]) -> None:
 
 def catch_up() -> None:
     """Safe to run twice at once. Tasks whose files cannot be read are left for a later run."""
-    with suppress(StorageAway):
-        while _take_events() | _take_tasks():
-            pass
+    while _take_events():
+        pass
+    if _reading_files.acquire(blocking=False):
+        try:
+            with suppress(StorageAway):
+                while _take_tasks():
+                    pass
+        finally:
+            _reading_files.release()
 
 
 @transaction.atomic

@@ -4,11 +4,12 @@ import base64
 
 import pytest
 from django.core.files.storage import default_storage
+from django.db import connections
 
 from tasks.actions import artifacts, commands, executors, indexing, leases, lifecycle
 from tasks.errors import StorageAway
 from tasks.models import Artifact, Command, Passage
-from tests.record import leased, person
+from tests.record import at_once, leased, person
 from tests.stand_ins.bucket import bucket_away
 
 pytestmark = pytest.mark.django_db
@@ -40,6 +41,20 @@ def test_a_task_is_indexed_once_its_files_can_be_read(diff):
         indexing.catch_up()
     indexing.catch_up()
     assert "+new" in Passage.objects.get(reference=f"artifact:{diff.id}").text
+
+
+def test_a_bucket_that_hangs_holds_one_indexing_thread_and_no_connection(transactional_db, diff):
+    lifecycle.cancel(diff.task_id, actor=person())
+    ours, seen = connections["default"], []
+
+    def meanwhile():
+        seen.append(ours.connection)
+        if len(seen) == 1:
+            at_once(indexing.catch_up)
+
+    with bucket_away(meanwhile):
+        indexing.catch_up()
+    assert seen == [None]
 
 
 def test_an_executor_gets_its_orders_while_a_long_output_waits_to_be_stored():
