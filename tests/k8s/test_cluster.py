@@ -158,13 +158,16 @@ def test_a_rolling_restart_under_load_loses_nothing(cluster):
 
     def keep_busy():
         while not rolled.wait(0.2):
-            if sum(cluster.get(f"tasks/{task['id']}/")["status"] not in SETTLED for task in tasks[-6:]) < 3:
+            cluster.get(f"tasks/{held['id']}/")
+            if len(cluster.record.execute("SELECT FROM tasks_task WHERE ended_at IS NULL").fetchall()) < 4:
                 tasks.append(cluster.task(counting, checks=['test "$(cat log)" = "$(seq 0 2)"']))
 
     with ThreadPoolExecutor() as threads:
         load = threads.submit(keep_busy)
         try:
             until("Tasks to be under way", lambda: tasks and len(cluster.model.requests[tasks[0]["goal"]]) > 1)
+            for idle in (*cluster.pods("flower"), *cluster.pods("listeners")):
+                idle.terminate()  # These Tasks need neither, and each start costs seconds.
             olds = [pod for pod in cluster.pods() if pod.workload != "storage"]
             while olds:
                 one_of_each = list({pod.workload: pod for pod in olds}.values())
