@@ -12,16 +12,16 @@ from benchmarks.sides import Options, Product, Side, by_turns, everyone
 from tests.scripted_model import Reply, Request, call, finish
 
 CALLS, MODEL_SECONDS, AT_ONCE = 3, 2, 300
-WALL, IDEAL, CPU_LIMIT = "wall time, s", "the ideal, s", "the CPU limit, s"
+WALL, IDEAL, CPU_LIMIT, CPU = "wall time, s", "the ideal, s", "the CPU limit, s", "CPU ms a task"
 CONNECTIONS, MEMORY, UNDER_WAY = "most connections", "most MiB of Workers", "most tasks under way"
-PLOTTED = [WALL, MEMORY, CONNECTIONS]
+PLOTTED = [CPU, MEMORY, CONNECTIONS]
 _CONNECTIONS = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"  # less our own
 
 
 def measure(options: Options) -> Iterator[Run]:
     with everyone(options) as sides:
         for side in by_turns(sides, options.runs):
-            yield side.name, burst(side, 40 if options.quick else 1000)
+            yield side.name, burst(side, 20 if options.quick else 1000 if isinstance(side, Product) else AT_ONCE)
 
 
 def burst(side: Side, tasks: int) -> dict[str, float]:
@@ -41,17 +41,19 @@ def burst(side: Side, tasks: int) -> dict[str, float]:
         side.run(script, tasks)
         return time.monotonic() - started
 
-    cpu, connections, memory = sum(side.cpu().values()), 0, 0
+    before, connections, memory = sum(side.cpu().values()), 0, 0
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(run)
         while wait([running], 0.25).not_done:
             connections = max(connections, side.value(_CONNECTIONS))
             memory = max(memory, sum(worker.memory_info().rss for worker in side.workers()))
-    waves = math.ceil(tasks / AT_ONCE) if isinstance(side, Product) else 1
+    cpu = sum(side.cpu().values()) - before
     return {
         WALL: running.result(),
-        IDEAL: waves * CALLS * MODEL_SECONDS,
-        CPU_LIMIT: (sum(side.cpu().values()) - cpu) / len(os.sched_getaffinity(0)),
+        "tasks": tasks,
+        IDEAL: math.ceil(tasks / AT_ONCE) * CALLS * MODEL_SECONDS,
+        CPU_LIMIT: cpu / len(os.sched_getaffinity(0)),
+        CPU: cpu * 1000 / tasks,
         UNDER_WAY: max(itertools.accumulate(changes)),
         CONNECTIONS: connections,
         MEMORY: memory / 2**20,
