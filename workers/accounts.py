@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tasks.actions import graphs
 from tasks.models import Node, Step, Task
 
 _SHORTEST_QUOTE = 8
@@ -28,7 +29,7 @@ class Account:
     unverified: list[str]
     findings: list[Finding]
 
-    def stored(self, task: Task, children: list[Task]) -> Json | None:
+    def stored(self, task: Task, *, has_graph: bool) -> Json | None:
         """A claim whose quote the Task never read counts as unverified. Its children's accounts come along."""
         traced = _traced(self.findings, task) if self.findings else []
         whole = {
@@ -36,9 +37,12 @@ class Account:
             "unverified": [*self.unverified, *(finding["claim"] for finding in traced if not finding["step"])],
             "findings": [finding for finding in traced if finding["step"]],
         }
-        for child in children:
-            for name, entries in (child.account or {}).items():
-                whole[name] += entries
+        if has_graph:
+            whole["unverified"] += [f"The part {key} did not succeed." for key in graphs.unfinished(task.id)]
+            standing = Task.objects.filter(node__parent=task, node__state=Node.State.SUCCEEDED).exclude(account=None)
+            for account in standing.order_by("created_at").values_list("account", flat=True):
+                for name, entries in (account or {}).items():
+                    whole[name] += entries
         return {name: entries[:200] for name, entries in whole.items()} if any(whole.values()) else None
 
 
@@ -59,11 +63,6 @@ def _traced(findings: list[Finding], task: Task) -> list[Json]:
                 source = facts.get("url") or facts.get("path") or data.get("tool") or data.get("sender") or kind
                 finding |= {"step": number, "source": source}
     return traced
-
-
-def children_of(task: Task) -> list[Task]:
-    """Those whose results stand."""
-    return list(Task.objects.filter(node__parent=task, node__state=Node.State.SUCCEEDED).order_by("created_at"))
 
 
 def contradictions(account: Json | None) -> list[list[Json]]:

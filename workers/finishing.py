@@ -61,7 +61,7 @@ def finish(worker: Worker, summary: str, output: Any, given: accounts.Account) -
     _hear_messages_first(worker)
     if unwanted := speculation.judge(worker, proof, summary):
         return unwanted
-    account = redact(clean(given.stored(task, accounts.children_of(task) if worker.history.has_graph else [])))
+    account = redact(clean(given.stored(task, has_graph=worker.history.has_graph)))
     was_judged = pull and pull.tree == proof.tree
     if not was_judged and (why := judging.objection(worker, proof, summary, output, account)):
         return refuse(worker, why)
@@ -78,10 +78,10 @@ def finish(worker: Worker, summary: str, output: Any, given: accounts.Account) -
     if pull:
         return pull_requests.await_review(worker, summary)
 
-    if task.parent_id:
-        lines.publish(worker, proof.tree)
-    else:
+    if not task.parent_id:
         _heed_the_projects_limits(worker, proof)
+    elif worker.history.base_step == 1:  # A pull request that it has checked out is no work of its graph.
+        lines.publish(worker, proof.tree)
     handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
     verified = bool(proof.checks)
     if verified:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from tasks.actions.graphs import Graph
+from tasks.actions import graphs
 from tasks.actions.steps import Entry, Spend
 from tasks.built_ins import REVIEWER
 from tasks.graphs import conditions
@@ -58,6 +58,8 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any, account: 
         return prompts.say("review_failed", problems=problems)
     if not task.parent_id and (disputes := accounts.contradictions(account)):
         causes.append(prompts.say("contradictions", disputes=disputes))
+    if task.workflow_id and (undone := graphs.unfinished(task.id)):
+        causes.append(f"These parts of its workflow did not succeed: {', '.join(undone[:20])}.")
     if task.approve or (task.parent_id and _its_node_asks(task, output)):
         causes.append("Its result needs a person's approval.")
     if causes:
@@ -87,7 +89,7 @@ def _its_node_asks(task: Task, output: Any) -> bool:
     node = Node.objects.filter(task=task).select_related("parent").first()
     if node is None or not (condition := node.spec.get("approve")):
         return False
-    return conditions.judge(condition, Graph(node.parent).known(node, output)) is not False
+    return conditions.judge(condition, graphs.Graph(node.parent).known(node, output)) is not False
 
 
 def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) -> str:

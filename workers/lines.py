@@ -67,13 +67,15 @@ def take_in_children(worker: Worker) -> None:
             pack, conflicts = _files(git, line["tree"], task), git.in_conflict(line["tree"])
             paths = git.changed_paths(ours, line["tree"])
         workspace.replace_files(line["tree"], pack)
-        data |= {"text": prompts.say("files_merged", paths=paths, conflicts=conflicts), "conflicts": conflicts}
-    # What held for each branch must hold for them together.
-    checks = list(dict.fromkeys([*task.checks, *(check for maker in makers for check in maker.checks)]))
+        # What held for each branch must hold for them together.
+        checks = dict.fromkeys(
+            check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ())
+        )
+        text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
+        data |= {"text": text, "conflicts": conflicts, "tree": line["tree"], "checks": list(checks)}
     with transaction.atomic():
         if lines:
-            leases.update(worker.lease, line=line, checks=checks)
-            task.line, task.checks = line, checks
+            _note(worker, line)
         task.nodes.filter(id__in=[node.id for node in nodes]).update(merged=True)
         worker.store([Entry(Step.Kind.NOTE, data)])
 
@@ -107,8 +109,23 @@ def _merged(repository: Repository, commits: Sequence[str]) -> str:
     """A conflict leaves its markers in the file, so that no edit is lost."""
     ours, *others = dict.fromkeys(commits)
     for theirs in others:
-        ours = repository.join(repository.merge(ours, theirs)[0], [ours, theirs])
+        tree, conflicts = repository.merge(ours, theirs)
+        if conflicts:
+            tree = _with_notes(repository, tree, conflicts, [ours, theirs])
+        ours = repository.join(tree, [ours, theirs])
     return ours
+
+
+def _with_notes(repository: Repository, tree: str, conflicts: list[str], sides: list[str]) -> str:
+    """Git cannot mark a binary file, a link or a deletion. So a note with markers is put beside it, and what lost."""
+    added: dict[str, bytes] = {}
+    merged, *versions = ({file.path: file.blob for file in repository.files(each)} for each in (tree, *sides))
+    for path in set(conflicts) - set(repository.in_conflict(tree)):
+        blobs = {side[path] for side in versions if path in side} - {merged.get(path)}
+        others = {f"{path}.{blob[:7]}": repository.read(blob) for blob in sorted(blobs)}
+        note = prompts.say("unmarked_conflict", path=path, others=list(others), sides=sides)
+        added |= {f"{path}.conflict": f"{note}\n".encode(errors="replace"), **others}
+    return repository.with_files(tree, added) if added else tree
 
 
 def _keep(worker: Worker, repository: Repository, commit: str) -> Line:

@@ -189,6 +189,15 @@ class Repository:
         found = self.word("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, fine=1)
         return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
 
+    def with_files(self, tree: str, files: dict[str, bytes]) -> str:
+        blobs = {path: self.word("hash-object", "-w", "--stdin", given=data) for path, data in files.items()}
+        rows = os.fsencode("".join(f"100644 {blob}\t{path}\0" for path, blob in blobs.items()))
+        with tempfile.TemporaryDirectory() as folder:
+            index = f"{folder}/index"
+            self.git("read-tree", tree, GIT_INDEX_FILE=index)
+            self.git("update-index", "-z", "--index-info", given=rows, GIT_INDEX_FILE=index)
+            return self.word("write-tree", GIT_INDEX_FILE=index)
+
     def join(self, tree: str, parents: Iterable[str]) -> str:
         """A commit that only a graph's own Tasks see. The same arguments always give the same one."""
         dates = {f"GIT_{who}_DATE": "1000000000 +0000" for who in ("AUTHOR", "COMMITTER")}

@@ -12,7 +12,9 @@ from workers.worker import Worker
 def roll_back(worker: Worker) -> None:
     order, history, checkpoints = worker.task.rolling_back, worker.history, worker.workspace.checkpoints
     assert order
-    step, tree = max(order["step"], history.base_step), order["tree"] or history.base_tree
+    step, tree = max(order["step"], history.base_step), order["tree"] or history.start_tree
+    if history.merge[0] > step:  # Its children's work is not its own to undo, and would never be merged again.
+        step, tree = history.merge
     if history.last_write:
         # The files go back first. If this Worker dies, the next finds the order still there, and does it again.
         commands.abandon(worker.lease)

@@ -32,12 +32,13 @@ class Proof:
 def prove(worker: Worker) -> Proof:
     """Stop all that runs, then run each check on the Task's tree, and once for the whole Task on its base."""
     task, history = worker.task, worker.history
-    if task.checks or (task.project.checks and history.last_write):
+    own = [*task.checks, *history.childrens_checks]
+    if own or (task.project.checks and history.last_write):
         holding.require_leave_to_run(worker)
     commands.abandon(worker.lease)
     tree = worker.workspace.settle()
     changed = tree != history.start_tree
-    wanted = list(dict.fromkeys([*task.checks, *(task.project.checks if changed else [])]))
+    wanted = list(dict.fromkeys([*own, *(task.project.checks if changed else [])]))
     if changed:
         _run(worker, "before", [check for check in wanted if check not in history.checks_on_base], history.base_tree)
     # Opening a pull request and finishing prove the same tree, and once is enough.

@@ -159,9 +159,11 @@ class Workspace:
     def _place_attachments(self) -> None:
         """Once a lease, and again when more are sent or the workspace is made anew."""
         state = self._openings, self._history.files_sent
-        if self._placed == state or not (self._task.origin_id or self._history.files_sent):
+        task = self._task
+        if self._placed == state or not (task.origin_id or task.last_heard_id or self._history.files_sent):
             return
-        for sent in list(self._task.artifacts.filter(kind=Artifact.Kind.ATTACHMENT)):
+        owners = {task.id, task.root_id or task.id}
+        for sent in list(Artifact.objects.filter(task__in=owners, kind=Artifact.Kind.ATTACHMENT)):
             with sent.file.open("rb") as file:
                 arguments = {"path": sent.name, "content": base64.b64encode(file.read()).decode()}
             try:

@@ -107,7 +107,8 @@ def _asker(notice: Notice) -> Event | None:
         return notice.event
     if task.speculative and not task.asked:
         return None
-    order = [task.last_heard, task.origin] if notice.kind == Kind.QUESTION else [task.origin, task.last_heard]
+    origin = (task.root or task).origin
+    order = [task.last_heard, origin] if notice.kind == Kind.QUESTION else [origin, task.last_heard]
     return next((event for event in order if event and event.conversation), None)
 
 

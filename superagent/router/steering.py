@@ -107,6 +107,10 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
     if not words:
         return None
     origin = words[0]
+    if old.parent_id:
+        # Its parent has its work now, and may have heard the same words already.
+        unheard = [event for event in words if event.verdict is None]
+        return pass_on(unheard, old.parent_id, actor, Verdict.DELIVERED) if unheard else None
     if later := lifecycle.latest_follow_up(old):
         return pass_on(words, later.id, actor, Verdict.DELIVERED)
     if old.status == Status.CANCELLED:

@@ -6,6 +6,7 @@ from django.db.models import Count
 
 from tasks import policy
 from tasks.actions import lifecycle
+from tasks.errors import Invalid
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node, Role, Task
 from tasks.states import Status
@@ -30,10 +31,25 @@ def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]
         approve=spec.approve == "true",
         claims=spec.claims,
         timeout=spec.timeout,
-        max_tokens=spec.tokens or parent.max_tokens,
+        max_tokens=_share(parent, parent.max_tokens, spec.tokens) if parent.max_tokens else spec.tokens,
     )
     background = render("prompts/child.j2", parent=parent, node=node, before=before, each=each)
     return lifecycle.start_child(parent, new, background, [*builds_on, *node.reworks])
+
+
+def _share(parent: Task, cap: int, wanted: int | None) -> int:
+    """Children share what their parent's cap has left. One that is at work holds all that it was given."""
+    left = cap - _spent(parent)
+    if left < 1:
+        raise Invalid(f"its parent's cap of {cap:,} tokens is used up.")
+    return min(wanted, left) if wanted else max(left // (parent.nodes.filter(state=Node.State.WAITING).count() + 1), 1)
+
+
+def _spent(task: Task) -> int:
+    children = task.children.only("parent", "ended_at", "max_tokens", "prompt_tokens", "completion_tokens")
+    planners = set(Task.objects.filter(parent__parent=task).values_list("parent", flat=True))
+    used = {child: _spent(child) if child.id in planners else child.tokens for child in children}
+    return task.tokens + sum(used[c] if c.ended_at else max(used[c], c.max_tokens or 0) for c in children)
 
 
 def pick(names: list[str]) -> str:

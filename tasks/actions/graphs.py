@@ -31,6 +31,12 @@ def is_open(task_id: str) -> bool:
     return Node.objects.filter(parent=task_id, state=State.RUNNING).exists()
 
 
+def unfinished(task_id: str) -> list[str]:
+    """The nodes that failed, and those that they hold up."""
+    nodes = Node.objects.filter(parent=task_id, group="").exclude(state__in=Node.DONE)
+    return list(nodes.order_by("id").values_list("key", flat=True))
+
+
 def catch_up() -> None:
     """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
     ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
@@ -79,9 +85,7 @@ class Graph:
         return {**outputs, "input": self.parent.input, **own}
 
     def abandon(self) -> None:
-        for node in self._running():
-            if node.task_id and not lock(node.task_id).ended_at:
-                lifecycle.cancel(node.task_id, actor=GRAPH, reason="Its parent ended.")
+        lifecycle.cancel_unfinished(self.parent.children.all(), actor=GRAPH, reason="Its parent ended.")
         self.parent.nodes.filter(state__in=[State.RUNNING, State.WAITING]).update(state=State.SKIPPED)
 
     def take_results(self) -> None:
@@ -135,7 +139,8 @@ class Graph:
         return [node for node in self.nodes.values() if node.state == State.RUNNING]
 
     def _members(self, key: str) -> list[Node]:
-        return [node for node in self.nodes.values() if node.group == key]
+        members = (node for node in self.nodes.values() if node.group == key)
+        return sorted(members, key=lambda member: int(member.key.rpartition(".")[2]))
 
     def _ready(self) -> Iterator[str]:
         for key, spec in self.specs.items():
@@ -171,13 +176,20 @@ class Graph:
             return self._end(node, State.FAILED, f"{spec.each} {problem}.")
         node.state = State.RUNNING
         node.save()
-        for number, item in enumerate(items, 1):
-            key = f"{node.key}.{number}"
-            if key in self.nodes or (spec.when and not conditions.judge(spec.when, {**self.known(), "item": item})):
-                continue  # One that is there has succeeded under an earlier plan.
-            fields = {"feedback": node.feedback, "reworks": node.reworks}
-            self.nodes[key] = Node(parent=self.parent, key=key, spec=node.spec, group=node.key, item=item, **fields)
-            self._start(self.nodes[key])
+        wanted = {
+            f"{node.key}.{number}": item
+            for number, item in enumerate(items, 1)
+            if not spec.when or conditions.judge(spec.when, {**self.known(), "item": item})
+        }
+        # Those that are there have succeeded under an earlier plan, and stay if their items do.
+        for member in self._members(node.key):
+            if (member.key, member.item) not in wanted.items():
+                self.nodes.pop(member.key).delete()
+        like = {"parent": self.parent, "spec": node.spec, "feedback": node.feedback, "reworks": node.reworks}
+        new = [Node(key=key, item=wanted[key], group=node.key, **like) for key in wanted if key not in self.nodes]
+        for member in Node.objects.bulk_create(new):
+            self.nodes[member.key] = member
+            self._start(member)
         return None
 
     def _gather(self, node: Node) -> None:
@@ -204,21 +216,21 @@ class Graph:
     def _go_back(self, judge: Node, point: str, *, keep_files: bool) -> None:
         """Do `point` and all that depends on it again: on top of the files so far, or without them."""
         feedback, judge.round = f"{judge}: {_said(judge)}", judge.round + 1
-        so_far = [each.task_id for each in self._workers_of(judge.key) if each.task_id] if keep_files else []
+        latest = [each.task_id for each in self._workers_of(judge.key) if each.task_id]
+        so_far = latest if keep_files else self.nodes[point].reworks
         audit.record(
             "graph.went_back", actor=GRAPH, task_id=self.parent.id, node=judge.key, to=point, round=judge.round
         )
         for key in (key for key in self.specs if key == point or point in self.before[key]):
             node = self.nodes[key]
-            for each in (node, *self._members(key)):
-                if each.state == State.RUNNING and each.task_id and not lock(each.task_id).ended_at:
-                    lifecycle.cancel(each.task_id, actor=GRAPH, reason=f"Its graph went back to {point}.")
-                if each.group:
-                    self.nodes.pop(each.key).delete()
-                    each.state = State.WAITING
+            undone = Task.objects.filter(id__in=[each.task_id for each in (node, *self._members(key)) if each.task_id])
+            lifecycle.cancel_unfinished(undone, actor=GRAPH, reason=f"Its graph went back to {point}.")
+            for member in self._members(key):
+                self.nodes.pop(member.key).delete()
+                member.state = State.WAITING
             node.state, node.task, node.output, node.summary = State.WAITING, None, None, ""
             node.tries, node.told, node.merged = 0, False, False
-            node.feedback, node.reworks = feedback, so_far if key == point else []
+            node.feedback, node.reworks = feedback, so_far
             node.save()
 
 

@@ -177,7 +177,9 @@ def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str
         raise TooLarge(f"There are {limits.FAMILY:,} Tasks below one, which is the limit.")
     shared = ("repo", "base_commit", "setup", "toolchain", "no_sandbox", "machine", "created_by", "person", "scope")
     return _create(
-        replace(new, project=parent.project.name, priority=parent.priority),
+        replace(
+            new, project=parent.project.name, priority=parent.priority, max_steps=min(parent.max_steps, limits.STEPS)
+        ),
         GRAPH,
         Cause(parent.thread, None, background, asked=parent.asked),
         **{name: getattr(parent, name) for name in shared},
@@ -213,9 +215,14 @@ def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
     task = lock_as(task_id, actor)
     if task.status != Status.CANCELLED:
         transition(task, Status.CANCELLED, actor=actor, reason=reason or f"{actor.name} cancelled it.")
-        for child_id in task.children.unfinished().values_list("id", flat=True):
-            cancel(child_id, actor=actor, reason="Its parent was cancelled.")
+        cancel_unfinished(task.children.all(), actor=actor, reason="Its parent was cancelled.")
     return task
+
+
+def cancel_unfinished(tasks: QuerySet[Task], *, actor: Actor, reason: str) -> None:
+    """One that ends by itself while this waits for its row is left as it is."""
+    for id in tasks.filter(ended_at=None).select_for_update(of=["self"], no_key=True).values_list("id", flat=True):
+        cancel(id, actor=actor, reason=reason)
 
 
 @transaction.atomic
@@ -257,13 +264,12 @@ def retry(task_id: str, *, actor: Actor) -> Task:
     old = lock_as(task_id, actor)
     if old.status not in ENDED:
         raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
-    if old.parent_id:
-        raise Conflict(f"Task {old.id} is a part of Task {old.parent_id}; tell or retry that one.")
     return _try_again(old, actor)
 
 
-def _try_again(old: Task, actor: Actor, **links: object) -> Task:
-    new = replace(_like(old, old.goal), workflow=old.workflow.name if old.workflow else "")
+def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **links: object) -> Task:
+    workflow = old.workflow.name if old.workflow else ""
+    new = replace(_like(old, old.goal), workflow=workflow, model=old.model, deadline=deadline)
     asked = old.asked or not actor.is_platform
     task = _create(new, actor, Cause(old.thread, old.origin, old.background, asked), retry_of=old, **links)
     Task.objects.filter(id=old.id).update(retries_left=0)
@@ -278,7 +284,8 @@ def retry_failed() -> None:
     for old in due.select_for_update(of=["self"], no_key=True, skip_locked=True)[:100]:
         actor = Actor("retry policy", old.created_by, is_platform=True, scope=Scope.read(old.scope))
         try:
-            _try_again(old, actor, retries_left=old.retries_left - 1, person=old.person)
+            deadline = None if old.timeout else old.deadline
+            _try_again(old, actor, deadline, retries_left=old.retries_left - 1, person=old.person)
         except Refused as refusal:
             due.filter(id=old.id).update(retries_left=0)
             notices.about(old, Notice.Kind.FAILURE, f"{old.reason} It cannot be tried again: {refusal}")
@@ -303,6 +310,8 @@ def latest_follow_up(task: Task) -> Task | None:
 
 def _like(old: Task, goal: str) -> NewTask:
     """What an admin allowed the old Task stays allowed, as whoever may start this one could steer that one."""
+    if old.parent_id:  # Alone, it would be free of its ancestors' limits, and would push a part as if it were a whole.
+        raise Conflict(f"Task {old.id} is a part of Task {old.parent_id}; tell, retry or send back that one.")
     subjects = old.subscriptions.exclude(subject=references.task_subject(old.id)).values_list("subject", flat=True)
     return NewTask(
         goal=goal,

@@ -1,6 +1,7 @@
 """Laying out a Task's graph, from its model's plan or from its workflow."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from django.db import transaction
 
@@ -18,6 +19,20 @@ from tasks.redaction import redact
 
 State = Node.State
 _WHOLE_FAMILY = Quota.Scope.TASK, Quota.Period.EVER
+_STAYING = State.RUNNING, State.SUCCEEDED
+_REPLANNED = ("goal", "retries", "timeout", "tokens")
+
+
+def as_replacements(task: Task, new: Sequence[NodeSpec]) -> list[NodeSpec]:
+    """A model may give a node of a workflow another goal, but cannot free it of what the team asked of it."""
+    old = dict(task.nodes.filter(group="").values_list("key", "spec")) if task.workflow_id else {}
+
+    def replacing(node: NodeSpec, spec: dict[str, Any]) -> NodeSpec:
+        fixed = {name: value for name, value in spec.items() if name not in _REPLANNED}
+        ours = {"role": node.role or spec["role"].split(",")[0], "after": sorted({*spec.get("after", ()), *node.after})}
+        return NodeSpec(**spec | node.stored() | {"when": "", "each": ""} | fixed | ours)
+
+    return [replacing(node, old[node.id]) if node.id in old else node for node in new]
 
 
 def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict[str, list[Role]]:
@@ -30,9 +45,14 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
         )
     kept = {node.key: node for node in task.nodes.filter(group="")}
     for node in new:
-        if node.id in kept and kept[node.id].state in (State.RUNNING, State.SUCCEEDED):
+        if node.id in kept and kept[node.id].state in _STAYING:
             raise Unsound(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
     nodes = checking.check_shape(new, [NodeSpec(**node.spec) for node in kept.values()])
+    failed = {key for key, node in kept.items() if node.state == State.FAILED} - {node.id for node in new}
+    before = checking.ancestors(nodes) if failed else {}
+    for node in new:
+        if blocking := failed & before.get(node.id, set()):
+            raise Unsound(node.id, "after", f"it would never start, as {min(blocking)} has failed; plan that anew too")
     known = list(Role.objects.all())
     roles = {node.id: checking.roles_for(node, known, task.roles, risks) for node in new}
     if task.repo and not (task.checks or task.project.checks or task.review or task.approve or task.project.review):
@@ -67,9 +87,13 @@ def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
 @transaction.atomic
 def lay_out(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role]]) -> None:
     """A node that takes the id of one that failed takes its place, so only what waited for that one goes on anew."""
-    task, keys = lock_leased(lease), [node.id for node in new]
+    task = lock_leased(lease)
+    # One that was waiting at the check may have started since, and its Task must not be left with no node.
+    begun = set(task.nodes.filter(state__in=_STAYING).values_list("key", flat=True))
+    new = [node for node in new if node.id not in begun]
+    keys = [node.id for node in new]
     task.nodes.filter(key__in=keys).delete()
-    task.nodes.filter(group__in=keys).exclude(state=State.SUCCEEDED).delete()
+    task.nodes.filter(group__in=keys).exclude(state=State.SUCCEEDED, group__in=[n.id for n in new if n.each]).delete()
     Node.objects.bulk_create(
         Node(
             parent=task, key=node.id, spec=redact(clean({**node.stored(), "role": ",".join(map(str, roles[node.id]))}))

@@ -116,7 +116,10 @@ def keep_alarms(faults: Collection[Fault]) -> None:
 def tell_the_unserved(capability: str, why: str) -> None:
     """Say once, on each pending Task and to whoever asked for it, that no pool will take it."""
     waiting = Task.objects.filter(status=Status.PENDING, role__capability=capability).exclude(reason=why)
+    told = set(Task.objects.filter(status=Status.PENDING, reason=why).values_list("root", flat=True)) - {None}
     for task in waiting.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("project")[:200]:
         Task.objects.filter(id=task.id).update(reason=why)
-        if task.origin and task.asked:
-            notices.answer(task.origin, Notice.Kind.ANSWER, why, task)
+        whole = task.root or task
+        if whole.origin and whole.asked and whole.id not in told:
+            told.add(whole.id)
+            notices.answer(whole.origin, Notice.Kind.ANSWER, why, task)

@@ -51,15 +51,21 @@ def check_shape(new: Sequence[NodeSpec], kept: Iterable[NodeSpec] = ()) -> dict[
         for setting, readable in {"each": earlier, "when": earlier | item, "until": own, "approve": own}.items():
             condition = getattr(node, setting)
             if condition and (setting, condition) != ("approve", "true"):
-                _check_reading(node, setting, conditions.source_of(condition), readable)
+                _check_reading(node, setting, readable, nodes)
         if node.back_to and node.back_to not in before[node.id] | {node.id}:
             raise Unsound(node.id, "back_to", f"{node.back_to[:64]!r} is not a node that this one comes after")
     return nodes
 
 
-def _check_reading(node: NodeSpec, setting: str, source: str, readable: set[str]) -> None:
+def _check_reading(node: NodeSpec, setting: str, readable: set[str], nodes: Mapping[str, NodeSpec]) -> None:
+    source, *path = conditions.path_of(getattr(node, setting))
     if source not in readable:
         raise Unsound(node.id, setting, f"it reads {source!r}, and may read only {', '.join(sorted(readable)[:20])}")
+    # A misspelt field would be missing in every run, and its node would be skipped with no word.
+    schema = (nodes[source].output if source in nodes else None) or {}
+    fields = [*schema.get("properties", ()), *schema.get("required", ())]
+    if path and "properties" in schema and path[0] not in fields:
+        raise Unsound(node.id, setting, f"the output of {source} has no {path[0]!r}; {suggest(path[0], fields)}")
 
 
 def roles_for(node: NodeSpec, known: Sequence[Role], bounds: Sequence[Role], risks: Mapping[str, str]) -> list[Role]:
@@ -73,7 +79,9 @@ def roles_for(node: NodeSpec, known: Sequence[Role], bounds: Sequence[Role], ris
     excess = {role: next(filter(None, (_excess(role, bound, risks) for bound in bounds)), "") for role in named}
     if all(excess.values()):
         raise Unsound(node.id, "role", f"{excess[named[0]]}, and a child never has more permissions than its parent")
-    return [role for role in named if not excess[role]]
+    fit = [role for role in named if not excess[role]]
+    # Or a change would go to the reviewer whenever that is the less busy.
+    return [a for a in fit if not any(_excess(b, a, risks) and not _excess(a, b, risks) for b in fit)] or fit
 
 
 def may_use(role: Role, key: str, risk: str) -> bool:

@@ -18,14 +18,14 @@ def _parse(condition: str) -> re.Match[str]:
     return found
 
 
-def source_of(condition: str) -> str:
-    """The node that it reads, or `input` or `item`."""
-    return _parse(condition)[2].partition(".")[0]
+def path_of(condition: str) -> list[str]:
+    """It begins with the node that it reads, or `input` or `item`."""
+    return _parse(condition)[2].split(".")
 
 
 def value_of(condition: str, known: Mapping[str, Any]) -> Any:
     value: Any = known
-    for key in _parse(condition)[2].split("."):
+    for key in path_of(condition):
         if isinstance(value, list):
             value = [each.get(key) if isinstance(each, dict) else None for each in value]
         else:

@@ -14,7 +14,7 @@ RESERVED = ("input", "item")
 
 def _condition(text: str) -> str:
     if text and text != "true":
-        conditions.source_of(text)
+        conditions.path_of(text)
     return text
 
 

@@ -43,6 +43,35 @@ def test_branches_are_merged_and_checked_again_and_a_conflict_becomes_work(stack
     assert len(stack.model.requests[nodes[-1]["goal"]]) == 1
 
 
+def test_a_conflict_that_git_cannot_mark_loses_no_edit(stack, tmp_path):
+    repo = make_repo(tmp_path, {"logo": b"\0old", "notes.txt": LINES})
+    left = node(stack, "left", call("shell", command=r"printf '\0left' >logo; rm notes.txt"))
+    right = node(stack, "right", call("shell", command=r"printf '\0right' >logo; echo more >>notes.txt"))
+    stack.apply(workflows=[{"name": "clash", "nodes": [left, right]}])
+    resolve = call("shell", command="cat *.conflict; rm *.conflict; cat logo logo.* >both")
+    task = stack.task(in_turn(finish(), resolve), workflow="clash", repo=repo, checks=["true"])
+    task = stack.reaches(task, "succeeded", 180)
+    assert "logo.conflict, notes.txt.conflict" in stack.calls(task)[1].last
+    assert "One of them deleted" in stack.calls(task)[2].last
+    assert git(repo, "show", f"{task['branch']}:both") == "\0left\0right"
+
+
+def test_to_roll_a_task_back_undoes_no_work_of_the_rest_of_its_graph(stack):
+    first = node(stack, "first", call("write_file", path="first", content=""))
+    opening = call("write_file", path="wrong", content=""), call("ask", question="Is it right?")
+    second = node(stack, "second", *opening, call("write_file", path="second", content=""), after="first")
+    stack.apply(workflows=[{"name": "undone", "nodes": [first, second]}])
+    task = stack.task(finish(), workflow="undone", approve=True)
+    [asking] = until("the question", lambda: stack.list(f"tasks/?parent={task['id']}&status=waiting_input"))
+    stack.api.post(f"tasks/{asking['id']}/roll-back/", json={})
+    stack.reaches(task, "waiting_approval")
+    stack.api.post(f"tasks/{task['id']}/roll-back/", json={})
+    [approval] = until("a new request", lambda: stack.list(f"approvals/?task={task['id']}&status=pending"))
+    stack.api.post(f"approvals/{approval['id']}/decision/", json={"decision": "approve"})
+    stack.reaches(task, "succeeded")
+    assert sorted(each["name"] for each in stack.list(f"tasks/{task['id']}/artifacts/")) == ["first", "second"]
+
+
 def test_a_roll_back_point_discards_the_files_of_a_failed_round(stack, tmp_path):
     build = node(
         stack, "build", call("write_file", path="first", content=""), finish(), call("shell", command="ls >second")

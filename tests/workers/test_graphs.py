@@ -1,11 +1,29 @@
-import pytest
+import threading
+from datetime import timedelta
 
-from tasks.actions import approvals, configuration, graphs, inbox, lifecycle, understanding
+import pytest
+from django.db import connection, transaction
+from django.utils import timezone
+
+from tasks.actions import (
+    approvals,
+    configuration,
+    graphs,
+    inbox,
+    lifecycle,
+    outcomes,
+    planning,
+    results,
+    rolling_back,
+    understanding,
+)
 from tasks.actions.approvals import Decision
-from tasks.errors import Invalid
-from tasks.models import Approval, Notice, Task
-from tests.record import new_task, person
+from tasks.errors import Conflict, Invalid
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Approval, Notice, Role, Task
+from tests.record import at_once, current, leased, new_task, person, take_lease
 from tests.scripted_model import call, finish, in_turn, say
+from tests.stack import until
 from workers.tools import registry
 
 
@@ -70,6 +88,7 @@ def test_a_failure_replans_only_what_depends_on_it(bench):
         ([{"id": "a", "role": "wrtier"}], "writer"),
         ([{"id": "a", "role": "researcher"}], "more permissions"),
         ([{"id": "a", "when": "b.ok"}, {"id": "b"}], "may read only input"),
+        ([{"id": "a", "output": {"properties": {"ok": {}}}, "until": "a.okk"}], "did you mean 'ok'"),
         ([{"id": "a", "when": "__import__('os')"}], "no condition"),
         ([{"id": "a", "tokens": 10**9}], "over budget"),
         ([{"id": "a", "claims": ["db"]}], "may claim only staging"),
@@ -198,3 +217,102 @@ def test_claims_are_traced_to_steps_and_contradictions_go_to_a_person(bench):
     assert all(f"- {year}: Built in" in cause for year in (1901, 1910)) and cause.count("Step 1)") == 2
     decide(Decision.APPROVE)
     assert bench.work(task).account["unverified"] == ["It is haunted."] * 2
+
+
+def lay_out(lease, *nodes):
+    specs = [NodeSpec(goal="Work.", **each) for each in nodes]
+    planning.lay_out(lease, specs, {spec.id: [Role.objects.get(name="coder")] for spec in specs})
+
+
+def succeed(lease, output=None):
+    outcomes.succeed(lease, result="Done.", output=output, verified=False, reason="")
+
+
+def test_a_cancel_holds_though_a_child_ends_at_that_moment(transactional_db):
+    parent, ending = leased(), threading.Event()
+    lay_out(parent, {"id": "a"}, {"id": "b"})
+    child = take_lease()
+
+    def someone_waits():
+        with connection.cursor() as cursor:
+            return cursor.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone()
+
+    @transaction.atomic
+    def end():
+        succeed(child)
+        ending.set()
+        until("the cancel to wait for the child's row", someone_waits)
+
+    at_once(end, lambda: ending.wait() and lifecycle.cancel(parent.task_id, actor=person()))
+    assert sorted(Task.objects.values_list("status", flat=True)) == ["cancelled", "cancelled", "succeeded"]
+
+
+def test_a_node_that_starts_while_it_is_being_replanned_keeps_its_task(db):
+    parent = leased()
+    lay_out(parent, {"id": "a"}, {"id": "b", "after": "a"})
+    succeed(take_lease())
+    graphs.catch_up()
+    lay_out(parent, {"id": "b"})
+    assert Task.objects.filter(parent=parent.task_id).count() == 2
+
+
+def test_a_replanned_fan_out_keeps_only_the_results_of_items_that_are_still_there(db):
+    parent = leased(input={"old": ["tea", "jam", "ham"], "new": ["tea", "egg"]})
+    lay_out(parent, {"id": "all", "each": "input.old"})
+    for child in [take_lease() for _ in range(3)]:
+        item = current(child).input
+        outcomes.fail(child, "No.") if item == "ham" else succeed(child, item)
+    graphs.catch_up()
+    lay_out(parent, {"id": "all", "each": "input.new"})
+    child = take_lease()
+    assert '"old"' in current(child).background
+    succeed(child, "egg")
+    graphs.catch_up()
+    assert current(parent).nodes.get(key="all").output == ["tea", "egg"]
+
+
+def test_a_graph_that_cannot_go_on_is_never_waited_for(bench):
+    plan, broken = call("plan", tasks=[node(bench, "b", after="a")]), node(bench, "a", call("give_up", reason="No."))
+    task = bench.work(bench.task(in_turn(call("plan", tasks=[broken]), call("wait"), plan, call("wait"))))
+    assert all(said in bench.calls(task)[-1].results for said in ("would never start", "will not go on by themselves"))
+    assert task.account["unverified"] == ["The part a did not succeed."]
+
+
+def test_a_workflows_model_cannot_get_round_a_checkpoint(bench):
+    gate = node(bench, "gate", call("give_up", reason="No."), role="reviewer", approve=True, when="input.go")
+    apply(workflows=[{"name": "flow", "nodes": [gate]}])
+    script = in_turn(finish(), call("plan", tasks=[node(bench, "gate", when="input.no")]), call("wait"))
+    task = bench.work(bench.task(script, workflow="flow", input={"go": True}))
+    assert (task.status, task.reason) == ("waiting_approval", "These parts of its workflow did not succeed: gate.")
+    decide(Decision.REJECT, "Try again.")
+    anew = bench.work(task).nodes.get().task
+    assert (anew.status, anew.role.name) == ("waiting_approval", "reviewer")
+
+
+def test_children_share_their_parents_caps_and_make_no_schedule(bench):
+    parts = [node(bench, id, call("wait"), role="code") for id in "abc"]
+    task = bench.work(bench.task(planner(parts), max_tokens=100_000, max_steps=9))
+    children = task.children.all()
+    assert sum(child.max_tokens for child in children) < 100_000 - task.tokens
+    assert {(child.max_steps, child.role.name) for child in children} == {(9, "coder")}
+    assert "schedule" in bench.calls(task)[0].tools and "schedule" not in bench.calls(children[0])[0].tools
+
+
+def test_a_child_cannot_be_sent_back_to_work_alone(bench):
+    child = run_workflow(bench, node(bench, "a")).children.get()
+    with pytest.raises(Conflict, match="is a part of"):
+        results.send_back(child.id, "More.", actor=person())
+
+
+def test_a_retry_keeps_its_model_and_its_deadline(db):
+    deadline = timezone.now() + timedelta(hours=1)
+    outcomes.fail(leased(retries=1, model="strong", deadline=deadline), "No.")
+    graphs.catch_up()
+    assert list(Task.objects.values_list("model", "deadline")) == [("strong", deadline)] * 2
+
+
+def test_a_parent_that_is_rolled_back_still_knows_its_childrens_results(bench):
+    task = bench.work(bench.task(planner([node(bench, "a"), node(bench, "b", call("wait"))])))
+    rolling_back.roll_back(task.id, None, actor=person())
+    bench.model.requests.clear()
+    assert "result-a" in bench.calls(bench.work(task))[0].heard

@@ -27,6 +27,10 @@ class History:
         self.start_tree = EMPTY_TREE
         # It has had children; they have all ended, and their files are yet to be merged; a model must look at that.
         self.has_graph = self.graph_ended = self.needs_thought = False
+        # The Step and the tree of the latest merge of their files, and the checks that came with those.
+        self.merge = 0, ""
+        self.childrens_checks: list[str] = []
+        self._news_of_children: set[int] = set()
         self.reviews: dict[str, dict[str, Any]] = {}
         # The latest reply's calls that have no result yet, or its words if it had no calls.
         self.unanswered: list[llm.Call] = []
@@ -99,7 +103,8 @@ class History:
             case Step.Kind.NOTE if data["cause"] == "merged":
                 self.graph_ended, self.needs_thought = False, self.needs_thought or bool(data.get("conflicts"))
                 if data["text"]:
-                    self.last_write = self.length
+                    self.last_write, self.merge = self.length, (self.length, data["tree"])
+                    self.childrens_checks += data["checks"]
                     self._tell(data["text"])
             case Step.Kind.NOTE:
                 self._tell(data["text"])
@@ -158,6 +163,7 @@ class History:
         self.needs_thought |= data["kind"] == Message.Kind.PERSON or bool(data.get("failed"))
         if data["kind"] == Message.Kind.CHILDREN:
             self.has_graph, self.graph_ended = True, data["over"]
+            self._news_of_children.add(self.length)
         self.files_sent += len(data.get("files", ()))
         self.merged |= data["kind"] == Message.Kind.MERGED
         if data["kind"] == Message.Kind.COMMAND:
@@ -173,7 +179,8 @@ class History:
             cut -= 1
         if self.awaits_results:
             cut = min(cut, max(n for n, role in enumerate(roles) if role == "assistant"))
-        kept = [item for item in self.items[cut:] if item.lasting or (item.step in self._spoken and not item.summary)]
+        told_once = self._spoken | self._news_of_children
+        kept = [item for item in self.items[cut:] if item.lasting or (item.step in told_once and not item.summary)]
         self.items = [*self.items[:cut], *kept]
         self.unanswered, self.words, self.reply_has_failure, self._measured = [], "", False, (0, 0)
         self.bad_replies = self.failed_finishes = 0

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from tasks import limits
-from tasks.actions import commands, leases, outcomes, subscriptions
+from tasks.actions import commands, graphs, inbox, leases, outcomes, pulls, subscriptions
 from tasks.actions.steps import Entry
 from tasks.models import Step
 from tasks.states import WaitingFor
 from workers import finishing
 from workers.accounts import Account, Finding
 from workers.context import prompts
-from workers.tools.base import Context, Result, Risk, tool
+from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+from workers.worker import Worker
 
 LONGEST_WAIT_SECONDS = 30 * 24 * 3600
 
@@ -58,6 +59,8 @@ def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGE
         waiting_for, reason = WaitingFor.CHILD, "Its children are at work."
     elif seconds is not None:
         waiting_for, reason = WaitingFor.TIME, f"It waits for {seconds:g} s."
+    elif undone := _left_undone(context.worker):
+        raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_wait_for", parts=undone))
     else:
         waiting_for, reason = WaitingFor.EVENT, "It waits for a message."
     return _park(context, waiting_for, reason, seconds, prompts.say("waited"))
@@ -81,6 +84,12 @@ def hand_back(
     return Result(
         prompts.say("handed_back"), then=partial(subscriptions.hand_back, context.worker.lease, found, reason)
     )
+
+
+def _left_undone(worker: Worker) -> list[str]:
+    """The parts that only this Task can set going again, once it has heard all of its graph."""
+    has_heard = worker.history.has_graph and not inbox.has_mail(worker.task.id)
+    return graphs.unfinished(worker.task.id) if has_heard and not pulls.of(worker.task.id) else []
 
 
 def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:

@@ -42,6 +42,7 @@ def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, 
     may_run = all(permissions.rule_of(role, "shell", Risk.WRITE) == Permission.ALLOW for role in task.roles)
     if not may_run and any(node.checks for node in tasks):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("no_checks_without_shell"))
+    tasks = planning.as_replacements(task, tasks)
     roles = planning.check(task, tasks, registry.risks(worker.policy))
     worker.workspace.save_if_possible()
     lines.publish(worker, worker.workspace.checkpoints.tree)

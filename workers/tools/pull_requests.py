@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from workers import effects, finishing, judging, pull_requests, verification
+from workers import accounts, effects, finishing, judging, pull_requests, verification
 from workers.context import prompts
 from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
 
@@ -30,7 +30,8 @@ def open_pull_request(
         return finishing.send_back(worker, proof)
     if not proof.changed if pull is None else proof.tree == pull.tree:
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
-    if why := judging.objection(worker, proof, f"{title}\n\n{body}", None, None):
+    account = accounts.Account([], [], []).stored(worker.task, has_graph=worker.history.has_graph)
+    if why := judging.objection(worker, proof, f"{title}\n\n{body}", None, account):
         return finishing.refuse(worker, why)
     pull_requests.push(worker, proof, pull, " ".join(title.split()), body)
     raise AssertionError("A push always waits for its Effect.")

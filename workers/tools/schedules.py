@@ -11,8 +11,8 @@ from workers.worker import Worker
 
 
 def _was_asked_for(worker: Worker) -> bool:
-    """Or a schedule could make more of itself."""
-    return worker.task.asked
+    """Or a schedule could make more of itself, and a child could run later without its ancestors' limits."""
+    return worker.task.asked and not worker.task.parent_id
 
 
 def _shown(rows: list[Schedule]) -> str:

@@ -244,6 +244,8 @@ def _served(serve: Callable[[Artifact], HttpResponseBase], artifact: Artifact) -
 
 
 def _verbs_for(task: Task) -> list[str]:
+    if task.status in ENDED and task.parent_id:
+        return []
     if task.status in ENDED:
         return [*["accept"] * (task.status == Status.SUCCEEDED and task.accepted is None), "retry"]
     pace = "resume" if task.status == Status.NEEDS_HUMAN else "pause"

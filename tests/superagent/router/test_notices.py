@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from superagent.channels.slack import mrkdwn
 from superagent.router import hours
-from tasks.actions import approvals, lifecycle, outcomes
-from tasks.models import Event, Notice
+from tasks.actions import approvals, lifecycle, outcomes, watching
+from tasks.models import Event, Notice, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
 from tests.record import leased, person, take_lease
@@ -150,3 +150,29 @@ def test_a_held_call_is_told_as_code_with_nothing_hidden(team, goal):
     approvals.hold(take_lease(), approvals.Request("call_1", "shell", arguments, "It is held.", "", "", ""))
     shown = mrkdwn.write(team.hears()[-1]).split("```")[1].strip()
     assert json.loads(shown.removeprefix("shell ")) == arguments and shown.isprintable() and "报表" in shown
+
+
+def part_of(task):
+    return lifecycle.start_child(Task.objects.get(id=task.id), lifecycle.NewTask(goal="A part."), "", [])
+
+
+def test_a_childs_trouble_is_told_once_and_where_its_parent_was_asked_for(team):
+    task = team.starts()
+    team.decides(team.asks("Use the replica.", conversation="dev"), "forward", task=task.id)
+    outcomes.park(take_lease(), WaitingFor.CHILD, "", despite_mail=True)
+    for _ in range(3):
+        part_of(task)
+    outcomes.escalate(take_lease(), "It is stuck.")
+    watching.tell_the_unserved("code", "No pool serves it.")
+    team.hears()
+    told = Notice.objects.filter(task__parent=task).values_list("text", "conversation")
+    assert sorted(told) == [(text, task.origin.conversation) for text in ("It is stuck.", "No pool serves it.")]
+
+
+def test_words_for_a_child_that_has_ended_go_to_its_parent(team):
+    task = team.starts()
+    take_lease()
+    child = part_of(task)
+    succeed(take_lease())
+    team.asks("Rename it too.", subject=f"task:{child.id}")
+    assert Task.objects.count() == 2 and task.inbox.get().text == "Rename it too."
