@@ -51,7 +51,7 @@ def _plain(text: str) -> str:
 
 
 def _traced(findings: list[Finding], task: Task) -> list[Json]:
-    traced = [{**finding.model_dump(), "task": task.id, "step": None, "source": ""} for finding in findings]
+    traced: list[Json] = [{**finding.model_dump(), "task": task.id, "step": None, "source": ""} for finding in findings]
     read = task.steps.filter(kind__in=[Step.Kind.BRIEF, Step.Kind.RESULT, Step.Kind.MESSAGE]).order_by("number")
     for number, kind, data in read.values_list("number", "kind", "data").iterator():
         # A refusal may repeat the model's own words.

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from django.utils.text import Truncator
+
 from superagent.console import labels
 from tasks.graphs.checking import ancestors
 from tasks.graphs.nodes import NodeSpec
@@ -13,6 +15,7 @@ from tasks.models import Node, Task
 
 WIDTH, HEIGHT, ACROSS, DOWN, MARGIN = 132, 46, 168, 62, 14
 MOST_ARROWS = 2000
+NAME_CHARACTERS = 15
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,13 @@ class Box:
     label: labels.Label
     link: str = ""
     round: int = 1
+
+    @property
+    def name(self) -> str:
+        """Shortened so that an item's number stays."""
+        stem, dot, number = self.spec.id.partition(".")
+        end = f"{dot}{number}{f' ×{self.round}' * (self.round > 1)}"
+        return Truncator(stem).chars(NAME_CHARACTERS - len(end)) + end
 
 
 def of_task(task: Task) -> dict[str, Any] | None:
@@ -44,7 +54,8 @@ def of_workflow(nodes: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _drawn(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
     by_id, column = {spec.id: spec for spec in specs}, dict[str, int]()
-    for key in ancestors(by_id):
+    before = ancestors(by_id)
+    for key in before:
         column[key] = max((column[each] + 1 for each in by_id[key].after), default=0)
     filled, boxes = Counter[int](), {}
     for key, spec in by_id.items():
@@ -55,8 +66,11 @@ def _drawn(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
             label = labels.of(at_work) if at_work else labels.NODES[node.state]
             boxes[key] = Box(spec, *place, label, node.task_id or "", node.round)
         else:
-            boxes[key] = Box(spec, *place, labels.Label(spec.role))
-    arrows = (_arrow(boxes[each], box) for box in boxes.values() for each in box.spec.after)
+            settings = [name for name in ("each", "when", "approve") if getattr(spec, name)]
+            boxes[key] = Box(spec, *place, labels.Label(" · ".join(filter(None, [spec.role, *settings]))))
+    implied = {key: set[str]().union(*(before[each] for each in spec.after)) for key, spec in by_id.items()}
+    direct = ((each, key) for key, spec in by_id.items() for each in spec.after if each not in implied[key])
+    arrows = (_arrow(boxes[start], boxes[end]) for start, end in direct)
     return {
         "boxes": boxes.values(),
         "arrows": list(islice(arrows, MOST_ARROWS)),
@@ -68,8 +82,16 @@ def _drawn(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
 
 
 def _arrow(start: Box, end: Box) -> str:
-    x, y, to_y, bend = start.x + WIDTH, start.y + HEIGHT // 2, end.y + HEIGHT // 2, end.x - (ACROSS - WIDTH) // 2
-    return f"M{x} {y}H{end.x - ACROSS + WIDTH}C{bend} {y} {bend} {to_y} {end.x} {to_y}"
+    def bend(x: int, y: int, to_y: int) -> str:
+        middle = x + (ACROSS - WIDTH) // 2
+        return f"C{middle} {y} {middle} {to_y} {x + ACROSS - WIDTH} {to_y}"
+
+    x, y, to_y, last = start.x + WIDTH, start.y + HEIGHT // 2, end.y + HEIGHT // 2, end.x - ACROSS + WIDTH
+    if x == last:
+        return f"M{x} {y}{bend(x, y, to_y)}"
+    # It goes between the rows, as behind a box it would seem to come from that one.
+    lane = y + DOWN // 2 - 3
+    return f"M{x} {y}{bend(x, y, lane)}H{last}{bend(last, lane, to_y)}"
 
 
 def _loop(start: Box, end: Box) -> str:

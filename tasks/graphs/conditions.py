@@ -7,7 +7,7 @@ from typing import Any
 
 from tasks.contracts import literal
 
-_FORM = re.compile(r"(not\s+)?([\w-]+(?:\.[\w-]+)*)(?:\s*(==|!=|<=|>=|<|>)\s*(\"[^\"]*\"|[^\s\"]+))?")
+_FORM = re.compile(r"""(not\s+)?([\w-]+(?:\.[\w-]+)*)(?:\s*(==|!=|<=|>=|<|>)\s*("[^"]*"|'[^']*'|[^\s"'=]+))?""")
 _OPERATORS = {"==": operator.eq, "!=": operator.ne, "<=": operator.le, ">=": operator.ge, "<": operator.lt}
 _OPERATORS[">"] = operator.gt
 
@@ -33,6 +33,14 @@ def value_of(condition: str, known: Mapping[str, Any]) -> Any:
     return value
 
 
+def _like(value: Any, typed: str) -> Any:
+    """What was typed, read as the kind of value that it is compared with."""
+    plain = typed[1:-1] if typed[0] in "\"'" else typed
+    if isinstance(value, bool):
+        return {"true": True, "yes": True, "false": False, "no": False}.get(plain.lower(), literal(plain))
+    return plain if isinstance(value, str) and plain != typed else literal(plain)
+
+
 def judge(condition: str, known: Mapping[str, Any]) -> bool | None:
     """None if what it reads is missing, or cannot be compared. Of a fan-out's outputs, any one is enough."""
     negated, _, sign, wanted = _parse(condition).groups()
@@ -40,7 +48,7 @@ def judge(condition: str, known: Mapping[str, Any]) -> bool | None:
         return None
     values = value if isinstance(value, list) else [value]
     try:
-        holds = any(_OPERATORS[sign](each, literal(wanted)) if sign else each for each in values)
+        holds = any(_OPERATORS[sign](each, _like(each, wanted)) if sign else each for each in values)
     except TypeError:
         return None
     return holds != bool(negated)

@@ -19,6 +19,7 @@ from tasks.actions import (
 )
 from tasks.actions.approvals import Decision
 from tasks.errors import Conflict, Invalid
+from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Approval, Notice, Role, Task
 from tests.record import at_once, current, leased, new_task, person, take_lease
@@ -316,3 +317,10 @@ def test_a_parent_that_is_rolled_back_still_knows_its_childrens_results(bench):
     rolling_back.roll_back(task.id, None, actor=person())
     bench.model.requests.clear()
     assert "result-a" in bench.calls(bench.work(task))[0].heard
+
+
+@pytest.mark.parametrize(
+    "condition", ["a.ok == True", "a.ok != no", "a.risk == 'very high'", 'a.risk != "low"', "a.n >= '3'", "a.id == '7'"]
+)
+def test_a_conditions_value_is_read_however_it_is_spelt(condition):
+    assert conditions.judge(condition, {"a": {"ok": True, "risk": "very high", "n": 3, "id": "7"}}) is True

@@ -23,6 +23,13 @@ from tasks.models import DEFAULT_PROJECT, Project, Role, Workflow
 _FIELDS: dict[str, Any] = {"string": forms.CharField, "integer": forms.IntegerField, "number": forms.FloatField}
 
 
+class _Json(forms.JSONField):
+    widget = forms.Textarea({"rows": 3})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "" if value is None else super().prepare_value(value)
+
+
 class WorkflowForm(SpecForm):
     table = Workflow
     groups = {_("What it is"): ["name", "purpose", "role", "input", "nodes"]}
@@ -30,7 +37,7 @@ class WorkflowForm(SpecForm):
     name = name_field()
     purpose = fields.Prose(label=_("Purpose"), help_text=_("One sentence, by which the agent picks it."), rows=2)
     role = fields.Named(Role, label=_("Role"), help_text=_("No node may do more than it."), empty=_("The default"))
-    input = fields.Yaml(label=_("Input"), help_text=_("A JSON Schema, in YAML."))
+    input = fields.Yaml(label=_("Input"), help_text=_("A JSON Schema, in YAML."), rows=6)
     nodes = fields.Yaml(
         label=_("Nodes"),
         help_text=_("A list in YAML, as in a configuration file."),
@@ -52,9 +59,10 @@ class StartForm(forms.Form):
         choices = [(name, name) for name in names if who.level(name) >= Level.OPERATOR]
         self.fields["project"].choices = choices  # type: ignore[attr-defined]
         schema = workflow.input or {}
-        self.properties = {f"input_{n}": name for n, name in enumerate(schema.get("properties", {}))}
+        required, known = schema.get("required", []), schema.get("properties", {})
+        self.properties = {f"input_{n}": name for n, name in enumerate(dict.fromkeys([*required, *sorted(known)]))}
         for key, name in self.properties.items():
-            self.fields[key] = _field(name, schema["properties"][name], name in schema.get("required", ()))
+            self.fields[key] = _field(name, known.get(name, {"type": "string"}), name in required)
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [("", list(self))]
@@ -72,7 +80,7 @@ def _field(name: str, schema: Any, required: bool) -> forms.Field:
         return forms.BooleanField(required=False, **about)
     if kind == "string" and "enum" in schema:
         return forms.ChoiceField(choices=[(each, each) for each in ["", *schema["enum"]]], required=required, **about)
-    return _FIELDS.get(kind, forms.JSONField)(required=required, **about)
+    return _FIELDS.get(kind, _Json)(required=required, **about)
 
 
 @admin.register(Workflow)

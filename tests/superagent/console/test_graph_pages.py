@@ -37,3 +37,21 @@ def test_a_tasks_page_draws_each_node_and_takes_a_correction(console):
     assert page.count('class="node danger"') == page.count('class="arrow"') == 1 and "<b>Work" not in page
     console.post(reverse("admin:tasks_task_steer", args=[task.id]), {"verb": "correct", "criteria": "A.\r\n\r\nB."})
     assert Task.objects.get().understanding["criteria"] == ["A.", "B."]
+
+
+def test_a_drawing_has_no_arrow_that_others_imply_and_tells_items_apart(console):
+    task, long = new_task(), "research-the-sources"
+    for key, after in {"a": [], long: ["a"], f"{long}.12": ["a"], "z": ["a", long]}.items():
+        spec = {"id": key.partition(".")[0], "goal": "Work.", "after": after, "each": "a.all" * key.startswith(long)}
+        Node.objects.create(parent=task, key=key, spec=spec, group=long * ("." in key))
+    page = console.get(page_of(task)).text
+    assert page.count('class="arrow"') == 3 and ">research-th….12<" in page
+
+
+def test_the_start_form_asks_first_for_what_is_required(console):
+    schema = {"required": ["topic"], "properties": {"tags": {"type": "array"}}}
+    apply(workflows=[{"name": "flow", "input": schema, "nodes": [{"id": "a", "goal": "A."}]}])
+    start = page_of(Workflow.objects.get(), "start")
+    assert "null</textarea>" not in console.get(start).text
+    save(console, start, goal="Go.", input_0="tea")
+    assert Task.objects.get().input == {"topic": "tea"}
