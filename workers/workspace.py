@@ -160,7 +160,7 @@ class Workspace:
         """Once a lease, and again when more are sent or the workspace is made anew."""
         state = self._openings, self._history.files_sent
         task = self._task
-        if self._placed == state or not (task.origin_id or task.last_heard_id or self._history.files_sent):
+        if self._placed == state or not (task.origin_id or task.root_id or self._history.files_sent):
             return
         owners = {task.id, task.root_id or task.id}
         for sent in list(Artifact.objects.filter(task__in=owners, kind=Artifact.Kind.ATTACHMENT)):

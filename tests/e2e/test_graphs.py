@@ -1,8 +1,11 @@
 import re
 import threading
 
+import psycopg
 import pytest
 
+from superagent.stack.home import Home
+from superagent.stack.status import running
 from tests.scripted_model import call, finish, in_turn, say
 from tests.stack import git, make_repo, until
 
@@ -70,6 +73,18 @@ def test_to_roll_a_task_back_undoes_no_work_of_the_rest_of_its_graph(stack):
     stack.api.post(f"approvals/{approval['id']}/decision/", json={"decision": "approve"})
     stack.reaches(task, "succeeded")
     assert sorted(each["name"] for each in stack.list(f"tasks/{task['id']}/artifacts/")) == ["first", "second"]
+
+
+def test_a_child_finds_the_files_that_were_sent_to_its_parent(stack):
+    maker = stack.reaches(stack.task(in_turn(call("write_file", path="log", content="It broke."))), "succeeded")
+    reader = node(stack, "reader", call("read_file", path=".attachments/1/log"))
+    task = stack.reaches(stack.task(in_turn(call("wait"), call("plan", tasks=[reader]), call("wait"))), "waiting_input")
+    with psycopg.connect(running(Home(stack.home)).database_url) as database:
+        sent = "UPDATE tasks_artifact SET kind = 'attachment', name = %s, task_id = %s WHERE task_id = %s"
+        database.execute(sent, [".attachments/1/log", task["id"], maker["id"]])
+    stack.api.post(f"tasks/{task['id']}/messages/", json={"text": "Read it."})
+    stack.reaches(task, "succeeded")
+    assert "It broke." in stack.model.requests[reader["goal"]][-1].last
 
 
 def test_a_roll_back_point_discards_the_files_of_a_failed_round(stack, tmp_path):

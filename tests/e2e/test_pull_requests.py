@@ -262,3 +262,26 @@ def test_killing_the_delivering_process_leaves_one_pull_request_and_one_comment(
     assert {made: killing.result() for made, killing in killings.items()} == {"pulls": None, "comments": None}
     assert (len(github.pulls(repo)), len(github.comments(repo, 1))) == (1, 1)
     assert stack.calls(task)[-1].last.strip() == "Done."
+
+
+def test_a_parent_pushes_no_disputed_findings_and_no_pull_request_that_a_child_read(stack, github, repo):
+    def part(year, *replies):
+        found = {"claim": "It is old.", "quote": f"opened in {year}", "about": "year", "value": year}
+        goal = stack.model.goal(in_turn(*replies, call("finish", summary="Found.", findings=[found])))
+        return {"id": f"y{year}", "goal": f"{goal} It opened in {year}."}
+
+    def open_when_all_ended(request):
+        return OPEN if "No part is running" in request.heard else call("wait")
+
+    github.open_pull(repo, "theirs", "Add tax", files={"tax.py": "TAX = 7\n"})
+    parts = [part(1901, call("check_out_pull_request", number=1)), part(1910, FIX)]
+    task = stack.task(
+        lambda request: open_when_all_ended(request) if request.turns else call("plan", tasks=parts),
+        project="pulls",
+        repo=f"{github.url}/{repo}.git",
+    )
+    assert "contradict" in stack.reaches(task, "waiting_approval", 120)["reason"]
+    [held] = stack.list(f"approvals/?task={task['id']}")
+    diff = stack.api.get(f"approvals/{held['id']}/").json()["diff"]
+    assert "TOTAL = 42" in diff and "TAX" not in diff
+    stack.api.post(f"tasks/{task['id']}/cancel/")
