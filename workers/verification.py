@@ -35,7 +35,8 @@ def prove(worker: Worker) -> Proof:
     own = [*task.checks, *history.childrens_checks]
     if own or (task.project.checks and history.last_write):
         holding.require_leave_to_run(worker)
-    commands.abandon(worker.lease)
+    if history.last_write:
+        commands.abandon(worker.lease)
     tree = worker.workspace.settle()
     changed = tree != history.start_tree
     wanted = list(dict.fromkeys([*own, *(task.project.checks if changed else [])]))
@@ -76,7 +77,8 @@ def mends_something(worker: Worker, proof: Proof) -> bool:
 
 def _record(worker: Worker, proof: Proof) -> None:
     evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
-    leases.update(worker.lease, evidence=evidence if proof.checks else None)
+    if proof.checks or worker.history.last_write:
+        leases.update(worker.lease, evidence=evidence if proof.checks else None)
 
 
 def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, Check]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from superagent import channels
@@ -35,6 +35,10 @@ logger = logging.getLogger(__name__)
 
 def dispatch() -> None:
     """Address the new Notices, and turn those that are due into Effects."""
+    if not Notice.objects.filter(
+        Q(state=Notice.State.NEW) | Q(state=Notice.State.WAITING, due_at__lte=timezone.now())
+    ).exists():
+        return
     with transaction.atomic():
         # Every delivery job comes through here, and waiting would use up the connections that sending needs.
         # What this one leaves is taken by the next, which beat sends.

@@ -8,6 +8,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
+from tasks.actions import locks
 from tasks.actions.transitions import LEASE
 from tasks.cleaning import clean
 from tasks.models import Channel, Event
@@ -22,13 +23,13 @@ def due() -> QuerySet[Event]:
 @transaction.atomic
 def claim() -> Event | None:
     """The try is counted now, as an Event that kills its process cannot count it."""
-    rows = due().select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("project")
-    if event := rows.order_by("id").first():
+    for event in locks.free(due().order_by("id"), 1, "project"):
         event.claim, event.tries = secrets.token_hex(8), event.tries + 1
         Event.objects.filter(id=event.id).update(
             claim=event.claim, claimed_until=Now() + LEASE, tries=F("tries") + 1, reason=""
         )
-    return event
+        return event
+    return None
 
 
 def _held(event: Event) -> QuerySet[Event]:
@@ -55,11 +56,10 @@ def complete(event: Event, **fields: object) -> bool:
 
 @transaction.atomic
 def claim_poll() -> Channel | None:
-    due_now = Channel.objects.filter(enabled=True, poll_at__lte=Now())
-    channel = due_now.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("project").first()
-    if channel:
+    for channel in locks.free(Channel.objects.filter(enabled=True, poll_at__lte=Now()), 1, "project"):
         renew_poll(channel)
-    return channel
+        return channel
+    return None
 
 
 def renew_poll(channel: Channel) -> None:

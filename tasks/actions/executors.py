@@ -96,8 +96,14 @@ def _free_pod(report: Report, open_commands: QuerySet[Command]) -> bool:
 
 
 def _wake_those_who_wait(executor: Executor) -> None:
-    waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE).select_related("role", "project")
-    waiting = waiting.filter(Q(machine=executor.machine_id) | Q(machine=None)).order_by("-priority", "created_at")
+    waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE)
+    if not waiting.exists():
+        return
+    waiting = (
+        waiting.select_related("role", "project")
+        .filter(Q(machine=executor.machine_id) | Q(machine=None))
+        .order_by("-priority", "created_at")
+    )
     fit = [task.id for task in waiting[:500] if placing.is_open_to(executor, task) and _is_news(executor, task)]
     if fit:
         with transaction.atomic():

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import Q
 
 from tasks import references
-from tasks.actions.locks import serialize
+from tasks.actions import locks
 from tasks.cleaning import clean
 from tasks.errors import StorageAway
 from tasks.models import Artifact, Event, Link, Memory, Passage, SharedDocument, Task, Verdict
@@ -18,7 +18,7 @@ from tasks.recall.words import searchable
 from tasks.redaction import redact
 
 CHARACTERS = 50_000
-_BATCH = 500
+_BATCH = 200
 _ARTIFACTS, _ARTIFACT_BYTES = 10, 20_000
 
 # Behind a slow bucket, each tick would take another of the threads that the sweep and the Watchdog need.
@@ -57,7 +57,7 @@ class Source:
 def write(sources: Sequence[Source]) -> None:
     if not sources:
         return
-    serialize("indexing")  # Two writers would count the same words in different orders, and deadlock.
+    locks.serialize("indexing")  # Two writers would count the same words in different orders, and deadlock.
     remove([source.reference for source in sources])
     texts = [redact(clean(source.text))[:CHARACTERS] for source in sources]
     rows = [
@@ -93,8 +93,7 @@ def catch_up() -> None:
 
 @transaction.atomic
 def _take_events() -> bool:
-    waiting = Event.objects.filter(indexed=False, verdict__isnull=False).defer("payload").order_by("id")
-    events = list(waiting.select_for_update(no_key=True, skip_locked=True)[:_BATCH])
+    events = locks.free(Event.objects.filter(indexed=False, verdict__isnull=False).order_by("id"), _BATCH)
     if events:
         write([_of_event(event) for event in events if _is_worth_recalling(event)])
         # One that was run again may have been worth it before.
@@ -105,15 +104,15 @@ def _take_events() -> bool:
 
 def _take_tasks() -> bool:
     """Their rows are not locked meanwhile, as a Worker may be writing to one."""
-    waiting = Task.objects.filter(indexed=False).select_related("thread", "origin", "pull").order_by("created_at")
-    tasks = list(waiting[: _BATCH // 10])
+    ids = list(Task.objects.filter(indexed=False).order_by("created_at").values_list("id", flat=True)[: _BATCH // 4])
+    tasks = list(Task.objects.filter(id__in=ids).select_related("thread", "origin", "pull")) if ids else []
     if tasks:
         made = Artifact.objects.filter(task__in=tasks, kind__in=[Artifact.Kind.FILE, Artifact.Kind.DIFF])
         files = list(made.order_by("id"))
         write([source for task in tasks for source in _of_task(task, [f for f in files if f.task_id == task.id])])
         same = Q(*[Q(id=task.id, version=task.version, thread=task.thread_id) for task in tasks], _connector=Q.OR)
         Task.objects.filter(same).update(indexed=True)
-    return len(tasks) == _BATCH // 10
+    return len(tasks) == _BATCH // 4
 
 
 def _is_worth_recalling(event: Event) -> bool:

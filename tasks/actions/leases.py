@@ -7,7 +7,7 @@ import psycopg
 from django.db import transaction
 from django.db.models import QuerySet
 
-from tasks.actions import quotas
+from tasks.actions import locks, quotas
 from tasks.actions.transitions import LEASE, lock, transition
 from tasks.actors import WORKER
 from tasks.cleaning import clean
@@ -37,16 +37,11 @@ def claimable(policy: Policy) -> QuerySet[Task]:
 def claim(capability: str, policy: Policy | None = None, *, suspects: bool = True) -> Task | None:
     """Lease the best due Task. The try is counted now, since a Worker that dies cannot count it."""
     due = claimable(policy or current()).filter(role__capability=capability)
-    task = (
-        (due if suspects else due.filter(tries__lt=SUSPECT_TRIES))
-        .select_for_update(of=["self"], no_key=True, skip_locked=True)
-        .select_related("role", "project")
-        .order_by("speculative", "-spoken_to", "-priority", "deadline", "created_at")
-        .first()
-    )
-    if task:
+    due = due.order_by("speculative", "-spoken_to", "-priority", "deadline", "created_at")
+    for task in locks.free(due if suspects else due.filter(tries__lt=SUSPECT_TRIES), 1, "role", "project"):
         transition(task, Status.RUNNING, actor=WORKER, fence=task.fence + 1, tries=task.tries + 1, spoken_to=False)
-    return task
+        return task
+    return None
 
 
 def lock_leased(lease: Lease) -> Task:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from tasks import contracts, limits, references, wakeups
 from tasks.access import Level, Scope
-from tasks.actions import audit, claims, machines, notices, subscriptions, threads
+from tasks.actions import audit, claims, locks, machines, notices, subscriptions, threads
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import GRAPH, Actor
 from tasks.cleaning import clean
@@ -281,7 +281,7 @@ def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **link
 def retry_failed() -> None:
     """By each Task's own policy."""
     due = Task.objects.filter(status=Status.FAILED, retries_left__gt=0)
-    for old in due.select_for_update(of=["self"], no_key=True, skip_locked=True)[:100]:
+    for old in locks.free(due, 100):
         actor = Actor("retry policy", old.created_by, is_platform=True, scope=Scope.read(old.scope))
         try:
             deadline = None if old.timeout else old.deadline

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
-from tasks.actions import platform
+from tasks.actions import locks, platform
 from tasks.cleaning import clean
 from tasks.models import Effect
 from tasks.redaction import redact
@@ -35,11 +35,11 @@ def due() -> QuerySet[Effect]:
 @transaction.atomic
 def claim() -> Effect | None:
     """Take a due Effect. From now on the record says that it may have happened, in case this process dies."""
-    effect = due().select_for_update(no_key=True, skip_locked=True).order_by("id").first()
-    if effect:
+    for effect in locks.free(due().order_by("id"), 1):
         effect.tries += 1
         Effect.objects.filter(id=effect.id).update(tries=effect.tries, unclear=True, due_at=Now() + LEASE)
-    return effect
+        return effect
+    return None
 
 
 def held(effect: Effect) -> QuerySet[Effect]:

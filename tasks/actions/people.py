@@ -88,7 +88,8 @@ def revoke_token(token: ApiToken, *, actor: Actor) -> None:
 
 
 def find_token(token: str) -> ApiToken | None:
-    return ApiToken.objects.select_related("user").filter(digest=_digest(token), user__is_active=True).first()
+    found = ApiToken.objects.select_related("user").filter(digest=_digest(token), user__is_active=True).order_by()
+    return next(iter(found), None)
 
 
 def note_use(token: ApiToken) -> None:

@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from tasks import policy, wakeups
-from tasks.actions import approvals, graphs, metering
+from tasks.actions import approvals, graphs, locks, metering
 from tasks.actions.leases import MOST_TRIES, claimable
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP
@@ -37,9 +37,7 @@ def repair() -> None:
 
 @transaction.atomic
 def _each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
-    for task in due.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("role", "project")[
-        :_BATCH
-    ]:
+    for task in locks.free(due, _BATCH, "role", "project"):
         act(task)
 
 

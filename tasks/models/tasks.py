@@ -192,7 +192,7 @@ class Task(models.Model):
 
     @cached_property
     def ancestors_roles(self) -> list[Role]:
-        return list(Role.objects.filter(id__in=self.bounds))
+        return list(Role.objects.filter(id__in=self.bounds)) if self.bounds else []
 
     @property
     def has_network(self) -> bool:

@@ -34,14 +34,16 @@ def known_to(task: Task) -> Known:
     documents = SharedDocument.objects.filter(Q(project=None) | Q(project=task.project_id)).exclude(name=INSTRUCTIONS)
     same = _same(task)
     told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
-    files = list(same.artifacts.filter(kind__in=Artifact.HANDED_OVER).order_by("id")[:20]) if same else []
-    made = list(Artifact.objects.filter(task__in=task.builds_on, kind__in=Artifact.HANDED_OVER).order_by("id")[:20])
+    files = _files_of([same.id] if same else [])
+    made = _files_of(task.builds_on)
     excerpts = [] if task.parent_id else _excerpts(task, [*told, f"event:{task.origin_id}"])
     return Known(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
 
 
 def _open_to(task: Task, others: QuerySet[Task]) -> list[Task]:
     """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
+    if not others.exists():
+        return []
     newest = others.select_related("thread", "origin").defer("origin__payload").order_by("-created_at")[:_CONSIDERED]
     return [other for other in newest if other.private_to in ("", task.private_to)]
 
@@ -53,6 +55,12 @@ def _same(task: Task) -> Task | None:
     done = Task.objects.filter(fingerprint=task.fingerprint, verified=True, status=Status.SUCCEEDED)
     done = done.filter(project=task.project_id, base_commit=task.base_commit).exclude(accepted=False)
     return next(iter(_open_to(task, done)), None)
+
+
+def _files_of(ids: list[str]) -> list[Artifact]:
+    if not ids:
+        return []
+    return list(Artifact.objects.filter(task__in=ids, kind__in=Artifact.HANDED_OVER).order_by("id")[:20])
 
 
 def _excerpts(task: Task, told: list[str]) -> list[chain.Hit]:

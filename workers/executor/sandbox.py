@@ -156,7 +156,8 @@ def _is_in_system(path: Path) -> bool:
 
 
 def _outermost(paths: Sequence[Path]) -> list[Path]:
-    return sorted({path for path in paths if not any(other in path.parents for other in paths)})
+    given = set(paths)
+    return sorted(path for path in given if given.isdisjoint(path.parents))
 
 
 def _is_safe_mount_point(files: Path, relative: Path) -> bool:

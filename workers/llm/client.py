@@ -7,6 +7,8 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import Any
 
+from pydantic_core import PydanticSerializationError
+
 from tasks.cleaning import clean
 from tasks.texts import render_macro
 from workers.llm import constrained
@@ -73,7 +75,7 @@ def _chat(model: Model, body: dict[str, Any], alive: Callable[[], None]) -> Draf
         try:
             try:
                 return transport.chat(model, body, alive)
-            except UnicodeEncodeError:
+            except PydanticSerializationError:
                 # Cleaning every history costs too much, and only text that missed the boundary needs it.
                 return transport.chat(model, clean(body), alive)
         except UnknownModel as error:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 import openai
+from pydantic_core import to_json
 
 from workers.llm.configuration import Model
 from workers.llm.draft import Draft
@@ -28,9 +29,10 @@ def chat(model: Model, body: dict[str, Any], alive: Callable[[], None]) -> Draft
     clock = _Clock(model)
     with _our_errors(model):
         # `chat.completions.create` walks the whole history to check its types, which costs more than all the rest.
+        # Next would be its JSON encoder.
         response = _client(model).post(
             "/chat/completions",
-            body={**body, "model": model.name, "stream": True, "stream_options": {"include_usage": True}},
+            content=to_json({**body, "model": model.name, "stream": True, "stream_options": {"include_usage": True}}),
             cast_to=httpx2.Response,
             options={"timeout": _timeout(min(model.idle_seconds, model.total_seconds))},
             stream=True,

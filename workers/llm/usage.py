@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from pydantic_core import to_json
+
 CHARACTERS_A_TOKEN = 4
 
 
@@ -30,7 +32,7 @@ class Usage:
 
 def estimate_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> int:
     """A rough size of a request. It leaves out past reasoning, which most servers drop."""
-    characters = len(json.dumps(tools)) if tools else 0
+    characters = len(to_json(tools)) if tools else 0
     for message in messages:
         characters += len(message.get("content") or "")
         for call in message.get("tool_calls") or ():
@@ -40,7 +42,7 @@ def estimate_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]])
 
 def most_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> int:
     """A size that a request is unlikely to pass: a token for three bytes, which also holds for Chinese."""
-    return len(json.dumps([messages, tools], ensure_ascii=False).encode(errors="replace")) // 3
+    return (len(json.dumps(messages, ensure_ascii=False).encode(errors="replace")) + len(to_json(tools))) // 3
 
 
 def measure(reported: Usage, price: Price | None, *, sent: int, received: int) -> Usage:
