@@ -19,6 +19,9 @@ from tasks.actors import Actor
 from tasks.errors import Conflict
 from tasks.models import API, DEFAULT_PROJECT, Event, Project, Subscription, Verdict
 
+# Making a serializer's fields costs more than using them.
+_GIVEN, _SHOWN = NewEventSerializer(), EventSerializer()
+
 
 class EventFilter(django_filters.FilterSet):
     verdict = django_filters.ChoiceFilter(
@@ -49,15 +52,13 @@ class Events(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=NewEventSerializer, responses={202: EventSerializer})
     def create(self, request: Request) -> Response:
         """Tell the agent something, with the caller's rights. A `key` that was seen before gives the earlier Event."""
-        form = NewEventSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        who, fields = actor(request), form.validated_data
+        who, fields = actor(request), _GIVEN.run_validation(request.data)
         project = _project(fields.pop("project", ""), who)
         new = NewEvent(**fields | {"author": fields.get("author") or who.name}, scope=who.stored_scope)
         event = intake.hear(new, source=API, project=project, user=who.user)
         if who.scope and not self.get_queryset().filter(id=event.id).exists():
             raise Conflict("That key was used before, in a Project beyond this token's scope; choose another.")
-        return Response(EventSerializer(event).data, 202)
+        return Response(_SHOWN.to_representation(event), 202)
 
     @extend_schema(request=None, responses={202: EventSerializer})
     @action(detail=True, methods=["post"])

@@ -25,6 +25,9 @@ from tasks.models import Message, Notice, Project, Task
 from tasks.states import Status
 from workers import forges, repositories
 
+# Making a serializer's fields costs more than using them.
+_GIVEN, _SHOWN = NewTaskSerializer(), TaskSerializer()
+
 
 def require_visible(request: Request, task_id: str) -> None:
     visibility.find(Task.objects.visible_to(actor(request)).only("id"), task_id)
@@ -62,10 +65,11 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=NewTaskSerializer, responses={201: TaskSerializer, 200: TaskSerializer})
     def create(self, request: Request) -> Response:
         """Start a Task. An `idempotency_key` that was seen before gives 200 and the earlier Task."""
-        form = NewTaskSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        task, made = _start(lifecycle.NewTask(**form.validated_data), actor(request))
-        return self._show(task.id, 201 if made else 200)
+        task, made = _start(lifecycle.NewTask(**_GIVEN.run_validation(request.data)), actor(request))
+        if not made:
+            return self._show(task.id)
+        vars(task).update(interruptions=0, undelivered=[])
+        return Response(_SHOWN.to_representation(task), 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
@@ -144,7 +148,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         return self._show(act(task_id, actor=actor(self.request)).id, status)
 
     def _show(self, task_id: str, status: int = 200) -> Response:
-        return Response(self.get_serializer(visibility.find(self.get_queryset(), task_id)).data, status)
+        return Response(_SHOWN.to_representation(visibility.find(self.get_queryset(), task_id)), status)
 
 
 def _start(new: lifecycle.NewTask, who: Actor) -> tuple[Task, bool]:

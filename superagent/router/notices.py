@@ -16,7 +16,7 @@ from superagent.router import hours, wording
 from tasks import limits
 from tasks.actions import notices
 from tasks.actions.locks import is_alone
-from tasks.models import API, Approval, Artifact, Channel, Event, Message, Notice
+from tasks.models import API, Approval, Artifact, Channel, Event, Message, Notice, Task
 from tasks.states import Status
 
 Kind = Notice.Kind
@@ -121,10 +121,17 @@ def _when(notice: Notice, asker: Event | None) -> datetime:
     soon = now + DELAYS.get(Kind(notice.kind), GATHERING)
     spoke = [event.created_at for event in (asker, asker and task and task.last_heard) if event and not event.bot]
     if (spoke and now - max(spoke) < PRESENT) or (task and task.priority >= URGENT_PRIORITY):
-        return soon
+        return now if asker and notice.kind == Kind.RESULT and not _has_work(asker) else soon
     if asker is None and notice.kind == Kind.RESULT and project.digest:
         return hours.next_of(project.digest, project.timezone, now)
     return hours.after_quiet(project.quiet_hours, project.timezone, soon)
+
+
+def _has_work(asker: Event) -> bool:
+    """With no other Task under way for its conversation, a result has no neighbour to wait for."""
+    return (
+        Task.objects.unfinished().filter(origin__source=asker.source, origin__conversation=asker.conversation).exists()
+    )
 
 
 def _tell(channel: str, conversation: str, place: str) -> None:

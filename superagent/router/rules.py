@@ -20,8 +20,9 @@ SEARCHED_CHARACTERS = 10_000
 
 
 def find(event: Event) -> Rule | None:
-    enabled = Rule.objects.filter(enabled=True).select_related("project", "role")
-    return next((rule for rule in enabled if matches(rule.when, event)), None)
+    enabled = Rule.objects.filter(enabled=True).values_list("id", "when")
+    found = next((id for id, when in enabled if matches(when, event)), None)
+    return Rule.objects.select_related("project", "role").filter(id=found).first() if found else None
 
 
 def may_trigger(rule: Rule, event: Event, standing: Standing) -> bool:

@@ -72,8 +72,8 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
         if len(fields[name]) > limit:
             raise TooLarge(f"The {name} has {len(fields[name]):,} characters, and the limit is {limit:,}.")
     name = digest(source, new.key, user)
-    if seen := Event.objects.filter(digest=name).first():
-        return seen, False
+    if (seen := Event.objects.filter(digest=name)).exists():
+        return seen.get(), False
     lately = Event.objects.filter(source=source, author=fields["author"], created_at__gt=Now() - timedelta(minutes=1))
     # A service may never send a refused hook again, so only the API's callers are asked to slow down.
     if source == API and lately.filter(user=user).count() >= limits.EVENTS_A_MINUTE:
@@ -85,7 +85,7 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
             return event, True
     except IntegrityError:
         # Its twin committed between the look and the insert.
-        return Event.objects.get(digest=name), False
+        return seen.get(), False
 
 
 def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None) -> None:

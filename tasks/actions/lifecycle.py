@@ -203,7 +203,7 @@ def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
 
 
 def named(rows: QuerySet[Project] | QuerySet[Role] | QuerySet[Workflow], name: str) -> Any:
-    if row := rows.filter(name__iexact=clean(name)).first():
+    for row in rows.filter(name__iexact=clean(name)).order_by():
         return row
     known = ", ".join(rows.values_list("name", flat=True)[:20]) or "none; ask an admin for access"
     raise Invalid(f"There is no {rows.model.__name__} named {name[:64]!r}; the choices are: {known}.")

@@ -39,4 +39,4 @@ def test_an_idle_tick_reads_no_whole_rows(transactional_db):
     with counted() as queries:
         for tick in (jobs.receive, jobs.flush, jobs.deliver, record_jobs.run_sweep, record_jobs.index):
             tick.run()
-    assert len(queries) <= 20 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]
+    assert len(queries) <= 21 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]

@@ -39,7 +39,7 @@ def test_values_are_read_as_people_type_them(api):
 def test_a_key_with_no_value_returns_to_its_default(api):
     api.send("configuration/", {"roles": [{"name": "coder", "tools": {"shell": "deny"}, "capability": "gpu"}]})
     api.send("configuration/", {"roles": [{"name": "coder", "tools": None, "capability": None}]})
-    assert Role.objects.values_list("tools", "capability").get() == (None, "code")
+    assert Role.objects.values_list("tools", "capability").get(name="coder") == (None, "code")
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_key_with_no_value_returns_to_its_default(api):
         ),
         (
             {"roles": [{"name": "a", "tools": {"shell": "alow"}}]},
-            "In roles > a > tools > shell: there is no choice 'alow'; did you mean 'allow'?",
+            "In roles > a > tools: for shell, there is no choice 'alow'; did you mean 'allow'?",
         ),
         (
             {"projects": [{"name": "a", "repo": "--upload-pack=x"}]},

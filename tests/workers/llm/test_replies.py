@@ -159,7 +159,7 @@ def test_the_history_has_the_same_bytes_after_a_stay_in_jsonb(ask):
 def test_cached_tokens_are_charged_at_their_own_price(ask, cached):
     answer = counted(finish(), prompt_tokens=1000, completion_tokens=50, **cached)
 
-    reply = ask(answer, price=Price(input=2, cached="0.5", output=10))
+    reply = ask(answer, price=Price(input=2, cached=Decimal("0.5"), output=10))
 
     assert reply.usage == Usage(1000, 50, 800, Decimal("0.0013"))
 

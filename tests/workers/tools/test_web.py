@@ -105,7 +105,7 @@ def test_a_body_is_decoded_and_bounded(site):
     ],
 )
 def test_who_is_offered_the_web(role, speculative, offered):
-    worker = SimpleNamespace(task=SimpleNamespace(role=Role(**role), speculative=speculative))
+    worker = SimpleNamespace(task=SimpleNamespace(roles=[Role(**role)], speculative=speculative))
     assert tools.fetch.needs(worker) == offered
 
 
