@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models.functions import Now
 
-from tasks.actions import leases, lifecycle
+from tasks.actions import creation, leases
 from tasks.actors import Actor
 from tasks.models import Task
 
@@ -18,7 +18,7 @@ def person(name="ana", admin=True) -> Actor:
 
 
 def new_task(goal="Do the work.", actor=None, **fields) -> Task:
-    return lifecycle.start(lifecycle.NewTask(goal=goal, **fields), actor=actor or person())[0]
+    return creation.start(creation.NewTask(goal=goal, **fields), actor=actor or person())[0]
 
 
 def take_lease(capability="code") -> leases.Lease:

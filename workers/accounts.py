@@ -55,7 +55,8 @@ def _traced(findings: list[Finding], task: Task) -> list[Json]:
     read = task.steps.filter(kind__in=[Step.Kind.BRIEF, Step.Kind.RESULT, Step.Kind.MESSAGE]).order_by("number")
     for number, kind, data in read.values_list("number", "kind", "data").iterator():
         # A refusal may repeat the model's own words.
-        text = "" if data.get("error") else _plain(str(data.get("text") or data.get("output") or data.get("ended", "")))
+        words = data.get("text") or data.get("output") or data.get("ended", "")
+        text = "" if data.get("error") else _plain(str(words))
         facts = data.get("data") or {}
         for finding in traced:
             quote = _plain(finding["quote"])

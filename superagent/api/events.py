@@ -13,7 +13,7 @@ from superagent.api.authentication import actor
 from superagent.api.inputs import NewEventSerializer
 from superagent.api.outputs import EventSerializer, SubscriptionSerializer, WholeEventSerializer
 from superagent.router import intake
-from tasks.actions import lifecycle
+from tasks.actions import creation
 from tasks.actions.events import NewEvent
 from tasks.actors import Actor
 from tasks.errors import Conflict
@@ -72,7 +72,7 @@ class Events(mixins.ListModelMixin, viewsets.GenericViewSet):
 
 def _project(name: str, who: Actor) -> Project:
     if name:
-        return lifecycle.named(Project.objects.filter(who.within(project="name")), name)
+        return creation.named(Project.objects.filter(who.within(project="name")), name)
     if who.scope and who.scope.projects and DEFAULT_PROJECT not in who.scope.projects:
         return Project.objects.get(name=who.scope.projects[0])
     # Anyone may speak here. The fast path decides how far their words reach.

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
-from tasks.actions import lifecycle, machines, placing
+from tasks.actions import creation, machines, placing
 from tasks.models import Machine, Project
 
 
@@ -73,7 +73,7 @@ class Machines(mixins.ListModelMixin, viewsets.GenericViewSet):
         machine, form, who = self._find(name), SharingSerializer(data=request.data), actor(request)
         form.is_valid(raise_exception=True)
         known = Project.objects.filter(who.within(project="name"))
-        machines.share(machine, [lifecycle.named(known, each) for each in form.validated_data["projects"]], actor=who)
+        machines.share(machine, [creation.named(known, each) for each in form.validated_data["projects"]], actor=who)
         return Response(MachineSerializer(self._find(name)).data)
 
     @extend_schema(request=None)

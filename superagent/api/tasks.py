@@ -17,7 +17,7 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer, UnderstandingSerializer
 from superagent.api.outputs import TaskSerializer
-from tasks.actions import lifecycle, results, rolling_back, speculation
+from tasks.actions import creation, lifecycle, results, rolling_back, speculation
 from tasks.actions.understanding import Understanding, correct
 from tasks.actors import Actor
 from tasks.errors import Invalid
@@ -65,7 +65,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=NewTaskSerializer, responses={201: TaskSerializer, 200: TaskSerializer})
     def create(self, request: Request) -> Response:
         """Start a Task. An `idempotency_key` that was seen before gives 200 and the earlier Task."""
-        task, made = _start(lifecycle.NewTask(**_GIVEN.run_validation(request.data)), actor(request))
+        task, made = _start(creation.NewTask(**_GIVEN.run_validation(request.data)), actor(request))
         if not made:
             return self._show(task.id)
         vars(task).update(interruptions=0, undelivered=[])
@@ -151,22 +151,22 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         return Response(_SHOWN.to_representation(visibility.find(self.get_queryset(), task_id)), status)
 
 
-def _start(new: lifecycle.NewTask, who: Actor) -> tuple[Task, bool]:
+def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
     if new.repo or new.pull_request:
         # Rights come first, or the refusal would tell a stranger which paths exist.
-        lifecycle.check_rights(new, who)
-        if earlier := lifecycle.with_key(new.idempotency_key, who):
+        creation.check_rights(new, who)
+        if earlier := creation.with_key(new.idempotency_key, who):
             return earlier, False
     if new.pull_request:
         _require_forge(new, who)
     if new.repo:
         source = repositories.locate(new.repo)
         new = replace(new, repo=source.repo, base_commit=source.commit)
-    return lifecycle.start(new, actor=who)
+    return creation.start(new, actor=who)
 
 
-def _require_forge(new: lifecycle.NewTask, who: Actor) -> None:
-    project = lifecycle.named(Project.objects.filter(who.within(project="name")), new.project)
+def _require_forge(new: creation.NewTask, who: Actor) -> None:
+    project = creation.named(Project.objects.filter(who.within(project="name")), new.project)
     repo = new.repo or project.repo
     if not forges.remote_of(Task(project=project, repo=repo)):
         lack = (

@@ -11,7 +11,7 @@ from superagent.console import board
 from superagent.console.admin.base import actor, keeping_words, projects, sheet
 from superagent.router import intake
 from tasks import limits
-from tasks.actions import lifecycle
+from tasks.actions import creation
 from tasks.actions.events import NewEvent
 from tasks.models import API, DEFAULT_PROJECT, SAY, Effect, Event, Task, Verdict
 
@@ -49,7 +49,7 @@ def _say(request: HttpRequest, conversation: str) -> None:
     who = actor(request)
     with keeping_words(request) as text:
         limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
-        project = lifecycle.named(projects(request), request.POST.get("project", DEFAULT_PROJECT))
+        project = creation.named(projects(request), request.POST.get("project", DEFAULT_PROJECT))
         # A form that is sent twice is heard once. One that the Back button brings up again has new words.
         key = uuid.uuid5(uuid.NAMESPACE_OID, ascii([request.POST.get("key") or uuid.uuid4(), text])).hex
         new = NewEvent(key=key, text=text, author=who.name, conversation=conversation, addressed=True, private=True)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from superagent.router import phrases
 from tasks import limits
-from tasks.actions import artifacts, events, inbox, lifecycle, notices, pulls, speculation, threads
+from tasks.actions import artifacts, creation, events, inbox, lifecycle, notices, pulls, speculation, threads
 from tasks.actions.transitions import lock
 from tasks.actors import ROUTER, Actor
 from tasks.errors import Conflict
@@ -40,7 +40,7 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
     if thread is None or thread.project_id != work.project.id or thread.private != origin.private:
         thread = threads.begin(work.project, goal, private=origin.private)
     budget = limits.SPECULATION if work.speculative else None
-    new = lifecycle.NewTask(
+    new = creation.NewTask(
         goal=goal,
         project=work.project.name,
         role=work.role.name if work.role else DEFAULT_ROLE,
@@ -53,8 +53,8 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
     )
     earlier = _earlier(first, origin)
     background = _background(said, goal, earlier)
-    cause = lifecycle.Cause(thread, origin, background, asked=origin.asks, speculative=work.speculative)
-    task, _ = lifecycle.start(new, actor=actor, cause=cause)
+    cause = creation.Cause(thread, origin, background, asked=origin.asks, speculative=work.speculative)
+    task, _ = creation.start(new, actor=actor, cause=cause)
     artifacts.pass_attachments([*earlier, *said], task)
     for event in said:
         events.decide(event, Verdict.SPECULATED if work.speculative else Verdict.STARTED, reason, task)
@@ -122,7 +122,7 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
     goal = _words_of(origin)
     background = _background(words, goal, [], follows=old)
     thread = threads.begin(old.project, goal, private=True) if origin.private > old.thread.private else old.thread
-    task = lifecycle.follow_up(old, goal, actor=actor, cause=lifecycle.Cause(thread, origin, background))
+    task = lifecycle.follow_up(old, goal, actor=actor, cause=creation.Cause(thread, origin, background))
     artifacts.pass_attachments(words, task)
     for event in words:
         events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)

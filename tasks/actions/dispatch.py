@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db.models import Count
 
 from tasks import policy
-from tasks.actions import lifecycle
+from tasks.actions import creation
 from tasks.errors import Invalid
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node, Role, Task
@@ -20,7 +20,7 @@ def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]
     spec = NodeSpec(**node.spec)
     each = max(_INPUT_CHARACTERS // (2 * len(before) or 1), 200)
     role = pick(spec.role.split(","))
-    new = lifecycle.NewTask(
+    new = creation.NewTask(
         goal=spec.goal,
         role=role,
         model=parent.model if parent.model and Role.objects.filter(name=role, model="").exists() else "",
@@ -34,7 +34,7 @@ def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]
         max_tokens=_share(parent, parent.max_tokens, spec.tokens) if parent.max_tokens else spec.tokens,
     )
     background = render("prompts/child.j2", parent=parent, node=node, before=before, each=each)
-    return lifecycle.start_child(parent, new, background, [*builds_on, *node.reworks])
+    return creation.start_child(parent, new, background, [*builds_on, *node.reworks])
 
 
 def _share(parent: Task, cap: int, wanted: int | None) -> int:

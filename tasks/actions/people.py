@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from tasks import limits
 from tasks.access import Level, Scope
-from tasks.actions import audit, lifecycle
+from tasks.actions import audit, creation
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Forbidden, Invalid
 from tasks.models import ApiToken, Project
@@ -71,7 +71,7 @@ def issue_token(
     if expires_at and expires_at <= timezone.now():
         raise Invalid("The expiry has already passed.")
     theirs = Project.objects.filter(Actor.of(user).within(project="name"))
-    names = tuple(lifecycle.named(theirs, project).name for project in dict.fromkeys(projects))
+    names = tuple(creation.named(theirs, project).name for project in dict.fromkeys(projects))
     scope = str(Scope(level or Level.ADMIN, names)) if level or names else ""
     token = f"sa_{secrets.token_urlsafe(32)}"
     ApiToken.objects.create(user=user, name=name, digest=_digest(token), scope=scope, expires_at=expires_at)

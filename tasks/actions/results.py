@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from tasks import limits
-from tasks.actions import audit, lifecycle
+from tasks.actions import audit, creation, lifecycle
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import interrupt, lock_as, transition
 from tasks.actors import WORKER, Actor
@@ -24,7 +24,7 @@ def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
     text = limits.accept(text, "reason", limits.GOAL_CHARACTERS)
     old = _judge(task_id, actor, accepted=False)
     background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
-    return lifecycle.follow_up(old, text, actor=actor, cause=lifecycle.Cause(old.thread, old.origin, background))
+    return lifecycle.follow_up(old, text, actor=actor, cause=creation.Cause(old.thread, old.origin, background))
 
 
 def _judge(task_id: str, actor: Actor, *, accepted: bool) -> Task:

@@ -12,7 +12,7 @@ from django.utils.text import slugify
 
 from tasks import cron, limits
 from tasks.access import Level
-from tasks.actions import audit, events, lifecycle, notices, threads
+from tasks.actions import audit, creation, events, notices, threads
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
@@ -151,15 +151,15 @@ def fire(schedule: Schedule, *, actor: Actor) -> None:
 def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) -> Task:
     role = schedule.role.name if schedule.role else DEFAULT_ROLE
     workflow = schedule.workflow.name if schedule.workflow else ""
-    cause = lifecycle.Cause(
+    cause = creation.Cause(
         thread=threads.begin(schedule.project, schedule.goal, private=event.private),
         # A Task's news is told in the conversation of its origin.
         origin=schedule.origin if schedule.origin and schedule.origin.conversation else event,
         background=render_macro(TEXTS, "background", schedule=schedule, due=next_run(schedule), last=last),
         asked=False,
     )
-    new = lifecycle.NewTask(goal=schedule.goal, project=schedule.project.name, role=role, workflow=workflow)
-    return lifecycle.start(new, actor=actor, cause=cause)[0]
+    new = creation.NewTask(goal=schedule.goal, project=schedule.project.name, role=role, workflow=workflow)
+    return creation.start(new, actor=actor, cause=cause)[0]
 
 
 def postpone(schedule: Schedule, pause: timedelta) -> None:

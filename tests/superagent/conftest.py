@@ -3,7 +3,7 @@
 import pytest
 from django.contrib.auth.models import Group, User
 
-from tasks.actions import approvals, leases, lifecycle
+from tasks.actions import approvals, creation, leases
 from tasks.actors import Actor
 from tasks.models import Approval, Project
 
@@ -40,8 +40,8 @@ def shop(db) -> Project:
 def leased(root):
     """Start a Task and claim it, as a Worker would."""
 
-    def start(goal="Fix it.", owner=root, cause=lifecycle.DIRECT, **fields) -> leases.Lease:
-        lifecycle.start(lifecycle.NewTask(goal=goal, priority=100, **fields), actor=Actor.of(owner), cause=cause)
+    def start(goal="Fix it.", owner=root, cause=creation.DIRECT, **fields) -> leases.Lease:
+        creation.start(creation.NewTask(goal=goal, priority=100, **fields), actor=Actor.of(owner), cause=cause)
         task = leases.claim("code")
         return leases.Lease(task.id, task.fence)
 

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from superagent.console.metrics import amount
 from superagent.figures.definitions import Unit
 from tasks import course
-from tasks.actions import approvals, audit, lifecycle, outcomes, results, steps, sweep, tallies
+from tasks.actions import approvals, audit, creation, lifecycle, outcomes, results, steps, sweep, tallies
 from tasks.actors import ROUTER, Actor
 from tasks.course import Moment as M
 from tasks.models import AuditEntry, Effect, Intervention, Notice, Role, Tally, Task
@@ -130,7 +130,7 @@ def test_figures_are_given_by_project_role_and_slice(root, done, leased, shop, f
     Role.objects.create(name="careful")
     done(verified=True), done(project="shop", role="careful")
     lifecycle.cancel(leased(project="shop").task_id, actor=Actor.of(root))
-    lifecycle.cancel(leased(cause=lifecycle.Cause(speculative=True)).task_id, actor=Actor.of(root))
+    lifecycle.cancel(leased(cause=creation.Cause(speculative=True)).task_id, actor=Actor.of(root))
     old = done()
     Task.objects.filter(id=old.id).update(ended_at=timezone.now() - timedelta(days=10))
 

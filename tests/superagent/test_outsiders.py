@@ -109,6 +109,7 @@ def fill(shop, root, leased, held):
     m.LanguageModel.objects.create(name="big")
     m.Machine.objects.create(name="hook", owner=root).projects.add(shop)
     m.ToolServer.objects.create(name="search", kind="brave")
+    m.Workflow.objects.create(name="flow", nodes=[{"id": "a", "goal": "Go."}])
     chosen = {
         m.Task: lease.task_id,
         m.Project: shop.id,
@@ -126,7 +127,8 @@ def test_whatever_belongs_to_another_project_does_not_exist(shop, root, member, 
     ids, artifact = fill(shop, root, leased, held), m.Artifact.objects.get().id
     walked, faults = list(routes(get_resolver().url_patterns)), {}
     for route in walked:
-        model = model_of(route)
+        if (model := model_of(route)) is m.Workflow:
+            continue  # It belongs to no Project, and any member may read it.
         url = address(route, "hook" if "name>" in route else ids[model], artifact)
         if route.endswith("<path:object_id>/"):
             # Django's own redirect to …/change/, which looks nothing up.

@@ -12,7 +12,7 @@ from superagent.channels.webhook import Webhook
 from superagent.router import notices
 from tasks import cron, policy
 from tasks.access import Level
-from tasks.actions import configuration, events, leases, lifecycle, outcomes, people, schedules, threads
+from tasks.actions import configuration, creation, events, leases, outcomes, people, schedules, threads
 from tasks.actions.steps import Entry
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Invalid
@@ -48,14 +48,14 @@ def told() -> list[tuple[str, str, str]]:
 
 def worker_for(actor, **origin) -> Worker:
     """A Worker on a Task that the actor asked for, in a chat if `origin` gives the Event's fields."""
-    cause = lifecycle.DIRECT
+    cause = creation.DIRECT
     if origin:
         project = Project.objects.get(name="default")
         connect("chat", "webhook")
         said = {"key": str(Event.objects.count()), "text": "Every day…", "author": "bo", "conversation": "chat:ops"}
         event, _ = events.store(events.NewEvent(**said | origin), source="chat", project=project, user=None)
-        cause = lifecycle.Cause(threads.begin(project, "Every day…", private=event.private), event)
-    lifecycle.start(lifecycle.NewTask(goal="Every day…"), actor=actor, cause=cause)
+        cause = creation.Cause(threads.begin(project, "Every day…", private=event.private), event)
+    creation.start(creation.NewTask(goal="Every day…"), actor=actor, cause=cause)
     return next_worker()
 
 

@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group
 from django.core.files.storage import default_storage
 from django.db.models.functions import Now
 
-from tasks.actions import artifacts, configuration, events, indexing, lifecycle, memories, threads
+from tasks.actions import artifacts, configuration, creation, events, indexing, lifecycle, memories, threads
 from tasks.actions.memories import NewMemory
 from tasks.errors import Forbidden, Invalid
 from tasks.models import API, Artifact, Memory, Passage, Project, Task, Verdict
@@ -190,8 +190,8 @@ def test_a_reference_to_what_is_hidden_or_gone_reads_as_one_that_never_was(bench
 
 def begun_by(event, goal, thread=None, **cause):
     thread = thread or threads.begin(event.project, goal, private=event.private)
-    new = lifecycle.NewTask(goal=goal)
-    return lifecycle.start(new, actor=person(), cause=lifecycle.Cause(thread, event, **cause))[0]
+    new = creation.NewTask(goal=goal)
+    return creation.start(new, actor=person(), cause=creation.Cause(thread, event, **cause))[0]
 
 
 def test_a_private_thread_tells_a_task_only_of_those_from_its_own_conversation():

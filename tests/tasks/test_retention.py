@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from superagent.environment import Environment
 from superagent.stack.errors import StackError
-from tasks.actions import artifacts, events, indexing, lifecycle, memories, quotas, retention, steps
+from tasks.actions import artifacts, creation, events, indexing, lifecycle, memories, quotas, retention, steps
 from tasks.actions.artifacts import Content, File
 from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Meter, Notice, Passage, Project, Task, Verdict
 from tests.record import current, leased, new_task, person
@@ -99,7 +99,7 @@ def hear(key, task=None):
 
 def test_a_shared_file_goes_only_with_the_last_task_that_has_it():
     old, (event, attachment) = end(worked()), hear("k")
-    later = lifecycle.follow_up(old, "More.", actor=person(), cause=lifecycle.DIRECT)
+    later = lifecycle.follow_up(old, "More.", actor=person(), cause=creation.DIRECT)
     artifacts.pass_attachments([event], later)
     shared = [later.checkpoints.get().pack.name, attachment]
     retention.prune()

@@ -15,7 +15,7 @@ from superagent.console.admin.base import actor
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.access import Level
-from tasks.actions import lifecycle
+from tasks.actions import creation
 from tasks.actors import Actor
 from tasks.errors import Refused
 from tasks.models import DEFAULT_PROJECT, Project, Role, Workflow
@@ -117,8 +117,8 @@ class WorkflowAdmin(SpecAdmin):
         if form.is_valid():
             given = {name: form.cleaned_data[name] for name in ("goal", "project")}
             try:
-                task, _made = lifecycle.start(
-                    lifecycle.NewTask(**given, workflow=workflow.name, input=form.input()), actor=who
+                task, _made = creation.start(
+                    creation.NewTask(**given, workflow=workflow.name, input=form.input()), actor=who
                 )
                 return redirect("admin:tasks_task_change", task.id)
             except Refused as refusal:

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tasks import limits
 from tasks.actions import commands, leases, watching
-from tasks.models import Executor, Message, Platform
+from tasks.models import Event, Executor, Message, Platform
 from watchdog import scan
 
 pytestmark = pytest.mark.django_db
@@ -59,6 +59,7 @@ def scrape(client):
 
 def test_metrics_count_verdicts(scrape, api, starting):
     api.tell(), api.tell(kind="job", conversation="ops", addressed=True)
+    Event.objects.undecided().update(due_at="2000-01-01T00:00Z")
     now = scrape()
     assert (now["superagent_events", "started"], now["superagent_events", "ignored"]) == (1, 0)
     assert now["superagent_events_undecided",] == now["superagent_backlog", "route"] == 1

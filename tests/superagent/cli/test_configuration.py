@@ -26,7 +26,7 @@ def test_a_file_is_applied_as_typed_and_its_export_changes_nothing(stack, tmp_pa
     assert stored["digest"] == ["09:00", "22:00"]
 
     exported = stack.cli("export").stdout
-    assert list(yaml.safe_load(exported))[:4] == ["projects", "roles", "channels", "rules"]
+    assert {"projects", "roles", "channels", "rules", "workflows"} < yaml.safe_load(exported).keys()
     again = stack.cli("apply", "-", input=exported).stdout.splitlines()
     assert {line.rpartition(": ")[2] for line in again} == {"unchanged"}
 
@@ -34,4 +34,7 @@ def test_a_file_is_applied_as_typed_and_its_export_changes_nothing(stack, tmp_pa
 def test_a_typo_gives_one_sentence_with_the_right_name(stack):
     done = stack.cli("apply", "-", input="projects:\n- name: shop\n  chekcs: [make]\n")
     assert done.returncode == 1
-    assert done.stderr == "Error: In projects > shop: there is no setting 'chekcs'; did you mean 'checks'?\n"
+    assert (
+        done.stderr
+        == "Error: The input, line 2: In projects > shop: there is no setting 'chekcs'; did you mean 'checks'?\n"
+    )

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from superagent.cli.main import superagent
 from superagent.router import intake
-from tasks.actions import lifecycle, people
+from tasks.actions import creation, people
 from tasks.actions.events import NewEvent
 from tasks.actors import INSTALLER
 from tasks.models import Rule, Task
@@ -65,6 +65,6 @@ def test_a_thread_is_shown_split_and_merged_again(cli, hear):
 
 
 def test_a_speculative_task_is_marked_and_can_be_promoted(cli, leased):
-    lease = leased(cause=lifecycle.Cause(asked=False, speculative=True))
+    lease = leased(cause=creation.Cause(asked=False, speculative=True))
     assert "(speculative) Fix it." in cli("task", "list").stdout
     assert (cli("task", "promote", lease.task_id).exit_code, Task.objects.get().speculative) == (0, False)

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from superagent.router import intake
-from tasks.actions import artifacts, commands, leases, lifecycle, notices, people, steps
+from tasks.actions import artifacts, commands, creation, leases, notices, people, steps
 from tasks.actions.events import NewEvent
 from tasks.actors import INSTALLER
 from tasks.models import (
@@ -143,6 +143,6 @@ def test_a_tasks_page_leads_to_its_approval(console, held):
 
 
 def test_a_message_promotes_a_speculative_task(console, leased):
-    lease = leased(cause=lifecycle.Cause(asked=False, speculative=True))
+    lease = leased(cause=creation.Cause(asked=False, speculative=True))
     console.post(url(Task, "steer", lease.task_id), {"verb": "say", "text": "Yes, please."})
     assert not Task.objects.get().speculative

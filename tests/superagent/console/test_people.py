@@ -100,7 +100,7 @@ def test_changing_ones_password_is_audited(ana):
 
 def test_a_token_is_shown_once_and_its_owner_revokes_it(ana, member):
     hers, anothers = browser_of(ana), browser_of(member("bo", "default:admin"))
-    issued = hers.post(TOKENS, {"name": "laptop", "level": "viewer", "projects": "default", "days": 7})
+    issued = hers.post(TOKENS, {"name": "her-desk", "level": "viewer", "projects": "default", "days": 7})
     secret, row = re.search(r"<pre>(sa_[\w-]+)", issued.text)[1], ApiToken.objects.get()
     assert (people.find_token(secret), row.scope, "no-store" in issued["Cache-Control"]) == (
         row,
@@ -108,7 +108,7 @@ def test_a_token_is_shown_once_and_its_owner_revokes_it(ana, member):
         True,
     )
     listed = hers.get(TOKENS).text
-    assert "laptop" in listed and secret not in listed and "laptop" not in anothers.get(TOKENS).text
+    assert "her-desk" in listed and secret not in listed and "her-desk" not in anothers.get(TOKENS).text
     assert anothers.post(TOKENS, {"revoke": row.id}).status_code == 404
     hers.post(TOKENS, {"revoke": row.id})
     assert people.find_token(secret) is None

@@ -5,7 +5,7 @@ import pytest
 from superagent.router import intake
 from tasks import audit_log, limits
 from tasks.access import Level
-from tasks.actions import approvals, inbox, leases, lifecycle, outcomes, subscriptions, threads
+from tasks.actions import approvals, creation, inbox, leases, lifecycle, outcomes, subscriptions, threads
 from tasks.actors import Actor
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import Event, Message, Task
@@ -229,8 +229,8 @@ def test_a_rule_stops_answering_a_bot_that_answers_all(team):
 
 def test_a_debounce_never_swallows_a_request_and_a_rule_promotes_a_guess_on_its_subject(team):
     apply(rules=[{"name": "label", "when": {"kind": "labeled"}, "then": "start", "debounce": 60}])
-    guess, _ = lifecycle.start(
-        lifecycle.NewTask(goal="Look.", subscribe=["topic:a"]), actor=person(), cause=lifecycle.Cause(speculative=True)
+    guess, _ = creation.start(
+        creation.NewTask(goal="Look.", subscribe=["topic:a"]), actor=person(), cause=creation.Cause(speculative=True)
     )
     assert team.says("Labelled.", kind="labeled", subject="topic:a").task == guess and not current(guess).speculative
     assert team.asks("Fix this one too.", kind="labeled").verdict == "started"

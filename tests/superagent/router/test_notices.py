@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from superagent.channels.slack import mrkdwn
 from superagent.router import hours
-from tasks.actions import approvals, lifecycle, outcomes, watching
+from tasks.actions import approvals, creation, lifecycle, outcomes, watching
 from tasks.models import Event, Notice, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -153,7 +153,7 @@ def test_a_held_call_is_told_as_code_with_nothing_hidden(team, goal):
 
 
 def part_of(task):
-    return lifecycle.start_child(Task.objects.get(id=task.id), lifecycle.NewTask(goal="A part."), "", [])
+    return creation.start_child(Task.objects.get(id=task.id), creation.NewTask(goal="A part."), "", [])
 
 
 def test_a_childs_trouble_is_told_once_and_where_its_parent_was_asked_for(team):
