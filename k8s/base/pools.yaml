@@ -1,4 +1,4 @@
-# One Deployment for each queue. A Role with another capability needs a copy of the first.
+# One Deployment for each pool. A Role with another capability than code or research needs a copy of the first.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

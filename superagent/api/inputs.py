@@ -17,6 +17,8 @@ KEY_CHARACTERS = 1000
 class Input(serializers.Serializer):
     """Refuses a field that it does not know, since a misspelt `checks` would leave a Task unproved."""
 
+    default_error_messages = {"null": "No data provided."}
+
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, dict):
             raise serializers.ValidationError({"non_field_errors": ["A JSON object is expected."]})

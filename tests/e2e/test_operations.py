@@ -128,11 +128,17 @@ def test_the_consoles_forms_load_and_flower_shows_every_pool_and_queue(site):
             pools = browser.get("/flower/api/workers?refresh=1").raise_for_status().json()
             page = browser.get("/flower/broker").raise_for_status().text
             served = {queue["name"] for pool in pools.values() for queue in pool.get("active_queues", [])}
-            return len(pools) == 2 and len(served) == 4 and all(name in page for name in served) and served
+            return len(pools) == 2 and len(served) == 5 and all(name in page for name in served) and served
 
-        assert until("Flower to show the pools", queues) == {"work.code", "route", "deliver", "watchdog"}
+        assert until("Flower to show the pools", queues) == {
+            "work.code",
+            "work.research",
+            "route",
+            "deliver",
+            "watchdog",
+        }
         lengths = browser.get("/flower/api/queues/length").raise_for_status().json()["active_queues"]
-        assert len(lengths) == 4
+        assert len(lengths) == 5
 
 
 def test_one_trace_leads_from_the_event_to_the_effect_and_holds_no_words(site, outside, monkeypatch):

@@ -20,7 +20,7 @@ from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
 from tasks import wakeups
 from tasks.actions import lifecycle, machines
-from tasks.models import DEFAULT_ROLE, Executor, Role, Task
+from tasks.models import Executor, Role, Task
 from tests.manifests import of_kind, program, render, selects, templates
 from tests.record import new_task, person
 from tests.stack import ROOT, until
@@ -110,11 +110,12 @@ def test_it_would_refuse_a_mistake(kubectl, trial, right, wrong, said):
     assert done.returncode and said in done.stderr
 
 
-def test_every_queue_has_a_deployment_of_its_own(trial, db):
+def test_each_control_queue_has_a_deployment_and_one_pool_serves_the_built_in_roles(trial, db):
     arguments = [pod["spec"]["containers"][0].get("args", []) for pod in templates(trial).values()]
     served = [words[words.index("--queues") + 1] for words in arguments if "--queues" in words]
     periodic = {entry["options"]["queue"] for entry in app.conf.beat_schedule.values()}
-    assert sorted(served) == sorted({*periodic, wakeups.work_queue(Role.objects.get(name=DEFAULT_ROLE).capability)})
+    work = sorted({wakeups.work_queue(role.capability) for role in Role.objects.all()})
+    assert sorted(served) == sorted([*periodic, ",".join(work)])
 
 
 def test_an_executors_pod_has_no_secret_but_its_token_and_only_the_job_has_the_admins(trial):

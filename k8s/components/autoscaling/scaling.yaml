@@ -18,7 +18,7 @@ spec:
         targetQueryValue: "200"
         query: >-
           SELECT count(*) FROM tasks_task task JOIN tasks_role role ON role.id = task.role_id
-          WHERE task.ended_at IS NULL AND role.capability = 'code' AND task.status IN ('pending', 'running')
+          WHERE task.ended_at IS NULL AND role.capability IN ('code', 'research') AND task.status IN ('pending', 'running')
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
