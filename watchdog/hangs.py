@@ -34,7 +34,8 @@ def look(policy: Policy) -> None:
         what, cause, limit = _awaited(task, policy)
         if silence > limit:
             seen = render_macro(interventions.TEXTS, "hung", what=what, minutes=silence // timedelta(minutes=1))
-            interventions.climb(task, Trouble(HUNG, cause, seen, task.last_step), interventions.latest(task), policy)
+            earlier = interventions.latest([task.id])[task.id]
+            interventions.climb(task, Trouble(HUNG, cause, seen, task.last_step), earlier, policy)
 
 
 def _awaited(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:

@@ -1,5 +1,7 @@
 """Taking the next step up the ladder for a Task in trouble."""
 
+from collections.abc import Collection
+
 from tasks.actions import watching
 from tasks.models import Intervention, Task
 from tasks.policy import Policy
@@ -12,9 +14,12 @@ TEXTS = "prompts/watchdog.j2"
 Kind = Intervention.Kind
 
 
-def latest(task: Task) -> list[Intervention]:
-    """Newest first."""
-    return list(task.interventions.order_by("-id")[:10])
+def latest(task_ids: Collection[str]) -> dict[str, list[Intervention]]:
+    """Each Task's, newest first."""
+    found: dict[str, list[Intervention]] = {id: [] for id in task_ids}
+    for intervention in Intervention.objects.filter(task__in=task_ids).order_by("-id"):
+        found[intervention.task_id].append(intervention)
+    return found
 
 
 def climb(task: Task, trouble: Trouble, earlier: list[Intervention], policy: Policy) -> None:

@@ -6,7 +6,7 @@ from tasks.actions import watching
 from tasks.models import Intervention, Task, Watch
 from tasks.policy import Policy
 from tasks.texts import render_macro
-from watchdog import interventions, judge, ladder, trail
+from watchdog import interventions, judge, ladder
 from watchdog.detectors import Finding, detect
 from watchdog.ladder import Trouble
 from watchdog.trail import Trail
@@ -19,10 +19,9 @@ JUDGE_EVERY = 30
 
 
 class Look:
-    def __init__(self, task: Task, watch: Watch, rules: Policy) -> None:
+    def __init__(self, task: Task, watch: Watch, rules: Policy, trail: Trail, earlier: list[Intervention]) -> None:
         self.task, self.watch, self.rules = task, watch, rules
-        self.trail = trail.read(task.id, task.last_step)
-        self.earlier = interventions.latest(task)
+        self.trail, self.earlier = trail, earlier
         self.last: Intervention | None = self.earlier[0] if self.earlier else None
         self.finding = detect(list(self.trail.actions))
         self.since_last = self.trail.since(self.last.step) if self.last else len(self.trail.steps)

@@ -10,14 +10,15 @@ from django.db.models.functions import Coalesce
 
 from tasks import policy, tracing
 from tasks.actions import platform, watching
-from tasks.models import Task, Watch
+from tasks.models import Task
 from tasks.policy import Policy
-from watchdog import fleet, hangs, judge, trail
+from watchdog import fleet, hangs, interventions, judge, trail
 from watchdog.look import Look
 
 # No finding fits in fewer Steps.
 FIRST_STEP = 8
 JUDGES = 8
+AT_ONCE = 25
 
 logger = logging.getLogger(__name__)
 _judges = ThreadPoolExecutor(JUDGES, "judge")
@@ -30,13 +31,11 @@ def scan_tasks(*, patient: bool = False) -> None:
     at_work = Task.objects.filter(watching.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
     unread = dict(at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0)))
     trail.keep_only(unread.keys())
-    judging = []
-    for task_id in () if rules.paused else (id for id, steps in unread.items() if steps):
-        if watch := watching.take(task_id):
-            judging.append(_look(watch, rules))
+    due = [] if rules.paused else [id for id, steps in unread.items() if steps]
+    judging = [each for at in range(0, len(due), AT_ONCE) for each in _look_at(due[at : at + AT_ONCE], rules)]
     platform.note_scan()
     if patient:
-        wait(filter(None, judging))
+        wait(judging)
 
 
 def scan_fleet() -> None:
@@ -46,24 +45,26 @@ def scan_fleet() -> None:
     watching.keep_alarms(fleet.faults(rules))
 
 
-def _look(watch: Watch, rules: Policy) -> Future[None] | None:
-    judging = None
-    try:
-        task = Task.objects.select_related("role", "project").get(id=watch.task_id)
-        look = Look(task, watch, rules)
-        if not look.wants_the_judge():
-            look.conclude(None)
-        elif _free_judges.acquire(blocking=False):
-            judging = _judges.submit(_with_the_judge, look)
-    except (OperationalError, InterfaceError):
-        raise
-    except Exception:
-        # One Task's odd history must not keep the others unwatched.
-        logger.exception("The Watchdog could not read Task %s", watch.task_id)
-        watch.step = Task.objects.get(id=watch.task_id).last_step
-    if judging is None:
-        watching.leave(watch)
-    return judging
+def _look_at(task_ids: list[str], rules: Policy) -> list[Future[None]]:
+    """Most Tasks are well, so all that a look needs is read for many at once."""
+    watches = {watch.task_id: watch for watch in watching.take(task_ids)}
+    tasks = list(Task.objects.filter(id__in=watches).select_related("role", "project"))
+    rows, earlier, judging = trail.unread(tasks), interventions.latest(list(watches)), {}
+    for task in tasks:
+        try:
+            look = Look(task, watches[task.id], rules, trail.read(task.id, rows[task.id]), earlier[task.id])
+            if not look.wants_the_judge():
+                look.conclude(None)
+            elif _free_judges.acquire(blocking=False):
+                judging[task.id] = _judges.submit(_with_the_judge, look)
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception:
+            # One Task's odd history must not keep the others unwatched.
+            logger.exception("The Watchdog could not read Task %s", task.id)
+            watches[task.id].step = task.last_step
+    watching.leave(*(watch for id, watch in watches.items() if id not in judging))
+    return list(judging.values())
 
 
 def _with_the_judge(look: Look) -> None:

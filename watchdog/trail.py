@@ -5,12 +5,16 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any
 
-from tasks.models import Message, Step
+from django.db.models import Q
+
+from tasks.models import Message, Step, Task
 from tasks.states import WaitingFor
 from watchdog.detectors import WINDOW, Action
 
 # An action is two or three Steps.
 _STEPS = 3 * WINDOW
+
+Row = tuple[int, str, dict[str, Any]]
 
 
 class Trail:
@@ -83,14 +87,26 @@ _trails: dict[str, Trail] = {}
 _lock = threading.Lock()
 
 
-def read(task_id: str, last_step: int) -> Trail:
-    """Only the scan that holds the Task's Watch may call this."""
+def unread(tasks: Collection[Task]) -> dict[str, list[Row]]:
+    """What each Task's trail lacks. Only the scan that holds their Watches may call this, and then `read`."""
+    wanted = Q()
     with _lock:
-        trail = _trails.get(task_id)
-        if trail is None or not last_step - _STEPS <= trail.last_step <= last_step:
-            trail = _trails[task_id] = Trail()
-    new = Step.objects.filter(task=task_id, number__gt=max(trail.last_step, last_step - _STEPS), number__lte=last_step)
-    for row in new.order_by("number").values_list("number", "kind", "data"):
+        for task in tasks:
+            trail = _trails.get(task.id)
+            if trail is None or not task.last_step - _STEPS <= trail.last_step <= task.last_step:
+                trail = _trails[task.id] = Trail()
+            wanted |= Q(task=task.id, number__range=(max(trail.last_step, task.last_step - _STEPS) + 1, task.last_step))
+    found: dict[str, list[Row]] = {task.id: [] for task in tasks}
+    rows = Step.objects.filter(wanted).order_by("number").values_list("task", "number", "kind", "data")
+    for task_id, number, kind, data in rows if tasks else ():
+        found[task_id].append((number, kind, data))
+    return found
+
+
+def read(task_id: str, rows: list[Row]) -> Trail:
+    with _lock:
+        trail = _trails.setdefault(task_id, Trail())
+    for row in rows:
         trail.add(*row)
     return trail
 

@@ -27,15 +27,21 @@ Kind = Intervention.Kind
 AT_WORK = Q(status__in=[Status.RUNNING, Status.PENDING]) | Q(waiting_for=WaitingFor.COMMAND)
 
 
-def take(task_id: str) -> Watch | None:
+@transaction.atomic
+def take(task_ids: Collection[str]) -> list[Watch]:
     """One scan at a time looks at a Task."""
-    Watch.objects.bulk_create([Watch(task_id=task_id)], ignore_conflicts=True)
-    free = Watch.objects.filter(Q(busy_until=None) | Q(busy_until__lt=Now()), task=task_id)
-    return Watch.objects.get(task=task_id) if free.update(busy_until=Now() + LOOK) else None
+    Watch.objects.bulk_create([Watch(task_id=id) for id in sorted(task_ids)], ignore_conflicts=True)
+    idle = Watch.objects.filter(Q(busy_until=None) | Q(busy_until__lt=Now()), task__in=task_ids)
+    watches = list(idle.select_for_update(no_key=True, skip_locked=True))
+    Watch.objects.filter(task__in=[watch.task_id for watch in watches]).update(busy_until=Now() + LOOK)
+    return watches
 
 
-def leave(watch: Watch) -> None:
-    Watch.objects.filter(task=watch.task_id).update(step=watch.step, judged_step=watch.judged_step, busy_until=None)
+def leave(*watches: Watch) -> None:
+    rows = [Watch(task_id=each.task_id, step=each.step, judged_step=each.judged_step) for each in watches]
+    rows.sort(key=lambda row: row.task_id)
+    changed = ["step", "judged_step", "busy_until"]
+    Watch.objects.bulk_create(rows, update_conflicts=True, unique_fields=["task"], update_fields=changed)
 
 
 def forget_ended() -> None:

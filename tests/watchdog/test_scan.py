@@ -165,6 +165,18 @@ def test_a_hung_call_is_restarted_twice_and_then_escalated(bench, monkeypatch):
     assert "The tool slow gave no answer" in current(lease).reason
 
 
+def test_a_scan_takes_as_many_queries_for_five_tasks_that_are_well_as_for_one(bench):
+    def queries(count):
+        ids = [bench.work(bench.task(in_turn(*fresh(5), call("wait")))).id for _ in range(count)]
+        Task.objects.filter(id__in=ids).update(waiting_for="command")
+        with CaptureQueriesContext(connection) as made:
+            scan.scan_tasks()
+        assert all(task.watch.step == task.last_step for task in Task.objects.all())
+        return len(made)
+
+    assert queries(1) == queries(5)
+
+
 def test_a_scan_costs_the_same_however_many_tasks_have_ended_or_wait(bench):
     def queries():
         with CaptureQueriesContext(connection) as made:
