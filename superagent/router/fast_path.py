@@ -88,7 +88,9 @@ def _listening(event: Event, standing: Standing, answered: str | None) -> list[T
     )
     if not (ids or answered):
         return []
-    found = Task.objects.filter(id__in=[*ids, *filter(None, [answered])]).select_related("project", "origin__rule")
+    found = Task.objects.filter(id__in=[*ids, *filter(None, [answered])]).select_related("project", "origin")
+    origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
+    found = found.only("status", "ended_at", "speculative", "thread", "project__name", *origin)
     # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
     if event.source == API:
         found = found.filter(standing.tasks())

@@ -94,7 +94,9 @@ def attach(event: Event, files: Sequence[File]) -> None:
 @transaction.atomic
 def pass_attachments(events: Iterable[Event], task: Task) -> list[str]:
     """Give a Task the files of some Events, and return their paths in its workspace."""
-    theirs = Attachment.objects.filter(event__in=[event for event in events if event.source != API])
+    if not (events := [event for event in events if event.source != API]):
+        return []
+    theirs = Attachment.objects.filter(event__in=events)
     sent = list(theirs.select_for_update().order_by("id"))  # Retention must not take a file as it becomes shared.
     kind = Artifact.Kind.ATTACHMENT
     Artifact.objects.bulk_create(Artifact(task=task, kind=kind, name=a.path, file=a.file, size=a.size) for a in sent)

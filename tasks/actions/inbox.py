@@ -7,7 +7,7 @@ from django.db import transaction
 from tasks import limits
 from tasks.access import Level
 from tasks.actions import artifacts, audit, machines, steps
-from tasks.actions.leases import Lease, lock_leased
+from tasks.actions.leases import Lease, lock_history
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
@@ -75,14 +75,13 @@ def has_mail(task_id: str) -> bool:
 @transaction.atomic
 def take(lease: Lease) -> steps.Stored | None:
     """Move all that waits into the history, in order."""
-    task = lock_leased(lease)
-    waiting = list(task.inbox.filter(state=Message.State.WAITING).order_by("id"))
-    if not waiting:
+    waiting = Message.objects.filter(task=lease.task_id, state=Message.State.WAITING).order_by("id")
+    last_step = lock_history(lease)
+    if not (messages := list(waiting)):
         return None
-    for number, message in enumerate(waiting, task.last_step + 1):
-        message.state, message.step = Message.State.DELIVERED, number
-    Message.objects.bulk_update(waiting, ["state", "step"])
+    for number, message in enumerate(messages, last_step + 1):
+        Message.objects.filter(id=message.id).update(state=Message.State.DELIVERED, step=number)
     entries = [
-        steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in waiting
+        steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in messages
     ]
-    return steps.append(lease, task.last_step, entries)
+    return steps.append(lease, last_step, entries)
