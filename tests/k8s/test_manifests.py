@@ -186,7 +186,7 @@ def test_the_autoscalers_queries_count_a_task_for_the_pools_that_it_needs(manage
 
     task = new_task()
     assert dict(counts()) == {"worker-code": 1, "executor-offline": 1, "executor-online": 0}
-    Role.objects.update(network=True, capability="research")
+    Role.objects.update(network=True, capability="gpu")
     assert dict(counts()) == {"worker-code": 0, "executor-offline": 0, "executor-online": 1}
     # A stopped Task keeps its pod for a while, and one that waits for a sleeping laptop needs none.
     pod = Executor.objects.create(name="pod", network=True, serves=task.id, seen_at=timezone.now())
