@@ -102,7 +102,7 @@ def _may_push(worker: Worker, pull: PullRequest | None) -> bool:
     reviews = worker.history.base_step > 1  # It has checked out someone else's work.
     if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
         return False
-    rule = permissions.rule_of(task.role, "open_pull_request", Risk.OUTWARD)
+    rule = task.role.rule_for("open_pull_request", Risk.OUTWARD)
     allowed = permissions.judge(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
     if allowed.permission == Permission.APPROVE:
         holding.require_approval(worker, Held(f"Pushing needs approval in the Role {task.role}.", grantable=True))

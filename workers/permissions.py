@@ -9,10 +9,8 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from tasks.models import Permission, Role
-from tasks.models.roles import OTHERWISE, Risk
-
-Rule = str | dict[str, Any]
+from tasks.models import Permission
+from tasks.models.roles import OTHERWISE, ToolRule
 
 _HARMLESS = re.compile(r"\d?>&\d|\d?> ?/dev/null(?=\s|$)")
 # Whatever can begin another command, expand to one or write a file. Quotes are not heeded, which errs towards asking.
@@ -26,19 +24,7 @@ class Ruling:
     match: str = ""
 
 
-def rule_of(role: Role, tool: str, risk: Risk) -> Rule:
-    if role.tools is not None:
-        return role.tools.get(tool) or role.tools.get(risk, Permission.DENY)
-    return Permission.APPROVE if risk == Risk.IRREVERSIBLE else Permission.ALLOW
-
-
-def always_denies(rule: Rule) -> bool:
-    if isinstance(rule, str):
-        return rule == Permission.DENY
-    return rule[OTHERWISE] == Permission.DENY and not (rule.get(Permission.ALLOW) or rule.get(Permission.APPROVE))
-
-
-def judge(rule: Rule, values_of: Callable[[str], list[str]]) -> Ruling:
+def judge(rule: ToolRule, values_of: Callable[[str], list[str]]) -> Ruling:
     """Any match denies, or else asks. To be allowed, every value of each argument that `allow` names must match."""
     if isinstance(rule, str):
         return Ruling(Permission(rule))

@@ -57,12 +57,8 @@ def pick(names: list[str]) -> str:
     if len(names) == 1:
         return names[0]
     models = policy.current().models
-    backlog = dict(
-        Task.objects.filter(status=Status.PENDING, role__name__in=names).values_list("role").annotate(Count("*"))
-    )
-    busy = dict(
-        Task.objects.filter(status=Status.RUNNING, role__name__in=names).values_list("role").annotate(Count("*"))
-    )
+    counts = Task.objects.filter(role__name__in=names).values_list("role").annotate(Count("*"))
+    backlog, busy = dict(counts.filter(status=Status.PENDING)), dict(counts.filter(status=Status.RUNNING))
 
     def rank(role: Role) -> tuple[bool, float, int]:
         model = models.get(role.model)

@@ -51,17 +51,20 @@ def lock_leased(lease: Lease) -> Task:
     return task
 
 
+def _held(lease: Lease) -> QuerySet[Task]:
+    return Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING)
+
+
 def lock_history(lease: Lease) -> int:
     """Lock the Task without loading it, and return the number of its last Step."""
-    held = Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING)
-    for last_step in held.select_for_update(no_key=True).values_list("last_step", flat=True):
+    for last_step in _held(lease).select_for_update(no_key=True).values_list("last_step", flat=True):
         return last_step
     raise LeaseLost(lease)
 
 
 def update(lease: Lease, **fields: object) -> None:
     """Note a fact about the work, such as its executor. A status goes through `transition`."""
-    if not Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING).update(**clean(fields)):
+    if not _held(lease).update(**clean(fields)):
         raise LeaseLost(lease)
 
 

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from tasks.actions import audit, inbox, notices, rolling_back
-from tasks.actions.locks import serialize
+from tasks.actions.locks import free, serialize
 from tasks.actions.transitions import interrupt, lock, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
@@ -123,7 +123,7 @@ def tell_the_unserved(capability: str, why: str) -> None:
     """Say once, on each pending Task and to whoever asked for it, that no pool will take it."""
     waiting = Task.objects.filter(status=Status.PENDING, role__capability=capability).exclude(reason=why)
     told = set(Task.objects.filter(status=Status.PENDING, reason=why).values_list("root", flat=True)) - {None}
-    for task in waiting.select_for_update(of=["self"], no_key=True, skip_locked=True).select_related("project")[:200]:
+    for task in free(waiting, 200, "project"):
         Task.objects.filter(id=task.id).update(reason=why)
         whole = task.root or task
         if whole.origin and whole.asked and whole.id not in told:

@@ -7,8 +7,8 @@ from tasks import limits
 from tasks.errors import Invalid
 from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
-from tasks.models import Permission, Role
-from tasks.models.roles import OTHERWISE, Risk
+from tasks.models import Role
+from tasks.models.roles import Risk
 from tasks.spelling import suggest
 
 # These are offered only to a Role that names them, or has the network.
@@ -86,12 +86,7 @@ def roles_for(node: NodeSpec, known: Sequence[Role], bounds: Sequence[Role], ris
 
 def may_use(role: Role, key: str, risk: str) -> bool:
     """Whether any call of a tool, or of a whole risk class, could run."""
-    if key in _REACHING_OUT and not role.network and key not in (role.tools or {}):
-        return False
-    rule = Permission.ALLOW if role.tools is None else role.tools.get(key) or role.tools.get(risk, Permission.DENY)
-    if isinstance(rule, str):
-        return rule != Permission.DENY
-    return rule[OTHERWISE] != Permission.DENY or bool(rule.get(Permission.ALLOW) or rule.get(Permission.APPROVE))
+    return (key not in _REACHING_OUT or role.may_reach_out(key)) and not role.always_denies(key, risk)
 
 
 def _excess(role: Role, bound: Role, risks: Mapping[str, str]) -> str:

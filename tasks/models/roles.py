@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
@@ -6,6 +8,8 @@ DEFAULT_ROLE = "coder"
 
 # In a tool's rule, the permission of a call that no pattern matches.
 OTHERWISE = "otherwise"
+
+ToolRule = str | dict[str, Any]
 
 
 class Risk(models.TextChoices):
@@ -47,3 +51,18 @@ class Role(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def rule_for(self, tool: str, risk: str) -> ToolRule:
+        if self.tools is not None:
+            return self.tools.get(tool) or self.tools.get(risk, Permission.DENY)
+        return Permission.APPROVE if risk == Risk.IRREVERSIBLE else Permission.ALLOW
+
+    def always_denies(self, tool: str, risk: str) -> bool:
+        rule = self.rule_for(tool, risk)
+        if isinstance(rule, str):
+            return rule == Permission.DENY
+        return rule[OTHERWISE] == Permission.DENY and not (rule.get(Permission.ALLOW) or rule.get(Permission.APPROVE))
+
+    def may_reach_out(self, tool: str) -> bool:
+        """A URL or a query can carry data out, so leave to read is not enough."""
+        return self.network or tool in (self.tools or {})

@@ -13,6 +13,7 @@ import pydantic
 from tasks.actions.steps import Entry
 from tasks.models import Permission, Role
 from tasks.models.roles import Risk as Risk
+from tasks.models.roles import ToolRule
 from workers import permissions
 from workers.executors import mount_of
 from workers.llm.schemas import function_schema
@@ -69,11 +70,11 @@ class Tool:
     def name(self) -> str:
         return self.function.__name__
 
-    def rule(self, role: Role) -> permissions.Rule:
-        return permissions.rule_of(role, self.name, self.risk)
+    def rule(self, role: Role) -> ToolRule:
+        return role.rule_for(self.name, self.risk)
 
     def is_denied(self, worker: Worker) -> bool:
-        return any(permissions.always_denies(self.rule(role)) for role in worker.task.roles)
+        return any(role.always_denies(self.name, self.risk) for role in worker.task.roles)
 
     @property
     def testable(self) -> list[str]:

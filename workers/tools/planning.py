@@ -10,7 +10,7 @@ from tasks.actions import leases, outcomes, planning
 from tasks.actions.understanding import Understanding
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Permission
-from workers import lines, permissions
+from workers import lines
 from workers.context import prompts
 from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
 
@@ -39,7 +39,7 @@ def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, 
 
     worker, task = context.worker, context.worker.task
     # A check is a command, so it must not be a way round the Role.
-    may_run = all(permissions.rule_of(role, "shell", Risk.WRITE) == Permission.ALLOW for role in task.roles)
+    may_run = all(role.rule_for("shell", Risk.WRITE) == Permission.ALLOW for role in task.roles)
     if not may_run and any(node.checks for node in tasks):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("no_checks_without_shell"))
     tasks = planning.as_replacements(task, tasks)

@@ -16,7 +16,6 @@ from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_fie
 from tasks import policy
 from tasks.models import Permission, Role
 from tasks.models.roles import OTHERWISE, Risk
-from workers.permissions import rule_of
 from workers.tools import registry
 from workers.tools.base import Tool
 
@@ -46,7 +45,7 @@ class Line:
 
 
 def _defaults() -> dict[str, str]:
-    return {risk.value: str(rule_of(Role(), "", risk)) for risk in Risk}
+    return {risk.value: str(Role().rule_for("", risk)) for risk in Risk}
 
 
 def _lines(tools: dict[str, Tool], named: Iterable[str]) -> list[tuple[str, Any, Risk]]:

@@ -13,9 +13,8 @@ MOST_HITS = 8
 
 
 def _may_reach_out(worker: Worker, name: str) -> bool:
-    """A URL or a query can carry data out, so leave to read is not enough."""
     task = worker.task
-    return not task.speculative and all(role.network or name in (role.tools or {}) for role in task.roles)
+    return not task.speculative and all(role.may_reach_out(name) for role in task.roles)
 
 
 def _provider(worker: Worker) -> ToolServer | None:
