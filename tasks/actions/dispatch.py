@@ -57,7 +57,7 @@ def pick(names: list[str]) -> str:
     if len(names) == 1:
         return names[0]
     models = policy.current().models
-    counts = Task.objects.filter(role__name__in=names).values_list("role").annotate(Count("*"))
+    counts = Task.objects.filter(role__name__in=names).values_list("role").annotate(Count("id"))
     backlog, busy = dict(counts.filter(status=Status.PENDING)), dict(counts.filter(status=Status.RUNNING))
 
     def rank(role: Role) -> tuple[bool, float, int]:

@@ -8,6 +8,7 @@ from django.utils import timezone
 from tasks.actions import (
     approvals,
     configuration,
+    dispatch,
     graphs,
     inbox,
     lifecycle,
@@ -324,3 +325,15 @@ def test_a_parent_that_is_rolled_back_still_knows_its_childrens_results(bench):
 )
 def test_a_conditions_value_is_read_however_it_is_spelt(condition):
     assert conditions.judge(condition, {"a": {"ok": True, "risk": "very high", "n": 3, "id": "7"}}) is True
+
+
+def test_dispatch_picks_the_cheaper_role_until_it_has_a_backlog(db):
+    prices = {"cheap": 1, "dear": 9}
+    apply(
+        models=[{"name": name, "input": price, "output": price} for name, price in prices.items()],
+        roles=[{"name": name, "model": name} for name in prices],
+    )
+    for _ in range(11):
+        assert dispatch.pick(["dear", "cheap"]) == "cheap"
+        new_task(role="cheap")
+    assert dispatch.pick(["dear", "cheap"]) == "dear"
