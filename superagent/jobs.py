@@ -18,7 +18,7 @@ def receive() -> None:
     receiving.poll_due()
 
 
-@shared_task(name=wakeups.FLUSH)
+@shared_task(name=wakeups.FLUSH, send_events=False)
 def flush() -> None:
     batches.flush()
 
@@ -29,6 +29,6 @@ def deliver() -> None:
     delivery.deliver_due()
 
 
-@shared_task(name=wakeups.FIRE_SCHEDULES)
+@shared_task(name=wakeups.FIRE_SCHEDULES, send_events=False)
 def fire_schedules() -> None:
     schedules.fire_due()

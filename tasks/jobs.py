@@ -4,17 +4,17 @@ from tasks import wakeups
 from tasks.actions import graphs, indexing, sweep, tallies
 
 
-@shared_task(name=wakeups.SWEEP)
+@shared_task(name=wakeups.SWEEP, send_events=False)
 def run_sweep() -> None:
     sweep.sweep()
 
 
-@shared_task(name=wakeups.TALLY)
+@shared_task(name=wakeups.TALLY, send_events=False)
 def tally() -> None:
     tallies.catch_up()
 
 
-@shared_task(name=wakeups.INDEX)
+@shared_task(name=wakeups.INDEX, send_events=False)
 def index() -> None:
     indexing.catch_up()
 

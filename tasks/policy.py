@@ -5,6 +5,7 @@ from uuid import UUID
 
 from tasks import redaction
 from tasks.models import INSTRUCTIONS, LanguageModel, Platform, Quota, SharedDocument, ToolServer
+from tasks.postgres.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,14 @@ class Policy:
         return "\n\n".join(filter(None, (self._instructions.get(key) for key in (None, project_id))))
 
 
+_stamp = Prepared(lambda: Platform.objects.values_list("stamp", "paused_at"))
 _copy: Policy | None = None
 
 
 def current() -> Policy:
     global _copy
     # The stamp is read first, so a copy is never older than its stamp says.
-    stamp, paused_at = Platform.objects.values_list("stamp", "paused_at").get()
+    [(stamp, paused_at)] = _stamp.all()
     copy = _copy
     if copy is None or copy.stamp != stamp:
         redaction.forget_known()

@@ -14,10 +14,11 @@ T = TypeVar("T")
 MARK = "[redacted]"
 SECRET_NAME = re.compile(r"secret|token$|password|key$", re.IGNORECASE)
 
+# Each begins with a plain letter, which lets the search skip most of a text.
 _SHAPES = re.compile(
     r"""gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{40,} | glpat-[\w-]{20,} | xox[abeprs]-[\w-]{20,} | xapp-[\w-]{20,}
-      | (?<![\w-])sk-[\w-]{30,} | (?<![\w-])sa_[\w-]{43}(?![\w-]) | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35}
-      | [sr]k_live_[A-Za-z0-9]{24,} | npm_[A-Za-z0-9]{36}\b | hf_[A-Za-z]{34,}\b
+      | sk-(?<![\w-]sk-)[\w-]{30,} | sa_(?<![\w-]sa_)[\w-]{43}(?![\w-]) | A[KS]IA[A-Z0-9]{16}\b | AIza[\w-]{35}
+      | sk_live_[A-Za-z0-9]{24,} | rk_live_[A-Za-z0-9]{24,} | npm_[A-Za-z0-9]{36}\b | hf_[A-Za-z]{34,}\b
       | -----BEGIN[A-Z\ ]*PRIVATE\ KEY(?:\ BLOCK)?-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END[A-Z\ ]*-----)?""",
     re.VERBOSE | re.ASCII,
 )
@@ -45,23 +46,30 @@ _known = _Known([], [])
 
 def redact(value: T) -> T:
     """Replace known secrets, common token shapes and the Projects' patterns, in a string or anywhere in JSON data."""
+    global _known
+    if time.monotonic() - _known.read_at > _CACHE_SECONDS:
+        # One thread reads anew while the others go on, unless the copy is known to be outdated.
+        if _known.read_at > -math.inf:
+            _known = replace(_known, read_at=time.monotonic())
+        _known = _read_known()
+    return _scrub(value, _known)
+
+
+def _read_known() -> _Known:
     # Here, as the log's formatter needs this module before Django has loaded any model.
     from tasks.models import Channel, LanguageModel, Project, ToolServer
 
-    global _known
-    if time.monotonic() - _known.read_at > _CACHE_SECONDS:
-        projects = list(Project.objects.values_list("env", "redact"))
-        stored = [
-            *(channel.readable_settings for channel in Channel.objects.only("sealed")),
-            *({"key": model.readable_key} for model in LanguageModel.objects.exclude(sealed="")),
-        ]
-        secrets = [value for each in stored for name, value in each.items() if SECRET_NAME.search(name)]
-        secrets += [value for env, _ in projects for name, value in env.items() if _SECRET_VARIABLE.search(name)]
-        for server in ToolServer.objects.exclude(sealed="").only("sealed"):
-            secrets += _of_a_server(server.readable_secrets)
-        patterns = [re.compile(pattern) for _, patterns in projects for pattern in patterns]
-        _known = _Known(_usable([*secrets, *_in_environment()]), patterns, time.monotonic())
-    return _scrub(value, _known)
+    projects = list(Project.objects.values_list("env", "redact"))
+    stored = [
+        *(channel.readable_settings for channel in Channel.objects.only("sealed")),
+        *({"key": model.readable_key} for model in LanguageModel.objects.exclude(sealed="")),
+    ]
+    secrets = [value for each in stored for name, value in each.items() if SECRET_NAME.search(name)]
+    secrets += [value for env, _ in projects for name, value in env.items() if _SECRET_VARIABLE.search(name)]
+    for server in ToolServer.objects.exclude(sealed="").only("sealed"):
+        secrets += _of_a_server(server.readable_secrets)
+    patterns = [re.compile(pattern) for _, patterns in projects for pattern in patterns]
+    return _Known(_usable([*secrets, *_in_environment()]), patterns, time.monotonic())
 
 
 def redact_offline(value: T) -> T:
@@ -85,7 +93,8 @@ def _scrub(part: Any, known: _Known) -> Any:
     if isinstance(part, str):
         return _scrub_text(part, known)
     if isinstance(part, dict):
-        return {key: _scrub(item, replace(known, patterns=[]) if key in _OURS else known) for key, item in part.items()}
+        for_ours = replace(known, patterns=[]) if known.patterns else known
+        return {key: _scrub(item, for_ours if key in _OURS else known) for key, item in part.items()}
     return [_scrub(item, known) for item in part] if isinstance(part, list) else part
 
 

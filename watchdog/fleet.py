@@ -71,7 +71,7 @@ def _own_queues() -> Iterator[Fault]:
         and not undecided.filter(claimed_until__gt=Now()).exists()
     ):
         yield _unserved(wakeups.ROUTE_QUEUE)
-    if outbox.due().filter(due_at__lt=Now() - UNSERVED, created_at__lt=Now() - UNSERVED).exists():
+    if outbox.due.queryset().filter(due_at__lt=Now() - UNSERVED, created_at__lt=Now() - UNSERVED).exists():
         yield _unserved(wakeups.DELIVER_QUEUE)
 
 

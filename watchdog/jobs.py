@@ -4,11 +4,11 @@ from tasks import wakeups
 from watchdog import scan
 
 
-@shared_task(name=wakeups.SCAN_TASKS)
+@shared_task(name=wakeups.SCAN_TASKS, send_events=False)
 def scan_tasks() -> None:
     scan.scan_tasks()
 
 
-@shared_task(name=wakeups.SCAN_FLEET)
+@shared_task(name=wakeups.SCAN_FLEET, send_events=False)
 def scan_fleet() -> None:
     scan.scan_fleet()

@@ -5,13 +5,14 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from django.db import InterfaceError, OperationalError, connection
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
 from tasks import policy, tracing
 from tasks.actions import platform, watching
 from tasks.models import Task
 from tasks.policy import Policy
+from tasks.postgres.prepared import Prepared
 from watchdog import fleet, hangs, interventions, judge, trail
 from watchdog.look import Look
 
@@ -25,11 +26,16 @@ _judges = ThreadPoolExecutor(JUDGES, "judge")
 _free_judges = threading.BoundedSemaphore(JUDGES)
 
 
+@Prepared
+def _unread() -> QuerySet[Task, tuple[str, int]]:
+    at_work = Task.objects.filter(watching.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
+    return at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0))
+
+
 def scan_tasks(*, patient: bool = False) -> None:
     """The judge is slow, so it works on beside later scans, unless the caller is `patient`."""
     rules = policy.current()
-    at_work = Task.objects.filter(watching.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
-    unread = dict(at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0)))
+    unread = dict(_unread.all())
     trail.keep_only(unread.keys())
     due = [] if rules.paused else [id for id, steps in unread.items() if steps]
     judging = [each for at in range(0, len(due), AT_ONCE) for each in _look_at(due[at : at + AT_ONCE], rules)]

@@ -2,18 +2,14 @@
 
 import http.client
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlsplit
-
-from django.conf import settings
 
 from tasks.actions import executors, machines, placing
 from tasks.errors import LeaseLost
 from tasks.models import Executor, Isolation, Task
-from workers import relay
+from tasks.postgres.prepared import Prepared
+from workers import direct, relay
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor import protocol
 from workers.executor.protocol import Refusal, Spec
@@ -21,7 +17,8 @@ from workers.leases import Hold
 from workers.repositories import is_local
 
 PATIENCE_SECONDS = 8  # Long enough for a restart. After that, the Task waits with no thread held.
-ANSWER_SECONDS = 120
+
+_present = Prepared(lambda: placing.present().select_related("machine"))
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,7 @@ class Line:
     def __init__(self, hold: Hold) -> None:
         self._hold = hold
         self._executor: Executor | None = None
+        self._connections = direct.Connections()
         # Whether the Task has moved to an executor on which it has not yet opened its workspace.
         self.moved = False
         # The ids of requests that an executor may have acted on without our hearing of it.
@@ -78,7 +76,7 @@ class Line:
 
     def _post(self, executor: Executor, body: bytes) -> bytes:
         if not executor.machine:
-            return _post(executor, body)
+            return self._connections.post(executor, body)
 
         def is_there() -> bool:
             there = placing.present().filter(name=executor.name).exists()
@@ -89,7 +87,7 @@ class Line:
         executor.machine.refresh_from_db()
         if refused := machines.refusal(executor.machine, self._hold.task):
             raise NeedsHuman(refused)
-        return relay.ask(executor.name, body, ANSWER_SECONDS, is_there)
+        return relay.ask(executor.name, body, direct.ANSWER_SECONDS, is_there)
 
     def _understand(self, answer: dict[str, Any], payload: bytes) -> Answer:
         match answer.get("refused"):
@@ -108,7 +106,7 @@ class Line:
         task = self._hold.task
         if task.machine and (refused := machines.refusal(task.machine, task)):
             raise NeedsHuman(refused)
-        present = [each for each in placing.present().select_related("machine") if placing.is_open_to(each, task)]
+        present = [each for each in _present.all() if placing.is_open_to(each, task)]
         fit = [each for each in present if not placing.lack(each, task)]
         if own := next((each for each in fit if _is_own(each, task)), None):
             return own
@@ -163,35 +161,9 @@ def _spec(task: Task, executor: Executor) -> Spec:
     )
 
 
-@contextmanager
-def _asking(
-    executor: Executor, seconds: float, method: str, path: str, body: bytes | None = None, **headers: str
-) -> Iterator[http.client.HTTPResponse]:
-    with closing(http.client.HTTPConnection(urlsplit(executor.url).netloc, timeout=seconds)) as connection:
-        connection.request(method, path, body, {**headers, protocol.ADDRESSEE: quote(executor.name)})
-        response = connection.getresponse()
-        if response.status == http.HTTPStatus.MISDIRECTED_REQUEST:
-            raise ConnectionRefusedError(f"Another executor now has the address of {executor.name}.")
-        yield response
-
-
-def _post(executor: Executor, body: bytes) -> bytes:
-    token = f"Bearer {settings.EXECUTOR_TOKEN}"
-    with _asking(executor, ANSWER_SECONDS, "POST", "/", body, Authorization=token) as response:
-        if response.status != http.HTTPStatus.OK:
-            raise NeedsHuman(
-                f"The executor {executor.name} answered {response.status} {response.reason}; "
-                "check that it has the Workers' SUPERAGENT_EXECUTOR_TOKEN."
-            )
-        return response.read()
-
-
 def give_up_on_the_lost() -> None:
     """An executor that cannot report may still be at work, so it is asked before its Commands are given up."""
     executors.forget_the_long_gone()
     for executor in executors.silent_with_commands():
-        try:
-            with _asking(executor, 3, "GET", "/healthz"):
-                pass
-        except (OSError, http.client.HTTPException):
+        if not direct.answers(executor):
             executors.give_up_on(executor)

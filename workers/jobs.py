@@ -17,6 +17,6 @@ def prune() -> None:
     mirrors.prune()
 
 
-@shared_task(name=wakeups.CHECK_EXECUTORS)
+@shared_task(name=wakeups.CHECK_EXECUTORS, send_events=False)
 def check_executors() -> None:
     executors.give_up_on_the_lost()

@@ -15,7 +15,7 @@ from superagent.api.outputs import EventSerializer, SubscriptionSerializer, Whol
 from superagent.router import intake
 from tasks.actions import creation
 from tasks.actions.events import NewEvent
-from tasks.actors import Actor
+from tasks.actors import ROUTER, Actor
 from tasks.errors import Conflict
 from tasks.models import API, DEFAULT_PROJECT, Event, Project, Subscription, Verdict
 
@@ -72,11 +72,11 @@ class Events(mixins.ListModelMixin, viewsets.GenericViewSet):
 
 def _project(name: str, who: Actor) -> Project:
     if name:
-        return creation.named(Project.objects.filter(who.within(project="name")), name)
+        return creation.project_named(name, who)
     if who.scope and who.scope.projects and DEFAULT_PROJECT not in who.scope.projects:
         return Project.objects.get(name=who.scope.projects[0])
     # Anyone may speak here. The fast path decides how far their words reach.
-    return Project.objects.get(name=DEFAULT_PROJECT)
+    return creation.project_named(DEFAULT_PROJECT, ROUTER)
 
 
 class SubscriptionFilter(django_filters.FilterSet):

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
 from tasks.actions import creation, machines, placing
-from tasks.models import Machine, Project
+from tasks.models import Machine
 
 
 class NewMachineSerializer(Input):
@@ -72,8 +72,8 @@ class Machines(mixins.ListModelMixin, viewsets.GenericViewSet):
         """Name the Projects that may use it."""
         machine, form, who = self._find(name), SharingSerializer(data=request.data), actor(request)
         form.is_valid(raise_exception=True)
-        known = Project.objects.filter(who.within(project="name"))
-        machines.share(machine, [creation.named(known, each) for each in form.validated_data["projects"]], actor=who)
+        projects = [creation.project_named(each, who) for each in form.validated_data["projects"]]
+        machines.share(machine, projects, actor=who)
         return Response(MachineSerializer(self._find(name)).data)
 
     @extend_schema(request=None)

@@ -21,7 +21,7 @@ from tasks.actions import creation, lifecycle, results, rolling_back, speculatio
 from tasks.actions.understanding import Understanding, correct
 from tasks.actors import Actor
 from tasks.errors import Invalid
-from tasks.models import Message, Notice, Project, Task
+from tasks.models import Message, Notice, Task
 from tasks.states import Status
 from workers import forges, repositories
 
@@ -69,6 +69,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         if not made:
             return self._show(task.id)
         vars(task).update(interruptions=0, undelivered=[])
+        Task.pull.related.set_cached_value(task, None)
         return Response(_SHOWN.to_representation(task), 201)
 
     @extend_schema(request=None)
@@ -166,7 +167,7 @@ def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
 
 
 def _require_forge(new: creation.NewTask, who: Actor) -> None:
-    project = creation.named(Project.objects.filter(who.within(project="name")), new.project)
+    project = creation.project_named(new.project, who)
     repo = new.repo or project.repo
     if not forges.remote_of(Task(project=project, repo=repo)):
         lack = (

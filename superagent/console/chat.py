@@ -49,7 +49,7 @@ def _say(request: HttpRequest, conversation: str) -> None:
     who = actor(request)
     with keeping_words(request) as text:
         limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
-        project = creation.named(projects(request), request.POST.get("project", DEFAULT_PROJECT))
+        project = creation.project_named(request.POST.get("project", DEFAULT_PROJECT), who)
         # A form that is sent twice is heard once. One that the Back button brings up again has new words.
         key = uuid.uuid5(uuid.NAMESPACE_OID, ascii([request.POST.get("key") or uuid.uuid4(), text])).hex
         new = NewEvent(key=key, text=text, author=who.name, conversation=conversation, addressed=True, private=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import lru_cache
 
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -12,6 +13,7 @@ from tasks.actions import events, notices, pulls
 from tasks.actions.locks import serialize
 from tasks.actors import ROUTER, Actor
 from tasks.models import API, DEFAULT_PROJECT, Channel, Event, Notice, Rule, Subscription, Task, Verdict
+from tasks.postgres.prepared import Prepared, each_of
 from tasks.states import Status
 
 OWN_NAME = "superagent"
@@ -83,20 +85,23 @@ def catch_up(started: Sequence[Event]) -> set[int]:
 
 def _listening(event: Event, standing: Standing, answered: str | None) -> list[Task]:
     """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
-    ids = (
-        list(Subscription.objects.filter(subject=event.subject).values_list("task", flat=True)) if event.subject else []
-    )
-    if not (ids or answered):
+    ids = {*(_subscribers.all(event.subject) if event.subject else ()), *filter(None, [answered])}
+    if not (ids := ids - {(event.handed_back or {}).get("task")}):
         return []
-    found = Task.objects.filter(id__in=[*ids, *filter(None, [answered])]).select_related("project", "origin")
-    origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
-    found = found.only("status", "ended_at", "speculative", "thread", "project__name", *origin)
     # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
-    if event.source == API:
-        found = found.filter(standing.tasks())
-    if event.handed_back:
-        found = found.exclude(id=event.handed_back["task"])
-    return [task for task in found.order_by("created_at") if _reaches(event, standing, task)]
+    found = _tasks(standing.tasks() if event.source == API else Q()).all(list(ids))
+    return [task for task in found if _reaches(event, standing, task)]
+
+
+_subscribers = Prepared(lambda subject: Subscription.objects.filter(subject=subject).values_list("task", flat=True))
+
+
+@lru_cache(maxsize=64)
+def _tasks(among: Q) -> Prepared[Task]:
+    origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
+    tasks = Task.objects.filter(among).select_related("project", "origin").order_by("created_at")
+    tasks = tasks.only("status", "ended_at", "speculative", "thread", "project__name", *origin)
+    return Prepared(lambda ids: tasks.filter(id__in=each_of(ids)))
 
 
 def _reaches(event: Event, standing: Standing, task: Task) -> bool:

@@ -17,6 +17,7 @@ from tasks import limits
 from tasks.actions import notices
 from tasks.actions.locks import is_alone
 from tasks.models import API, Approval, Artifact, Channel, Event, Message, Notice, Task
+from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 Kind = Notice.Kind
@@ -33,11 +34,14 @@ MOST_FILES = 5
 logger = logging.getLogger(__name__)
 
 
+_due = Prepared(
+    lambda now: Notice.objects.filter(Q(state=Notice.State.NEW) | Q(state=Notice.State.WAITING, due_at__lte=now))
+)
+
+
 def dispatch() -> None:
     """Address the new Notices, and turn those that are due into Effects."""
-    if not Notice.objects.filter(
-        Q(state=Notice.State.NEW) | Q(state=Notice.State.WAITING, due_at__lte=timezone.now())
-    ).exists():
+    if not _due.exists(timezone.now()):
         return
     with transaction.atomic():
         # Every delivery job comes through here, and waiting would use up the connections that sending needs.

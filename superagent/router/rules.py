@@ -15,13 +15,15 @@ from tasks.actions import events, speculation
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.models import Event, Rule, Task, Verdict
+from tasks.postgres.prepared import Prepared
 
 SEARCHED_CHARACTERS = 10_000
 
+_enabled = Prepared(lambda: Rule.objects.filter(enabled=True).values_list("id", "when"))
+
 
 def find(event: Event) -> Rule | None:
-    enabled = Rule.objects.filter(enabled=True).values_list("id", "when")
-    found = next((id for id, when in enabled if matches(when, event)), None)
+    found = next((id for id, when in _enabled.all() if matches(when, event)), None)
     return Rule.objects.select_related("project", "role").filter(id=found).first() if found else None
 
 

@@ -18,6 +18,7 @@ from tasks.actors import SWEEP, WORKER, Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, Invalid
 from tasks.models import Approval, Notice, Task
+from tasks.postgres.prepared import Prepared
 from tasks.redaction import redact
 from tasks.states import Status
 
@@ -137,8 +138,13 @@ def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor
         transition(task, Status.PENDING, actor=actor, reason=f"Its Approval is {status}.", spoken_to=True)
 
 
+_overdue = Prepared(lambda: Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=Now()))
+
+
 def expire_overdue() -> None:
-    overdue = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=Now())
+    if not _overdue.exists():
+        return
+    overdue = _overdue.queryset()
     for approval_id, task_id in overdue.values_list("id", "task")[:100]:
         with transaction.atomic():
             task = lock(task_id)

@@ -12,24 +12,27 @@ from tasks.actions import locks
 from tasks.actions.transitions import LEASE
 from tasks.cleaning import clean
 from tasks.models import Channel, Event
+from tasks.postgres.prepared import Prepared
 
 
-def due() -> QuerySet[Event]:
+@Prepared
+def _due() -> QuerySet[Event]:
     raw = Event.objects.filter(raw=True)
     earlier = raw.filter(source=OuterRef("source"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
     return raw.filter(~Exists(earlier), Q(claimed_until=None) | Q(claimed_until__lt=Now()))
 
 
-@transaction.atomic
 def claim() -> Event | None:
     """The try is counted now, as an Event that kills its process cannot count it."""
-    for event in locks.free(due().order_by("id"), 1, "project"):
-        event.claim, event.tries = secrets.token_hex(8), event.tries + 1
-        Event.objects.filter(id=event.id).update(
-            claim=event.claim, claimed_until=Now() + LEASE, tries=F("tries") + 1, reason=""
-        )
+    if not _due.exists():
+        return None
+    with transaction.atomic():
+        if event := locks.unheld(_due.queryset()).select_related("project").order_by("id").first():
+            event.claim, event.tries = secrets.token_hex(8), event.tries + 1
+            Event.objects.filter(id=event.id).update(
+                claim=event.claim, claimed_until=Now() + LEASE, tries=F("tries") + 1, reason=""
+            )
         return event
-    return None
 
 
 def _held(event: Event) -> QuerySet[Event]:
@@ -54,12 +57,16 @@ def complete(event: Event, **fields: object) -> bool:
     return True
 
 
-@transaction.atomic
+_to_poll = Prepared(lambda: Channel.objects.filter(enabled=True, poll_at__lte=Now()))
+
+
 def claim_poll() -> Channel | None:
-    for channel in locks.free(Channel.objects.filter(enabled=True, poll_at__lte=Now()), 1, "project"):
-        renew_poll(channel)
+    if not _to_poll.exists():
+        return None
+    with transaction.atomic():
+        if channel := locks.unheld(_to_poll.queryset()).select_related("project").first():
+            renew_poll(channel)
         return channel
-    return None
 
 
 def renew_poll(channel: Channel) -> None:

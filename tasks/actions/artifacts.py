@@ -91,7 +91,7 @@ def attach(event: Event, files: Sequence[File]) -> None:
             event.save(update_fields=["text"])
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def pass_attachments(events: Iterable[Event], task: Task) -> list[str]:
     """Give a Task the files of some Events, and return their paths in its workspace."""
     if not (events := [event for event in events if event.source != API]):

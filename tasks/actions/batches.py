@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
@@ -15,6 +15,7 @@ from tasks.actions.locks import serialize
 from tasks.actions.transitions import LEASE
 from tasks.cleaning import clean
 from tasks.models import Event
+from tasks.postgres.prepared import Prepared
 
 _LOOKED_AT = 300
 
@@ -77,10 +78,15 @@ def release(batch: Batch, events: Sequence[Event], reason: str, *, seconds: floa
     )
 
 
-def flush() -> None:
-    """Wake the Router for each Project that has a due Event and no batch under way."""
+@Prepared
+def _projects_due() -> QuerySet[Event, int]:
     undecided = Event.objects.undecided()
     busy = undecided.filter(claimed_until__gt=Now()).values("project")
     due = undecided.filter(~platform.is_paused(), due_at__lte=Now()).exclude(project__in=busy)
-    for project_id in due.values_list("project", flat=True).distinct():
+    return due.values_list("project", flat=True).distinct()
+
+
+def flush() -> None:
+    """Wake the Router for each Project that has a due Event and no batch under way."""
+    for project_id in _projects_due.all():
         wakeups.wake_router(project_id)

@@ -4,15 +4,18 @@ from django.db import transaction
 
 from tasks.actions import audit
 from tasks.actions.leases import Lease, lock_leased
-from tasks.actions.locks import serialize
+from tasks.actions.locks import serialize, unheld
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP, WORKER
 from tasks.cleaning import clean
 from tasks.errors import Invalid
 from tasks.models import Claim, Task
+from tasks.postgres.prepared import Prepared
 from tasks.states import Status, WaitingFor
 
 MOST, CHARACTERS = 20, 200
+
+_waiting = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.RESOURCE))
 
 
 def read(typed: list[str]) -> list[str]:
@@ -51,15 +54,14 @@ def take_or_wait(lease: Lease) -> bool:
 
 def pass_on() -> None:
     """Give what ended Tasks held to those that have waited longest."""
-    ended = Claim.objects.filter(task__ended_at__isnull=False)
-    waiting = Task.objects.filter(waiting_for=WaitingFor.RESOURCE).select_related("role", "project", "parent")
-    if not waiting.exists():
+    if not _waiting.exists():
         return
+    waiting = _waiting.queryset().select_related("role", "project", "parent")
     with transaction.atomic():
         serialize("claims")
-        ended.delete()
+        Claim.objects.filter(task__ended_at__isnull=False).delete()
         taken: set[tuple[object, ...]] = set(Claim.objects.values_list("name", "task__project", "task__parent"))
-        for task in waiting.select_for_update(of=["self"], no_key=True, skip_locked=True).order_by("created_at"):
+        for task in unheld(waiting).order_by("created_at"):
             # The set spares a query for each Task whose peer plainly still holds what it wants.
             if not taken & {(name, task.project_id, task.parent_id) for name in task.claims} and not _take(task):
                 taken |= {(name, task.project_id, task.parent_id) for name in task.claims}

@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 
 from tasks.actions import artifacts, audit, inbox
 from tasks.actions.leases import Lease, lock_leased
-from tasks.actions.transitions import lock
+from tasks.actions.transitions import lock, open_commands
 from tasks.actors import EXECUTOR
 from tasks.cleaning import clean
 from tasks.models import Command, Message
@@ -64,4 +64,4 @@ def abandon(lease: Lease) -> int:
 
 
 def any_open(task_id: str) -> bool:
-    return Command.objects.filter(task_id=task_id, ended_at=None).exists()
+    return open_commands.exists(task_id)

@@ -4,10 +4,11 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar, cast
 
 from django.db import IntegrityError, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Model, Q
 from django.utils import timezone
 
 from tasks import contracts, limits, references, wakeups
@@ -26,6 +27,9 @@ from tasks.models import (
     Thread,
     Workflow,
 )
+from tasks.postgres.prepared import Prepared, insert
+
+Named = TypeVar("Named", Project, Role, Workflow)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,11 +121,11 @@ def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
             raise TooLarge(f"There are {len(given)} {what}, and the limit is {limit}.")
     if new.deadline and new.deadline <= timezone.now():
         raise Invalid("The deadline has already passed.")
-    project = named(Project.objects.filter(actor.within(project="name")), new.project)
-    workflow = named(Workflow.objects.all(), new.workflow) if new.workflow else None
-    role = (workflow and workflow.role) or named(Role.objects.all(), new.role)
+    project = project_named(new.project, actor)
+    workflow = _named(Workflow, new.workflow, Q()) if new.workflow else None
+    role = (workflow and workflow.role) or _named(Role, new.role, Q())
     actor.require(Level.OPERATOR, project.name)
-    contracts.require_fit("input", new.input, role.input, workflow and workflow.input)
+    contracts.require_fit("input", new.input, role.input, workflow.input if workflow else None)
     ends = [new.deadline, timezone.now() + timedelta(seconds=new.timeout) if new.timeout else None]
     fields = dict(  # noqa: C408 (these read as the model's fields)
         project=project,
@@ -159,7 +163,8 @@ def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         review=new.review,
         approve=new.approve,
     )
-    task = Task.objects.create(**fields | links)
+    task = Task(**fields | links)
+    insert(task)
     subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
@@ -197,8 +202,20 @@ def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
     return Thread.objects.get(id=known) if known else threads.begin(project, goal)
 
 
-def named(rows: QuerySet[Project] | QuerySet[Role] | QuerySet[Workflow], name: str) -> Any:
-    for row in rows.filter(name__iexact=clean(name)).order_by():
-        return row
-    known = ", ".join(rows.values_list("name", flat=True)[:20]) or "none; ask an admin for access"
-    raise Invalid(f"There is no {rows.model.__name__} named {name[:64]!r}; the choices are: {known}.")
+def project_named(name: str, actor: Actor) -> Project:
+    """One that the actor may not see is refused just like one that does not exist."""
+    return _named(Project, name, actor.within(project="name"))
+
+
+def _named(table: type[Named], name: str, among: Q) -> Named:
+    if row := _by_name(table, among).first(clean(name)):
+        return cast(Named, row)
+    known = (
+        ", ".join(table.objects.filter(among).values_list("name", flat=True)[:20]) or "none; ask an admin for access"
+    )
+    raise Invalid(f"There is no {table.__name__} named {name[:64]!r}; the choices are: {known}.")
+
+
+@lru_cache(maxsize=64)
+def _by_name(table: type[Project | Role | Workflow], among: Q) -> Prepared[Model]:
+    return Prepared(lambda name: table.objects.filter(among, name__iexact=name).order_by())

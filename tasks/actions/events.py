@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db import IntegrityError, transaction
+from django.db import transaction
+from django.db.models import Func
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -19,9 +20,19 @@ from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import API, Event, Project, Task, Verdict
+from tasks.postgres.prepared import Prepared, insert
 
 # Talk that was not said to the agent gathers for this long, so that one call judges much of it.
 AMBIENT_DELAY = timedelta(seconds=3)
+_NOW, _SOON = Now(), Now() + AMBIENT_DELAY
+
+_by_id = Prepared(lambda id: Event.objects.filter(id=id))
+_seen = Prepared(lambda digest: Event.objects.filter(digest=digest))
+_sent_lately = Prepared(
+    lambda author, user: Event.objects.filter(
+        source=API, author=author, user=user, created_at__gt=Now() - timedelta(minutes=1)
+    ).values_list(Func("id", function="COUNT"), flat=True)
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,21 +82,16 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
         limit = Event._meta.get_field(name).max_length or limits.MESSAGE_CHARACTERS  # type: ignore[union-attr]
         if len(fields[name]) > limit:
             raise TooLarge(f"The {name} has {len(fields[name]):,} characters, and the limit is {limit:,}.")
-    name = digest(source, new.key, user)
-    if (seen := Event.objects.filter(digest=name)).exists():
-        return seen.get(), False
-    lately = Event.objects.filter(source=source, author=fields["author"], created_at__gt=Now() - timedelta(minutes=1))
+    event = Event(**fields, source=source, project=project, user=user, digest=digest(source, new.key, user), raw=raw)
     # A service may never send a refused hook again, so only the API's callers are asked to slow down.
-    if source == API and lately.filter(user=user).count() >= limits.EVENTS_A_MINUTE:
+    sent = _sent_lately.all(event.author, event.user_id)[0] if source == API else 0
+    if sent >= limits.EVENTS_A_MINUTE and not _seen.exists(event.digest):
         raise TooMany(f"{new.author} has sent {limits.EVENTS_A_MINUTE} events within a minute, which is the limit.")
-    try:
-        with transaction.atomic():
-            event = Event.objects.create(**fields, source=source, project=project, user=user, digest=name, raw=raw)
-            artifacts.attach(event, new.files)
-            return event, True
-    except IntegrityError:
-        # Its twin committed between the look and the insert.
-        return seen.get(), False
+    with transaction.atomic(savepoint=bool(new.files)):
+        if not insert(event, unless_present=True):
+            return _seen.all(event.digest)[0], False
+        artifacts.attach(event, new.files)
+    return event, True
 
 
 def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None) -> None:
@@ -96,20 +102,22 @@ def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None
         event.thread_id = task.thread_id
         # What a channel grants holds in the Event's Project, so moving such an Event would move those rights.
         event.project_id = event.project_id if event.granted else task.project_id
-    changed = ["verdict", "reason", "task", "decided_at", "claim", "claimed_until", "due_at"]
     event.indexed = False
-    event.save(update_fields=[*changed, "indexed", "thread", "project", "rule", "group"])
+    changed = ["verdict", "reason", "decided_at", "claim", "claimed_until", "due_at", "indexed", "group"]
+    changed += ["task_id", "thread_id", "project_id", "rule_id"]
+    _by_id.update(event.id, **{name: getattr(event, name) for name in changed})
 
 
 def leave_to_router(event: Event) -> None:
     at_once = event.asks or event.priority > 0 or event.handed_back is not None
-    Event.objects.filter(id=event.id).update(
+    _by_id.update(
+        event.id,
         verdict=None,
         reason="",
         task=None,
         tries=0,
         decided_at=None,
-        due_at=Now() if at_once else Now() + AMBIENT_DELAY,
+        due_at=_NOW if at_once else _SOON,
         thread=event.thread_id,
         project=event.project_id,
         rule=event.rule_id,

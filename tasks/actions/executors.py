@@ -10,11 +10,12 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from pydantic import Field
 
-from tasks.actions import commands, placing
+from tasks.actions import commands, locks, placing
 from tasks.actions.transitions import transition
 from tasks.actors import EXECUTOR
 from tasks.errors import StorageAway
 from tasks.models import Command, Executor, Isolation, Machine, Task
+from tasks.postgres.prepared import Prepared, each_of
 from tasks.states import Status, WaitingFor
 
 # How long a parked Task keeps its pod. One that a person stopped may have files that no checkpoint holds.
@@ -53,40 +54,45 @@ class Orders:
     ended: list[str]  # Remove these Tasks' workspaces.
 
 
+_executor = Prepared(lambda name: Executor.objects.filter(name=name))
+_open_commands = Prepared(lambda name: Command.objects.filter(executor=name, ended_at=None))
+_awaited = Prepared(lambda name: _open_commands.queryset(name).values_list("task_id", "call_id"))
+_live = Prepared(
+    lambda name, ids: (
+        Task.objects.unfinished().filter(id__in=each_of(ids), executor=name).values_list("id", "status", "fence")
+    )
+)
+_without_hands = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.MACHINE))
+
+
 def hear(report: Report, machine: Machine | None = None) -> Orders:
     known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "network")}
     known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
-    if not Executor.objects.filter(name=report.name).update(**known, seen_at=Now()):
+    if not _executor.update(report.name, **known, seen_at=Now()):
         Executor.objects.get_or_create(name=report.name, defaults={**known, "seen_at": Now()})
-    open_commands = Command.objects.filter(executor=report.name, ended_at=None)
     for finished in report.finished:
-        if open_commands.filter(task=finished.task, call_id=finished.id).exists():
+        if _open_commands.queryset(report.name).filter(task=finished.task, call_id=finished.id).exists():
             with suppress(StorageAway):  # It stays awaited, so it is reported again.
                 ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
                 commands.end(finished.task, finished.id, ending)
 
-    is_free = report.network is None or _free_pod(report, open_commands)
+    is_free = report.network is None or _free_pod(report)
     if is_free:
         _wake_those_who_wait(Executor(name=report.name, **known))
-    live = (
-        Task.objects.unfinished()
-        .filter(id__in=report.tasks, executor=report.name)
-        .annotate(commanding=Exists(open_commands.filter(task=OuterRef("id"))))
-        .values_list("id", "status", "fence", "commanding")
-    )
-    active = (Status.RUNNING, Status.PENDING)
+    live, awaited = _live.all(report.name, report.tasks), _awaited.all(report.name)
+    active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
     return Orders(
-        awaited=list(open_commands.values_list("task_id", "call_id")),
-        idle={task: fence for task, status, fence, commanding in live if status not in active and not commanding},
+        awaited=awaited,
+        idle={task: fence for task, status, fence in live if status not in active and task not in commanding},
         ended=sorted(set(report.tasks) - {row[0] for row in live}),
     )
 
 
-def _free_pod(report: Report, open_commands: QuerySet[Command]) -> bool:
+def _free_pod(report: Report) -> bool:
     """Take a pod from a Task that does not use it, and say whether it is clean and nobody's."""
     if report.tasks:
         unused = Task.objects.filter(_POD_UNUSED, id__in=report.tasks, executor=report.name)
-        unused.exclude(Exists(open_commands.filter(task=OuterRef("id")))).update(executor=None)
+        unused.exclude(Exists(_open_commands.queryset(report.name).filter(task=OuterRef("id")))).update(executor=None)
         return False
     own = Task.objects.unfinished().filter(id=OuterRef("serves"), executor=report.name).exclude(_POD_UNUSED)
     # Its `serves` is compared as it was read: a Task that takes the pod meanwhile is not yet seen by the subquery.
@@ -96,11 +102,11 @@ def _free_pod(report: Report, open_commands: QuerySet[Command]) -> bool:
 
 
 def _wake_those_who_wait(executor: Executor) -> None:
-    waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE)
-    if not waiting.exists():
+    if not _without_hands.exists():
         return
     waiting = (
-        waiting.select_related("role", "project")
+        _without_hands.queryset()
+        .select_related("role", "project")
         .filter(Q(machine=executor.machine_id) | Q(machine=None))
         .order_by("-priority", "created_at")
     )
@@ -108,7 +114,7 @@ def _wake_those_who_wait(executor: Executor) -> None:
     if fit:
         with transaction.atomic():
             chosen = waiting.filter(id__in=fit if executor.network is None else fit[:1])
-            for task in chosen.select_for_update(of=["self"], no_key=True, skip_locked=True):
+            for task in locks.unheld(chosen):
                 transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is there for it.")
 
 

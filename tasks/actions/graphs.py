@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from tasks import limits
 from tasks.actions import audit, claims, dispatch, inbox, lifecycle
@@ -17,6 +17,7 @@ from tasks.graphs import conditions
 from tasks.graphs.checking import ancestors
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Message, Node, Task
+from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 # In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
@@ -37,11 +38,16 @@ def unfinished(task_id: str) -> list[str]:
     return list(nodes.order_by("id").values_list("key", flat=True))
 
 
-def catch_up() -> None:
-    """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
+@Prepared
+def _parents_with_news() -> QuerySet[Node, str]:
     ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
     due = Node.objects.filter(ended, state=State.RUNNING).exclude(parent__status=Status.NEEDS_HUMAN)
-    for parent_id in set(due.values_list("parent", flat=True)):
+    return due.values_list("parent", flat=True)
+
+
+def catch_up() -> None:
+    """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
+    for parent_id in set(_parents_with_news.all()):
         try:
             with transaction.atomic():
                 advance(lock(parent_id))

@@ -8,13 +8,17 @@ from tasks import limits
 from tasks.access import Level
 from tasks.actions import artifacts, audit, machines, steps
 from tasks.actions.leases import Lease, lock_history
-from tasks.actions.transitions import lock_as, transition
+from tasks.actions.transitions import by_id, lock_as, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
 from tasks.models import Event, Message, Step, Task
+from tasks.postgres.prepared import Prepared, insert
 from tasks.redaction import redact
 from tasks.states import ENDED, Status
+
+_waiting = Prepared(lambda task_id: Message.objects.filter(task=task_id, state=Message.State.WAITING).order_by("id"))
+_message = Prepared(lambda id: Message.objects.filter(id=id))
 
 
 @transaction.atomic
@@ -25,7 +29,7 @@ def say(task_id: str, text: str, *, actor: Actor) -> Message:
     machines.require_use(task, actor)
     if task.status in ENDED:
         raise Conflict(f"Task {task.id} has ended ({task.status}), so the message was not delivered.")
-    Task.objects.filter(id=task.id).update(spoken_to=True)
+    by_id.update(task.id, spoken_to=True)
     message = put(task, Message.Kind.PERSON, actor=actor, text=text)
     audit.record("message.sent", actor=actor, task_id=task.id, message=message.id)
     return message
@@ -37,7 +41,7 @@ def deliver(task: Task, event: Event, *, actor: Actor) -> None:
     machines.require_use(task, actor)
     if not event.bot:
         task.last_heard = event if event.conversation else task.last_heard
-        Task.objects.filter(id=task.id).update(spoken_to=True, last_heard=task.last_heard_id)
+        by_id.update(task.id, spoken_to=True, last_heard=task.last_heard_id)
     kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON
     data = {"subject": event.subject, "files": artifacts.pass_attachments([event], task)}
     put(task, kind, actor=actor, text=event.text, data=data, event=event)
@@ -53,7 +57,7 @@ def put(
     event: Event | None = None,
 ) -> Message:
     """Add to a locked Task's inbox, and wake it if it waits for input."""
-    message = Message.objects.create(
+    message = Message(
         task=task,
         kind=kind,
         sender=event.author if event else actor.name,
@@ -63,24 +67,24 @@ def put(
         text=clean(text),
         data=redact(clean(data or {})),
     )
+    insert(message)
     if task.status == Status.WAITING_INPUT:
         transition(task, Status.PENDING, actor=actor, reason="A message arrived.")
     return message
 
 
 def has_mail(task_id: str) -> bool:
-    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING).exists()
+    return _waiting.exists(task_id)
 
 
 @transaction.atomic
 def take(lease: Lease) -> steps.Stored | None:
     """Move all that waits into the history, in order."""
-    waiting = Message.objects.filter(task=lease.task_id, state=Message.State.WAITING).order_by("id")
     last_step = lock_history(lease)
-    if not (messages := list(waiting)):
+    if not (messages := _waiting.all(lease.task_id)):
         return None
     for number, message in enumerate(messages, last_step + 1):
-        Message.objects.filter(id=message.id).update(state=Message.State.DELIVERED, step=number)
+        _message.update(message.id, state=Message.State.DELIVERED, step=number)
     entries = [
         steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in messages
     ]

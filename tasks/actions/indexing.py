@@ -14,6 +14,7 @@ from tasks.actions import locks
 from tasks.cleaning import clean
 from tasks.errors import StorageAway
 from tasks.models import Artifact, Event, Link, Memory, Passage, SharedDocument, Task, Verdict
+from tasks.postgres.prepared import Prepared
 from tasks.recall.words import searchable
 from tasks.redaction import redact
 
@@ -78,14 +79,18 @@ def remove(named: Collection[str]) -> None:
     Passage.objects.filter(reference__in=named).only("id").delete()
 
 
+_new_events = Prepared(lambda: Event.objects.filter(indexed=False, verdict__isnull=False))
+_new_tasks = Prepared(lambda: Task.objects.filter(indexed=False))
+
+
 def catch_up() -> None:
     """Safe to run twice at once. Tasks whose files cannot be read are left for a later run."""
-    while _take_events():
+    while _new_events.exists() and _take_events():
         pass
     if _reading_files.acquire(blocking=False):
         try:
             with suppress(StorageAway):
-                while _take_tasks():
+                while _new_tasks.exists() and _take_tasks():
                     pass
         finally:
             _reading_files.release()
@@ -93,7 +98,7 @@ def catch_up() -> None:
 
 @transaction.atomic
 def _take_events() -> bool:
-    events = locks.free(Event.objects.filter(indexed=False, verdict__isnull=False).order_by("id"), _BATCH)
+    events = list(locks.unheld(_new_events.queryset()).order_by("id")[:_BATCH])
     if events:
         write([_of_event(event) for event in events if _is_worth_recalling(event)])
         # One that was run again may have been worth it before.
@@ -104,8 +109,8 @@ def _take_events() -> bool:
 
 def _take_tasks() -> bool:
     """Their rows are not locked meanwhile, as a Worker may be writing to one."""
-    ids = list(Task.objects.filter(indexed=False).order_by("created_at").values_list("id", flat=True)[: _BATCH // 4])
-    tasks = list(Task.objects.filter(id__in=ids).select_related("thread", "origin", "pull")) if ids else []
+    oldest = _new_tasks.queryset().order_by("created_at")
+    tasks = list(oldest.select_related("thread", "origin", "pull")[: _BATCH // 4])
     if tasks:
         made = Artifact.objects.filter(task__in=tasks, kind__in=[Artifact.Kind.FILE, Artifact.Kind.DIFF])
         files = list(made.order_by("id"))

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 import psycopg
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from tasks.actions import locks, quotas
 from tasks.actions.transitions import LEASE, lock, transition
@@ -14,6 +15,7 @@ from tasks.cleaning import clean
 from tasks.errors import LeaseLost
 from tasks.models import Task
 from tasks.policy import Policy, current
+from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 # A Task whose Workers died this often without storing a Step may be what kills them.
@@ -27,21 +29,31 @@ class Lease:
     fence: int
 
 
+backlog = Prepared(lambda: Task.objects.filter(status=Status.PENDING))
+
+
 def claimable(policy: Policy) -> QuerySet[Task]:
     """Call it in a transaction."""
-    pending = Task.objects.filter(status=Status.PENDING)
+    pending = backlog.queryset()
     return pending.none() if policy.paused else pending.exclude(quotas.at_their_limit(policy.quotas))
+
+
+@lru_cache(maxsize=16)
+def _best(at_their_limit: Q, suspects: bool) -> Prepared[str]:
+    due = backlog.queryset().exclude(at_their_limit).filter(Q() if suspects else Q(tries__lt=SUSPECT_TRIES))
+    due = locks.unheld(due.order_by("speculative", "-spoken_to", "-priority", "deadline", "created_at"))
+    return Prepared(lambda capability: due.filter(role__capability=capability).values_list("id", flat=True)[:1])
 
 
 @transaction.atomic
 def claim(capability: str, policy: Policy | None = None, *, suspects: bool = True) -> Task | None:
     """Lease the best due Task. The try is counted now, since a Worker that dies cannot count it."""
-    due = claimable(policy or current()).filter(role__capability=capability)
-    due = due.order_by("speculative", "-spoken_to", "-priority", "deadline", "created_at")
-    for task in locks.free(due if suspects else due.filter(tries__lt=SUSPECT_TRIES), 1, "role", "project"):
-        transition(task, Status.RUNNING, actor=WORKER, fence=task.fence + 1, tries=task.tries + 1, spoken_to=False)
-        return task
-    return None
+    policy = policy or current()
+    if policy.paused or not (id := _best(quotas.at_their_limit(policy.quotas), suspects).first(capability)):
+        return None
+    task = lock(id)
+    transition(task, Status.RUNNING, actor=WORKER, fence=task.fence + 1, tries=task.tries + 1, spoken_to=False)
+    return task
 
 
 def lock_leased(lease: Lease) -> Task:
@@ -51,20 +63,22 @@ def lock_leased(lease: Lease) -> Task:
     return task
 
 
-def _held(lease: Lease) -> QuerySet[Task]:
-    return Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING)
+_held = Prepared(lambda id, fence: Task.objects.filter(id=id, fence=fence, status=Status.RUNNING))
+_last_step = Prepared(
+    lambda *lease: _held.queryset(*lease).select_for_update(no_key=True).values_list("last_step", flat=True)
+)
 
 
 def lock_history(lease: Lease) -> int:
     """Lock the Task without loading it, and return the number of its last Step."""
-    for last_step in _held(lease).select_for_update(no_key=True).values_list("last_step", flat=True):
+    for last_step in _last_step.all(lease.task_id, lease.fence):
         return last_step
     raise LeaseLost(lease)
 
 
 def update(lease: Lease, **fields: object) -> None:
     """Note a fact about the work, such as its executor. A status goes through `transition`."""
-    if not _held(lease).update(**clean(fields)):
+    if not _held.update(lease.task_id, lease.fence, **clean(fields)):
         raise LeaseLost(lease)
 
 

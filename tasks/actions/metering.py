@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
-from django.db import connection
-from django.db.models import Exists, F, OuterRef, Q, Sum
+from django.db.models import Exists, F, FloatField, Func, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -15,6 +15,7 @@ from tasks.actions import quotas
 from tasks.actions.leases import Lease
 from tasks.models import Meter, Quota, Reservation, Task
 from tasks.models.quotas import COST, TOKENS
+from tasks.postgres.prepared import Prepared, insert, run
 from tasks.renewing import renewing
 from tasks.states import Status
 
@@ -138,9 +139,7 @@ class Budget:
             "fence": self._lease.fence,
             "life": UNRENEWED,
         }
-        with connection.cursor() as cursor:
-            cursor.execute(_RESERVE, parameters)
-            rows = {row[0]: row for row in cursor.fetchall()}
+        rows = {row[0]: row for row in run(_RESERVE, parameters)}
         return Grant(rows[gauges[0].meter][3], [Reading(gauge, *rows[gauge.meter][1:3]) for gauge in gauges])
 
     def keeping(self, grant: Grant) -> AbstractContextManager[None]:
@@ -163,17 +162,31 @@ class Budget:
         return Gauge(quota, name, measure, limit, ends, self._meters[quota.id, measure, starts])
 
 
+_METER_KEY = ("scope", "name", "period", "measure", "starts")
+_found = Prepared(
+    lambda *key: Meter.objects.filter(**dict(zip(_METER_KEY, key, strict=True))).values_list("id", flat=True)
+)
+_COLUMNS = {TOKENS: F("prompt_tokens") + F("completion_tokens"), COST: F("cost")}
+
+
 def _meter(quota: Quota, name: str, measure: str, starts: datetime) -> int:
     """A new Meter starts from what the period's Tasks have used, as a Quota may be set in the middle of a period."""
+    key = quota.scope, name, quota.period, measure, starts
+    if found := _found.first(*key):
+        return found
+    used = _used(quota.scope, measure).first(name, starts) if measure in _COLUMNS else 0
+    meter = Meter(**dict(zip(_METER_KEY, key, strict=True)), used=used or 0)
+    return meter.id if insert(meter, unless_present=True) else _found.all(*key)[0]
 
-    def used_so_far() -> float:
-        column = {TOKENS: F("prompt_tokens") + F("completion_tokens"), COST: F("cost")}.get(measure)
-        tasks = Task.objects.filter(quotas.tasks_of(quota.scope, name), created_at__gte=starts)
-        return float(tasks.aggregate(used=Sum(column))["used"] or 0) if column else 0
 
-    key = {"scope": quota.scope, "name": name, "period": quota.period, "measure": measure, "starts": starts}
-    defaults: dict[str, Any] = {"used": used_so_far}
-    return Meter.objects.get_or_create(**key, defaults=defaults)[0].id
+@cache
+def _used(scope: str, measure: str) -> Prepared[float | None]:
+    total = Func(_COLUMNS[measure], function="SUM", output_field=FloatField())
+    return Prepared(
+        lambda name, since: Task.objects.filter(quotas.tasks_of(scope, name), created_at__gte=since).values_list(
+            total, flat=True
+        )
+    )
 
 
 def settle(grant: Grant, used: Amounts) -> None:
@@ -183,13 +196,17 @@ def settle(grant: Grant, used: Amounts) -> None:
 
 
 def _settle(reservation: int, used: list[float]) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(_SETTLE, {"reservation": reservation, "used": used})
+    run(_SETTLE, {"reservation": reservation, "used": used})
+
+
+@Prepared
+def _abandoned() -> QuerySet[Reservation, int]:
+    leased = Task.objects.filter(id=OuterRef("task_id"), fence=OuterRef("fence"), status=Status.RUNNING)
+    abandoned = Q(task_id="", expires_at__lt=Now()) | ~Q(task_id="") & ~Exists(leased)
+    return Reservation.objects.filter(abandoned).values_list("id", flat=True)[:500]
 
 
 def settle_abandoned() -> None:
     """Nobody knows what the call of a dead caller used, so it counts as all that it reserved."""
-    leased = Task.objects.filter(id=OuterRef("task_id"), fence=OuterRef("fence"), status=Status.RUNNING)
-    abandoned = Q(task_id="", expires_at__lt=Now()) | ~Q(task_id="") & ~Exists(leased)
-    for reservation in Reservation.objects.filter(abandoned).values_list("id", flat=True)[:500]:
+    for reservation in _abandoned.all():
         _settle(reservation, [])

@@ -11,6 +11,7 @@ from tasks import wakeups
 from tasks.actions import locks, platform
 from tasks.cleaning import clean
 from tasks.models import Effect
+from tasks.postgres.prepared import Prepared
 from tasks.redaction import redact
 
 LEASE = timedelta(seconds=8)
@@ -25,6 +26,7 @@ def add(*, key: str, payload: dict[str, Any], **fields: Any) -> Effect:
     return effect
 
 
+@Prepared
 def due() -> QuerySet[Effect]:
     """Those that can be tried now. In one conversation, each waits for the one before it."""
     pending = Effect.objects.filter(state=Effect.State.PENDING)
@@ -32,14 +34,15 @@ def due() -> QuerySet[Effect]:
     return pending.filter(~Exists(earlier), ~platform.is_paused(), due_at__lte=Now())
 
 
-@transaction.atomic
 def claim() -> Effect | None:
     """Take a due Effect. From now on the record says that it may have happened, in case this process dies."""
-    for effect in locks.free(due().order_by("id"), 1):
-        effect.tries += 1
-        Effect.objects.filter(id=effect.id).update(tries=effect.tries, unclear=True, due_at=Now() + LEASE)
+    if not due.exists():
+        return None
+    with transaction.atomic():
+        if effect := locks.unheld(due.queryset()).order_by("id").first():
+            effect.tries += 1
+            Effect.objects.filter(id=effect.id).update(tries=effect.tries, unclear=True, due_at=Now() + LEASE)
         return effect
-    return None
 
 
 def held(effect: Effect) -> QuerySet[Effect]:

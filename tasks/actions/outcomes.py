@@ -14,7 +14,14 @@ from tasks.actions.transitions import transition
 from tasks.actors import WORKER
 from tasks.cleaning import clean
 from tasks.models import Message, Notice, Platform
+from tasks.postgres.prepared import Prepared
 from tasks.states import Status, WaitingFor
+
+_to_hear = Prepared(
+    lambda task_id: Message.objects.filter(
+        task=task_id, state=Message.State.WAITING, kind__in=[*Message.SPOKEN, Message.Kind.CHILDREN]
+    )
+)
 
 
 @transaction.atomic
@@ -66,8 +73,7 @@ def fail(lease: Lease, reason: str) -> bool:
 
 def is_spoken_to(task_id: str) -> bool:
     """Whether someone's words, or its children's results, wait. A Task must hear them before it may end well."""
-    kinds = [*Message.SPOKEN, Message.Kind.CHILDREN]
-    return Message.objects.filter(task_id=task_id, state=Message.State.WAITING, kind__in=kinds).exists()
+    return _to_hear.exists(task_id)
 
 
 @transaction.atomic

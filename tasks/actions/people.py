@@ -15,7 +15,8 @@ from tasks.access import Level, Scope
 from tasks.actions import audit, creation
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Forbidden, Invalid
-from tasks.models import ApiToken, Project
+from tasks.models import ApiToken
+from tasks.postgres.prepared import Prepared
 
 FIRST_ADMIN = "admin"
 FIRST_TOKEN = "first admin"
@@ -70,8 +71,8 @@ def issue_token(
         raise Invalid(f"The name {name!r} is kept for the stack's own token; choose another.")
     if expires_at and expires_at <= timezone.now():
         raise Invalid("The expiry has already passed.")
-    theirs = Project.objects.filter(Actor.of(user).within(project="name"))
-    names = tuple(creation.named(theirs, project).name for project in dict.fromkeys(projects))
+    owner = Actor.of(user)
+    names = tuple(creation.project_named(project, owner).name for project in dict.fromkeys(projects))
     scope = str(Scope(level or Level.ADMIN, names)) if level or names else ""
     token = f"sa_{secrets.token_urlsafe(32)}"
     ApiToken.objects.create(user=user, name=name, digest=_digest(token), scope=scope, expires_at=expires_at)
@@ -87,9 +88,13 @@ def revoke_token(token: ApiToken, *, actor: Actor) -> None:
     token.delete()
 
 
+_token = Prepared(
+    lambda digest: ApiToken.objects.select_related("user").filter(digest=digest, user__is_active=True).order_by()
+)
+
+
 def find_token(token: str) -> ApiToken | None:
-    found = ApiToken.objects.select_related("user").filter(digest=_digest(token), user__is_active=True).order_by()
-    return next(iter(found), None)
+    return _token.first(_digest(token))
 
 
 def note_use(token: ApiToken) -> None:

@@ -13,8 +13,11 @@ from tasks.actions import audit
 from tasks.actors import Actor
 from tasks.errors import Forbidden
 from tasks.models import Platform
+from tasks.postgres.prepared import Prepared
 
 SCAN_SILENCE = timedelta(seconds=60)
+
+_row = Prepared(lambda: Platform.objects.all())
 
 
 def current() -> Platform:
@@ -58,7 +61,7 @@ def _require_admin(actor: Actor) -> None:
 
 
 def note_scan() -> None:
-    Platform.objects.update(scanned_at=Now())
+    _row.update(scanned_at=Now())
 
 
 def scan_has_stopped(platform: Platform) -> bool:

@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
 from django.db.models.functions import Now
 
 from tasks.actions.leases import Lease
@@ -16,6 +15,7 @@ from tasks.actors import WORKER
 from tasks.cleaning import clean
 from tasks.errors import LeaseLost
 from tasks.models import Step
+from tasks.postgres.prepared import Prepared, run
 from tasks.redaction import redact
 
 
@@ -86,16 +86,16 @@ def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NO
         "entries": json.dumps([vars(entry) for entry in cleaned], ensure_ascii=False, default=str),
         "actor": WORKER.name,
     }
-    with connection.cursor() as cursor:
-        cursor.execute(_APPEND, parameters)
-        row = cursor.fetchone()
-    if row is None:
-        raise LeaseLost(lease)
-    return Stored(cleaned, *row)
+    for has_mail, stamp in run(_APPEND, parameters):
+        return Stored(cleaned, has_mail, stamp)
+    raise LeaseLost(lease)
+
+
+_history = Prepared(lambda task_id: Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data"))
 
 
 def history(task_id: str) -> list[Entry]:
-    return [Entry(*row) for row in Step.objects.filter(task_id=task_id).order_by("number").values_list("kind", "data")]
+    return [Entry(*row) for row in _history.all(task_id)]
 
 
 def any_reply_within(seconds: float) -> bool:

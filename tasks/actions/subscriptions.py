@@ -9,11 +9,13 @@ from tasks.actions.transitions import lock_as
 from tasks.actors import WORKER, Actor
 from tasks.errors import Conflict, Invalid, TooLarge
 from tasks.models import API, Event, Message, Subscription, Task
+from tasks.postgres.prepared import insert
 
 
 def add(task: Task, subjects: list[str]) -> None:
     subjects = [limits.accept(subject, "subject", limits.SUBJECT_CHARACTERS).strip() for subject in subjects]
-    Subscription.objects.bulk_create([Subscription(task=task, subject=s) for s in subjects], ignore_conflicts=True)
+    for subject in subjects:
+        insert(Subscription(task=task, subject=subject), unless_present=True)
     threads.name(task.thread_id, {name for subject in subjects for name in references.names_of(subject)})
 
 

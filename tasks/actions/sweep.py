@@ -4,20 +4,25 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count
 from django.db.models.functions import Now
 
 from tasks import policy, wakeups
 from tasks.actions import approvals, graphs, locks, metering
-from tasks.actions.leases import MOST_TRIES, claimable
+from tasks.actions.leases import MOST_TRIES, backlog, claimable
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP
 from tasks.models import Task
+from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 _BATCH = 200
 # A younger pending Task's own wake-up is probably still on its way.
 _OVERDUE = timedelta(seconds=1)
+
+_late = Prepared(lambda: Task.objects.unfinished().filter(deadline__lte=Now()))
+_unrenewed = Prepared(lambda: Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()))
+_waited_out = Prepared(lambda: Task.objects.filter(wake_at__lte=Now()))
 
 
 def sweep() -> None:
@@ -27,18 +32,19 @@ def sweep() -> None:
 
 def repair() -> None:
     """The part that needs no broker."""
-    _each(Task.objects.unfinished().filter(deadline__lte=Now()), _fail_late)
-    _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
-    _each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
+    _each(_late, _fail_late)
+    _each(_unrenewed, _take_back)
+    _each(_waited_out, _end_wait)
     approvals.expire_overdue()
     metering.settle_abandoned()
     graphs.catch_up()
 
 
-@transaction.atomic
-def _each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
-    for task in locks.free(due, _BATCH, "role", "project"):
-        act(task)
+def _each(due: Prepared[Task], act: Callable[[Task], None]) -> None:
+    if due.exists():
+        with transaction.atomic():
+            for task in locks.unheld(due.queryset()).select_related("role", "project")[:_BATCH]:
+                act(task)
 
 
 def _fail_late(task: Task) -> None:
@@ -62,6 +68,8 @@ def _end_wait(task: Task) -> None:
 
 def _wake_backlog() -> None:
     """Top each queue up to its backlog, so that a full or absent pool does not gather messages without end."""
+    if not backlog.exists():
+        return
     with transaction.atomic():
         overdue = claimable(policy.current()).filter(updated_at__lt=Now() - _OVERDUE)
     for capability, count in overdue.values_list("role__capability").annotate(Count("id")):

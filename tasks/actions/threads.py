@@ -1,6 +1,7 @@
 """Threads: begun, named, found by name, merged and split."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from textwrap import shorten
 
 from django.db import transaction
@@ -13,6 +14,7 @@ from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, Invalid
 from tasks.models import Alias, Project, Thread
+from tasks.postgres.prepared import Prepared, each_of, insert
 
 
 def title_of(text: str, width: int = 200) -> str:
@@ -23,7 +25,9 @@ def title_of(text: str, width: int = 200) -> str:
 
 
 def begin(project: Project, text: str, *, private: bool = False) -> Thread:
-    return Thread.objects.create(project=project, title=title_of(clean(text)) or "…", private=private)
+    thread = Thread(project=project, title=title_of(clean(text)) or "…", private=private)
+    insert(thread)
+    return thread
 
 
 def has_work(thread_id: str) -> bool:
@@ -31,15 +35,21 @@ def has_work(thread_id: str) -> bool:
 
 
 def name(thread_id: str, names: Collection[str]) -> None:
-    Alias.objects.bulk_create([Alias(thread_id=thread_id, name=each) for each in names], ignore_conflicts=True)
+    for each in sorted(names):
+        insert(Alias(thread_id=thread_id, name=each), unless_present=True)
+
+
+@lru_cache(maxsize=64)
+def _aliases(among: Q) -> Prepared[tuple[str, str]]:
+    aliases = Alias.objects.filter(thread__in=Thread.objects.filter(among)).order_by("id")
+    return Prepared(lambda names: aliases.filter(name__in=each_of(names)).values_list("name", "thread"))
 
 
 def named(names: Collection[str], among: Q) -> str | None:
     """The Thread of the first of these names that has one. A short name that fits several points at none."""
     found: dict[str, list[str]] = {}
     if names:
-        aliases = Alias.objects.filter(name__in=names, thread__in=Thread.objects.filter(among)).order_by("id")
-        for alias, thread_id in aliases.values_list("name", "thread"):
+        for alias, thread_id in _aliases(among).all(list(names)):
             found.setdefault(alias, []).append(thread_id)
     certain = (each for each in names if each in found and (len(found[each]) == 1 or not references.is_short(each)))
     return next((found[each][0] for each in certain), None)

@@ -13,15 +13,35 @@ from tasks.actions import audit, notices, outbox
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict
-from tasks.models import Approval, Effect, Message, Notice, Step, Task
+from tasks.models import Approval, Command, Effect, Message, Notice, Step, Task
+from tasks.postgres.prepared import Prepared
 from tasks.redaction import redact
 from tasks.states import ENDED, Status, WaitingFor, may_move
 
 LEASE = timedelta(seconds=6)
 
+# Leases and timers go by the database's clock, which is the same for every host.
+_NOW = Now()
+_LEASE_END = _NOW + LEASE
+
+by_id = Prepared(lambda id: Task.objects.filter(id=id))
+_locked = Prepared(
+    lambda id: by_id.queryset(id).select_for_update(of=["self"], no_key=True).select_related("role", "project")
+)
+open_commands = Prepared(lambda id: Command.objects.filter(task=id, ended_at=None))
+_open_approvals = Prepared(lambda id: Approval.objects.filter(task=id, status=Approval.Status.PENDING))
+_untried_effects = Prepared(
+    lambda id: Effect.objects.filter(
+        task=id, state=Effect.State.PENDING, unclear=False, key__startswith=outbox.OF_A_CALL
+    )
+)
+_said = Prepared(lambda id: Message.objects.filter(task=id, kind__in=Message.SPOKEN))
+
 
 def lock(task_id: str) -> Task:
-    return Task.objects.select_for_update(of=["self"], no_key=True).select_related("role", "project").get(id=task_id)
+    for task in _locked.all(task_id):
+        return task
+    raise Task.DoesNotExist(f"There is no Task {task_id}.")
 
 
 def lock_as(task_id: str, actor: Actor, level: Level = Level.OPERATOR) -> Task:
@@ -53,9 +73,8 @@ def transition(
         **({"indexed": False} if status in ENDED or "result" in fields else {}),
         **fields,
     }
-    # Leases and timers go by the database's clock, which is the same for every host.
-    lease_until = Now() + LEASE if status == Status.RUNNING else None
-    Task.objects.filter(id=task.id).update(**changes, wake_at=wake_at, lease_until=lease_until, updated_at=Now())
+    lease_until = _LEASE_END if status == Status.RUNNING else None
+    by_id.update(task.id, **changes, wake_at=wake_at, lease_until=lease_until, updated_at=_NOW)
     for name, value in changes.items():
         setattr(task, name, value)
     wait = {"waiting_for": waiting_for} if waiting_for else {}
@@ -64,10 +83,9 @@ def transition(
     if status == Status.PENDING:
         wakeups.wake_worker(task.role.capability)
     elif status in ENDED:
-        task.commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task ended")
-        task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
-        untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=outbox.OF_A_CALL)
-        untried.update(state=Effect.State.DROPPED)
+        open_commands.update(task.id, ended_at=_NOW, stopped="its Task ended")
+        _open_approvals.update(task.id, status=Approval.Status.WITHDRAWN, decided_at=_NOW)
+        _untried_effects.update(task.id, state=Effect.State.DROPPED)
         _return_unheard_messages(task, actor)
         if task.parent_id or task.claims:
             wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
@@ -78,7 +96,7 @@ def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> Non
     """Send a locked Task to the front of its queue, whatever it is doing. A Worker that has it loses the lease."""
     fields = {"spoken_to": True, "tries": 0, **clean(fields)}
     if task.status == Status.PENDING:
-        Task.objects.filter(id=task.id).update(**fields)
+        by_id.update(task.id, **fields)
     else:
         transition(task, Status.PENDING, actor=actor, reason=reason, waiting_for=None, wake_at=None, **fields)
 
@@ -96,9 +114,9 @@ def _post_news(task: Task, actor: Actor) -> None:
 
 def _return_unheard_messages(task: Task, actor: Actor) -> None:
     """Mark what people said that no model answered, whether it still waits or just entered the history."""
-    said = task.inbox.filter(kind__in=Message.SPOKEN)
-    if not said.exists():
+    if not _said.exists(task.id):
         return
+    said = _said.queryset(task.id)
     answered = task.steps.filter(kind=Step.Kind.REPLY).aggregate(last=Max("number", default=0))["last"]
     for message in said.filter(Q(step=None) | Q(step__gt=answered)).select_related("event").order_by("id"):
         message.state = Message.State.UNDELIVERED

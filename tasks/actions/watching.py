@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from tasks.actions import audit, inbox, notices, rolling_back
-from tasks.actions.locks import free, serialize
+from tasks.actions.locks import serialize, unheld
 from tasks.actions.transitions import interrupt, lock, transition
 from tasks.actors import Actor
 from tasks.cleaning import clean
@@ -32,7 +32,7 @@ def take(task_ids: Collection[str]) -> list[Watch]:
     """One scan at a time looks at a Task."""
     Watch.objects.bulk_create([Watch(task_id=id) for id in sorted(task_ids)], ignore_conflicts=True)
     idle = Watch.objects.filter(Q(busy_until=None) | Q(busy_until__lt=Now()), task__in=task_ids)
-    watches = list(idle.select_for_update(no_key=True, skip_locked=True))
+    watches = list(unheld(idle))
     Watch.objects.filter(task__in=[watch.task_id for watch in watches]).update(busy_until=Now() + LOOK)
     return watches
 
@@ -123,7 +123,7 @@ def tell_the_unserved(capability: str, why: str) -> None:
     """Say once, on each pending Task and to whoever asked for it, that no pool will take it."""
     waiting = Task.objects.filter(status=Status.PENDING, role__capability=capability).exclude(reason=why)
     told = set(Task.objects.filter(status=Status.PENDING, reason=why).values_list("root", flat=True)) - {None}
-    for task in free(waiting, 200, "project"):
+    for task in unheld(waiting).select_related("project")[:200]:
         Task.objects.filter(id=task.id).update(reason=why)
         whole = task.root or task
         if whole.origin and whole.asked and whole.id not in told:

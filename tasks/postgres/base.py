@@ -1,7 +1,9 @@
 import select
 from typing import Any
 
+import psycopg
 from django.db.backends.postgresql import base
+from django.db.backends.utils import CursorWrapper
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -19,3 +21,15 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)
+
+    def _configure_connection(self, connection: psycopg.Connection) -> bool:
+        """Prepare statements only on a session that is ours alone. A pooler shares them, and names no real process."""
+        if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            connection.prepare_threshold, connection.prepared_max = 0, 200
+        return bool(super()._configure_connection(connection))  # type: ignore[misc]
+
+    def preparing_cursor(self) -> CursorWrapper:
+        """Django's own cursors put the values into the text, so PostgreSQL never sees a statement twice."""
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined]

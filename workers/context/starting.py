@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from tasks.models import INSTRUCTIONS, Artifact, SharedDocument, Task
+from tasks.postgres.prepared import Prepared
 from tasks.recall import chain, trust
 from tasks.recall.sight import Sight
 from tasks.recall.words import words_of
@@ -28,33 +29,46 @@ class Known:
     made: list[Artifact]
 
 
+_ended_in_thread = Prepared(
+    lambda thread, but: Task.objects.filter(
+        ~Q(id=but), thread=thread, parent=None, speculative=False, ended_at__isnull=False
+    )
+)
+_proved_alike = Prepared(
+    lambda fingerprint, project, base: Task.objects.filter(
+        fingerprint=fingerprint, project=project, base_commit=base, verified=True, status=Status.SUCCEEDED
+    ).exclude(accepted=False)
+)
+_documents = Prepared(
+    lambda project: SharedDocument.objects.filter(Q(project=None) | Q(project=project)).exclude(name=INSTRUCTIONS)[
+        :DOCUMENTS
+    ]
+)
+
+
 def known_to(task: Task) -> Known:
-    ended = Task.objects.filter(thread=task.thread_id, parent=None, speculative=False, ended_at__isnull=False)
-    earlier = [] if task.parent_id else _open_to(task, ended.exclude(id=task.follows_id or ""))[:3]
-    documents = SharedDocument.objects.filter(Q(project=None) | Q(project=task.project_id)).exclude(name=INSTRUCTIONS)
+    earlier = [] if task.parent_id else _open_to(task, _ended_in_thread, task.thread_id, task.follows_id or "")[:3]
     same = _same(task)
     told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
     files = _files_of([same.id] if same else [])
     made = _files_of(task.builds_on)
     excerpts = [] if task.parent_id else _excerpts(task, [*told, f"event:{task.origin_id}"])
-    return Known(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
+    return Known(earlier, excerpts, _documents.all(task.project_id), same, files, made)
 
 
-def _open_to(task: Task, others: QuerySet[Task]) -> list[Task]:
+def _open_to(task: Task, others: Prepared[Task], *values: object) -> list[Task]:
     """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
-    if not others.exists():
+    if not others.exists(*values):
         return []
-    newest = others.select_related("thread", "origin").defer("origin__payload").order_by("-created_at")[:_CONSIDERED]
-    return [other for other in newest if other.private_to in ("", task.private_to)]
+    rows = others.queryset(*values).select_related("thread", "origin").defer("origin__payload")
+    return [other for other in rows.order_by("-created_at")[:_CONSIDERED] if other.private_to in ("", task.private_to)]
 
 
 def _same(task: Task) -> Task | None:
     """A retry is a wish for something else."""
     if task.retry_of_id or task.follows_id:
         return None
-    done = Task.objects.filter(fingerprint=task.fingerprint, verified=True, status=Status.SUCCEEDED)
-    done = done.filter(project=task.project_id, base_commit=task.base_commit).exclude(accepted=False)
-    return next(iter(_open_to(task, done)), None)
+    return next(iter(_open_to(task, _proved_alike, task.fingerprint, task.project_id, task.base_commit)), None)
 
 
 def _files_of(ids: list[str]) -> list[Artifact]:

@@ -27,4 +27,5 @@ def set_up(*required: str) -> None:
     import superagent.celery  # noqa: F401
 
     gc.freeze()
+    gc.set_threshold(20_000)  # most of what a request or a Step makes is gone by then, and need not be looked at
     gc.enable()
