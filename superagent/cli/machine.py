@@ -73,7 +73,7 @@ def revoke(name: str) -> None:
 @machine.command()
 @click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
 def file(path: Path) -> None:
-    """Write the executor as one file, which needs only Python and git."""
+    """Write the executor as one file, which needs only Python, git and bubblewrap."""
     from workers import executor_file
 
     path.write_bytes(executor_file.content())
