@@ -61,7 +61,7 @@ class Follower:
         if task["status"] in SETTLED:
             outcome.hand_over_files(screen, self._client, task)
         screen.say()
-        screen.say(outcome.usage(task), "dim")
+        screen.say(outcome.usage(self._client, task), "dim")
         if outcome.awaits_review(task):
             self._screen.say(outcome.next_step(task, stack_stays=self._client.stack_stays))
         outcome.show_pull_request(screen, task)

@@ -56,13 +56,13 @@ def show(task_id: str, as_json: bool) -> None:
         screen.say()
         outcome.show(screen, found)
         outcome.show_pull_request(screen, found)
-        results = saving.results(client, task_id)
+        results, usage = saving.results(client, task_id), outcome.usage(client, found)
     files = [each for each in results if each["kind"] != "archive"] or results
     screen.say()
     if files and not found["branch"]:
         screen.say(f"`superagent task watch {found['id']}` saves its {count(len(files), 'file')}:", wrap=False)
         screen.excerpt("\n".join(one_line(file["name"]) for file in files), 20, end=False, indent=2)
-    screen.say(outcome.usage(found), "dim")
+    screen.say(usage, "dim")
     if advice := outcome.next_step(found):
         screen.say()
         screen.say(found["reason"], "bold")

@@ -57,6 +57,15 @@ def test_a_projects_repository_gets_the_callers_toolchain(stack, tmp_path):
     assert json.loads(done.stdout)["verified"], done.stderr
 
 
+def test_a_workflows_usage_counts_its_nodes(stack):
+    nodes = [{"id": id, "goal": stack.model.goal(finish())} for id in ("one", "two")]
+    stack.apply(workflows=[{"name": "pair", "nodes": nodes}])
+    done = stack.cli("run", "Do the pair.", "--workflow", "pair")
+    shown = stack.cli("task", "show", task_with(stack, "Do the pair.")["id"])
+    for said in (done.stdout, shown.stdout):
+        assert re.search(r"2 model calls · [\d,]+ tokens \([\d,]+ in, 40 out\) · cost unknown", said), said
+
+
 def test_with_no_repository_the_files_are_shown_and_saved(stack, tmp_path):
     goal = stack.model.goal(in_turn(call("write_file", path="a/poem.txt", content="[bold]Roses\x1b[2J\n")))
     done = stack.cli("run", goal, "--json", cwd=tmp_path)
