@@ -11,6 +11,7 @@ CUTS = {
     "fencing": [
         ("tasks/actions/steps.py", " AND fence = %(fence)s AND status = 'running'", ""),
         ("tasks/actions/leases.py", "task.status != Status.RUNNING or task.fence != lease.fence", "False"),
+        ("tasks/actions/leases.py", "filter(id=id, fence=fence, status=Status.RUNNING)", "filter(id=id)"),
         ("workers/leases.py", "holds[lease].lost = True", "pass"),
     ],
     "reconciling": [("superagent/channels/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
