@@ -17,7 +17,7 @@ from tasks import limits
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print the changes as JSON.")
 def apply(file: str, as_json: bool) -> None:
-    """Apply Projects, Roles, channels, Rules and schedules from a YAML FILE, or from stdin with `-`.
+    """Apply configuration, such as Projects, Roles and channels, from a YAML FILE, or from stdin with `-`.
 
     All of it takes effect or none, and whatever it does not name stays as it is.
     """
