@@ -22,14 +22,18 @@ _NEIGHBOURS = 20
 _PASSED_ON = 0.7
 
 # For each name: the Passage that it stands for, and the newest of those that link to it. Hidden ones take no place.
+# It has no joins: on a young record, with no statistics yet, the planner would nest them in a way that takes seconds.
 _AROUND = """
-SELECT name, p.id, p.reference, ({score})::float FROM unnest(%(names)s::text[]) AS name, LATERAL (
+SELECT name, found.* FROM unnest(%(names)s::text[]) AS name, LATERAL (
     SELECT id FROM tasks_passage WHERE reference = name
     UNION (
-        SELECT passage_id FROM tasks_link JOIN tasks_passage p ON p.id = passage_id
-        WHERE target = name AND {seen} ORDER BY passage_id DESC LIMIT {most}
+        SELECT passage_id FROM tasks_link
+        WHERE target = name AND (SELECT {seen} FROM tasks_passage p WHERE p.id = passage_id)
+        ORDER BY passage_id DESC LIMIT {most}
     )
-) AS near JOIN tasks_passage p USING (id) WHERE {seen}
+) AS near, LATERAL (
+    SELECT p.id, p.reference, ({score})::float FROM tasks_passage p WHERE p.id = near.id AND {seen} LIMIT 1
+) AS found
 """
 
 

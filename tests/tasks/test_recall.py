@@ -3,12 +3,13 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.models import Group
 from django.core.files.storage import default_storage
+from django.db import connection
 from django.db.models.functions import Now
 
 from tasks.actions import artifacts, configuration, creation, events, indexing, lifecycle, memories, threads
 from tasks.actions.memories import NewMemory
 from tasks.errors import Forbidden, Invalid
-from tasks.models import API, Artifact, Memory, Passage, Project, Task, Verdict
+from tasks.models import API, Artifact, Link, Memory, Passage, Project, Task, Verdict
 from tasks.recall import trust
 from tasks.recall.chain import recall
 from tasks.recall.sight import Sight
@@ -231,3 +232,20 @@ def test_a_correction_keeps_the_flag_while_the_two_still_differ_on_one_matter(co
     pair = [memories.remember(lease, NewMemory(f"The release window is on {day}."), trusted=True) for day in days]
     memories.correct(pair[corrected].id, text, actor=person())
     assert ["may contradict" in each for each in found("release")] == [flagged] * 2
+
+
+def test_a_long_thread_is_not_read_over_and_over_before_postgresql_has_statistics():
+    for number in range(60):
+        hear(f"Please see remark {number}.", subject="review:1")
+    Link.objects.bulk_create(
+        Link(passage=passage, target=f"task:{n}") for passage in Passage.objects.all() for n in range(3)
+    )
+
+    def rows_read():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables")
+            return cursor.fetchone()[0]
+
+    before = rows_read()
+    assert len(found("see remark")) == 10
+    assert rows_read() - before < 50_000
