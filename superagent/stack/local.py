@@ -174,7 +174,7 @@ class LocalStack:
 
 
 def _allow_many_files() -> None:
-    """A pool of 300 Workers has more sockets open than the usual limit of 256 or 1,024 allows."""
+    """A pool of 400 Workers has more sockets open than the usual limit of 256 or 1,024 allows."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
     if 0 <= soft < wanted:

@@ -19,7 +19,7 @@ from superagent.celery import app
 from superagent.stack.processes.health import PoolHealth
 from tasks import tracing
 
-WORK_THREADS = 300
+WORK_THREADS = 400
 CONTROL_THREADS = 64
 
 logger = logging.getLogger(__name__)
