@@ -15,13 +15,12 @@ from tasks.errors import Forbidden
 from tasks.models import API, Schedule
 
 PAUSE = timedelta(minutes=1)
-MOST_AT_ONCE = 100
 
 logger = logging.getLogger(__name__)
 
 
 def fire_due() -> None:
-    for schedule in schedules.due()[:MOST_AT_ONCE]:
+    for schedule in schedules.due.all():
         try:
             schedules.fire(schedule, actor=_owner(schedule))
         except Forbidden as error:

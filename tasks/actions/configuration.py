@@ -6,6 +6,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import ProtectedError
+from django.utils.text import camel_case_to_spaces
 
 from tasks.access import Level, group_names
 from tasks.actions import audit, indexing, platform, quotas
@@ -53,7 +54,7 @@ def apply(typed: object, *, tools: Tools, actor: Actor) -> list[Change]:
 
 @transaction.atomic
 def remove(row: Any, *, actor: Actor) -> None:
-    kind = type(row).__name__
+    kind = _kind(row)
     _require_right_to(row, actor)
     if not isinstance(row, Quota | LanguageModel | SharedDocument | Rule | Schedule | ToolServer | Workflow | Role):
         raise Conflict(f"A {kind} cannot be removed, as history points at it.")
@@ -66,7 +67,7 @@ def remove(row: Any, *, actor: Actor) -> None:
         raise Conflict(f"The {kind} {row} is named by a Task, a Rule or a schedule, so it cannot be removed.") from None
     if isinstance(row, SharedDocument):
         indexing.remove([f"document:{row.id}"])
-    audit.record(f"{kind.lower()}.removed", actor=actor, name=str(row))
+    audit.record(f"{row._meta.model_name}.removed", actor=actor, name=str(row))
     _take_effect([row], actor)
 
 
@@ -95,13 +96,17 @@ def _require_right_to(row: Any, actor: Actor) -> None:
         _require_admin(actor)
 
 
+def _kind(row: object) -> str:
+    return camel_case_to_spaces(type(row).__name__).capitalize()
+
+
 def _set(section: str, spec: Spec, actor: Actor) -> tuple[Change, Any]:
     if isinstance(spec, DocumentSpec) and spec.project and not actor.is_admin:
         # Before the look-up, whose refusal would list the Projects.
         actor.require(Level.ADMIN, spec.project)
     row = spec.row()
     _require_right_to(row, actor)
-    given, kind, place = spec.changes_to(row), spec.table.__name__, f"In {section} > {spec.label}"
+    given, kind, place = spec.changes_to(row), _kind(row), f"In {section} > {spec.label}"
     if not row.pk and (missing := spec.needed - given.keys()):
         raise Invalid(f"{place} > {min(missing)}: a new {kind} needs this.")
     linked = {
@@ -126,5 +131,5 @@ def _set(section: str, spec: Spec, actor: Actor) -> tuple[Change, Any]:
         row.revisions.create(text=row.text, author=actor.name)
         indexing.write([indexing.of_document(row)])
     shown = {setting: "(not recorded)" if setting in spec.private else given[setting] for setting in new}
-    audit.record(f"{kind.lower()}.{outcome}", actor=actor, name=str(row), settings=shown)
+    audit.record(f"{row._meta.model_name}.{outcome}", actor=actor, name=str(row), settings=shown)
     return Change(kind, str(row), outcome, list(new)), row

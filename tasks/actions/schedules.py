@@ -18,10 +18,12 @@ from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.errors import Forbidden, Invalid, TooMany
 from tasks.models import DEFAULT_ROLE, Event, Notice, Schedule, Task, Verdict
+from tasks.postgres.prepared import Prepared
 from tasks.spelling import suggest
 from tasks.texts import render_macro
 
 SOURCE = "schedule"
+MOST_AT_ONCE = 100
 SCHEDULER = Actor("scheduler", is_platform=True)
 SHORTEST_MINUTES = 5
 MOST_IN_A_PROJECT = 50
@@ -105,9 +107,10 @@ def remove(lease: Lease, schedule: Schedule) -> None:
         audit.record("schedule.removed", actor=actor, task_id=task.id, name=schedule.name)
 
 
+@Prepared
 def due() -> QuerySet[Schedule]:
-    rows = Schedule.objects.filter(enabled=True, next_at__lte=Now())
-    return rows.select_related("project", "role", "origin__project", "origin__user", "created_by").order_by("next_at")
+    rows = Schedule.objects.filter(enabled=True, next_at__lte=Now()).order_by("next_at")
+    return rows.select_related("project", "role", "origin__project", "origin__user", "created_by")[:MOST_AT_ONCE]
 
 
 def _as_it_was_read(schedule: Schedule) -> QuerySet[Schedule]:

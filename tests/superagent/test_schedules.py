@@ -121,7 +121,7 @@ def test_applying_the_export_changes_nothing_and_keeps_a_missed_run(db):
     apply(schedules=[MORNING])
     come_due()
     assert {change.outcome for change in apply(**configuration.export(actor=person()))} == {"unchanged"}
-    assert schedules.due().exists()
+    assert schedules.due.all()
 
 
 @pytest.mark.parametrize(

@@ -1,42 +1,27 @@
 """What a Task and an idle stack ask of the database. Django's work on each query is most of the platform's cost."""
 
-from contextlib import contextmanager
-
-from django.db import connection
-
 from superagent import jobs
 from tasks import jobs as record_jobs
 from tests.scripted_model import call, in_turn
+from tests.statements import statements
 from workers import loop
-
-
-@contextmanager
-def counted():
-    queries = []
-
-    def note(execute, sql, *rest):
-        queries.append(sql)
-        return execute(sql, *rest)
-
-    with connection.execute_wrapper(note):
-        yield queries
 
 
 def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench):
     def cost(steps):
         bench.task(in_turn(*[call("no_such_tool")] * steps))
-        with counted() as queries:
+        with statements() as queries:
             loop.work("code")
         return queries
 
     cost(0)
     bare, long = cost(0), cost(10)
-    assert len(bare) <= 32, "\n".join(sql[:150] for sql in bare)
+    assert len(bare) <= 31, "\n".join(sql[:150] for sql in bare)
     assert (len(long) - len(bare)) // 10 == 4
 
 
 def test_an_idle_tick_reads_no_whole_rows(transactional_db):
-    with counted() as queries:
+    with statements() as queries:
         for tick in (jobs.receive, jobs.flush, jobs.deliver, record_jobs.run_sweep, record_jobs.index):
             tick.run()
-    assert len(queries) <= 21 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]
+    assert len(queries) <= 16 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]

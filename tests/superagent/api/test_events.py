@@ -4,6 +4,7 @@ from tasks import limits
 from tasks.actions import lifecycle
 from tasks.actors import ROUTER
 from tasks.models import Event, Rule
+from tests.statements import statements
 
 
 def test_an_event_is_stored_in_the_callers_name_and_has_no_verdict_yet(anas_api):
@@ -102,3 +103,10 @@ def test_activity_shows_what_is_still_owed_in_a_conversation(api, starting, deli
     deliver()
     lifecycle.cancel(event["task"], actor=ROUTER)
     assert activity(since=event["id"]) == (0, [], 0)
+
+
+def test_taking_in_a_line_of_talk_is_a_few_statements(api):
+    api.tell("The first fills the caches.", conversation="lounge")
+    with statements() as queries:
+        api.tell("Lunch?", conversation="lounge")
+    assert len(queries) <= 10

@@ -1,8 +1,6 @@
 from datetime import timedelta
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from superagent.router.standing import Standing
@@ -10,6 +8,7 @@ from tasks.access import Level
 from tasks.actions import inbox, schedules, subscriptions
 from tasks.models import ApiToken, Event, Message, Schedule, Task
 from tests.record import take_lease
+from tests.statements import statements
 
 
 @pytest.fixture
@@ -105,9 +104,9 @@ def test_a_token_expires(minted):
 
 def test_use_is_noted_once_a_minute(api):
     def writes():
-        with CaptureQueriesContext(connection) as queries:
+        with statements() as queries:
             api.read("me/")
-        return sum(query["sql"].startswith("UPDATE") for query in queries)
+        return sum(sql.startswith("UPDATE") for sql in queries)
 
     assert [writes(), writes()] == [1, 0]
     ApiToken.objects.update(used_at=timezone.now() - timedelta(minutes=2))
