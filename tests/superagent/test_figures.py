@@ -86,7 +86,7 @@ def test_an_eventful_task_is_counted_in_each_figure(root, held, figures):
     approvals.decide(approval.id, approvals.Decision.APPROVE, actor=admin)
     type(approval).objects.update(created_at=F("decided_at") - timedelta(minutes=5))
     record.expire(record.take_lease())
-    sweep._each(Task.objects.all(), sweep._take_back)
+    sweep.repair()
     errors = [steps.Entry("result", {"tool": "shell", "error": error}) for error in (None, None, "input", "tool")]
     steps.append(record.take_lease(), 0, [*errors, steps.Entry("wait", {"outage": 1.5})])
     Intervention.objects.create(task_id=approval.task_id, kind="nudge", step=5)
