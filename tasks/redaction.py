@@ -42,15 +42,16 @@ class _Known:
 
 
 _known = _Known([], [])
+_tried_at = -math.inf
 
 
 def redact(value: T) -> T:
     """Replace known secrets, common token shapes and the Projects' patterns, in a string or anywhere in JSON data."""
-    global _known
-    if time.monotonic() - _known.read_at > _CACHE_SECONDS:
-        # One thread reads anew while the others go on, unless the copy is known to be outdated.
-        if _known.read_at > -math.inf:
-            _known = replace(_known, read_at=time.monotonic())
+    global _known, _tried_at
+    now = time.monotonic()
+    # No copy is used past its time. In its last second, one thread reads anew while the others go on.
+    if now - _known.read_at > _CACHE_SECONDS or now - _tried_at > _CACHE_SECONDS - 1:
+        _tried_at = now
         _known = _read_known()
     return _scrub(value, _known)
 

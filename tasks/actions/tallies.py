@@ -40,8 +40,7 @@ def tally_batch() -> int:
     untold = Exists(Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING]))
     due = Task.objects.filter(ended_at__isnull=False, tallied=False).annotate(untold=untold)
     tasks = list(
-        due.exclude(untold=True, tally__isnull=False)
-        .select_for_update(of=["self"], no_key=True, skip_locked=True)
+        locks.unheld(due.exclude(untold=True, tally__isnull=False))
         .defer("goal", "background", "result", "output", "evidence")
         .order_by("-ended_at")[:BATCH]
     )

@@ -96,6 +96,11 @@ def _built(build: Callable[..., QuerySet], count: int) -> QuerySet:
     return build(*(_Placeholder(str(number)) for number in range(count)))
 
 
+def _compiler(queryset: QuerySet) -> Any:
+    """A filter that nothing can match, such as `__in=[]`, must still give a statement."""
+    return queryset.query.get_compiler(DEFAULT_DB_ALIAS, elide_empty=False)
+
+
 def _text(sql: str, parameters: Sequence[object]) -> str:
     """Constants go into the text, as only then can a plan that is kept use a partial index."""
 
@@ -110,7 +115,7 @@ def _text(sql: str, parameters: Sequence[object]) -> str:
 @lru_cache(maxsize=256)
 def _select(build: Callable[..., QuerySet], count: int) -> tuple[str, Callable[[Rows], list[Any]]]:
     queryset: Any = _built(build, count)
-    compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+    compiler = _compiler(queryset)
     sql = _text(*compiler.as_sql())
     converters = compiler.get_converters([column for column, _, _ in compiler.select])
     make: Callable[[Any], Any] = tuple
@@ -139,7 +144,7 @@ def _maker_of_models(compiler: Any) -> Callable[[Sequence[Any]], Model]:
 @lru_cache(maxsize=256)
 def _exists(build: Callable[..., QuerySet], count: int) -> str:
     one = _built(build, count).order_by().values_list(Value(1))[:1]
-    return _text(*one.query.get_compiler(DEFAULT_DB_ALIAS).as_sql())
+    return _text(*_compiler(one).as_sql())
 
 
 @lru_cache(maxsize=256)

@@ -72,6 +72,13 @@ def test_rows_come_as_the_orm_makes_them(new, django_assert_num_queries):
     assert whole.first(None) is None and whole.all(event.id + 1) == []
 
 
+def test_a_filter_that_nothing_can_match_gives_no_rows(new):
+    stored(new("one"))
+    for nothing in ({"id__in": []}, {"project__in": Project.objects.filter(name__in=[])}):
+        by_key = Prepared(lambda key, nothing=nothing: Event.objects.filter(key=key, **nothing))
+        assert by_key.all("one") == [] and not by_key.exists("one")
+
+
 def test_an_update_changes_only_what_it_matches(new):
     one, other = stored(new("one", handed_back={"task": "x"})), stored(new("other"))
     by_key = Prepared(lambda key: Event.objects.filter(key=key))

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import pytest
+from django.db import DatabaseError, connection
 
 from tasks import redaction
 from tasks.actions import steps
@@ -51,3 +54,15 @@ def test_taking_out_one_secret_never_leaves_the_rest_of_another(monkeypatch):
     redaction.forget_known()
     texts = ["plain-123456-words", "gh" + "p_" + "a1B2" * 4 + "123456" + "c" * 14, "plain-123456-words-and-more"]
     assert {redaction.redact(f"a {text} b") for text in [*texts, "pin 123456 left"]} == {"a [redacted] b"}
+
+
+def test_a_copy_of_the_secrets_that_is_past_its_time_is_not_used_while_the_database_fails(monkeypatch):
+    def fail(*_):
+        raise DatabaseError("It is down.")
+
+    redaction.redact("text")
+    monkeypatch.setattr(redaction, "_known", replace(redaction._known, read_at=redaction._known.read_at - 60))
+    with connection.execute_wrapper(fail):
+        for _ in range(2):
+            with pytest.raises(DatabaseError):
+                redaction.redact("text")

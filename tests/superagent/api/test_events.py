@@ -35,6 +35,13 @@ def test_the_author_field_lends_no_rights(api_of, starting):
     assert api_of("stranger").tell(kind="job", author="root")["verdict"] == "not_allowed"
 
 
+def test_a_caller_who_is_in_no_project_is_told_to_ask_for_access(api_of):
+    stranger = api_of("stranger")
+    for route, body in (("events/", {"key": "k", "text": "Hi.", "project": "default"}), ("tasks/", {"goal": "Go."})):
+        refusal = stranger.send(route, body)
+        assert (refusal.status_code, "ask an admin for access" in refusal.json()["detail"]) == (400, True)
+
+
 def test_a_project_must_be_one_that_the_caller_sees(api, anas_api, shop):
     assert api.tell(project="SHOP")["project"] == "shop"
     refusal = anas_api.send("events/", {"key": "k", "text": "Hi.", "project": "shop"})
