@@ -46,7 +46,8 @@ class Line:
         while True:
             try:
                 executor = self.executor()
-                if self.moved and op not in ("upload", "open"):
+                # A workspace that the record does not know of is left by a Worker that died, and would never be saved.
+                if (self.moved or not self._hold.task.opened) and op not in ("upload", "open"):
                     raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
                 request = {
                     "version": protocol.VERSION,

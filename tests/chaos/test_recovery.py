@@ -92,6 +92,16 @@ def test_a_task_goes_on_from_its_checkpoint_after_the_executor_and_its_disk_are_
     assert git(repo, "show", f"{task['branch']}:work") == "kept"
 
 
+def test_work_is_saved_when_the_worker_that_made_the_workspace_died_before_it_could_record_that(stack, tmp_path):
+    repo, setup = make_repo(tmp_path, {}), "sleep 2.417"
+    stack.status()
+    task = stack.task(in_turn(call("shell", command="echo kept > work")), repo=repo, setup=setup)
+    until("the setup", lambda: any(each.info["cmdline"] == setup.split() for each in psutil.process_iter(["cmdline"])))
+    stack.kill("worker")
+    branch = stack.reaches(task, "succeeded")["branch"]
+    assert branch and git(repo, "show", f"{branch}:work") == "kept"
+
+
 def test_a_command_that_the_executor_dies_under_is_reported_and_not_run_again(stack):
     command, copies = sleeper()
     (executor,) = stack.pids("executor")
