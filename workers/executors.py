@@ -34,8 +34,6 @@ class Line:
         self._hold = hold
         self._executor: Executor | None = None
         self._connections = direct.Connections()
-        # Whether the Task has moved to an executor on which it has not yet opened its workspace.
-        self.moved = False
         # The ids of requests that an executor may have acted on without our hearing of it.
         self.unconfirmed: set[str] = set()
 
@@ -46,8 +44,8 @@ class Line:
         while True:
             try:
                 executor = self.executor()
-                # A workspace that the record does not know of is left by a Worker that died, and would never be saved.
-                if (self.moved or not self._hold.task.opened) and op not in ("upload", "open"):
+                # It may hold files all the same: from an earlier stay, or from a Worker that died making them.
+                if not self._hold.task.files_in_place and op not in ("upload", "open"):
                     raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
                 request = {
                     "version": protocol.VERSION,
@@ -112,7 +110,6 @@ class Line:
         if own := next((each for each in fit if _is_own(each, task)), None):
             return own
         if chosen := placing.place(self._hold.lease, task, fit):
-            self.moved = True
             return chosen
         # Its silence may only mean that web is down.
         own = Executor.objects.filter(name=task.executor_id or "", machine=None).first()

@@ -179,6 +179,9 @@ class Workspace:
         with self.checkpoints.lock:
             if self._openings > openings:
                 return  # Another of the calls that run at once has done it.
+            if self._task.files_in_place:
+                leases.update(self._hold.lease, files_in_place=False)
+                self._task.files_in_place = False
             if self._task.repo:
                 self._upload_history()
             for number, pack in enumerate(self.checkpoints.packs()):
@@ -187,9 +190,8 @@ class Workspace:
                 how = failed.stopped or f"exit code {failed.exit_code}"
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
             self._restored = self._task.opened and self._history.last_write > self._history.base_step
-            if not self._task.opened:
-                leases.update(self._hold.lease, opened=True)
-            self._task.opened, self._line.moved = True, False
+            leases.update(self._hold.lease, opened=True, files_in_place=True)
+            self._task.opened = self._task.files_in_place = True
             self._openings += 1
 
     def _upload_history(self) -> None:

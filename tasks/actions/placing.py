@@ -49,9 +49,9 @@ def place(lease: leases.Lease, task: Task, fit: list[Executor]) -> Executor | No
     for executor in sorted(fit, key=lambda each: (bool(each.machine_id), random.random())):
         free = Executor.objects.filter(Q(serves="") | Q(serves=task.id), name=executor.name)
         if executor.network is None or free.update(serves=task.id):
-            leases.update(lease, executor=executor, machine=executor.machine)
+            leases.update(lease, executor=executor, machine=executor.machine, files_in_place=False)
             if executor.machine_id:
                 audit.record("task.placed", actor=WORKER, task_id=task.id, machine=str(executor.machine))
-            task.executor_id, task.machine = executor.name, executor.machine
+            task.executor_id, task.machine, task.files_in_place = executor.name, executor.machine, False
             return executor
     return None

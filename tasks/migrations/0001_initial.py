@@ -501,6 +501,10 @@ class Migration(migrations.Migration):
                     "opened",
                     models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run."),
                 ),
+                (
+                    "files_in_place",
+                    models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor."),
+                ),
                 ("model", models.CharField(blank=True, help_text="Replaces its Role's.", max_length=200)),
                 (
                     "taken_over_by",

@@ -101,6 +101,7 @@ class Task(models.Model):
     last_step = models.PositiveIntegerField(default=0)
     executor = models.ForeignKey("Executor", models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
     opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
+    files_in_place = models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor.")
     model = models.CharField(max_length=200, blank=True, help_text="Replaces its Role's.")
     taken_over_by = models.CharField(max_length=200, blank=True, help_text="Who waits to be handed its files.")
     rolling_back = models.JSONField(null=True, blank=True, help_text="Where its next Worker must first go back to.")

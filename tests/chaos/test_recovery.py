@@ -13,6 +13,9 @@ from tests.processes import sleeper
 from tests.scripted_model import call, finish, in_turn, silence
 from tests.stack import Stack, git, make_repo, until
 
+# It ends before a dead Worker's lease does.
+SLOW_SETUP = "sleep 2.417"
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
@@ -35,6 +38,10 @@ def counting(steps, at=None, gate=None):
         return call("shell", command=f"echo {request.turns} >> log") if request.turns < steps else finish()
 
     return script
+
+
+def is_setting_up():
+    return any(each.info["cmdline"] == SLOW_SETUP.split() for each in psutil.process_iter(["cmdline"]))
 
 
 def counted_to(steps):
@@ -93,13 +100,28 @@ def test_a_task_goes_on_from_its_checkpoint_after_the_executor_and_its_disk_are_
 
 
 def test_work_is_saved_when_the_worker_that_made_the_workspace_died_before_it_could_record_that(stack, tmp_path):
-    repo, setup = make_repo(tmp_path, {}), "sleep 2.417"
+    repo = make_repo(tmp_path, {})
     stack.status()
-    task = stack.task(in_turn(call("shell", command="echo kept > work")), repo=repo, setup=setup)
-    until("the setup", lambda: any(each.info["cmdline"] == setup.split() for each in psutil.process_iter(["cmdline"])))
+    task = stack.task(in_turn(call("shell", command="echo kept > work")), repo=repo, setup=SLOW_SETUP)
+    until("the setup", is_setting_up)
     stack.kill("worker")
     branch = stack.reaches(task, "succeeded")["branch"]
     assert branch and git(repo, "show", f"{branch}:work") == "kept"
+
+
+def test_the_model_hears_of_a_restore_though_the_worker_that_began_it_died(stack):
+    gate = threading.Event()
+    task = stack.task(counting(2, 1, gate), setup=SLOW_SETUP)
+    until("the second call", lambda: len(stack.calls(task)) == 2)
+    (executor,) = stack.pids("executor")
+    psutil.Process(executor).suspend()
+    shutil.rmtree(stack.home / "executor")
+    psutil.Process(executor).kill()
+    stack.status()
+    gate.set()
+    until("the setup", is_setting_up)
+    stack.kill("worker")
+    assert "restored from its last checkpoint" in stack.calls(stack.reaches(task, "succeeded"))[2].last
 
 
 def test_a_command_that_the_executor_dies_under_is_reported_and_not_run_again(stack):
