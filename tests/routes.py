@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from django.apps import apps
 from django.contrib.admindocs.views import simplify_regex
-from django.db import connection
 from django.test import Client
 from django.urls import get_resolver
 
 from tasks.actions import people
 from tasks.actors import INSTALLER
+from tests.statements import statements
 
 _OURS = re.compile(r"/(admin|api/v1)/|/metrics$")
 # These read no rows of the record, or are Django's own ways to a redirect.
@@ -71,11 +71,5 @@ def client_of(user) -> Client:
 
 def read(client, url):
     """The response, and the SQL of each query that it took."""
-    queries = []
-
-    def note(execute, sql, *rest):
-        queries.append(sql)
-        return execute(sql, *rest)
-
-    with connection.execute_wrapper(note):
+    with statements() as queries:
         return client.get(url), queries

@@ -2,9 +2,7 @@ import itertools
 from datetime import timedelta
 
 import pytest
-from django.db import connection
 from django.db.models.functions import Now
-from django.test.utils import CaptureQueriesContext
 
 from tasks.actions import approvals, lifecycle, platform, steps, sweep
 from tasks.actions.steps import Entry
@@ -13,6 +11,7 @@ from tests.channels import apply, effect
 from tests.record import at_once, current, expire, leased, new_task, person, take_lease
 from tests.scripted_model import call, finish, in_turn, refuse
 from tests.stack import until
+from tests.statements import statements
 from watchdog import hangs, scan
 from watchdog.ladder import Cause, Trouble, diagnose, next_rung
 from workers import leases as holds
@@ -169,7 +168,7 @@ def test_a_scan_takes_as_many_queries_for_five_tasks_that_are_well_as_for_one(be
     def queries(count):
         ids = [bench.work(bench.task(in_turn(*fresh(5), call("wait")))).id for _ in range(count)]
         Task.objects.filter(id__in=ids).update(waiting_for="command")
-        with CaptureQueriesContext(connection) as made:
+        with statements() as made:
             scan.scan_tasks()
         assert all(task.watch.step == task.last_step for task in Task.objects.all())
         return len(made)
@@ -179,7 +178,7 @@ def test_a_scan_takes_as_many_queries_for_five_tasks_that_are_well_as_for_one(be
 
 def test_a_scan_costs_the_same_however_many_tasks_have_ended_or_wait(bench):
     def queries():
-        with CaptureQueriesContext(connection) as made:
+        with statements() as made:
             scan.scan_tasks()
             scan.scan_fleet()
         return len(made)

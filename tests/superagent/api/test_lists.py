@@ -1,11 +1,10 @@
 import base64
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from tasks.actions import artifacts, steps
 from tasks.models import Artifact
+from tests.statements import statements
 
 
 def test_pages_hold_each_task_once_newest_first(api):
@@ -51,7 +50,7 @@ def test_a_longer_list_takes_no_more_queries(anas_api, route, held, starting, de
         task = anas_api.start()
         anas_api.send(f"tasks/{task['id']}/messages/", {"text": "Hello."})
         anas_api.send(f"tasks/{task['id']}/cancel/")
-        with CaptureQueriesContext(connection) as made:
+        with statements() as made:
             assert anas_api.rows(route)
         return len(made)
 

@@ -1,6 +1,4 @@
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from tasks.actions import subscriptions
 from tasks.models import (
@@ -19,6 +17,7 @@ from tasks.models import (
     Task,
 )
 from tests import channels
+from tests.statements import statements
 from tests.superagent.console.forms import page_of, refusals, save, shown
 
 KEY = "a-very-private-key-for-a-model"
@@ -204,7 +203,7 @@ def test_an_operator_removes_a_subscription(client, member, rows_of):
 
 def test_a_list_makes_as_many_queries_for_more_rows(console, rows_of):
     def queries(rows):
-        with CaptureQueriesContext(connection) as made:
+        with statements() as made:
             for row in rows:
                 console.get(page_of(type(row), "changelist"))
         return len(made)

@@ -4,8 +4,6 @@ import html
 import re
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from superagent.console import board, home, timeline
@@ -17,6 +15,7 @@ from tasks.actions.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Alarm, Approval, Artifact, Event, Intervention, Platform, Project, Task, Thread
 from tasks.states import Status, WaitingFor
+from tests.statements import statements
 
 LIVE = {"X-Live": "1"}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
@@ -129,7 +128,7 @@ def test_pages_make_no_more_queries_as_the_record_grows(client, member, busy, le
     addresses += [f"/admin/tasks/{model}/" for model in ("task", "approval", "thread")]
 
     def queries(address):
-        with CaptureQueriesContext(connection) as made:
+        with statements() as made:
             assert client.get(address).status_code == 200
         return len(made)
 
