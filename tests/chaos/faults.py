@@ -19,7 +19,7 @@ from tests.chaos import history
 from tests.chaos.errands import API, CHAT, ISSUE, People
 from tests.chaos.world import CONTROLS, PATIENCE_SECONDS, Traps, World
 from tests.stack import until
-from tests.stand_ins.github import Reply
+from tests.stand_ins.serving import Reply
 
 QUEUES = ["work.code", "route", "deliver", "watchdog"]
 # Longer than a channel waits for an answer.

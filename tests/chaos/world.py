@@ -17,7 +17,8 @@ from superagent.stack.home import Home
 from superagent.stack.status import Process, Status
 from tests.scripted_model import NAME
 from tests.stack import Stack, until
-from tests.stand_ins.github import GitHubStandIn, Reply, serve
+from tests.stand_ins.github import GitHubStandIn
+from tests.stand_ins.serving import Reply, serve
 
 PATIENCE_SECONDS = 150
 REPO = "acme/shop"

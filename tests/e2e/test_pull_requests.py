@@ -11,7 +11,8 @@ from superagent.stack.home import Home
 from superagent.stack.status import running
 from tests.scripted_model import call, finish, in_turn
 from tests.stack import until
-from tests.stand_ins.github import GitHubStandIn, Reply
+from tests.stand_ins.github import GitHubStandIn
+from tests.stand_ins.serving import Reply
 
 pytestmark = pytest.mark.slow
 

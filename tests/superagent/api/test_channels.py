@@ -4,7 +4,8 @@ import pytest
 
 from tasks.models import Channel, Effect, Task
 from tests import channels
-from tests.stand_ins.github import GitHubStandIn, Reply
+from tests.stand_ins.github import GitHubStandIn
+from tests.stand_ins.serving import Reply
 
 SECRET = "a-very-private-value"
 FORGE = {"name": "code", "kind": "gitea", "api_url": "https://git.example/api/v1", "repos": ["acme/shop"]}

@@ -23,7 +23,8 @@ from tasks.models import Channel, Effect, Event, Verdict
 from tasks.states import Status
 from tests.channels import apply, connect, delivered, effect, heard, polled
 from tests.record import current, new_task
-from tests.stand_ins.github import GitHubStandIn, Reply
+from tests.stand_ins.github import GitHubStandIn
+from tests.stand_ins.serving import Reply
 
 REPO = "acme/shop"
 FIRST = f"github:{REPO}#1"
