@@ -11,6 +11,7 @@ import os
 import statistics
 import sys
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,13 @@ TARGET = 0.9
 
 
 def wire(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return json.dumps(value, ensure_ascii=False, default=asdict).encode(errors="replace")
 
 
-def replay(run: dict[str, Any], system: dict[str, Any], tools: list[dict[str, Any]], window: int) -> Counter[str]:
+def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> Counter[str]:
     from workers import fitting, llm
     from workers.context import folding
     from workers.context.window import Item, size
-    from workers.llm.usage import most_tokens
 
     counts: Counter[str] = Counter()
 
@@ -37,9 +37,9 @@ def replay(run: dict[str, Any], system: dict[str, Any], tools: list[dict[str, An
         counts["summary bytes"] += size(old) * 3
         return f"{counts['summaries']} " * tokens * 2
 
-    room = int(fitting.usable_of(window)) - most_tokens([system], tools)
+    room = int(fitting.usable_of(window)) - llm.Request(system, (), tools).tokens
     fixed = [wire(tools), wire(system)]
-    items, before = [Item({"role": "user", "content": run["goal"]}, 1, lasting=True)], list[bytes]()
+    items, before = [Item(llm.Message.user(run["goal"]), 1, lasting=True)], list[bytes]()
     for n, step in enumerate([*run["steps"], None], 1):
         if size(items) > room:
             items = folding.choose(items, room, summarise).of(items)
@@ -53,8 +53,8 @@ def replay(run: dict[str, Any], system: dict[str, Any], tools: list[dict[str, An
         if step:
             given = step["arguments"]
             call = llm.Call(f"call_{n}", step["tool"], given if isinstance(given, dict) else {"input": given})
-            items.append(Item(llm.assistant_message("", "", [call]), 2 * n))
-            items.append(Item(llm.tool_message(call.id, step["result"] or ""), 2 * n + 1))
+            items.append(Item(llm.Reply(calls=[call]).as_message(), 2 * n))
+            items.append(Item(llm.Message.tool(llm.Result(call.id, step["result"] or "")), 2 * n + 1))
     return counts
 
 
@@ -71,7 +71,7 @@ def main() -> None:
     from workers.context import prompts
     from workers.tools import registry
 
-    system = {"role": "system", "content": prompts.system_prompt("", network=False)}
+    system = prompts.system_prompt("", network=False)
     tools = [tool.schema for tool in registry.tools().values()]
     runs = [replay(json.loads(line), system, tools, asked.window) for line in lines]
     whole, folded = sum(runs, Counter[str]()), [run for run in runs if run["folds"]]

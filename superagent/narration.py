@@ -204,6 +204,12 @@ def _fold(data: Data) -> Line:
 
 
 def _note(data: Data) -> Line:
+    if data.get("cause") == "stale_reasoning":
+        title = _("The provider no longer accepts the model's earlier reasoning, so it goes on without that.")
+        return Line(Tone.QUIET, title, aside=data.get("reason") or "")
+    if data.get("cause") == "window":
+        title = _("{model} refused a request as too long, so it is now sent at most {window:,} tokens.")
+        return Line(Tone.QUIET, title.format(model=data["model"], window=data["window"]))
     if not data.get("text"):
         return Line(Tone.QUIET, _("Its children left no files to merge."))
     return Line(Tone.QUIET, _("Told the model: {text}").format(text=data.get("text")))

@@ -40,6 +40,6 @@ def current() -> Policy:
             list(Quota.objects.all()),
             {model.name: model for model in LanguageModel.objects.all()},
             list(ToolServer.objects.all()),
-            {project: redaction.redact(text.strip()) for project, text in documents},
+            {project: redaction.hide_credentials(text.strip()) for project, text in documents},
         )
     return copy

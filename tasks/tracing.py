@@ -30,11 +30,12 @@ class Span:
     # Exceptions that are no failure.
     expected: tuple[type[Exception], ...] = ()
 
-    def used(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int) -> None:
+    def used(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int, cache_write_tokens: int) -> None:
         self.attributes |= {
             "gen_ai.usage.input_tokens": prompt_tokens,
             "gen_ai.usage.output_tokens": completion_tokens,
             "gen_ai.usage.cache_read.input_tokens": cached_tokens,
+            "gen_ai.usage.cache_creation.input_tokens": cache_write_tokens,
         }
 
 

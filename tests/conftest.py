@@ -18,6 +18,7 @@ from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
 from tasks import redaction
 from workers import breakers
+from workers.llm import client
 
 pytest.register_assert_rewrite("tests.stack")
 
@@ -88,4 +89,5 @@ def bwrap() -> str:
 @pytest.fixture(autouse=True)
 def no_memory_of_earlier_tests() -> None:
     breakers._troubles.clear()
+    client._learnt.clear()
     redaction.forget_known()

@@ -4,6 +4,7 @@ A script is a function from a Request to a reply, made with the builders below. 
 gives itself.
 """
 
+import base64
 import json
 import re
 import threading
@@ -48,7 +49,12 @@ class Request:
 
     @property
     def last(self) -> str:
-        return self.messages[-1].get("content") or ""
+        return _text(self.messages[-1])
+
+    @property
+    def images(self) -> list[bytes]:
+        parts = (part for m in self.messages if isinstance(m.get("content"), list) for part in m["content"])
+        return [base64.b64decode(p["image_url"]["url"].partition(",")[2]) for p in parts if p["type"] == "image_url"]
 
     @property
     def batch(self) -> dict:
@@ -60,8 +66,13 @@ class Request:
         return len(json.dumps(self.body, ensure_ascii=False)) // 4
 
 
+def _text(message: dict) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
 def _told(messages: list[dict]) -> str:
-    return "\n".join(message["content"] for message in messages if message["role"] != "assistant")
+    return "\n".join(_text(message) for message in messages if message["role"] != "assistant")
 
 
 class Reply:
@@ -263,8 +274,8 @@ def _is_object(text: str) -> bool:
 class ScriptedModel(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), Line)
+    def __init__(self, port: int = 0, handler: type[BaseHTTPRequestHandler] | None = None) -> None:
+        super().__init__(("127.0.0.1", port), handler or Line)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.key = f"sk-{uuid.uuid4().hex}"
         self.requests: dict[str, list[Request]] = defaultdict(list)  # By goal; "" has those with no known goal.
@@ -300,7 +311,7 @@ class ScriptedModel(ThreadingHTTPServer):
             self.flaws.append(flaw)
             return refuse(400, f"The request holds {flaw}", "invalid_request_error")
         # The earliest goal counts. It is in the first user message, unless a worked example comes before that.
-        said = "\n".join(message["content"] for message in request.messages if message["role"] == "user")
+        said = "\n".join(_text(message) for message in request.messages if message["role"] == "user")
         goal = next((found for found in re.findall(r"Do job \w{12}\.", said) if found in self._scripts), "")
         goal = "" if request.tools == ["route"] else goal
         if self.window and request.tokens > self.window:

@@ -6,7 +6,8 @@ pytest-django loads this before any conftest, so it is also where the environmen
 import os
 
 for _name in list(os.environ):
-    _ours = _name.startswith(("SUPERAGENT_", "OPENAI_", "DEEPSEEK_", "CELERY_", "SENTRY_", "OTEL_", "PG"))
+    _models = _name.startswith(("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "GEMINI_", "OPENROUTER_"))
+    _ours = _models or _name.startswith(("SUPERAGENT_", "CELERY_", "SENTRY_", "OTEL_", "PG"))
     if (_ours and _name != "SUPERAGENT_CACHE") or _name in ("DATABASE_URL", "REDIS_URL"):
         del os.environ[_name]
 os.environ["SUPERAGENT_HOME"] = "/dev/null/a-test-must-name-its-own-home"

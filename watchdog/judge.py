@@ -13,7 +13,7 @@ from tasks.actions.quotas import Payer
 from tasks.actors import Actor
 from tasks.models import Message, Task
 from tasks.policy import Policy
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials
 from tasks.texts import render
 from watchdog.trail import Trail
 from workers import calling, llm
@@ -39,12 +39,12 @@ def ask(task: Task, trail: Trail, suspicion: str, policy: Policy) -> Verdict | N
         if model.constrained:
             return None  # A model that cannot call tools cannot judge their use, and is busy enough.
         model = replace(model, idle_seconds=SECONDS / 2, total_seconds=SECONDS / 2)
-        messages = [
-            {"role": "system", "content": render("prompts/judge.j2")},
-            {"role": "user", "content": _digest(task, trail, suspicion)},
-        ]
-        question = calling.Question(messages, [function_schema("verdict", "Say how the Task is going.", Verdict)], "v")
-        reply, model = calling.ask(model, question, policy, Budget(policy.quotas, Payer.of(task)), breaks=False)
+        digest, tool = (
+            _digest(task, trail, suspicion),
+            function_schema("verdict", "Say how the Task is going.", Verdict),
+        )
+        request = llm.Request(render("prompts/judge.j2"), [llm.Message.user(digest)], [tool])
+        reply, model = calling.ask(model, request, policy, Budget(policy.quotas, Payer.of(task)), breaks=False)
     except (llm.ModelError, OutOfQuota) as error:
         logger.warning("The judge could not look at Task %s: %s", task.id, error)
         return None
@@ -69,8 +69,8 @@ def _ends(text: str, characters: int) -> str:
 def _digest(task: Task, trail: Trail, suspicion: str) -> str:
     said = task.inbox.filter(kind=Message.Kind.PERSON).order_by("-id").values_list("text", flat=True)[:5]
     digest = {
-        "goal": _ends(redact(task.goal), 3000),
-        "later_messages": [_ends(redact(text), 500) for text in reversed(said)],
+        "goal": _ends(hide_credentials(task.goal), 3000),
+        "later_messages": [_ends(hide_credentials(text), 500) for text in reversed(said)],
         "its_last_report": _ends(task.progress, 500),
         "actions": [
             {
@@ -81,4 +81,4 @@ def _digest(task: Task, trail: Trail, suspicion: str) -> str:
         ],
         "suspicion": suspicion or None,
     }
-    return json.dumps(digest, ensure_ascii=False)
+    return json.dumps(hide_credentials(digest), ensure_ascii=False)

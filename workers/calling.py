@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
-from decimal import Decimal
-from typing import Any
+from typing import cast
 
 from django.db import Error, connection
 from django.utils import timezone
@@ -18,8 +17,10 @@ from tasks.errors import Invalid
 from tasks.models.quotas import COST, TOKENS
 from tasks.policy import Policy
 from workers import breakers, llm
-from workers.llm.configuration import Part
-from workers.llm.usage import most_tokens
+from workers.llm import catalog
+from workers.llm.configuration import Part, default_name
+from workers.llm.model import Api, Quirk
+from workers.llm.usage import cost_of
 
 # What is reserved for a reply. Servers differ in the caps that they accept, so one is sent only near a limit.
 REPLY_TOKENS = 8192
@@ -28,36 +29,31 @@ NEAR_SHARE = 0.1
 NEAR_REPLIES = 8
 
 
-@dataclass(frozen=True)
-class Question:
-    messages: list[dict[str, Any]]
-    tools: list[dict[str, Any]]
-    call_prefix: str
-    # The most that it may count as, if the caller knows better than a guess from its length.
-    tokens: int = 0
-
-
-def model_for(policy: Policy, part: Part, name: str = "") -> llm.Model:
-    """The environment's model, with what the configuration adds."""
-    row = policy.models.get(name)
+def model_for(policy: Policy, part: Part, name: str = "", effort: str = "") -> llm.Model:
+    """The environment's model, with what the configuration overrides. `name` and `effort` are a Role's own."""
+    row = policy.models.get(name or default_name(part))
     model = llm.configured(part, name, url=row.url if row else "")
-    row = policy.models.get(model.name)
     if row is None:
-        return model
-    if row.url:
+        return replace(model, effort=effort) if effort else model
+    if row.sealed:
         try:
-            model = replace(model, base_url=row.url, api_key=row.key, key_variable=f"the key of the model {row}")
+            model = replace(model, api_key=row.key, key_variable=f"the key of the model {row}")
         except Invalid as error:
             raise llm.ModelRefused(str(error)) from None
     if row.input is not None and row.output is not None:
-        cached = None if row.cached is None else Decimal(str(row.cached))
-        model = replace(model, price=llm.Price(Decimal(str(row.input)), Decimal(str(row.output)), cached))
-    return replace(model, context_tokens=row.context_tokens or model.context_tokens)
+        model = replace(model, price=catalog.own_price(row.input, row.output, row.cached, row.cache_write))
+    return replace(
+        model,
+        api=cast(Api, row.api or model.api),
+        context_tokens=row.context_tokens or model.context_tokens,
+        effort=effort or row.effort or model.effort,
+        quirks=model.quirks if row.vision else model.quirks | {Quirk.NO_IMAGES},
+    )
 
 
 def ask(
     model: llm.Model,
-    question: Question,
+    request: llm.Request | Callable[[llm.Model], llm.Request],
     policy: Policy,
     budget: Budget,
     *,
@@ -66,23 +62,27 @@ def ask(
 ) -> tuple[llm.Reply, llm.Model]:
     """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is.
 
+    A request that must fit each model's window is given as a function of the model.
     A call that says little of the model's health, such as one with a short deadline, passes `breaks=False`.
     """
     errors: list[Exception] = []
     row = policy.models.get(model.name)
-    for candidate in (model, *(model_for(policy, "worker", name) for name in (row.fallback if row else ()))):
-        breaker = f"model {candidate.name}"
+    for name in (model.name, *(row.fallback if row else ())):
+        breaker = f"model {name}"
         if breaks and (last := breakers.refusal(breaker)):
             errors.append(type(last)(str(last)))
             continue
         try:
-            with tracing.asking(candidate.name) as span:
-                reply = _within_quota(candidate, question, budget, alive)
-                span.used(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cached_tokens)
+            candidate = model if name == model.name else model_for(policy, "worker", name)
+            fitted = request(candidate) if callable(request) else request
+            with tracing.asking(name) as span:
+                reply = _within_quota(candidate, fitted, budget, alive)
+                used = reply.usage
+                span.used(used.prompt_tokens, used.completion_tokens, used.cached_tokens, used.cache_write_tokens)
         except (llm.ModelBusy, llm.ModelUnreachable) as error:
             if breaks:
                 breakers.failed(breaker, error)
-                audit.record("model.failed", actor=WORKER, model=candidate.name, error=str(error))
+                audit.record("model.failed", actor=WORKER, model=name, error=str(error))
             errors.append(error)
         except llm.ModelRefused as error:
             errors.append(error)
@@ -92,17 +92,15 @@ def ask(
     raise min(errors, key=lambda error: isinstance(error, llm.ModelRefused))
 
 
-def _within_quota(model: llm.Model, question: Question, budget: Budget, alive: Callable[[], None]) -> llm.Reply:
-    prompt = question.tokens or most_tokens(question.messages, question.tools)
+def _within_quota(model: llm.Model, request: llm.Request, budget: Budget, alive: Callable[[], None]) -> llm.Reply:
+    prompt = request.tokens
     grant, cap = _reserve(model, prompt, budget)
     used: Amounts = _amounts(model, prompt, 0)  # A call that we break off has been read all the same.
     try:
         alive()
         connection.close()
         with budget.keeping(grant):
-            reply = llm.complete(
-                model, question.messages, question.tools, call_prefix=question.call_prefix, alive=alive, most_tokens=cap
-            )
+            reply = llm.complete(model, replace(request, max_tokens=cap), alive)
         used = {TOKENS: reply.usage.prompt_tokens + reply.usage.completion_tokens, COST: float(reply.usage.cost or 0)}
         return reply
     except llm.ModelError:
@@ -114,8 +112,9 @@ def _within_quota(model: llm.Model, question: Question, budget: Budget, alive: C
 
 
 def _amounts(model: llm.Model, prompt: int, reply: int) -> Amounts:
-    price = model.price
-    return {TOKENS: prompt + reply, COST: float(prompt * price.input + reply * price.output) / 1e6 if price else 0}
+    """The most that such a call costs, which is when all of its prompt is written to the cache."""
+    cost = cost_of(llm.Usage(prompt, reply, cache_write_tokens=prompt), model)
+    return {TOKENS: prompt + reply, COST: float(cost or 0)}
 
 
 def _reserve(model: llm.Model, prompt: int, budget: Budget) -> tuple[Grant, int | None]:

@@ -61,7 +61,7 @@ def finish(worker: Worker, summary: str, output: Any, given: accounts.Account) -
     _hear_messages_first(worker)
     if unwanted := speculation.judge(worker, proof, summary):
         return unwanted
-    account = redact(clean(given.stored(task, has_graph=worker.history.has_graph)))
+    account = redact(clean(given.stored(task, has_graph=worker.history.has_graph)), task.project_id)
     was_judged = pull and pull.tree == proof.tree
     if not was_judged and (why := judging.objection(worker, proof, summary, output, account)):
         return refuse(worker, why)

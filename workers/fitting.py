@@ -1,15 +1,13 @@
 """Making the next request fit its model's window."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from tasks.actions.steps import Entry, Spend
 from tasks.models import Step
 from tasks.texts import render
 from workers import calling, llm
 from workers.context import folding
-from workers.context.window import Fold, Item, Json, size
-from workers.errors import NeedsHuman
-from workers.llm.usage import most_tokens
+from workers.context.window import Fold, Item, size
 from workers.worker import Worker
 
 _REPLY_SHARE, _REPLY_TOKENS = 0.125, 32_000
@@ -23,16 +21,12 @@ def usable_of(window: int) -> float:
     return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
 
 
-def fit(worker: Worker, system: Json, tools: list[Json], *, refused: bool = False) -> None:
-    """Fold if need be. `refused` says that the provider found the request too long as it is."""
-    history = worker.history
-    fixed = _SMALL_MODELS_PROMPT if worker.model.constrained else most_tokens([system], tools)
-    window = min(worker.model.context_tokens, history.window or worker.model.context_tokens)
+def fit(worker: Worker, model: llm.Model, request: llm.Request) -> None:
+    """Fold if need be. `request` has the prompt and the tools, and no messages."""
+    history, window, fixed = worker.history, _window(worker, model), _overhead(model, request)
     ours = fixed + size(history.items)
     # The provider's count wins where it is the higher, as it is for digits and base64.
     theirs = max(ours, history.likely_tokens)
-    if refused:
-        window = min(window, theirs) * 3 // 4
     usable = usable_of(window)
     if theirs <= usable:
         return
@@ -40,27 +34,42 @@ def fit(worker: Worker, system: Json, tools: list[Json], *, refused: bool = Fals
     spent = []
 
     def summarise(old: list[Item], tokens: int) -> str:
-        if reply := _ask_for_summary(worker, old, tokens, int(usable * ours / theirs) - tokens):
+        if reply := _ask_for_summary(worker, model, old, tokens, int(usable * ours / theirs) - tokens):
             spent.append(Spend(**asdict(reply.usage)))
         return reply.text if reply and not (reply.calls or reply.flaw) else ""
 
     fold = folding.choose(history.items, room, summarise) if room >= _SMALLEST_ROOM else Fold()
     if size(fold.of(history.items)) > room:
-        raise NeedsHuman(
-            f"Its instructions, its tools and what people said do not fit in {window:,} tokens, even when cut short: "
-            "give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
+        raise llm.ModelRefused(
+            f"Its instructions, its tools and what people said do not fit in the {window:,} tokens of {model.name}, "
+            "even when cut short: give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
         )
-    worker.store([Entry(Step.Kind.FOLD, asdict(replace(fold, window=window if refused else None)))], *spent)
+    worker.store([Entry(Step.Kind.FOLD, asdict(fold))], *spent)
 
 
-def _ask_for_summary(worker: Worker, old: list[Item], tokens: int, room: int) -> llm.Reply | None:
-    if worker.model.constrained:
+def shrink_window(worker: Worker, model: llm.Model, fixed: llm.Request) -> None:
+    """The provider found the request too long, so this model's window is smaller than was thought."""
+    sent = max(_overhead(model, fixed) + size(worker.history.items), worker.history.likely_tokens)
+    window = min(_window(worker, model), sent) * 3 // 4
+    worker.store([Entry(Step.Kind.NOTE, {"cause": "window", "text": "", "model": model.name, "window": window})])
+
+
+def _window(worker: Worker, model: llm.Model) -> int:
+    return min(model.context_tokens, worker.history.windows.get(model.name, model.context_tokens))
+
+
+def _overhead(model: llm.Model, fixed: llm.Request) -> int:
+    return _SMALL_MODELS_PROMPT if model.constrained else fixed.tokens
+
+
+def _ask_for_summary(worker: Worker, model: llm.Model, old: list[Item], tokens: int, room: int) -> llm.Reply | None:
+    if model.constrained:
         return None  # Such a model is too small to be believed.
     if not (old := folding.for_summary(old, room * 0.9)):
         return None
     text = render("prompts/summary.j2", items=old, words=tokens // 2)
-    question = calling.Question([{"role": "user", "content": text}], [], "summary")
+    request = llm.Request("", [llm.Message.user(text)])
     try:
-        return calling.ask(worker.model, question, worker.policy, worker.budget, alive=worker.hold.check)[0]
+        return calling.ask(model, request, worker.policy, worker.budget, alive=worker.hold.check)[0]
     except llm.ModelError:
         return None

@@ -16,8 +16,8 @@ from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
 from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
 from tasks.models import Permission, Step
-from tasks.redaction import redact
-from workers import breakers, effects, holding, speculation
+from tasks.redaction import hide_credentials
+from workers import breakers, effects, holding, images, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
 from workers.executor.protocol import Refusal
@@ -116,10 +116,11 @@ def _run(worker: Worker, call: Call) -> Done:
         logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)
         result = Result(f"The tool failed: {error!r}", error=ErrorClass.TOOL)
 
-    text = prompts.result_text(
-        _spilled(worker, call, result.text), result.error, restored=worker.workspace.take_news_of_restore()
-    )
-    entries = [_entry(call, Result(text, result.error, result.data), tool), *result.steps]
+    shown, unshown = images.keep(worker, call.id, result.images)
+    text = "\n".join([_spilled(worker, call, result.text), *unshown])
+    text = prompts.result_text(text, result.error, restored=worker.workspace.take_news_of_restore())
+    data = {**result.data, "images": shown} if shown else result.data
+    entries = [_entry(call, Result(text, result.error, data), tool), *result.steps]
     if tool and tool.ends_turn:
         skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
         entries[1:1] = [_entry(later, skipped, None) for later in worker.history.unanswered[1:]]
@@ -129,7 +130,7 @@ def _run(worker: Worker, call: Call) -> Done:
 def _spilled(worker: Worker, call: Call, text: str) -> str:
     if len(text) <= INLINE_CHARACTERS:
         return text
-    reference, text = artifacts.spill(worker.task.id, call.id or call.name, text), redact(text)
+    reference, text = artifacts.spill(worker.task.id, call.id or call.name, text), hide_credentials(text)
     head, tail = text[:HEAD_CHARACTERS], text[-TAIL_CHARACTERS:]
     return prompts.say("too_long", head=head, tail=tail, characters=len(text) - len(head + tail), reference=reference)
 

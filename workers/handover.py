@@ -104,7 +104,8 @@ def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
     task = worker.task
     # Git cannot have both a branch `superagent` and one below it.
     branch = task.branch or f"superagent{'-' if mirror.tip('superagent') else '/'}{task.id}"
-    message = render("messages/commit.j2", subject=title_of(task.goal, 72), summary=redact(summary), task=task.id)
+    goal, summary = redact([task.goal, summary], task.project_id)
+    message = render("messages/commit.j2", subject=title_of(goal, 72), summary=summary, task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
     tip = mirror.tip(branch)
     if tip not in ("", task.base_commit) and not mirror.is_made_by(mirror.fetch(tip), task.id):

@@ -12,9 +12,9 @@ from tasks.actions.steps import Entry, Spend
 from tasks.built_ins import REVIEWER
 from tasks.graphs import conditions
 from tasks.models import Node, Role, Step, Task
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials
 from tasks.texts import render
-from workers import accounts, calling, handover, holding
+from workers import accounts, calling, handover, holding, llm
 from workers.context import prompts
 from workers.errors import Held, NeedsHuman
 from workers.executor.inside.checkouts import is_test
@@ -98,24 +98,26 @@ def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) 
     of = hashlib.sha256(repr((proof.tree, summary, output)).encode()).hexdigest()
     if of not in worker.history.reviews:
         role = Role.objects.filter(name=REVIEWER).first()
-        model = calling.model_for(worker.policy, "worker", role.model if role else "")
+        model = calling.model_for(worker.policy, "worker", *((role.model, role.effort) if role else ()))
         task.refresh_from_db(fields=["understanding"])
         given = {"task": task, "role": role, "summary": summary, "output": output, "diff": diff, "proof": proof}
-        text = redact(render("prompts/review.j2", **given, room=model.context_tokens // 4))
+        text = hide_credentials(render("prompts/review.j2", **given, room=model.context_tokens // 4))
         tool = function_schema("review", prompts.say("review_tool"), Review)
-        question = calling.Question([{"role": "user", "content": text}], [tool], "review")
+        request = llm.Request("", [llm.Message.user(text)], [tool])
         for _ in range(_REVIEW_TRIES):
-            reply, model = calling.ask(model, question, worker.policy, worker.budget, alive=worker.hold.check)
+            reply, answered = calling.ask(model, request, worker.policy, worker.budget, alive=worker.hold.check)
             try:
                 review = Review.model_validate(reply.calls[0].arguments if reply.calls else {})
                 break
             except ValidationError:
                 continue
         else:
-            raise NeedsHuman(f"The reviewer, {model.name}, gave no verdict in {_REVIEW_TRIES} tries.")
+            raise NeedsHuman(
+                f"The reviewer, {model.name}, gave no verdict in {_REVIEW_TRIES} tries. {reply.warning}".strip()
+            )
         said = "\n".join(review.problems) or ("" if review.passed else "It gave no reason.")
         ending = {"exit_code": int(not review.passed), "output": said, "stopped": "", "seconds": 0}
-        data = {"phase": "review", "command": f"review by {model.name}", "tree": proof.tree, "of": of, **ending}
+        data = {"phase": "review", "command": f"review by {answered.name}", "tree": proof.tree, "of": of, **ending}
         worker.store([Entry(Step.Kind.CHECK, data)], Spend(**asdict(reply.usage)))
     found = worker.history.reviews[of]
     return found["output"] if found["exit_code"] else ""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 
@@ -13,7 +13,20 @@ from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Step
-from workers import calling, fitting, gate, handover, leading, leases, lines, llm, outages, rolling_back, speculation
+from workers import (
+    calling,
+    fitting,
+    gate,
+    handover,
+    images,
+    leading,
+    leases,
+    lines,
+    llm,
+    outages,
+    rolling_back,
+    speculation,
+)
 from workers.context import prompts
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.tools.mcp import sessions
@@ -102,30 +115,37 @@ def _advance(worker: Worker) -> bool:
 def _think(worker: Worker) -> None:
     gate.admit_model_call(worker)
     worker.workspace.save_soon()
+    if worker.history.unshown_images:
+        images.show_attached(worker)
     reply, model = _ask(worker)
     entries = [Entry(Step.Kind.REPLY, {**asdict(reply), "model": model.name})]
-    if reply.flaw:
+    if reply.flaw in ("empty", "markup", "cut"):
         entries.append(prompts.note(f"{reply.flaw}_reply"))
     worker.store(entries, Spend(model_calls=1, **asdict(reply.usage)))
+    if reply.flaw == "refused":
+        raise NeedsHuman(f"{reply.warning} Tell the Task what to do differently, or give its Role another model.")
     if worker.history.bad_replies >= MOST_BAD_REPLIES:
-        raise NeedsHuman(
-            f"The model {model.name} gave {MOST_BAD_REPLIES} replies in a row that were empty, cut off or tool calls "
-            "written as text: check the server's tool parser, or set SUPERAGENT_TOOL_CALLING=constrained."
-        )
+        raise NeedsHuman(f"{MOST_BAD_REPLIES} replies in a row could not be used. {reply.complaint(model)}")
 
 
 def _ask(worker: Worker) -> tuple[llm.Reply, llm.Model]:
-    system = prompts.system_message(worker.task, worker.policy.instructions(worker.task.project_id))
-    history, tools = worker.history, [tool.schema for tool in gate.offered(worker)]
-    fitting.fit(worker, system, tools)
-    while True:
+    system = prompts.system_text(worker.task, worker.policy.instructions(worker.task.project_id))
+    fixed = llm.Request(system, (), [tool.schema for tool in gate.offered(worker)], cache_key=worker.task.id)
+    history = worker.history
+
+    def request_for(model: llm.Model) -> llm.Request:
+        fitting.fit(worker, model, fixed)
         prefix = f"call_{history.length + 1}"
-        question = calling.Question([system, *history.messages], tools, prefix, history.most_tokens)
+        return replace(fixed, messages=history.messages, call_prefix=prefix, known_tokens=history.most_tokens)
+
+    # Each refusal shrinks the window or removes the reasoning, so this ends.
+    while True:
         try:
-            return calling.ask(worker.model, question, worker.policy, worker.budget, alive=worker.hold.check)
-        except llm.ContextOverflow:
-            # Each refusal shrinks the window, so this ends.
-            fitting.fit(worker, system, tools, refused=True)
+            return calling.ask(worker.model, request_for, worker.policy, worker.budget, alive=worker.hold.check)
+        except llm.ContextOverflow as overflow:
+            fitting.shrink_window(worker, overflow.model, fixed)
+        except llm.StaleReasoning as error:
+            worker.store([Entry(Step.Kind.NOTE, {"cause": "stale_reasoning", "text": "", "reason": str(error)})])
 
 
 def _act(worker: Worker) -> bool:

@@ -49,7 +49,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     came_from = [*task.events.values_list("subject", flat=True), task.origin.subject if task.origin else ""]
     earned = references.numbers_in(came_from, remote.channel, remote.repo)
     message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
-    message = references.defuse_closing(redact(message), earned)
+    message = references.defuse_closing(redact(message, task.project_id), earned)
     worker.hold.before_waiting()
     with handover.holding(task, packs):
         mirror = Mirror(task.repo)

@@ -4,6 +4,7 @@ from functools import partial
 
 from tasks.actions import leases, outcomes, speculation
 from tasks.models import Autonomy
+from tasks.redaction import redact
 from tasks.states import WaitingFor
 from workers import handover, holding, verification
 from workers.context import prompts
@@ -45,7 +46,7 @@ def judge(worker: Worker, proof: Proof, summary: str) -> Result | None:
         expire = partial(speculation.expire, worker.lease, "it found nothing to change.", summary)
         return Result(prompts.say("accepted"), then=expire)
     handover.hand_over(worker, proof.tree, None)
-    leases.update(worker.lease, progress=summary)
+    leases.update(worker.lease, progress=redact(summary, worker.task.project_id))
     if task.project.autonomy == Autonomy.SUGGEST and not task.asked:
         _offer(worker)
         return None

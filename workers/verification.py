@@ -8,7 +8,7 @@ from tasks.actions.commands import Ending
 from tasks.actions.steps import Entry
 from tasks.cleaning import clean
 from tasks.models import Step
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials, redact
 from workers import holding
 from workers.worker import Worker
 
@@ -78,7 +78,7 @@ def mends_something(worker: Worker, proof: Proof) -> bool:
 def _record(worker: Worker, proof: Proof) -> None:
     evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
     if proof.checks or worker.history.last_write:
-        leases.update(worker.lease, evidence=evidence if proof.checks else None)
+        leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
 
 
 def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, Check]:
@@ -87,7 +87,7 @@ def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, 
     found = {}
     endings = worker.workspace.run_checks(tree, checks, CHECK_SECONDS, only_tests=phase == "new tests")
     for command, ending in zip(checks, endings, strict=True):
-        found[command] = {"phase": phase, "command": command, "tree": tree, **redact(clean(vars(ending)))}
+        found[command] = {"phase": phase, "command": command, "tree": tree, **hide_credentials(clean(vars(ending)))}
         worker.store([Entry(Step.Kind.CHECK, found[command])])
     return found
 

@@ -87,4 +87,4 @@ class Worker:
 
     @property
     def model(self) -> llm.Model:
-        return calling.model_for(self.policy, "worker", self.task.model or self.task.role.model)
+        return calling.model_for(self.policy, "worker", self.task.model or self.task.role.model, self.task.role.effort)

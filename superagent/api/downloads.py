@@ -8,7 +8,7 @@ from tasks.models import Artifact
 def attachment(artifact: Artifact) -> FileResponse:
     """Send a file that a model wrote, so that no browser will show or run it."""
     try:
-        content = artifact.file.open("rb")
+        content = artifact.open_for_people()
     except FileNotFoundError:
         raise Http404("The artifact's file is no longer in storage.") from None
     name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(artifact.name).name)

@@ -1,23 +1,18 @@
 """The Workers' model, as web's own variables name it."""
 
-from dataclasses import replace
-
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from superagent import model_checks
 from superagent.api.authentication import AdminsOnly
 from superagent.api.outputs import FindingSerializer
-from superagent.channels.checking import Finding
 from tasks import policy
 from tasks.cleaning import clean
 from tasks.models import DEFAULT_ROLE, Role
 from workers import calling, llm
-
-# Less than a client waits for an answer.
-CHECK_SECONDS = 45
 
 
 class ModelNameSerializer(serializers.Serializer):
@@ -35,19 +30,23 @@ class Model(APIView):
             return Response({"name": None})
 
 
+class ModelCheckSerializer(FindingSerializer):
+    models = FindingSerializer(many=True, help_text="What was found for each.")
+
+
 class Check(APIView):
     permission_classes = [AdminsOnly]
 
-    @extend_schema(request=None, responses=FindingSerializer)
+    @extend_schema(request=None, responses=ModelCheckSerializer)
     def post(self, request: Request) -> Response:
-        """Make one small call to the Workers' model. Admins only."""
-        if not llm.is_configured():
-            finding = Finding("model", True, "not tested, as the stack's web process has no model variables")
-            return Response(FindingSerializer(finding).data)
-        try:
-            model = calling.model_for(policy.current(), "worker")
-            llm.check(replace(model, total_seconds=CHECK_SECONDS))
-            finding = Finding("model", True, f"{model.name} answers")
-        except llm.ModelError as error:
-            finding = Finding("model", False, str(error), "A stack reads the model's variables when it starts.")
-        return Response(FindingSerializer(finding).data)
+        """Have each model that is in use call a tool and read its result. Admins only."""
+        findings = model_checks.in_use() if llm.is_configured() else []
+        failed = [finding for finding in findings if not finding.ok]
+        detail = "; ".join(finding.detail for finding in failed or findings)
+        summary = {
+            "name": "model",
+            "ok": not failed,
+            "detail": detail or "not tested, as the stack's web process has no model variables",
+            "advice": "A stack reads the model's variables when it starts." if failed else "",
+        }
+        return Response(ModelCheckSerializer({**summary, "models": findings}).data)

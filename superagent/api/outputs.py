@@ -1,5 +1,7 @@
 """The record, as callers see it."""
 
+from typing import Any
+
 from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.reverse import reverse
@@ -18,6 +20,7 @@ from tasks.models import (
     Task,
     Thread,
 )
+from tasks.redaction import redact_for_task
 from tasks.states import SETTLED
 
 
@@ -38,6 +41,7 @@ class UsageSerializer(serializers.Serializer):
     prompt_tokens = serializers.IntegerField()
     completion_tokens = serializers.IntegerField()
     cached_tokens = serializers.IntegerField(help_text="The part of `prompt_tokens` that the provider had cached.")
+    cache_write_tokens = serializers.IntegerField(help_text="The part that it wrote to its cache.")
     total_tokens = serializers.IntegerField(source="tokens")
     cost = serializers.FloatField(allow_null=True, help_text="In US dollars; null if the model's price is unknown.")
     seconds = serializers.SerializerMethodField(help_text="From its creation until it stopped, or until now.")
@@ -54,6 +58,7 @@ class TaskSerializer(serializers.ModelSerializer):
     machine = serializers.CharField(source="machine.name", allow_null=True)
     workflow = serializers.CharField(source="workflow.name", allow_null=True)
     usage = UsageSerializer(source="*")
+    output = serializers.JSONField(source="shown_output", allow_null=True)
     undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
     pull_request_url = serializers.CharField(source="pull.url", allow_null=True, help_text="Null until one is open.")
@@ -82,8 +87,13 @@ class NodeSerializer(serializers.ModelSerializer):
         model = Node
         fields = ["id", "state", "task", "spec", "group", "item", "round", "summary", "output"]
 
+    def to_representation(self, node: Node) -> dict[str, Any]:
+        return redact_for_task(super().to_representation(node), node.parent_id)
+
 
 class StepSerializer(serializers.ModelSerializer):
+    data = serializers.JSONField(source="shown")  # type: ignore[assignment]
+
     class Meta:
         model = Step
         fields = ["number", "kind", "data", "created_at"]

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import click
 
 from superagent.cli import client as clients
+from superagent.cli import models
 from superagent.cli.screen import one_line
 from superagent.stack import StackError, connections, programs, running, sandbox
 from superagent.stack.home import Home, cache_folder
@@ -71,30 +72,12 @@ def check_sandbox() -> str:
     return f"starts, with {bwrap}"
 
 
-def check_model() -> str:
-    from workers import llm
-
-    os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"  # they say where the prompts are
-    try:
-        if not llm.is_configured():
-            return (
-                "no key or URL is set in this shell, so a stack started here serves a small local model for trying the "
-                "product; for real work set DEEPSEEK_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL"
-            )
-        model = llm.configured("worker")
-        llm.check(model)
-    except llm.ModelError as error:
-        raise StackError(str(error)) from error
-    return f"{model.name} answers"
-
-
 CHECKS: dict[str, Callable[[], str]] = {
     "install": check_install,
     "stack": check_processes,
     "database": check_database,
     "broker": check_broker,
     "sandbox": check_sandbox,
-    "model": check_model,
 }
 
 
@@ -104,6 +87,44 @@ def check_parts() -> Iterator[Finding]:
             yield "ok", part, check()
         except (StackError, OSError) as error:
             yield "FAIL", part, str(error)
+
+
+def check_models() -> Iterator[Finding]:
+    """A running stack tries its own, as only it knows the Roles' models. This shell's are tried if they differ."""
+    if clients.remote() or running():
+        try:
+            with clients.connect() as client:
+                found, differ = client.post("model/check/"), models.unused_variables(client)
+        except clients.Failure as failure:
+            yield "FAIL", "model", f"The stack's models could not be tested: {failure.message}"
+            return
+        for each in found["models"] or [found]:
+            yield "ok" if each["ok"] else "FAIL", "model", one_line(each["detail"])
+        if not differ:
+            return
+        yield "warn", "model", f"The running stack does not use this shell's {', '.join(differ)}, which is tried next."
+    yield from _check_models_of_this_shell()
+
+
+def _check_models_of_this_shell() -> Iterator[Finding]:
+    from workers import llm
+    from workers.llm.configuration import HOW_TO_CONFIGURE, PARTS
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"  # they say where the prompts are
+    if not llm.is_configured():
+        serves = "a stack started here serves a small local model for trying the product"
+        yield "ok", "model", f"no key or URL is set in this shell, so {serves}; for real work {HOW_TO_CONFIGURE}"
+        return
+    try:
+        wanted = {(model.name, model.effort): model for model in map(llm.configured, PARTS)}
+    except llm.ModelError as error:
+        yield "FAIL", "model", str(error)
+        return
+    for model in wanted.values():
+        try:
+            yield "ok", "model", llm.check(model)
+        except llm.ModelError as error:
+            yield "FAIL", "model", str(error)
 
 
 def check_channels() -> Iterator[Finding]:
@@ -135,12 +156,12 @@ def _check_channel(client: clients.Client, channel: clients.Json) -> Finding:
 
 @click.command()
 def doctor() -> None:
-    """Check the install, database, broker, sandbox, model and channels, and say how to mend each.
+    """Check the install, database, broker, sandbox, models and channels, and say how to mend each.
 
     Exit with 0 unless one fails.
     """
     well = True
-    for verdict, part, words in itertools.chain(check_parts(), check_channels()):
+    for verdict, part, words in itertools.chain(check_parts(), check_models(), check_channels()):
         well &= verdict != "FAIL"
         click.echo(f"{click.style(f'{verdict:4}', fg=_COLOURS[verdict])} {part:9}{words}")
     sys.exit(0 if well else 1)

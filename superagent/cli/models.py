@@ -12,7 +12,12 @@ from superagent.cli.screen import Screen
 _VARIABLES = (
     "OPENAI_API_KEY",
     "OPENAI_BASE_URL",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_BASE_URL",
     "DEEPSEEK_API_KEY",
+    "GEMINI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "SUPERAGENT_MODEL_API",
     "SUPERAGENT_WORKER_MODEL",
     "SUPERAGENT_LOCAL_MODEL",
 )
@@ -24,11 +29,13 @@ def introduce(client: Client, role: str | None = None) -> None:
     warn_of_unused_variables(client)
 
 
-def warn_of_unused_variables(client: Client) -> None:
-    if not client.stack_stays:
-        return
+def unused_variables(client: Client) -> list[str]:
     its_own = _variables_of_the_stack(client)
-    if unused := [name for name in _VARIABLES if os.environ.get(name, "") not in ("", its_own.get(name))]:
+    return [name for name in _VARIABLES if os.environ.get(name, "") not in ("", its_own.get(name))]
+
+
+def warn_of_unused_variables(client: Client) -> None:
+    if client.stack_stays and (unused := unused_variables(client)):
         advice = "; restart it from this shell to change them" if client.local else ""
         warning = f"The running stack uses its own model settings, and not your {', '.join(unused)}{advice}."
         Screen(stderr=True).say(warning, "yellow", lead="! ")

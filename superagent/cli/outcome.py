@@ -115,11 +115,19 @@ def hand_over_files(screen: Screen, client: Client, task: Json) -> None:
 def usage(client: Client, task: Json) -> str:
     """With that of all Tasks below it, as a workflow's own Task seldom calls a model."""
     family = [each["usage"] for each in (task, *client.each("tasks/", root=task["id"]))]
-    counted = ("model_calls", "prompt_tokens", "completion_tokens", "cached_tokens", "total_tokens")
+    counted = (
+        "model_calls",
+        "prompt_tokens",
+        "completion_tokens",
+        "cached_tokens",
+        "cache_write_tokens",
+        "total_tokens",
+    )
     used = task["usage"] | {name: sum(each[name] for each in family) for name in counted}
     if costs := [each["cost"] for each in family if each["model_calls"]]:
         used["cost"] = None if None in costs else sum(costs)
     cached = f", {used['cached_tokens']:,} cached" if used["cached_tokens"] else ""
+    cached += f", {used['cache_write_tokens']:,} written to the cache" if used["cache_write_tokens"] else ""
     split = f"{used['prompt_tokens']:,} in{cached}, {used['completion_tokens']:,} out"
     tokens = f"{count(used['total_tokens'], 'token')} ({split})"
     return " · ".join(

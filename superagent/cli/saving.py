@@ -33,7 +33,7 @@ def fetch(client: Client, task_id: str) -> Iterator[File]:
 def results(client: Client, task_id: str) -> list[Json]:
     """The artifacts that the Task made, without those that people sent it."""
     return [
-        each for each in client.each(task_route(task_id, "artifacts")) if each["kind"] not in ("attachment", "output")
+        each for each in client.each(task_route(task_id, "artifacts")) if each["kind"] in ("file", "archive", "diff")
     ]
 
 

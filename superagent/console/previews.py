@@ -60,7 +60,7 @@ def image(artifact: Artifact) -> FileResponse:
 
 def _head(artifact: Artifact, size: int) -> bytes | None:
     try:
-        with artifact.file.storage.open(artifact.file.name or "") as content:
+        with artifact.open_for_people() as content:
             return content.read(size)
     except FileNotFoundError:
         return None

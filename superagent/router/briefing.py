@@ -18,6 +18,7 @@ from tasks.recall.sight import Sight
 from tasks.redaction import redact
 from tasks.states import WaitingFor
 from tasks.texts import render
+from workers import llm
 
 THREADS = 15
 TASKS = 12
@@ -31,8 +32,7 @@ Json = dict[str, Any]
 
 def request(
     batch: Sequence[Event], standing: Standing, conversations: Conversations, team: str, *, small: bool
-) -> tuple[list[Json], Json]:
-    """The messages and the tool."""
+) -> llm.Request:
     projects = [p for p in Project.objects.filter(standing.within("name"))[:100] if standing.may_act(p.name)]
     roles = list(Role.objects.all()[:50]) if projects else []
     workflows = [w for w in Workflow.objects.defer("nodes")[:50] if not (w.input or {}).get("required")]
@@ -47,11 +47,11 @@ def request(
     }
     if recalled := [] if small else _recalled(batch):
         content["recalled"] = recalled
-    content = redact(content)
+    content = redact(content, batch[0].project_id if batch else None)
     if small:
         return compact.request(content)
     user = json.dumps(content, ensure_ascii=False)
-    return [{"role": "system", "content": system}, {"role": "user", "content": user}], decisions.tool()
+    return llm.Request(system, [llm.Message.user(user)], [decisions.tool()])
 
 
 def _recalled(batch: Sequence[Event]) -> list[Json]:

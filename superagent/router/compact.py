@@ -3,14 +3,15 @@
 from typing import Any
 
 from tasks.texts import render
+from workers import llm
 
 Json = dict[str, Any]
 
 TASKS = 5
 
 
-def request(content: Json) -> tuple[list[Json], Json]:
-    """Turn what a strong model would read into messages and a tool."""
+def request(content: Json) -> llm.Request:
+    """Turn what a strong model would read into a request."""
     tasks = [task for thread in content["threads"] for task in thread["tasks"]][-TASKS:]
     events = {"enum": [[event["id"] for event in content["events"]]]}
     task = {"task": {"enum": [task["id"] for task in tasks]}}
@@ -19,10 +20,8 @@ def request(content: Json) -> tuple[list[Json], Json]:
         extras |= dict.fromkeys(("forward", "cancel", "pause", "resume"), task)
     choices = [_object({"action": {"const": action}, **more, "events": events}) for action, more in extras.items()]
     decisions = {"type": "array", "minItems": 1, "maxItems": 1, "items": {"anyOf": choices}}
-    tool = {"type": "function", "function": {"name": "route", "parameters": _object({"decisions": decisions})}}
-    return [
-        {"role": "user", "content": render("prompts/router_compact.j2", tasks=tasks, events=content["events"])}
-    ], tool
+    text = render("prompts/router_compact.j2", tasks=tasks, events=content["events"])
+    return llm.Request("", [llm.Message.user(text)], [llm.ToolSchema("route", "", _object({"decisions": decisions}))])
 
 
 def _object(properties: Json) -> Json:

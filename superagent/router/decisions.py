@@ -69,14 +69,14 @@ class Decision:
     reason: str
 
 
-def tool() -> dict[str, Any]:
+def tool() -> llm.ToolSchema:
     return function_schema("route", render_macro(NOTES, "route"), Answer)
 
 
 def read(reply: llm.Reply, batch: Sequence[Event], standing: Standing) -> list[Decision]:
     calls = [call for call in reply.calls if call.name == "route"]
     if not calls:
-        raise Unusable("The Router's answer held no call of route.")
+        raise Unusable(f"The Router's answer held no call of route. {reply.warning}".strip())
     if flaw := next((call.flaw for call in calls if call.flaw), ""):
         raise Unusable(flaw)
     try:

@@ -86,11 +86,10 @@ def _ask(
     rules = policy.current()
     model = calling.model_for(rules, "router")
     team = rules.instructions(project.id)
-    messages, tool = briefing.request(batch, standing, conversations, team, small=model.constrained)
+    request = briefing.request(batch, standing, conversations, team, small=model.constrained)
     people = {event.person for event in batch}
     budget = Budget(rules.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
-    question = calling.Question(messages, [tool], "route")
-    reply, model = calling.ask(model, question, rules, budget, breaks=bool(batch))
+    reply, model = calling.ask(model, request, rules, budget, breaks=bool(batch))
     ids = [event.id for event in batch]
     audit.record(
         "router.called", actor=ROUTER, project=project.name, events=ids, model=model.name, usage=reply.usage.plain()

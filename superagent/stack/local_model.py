@@ -18,6 +18,7 @@ import httpx2
 from superagent.stack import programs
 from superagent.stack.errors import StackError
 from superagent.stack.locks import locked
+from workers.llm.configuration import HOW_TO_CONFIGURE
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CONTEXT_TOKENS = 8192
@@ -47,7 +48,7 @@ def prepare(cache: Path, port: int) -> LocalModel:
     source = _source(choice)
     _say(
         f"No model key or URL is set, so the local model {choice} is used. It is for trying the product. "
-        "Real work needs a stronger model: set DEEPSEEK_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL."
+        f"Real work needs a stronger model: {HOW_TO_CONFIGURE}."
     )
     name = re.sub(r"[^a-z0-9.]+", "-", Path(source).name.lower().removesuffix(".gguf"))[:60].strip("-.") or "local"
     folder = cache.absolute() / "models" / f"{name}-{_fingerprint(source)}"

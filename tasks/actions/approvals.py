@@ -19,7 +19,7 @@ from tasks.cleaning import clean
 from tasks.errors import Conflict, Invalid
 from tasks.models import Approval, Notice, Task
 from tasks.postgres.prepared import Prepared
-from tasks.redaction import redact
+from tasks.redaction import hide_secrets
 from tasks.states import Status
 
 PATIENCE = timedelta(days=7)
@@ -71,7 +71,8 @@ def hold(lease: Lease, request: Request) -> bool:
     task = lock_leased(lease)
     # Checks that passed before a later edit say nothing of the diff that is shown.
     evidence = task.evidence if task.evidence and task.evidence.get("tree") == request.tree else None
-    defaults = {**redact(clean(vars(request))), "evidence": evidence, "expires_at": timezone.now() + PATIENCE}
+    shown = hide_secrets(clean(vars(request)), task.project_id)
+    defaults = {**shown, "evidence": evidence, "expires_at": timezone.now() + PATIENCE}
     approval, made = Approval.objects.get_or_create(task=task, call_id=request.call_id, defaults=defaults)
     if approval.status != Approval.Status.PENDING:
         return False

@@ -14,7 +14,7 @@ from tasks.actions import indexing
 from tasks.actions.leases import Lease, lock_leased
 from tasks.cleaning import clean
 from tasks.models import API, Artifact, Attachment, Checkpoint, Event, Task
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,18 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
 
 def spill(task_id: str, call_id: str, text: str) -> str:
     """Keep the whole of a long output, and return its reference."""
-    data = redact(clean(text)).encode()
-    file = default_storage.save(f"tasks/{task_id}/{secrets.token_hex(12)}", ContentFile(data))
-    kept = Artifact.objects.create(
-        task_id=task_id, kind=Artifact.Kind.OUTPUT, name=f"{call_id}.txt", file=file, size=len(data)
-    )
+    kept = _keep(task_id, Artifact.Kind.OUTPUT, f"{call_id}.txt", hide_credentials(clean(text)).encode())
     return f"artifact:{kept.id}"
+
+
+def keep_image(task_id: str, name: str, data: bytes) -> str:
+    """Keep an image that the Task's model is shown, and return its name in storage."""
+    return str(_keep(task_id, Artifact.Kind.IMAGE, name, data).file.name)
+
+
+def _keep(task_id: str, kind: Artifact.Kind, name: str, data: bytes) -> Artifact:
+    file = default_storage.save(f"tasks/{task_id}/{secrets.token_hex(12)}", ContentFile(data))
+    return Artifact.objects.create(task_id=task_id, kind=kind, name=name, file=file, size=len(data))
 
 
 def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes) -> Checkpoint:

@@ -2,8 +2,9 @@ from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.models import AuditEntry
 from tasks.postgres.prepared import insert
-from tasks.redaction import redact
+from tasks.redaction import redact_for_task
 
 
 def record(action: str, *, actor: Actor, task_id: str | None = None, **detail: object) -> None:
-    insert(AuditEntry(task_id=task_id, actor=actor.name, action=action, detail=redact(clean(detail))))
+    detail = redact_for_task(clean(detail), task_id)
+    insert(AuditEntry(task_id=task_id, actor=actor.name, action=action, detail=detail))

@@ -13,6 +13,7 @@ from tasks.actions.transitions import lock, open_commands
 from tasks.actors import EXECUTOR
 from tasks.cleaning import clean
 from tasks.models import Command, Message
+from tasks.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Ending:
 @transaction.atomic
 def begin(lease: Lease, call_id: str, command: str) -> None:
     task = lock_leased(lease)
-    Command.objects.create(task=task, call_id=call_id, executor_id=task.executor_id, command=clean(command))
+    shown = redact(clean(command), task.project_id)
+    Command.objects.create(task=task, call_id=call_id, executor_id=task.executor_id, command=shown)
 
 
 @transaction.atomic

@@ -14,7 +14,7 @@ from tasks.cleaning import clean
 from tasks.errors import Conflict
 from tasks.models import Event, Message, Step, Task
 from tasks.postgres.prepared import Prepared, insert
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials
 from tasks.states import ENDED, Status
 
 _waiting = Prepared(lambda task_id: Message.objects.filter(task=task_id, state=Message.State.WAITING).order_by("id"))
@@ -65,7 +65,7 @@ def put(
         scope=actor.stored_scope,
         event=event,
         text=clean(text),
-        data=redact(clean(data or {})),
+        data=hide_credentials(clean(data or {})),
     )
     insert(message)
     if task.status == Status.WAITING_INPUT:

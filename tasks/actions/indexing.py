@@ -60,7 +60,7 @@ def write(sources: Sequence[Source]) -> None:
         return
     locks.serialize("indexing")  # Two writers would count the same words in different orders, and deadlock.
     remove([source.reference for source in sources])
-    texts = [redact(clean(source.text))[:CHARACTERS] for source in sources]
+    texts = [redact(clean(source.text), source.project)[:CHARACTERS] for source in sources]
     rows = [
         (s.reference, s.project, s.private_to, s.author, text, s.time, s.expires_at, searchable(text))
         for s, text in zip(sources, texts, strict=True)

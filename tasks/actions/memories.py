@@ -63,14 +63,15 @@ def shows_source(memory: Memory, actor: Actor) -> bool:
     return actor.level(memory.project.name) >= Level.VIEWER
 
 
-def _accepted(text: str) -> str:
-    return redact(limits.accept(text, "memory", CHARACTERS)).strip()
+def _accepted(text: str, project_id: int) -> str:
+    return redact(limits.accept(text, "memory", CHARACTERS), project_id).strip()
 
 
 @transaction.atomic
 def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
     """The same text again is the same Memory, so a call that is run twice does no harm."""
-    task, text = lock_leased(lease), _accepted(new.text)
+    task = lock_leased(lease)
+    text = _accepted(new.text, task.project_id)
     serialize("memory")
     peers = _peers(task, new.level)
     old = peers.filter(id=new.replaces).exclude(state=REVIEW).first() if new.replaces else None
@@ -87,7 +88,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
         kind=new.kind,
         state=REVIEW,
         text=text,
-        rejected=redact(clean(new.rejected))[:CHARACTERS],
+        rejected=redact(clean(new.rejected), task.project_id)[:CHARACTERS],
         project=task.project,
         task=task,
         author="agent",
@@ -178,7 +179,7 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
     if old.state == SUPERSEDED:
         raise Conflict(f"{old} has been superseded; correct the newer one.")
     kept = ("level", "kind", "rejected", "project", "task", "private_to", "expires_at")
-    text = _accepted(text)
+    text = _accepted(text, old.project_id)
     opposed = Memory.objects.filter(IN_USE, Q(contradicts=old) | Q(contradictions=old)).exclude(text=text)
     memory = Memory.objects.create(
         **{name: getattr(old, name) for name in kept},

@@ -31,7 +31,7 @@ def for_the_team(project: Project, text: str) -> None:
 
 
 def _post(notice: Notice, text: str) -> None:
-    notice.text = redact(clean(text))
+    notice.text = redact(clean(text), notice.project_id)
     notice.save()
     wakeups.wake_delivery()
 

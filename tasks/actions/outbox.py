@@ -19,8 +19,9 @@ LEASE = timedelta(seconds=8)
 OF_A_CALL = "call:"
 
 
-def add(*, key: str, payload: dict[str, Any], **fields: Any) -> Effect:
-    effect, made = Effect.objects.get_or_create(key=key, defaults={"payload": redact(clean(payload)), **fields})
+def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) -> Effect:
+    defaults = {"payload": redact(clean(payload), project_id), "project_id": project_id, **fields}
+    effect, made = Effect.objects.get_or_create(key=key, defaults=defaults)
     if made:
         wakeups.wake_delivery()
     return effect
@@ -55,4 +56,5 @@ def renew(effect: Effect) -> bool:
 
 
 def try_later(effect: Effect, error: str, seconds: float, *, unclear: bool) -> None:
-    held(effect).update(error=redact(clean(error)), unclear=unclear, due_at=Now() + timedelta(seconds=seconds))
+    error = redact(clean(error), effect.project_id)
+    held(effect).update(error=error, unclear=unclear, due_at=Now() + timedelta(seconds=seconds))

@@ -15,7 +15,6 @@ from tasks.graphs import checking
 from tasks.graphs.checking import Unsound
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node, Quota, Role, Task
-from tasks.redaction import redact
 
 State = Node.State
 _WHOLE_FAMILY = Quota.Scope.TASK, Quota.Period.EVER
@@ -95,9 +94,7 @@ def lay_out(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role
     task.nodes.filter(key__in=keys).delete()
     task.nodes.filter(group__in=keys).exclude(state=State.SUCCEEDED, group__in=[n.id for n in new if n.each]).delete()
     Node.objects.bulk_create(
-        Node(
-            parent=task, key=node.id, spec=redact(clean({**node.stored(), "role": ",".join(map(str, roles[node.id]))}))
-        )
+        Node(parent=task, key=node.id, spec=clean({**node.stored(), "role": ",".join(map(str, roles[node.id]))}))
         for node in new
     )
     audit.record("graph.planned", actor=WORKER, task_id=task.id, nodes=keys)

@@ -10,6 +10,7 @@ from tasks.actions.transitions import lock, transition
 from tasks.actors import OUTBOX, WORKER, Actor
 from tasks.cleaning import clean
 from tasks.models import Message, Notice, PullRequest, Task
+from tasks.redaction import redact
 from tasks.states import Status, WaitingFor
 
 MOST_BOT_ROUNDS = 3
@@ -41,9 +42,10 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
     by_people = [message for message in heard if message.kind == Message.Kind.PERSON]
     bot_rounds = 0 if by_people else pull.bot_rounds + bool(heard)
     PullRequest.objects.filter(id=pull.id).update(answered=task.last_step, bot_rounds=bot_rounds)
+    summary = redact(clean(summary), task.project_id)
     outcome: dict[str, Any] = {
-        "result": task.result or clean(summary),
-        "progress": clean(summary),
+        "result": task.result or summary,
+        "progress": summary,
         "verified": verified,
     }
     reason = f"It waits for the review of {pull.url}"

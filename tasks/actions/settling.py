@@ -28,9 +28,10 @@ def give_up(effect: Effect, error: str, *, unclear: bool) -> None:
 @transaction.atomic
 def _settle(effect: Effect, state: Effect.State, **fields: Any) -> None:
     task = lock(effect.task_id) if effect.task_id else None
-    if not outbox.held(effect).update(state=state, done_at=Now(), **redact(clean(fields))):
+    fields = redact(clean(fields), effect.project_id)
+    if not outbox.held(effect).update(state=state, done_at=Now(), **fields):
         return
-    detail = {"effect": effect.id, "kind": effect.kind, "channel": effect.channel, "error": redact(fields["error"])}
+    detail = {"effect": effect.id, "kind": effect.kind, "channel": effect.channel, "error": fields["error"]}
     audit.record(f"effect.{state}", actor=OUTBOX, task_id=effect.task_id, **detail)
     if state != Effect.State.DONE:
         notices.undeliverable(effect, fields["error"])

@@ -16,7 +16,7 @@ from tasks.cleaning import clean
 from tasks.errors import LeaseLost
 from tasks.models import Step
 from tasks.postgres.prepared import Prepared, run
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Spend:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
     cost: Decimal | None = Decimal(0)
 
 
@@ -54,7 +55,8 @@ WITH task AS (
         last_step = last_step + %(count)s, tries = 0, model_calls = model_calls + %(model_calls)s,
         prompt_tokens = prompt_tokens + %(prompt_tokens)s,
         completion_tokens = completion_tokens + %(completion_tokens)s,
-        cached_tokens = cached_tokens + %(cached_tokens)s, cost = cost + %(cost)s::numeric
+        cached_tokens = cached_tokens + %(cached_tokens)s,
+        cache_write_tokens = cache_write_tokens + %(cache_write_tokens)s, cost = cost + %(cost)s::numeric
     WHERE id = %(task)s AND fence = %(fence)s AND status = 'running' AND last_step = %(after)s
     RETURNING id
 ), step AS (
@@ -76,7 +78,7 @@ FROM task
 
 def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NOTHING) -> Stored:
     """Store the Steps that follow number `after`. In a transaction, this also locks the Task for what comes next."""
-    cleaned = [Entry(entry.kind, redact(clean(entry.data))) for entry in entries]
+    cleaned = [_storable(entry) for entry in entries]
     parameters = {
         **vars(spend),
         "task": lease.task_id,
@@ -89,6 +91,12 @@ def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NO
     for has_mail, stamp in run(_APPEND, parameters):
         return Stored(cleaned, has_mail, stamp)
     raise LeaseLost(lease)
+
+
+def _storable(entry: Entry) -> Entry:
+    """A reply is kept as it came: its arguments are what runs, and its reasoning is signed."""
+    data = clean(entry.data)
+    return Entry(entry.kind, data if entry.kind == Step.Kind.REPLY else hide_credentials(data))
 
 
 _history = Prepared(lambda task_id: Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data"))

@@ -10,14 +10,14 @@ from tasks.actions.leases import Lease, lock_leased
 from tasks.actors import WORKER, Actor
 from tasks.cleaning import clean
 from tasks.models import AuditEntry, ToolServer
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials, redact
 
 _SENT = "tool.sent"
 
 
 @transaction.atomic
 def store_listing(server: ToolServer, listing: list[dict[str, Any]], *, actor: Actor) -> None:
-    _store(server, "toolserver.listed", actor, listing=redact(clean(listing)), error="")
+    _store(server, "toolserver.listed", actor, listing=hide_credentials(clean(listing)), error="")
 
 
 @transaction.atomic

@@ -67,7 +67,7 @@ def transition(
     changes = {
         "status": status.value,
         "version": task.version + 1,
-        "reason": redact(clean(reason)),
+        "reason": redact(clean(reason), task.project_id),
         "waiting_for": waiting_for or "",
         "ended_at": timezone.now() if status in ENDED else None,
         **({"indexed": False} if status in ENDED or "result" in fields else {}),

@@ -22,17 +22,18 @@ class Understanding:
     constraints: list[str]
     risks: list[str]
 
-    def stored(self) -> dict[str, list[str]]:
+    def stored(self, project_id: int) -> dict[str, list[str]]:
         lines = {name: [line.strip() for line in given if line.strip()] for name, given in asdict(self).items()}
         if sum(len(line) + 1 for given in lines.values() for line in given) > CHARACTERS:
             raise TooLarge(f"Criteria, constraints and risks may have {CHARACTERS:,} characters in all.")
-        return redact(clean(lines))
+        return redact(clean(lines), project_id)
 
 
 @transaction.atomic
 def correct(task_id: str, understanding: Understanding, *, actor: Actor) -> Task:
     """It reaches the model as that person's own words, and its model can no longer replace it."""
-    task, stored = lock_as(task_id, actor), understanding.stored()
+    task = lock_as(task_id, actor)
+    stored = understanding.stored(task.project_id)
     inbox.say(
         task.id, render_macro("prompts/worker_notes.j2", "understanding", given=stored, corrected=True), actor=actor
     )

@@ -66,7 +66,8 @@ def intervene(new: Intervention, words: str, *, after: Intervention | None, mode
         return False
     if after:
         conclude(after, helped=False)
-    new.step, new.text, words = task.last_step, redact(clean(new.text)), redact(clean(words))
+    new.step = task.last_step
+    new.text, words = redact(clean([new.text, words]), task.project_id)
     new.save()
     detail = {"intervention": new.id, "finding": new.finding, "cause": new.cause, "seen": new.text}
     audit.record(
@@ -106,7 +107,7 @@ def keep_alarms(faults: Collection[Fault]) -> None:
     serialize("alarms")
     raised = {(alarm.kind, alarm.about): alarm for alarm in Alarm.objects.filter(cleared_at=None)}
     for fault in faults:
-        text = redact(fault.text)
+        text = redact(fault.text, fault.project_id)
         if alarm := raised.pop((fault.kind, fault.about), None):
             Alarm.objects.filter(id=alarm.id).exclude(text=text).update(text=text)
             continue

@@ -8,9 +8,21 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from tasks.configuration.permissions import tools_for
 from tasks.configuration.specs import Spec
-from tasks.configuration.values import Link, Text, choice, keyed_by, line, listed, matching, named, one_of
+from tasks.configuration.values import (
+    Link,
+    Text,
+    choice,
+    choice_or_none,
+    keyed_by,
+    line,
+    listed,
+    matching,
+    named,
+    one_of,
+)
 from tasks.errors import Invalid
 from tasks.models import LanguageModel, Project, Quota, Role, SharedDocument
+from tasks.models.language_models import Api, Effort
 
 _NUMBER = re.compile(r"\$?\s*(\d{1,3}(?:[,_ ]\d{3})+|\d+)(\.\d+)?\s*([km]?)", re.IGNORECASE)
 _PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "": "ever"}
@@ -86,6 +98,7 @@ class ModelSpec(Spec):
     name: ModelName
     input: Dollars = None
     cached: Dollars = None
+    cache_write: Dollars = None
     output: Dollars = None
     fallback: Annotated[list[ModelName], Field(max_length=5), BeforeValidator(listed)] = []
     stronger: Annotated[str, line(200)] = ""
@@ -96,6 +109,9 @@ class ModelSpec(Spec):
         matching(r"|https?://[^\s@/]+(/\S*)?", "give an http or https URL with no password"),
         AfterValidator(lambda url: url.rstrip("/")),
     ] = ""
+    api: Annotated[str, choice_or_none(Api)] = ""
+    effort: Annotated[str, choice_or_none(Effort)] = ""
+    vision: bool = True
     key: Annotated[str, line(1000), AfterValidator(lambda key: key if key.isascii() else _bad_key())] = ""
 
     @classmethod

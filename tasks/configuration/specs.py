@@ -32,6 +32,7 @@ from tasks.configuration.values import (
     Value,
     Variable,
     choice,
+    choice_or_none,
     keyed_by,
     line,
     listed,
@@ -41,6 +42,7 @@ from tasks.configuration.values import (
 from tasks.errors import Invalid
 from tasks.graphs.nodes import Schema
 from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role, Rule
+from tasks.models.language_models import Effort
 from tasks.redaction import SECRET_NAME
 from tasks.references import GIT_URL
 
@@ -161,6 +163,7 @@ class RoleSpec(Spec):
     capability: Capability = _default(Role, "capability")
     instructions: Text = ""
     model: Annotated[str, line(200)] = ""
+    effort: Annotated[str, choice_or_none(Effort)] = ""
     tools: Annotated[dict[str, Any] | None, BeforeValidator(read_tools)] = None
     network: bool = False
     labels: Annotated[list[Capability], Field(max_length=20), BeforeValidator(listed)] = []

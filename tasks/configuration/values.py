@@ -49,6 +49,10 @@ def choice(choices: type[models.TextChoices]) -> BeforeValidator:
     return BeforeValidator(lambda typed: one_of(choices.values, "choice", typed))
 
 
+def choice_or_none(choices: type[models.TextChoices]) -> BeforeValidator:
+    return BeforeValidator(lambda typed: "" if typed in ("", None) else one_of(choices.values, "choice", typed))
+
+
 def matching(pattern: str, rule: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):

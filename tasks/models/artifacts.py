@@ -1,5 +1,10 @@
+import io
+from typing import IO
+
 from django.db import models
 from django.db.models.functions import Now
+
+from tasks.redaction import redact_for_task
 
 
 class Artifact(models.Model):
@@ -11,8 +16,9 @@ class Artifact(models.Model):
         DIFF = "diff"
         ATTACHMENT = "attachment"
         OUTPUT = "output"
+        IMAGE = "image"
 
-    # Its result, as against what it was sent, and output that was too long for its model.
+    # Its result, as against what it was sent, output that was too long for its model, and images that it was shown.
     HANDED_OVER = (Kind.FILE, Kind.ARCHIVE, Kind.DIFF)
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="artifacts")
@@ -25,6 +31,14 @@ class Artifact(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def open_for_people(self) -> IO[bytes]:
+        """A tool's output is redacted like its Step. Files that the Task made or was sent are given as they are."""
+        file = self.file.storage.open(self.file.name or "")
+        if self.kind != self.Kind.OUTPUT:
+            return file
+        with file:
+            return io.BytesIO(redact_for_task(file.read().decode(), self.task_id).encode())
 
 
 class Checkpoint(models.Model):

@@ -5,17 +5,39 @@ from tasks import vault
 from tasks.errors import Invalid
 
 
+class Api(models.TextChoices):
+    CHAT = "chat", "Chat Completions"
+    RESPONSES = "responses", "OpenAI Responses"
+    ANTHROPIC = "anthropic", "Anthropic Messages"
+
+
+class Effort(models.TextChoices):
+    """How long a model thinks. Each model takes only some of these."""
+
+    NONE = "none"
+    MINIMAL = "minimal"
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    XHIGH = "xhigh"
+    MAX = "max"
+
+
 class LanguageModel(models.Model):
-    """What the team knows of a model. One that is named nowhere here still works, at an unknown price."""
+    """What the team says of a model. It overrides what is built in, and one that is named nowhere here still works."""
 
     name = models.CharField(_("Name"), max_length=200, unique=True, help_text="As its server names it.")
     input = models.FloatField(null=True, blank=True, help_text="US dollars for a million tokens that it reads.")
     cached = models.FloatField(null=True, blank=True, help_text="For those that were cached; by default the same.")
+    cache_write = models.FloatField(null=True, blank=True, help_text="For those that it caches; by default the same.")
     output = models.FloatField(null=True, blank=True, help_text="For a million tokens that it writes.")
     fallback = models.JSONField(default=list, blank=True, help_text="Models to ask, in order, while this one fails.")
     stronger = models.CharField(max_length=200, blank=True, help_text="The Watchdog moves a stuck Task to this one.")
     context_tokens = models.PositiveIntegerField(null=True, blank=True, help_text="Its window, if not the default.")
     url = models.CharField(max_length=500, blank=True, help_text="Its server, if not the default one.")
+    api = models.CharField(max_length=16, choices=Api, blank=True, db_default="", help_text="If not its provider's.")
+    effort = models.CharField(max_length=16, choices=Effort, blank=True, db_default="")
+    vision = models.BooleanField(default=True, db_default=True, help_text="Whether it is sent images.")
     sealed = models.TextField(editable=False, blank=True, help_text="The key for `url`, encrypted.")
     updated_at = models.DateTimeField(auto_now=True)
 

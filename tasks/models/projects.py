@@ -68,7 +68,9 @@ class Project(models.Model):
     forbid_paths = models.JSONField(default=list, blank=True, help_text="A change to these is sent back.")
     review = models.BooleanField(default=False, help_text="A model with a fresh context judges each change.")
     redact = models.JSONField(
-        default=list, blank=True, help_text="Regular expressions for its secrets, which are taken out of all text."
+        default=list,
+        blank=True,
+        help_text="Regular expressions for its secrets, which people are not shown.",
     )
     sources = models.JSONField(default=list, blank=True, help_text="The sites that `fetch` may read. Empty means any.")
     private_networks = models.JSONField(default=list, blank=True, help_text="Private addresses that `fetch` may reach.")

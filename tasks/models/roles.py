@@ -3,6 +3,8 @@ from typing import Any
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from tasks.models.language_models import Effort
+
 DEFAULT_ROLE = "coder"
 
 
@@ -33,6 +35,9 @@ class Role(models.Model):
     capability = models.SlugField(default="code", help_text="Its Tasks run in the pool with this name.")
     instructions = models.TextField(blank=True, help_text="Added to the Worker's prompt.")
     model = models.CharField(max_length=200, blank=True, help_text="Empty means the Workers' default model.")
+    effort = models.CharField(
+        max_length=16, choices=Effort, blank=True, db_default="", help_text="Replaces its model's."
+    )
     tools = models.JSONField(
         null=True,
         blank=True,

@@ -1,6 +1,10 @@
+from typing import Any
+
 import pgtrigger
 from django.db import models
 from django.db.models.functions import Now
+
+from tasks.redaction import redact_for_task
 
 
 class Step(models.Model):
@@ -31,3 +35,8 @@ class Step(models.Model):
 
     def __str__(self) -> str:
         return f"Step {self.number} of Task {self.task_id}"
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        """Its data for people. `data` is what its model read or wrote, and may hold its Project's secrets."""
+        return redact_for_task({name: value for name, value in self.data.items() if name != "turn"}, self.task_id)

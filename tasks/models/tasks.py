@@ -1,4 +1,5 @@
 from functools import cached_property
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -10,6 +11,7 @@ from tasks import limits
 from tasks.actors import Actor
 from tasks.models.ids import new_id
 from tasks.models.roles import Role
+from tasks.redaction import redact
 from tasks.states import ENDED, Status, WaitingFor
 
 _ENDED = sorted(status.value for status in ENDED)
@@ -112,6 +114,7 @@ class Task(models.Model):
     prompt_tokens = models.PositiveBigIntegerField(default=0)
     completion_tokens = models.PositiveBigIntegerField(default=0)
     cached_tokens = models.PositiveBigIntegerField(default=0)
+    cache_write_tokens = models.PositiveBigIntegerField(default=0, db_default=0)
     cost = models.DecimalField(
         max_digits=16, decimal_places=8, null=True, blank=True, default=0, help_text="In US dollars; empty if unknown."
     )
@@ -185,6 +188,10 @@ class Task(models.Model):
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def shown_output(self) -> Any:
+        return self.output and redact(self.output, self.project_id)
 
     @property
     def roles(self) -> list[Role]:

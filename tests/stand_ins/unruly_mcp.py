@@ -1,12 +1,15 @@
 """An MCP server, made with the official SDK, that misbehaves on request: `python unruly_mcp.py [PORT]`."""
 
+import io
 import json
 import os
 import sys
 from pathlib import Path
 
 import anyio
+import PIL.Image
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Image
 
 server = MCPServer("unruly")
 calls = []
@@ -27,6 +30,12 @@ def variables() -> str:
 @server.tool()
 async def hang() -> str:
     await anyio.sleep_forever()
+
+
+@server.tool()
+def screenshot() -> Image:
+    PIL.Image.new("RGB", (4000, 2000), "teal").save(file := io.BytesIO(), "PNG")
+    return Image(data=file.getvalue(), format="png")
 
 
 @server.tool()

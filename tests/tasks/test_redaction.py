@@ -4,11 +4,11 @@ import pytest
 from django.db import DatabaseError, connection
 
 from tasks import redaction
-from tasks.actions import steps
+from tasks.actions import approvals, artifacts, outbox, steps
 from tasks.actions.steps import Entry
-from tasks.models import Channel
+from tasks.models import Channel, Project, Step
 from tests.channels import apply, effect
-from tests.record import leased
+from tests.record import leased, new_task
 
 pytestmark = pytest.mark.django_db
 
@@ -27,10 +27,42 @@ pytestmark = pytest.mark.django_db
         "-----BEGIN RSA PRIVATE" + " KEY-----\n" + "QUJD" * 20 + "\n-----END RSA PRIVATE KEY-----",
     ],
 )
-def test_a_common_shape_of_token_never_reaches_a_step(secret):
+def test_a_common_shape_of_token_is_read_by_the_model_and_not_shown_to_people(secret):
+    lease, text = leased(), f"key={secret}, then more"
+    steps.append(lease, 0, [Entry("result", {"text": text})])
+    assert steps.history(lease.task_id)[0].data["text"] == text
+    assert Step.objects.get().shown["text"] == "key=[redacted], then more"
+
+
+def test_the_platforms_credentials_never_reach_a_model_and_its_own_words_are_never_changed(monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "plain-looking-words")
+    monkeypatch.setenv("DATABASE_URL", "postgresql://postgres:postgres@db/app")
+    lease, said = leased(), {"text": "plain-looking-words at postgres://localhost"}
+    redaction.forget_known()
+    steps.append(lease, 0, [Entry("reply", said), Entry("result", said)])
+    assert [each.data for each in steps.history(lease.task_id)] == [
+        said,
+        {"text": "[redacted] at postgres://localhost"},
+    ]
+
+
+def test_a_projects_secrets_leave_its_own_messages_and_downloads_and_no_other_projects():
+    apply(projects=[{"name": "shop", "env": {"POSTGRES_PASSWORD": "postgres"}, "redact": [r"ACCT-\d+"]}])
+    text, shown = "postgres for ACCT-1", {}
+    for task in (new_task(project="shop"), new_task()):
+        said = outbox.add(key=task.id, project_id=task.project_id, payload={"text": text}, kind="say", channel="api")
+        artifacts.spill(task.id, "call", text)
+        assert task.artifacts.get().file.read().decode() == text
+        shown[task.project.name] = {said.payload["text"], task.artifacts.get().open_for_people().read().decode()}
+    assert shown == {"shop": {"[redacted] for [redacted]"}, "default": {text}}
+    assert redaction.redact_offline(text) == "[redacted] for [redacted]"
+
+
+def test_an_approver_sees_a_command_that_is_dressed_as_a_private_key():
+    command = "echo -----BEGIN PRIVATE" + " KEY-----\nrm /etc/hosts /etc/passwd /etc/shadow /etc/group"
     lease = leased()
-    steps.append(lease, 0, [Entry("reply", {"calls": [{"arguments": {"text": f"key={secret}, then more"}}]})])
-    assert steps.history(lease.task_id)[0].data["calls"][0]["arguments"]["text"] == "key=[redacted], then more"
+    approvals.hold(lease, approvals.Request("call", "shell", {"command": command}, "It needs approval.", "", "", ""))
+    assert approvals.of_call(lease.task_id, "call").arguments == {"command": command}
 
 
 def test_ordinary_code_is_left_alone():
@@ -53,7 +85,8 @@ def test_taking_out_one_secret_never_leaves_the_rest_of_another(monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "words-and-more")
     redaction.forget_known()
     texts = ["plain-123456-words", "gh" + "p_" + "a1B2" * 4 + "123456" + "c" * 14, "plain-123456-words-and-more"]
-    assert {redaction.redact(f"a {text} b") for text in [*texts, "pin 123456 left"]} == {"a [redacted] b"}
+    shop = Project.objects.get(name="shop").id
+    assert {redaction.redact(f"a {text} b", shop) for text in [*texts, "pin 123456 left"]} == {"a [redacted] b"}
 
 
 def test_a_copy_of_the_secrets_that_is_past_its_time_is_not_used_while_the_database_fails(monkeypatch):

@@ -22,6 +22,10 @@ def note(n, characters=1500):
     return call("report", text=f"finding {n}: " + f"{n} " * (characters // 3))
 
 
+def answer(made, text):
+    return llm.Message.tool(llm.Result(made.id, text))
+
+
 @pytest.fixture
 def small(bench, monkeypatch):
     monkeypatch.setenv("SUPERAGENT_CONTEXT_TOKENS", str(WINDOW))
@@ -102,38 +106,38 @@ def test_a_window_too_small_for_the_tools_stops_the_task_and_says_so(bench):
 @given(st.lists(st.tuples(st.lists(st.integers(0, 9000), max_size=4), st.booleans()), min_size=1, max_size=25))
 def test_a_fold_at_any_place_keeps_calls_with_results_and_all_that_people_said(turns):
     steps, room = itertools.count(1), 6000
-    items, said = [Item({"role": "user", "content": "The goal."}, next(steps), lasting=True)], []
+    items, said = [Item(llm.Message.user("The goal."), next(steps), lasting=True)], []
     for lengths, speaks in turns:
         step = next(steps)
         calls = [llm.Call(f"c{step}_{n}", "shell", {"command": "x" * length}) for n, length in enumerate(lengths)]
-        items.append(Item(llm.assistant_message("Now.", "", calls), step))
-        items += [Item(llm.tool_message(c.id, "y" * n), next(steps)) for c, n in zip(calls, lengths, strict=True)]
+        items.append(Item(llm.Reply("Now.", calls=calls).as_message(), step))
+        items += [Item(answer(c, "y" * n), next(steps)) for c, n in zip(calls, lengths, strict=True)]
         if speaks:
             said.append(f"Rule {step}.")
-            items.append(Item({"role": "user", "content": said[-1] + "z" * sum(lengths)}, next(steps), lasting=True))
+            items.append(Item(llm.Message.user(said[-1] + "z" * sum(lengths)), next(steps), lasting=True))
         if size(items) > room:
             items = folding.choose(items, room, lambda old, tokens: "").of(items)
         messages = [item.message for item in items]
-        called = [each["id"] for message in messages for each in message.get("tool_calls", ())]
-        assert called == [message["tool_call_id"] for message in messages if message["role"] == "tool"]
-        assert size(items) <= room and messages[0]["content"] == "The goal."
-        assert [m["content"].partition(".")[0] + "." for m in messages if m["content"].startswith("Rule")] == said
+        called = [each.id for message in messages for each in message.calls]
+        assert called == [message.result.call_id for message in messages if message.role == "tool"]
+        assert size(items) <= room and messages[0].text == "The goal."
+        assert [m.text.partition(".")[0] + "." for m in messages if m.text.startswith("Rule")] == said
 
 
 @pytest.mark.parametrize(("width", "turns", "shown"), [(3, 40, True), (200, 1, False)])
 def test_a_summariser_is_shown_whole_turns_and_the_last_summary_or_is_not_asked(width, turns, shown):
     old = [
-        Item({"role": "user", "content": "The goal."}, 1, lasting=True),
-        Item({"role": "user", "content": "What went before. " * 30}, 2, summary=True),
+        Item(llm.Message.user("The goal."), 1, lasting=True),
+        Item(llm.Message.user("What went before. " * 30), 2, summary=True),
     ]
     for step in range(3, 3 + turns):
         calls = [llm.Call(f"c{step}_{n}", "shell", {"command": "ls"}) for n in range(width)]
-        old += [Item(llm.assistant_message("", "", calls), step)]
-        old += [Item(llm.tool_message(each.id, "a.txt"), step) for each in calls]
+        old += [Item(llm.Reply(calls=calls).as_message(), step)]
+        old += [Item(answer(each, "a.txt"), step) for each in calls]
     for room in range(1000, 2000, 37):
         kept = folding.for_summary(old, room)
-        called = [each["id"] for item in kept for each in item.message.get("tool_calls", ())]
-        assert called == [item.message["tool_call_id"] for item in kept if item.message["role"] == "tool"]
+        called = [each.id for item in kept for each in item.message.calls]
+        assert called == [item.message.result.call_id for item in kept if item.message.role == "tool"]
         assert size(kept) <= room and [*kept[:2], *kept[-1:]] == [*old[:2], old[-1]] * shown
 
 
@@ -146,7 +150,7 @@ def test_a_long_watch_does_not_fill_the_window_with_what_bots_said():
     alerts = [entry for n in range(300) for entry in (said(Message.Kind.BOT, f"Alert {n}."), reply)]
     history = History([said(Message.Kind.PERSON, INSTRUCTION), *alerts])
     folded = folding.choose(history.items, 4000, lambda old, tokens: "All was well.").of(history.items)
-    assert size(folded) <= 4000 and INSTRUCTION in folded[0].message["content"]
+    assert size(folded) <= 4000 and INSTRUCTION in folded[0].message.text
 
     history.extend([Entry(Step.Kind.ROLL_BACK, {"step": 1, "text": "Try again."})])
-    assert "Alert 299." in history.messages[-2]["content"]
+    assert "Alert 299." in history.messages[-2].text

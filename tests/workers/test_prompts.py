@@ -22,7 +22,7 @@ FIXED = {
 
 @pytest.mark.parametrize("name", FIXED)
 def test_a_tool_takes_its_published_arguments(name):
-    parameters = registry.tools()[name].schema["function"]["parameters"]
+    parameters = registry.tools()[name].schema.parameters
     required, optional = FIXED[name]
     assert (parameters.get("required", []), list(parameters["properties"])) == (required, required + optional)
 
@@ -35,7 +35,7 @@ def test_the_workers_prompts_name_only_tools_that_exist():
 
 def test_what_every_call_pays_for_stays_within_its_budget():
     assert len(prompts.system_prompt("", False)) < 3200
-    sizes = {name: len(json.dumps(tool.schema)) for name, tool in registry.tools().items()}
+    sizes = {name: len(json.dumps(vars(tool.schema))) for name, tool in registry.tools().items()}
     assert sum(sizes[name] for name in FIXED) < 5000 and sum(sizes.values()) < 16_000
 
 

@@ -18,7 +18,7 @@ Summarise = Callable[[list[Item], int], str]
 
 def choose(items: list[Item], room: int, summarise: Summarise) -> Fold:
     """The mildest fold that brings messages well within `room` tokens."""
-    replies = [n for n, item in enumerate(items) if item.message["role"] == "assistant"]
+    replies = [n for n, item in enumerate(items) if item.message.role == "assistant"]
     unsent = items[replies[-1] :] if replies else items
     sent = unsent[0].step - 1
     # To cut only what no model has seen keeps the provider's cache.
@@ -57,7 +57,7 @@ def for_summary(old: list[Item], tokens: float) -> list[Item]:
     """What a summariser is shown: the start, with any earlier summary, and the latest whole turns. Or nothing."""
     if (each := share(old, tokens * 0.9)) is not None:
         old = [item if item.summary else item.cut_to(each) for item in old]
-    turns = [n for n, item in enumerate(old) if item.message["role"] == "assistant"] or [len(old)]
+    turns = [n for n, item in enumerate(old) if item.message.role == "assistant"] or [len(old)]
     start = old[: turns[0]]
     left = tokens - size(start)
     return next(([*start, *old[n:]] for n in turns if size(old[n:]) <= left), [])
@@ -65,10 +65,6 @@ def for_summary(old: list[Item], tokens: float) -> list[Item]:
 
 def _list_calls(items: list[Item], tokens: int) -> str:
     """A summary that needs no model: the last one, and then the latest calls."""
-    earlier = "".join(item.message["content"] for item in items if item.summary).partition("\n")[2][: tokens * 3 // 2]
-    calls = [
-        f"step:{item.step} {call['function']['name']} {call['function']['arguments'][:80]}"
-        for item in items
-        for call in item.message.get("tool_calls", ())
-    ]
+    earlier = "".join(item.message.text for item in items if item.summary).partition("\n")[2][: tokens * 3 // 2]
+    calls = [f"step:{item.step} {call.name} {call.json[:80]}" for item in items for call in item.message.calls]
     return render_macro(NOTES, "unsummarised", earlier=earlier, calls=calls[-(tokens // 80 + 1) :])

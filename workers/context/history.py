@@ -1,6 +1,8 @@
 """A Task's Steps, folded into the messages for its model and into what the Worker must do next."""
 
-from collections.abc import Iterable
+import mimetypes
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tasks.actions.steps import Entry
@@ -15,8 +17,10 @@ class History:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.length = 0
         self.items: list[Item] = []
-        # The window that a provider's refusal has shown it to have.
-        self.window: int | None = None
+        # By model, the windows that their providers' refusals have shown them to have.
+        self.windows: dict[str, int] = {}
+        # The paths of attached images that the model has yet to be shown.
+        self.unshown_images: list[str] = []
         # It has read what someone outside the team wrote.
         self.read_untrusted = False
         # The tokens of the latest call and its reply, and how many messages that was.
@@ -66,7 +70,7 @@ class History:
         return self.unanswered[0].id if self.unanswered else f"words_{self.last_reply}"
 
     @property
-    def messages(self) -> list[dict[str, Any]]:
+    def messages(self) -> list[llm.Message]:
         return [item.message for item in self.items]
 
     @property
@@ -90,6 +94,7 @@ class History:
                 self.base_tree, self.start_tree = data["base_tree"], data.get("start_tree") or data["base_tree"]
                 self.last_write = self.length if data["inherits_files"] else 0
                 self._tell(data["text"], lasting=True)
+                self._note_attached(data)
             case Step.Kind.BASE:
                 self.base_tree, self.checks_on_base = data["base_tree"], {}
                 self.start_tree = self.base_tree
@@ -98,8 +103,14 @@ class History:
                 self._roll_back(data["step"])
                 self._tell(data["text"])
             case Step.Kind.FOLD:
-                self.items, self._measured = Fold(**data).of(self.items), (0, 0)
-                self.window = data["window"] or self.window
+                self.items, self._measured = Fold.from_step(data).of(self.items), (0, 0)
+            case Step.Kind.NOTE if data["cause"] == "window":
+                self.windows[data["model"]] = data["window"]
+            case Step.Kind.NOTE if data["cause"] == "stale_reasoning":
+                self.items = [replace(item, message=item.message.without_reasoning()) for item in self.items]
+            case Step.Kind.NOTE if data["cause"] == "attached_images":
+                self.unshown_images = []
+                self._append(llm.Message.user(data["text"], _images(data)))
             case Step.Kind.NOTE if data["cause"] == "merged":
                 self.graph_ended, self.needs_thought = False, self.needs_thought or bool(data.get("conflicts"))
                 if data["text"]:
@@ -127,19 +138,22 @@ class History:
 
     def _add_reply(self, data: dict[str, Any]) -> None:
         self.seconds_without_model, self.reply_has_failure = 0, False
-        self.bad_replies = self.bad_replies + 1 if data["flaw"] else 0
-        if data["flaw"]:
+        reply = llm.Reply.from_step(data)
+        self.bad_replies = self.bad_replies + 1 if reply.flaw else 0
+        if reply.flaw == "paused" and (reply.turn or reply.text.strip()):
+            self._append(reply.as_message())  # The provider goes on from it.
+        if reply.flaw:
             return  # A model that is shown its own bad reply tends to give it again.
-        self.last_reply, self.last_said = self.length, data["text"] or self.last_said
-        self.unanswered = [llm.Call(**call) for call in data["calls"]]
-        self.words = "" if self.unanswered else data["text"]
-        self._append(llm.assistant_message(data["text"], data["reasoning"], self.unanswered))
-        self._measured = data["usage"]["prompt_tokens"] + data["usage"]["completion_tokens"], len(self.items)
+        self.last_reply, self.last_said = self.length, reply.text or self.last_said
+        self.unanswered, self.words = reply.calls, "" if reply.calls else reply.text
+        self._append(reply.as_message())
+        self._measured = reply.usage.prompt_tokens + reply.usage.completion_tokens, len(self.items)
 
     def _add_result(self, data: dict[str, Any]) -> None:
         if data["call_id"]:
             self.unanswered = self.unanswered[1:]
-            self._append(llm.tool_message(data["call_id"], data["text"]))
+            result = llm.Result(data["call_id"], data["text"], failed=bool(data["error"]))
+            self._append(llm.Message.tool(result, _images(data["data"])))
             # Nothing may come between a reply's results, so a note that must last waits for the last of them.
             self._to_keep += [data["data"]["keep"]] if "keep" in data["data"] else []
             while self._to_keep and not self.unanswered:
@@ -165,14 +179,19 @@ class History:
             self.has_graph, self.graph_ended = True, data["over"]
             self._news_of_children.add(self.length)
         self.files_sent += len(data.get("files", ()))
+        self._note_attached(data)
         self.merged |= data["kind"] == Message.Kind.MERGED
         if data["kind"] == Message.Kind.COMMAND:
             self.last_write = self.length
         elif data["kind"] == Message.Kind.RESUMED:
-            self.bad_replies, self.failed_finishes, self.seconds_without_model, self.window = 0, 0, 0, None
+            self.bad_replies, self.failed_finishes, self.seconds_without_model, self.windows = 0, 0, 0, {}
+
+    def _note_attached(self, data: dict[str, Any]) -> None:
+        kinds = {path: mimetypes.guess_type(path)[0] or "" for path in data.get("files", ())}
+        self.unshown_images += [path for path, kind in kinds.items() if kind.startswith("image/")]
 
     def _roll_back(self, step: int) -> None:
-        roles = [item.message["role"] for item in self.items]
+        roles = [item.message.role for item in self.items]
         cut = sum(item.step <= step for item in self.items)
         # A reply goes or stays with all of its results.
         while 0 < cut < len(roles) and roles[cut] == "tool":
@@ -186,7 +205,11 @@ class History:
         self.bad_replies = self.failed_finishes = 0
 
     def _tell(self, text: str, *, lasting: bool = False) -> None:
-        self._append({"role": "user", "content": text}, lasting=lasting)
+        self._append(llm.Message.user(text), lasting=lasting)
 
-    def _append(self, message: dict[str, Any], *, lasting: bool = False) -> None:
+    def _append(self, message: llm.Message, *, lasting: bool = False) -> None:
         self.items.append(Item(message, self.length, lasting))
+
+
+def _images(data: dict[str, Any]) -> Sequence[llm.Image]:
+    return [llm.Image(**image) for image in data.get("images", ())]

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from tasks.actions import leases
 from tasks.actions.steps import Entry
-from tasks.models import Step, Task
-from tasks.redaction import redact
+from tasks.models import Artifact, Step, Task
+from tasks.redaction import hide_credentials
 from tasks.texts import render, render_macro
 from workers import repositories
 from workers.context import starting
@@ -36,8 +35,8 @@ def system_prompt(instructions: str, network: bool, team: str = "") -> str:
     return render("prompts/worker.j2", instructions=instructions, network=network, team=team)
 
 
-def system_message(task: Task, team: str) -> dict[str, Any]:
-    return {"role": "system", "content": system_prompt(redact(task.role.instructions), task.has_network, team)}
+def system_text(task: Task, team: str) -> str:
+    return system_prompt(hide_credentials(task.role.instructions), task.has_network, team)
 
 
 def brief(hold: Hold, *, tree: str, conflicts: Sequence[str], on_forge: bool, compact: bool) -> Entry:
@@ -77,7 +76,9 @@ def brief(hold: Hold, *, tree: str, conflicts: Sequence[str], on_forge: bool, co
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,
     )
     base = {"base_commit": start.commit, "base_tree": start.tree, "start_tree": tree, "inherits_files": inherits_files}
-    return Entry(Step.Kind.BRIEF, {"text": text, **base})
+    attached = task.artifacts.filter(kind=Artifact.Kind.ATTACHMENT).values_list("name", flat=True)
+    files = [path for path in attached if path in task.background] if ".attachments/" in task.background else []
+    return Entry(Step.Kind.BRIEF, {"text": text, "files": files, **base})
 
 
 def _top_level(files: list[str]) -> list[str]:

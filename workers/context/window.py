@@ -1,45 +1,49 @@
 """The messages that a model is sent: a cache of the Steps, which only grows at its end until a fold."""
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tasks.texts import render_macro
+from workers import llm
+from workers.llm.messages import Part
 
 NOTES = "prompts/worker_notes.j2"
 # Output or an argument that is shorter than this is not worth a reference.
 TRIFLE = 300
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Item:
     """One message, and the Step that holds the whole of it."""
 
-    message: Json
+    message: llm.Message
     step: int
     # A person said it, or it is the goal, the criteria or the plan. It may be cut short, but is never dropped.
     lasting: bool = False
     summary: bool = False
 
-    @cached_property
+    @property
     def tokens(self) -> int:
-        """A token for three bytes, which also holds for Chinese."""
-        return len(json.dumps(self.message, ensure_ascii=False).encode(errors="replace")) // 3
+        return self.message.tokens
 
     def cut_to(self, tokens: int) -> "Item":
         """With only the ends of each long text in it."""
         if self.tokens <= tokens:
             return self
-        return self._with_texts(lambda text: self._ends(text, len(text) * tokens // self.tokens))
+        whole = self._bare().tokens
+        if whole <= tokens:
+            return self._bare()
+        return self._bare()._with_texts(lambda text: self._ends(text, len(text) * tokens // whole))
 
     def as_reference(self) -> "Item":
-        if self.lasting or self.summary:
+        if self.lasting or self.summary or self.tokens <= TRIFLE // 3:
             return self
-        return self._with_texts(lambda text: render_macro(NOTES, "stored", step=self.step, start=text[:60]))
+        return self._bare()._with_texts(lambda text: render_macro(NOTES, "stored", step=self.step, start=text[:60]))
+
+    def _bare(self) -> "Item":
+        """Without the parts that cannot be shortened. Reasoning holds its whole turn, and is signed."""
+        return replace(self, message=self.message.without_reasoning().without_images("no_longer_shown"))
 
     def _ends(self, text: str, kept: int) -> str:
         head, tail = max(kept * 2 // 3, 100), max(kept // 3, 50)
@@ -54,14 +58,12 @@ class Item:
                 return [shortened(each) for each in value]
             return shorten(value) if isinstance(value, str) and len(value) > TRIFLE else value
 
-        def call(whole: Json) -> Json:
-            arguments = json.dumps(shortened(json.loads(whole["function"]["arguments"])), ensure_ascii=False)
-            return {**whole, "function": {**whole["function"], "arguments": arguments}}
+        def part(whole: Part) -> Part:
+            if isinstance(whole, llm.Call):
+                return replace(whole, arguments=shortened(whole.arguments))
+            return replace(whole, text=shortened(whole.text)) if isinstance(whole, llm.Text | llm.Result) else whole
 
-        message = shortened({name: value for name, value in self.message.items() if name != "tool_calls"})
-        if "tool_calls" in self.message:
-            message["tool_calls"] = [call(each) for each in self.message["tool_calls"]]
-        return replace(self, message=message)
+        return replace(self, message=replace(self.message, parts=tuple(map(part, self.message.parts))))
 
 
 @dataclass(frozen=True)
@@ -75,14 +77,16 @@ class Fold:
     lasting_tokens: int | None = None
     recent_tokens: int | None = None
     sent: int = 0
-    # The window that a provider's refusal has shown it to have.
-    window: int | None = None
+
+    @classmethod
+    def from_step(cls, data: dict[str, Any]) -> "Fold":
+        return cls(**{field.name: data[field.name] for field in fields(cls)})
 
     def of(self, items: list[Item]) -> list[Item]:
         old = [item for item in items if item.step <= self.through]
         recent = items[len(old) :]
         if self.summary:
-            told = {"role": "user", "content": render_macro(NOTES, "folded", through=self.through, text=self.summary)}
+            told = llm.Message.user(render_macro(NOTES, "folded", through=self.through, text=self.summary))
             old = [*(item for item in old if item.lasting), Item(told, self.through, summary=True)]
         else:
             old = [item.as_reference() for item in old]

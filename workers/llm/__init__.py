@@ -1,27 +1,34 @@
-"""The one client for every OpenAI-compatible model server."""
+"""One client for every model server: typed messages in, a Reply out, over any of three APIs."""
 
-from workers.llm.client import check, complete
-from workers.llm.configuration import Model, configured, is_configured
-from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused, ModelUnreachable
-from workers.llm.history import assistant_message, tool_message
-from workers.llm.replies import Call, Reply
-from workers.llm.usage import Price, Usage
+from workers.llm.client import complete
+from workers.llm.configuration import configured, is_configured
+from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused, ModelUnreachable, StaleReasoning
+from workers.llm.messages import Call, Image, Message, Reasoning, Request, Result, Text, ToolSchema
+from workers.llm.model import Model
+from workers.llm.replies import Reply
+from workers.llm.trial import check
+from workers.llm.usage import Usage
 
 __all__ = [
     "Call",
     "ContextOverflow",
+    "Image",
+    "Message",
     "Model",
     "ModelBusy",
     "ModelError",
     "ModelRefused",
     "ModelUnreachable",
-    "Price",
+    "Reasoning",
     "Reply",
+    "Request",
+    "Result",
+    "StaleReasoning",
+    "Text",
+    "ToolSchema",
     "Usage",
-    "assistant_message",
     "check",
     "complete",
     "configured",
     "is_configured",
-    "tool_message",
 ]

@@ -1,85 +1,71 @@
 """Ask a model for its next reply."""
 
+import json
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from difflib import SequenceMatcher
-from typing import Any
 
 from pydantic_core import PydanticSerializationError
 
 from tasks.cleaning import clean
-from tasks.texts import render_macro
-from workers.llm import constrained
-from workers.llm.configuration import OPENAI, Model
-from workers.llm.draft import Draft, joined
-from workers.llm.errors import ModelBusy, ModelError, ModelRefused, ModelUnreachable
-from workers.llm.refusals import UnknownModel, quote
-from workers.llm.replies import NOTES, Reply, flaw_of_words, read_call
-from workers.llm.usage import CHARACTERS_A_TOKEN, estimate_tokens, measure, truncation_warning
+from workers.llm import constrained, transport
+from workers.llm.apis import anthropic, chat, responses
+from workers.llm.apis.draft import Draft, RawCall, Stop
+from workers.llm.errors import ModelBusy, ModelError, ModelRefused, ModelUnreachable, StaleReasoning
+from workers.llm.messages import Call, Request
+from workers.llm.model import Model, Quirk
+from workers.llm.refusals import BadCall, BadReasoning, FoundQuirk, UnknownModel, quote
+from workers.llm.replies import Reply, flaw_of_words, read_call
+from workers.llm.usage import CHARACTERS_A_TOKEN, Usage, estimate_tokens, measure, truncation_warning
 
 PAUSES = (0.25, 1.0)  # Before each retry, unless the server names its own.
 PATIENCE_SECONDS = 3  # No retry starts later than this. A longer wait is the caller's, who can wait without a thread.
 
-
-def complete(
-    model: Model,
-    messages: list[dict[str, Any]],
-    tools: list[dict[str, Any]],
-    *,
-    call_prefix: str,
-    alive: Callable[[], None] = lambda: None,
-    most_tokens: int | None = None,
-) -> Reply:
-    """Messages and tools are in OpenAI's wire form. `alive` is called as the reply arrives, and raises to abort."""
-    body: dict[str, Any]
-    if model.constrained:
-        body = constrained.request(messages, tools)
-    else:
-        body = {"messages": messages, "tools": tools} if tools else {"messages": messages}
-    if most_tokens:
-        # OpenAI has renamed it, and the servers that copy OpenAI have not all followed.
-        name = "max_completion_tokens" if model.base_url == OPENAI.base_url else "max_tokens"
-        body[name] = min(most_tokens, body.get(name, most_tokens))
-    draft = _chat(model, body, alive)
-
-    text, cut = joined(draft.text), draft.finish_reason in ("length", "content_filter")
-    if "response_format" in body:
-        text, calls = constrained.read(f"{call_prefix}_0", text, cut=cut)
-    else:
-        calls = [
-            read_call(f"{call_prefix}_{index}", raw.name, joined(raw.arguments), cut=cut and raw is draft.calls[-1])
-            for index, raw in enumerate(draft.calls)
-        ]
-    sent = estimate_tokens(body["messages"], body.get("tools", []))
-    usage = measure(draft.usage, model.price, sent=sent, received=-(-draft.characters // CHARACTERS_A_TOKEN))
-    flaw = "" if calls else flaw_of_words(text, [tool["function"]["name"] for tool in tools], cut=cut)
-    if "response_format" in body and not calls:
-        flaw = flaw or "markup"  # The schema allows only calls, so this is a failed attempt at one.
-    return Reply(text, joined(draft.reasoning), calls, usage, flaw, truncation_warning(usage, sent))
+_APIS = {"chat": chat, "responses": responses, "anthropic": anthropic}
+# What servers' refusals have taught this process, by the model's identity.
+_learnt: dict[str, frozenset[Quirk]] = defaultdict(frozenset)
 
 
-def check(model: Model) -> None:
-    """Raise a ModelError unless the model answers. Only a real call shows that the key has credit."""
-    brief = replace(model, total_seconds=min(model.total_seconds, 90))
-    _chat(brief, {"messages": [{"role": "user", "content": render_macro(NOTES, "greeting")}]}, lambda: None)
+def complete(model: Model, request: Request, alive: Callable[[], None] = lambda: None) -> Reply:
+    """`alive` is called as the reply arrives, and raises to abort."""
+    while True:
+        model = replace(model, quirks=model.quirks | _learnt[model.identity])
+        sent = (constrained.constrain(request) if model.constrained else request).for_model(model)
+        try:
+            draft = _post(model, sent, alive)
+        except FoundQuirk as found:
+            _learnt[model.identity] |= {found.quirk}
+        except UnknownModel as error:
+            raise _with_names(model, error) from None
+        except BadReasoning as error:
+            if any(message.reasoning for message in sent.messages):
+                raise StaleReasoning(str(error)) from None
+            raise
+        except BadCall as error:
+            usage = measure(Usage(), model, sent=estimate_tokens(sent), received=0)
+            return Reply(usage=usage, flaw="markup", warning=f"The server refused the model's tool call: {error}.")
+        else:
+            with transport.readable(model):
+                return _reply(model, request, sent, draft)
 
 
-def _chat(model: Model, body: dict[str, Any], alive: Callable[[], None]) -> Draft:
-    from workers.llm import transport
-
+def _post(model: Model, request: Request, alive: Callable[[], None]) -> Draft:
+    api = _APIS[model.api]
+    body = api.body(request, model)
     last_start = time.monotonic() + PATIENCE_SECONDS
     pauses = iter(PAUSES)
     while True:
+        draft: Draft = api.Draft()
         try:
             try:
-                return transport.chat(model, body, alive)
+                transport.post(model, api.PATH, body, draft, alive)
             except PydanticSerializationError:
                 # Cleaning every history costs too much, and only text that missed the boundary needs it.
-                return transport.chat(model, clean(body), alive)
-        except UnknownModel as error:
-            raise _with_names(model, error) from None
+                transport.post(model, api.PATH, clean(body), draft, alive)
+            return draft
         except (ModelBusy, ModelUnreachable) as error:
             pause = next(pauses, None)
             if pause is None:
@@ -92,9 +78,47 @@ def _chat(model: Model, body: dict[str, Any], alive: Callable[[], None]) -> Draf
         alive()
 
 
-def _with_names(model: Model, error: UnknownModel) -> ModelRefused:
-    from workers.llm import transport
+def _reply(model: Model, asked: Request, sent: Request, draft: Draft) -> Reply:
+    content, cut, estimate = draft.content(), draft.stop == Stop.CUT, estimate_tokens(sent)
+    characters = len(content.text) + len(content.reasoning) + sum(len(call.arguments) for call in content.calls)
+    usage = measure(draft.usage, model, sent=estimate, received=-(-characters // CHARACTERS_A_TOKEN))
+    reply = Reply(content.text, content.reasoning, usage=usage, warning=truncation_warning(usage, estimate))
+    if draft.stop == Stop.REFUSED or (content.refusal and not content.calls):
+        why = quote(model, content.refusal) or "it gave no reason"
+        return replace(
+            reply, flaw="refused", warning=f"The model {model.name} or its provider refused to go on: {why}."
+        )
 
+    if sent.schema:
+        text, calls = constrained.read(f"{sent.call_prefix}_0", content.text, cut=cut)
+        reply = replace(reply, text=text, calls=calls)
+    else:
+        calls = _calls(content.calls, sent, cut=cut)
+        turn = draft.turn(calls)
+        stored = json.dumps(clean(turn), ensure_ascii=False) if turn else ""
+        reply = replace(reply, calls=calls, author=model.identity, turn=stored)
+    if calls:
+        return reply
+    if draft.stop == Stop.PAUSED:
+        return replace(reply, flaw="paused", warning=f"The provider paused the turn of {model.name} before its end.")
+    flaw = flaw_of_words(reply.text, [tool.name for tool in asked.tools], cut=cut)
+    # A schema allows only calls, so words are a failed attempt at one.
+    return replace(reply, flaw=flaw or ("markup" if sent.schema else ""))
+
+
+def _calls(raw_calls: list[RawCall], request: Request, *, cut: bool) -> list[Call]:
+    """Each gets an id of ours. It keeps the provider's beside that, unless the history already holds it."""
+    taken = {id for message in request.messages for call in message.calls for id in (call.id, call.provider_id)}
+    calls = []
+    for index, raw in enumerate(raw_calls):
+        call = read_call(f"{request.call_prefix}_{index}", raw.name, raw.arguments, cut=cut and raw is raw_calls[-1])
+        is_usable = raw.id not in taken and raw.id.isprintable() and not raw.id.startswith(f"{request.call_prefix}_")
+        calls.append(replace(call, provider_id=raw.id if is_usable else ""))
+        taken.add(raw.id)
+    return calls
+
+
+def _with_names(model: Model, error: UnknownModel) -> ModelRefused:
     try:
         names = transport.model_names(model)
     except ModelError:

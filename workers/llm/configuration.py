@@ -1,42 +1,26 @@
 """Which model each part of the platform uses, read from the environment."""
 
 import os
-from dataclasses import dataclass, field
-from decimal import Decimal
+import re
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from workers.llm import catalog, providers
 from workers.llm.errors import ModelRefused
-from workers.llm.usage import Price
+from workers.llm.model import Api, Model
+from workers.llm.providers import ANTHROPIC, AZURE, OPENAI, PROVIDERS, Provider
 
 Part = Literal["worker", "router", "watchdog"]
+PARTS: tuple[Part, ...] = get_args(Part)
+Key = Annotated[str, Field(pattern="^[ -~]*$", description="one line of ASCII characters")]
 
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    base_url: str
-    api_key: str = field(default="", repr=False)
-    context_tokens: int = 32_768
-    constrained: bool = False
-    idle_seconds: float = 180
-    total_seconds: float = 1200
-    price: Price | None = None
-    key_variable: str = "OPENAI_API_KEY"
-
-    @property
-    def address(self) -> str:
-        """The URL without the parts that may hold a secret, for messages."""
-        url = urlsplit(self.base_url)
-        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-
-
-DEEPSEEK = Model("deepseek-flash", "https://api.deepseek.com", context_tokens=1_000_000)
-OPENAI = Model("gpt-6.2-sol", "https://api.openai.com/v1", context_tokens=200_000)
+# Any one of these is enough to name a model server.
+SERVER_VARIABLES = (*(provider.key_variable for provider in PROVIDERS), "OPENAI_BASE_URL")
+HOW_TO_CONFIGURE = f"set {', '.join(SERVER_VARIABLES[:-1])} or {SERVER_VARIABLES[-1]}"
 
 
 class _Variables(BaseSettings):
@@ -44,12 +28,19 @@ class _Variables(BaseSettings):
 
     model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
-    openai_api_key: str = Field("", pattern="^[ -~]*$", description="one line of ASCII characters")
-    deepseek_api_key: str = Field("", pattern="^[ -~]*$", description="one line of ASCII characters")
+    openai_api_key: Key = ""
+    anthropic_api_key: Key = ""
+    deepseek_api_key: Key = ""
+    gemini_api_key: Key = ""
+    openrouter_api_key: Key = ""
     openai_base_url: str = ""
+    anthropic_base_url: str = ""
     superagent_worker_model: str = ""
     superagent_router_model: str = ""
     superagent_watchdog_model: str = ""
+    superagent_model_api: Annotated[Api, BeforeValidator(str.lower)] | None = Field(
+        None, description="chat, responses or anthropic"
+    )
     superagent_context_tokens: PositiveInt | None = Field(None, description="a whole number, such as 128000")
     superagent_tool_calling: Annotated[Literal["native", "constrained"], BeforeValidator(str.lower)] = Field(
         "native", description="native or constrained"
@@ -64,38 +55,95 @@ class _Variables(BaseSettings):
     # The local stack names the model that it serves.
     superagent_free_model: str = ""
 
+    def key_of(self, provider: Provider) -> str:
+        return str(getattr(self, provider.key_variable.lower()))
+
+    def url_of(self, provider: Provider) -> str:
+        """Where its key belongs. A URL variable moves the key to a gateway, as it does in the providers' SDKs."""
+        variable = f"{provider.id}_base_url"
+        url = getattr(self, variable, "").rstrip("/") or provider.url
+        if not _is_url(url):
+            raise ModelRefused(f"{variable.upper()} must be an http or https URL, such as http://localhost:11434/v1.")
+        return url
+
 
 _NAMES = tuple(name.upper() for name in _Variables.model_fields)
 
 
 def is_configured() -> bool:
     """Whether a key or a URL is set. If not, the local stack serves a model itself."""
-    return any(os.environ.get(name, "").strip() for name in ("OPENAI_API_KEY", "DEEPSEEK_API_KEY", "OPENAI_BASE_URL"))
+    return any(os.environ.get(name, "").strip() for name in SERVER_VARIABLES)
+
+
+def default_name(part: Part) -> str:
+    variables = _variables()
+    if name := getattr(variables, f"superagent_{part}_model") or variables.superagent_worker_model:
+        return str(name)
+    chosen = _provider_for(variables, "")
+    provider = providers.at(variables.url_of(chosen)) or (ANTHROPIC if chosen is ANTHROPIC else None)
+    if provider is None:
+        raise ModelRefused("OPENAI_BASE_URL is set but no model is named: set SUPERAGENT_WORKER_MODEL.")
+    return provider.worker_model if part == "worker" else provider.light_model
 
 
 def configured(part: Part, name: str = "", url: str = "") -> Model:
     """The model of one part of the platform. `name` is a Role's own choice, and `url` that model's own server."""
-    variables = _read(tuple(os.environ.get(variable) for variable in _NAMES))
-    name = name or getattr(variables, f"superagent_{part}_model") or variables.superagent_worker_model
-    url = url or _url(variables, name)
-    provider = next((known for known in (DEEPSEEK, OPENAI) if _host(known.base_url) == _host(url)), None)
-    if not name:
-        if provider is None:
-            raise ModelRefused("OPENAI_BASE_URL is set but no model is named: set SUPERAGENT_WORKER_MODEL.")
-        name = provider.name
-    # DeepSeek's key goes to DeepSeek alone, whatever the URL.
-    for_deepseek = provider is DEEPSEEK and variables.deepseek_api_key
+    variables = _variables()
+    is_light = part != "worker" and not (
+        name or getattr(variables, f"superagent_{part}_model") or variables.superagent_worker_model
+    )
+    name = name or default_name(part)
+    chosen = None if url else _provider_for(variables, name)
+    url = variables.url_of(chosen) if chosen else url
+    known = providers.at(url)
+    # The variable of the provider at that URL comes first, so that one key never has to be stored under two names.
+    owner = known if known and _has_key_for(variables, known, url) else chosen
+    provider = known.id if known else AZURE if providers.is_azure(url) else ""
+    api: Api = known.api if known else "anthropic" if chosen is ANTHROPIC else "chat"
+    if provider == AZURE and api == "chat" and "/deployments/" not in url:
+        url, api = url if urlsplit(url).path else f"{url}/openai/v1", "responses"
+    if chosen is OPENAI:
+        api = variables.superagent_model_api or api
+    is_free = name == variables.superagent_free_model
     return Model(
         name=name,
         base_url=url,
-        api_key=variables.deepseek_api_key if for_deepseek else variables.openai_api_key,
-        key_variable="DEEPSEEK_API_KEY" if for_deepseek else "OPENAI_API_KEY",
-        context_tokens=variables.superagent_context_tokens or (provider or Model).context_tokens,
+        api=api,
+        provider=provider,
+        api_key=variables.key_of(owner) if owner else "",
+        key_variable=owner.key_variable if owner else f"the key of the model {name}",
+        context_tokens=variables.superagent_context_tokens or catalog.window(name, url) or _usual_window(provider),
+        price=catalog.own_price(0, 0) if is_free else catalog.price(name, url),
+        effort="low" if is_light else "",
+        quirks=providers.quirks_of(provider, name),
         constrained=variables.superagent_tool_calling == "constrained",
         idle_seconds=variables.superagent_model_deadlines[0],
         total_seconds=variables.superagent_model_deadlines[1],
-        price=Price(Decimal(0), Decimal(0)) if name == variables.superagent_free_model else None,
     )
+
+
+def _usual_window(provider: str) -> int:
+    """For a model that is newer than the catalog. A provider refuses what is too long, and a server may cut it."""
+    return 200_000 if provider else Model.context_tokens
+
+
+def _has_key_for(variables: _Variables, provider: Provider, url: str) -> bool:
+    return bool(variables.key_of(provider)) and urlsplit(variables.url_of(provider))[:2] == urlsplit(url)[:2]
+
+
+def _provider_for(variables: _Variables, name: str) -> Provider:
+    """Whose variables serve a model that has no URL of its own."""
+    if variables.openai_base_url:
+        return OPENAI
+    keyed = [provider for provider in PROVIDERS if variables.key_of(provider)]
+    if not keyed:
+        raise ModelRefused(f"No model is configured: {HOW_TO_CONFIGURE}.")
+    otherwise = OPENAI if name and OPENAI in keyed else keyed[0]
+    return next((provider for provider in keyed if re.match(provider.names, name)), otherwise)
+
+
+def _variables() -> _Variables:
+    return _read(tuple(os.environ.get(variable) for variable in _NAMES))
 
 
 @lru_cache(maxsize=1)
@@ -109,21 +157,9 @@ def _read(values: tuple[str | None, ...]) -> _Variables:
         raise ModelRefused(f"{name.upper()} must be {_Variables.model_fields[name].description}.") from None
 
 
-def _url(variables: _Variables, name: str) -> str:
-    if variables.openai_base_url:
-        return variables.openai_base_url.rstrip("/")
-    if variables.deepseek_api_key and (not variables.openai_api_key or not name or name.startswith("deepseek")):
-        return DEEPSEEK.base_url
-    if variables.openai_api_key:
-        return OPENAI.base_url
-    raise ModelRefused("No model is configured: set DEEPSEEK_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL.")
-
-
-def _host(url: str) -> str:
+def _is_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
-            return parts.hostname
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
     except ValueError:
-        pass
-    raise ModelRefused("OPENAI_BASE_URL must be an http or https URL, such as http://localhost:11434/v1.")
+        return False

@@ -1,5 +1,7 @@
 """Why a model call failed. Each class asks something different of the caller, and reads as one sentence."""
 
+from workers.llm.model import Model
+
 
 class ModelError(Exception):
     pass
@@ -22,4 +24,16 @@ class ModelRefused(ModelError):
 
 
 class ContextOverflow(ModelError):
-    """The request must shrink."""
+    """The request must shrink to fit this model, which may be a fallback."""
+
+    def __init__(self, message: str, model: Model) -> None:
+        super().__init__(message)
+        self.model = model
+
+
+class StaleReasoning(ModelError):
+    """The provider no longer accepts the reasoning in the history, so the request must go without it.
+
+    Claude binds its thinking to all that came before, which a fold or a changed Role alters. Encrypted reasoning can be
+    read only by the account that made it.
+    """

@@ -5,67 +5,131 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from tasks.cleaning import clean
-from workers.llm.configuration import Model
 from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused
+from workers.llm.model import API_NAMES, Model, Quirk
 
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credit)|credit balance|billing_hard_limit", re.I)
+_WRONG_KEY = re.compile(r"authentication_error|API key (not valid|expired)|pass a valid API key", re.I)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceed\w* .{0,30}context|context (length|window|size) exceeded"
-    r"|(prompt|input) is too long|request too large|maximum model length",
+    r"|(prompt|input) is too long|request too large|maximum model length|input token count.{0,30}exceeds",
     re.I,
 )
 _UNKNOWN_MODEL = re.compile(
-    r"model_not_found|model\b.{0,120}\b(not found|not exist)"
-    r"|(unknown|invalid|no such) model|supported .{0,9}model names",
+    r"model_not_found|models?\b.{0,120}\b(not found|not exist)|not_found_error model:|DeploymentNotFound"
+    r"|(unknown|invalid|no such|not a valid) model|supported .{0,9}model names",
     re.I,
 )
+_NO_TOOLS = re.compile(
+    r"not support (tools|tool|function call)|tool-call-parser|support tool use"
+    r"|(tools?|tool use|(tool|function) calling)\W* (is |are )?not (supported|enabled)",
+    re.I,
+)
+_REASONING = re.compile(
+    r"signature\W* in \W?(redacted_)?thinking|thinking\W* blocks?.{0,60}(modified|invalid)|invalid \W?data\W? in"
+    r"|(invalid|corrupted) thought.signature|thought.signature is not valid|encrypted.content|required .{0,12} item"
+    r"|messages.{0,40}\breasoning",
+    re.I,
+)
+# A request that was wrong, as against a server that failed, where a stream gives no status.
+_REQUESTS_FAULT = re.compile(r"invalid_(request_error|prompt|image)|_policy|permission_error")
+_QUIRKS = {
+    Quirk.NO_IMAGES: (
+        r"(not|n't|no endpoints found that) (support|accept)\w*.{0,30}(image|vision|multi-?modal)"
+        r"|(image|vision|multi-?modal).{0,40}(not |un|only )supported|unknown variant .image_url|not a multi-?modal"
+        r"|required for image input|at most 0 image|content.{0,12} must be a string"
+    ),
+    Quirk.NO_ENCRYPTED_REASONING: r"encrypted content is not supported",
+    Quirk.NEEDS_REASONING_CONTENT: r"reasoning_content.{0,60}(must be|missing|required)|missing .?reasoning_content",
+    Quirk.NEEDS_THOUGHT_SIGNATURES: r"missing (a )?.?thought.signature",
+    Quirk.NEEDS_MAX_COMPLETION_TOKENS: r"use .?max_completion_tokens",
+}
 
 
 class UnknownModel(ModelRefused):
     """The client follows this up with the names that the server has."""
 
 
+class FoundQuirk(ModelRefused):
+    """The client sends the request again in the form that this server takes."""
+
+    def __init__(self, message: str, quirk: Quirk) -> None:
+        super().__init__(message)
+        self.quirk = quirk
+
+
+class BadReasoning(ModelRefused):
+    """The server objects to reasoning. If the request held any, the client asks its caller to drop that."""
+
+
+class BadCall(ModelRefused):
+    """The server kept a malformed tool call back, and sent an error in its place."""
+
+
 def refusal(model: Model, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
     """`status` is 200 for an error that arrives inside a stream."""
-    error = body.get("error", body) if isinstance(body, dict) else body
-    fields = error if isinstance(error, dict) else {"message": error}
-    words = quote(model, fields.get("message") or fields.get("detail") or "")
-    clues = f"{fields.get('code')} {fields.get('type')} {words}"
-    if status == 200 and str(fields.get("code")).isdecimal():
-        status = int(str(fields["code"]))
+    fields = _fields(body)
+    words = quote(model, fields["message"])
+    clues = f"{fields.get('code')} {fields.get('type')} {fields['message']}"[:2000]
+    if status == 200:
+        codes = (str(fields.get(name)) for name in ("status_code", "code"))
+        status = next((int(code) for code in codes if code.isdecimal()), 400 if _REQUESTS_FAULT.search(clues) else 200)
     server = f"The model server at {model.address}"
     said = f"{status}: {words}" if words else str(status)
+    refused = f"{server} refused the request ({said}): check the settings of {model.name}."
 
     if status == 402 or _NO_CREDIT.search(clues):
         return ModelRefused(f"{server} says that the account has no credit: add some, or change {model.key_variable}.")
-    if status == 401:
+    if status == 401 or _WRONG_KEY.search(clues):
         # Its own words may quote a part of the key.
         problem = "refused the API key" if model.api_key else "wants an API key"
-        return ModelRefused(f"{server} {problem} (401): set {model.key_variable} to a valid key.")
+        return ModelRefused(f"{server} {problem} ({status}): set {model.key_variable} to a valid key.")
     if status == 413 or _OVERFLOW.search(clues):
-        return ContextOverflow(f"The request is too long for {model.name} ({said}): lower SUPERAGENT_CONTEXT_TOKENS.")
-    if status in (200, 408, 409, 429) or status >= 500:
+        advice = "lower SUPERAGENT_CONTEXT_TOKENS"
+        return ContextOverflow(f"The request is too long for {model.name} ({said}): {advice}.", model)
+    if quirk := next(
+        (q for q, sign in _QUIRKS.items() if q not in model.quirks and re.search(sign, clues, re.I)), None
+    ):
+        return FoundQuirk(refused, quirk)
+    if "tool_use_failed" in clues:
+        return BadCall(words)
+    if status in (200, 408, 409, 429) or (status >= 500 and status != 501):
         state = "is limiting requests" if status == 429 else "failed"
         return ModelBusy(f"{server} {state} ({said}): try again later.", _retry_after(headers))
     if status == 403:
         return ModelRefused(f"{server} denied access ({said}): check that {model.key_variable} may use {model.name}.")
+    if model.api == "chat" and re.search(r"v1/responses|Responses API", clues):
+        return ModelRefused(f"{model.name} takes tools only on the Responses API ({said}): set its `api` to responses.")
+    if _NO_TOOLS.search(clues):
+        advice = "choose a model that can, or set SUPERAGENT_TOOL_CALLING=constrained"
+        return ModelRefused(f"{model.name} at {model.address} cannot call tools ({said}): {advice}.")
+    if _REASONING.search(clues):
+        return BadReasoning(refused)
     if _UNKNOWN_MODEL.search(clues):
-        return UnknownModel(
-            f"{server} has no model named {model.name}: set SUPERAGENT_WORKER_MODEL to one that it has."
-        )
-    if status in (404, 405):
+        return UnknownModel(f"{server} has no model named {model.name}: name one that it has.")
+    if status in (404, 405, 501) or 300 <= status < 400:
         return not_an_api(model, said)
-    if re.search(r"not support tools|tool-call-parser", words):
-        return ModelRefused(f"{server} cannot call tools ({said}): set SUPERAGENT_TOOL_CALLING=constrained.")
-    return ModelRefused(f"{server} refused the request ({said}): check the settings of {model.name}.")
+    return ModelRefused(refused)
 
 
 def not_an_api(model: Model, said: str) -> ModelRefused:
+    usually = "" if model.api == "anthropic" else ", which usually ends in /v1,"
     return ModelRefused(
-        f"There is no chat API at {model.address} ({said}): check OPENAI_BASE_URL, which usually ends in /v1."
+        f"There is no {API_NAMES[model.api]} API at {model.address} ({said}): "
+        f"check the URL{usually} and the model's `api` (SUPERAGENT_MODEL_API for OPENAI_BASE_URL)."
     )
+
+
+def _fields(body: object) -> dict[str, Any]:
+    """Gemini wraps its error in a list, and OpenRouter keeps the upstream provider's words apart from its own."""
+    body = body[0] if isinstance(body, list) and body else body
+    error = body.get("error") or body if isinstance(body, dict) else body
+    fields: dict[str, Any] = error if isinstance(error, dict) else {"message": error}
+    upstream = fields["metadata"].get("raw") if isinstance(fields.get("metadata"), dict) else ""
+    return fields | {"message": f"{fields.get('message') or fields.get('detail') or ''} {upstream or ''}".strip()}
 
 
 def quote(model: Model, words: object) -> str:

@@ -3,14 +3,14 @@
 import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tasks.cleaning import clean
 from tasks.texts import render_macro
+from workers.llm.messages import NOTES, Call, Message, Reasoning, Text
+from workers.llm.model import Model
 from workers.llm.usage import Usage
-
-NOTES = "prompts/model_client.j2"
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # How model families write a call. It reaches us as text when the server has no parser for that family.
@@ -21,24 +21,42 @@ _MARKUP = re.compile(
 )
 _QUOTED = re.compile(r"`[^`\n]+`")
 _THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Call:
-    id: str
-    name: str
-    arguments: dict[str, Any]
-    flaw: str = ""  # If set, the tool must not run, and this is what the model is told.
+_PARSER = "check the server's tool parser, or set SUPERAGENT_TOOL_CALLING=constrained"
+_COMPLAINTS = {
+    "": f"wrote a tool call whose arguments cannot be read: {_PARSER}",
+    "empty": f"gave an empty reply: {_PARSER}",
+    "markup": f"wrote a tool call that its server did not pass on as one: {_PARSER}",
+    "cut": "was cut off at its length limit before it called a tool: lower its `effort`, or raise the server's limit",
+    "paused": "had its turn paused by its provider: resume the Task later, or give it another model",
+}
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    reasoning: str = ""
+    reasoning: str = ""  # The readable part, for people.
     calls: list[Call] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
-    flaw: str = ""  # "empty", "markup" or "cut": the text is not an answer.
+    flaw: str = ""  # "empty", "markup", "cut", "paused" or "refused": the text is not an answer.
     warning: str = ""  # For people.
+    author: str = ""  # The model's identity.
+    turn: str = ""  # See Reasoning. A string, as jsonb would reorder the keys of an object.
+
+    @classmethod
+    def from_step(cls, data: dict[str, Any]) -> "Reply":
+        given = {each.name: data[each.name] for each in fields(cls) if each.name in data}
+        given["calls"], given["usage"] = [Call(**call) for call in data["calls"]], Usage(**data["usage"])
+        return cls(**given)
+
+    def as_message(self) -> Message:
+        # Providers refuse an empty turn.
+        text = self.text if self.calls or self.text.strip() else render_macro(NOTES, "nothing")
+        reasoning = [Reasoning(self.turn, self.usage.completion_tokens)] if self.turn else []
+        return Message("assistant", (*reasoning, Text(text), *self.calls), self.author)
+
+    def complaint(self, model: Model) -> str:
+        """For the person who must mend a model that gives such replies."""
+        return f"The model {model.name} {_COMPLAINTS[self.flaw]}."
 
 
 def read_call(call_id: str, name: str, arguments: str, *, cut: bool) -> Call:
@@ -47,14 +65,16 @@ def read_call(call_id: str, name: str, arguments: str, *, cut: bool) -> Call:
     if not _LEGAL_NAME.fullmatch(name):
         # Providers refuse a history with such a name. Mending it instead could run a tool that was not asked for.
         name = ("invalid_" + re.sub(r"[^A-Za-z0-9_-]", "_", name or "name"))[:64]
-    text = arguments.strip()
-    if not text and not cut:
+    if cut:
+        # Even arguments that parse may be only a part, as some servers close the open brackets.
+        return Call(call_id, name, {}, render_macro(NOTES, "too_long"))
+    if not (text := arguments.strip()):
         return Call(call_id, name, {})
     try:
         value, end = _DECODER.raw_decode(text)
         value = clean(value)
     except (ValueError, RecursionError):
-        flaw = "too_long" if cut else "invalid_json"
+        flaw = "invalid_json"
     else:
         if end == len(text) and isinstance(value, dict):
             return Call(call_id, name, value)

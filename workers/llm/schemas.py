@@ -1,9 +1,11 @@
-"""Tools in wire form, from typed arguments."""
+"""Tools' schemas, from typed arguments."""
 
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
+
+from workers.llm.messages import ToolSchema
 
 
 class _Plain(GenerateJsonSchema):
@@ -22,7 +24,7 @@ class _Plain(GenerateJsonSchema):
         return {key: value for key, value in super().model_schema(schema).items() if key != "title"}
 
 
-def function_schema(name: str, description: str, arguments: type[BaseModel]) -> dict[str, Any]:
+def function_schema(name: str, description: str, arguments: type[BaseModel]) -> ToolSchema:
     parameters = arguments.model_json_schema(schema_generator=_Plain)
     definitions = parameters.pop("$defs", {})
 
@@ -34,5 +36,4 @@ def function_schema(name: str, description: str, arguments: type[BaseModel]) -> 
             return {key: inline(value) for key, value in part.items()}
         return list(map(inline, part)) if isinstance(part, list) else part
 
-    function = {"name": name, "description": " ".join(description.split()), "parameters": inline(parameters)}
-    return {"type": "function", "function": function}
+    return ToolSchema(name, " ".join(description.split()), inline(parameters))

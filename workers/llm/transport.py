@@ -1,91 +1,114 @@
-"""One request to a model server, within its deadlines. Only this module imports openai, which is slow to load."""
+"""One request through a provider's SDK, within its deadlines. Only this module loads the SDKs, which is slow."""
 
 import ipaddress
 import json
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
-import openai
 from pydantic_core import to_json
 
-from workers.llm.configuration import Model
-from workers.llm.draft import Draft
+from workers.llm import providers
+from workers.llm.apis.draft import Draft, Stop
 from workers.llm.errors import ModelBusy, ModelUnreachable
+from workers.llm.messages import Json
+from workers.llm.model import Model
 from workers.llm.refusals import not_an_api, quote, refusal
 
 CONNECT_SECONDS = 10
 LISTING_SECONDS = 15
+EVENT_BYTES = 32 * 2**20  # The last event of a Response holds all of it.
 
 _making_client = threading.Lock()
 
 
-def chat(model: Model, body: dict[str, Any], alive: Callable[[], None]) -> Draft:
-    clock = _Clock(model)
+def post(model: Model, path: str, body: Json, draft: Draft, alive: Callable[[], None]) -> None:
+    """Fill `draft` with the reply. `alive` is called as it arrives, and raises to abort."""
+    started = time.monotonic()
+    timeout = httpx2.Timeout(min(model.idle_seconds, model.total_seconds), connect=CONNECT_SECONDS)
     with _our_errors(model):
-        # `chat.completions.create` walks the whole history to check its types, which costs more than all the rest.
-        # Next would be its JSON encoder.
-        response = _client(model).post(
-            "/chat/completions",
-            content=to_json({**body, "model": model.name, "stream": True, "stream_options": {"include_usage": True}}),
-            cast_to=httpx2.Response,
-            options={"timeout": _timeout(min(model.idle_seconds, model.total_seconds))},
-            stream=True,
+        # The SDKs' `create` walks the whole history to check its types, which costs more than the rest of a Step.
+        response: httpx2.Response = _client(model).post(
+            path, content=to_json(body), cast_to=httpx2.Response, options={"timeout": timeout}, stream=True
         )
-
-    def blocks() -> Iterator[bytes]:
-        # We read the bytes ourselves because openai's stream hides keep-alive lines, and with them the passing time.
-        for block in response.iter_bytes():
-            yield block
-            alive()
-            clock.check()
-
-    draft = Draft()
-    content_type = response.headers.get("content-type", "")
-    with closing(response), _our_errors(model):
-        if "html" in content_type:
-            raise not_an_api(model, "it answered with a web page")
-        for event in _events(blocks()):
-            if event == b"[DONE]":
-                draft.finish_reason = draft.finish_reason or "stop"
+        with closing(response):
+            stream = response.stream = _Timed(response.stream, model, started, alive)
+            for event in _events(model, response):
+                if event == "[DONE]":
+                    draft.stop, draft.is_over = draft.stop or Stop.DONE, True
+                elif event and _add(model, draft, event):
+                    stream.progressed = time.monotonic()
                 # Reading to the end keeps the connection for the next call, but only a known length is sure to end.
-                if "content-length" not in response.headers:
+                if draft.is_over and "content-length" not in response.headers:
                     break
-            elif _take(model, draft, event):
-                clock.progress()
-    if draft.finish_reason in ("", "error", "abort", "insufficient_system_resource"):
+    if draft.stop in (None, Stop.BROKEN):
         raise ModelBusy(f"The model server at {model.address} broke off its reply: try again later.")
-    return draft
 
 
 def model_names(model: Model) -> list[str]:
+    path = "/v1/models" if model.api == "anthropic" else "/models"
     with _our_errors(model):
-        response = _client(model).get("/models", cast_to=httpx2.Response, options={"timeout": LISTING_SECONDS})
+        response = _client(model).get(path, cast_to=httpx2.Response, options={"timeout": LISTING_SECONDS})
     try:
         return sorted(str(entry["id"]) for entry in response.json()["data"])
     except (ValueError, KeyError, TypeError):
         return []
 
 
-class _Clock:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._started = self._progressed = time.monotonic()
+def _events(model: Model, response: httpx2.Response) -> Iterator[str]:
+    content_type = response.headers.get("content-type", "")
+    if "html" in content_type:
+        raise not_an_api(model, "it answered with a web page")
+    if "event-stream" in content_type:
+        yield from (event.data.strip() for event in httpx2.EventSource(response, EVENT_BYTES))
+    else:
+        response.read()
+        yield response.text
 
-    def progress(self) -> None:
-        self._progressed = time.monotonic()
 
-    def check(self) -> None:
-        now = time.monotonic()
-        if now - self._started > self._model.total_seconds:
-            raise _too_slow(self._model, f"did not finish its reply in {self._model.total_seconds:g} s")
-        if now - self._progressed > self._model.idle_seconds:
-            raise _silent(self._model)
+def _add(model: Model, draft: Draft, event: str) -> bool:
+    with readable(model):
+        fields = json.loads(event)
+        progressed = not fields.get("error") and draft.add(fields)
+        if error := fields.get("error") or draft.error:
+            raise refusal(model, 200, error, {})
+        return progressed
+
+
+@contextmanager
+def readable(model: Model) -> Iterator[None]:
+    """For code that takes a reply apart."""
+    try:
+        yield
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
+        raise ModelBusy(f"The model server at {model.address} sent a garbled reply: try again later.") from error
+
+
+class _Timed(httpx2.SyncByteStream):
+    """Checks the deadlines below the event parser, which hides keep-alive lines and with them the passing time."""
+
+    def __init__(self, stream: Any, model: Model, started: float, alive: Callable[[], None]) -> None:
+        self._stream, self._model, self._started, self._alive = stream, model, started, alive
+        self.progressed = started
+
+    def __iter__(self) -> Iterator[bytes]:
+        for block in self._stream:
+            yield block
+            self._alive()
+            if time.monotonic() - self._started > self._model.total_seconds:
+                raise _too_slow(self._model, f"did not finish its reply in {self._model.total_seconds:g} s")
+            if time.monotonic() - self.progressed > self._model.idle_seconds:
+                raise _silent(self._model)
+
+    def close(self) -> None:
+        self._stream.close()
 
 
 def _silent(model: Model) -> ModelBusy:
@@ -96,48 +119,21 @@ def _too_slow(model: Model, what: str) -> ModelBusy:
     return ModelBusy(f"The model at {model.address} {what}: try again later, or raise SUPERAGENT_MODEL_DEADLINES.")
 
 
-def _events(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The data of each server-sent event, or the whole body if the server sent plain JSON."""
-    rest, plain = b"", []
-    for block in blocks:
-        *lines, rest = (rest + block).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                yield line[5:].strip()
-            else:
-                plain.append(line)
-    if rest.startswith(b"data:"):
-        yield rest[5:].strip()
-    elif (body := b"".join([*plain, rest]).strip()).startswith(b"{"):
-        yield body
-
-
-def _take(model: Model, draft: Draft, event: bytes) -> bool:
-    if not event:
-        return False
-    try:
-        chunk = json.loads(event.decode(errors="replace"))
-        if chunk.get("error"):
-            raise refusal(model, 200, chunk, {})
-        return draft.add(chunk)
-    except (ValueError, TypeError, AttributeError, LookupError) as error:
-        raise ModelBusy(f"The model server at {model.address} sent a garbled reply: try again later.") from error
-
-
 @contextmanager
 def _our_errors(model: Model) -> Iterator[None]:
+    sdk = import_module(_sdk_name(model))
     try:
         yield
-    except openai.APIStatusError as error:
+    except sdk.APIStatusError as error:
         # The cause holds the server's words as they came, which may quote the key.
         raise refusal(model, error.status_code, error.body, error.response.headers) from None
-    except (openai.APIConnectionError, httpx2.RequestError) as error:
-        cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+    except (sdk.APIConnectionError, httpx2.RequestError) as error:
+        cause = error.__cause__ if isinstance(error, sdk.APIConnectionError) else error
         reason = quote(model, cause) or type(cause).__name__
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             raise ModelUnreachable(
                 f"Cannot reach the model server at {model.address} ({reason}): "
-                "check that it is running, and check OPENAI_BASE_URL and the network."
+                "check that it is running, and check its URL and the network."
             ) from error
         if isinstance(cause, httpx2.TimeoutException):
             raise _silent(model) from error
@@ -146,27 +142,49 @@ def _our_errors(model: Model) -> Iterator[None]:
         ) from error
 
 
-def _timeout(seconds: float) -> httpx2.Timeout:
-    return httpx2.Timeout(seconds, connect=CONNECT_SECONDS)
+def _sdk_name(model: Model) -> str:
+    return "anthropic" if model.api == "anthropic" else "openai"
 
 
-def _client(model: Model) -> openai.OpenAI:
+def _client(model: Model) -> Any:
     # Without the lock, each thread of a first burst would make a client of its own.
     with _making_client:
-        return _shared_client(model.base_url, model.api_key)
+        return _shared_client(_sdk_name(model), model.base_url, model.api_key)
 
 
 @cache
-def _shared_client(base_url: str, api_key: str) -> openai.OpenAI:
+def _shared_client(sdk_name: str, url: str, key: str) -> Any:
+    sdk, (base_url, _, query) = import_module(sdk_name), url.partition("?")
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
     # A transport of our own makes httpx ignore the proxy variables: a proxy's loopback is not ours.
-    direct = httpx2.HTTPTransport(limits=limits) if _is_loopback(base_url) else None
-    return openai.OpenAI(
-        base_url=base_url,
-        api_key=api_key or "none",  # openai insists on a key, and a server that needs none ignores it.
-        max_retries=0,
-        http_client=openai.DefaultHttpxClient(limits=limits, transport=direct),
-    )
+    direct = httpx2.HTTPTransport(limits=limits) if _is_loopback(url) else None
+    options = {
+        "api_key": key
+        or "none",  # Without one the SDK looks for a key of its own. A server that needs none ignores it.
+        "max_retries": 0,
+        "default_query": dict(parse_qsl(query)),
+        "default_headers": dict.fromkeys(_foreign_headers(sdk_name, url), sdk.omit),
+        # A redirect would take the key to another host.
+        "http_client": sdk.DefaultHttpxClient(limits=limits, transport=direct, follow_redirects=False),
+    }
+    if sdk_name == "anthropic":
+        return sdk.Anthropic(base_url=base_url.removesuffix("/v1"), open_telemetry=False, **options)
+    if "/openai/deployments/" in url:  # Azure's older URLs.
+        options["default_headers"]["api-key"] = key
+    return sdk.OpenAI(base_url=base_url, **options)
+
+
+def _foreign_headers(sdk_name: str, url: str) -> list[str]:
+    """The headers that the SDK takes from the environment, unless this is the server that they were set for."""
+    prefix, usual = sdk_name.upper(), providers.ANTHROPIC if sdk_name == "anthropic" else providers.OPENAI
+    if urlsplit(os.environ.get(f"{prefix}_BASE_URL") or usual.url).netloc == urlsplit(url).netloc:
+        return []
+    custom = os.environ.get(f"{prefix}_CUSTOM_HEADERS", "").split("\n")
+    return [
+        "OpenAI-Organization",
+        "OpenAI-Project",
+        *(line.partition(":")[0].strip() for line in custom if ":" in line),
+    ]
 
 
 def _is_loopback(url: str) -> bool:

@@ -1,59 +1,61 @@
 """What a call used and what it cost."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from pydantic_core import to_json
+from workers.llm.messages import Request
+from workers.llm.model import Model
 
 CHARACTERS_A_TOKEN = 4
-
-
-@dataclass(frozen=True)
-class Price:
-    """Dollars a million tokens. Cached input costs as much as other input unless it has a price of its own."""
-
-    input: Decimal
-    output: Decimal
-    cached: Decimal | None = None
 
 
 @dataclass(frozen=True)
 class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
-    cached_tokens: int = 0  # A part of prompt_tokens.
+    cached_tokens: int = 0  # The part of prompt_tokens that was read from the provider's cache.
+    cache_write_tokens: int = 0  # The part that was written to it.
     cost: Decimal | None = None  # Dollars; None when the price is unknown.
+
+    @classmethod
+    def reported(cls, *counts: Any) -> "Usage":
+        """From a server's own counts, any of which may be null."""
+        prompt, completion, cached, written = (max(0, int(count or 0)) for count in counts)
+        return cls(prompt, completion, cached, written)
 
     def plain(self) -> dict[str, Any]:
         return vars(self) | {"cost": None if self.cost is None else float(self.cost)}
 
 
-def estimate_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> int:
-    """A rough size of a request. It leaves out past reasoning, which most servers drop."""
-    characters = len(to_json(tools)) if tools else 0
-    for message in messages:
-        characters += len(message.get("content") or "")
-        for call in message.get("tool_calls") or ():
-            characters += len(call["function"]["arguments"])
+def cost_of(usage: Usage, model: Model) -> Decimal | None:
+    if model.price is None:
+        return None
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.prompt_tokens,
+        output_tokens=usage.completion_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    return model.price.calc_price(tokens)["total_price"]
+
+
+def estimate_tokens(request: Request) -> int:
+    """A likely size of a request. It leaves out past reasoning, which many servers drop, and images."""
+    characters = len(request.system) + sum(tool.tokens * 3 for tool in request.tools)
+    for message in request.messages:
+        characters += len(message.text) + sum(len(call.json) for call in message.calls)
     return characters // CHARACTERS_A_TOKEN
 
 
-def most_tokens(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> int:
-    """A size that a request is unlikely to pass: a token for three bytes, which also holds for Chinese."""
-    return (len(json.dumps(messages, ensure_ascii=False).encode(errors="replace")) + len(to_json(tools))) // 3
-
-
-def measure(reported: Usage, price: Price | None, *, sent: int, received: int) -> Usage:
+def measure(reported: Usage, model: Model, *, sent: int, received: int) -> Usage:
     """The server's own counts, or the estimates `sent` and `received` where it gave none."""
     prompt, completion = reported.prompt_tokens or sent, reported.completion_tokens or received
     cached = min(prompt, reported.cached_tokens)
-    if price is None:
-        return Usage(prompt, completion, cached)
-    cached_price = price.input if price.cached is None else price.cached
-    cost = ((prompt - cached) * price.input + cached * cached_price + completion * price.output) / 1_000_000
-    return Usage(prompt, completion, cached, cost)
+    usage = Usage(prompt, completion, cached, min(prompt - cached, reported.cache_write_tokens))
+    return replace(usage, cost=cost_of(usage, model))
 
 
 def truncation_warning(usage: Usage, sent: int) -> str:

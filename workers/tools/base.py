@@ -16,6 +16,7 @@ from tasks.models.roles import Risk as Risk
 from tasks.models.roles import ToolRule
 from workers import permissions
 from workers.executors import mount_of
+from workers.llm import ToolSchema
 from workers.llm.schemas import function_schema
 from workers.worker import Worker
 
@@ -49,6 +50,8 @@ class Result:
     steps: list[Entry] = field(default_factory=list)
     # Runs in the transaction that stores this result, and returns True if the Task is no longer running.
     then: Callable[[], bool | None] | None = None
+    # PNG, JPEG, GIF or WebP files for the model to see. The gate scales and stores them.
+    images: list[bytes] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Tool:
     @property
     def testable(self) -> list[str]:
         """The names that a Role's patterns can test."""
-        names = list(self.schema["function"]["parameters"].get("properties", {}))
+        names = list(self.schema.parameters.get("properties", {}))
         return [*names, *self.facts, *(["host"] if "url" in names else [])]
 
     def ruling(self, context: Context, arguments: dict[str, Any]) -> permissions.Ruling:
@@ -108,7 +111,7 @@ class Tool:
         return pydantic.create_model(self.name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> ToolSchema:
         return function_schema(self.name, self.function.__doc__ or "", self._arguments)
 
     def read(self, arguments: dict[str, Any]) -> dict[str, Any]:

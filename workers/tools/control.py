@@ -9,6 +9,7 @@ from tasks import limits
 from tasks.actions import commands, graphs, inbox, leases, outcomes, pulls, subscriptions
 from tasks.actions.steps import Entry
 from tasks.models import Step
+from tasks.redaction import redact
 from tasks.states import WaitingFor
 from workers import finishing
 from workers.accounts import Account, Finding
@@ -46,7 +47,7 @@ def ask(context: Context, question: Words) -> Result:
 @tool(Risk.READ)
 def report(context: Context, text: Words) -> Result:
     """Log a finding or a change of plan for people who look in. It needs no answer, and you go on."""
-    leases.update(context.worker.lease, progress=text)
+    leases.update(context.worker.lease, progress=redact(text, context.worker.task.project_id))
     return Result(prompts.say("reported"), data={"text": text})
 
 

@@ -1,3 +1,4 @@
+import base64
 from typing import Annotated
 
 from pydantic import Field
@@ -9,7 +10,8 @@ Path = Annotated[str, Field(min_length=1, description="Relative to the workspace
 
 def _in_sandbox(context: Context, op: str, path: str, **arguments: object) -> Result:
     answer = context.worker.workspace.call(op, context.call_id, path=path, **arguments)
-    return Result(answer["text"], data={"path": path})
+    images = [base64.b64decode(answer["image"])] if "image" in answer else []
+    return Result(answer["text"], data={"path": path}, images=images)
 
 
 @tool(Risk.READ)
@@ -19,7 +21,7 @@ def read_file(
     offset: Annotated[int, Field(ge=0, description="The first line to read, counting from 1.")] = 1,
     limit: Annotated[int, Field(ge=1, description="The most lines to read.")] = 1000,
 ) -> Result:
-    """Read a text file, or list a folder."""
+    """Read a text file, look at an image, or list a folder."""
     return _in_sandbox(context, "read", path, offset=max(offset, 1), limit=limit)
 
 

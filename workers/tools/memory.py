@@ -11,7 +11,7 @@ from tasks.actions import memories
 from tasks.models import Artifact, Memory, Task
 from tasks.recall import chain, trust
 from tasks.recall.sight import Sight
-from tasks.redaction import redact
+from tasks.redaction import hide_credentials
 from workers.context import prompts
 from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
 
@@ -72,7 +72,7 @@ def _text_of(reference: str, task: Task) -> str | None:
         maker = artifact.task
         if maker.project_id == task.project_id and maker.private_to in ("", task.private_to):
             with suppress(FileNotFoundError), artifact.file.open("rb") as file:
-                return redact(file.read(FILE_BYTES).decode(errors="replace"))
+                return hide_credentials(file.read(FILE_BYTES).decode(errors="replace"))
     return passage.text if passage else None
 
 

@@ -23,7 +23,8 @@ def understand(
     risks: list[str] | None = None,
 ) -> Result:
     """Record what you take the goal to mean, adding nothing to it. A person may correct it; you go on."""
-    worker, stored = context.worker, Understanding(criteria, constraints or [], risks or []).stored()
+    worker = context.worker
+    stored = Understanding(criteria, constraints or [], risks or []).stored(worker.task.project_id)
     worker.task.refresh_from_db(fields=["understanding"])
     if "corrected_by" in (worker.task.understanding or {}):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("understanding_is_theirs"))

@@ -3,69 +3,126 @@
 import re
 from typing import Any
 
-from django.contrib import admin
+from django import forms
+from django.contrib import admin, messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
 from unfold.decorators import display
 
+from superagent import model_checks
+from superagent.channels.checking import Finding
 from superagent.console import fields
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
+from tasks import policy
 from tasks.models import LanguageModel
+from tasks.models.language_models import Api, Effort
+from workers import calling, llm
+
+
+def effort_field(default: Any) -> forms.ChoiceField:
+    choices = [("", default), *((effort, effort) for effort in Effort.values)]
+    return forms.ChoiceField(label=_("Reasoning effort"), choices=choices, required=False)
 
 
 class LanguageModelForm(SpecForm):
     table = LanguageModel
 
-    name = fields.line(_("Name"), _("Exactly as its server names it."), example="deepseek-chat", required=True)
-    input = fields.fraction(_("Input"), _("Empty means unknown, which is never counted as free."))
+    name = fields.line(_("Name"), _("Exactly as its server names it."), example="deepseek-flash", required=True)
+    input = fields.fraction(_("Input"), _("Empty means its list price. An unknown price is never counted as free."))
     cached = fields.fraction(_("Cached input"), _("Empty means the same as input."))
+    cache_write = fields.fraction(_("Input that it caches"), _("Empty means the same as input."))
     output = fields.fraction(_("Output"))
     fallback = fields.Lines(
         label=_("Fallbacks"), help_text=_("Models to ask, in order, while this one fails. One a line.")
     )
     stronger = fields.line(_("A stronger model"), _("The Watchdog moves a stuck Task to this one."))
     context_tokens = fields.number(_("Context window"), _("In tokens. Empty means the default."))
+    effort = effort_field(_("Its provider's"))
+    vision = fields.switch(_("Send it images"))
     url = fields.line(_("Address"), _("Empty means the default server."), example="https://api.example.org/v1")
+    api = forms.ChoiceField(label="API", choices=[("", _("Its provider's")), *Api.choices], required=False)
 
     def build(self) -> None:
         help_text = _("It is stored encrypted and never shown again, and is dropped if the address changes.")
         key = self.add_secret("key", is_set=bool(self.row and self.row.sealed), label=_("Key"), help_text=help_text)
         self.groups = {
-            _("What it is"): ["name", "context_tokens"],
-            _("Prices, in US dollars for a million tokens"): ["input", "cached", "output"],
+            _("What it is"): ["name", "context_tokens", "effort", "vision"],
+            _("Prices, in US dollars for a million tokens"): ["input", "cached", "cache_write", "output"],
             _("When it fails"): ["fallback", "stronger"],
-            _("Its server"): ["url", *key],
+            _("Its server"): ["url", "api", *key],
         }
 
 
-def _price(dollars: float | None) -> Any:
-    return _("unknown") if dollars is None else re.sub(r"0{1,4}$", "", f"${dollars:,.6f}")
+def _resolved(row: LanguageModel) -> llm.Model | None:
+    try:
+        return calling.model_for(policy.current(), "worker", row.name)
+    except llm.ModelError:
+        return None
+
+
+def _price(row: LanguageModel, own: float | None, *listed: str) -> Any:
+    """The row's own price, or else the first of the catalog's that is given."""
+    if own is None and (model := _resolved(row)) and model.price:
+        rate = next((rate for name in listed if (rate := getattr(model.price, name)) is not None), None)
+        own = getattr(rate, "base", rate)
+    return _("unknown") if own is None else re.sub(r"0{1,4}$", "", f"${own:,.6f}")
+
+
+def _report(request: HttpRequest, findings: list[Finding]) -> None:
+    for found in findings:
+        messages.add_message(request, messages.SUCCESS if found.ok else messages.ERROR, found.detail)
 
 
 @admin.register(LanguageModel)
 class LanguageModelAdmin(SpecAdmin):
     heading = _("Models")
     intro = _(
-        "What each model costs, in US dollars for a million tokens, and which to ask when it fails. "
-        "A model that is not listed still works, but its cost is unknown."
+        "Each model's own server, its prices in US dollars for a million tokens, and which to ask when it fails. "
+        "A model that is not listed still works, and common ones have their list prices."
     )
-    empty = _("No model is listed, so every cost shows as unknown. Add the one that you use, with its prices.")
+    empty = _("No model is listed. Add one to give it its own server, price or fallback.")
     add_label = _("Add a model")
     removal = _("Its prices, fallbacks and key are forgotten. Costs that were already counted stay.")
     spec_form = LanguageModelForm
     list_display = ["name", "input_price", "cached_price", "output_price", "fallbacks"]
+    page_template = "admin/configuration/model.html"
+    change_list_template = "admin/configuration/models.html"
+    buttons = ("remove", "test")
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.test_all))
+        return [path("test/", view, name="tasks_languagemodel_test_all"), *super().get_urls()]
+
+    def test_all(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_change_permission(request):
+            raise Http404
+        _report(request, model_checks.in_use())
+        return redirect(self.url("changelist"))
+
+    def test(self, request: HttpRequest, row: LanguageModel) -> None:
+        _report(request, [model_checks.named(row.name)])
+
+    def facts(self, request: HttpRequest, row: LanguageModel) -> dict[Any, Any]:
+        if not (model := _resolved(row)):
+            return {_("Address"): _("unknown")}
+        window = f"{model.context_tokens:,}"
+        return {_("Address"): model.address, "API": Api(model.api).label, _("Context window"): window}
 
     @display(description=_("Input"), ordering="input")
     def input_price(self, model: LanguageModel) -> Any:
-        return _price(model.input)
+        return _price(model, model.input, "input_mtok")
 
     @display(description=_("Cached input"))
     def cached_price(self, model: LanguageModel) -> Any:
-        return _price(model.input if model.cached is None else model.cached)
+        return _price(model, model.input if model.cached is None else model.cached, "cache_read_mtok", "input_mtok")
 
     @display(description=_("Output"), ordering="output")
     def output_price(self, model: LanguageModel) -> Any:
-        return _price(model.output)
+        return _price(model, model.output, "output_mtok")
 
     @display(description=_("Fallbacks"))
     def fallbacks(self, model: LanguageModel) -> str:

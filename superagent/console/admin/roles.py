@@ -13,6 +13,7 @@ from unfold.decorators import display
 from superagent.console import fields
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from superagent.console.admin.language_models import effort_field
 from tasks import policy
 from tasks.models import Permission, Role
 from tasks.models.roles import OTHERWISE, Risk
@@ -55,7 +56,7 @@ def _lines(tools: dict[str, Tool], named: Iterable[str]) -> list[tuple[str, Any,
         lines.append((risk.value, meaning, risk))
         for name, tool in tools.items():
             if tool.risk == risk:
-                lines.append((name, re.split(r"(?<=\.) ", tool.schema["function"]["description"])[0], risk))
+                lines.append((name, re.split(r"(?<=\.) ", tool.schema.description)[0], risk))
         if risk == Risk.OUTWARD:
             # Or saving the form would drop what the Role says of a server that has yet to list its tools.
             lines += [(name, "", risk) for name in named if name not in tools and name not in Risk.values]
@@ -66,7 +67,7 @@ class RoleForm(SpecForm):
     table = Role
     groups = {
         _("What it is"): ["name", "purpose", "instructions"],
-        _("How it runs"): ["model", "capability", "labels", "network"],
+        _("How it runs"): ["model", "effort", "capability", "labels", "network"],
         _("Its contract"): ["input", "output"],
     }
 
@@ -76,6 +77,7 @@ class RoleForm(SpecForm):
         label=_("Instructions"), help_text=_("Its Workers read these before each Task."), rows=6
     )
     model = fields.line(_("Model"), _("Empty means the Workers' default model."))
+    effort = effort_field(_("Its model's"))
     capability = fields.line(_("Pool"), _("Its Tasks run in the pool of Workers with this name."), required=True)
     labels = fields.Lines(label=_("Labels"), help_text=_("What its executor must have, one on each line."), rows=2)
     network = fields.switch(_("Its commands can reach the network"))

@@ -164,7 +164,7 @@ class TaskAdmin(ForMembers):
             may_roll_back=may_steer and not task.ended_at and task.last_step > 1,
             checkpoints=rolling_back.choices(task)[:LISTED] if may_steer and not task.ended_at else [],
             time=narration.duration(UsageSerializer().get_seconds(task)),
-            output="" if task.output is None else json.dumps(task.output, indent=2, ensure_ascii=False),
+            output="" if task.output is None else json.dumps(task.shown_output, indent=2, ensure_ascii=False),
             checks=checks_of(task.evidence),
             graph=drawing.of_task(task),
             understood=[(key, label, (task.understanding or {}).get(key, [])) for key, label in _UNDERSTOOD.items()],

@@ -9,7 +9,7 @@ import pytest
 from superagent.stack.errors import StackError
 from superagent.stack.home import cache_folder
 from superagent.stack.local_model import choose_files, prepare
-from workers.llm import complete, configured
+from workers.llm import Message, Request, ToolSchema, complete, configured
 
 FINISH = {"name": "finish", "parameters": {"properties": {"good": {"type": "boolean"}}, "required": ["good"]}}
 
@@ -85,8 +85,8 @@ def test_two_homes_download_a_model_once_and_it_answers_with_a_call(cache, monke
             while not listens(port):
                 assert server.poll() is None
                 time.sleep(0.1)
-            question = [{"role": "user", "content": "Is the sun warm?"}]
-            reply = complete(model, question, [{"type": "function", "function": FINISH}], call_prefix="s")
+            request = Request("", [Message.user("Is the sun warm?")], [ToolSchema(**{"description": "", **FINISH})])
+            reply = complete(model, request)
         finally:
             server.terminate()
     assert [(call.name, list(call.arguments)) for call in reply.calls] == [("finish", ["good"])]

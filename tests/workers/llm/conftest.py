@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 
 from tests.scripted_model import ScriptedModel
-from workers.llm import complete, configured
+from workers.llm import Message, Request, ToolSchema, complete, configured
 
 
 @pytest.fixture(autouse=True)
 def no_model_variables(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "DEEPSEEK_", "SUPERAGENT_")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "GEMINI_", "OPENROUTER_", "SUPERAGENT_")):
             monkeypatch.delenv(name)
 
 
@@ -28,7 +28,7 @@ def tools():
     def tool(name, *required, **optional):
         properties = {name: {"type": "string"} for name in required} | optional
         parameters = {"type": "object", "properties": properties, "required": list(required)}
-        return {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": parameters}}
+        return ToolSchema(name, "A tool.", parameters)
 
     return [
         tool("shell", "command"),
@@ -45,7 +45,7 @@ def ask(server, tools):
     def ask(script, *later, tools=tools, alive=lambda: None, **changes):
         goal = server.goal(script)
         ask.requests = server.requests[goal]
-        messages = [{"role": "system", "content": "The long prompt."}, {"role": "user", "content": goal}, *later]
-        return complete(replace(configured("worker"), **changes), messages, tools, call_prefix="step7", alive=alive)
+        request = Request("The long prompt.", [Message.user(goal), *later], tools, f"step{7 + len(later)}")
+        return complete(replace(configured("worker"), **changes), request, alive)
 
     return ask

@@ -3,22 +3,19 @@ import json
 import pytest
 
 from tests.scripted_model import cut_off, say
-from workers.llm import Call, assistant_message, tool_message
+from workers.llm import Call, Message, Reply, Result, ToolSchema
 
 FINISH = say('{"tool": "finish", "summary": "Done."}')
-FILES = {"role": "user", "content": "Files: src/a.py, test_a.py\nCheck: python3.11 -m pytest"}
-ROUTE = {
-    "type": "function",
-    "function": {
-        "name": "route",
-        "description": "Decide about events.",
-        "parameters": {
-            "properties": {"decisions": {"type": "array", "items": {"$ref": "#/$defs/Decision"}}},
-            "required": ["decisions"],
-            "$defs": {"Decision": {"type": "object"}},
-        },
+FILES = Message.user("Files: src/a.py, test_a.py\nCheck: python3.11 -m pytest")
+ROUTE = ToolSchema(
+    "route",
+    "Decide about events.",
+    {
+        "properties": {"decisions": {"type": "array", "items": {"$ref": "#/$defs/Decision"}}},
+        "required": ["decisions"],
+        "$defs": {"Decision": {"type": "object"}},
     },
-}
+)
 
 
 def schema(request):
@@ -33,7 +30,7 @@ def offered(request):
 
 def step(tool, result, **arguments):
     made = Call("earlier", tool, arguments)
-    return [assistant_message("", "", [made]), tool_message(made.id, result)]
+    return [Reply(calls=[made]).as_message(), Message.tool(Result(made.id, result))]
 
 
 def test_a_constrained_reply_is_the_same_call_as_a_native_one(ask):
@@ -75,7 +72,7 @@ def test_only_files_that_were_named_and_not_just_read_can_be_read(ask):
 def test_the_plan_of_a_write_is_kept_as_words_and_replayed(ask):
     written = '{"tool": "write_file", "plan": "Add x.", "path": "a.py", "content": "x"}'
     reply = ask(say(written), constrained=True)
-    ask(FINISH, assistant_message(reply.text, "", reply.calls), tool_message("step7_0", "ok"), constrained=True)
+    ask(FINISH, reply.as_message(), Message.tool(Result("step7_0", "ok")), constrained=True)
 
     assert (reply.text, reply.calls[0].arguments) == ("Add x.", {"path": "a.py", "content": "x"})
     assert ask.requests[0].messages[-2]["content"] == written
@@ -102,7 +99,7 @@ def test_a_refused_finish_is_not_offered_again_at_once(ask):
 
 
 def test_calls_and_results_are_replayed_as_alternating_plain_turns(ask):
-    history = [*step("write_file", "Wrote a.py.", path="a.py", content="x"), {"role": "user", "content": "Hurry."}]
+    history = [*step("write_file", "Wrote a.py.", path="a.py", content="x"), Message.user("Hurry.")]
 
     ask(FINISH, *history, constrained=True)
 

@@ -64,6 +64,7 @@ def test_the_caller_can_abort_a_reply_as_it_arrives(ask):
         refuse(503),
         raw(b"<html>Bad gateway</html>", "text/html", 502),
         dropped(),
+        raw(chunk({"content": "All is"}, "aborted") + DONE),
         raw(b"data: {broken\n\n"),
         raw(b"data: [1]\n\n"),
         raw(event({"choices": [], "usage": {"prompt_tokens": "many"}}) + DONE),
@@ -110,6 +111,11 @@ def test_a_lasting_failure_is_handed_to_the_caller(ask):
         (refuse(403, "Region not supported"), ModelRefused, "Region not supported"),
         (refuse(400, "Model Not Exist"), ModelRefused, "no model named"),
         (refuse(400, "gemma does not support tools"), ModelRefused, "SUPERAGENT_TOOL_CALLING"),
+        (refuse(404, "No endpoints found that support tool use"), ModelRefused, "cannot call tools"),
+        (refuse(400, "Function tools are not supported here. Please use /v1/responses"), ModelRefused, "`api` to resp"),
+        (raw(b'[{"error": {"message": "API key not valid"}}]', "application/json", 400), ModelRefused, "the API key"),
+        (raw(event({"error": {"message": "No", "code": "invalid_prompt"}})), ModelRefused, "refused the request"),
+        (refuse(400, "The input token count (9) exceeds the maximum number"), ContextOverflow, "too long"),
         (refuse(422, "bad field"), ModelRefused, "bad field"),
         (refuse(404, "page not found"), ModelRefused, "/v1"),
         (raw(b"<html>Welcome</html>", "text/html"), ModelRefused, "web page"),
@@ -157,7 +163,7 @@ def test_a_server_that_needs_no_key_gets_by_without_one(ask, server):
 
 def test_check_makes_a_real_call_and_lists_the_models_for_an_unknown_name(server):
     check(configured("worker"))
-    assert len(server.requests[""]) == 1
+    assert len(server.requests[""]) == 2
 
     with pytest.raises(ModelRefused, match=r"no model named skripted.*\(scripted\)"):
         check(configured("worker", "skripted"))
@@ -177,7 +183,7 @@ def test_hundreds_of_calls_are_open_at_once(ask):
         assert list(pool.map(one, range(300))) == [str(number) for number in range(300)]
 
 
-def test_openai_is_not_loaded_until_a_call_needs_it():
-    code = "import sys, workers.llm; print('openai' in sys.modules)"
+def test_no_sdk_is_loaded_until_a_call_needs_it():
+    code = "import sys, workers.llm; print(bool({'openai', 'anthropic', 'genai_prices'} & {*sys.modules}))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

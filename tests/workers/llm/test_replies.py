@@ -1,4 +1,3 @@
-import copy
 import json
 from dataclasses import asdict
 from decimal import Decimal
@@ -7,19 +6,20 @@ import pytest
 from django.db import connection
 
 from tests.scripted_model import DONE, call, chunk, counted, cut_off, finish, raw, raw_call, say, thinking, together
-from workers.llm import Call, Price, Usage, assistant_message, tool_message
+from workers.llm import Call, Message, Reply, Result, Usage, catalog
 
 
 def replayed(reply):
-    results = [tool_message(made.id, made.flaw or "ok") for made in reply.calls]
-    return [assistant_message(reply.text, reply.reasoning, reply.calls), *results]
+    results = [Message.tool(Result(made.id, made.flaw or "ok")) for made in reply.calls]
+    return [reply.as_message(), *results]
 
 
 def test_words_and_calls_are_put_together_from_the_stream(ask):
     reply = ask(together(say("Looking."), call("read_file", path="é.py"), call("shell", command="ls")))
 
     assert (reply.text, reply.flaw, reply.warning) == ("Looking.", "", "")
-    assert reply.calls == [Call("step7_0", "read_file", {"path": "é.py"}), Call("step7_1", "shell", {"command": "ls"})]
+    made = [(each.id, each.name, each.arguments) for each in reply.calls]
+    assert made == [("step7_0", "read_file", {"path": "é.py"}), ("step7_1", "shell", {"command": "ls"})]
     assert asdict(reply)["calls"][1]["arguments"] == {"command": "ls"}
 
 
@@ -29,6 +29,7 @@ def test_words_and_calls_are_put_together_from_the_stream(ask):
         (raw_call("shell", '{"command": "rm -r bu'), "cut off"),
         (cut_off(raw_call("shell", '{"command": "rm -r bu')), "length limit"),
         (cut_off(raw_call("shell", "")), "length limit"),
+        (cut_off(raw_call("shell", '{"command": "rm -r bu"}')), "length limit"),
         (raw_call("shell", '{"command": "a"}{"command": "b"}'), "more than one"),
         (raw_call("shell", '["ls"]'), "not a JSON object"),
         (raw_call("shell", '{"timeout": NaN}'), "not valid JSON"),
@@ -52,7 +53,7 @@ def test_the_length_limit_spoils_only_the_last_call(ask):
 
 @pytest.mark.parametrize("arguments", ["", " \n", "{}"])
 def test_empty_arguments_are_an_empty_object(ask, arguments):
-    assert ask(raw_call("wait", arguments)).calls == [Call("step7_0", "wait", {})]
+    assert ask(raw_call("wait", arguments, id="")).calls == [Call("step7_0", "wait", {})]
 
 
 @pytest.mark.parametrize("id", ["", "same"])
@@ -110,7 +111,7 @@ def test_words_that_are_no_answer_are_marked_and_can_be_replayed(ask, answer, fl
     reply = ask(answer)
 
     assert reply.flaw == flaw
-    assert ask(say("Sorry."), *replayed(reply), {"role": "user", "content": "Again."}).text == "Sorry."
+    assert ask(say("Sorry."), *replayed(reply), Message.user("Again.")).text == "Sorry."
 
 
 def test_reasoning_is_kept_apart_from_the_words_and_sent_back(ask):
@@ -134,13 +135,12 @@ def test_a_character_split_between_chunks_is_whole_again(ask):
 
 
 def test_half_a_surrogate_in_the_history_is_cleaned_in_the_request_alone(ask):
-    later = [assistant_message("Hm.", "", []), {"role": "user", "content": "a\ud83d"}]
-    before = copy.deepcopy(later)
+    later = [Reply("Hm.").as_message(), Message.user("a\ud83d")]
 
     ask(finish(), *later)
 
     assert ask.requests[0].last == "a\ufffd"
-    assert later == before
+    assert later[1].text == "a\ud83d"
 
 
 @pytest.mark.django_db
@@ -150,7 +150,7 @@ def test_the_history_has_the_same_bytes_after_a_stay_in_jsonb(ask):
         cursor.execute("SELECT %s::jsonb::text", [json.dumps(asdict(made))])
         stored = Call(**json.loads(cursor.fetchone()[0]))
 
-    assert assistant_message("", "", [stored]) == assistant_message("", "", [made])
+    assert stored.json == made.json
 
 
 @pytest.mark.parametrize(
@@ -159,9 +159,9 @@ def test_the_history_has_the_same_bytes_after_a_stay_in_jsonb(ask):
 def test_cached_tokens_are_charged_at_their_own_price(ask, cached):
     answer = counted(finish(), prompt_tokens=1000, completion_tokens=50, **cached)
 
-    reply = ask(answer, price=Price(input=2, cached=Decimal("0.5"), output=10))
+    reply = ask(answer, price=catalog.own_price(2, 10, cached=0.5))
 
-    assert reply.usage == Usage(1000, 50, 800, Decimal("0.0013"))
+    assert reply.usage == Usage(1000, 50, 800, 0, Decimal("0.0013"))
 
 
 def test_an_unknown_price_is_not_zero(ask):
@@ -169,14 +169,14 @@ def test_an_unknown_price_is_not_zero(ask):
 
 
 def test_tokens_are_estimated_when_the_server_counts_none(ask):
-    usage = ask(counted(say("word " * 80)), {"role": "user", "content": "word " * 8000}).usage
+    usage = ask(counted(say("word " * 80)), Message.user("word " * 8000)).usage
 
     assert 10_000 <= usage.prompt_tokens < 11_000
     assert usage.completion_tokens == 100
 
 
 def test_a_server_that_reads_far_less_than_was_sent_earns_a_warning(ask):
-    long = {"role": "user", "content": "word " * 10_000}
+    long = Message.user("word " * 10_000)
 
     assert "SUPERAGENT_CONTEXT_TOKENS" in ask(counted(finish(), prompt_tokens=4096), long).warning
     assert ask(counted(finish(), prompt_tokens=10_000), long).warning == ""

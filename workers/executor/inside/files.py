@@ -16,6 +16,7 @@ LINE_CHARACTERS = 2_000
 SEARCH_SECONDS = 30
 
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
 def _locate(path: str, confined: bool) -> Path:
@@ -29,15 +30,18 @@ def _locate(path: str, confined: bool) -> Path:
     return real
 
 
-def _load(file: Path, path: str) -> tuple[str, str]:
-    """Return a file's text and codec, such that encoding the text gives back every byte."""
+def _load(file: Path, path: str) -> bytes:
     if (size := file.stat().st_size) > FILE_BYTES:
         raise Failure("input", f"{path} has {size:,} bytes, and the limit is {FILE_BYTES:,}; use the shell for it.")
-    data = file.read_bytes()
+    return file.read_bytes()
+
+
+def _decode(data: bytes, path: str) -> tuple[str, str]:
+    """Return a file's text and codec, such that encoding the text gives back every byte."""
     codec = _UTF_16.get(data[:2], "utf-8")
     text = data.decode(codec, "surrogateescape")
     if "\0" in text:
-        raise Failure("input", f"{path} is a binary file of {size:,} bytes.")
+        raise Failure("input", f"{path} is a binary file of {len(data):,} bytes.")
     return text, codec
 
 
@@ -46,7 +50,9 @@ def read(path: str, offset: int, limit: int, confined: bool) -> dict[str, str]:
     if file.is_dir():
         names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in file.iterdir())
         return {"text": f"{path} is a folder with {len(names)} entries:\n" + "\n".join(names)[:PAGE_CHARACTERS]}
-    text = edits.as_shown(_load(file, path)[0]).removeprefix("\ufeff").replace("\r\n", "\n")
+    if _IMAGE.match(data := _load(file, path)):
+        return {"text": f"{path} is an image.", "image": binascii.b2a_base64(data, newline=False).decode()}
+    text = edits.as_shown(_decode(data, path)[0]).removeprefix("\ufeff").replace("\r\n", "\n")
     if not text:
         return {"text": f"[{path} is empty]"}
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
@@ -83,7 +89,7 @@ def place(path: str, content: str, confined: bool) -> dict[str, str]:
 
 def edit(path: str, old: str, new: str, confined: bool) -> dict[str, str]:
     file = _locate(path, confined)
-    text, codec = _load(file, path)
+    text, codec = _decode(_load(file, path), path)
     edited, line = edits.replace_once(text, old, new)
     file.write_bytes(edited.encode(codec, "surrogateescape"))
     return {"text": f"Edited {path} at line {line}."}

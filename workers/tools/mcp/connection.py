@@ -1,6 +1,7 @@
 """One session with an MCP server. It has a thread and an event loop of its own, so that a flood stalls no other."""
 
 import asyncio
+import base64
 import json
 import shlex
 import sys
@@ -72,17 +73,17 @@ class Connection:
         self.wait_until_ready(alive)
         return self._ask(every_page, alive)
 
-    def call(self, tool: str, arguments: dict[str, Any], alive: Callable[[], None]) -> tuple[str, bool]:
-        """The answer as text, and whether it is a refusal."""
+    def call(self, tool: str, arguments: dict[str, Any], alive: Callable[[], None]) -> tuple[str, list[bytes], bool]:
+        """The answer's text and images, and whether it is a refusal."""
 
-        async def send(client: Client) -> tuple[str, bool]:
+        async def send(client: Client) -> tuple[str, list[bytes], bool]:
             try:
                 result = await client.call_tool(tool, arguments)
             except MCPError as error:
                 if error.code != INVALID_PARAMS:
                     raise
-                return str(error), True
-            return _as_text(result), result.is_error
+                return str(error), [], True
+            return *_content(result), result.is_error
 
         return self._ask(send, alive)
 
@@ -209,12 +210,16 @@ def _in_words(error: BaseException) -> str:
     return f"{type(error).__name__}{said and f': {said}'}."
 
 
-def _as_text(result: CallToolResult) -> str:
-    parts = []
+def _content(result: CallToolResult) -> tuple[str, list[bytes]]:
+    parts, images = [], []
     for block in result.content:
         inner = getattr(block, "resource", block)
-        text = getattr(inner, "text", None)
+        text, encoded = getattr(inner, "text", None), getattr(inner, "data", None) or getattr(inner, "blob", None)
+        if encoded and (getattr(inner, "mime_type", None) or "").startswith("image/"):
+            with suppress(ValueError):
+                images.append(base64.b64decode(encoded))
+                text = f"[image {len(images)}]"
         parts.append(f"[{block.type} {getattr(inner, 'uri', 'not shown')}]" if text is None else text)
     if not parts and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(parts)
+        return json.dumps(result.structured_content, ensure_ascii=False), []
+    return "\n".join(parts), images

@@ -1,6 +1,6 @@
 """A stored listing as Tools, and one call of such a tool."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from tasks.actions import tool_servers
 from tasks.errors import Invalid
 from tasks.models import ToolServer
+from workers.llm import ToolSchema
 from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
 from workers.tools.mcp import sessions
 from workers.tools.mcp.errors import Broken, Silent
@@ -23,9 +24,8 @@ class ServerTool(Tool):
         return str(self.entry["offered_as"])
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
-        described = {key: self.entry[key] for key in ("description", "parameters")}
-        return {"type": "function", "function": {"name": self.name, **described}}
+    def schema(self) -> ToolSchema:
+        return ToolSchema(self.name, self.entry["description"], self.entry["parameters"])
 
     def read(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The server checks the values. A name that it did not list could mislead a Role's patterns."""
@@ -83,7 +83,7 @@ def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **argu
                 tool_servers.note_sending(worker.lease, name, key)
                 worker.hold.before_waiting()
             sent = True
-            text, refused = session.call(entry["name"], arguments, worker.hold.check)
+            text, images, refused = session.call(entry["name"], arguments, worker.hold.check)
         except Broken as error:
             sessions.drop(worker.task.id, session)
             if tries_left and not isinstance(error, Silent):
@@ -92,4 +92,5 @@ def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **argu
             failure = say("server_failed", server=server.name, why=str(error), doubt=sent and not reads)
             raise ToolError(ErrorClass.ENVIRONMENT, failure) from None
         text = f"{say('new_session', server=server.name)}\n\n{text}" if anew else text
-        return from_outside(text, ErrorClass.INPUT if refused else None, server=server.name, session=session.id)
+        result = from_outside(text, ErrorClass.INPUT if refused else None, server=server.name, session=session.id)
+        return replace(result, images=images)

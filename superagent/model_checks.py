@@ -1,0 +1,51 @@
+"""Try the models that are in use, for `doctor`, `init` and the console."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import connection
+
+from superagent.channels.checking import Finding
+from tasks import policy
+from tasks.models import Role
+from workers import calling, llm
+from workers.llm.configuration import PARTS, Part
+
+# For each of a check's two calls. Together they take less than a client waits for an answer.
+CALL_SECONDS = 27
+
+
+def in_use() -> list[Finding]:
+    """Those of the Workers, the Router, the Watchdog and the Roles, with their fallbacks and stronger models."""
+    wanted: list[tuple[Part, str, str]] = [(part, "", "") for part in PARTS]
+    roles = Role.objects.values_list("model", "effort").distinct().order_by("model", "effort")
+    return _check([*wanted, *(("worker", model, effort) for model, effort in roles)], follow=True)
+
+
+def named(name: str) -> Finding:
+    return _check([("worker", name, "")], follow=False)[0]
+
+
+def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Finding]:
+    rules, waiting = policy.current(), list(wanted)
+    models: dict[tuple[str, str], llm.Model] = {}
+    unusable: dict[str, Finding] = {}
+    for part, name, effort in waiting:  # It grows.
+        try:
+            model = calling.model_for(rules, part, name, effort)
+        except llm.ModelError as error:
+            unusable[str(error)] = Finding(name or "model", False, str(error))
+            continue
+        if (model.name, model.effort) not in models and follow and (row := rules.models.get(model.name)):
+            waiting += [("worker", other, "") for other in (*row.fallback, row.stronger) if other]
+        models[model.name, model.effort] = model
+    connection.close()
+    with ThreadPoolExecutor(len(models) or 1) as pool:
+        return [*pool.map(_try, models.values()), *unusable.values()]
+
+
+def _try(model: llm.Model) -> Finding:
+    try:
+        return Finding(model.name, True, llm.check(model, CALL_SECONDS))
+    except llm.ModelError as error:
+        return Finding(model.name, False, str(error))

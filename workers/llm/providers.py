@@ -1,0 +1,75 @@
+"""The providers for which one key is enough, and what is known of a server from its URL and its model's name."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from workers.llm.model import Api, Quirk
+
+
+@dataclass(frozen=True)
+class Provider:
+    id: str
+    url: str
+    api: Api
+    names: str  # A pattern for the start of its models' names.
+    worker_model: str
+    light_model: str  # For the Router and the Watchdog.
+
+    @property
+    def key_variable(self) -> str:
+        return f"{self.id.upper()}_API_KEY"
+
+
+OPENAI = Provider("openai", "https://api.openai.com/v1", "responses", r"gpt-|o\d", "gpt-6.2-sol", "gpt-6-luna")
+ANTHROPIC = Provider(
+    "anthropic", "https://api.anthropic.com", "anthropic", "claude-", "claude-sonnet-5-6", "claude-haiku-5-5"
+)
+# With several keys set, the first one's provider is the default.
+PROVIDERS = (
+    Provider("deepseek", "https://api.deepseek.com", "chat", "deepseek[^/]*$", "deepseek-flash", "deepseek-flash"),
+    OPENAI,
+    ANTHROPIC,
+    Provider(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "chat",
+        "gemini-|gemma-",
+        "gemini-4-hydrogen",
+        "gemini-3.5-flash-lite",
+    ),
+    Provider(
+        "openrouter",
+        "https://openrouter.ai/api/v1",
+        "chat",
+        "[^/]+/",
+        "anthropic/claude-sonnet-5.6",
+        "anthropic/claude-haiku-5.5",
+    ),
+)
+AZURE = "azure"
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+
+
+def at(url: str) -> Provider | None:
+    host = urlsplit(url).hostname
+    return next((provider for provider in PROVIDERS if urlsplit(provider.url).hostname == host), None)
+
+
+def is_azure(url: str) -> bool:
+    return (urlsplit(url).hostname or "").endswith(_AZURE_HOSTS)
+
+
+def is_openai_model(name: str) -> bool:
+    return bool(re.match(r"(openai/)?(gpt-\d|o\d)", name))
+
+
+def quirks_of(provider: str, name: str) -> frozenset[Quirk]:
+    name = name.lower()
+    known = {
+        Quirk.NEEDS_REASONING_CONTENT: provider == "deepseek" or name.startswith("deepseek-"),
+        Quirk.NEEDS_THOUGHT_SIGNATURES: provider == "gemini",
+        Quirk.NEEDS_MAX_COMPLETION_TOKENS: provider in (OPENAI.id, AZURE),
+        Quirk.NO_IMAGES: name.startswith("deepseek-v4-pro"),
+    }
+    return frozenset(quirk for quirk, holds in known.items() if holds)
