@@ -11,9 +11,6 @@ from tasks.models import Role
 from workers import calling, llm
 from workers.llm.configuration import PARTS, Part
 
-# For each of a check's two calls. Together they take less than a client waits for an answer.
-CALL_SECONDS = 27
-
 
 def in_use() -> list[Finding]:
     """Those of the Workers, the Router, the Watchdog and the Roles, with their fallbacks and stronger models."""
@@ -46,6 +43,6 @@ def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Fin
 
 def _try(model: llm.Model) -> Finding:
     try:
-        return Finding(model.name, True, llm.check(model, CALL_SECONDS))
+        return Finding(model.name, True, llm.check(model))
     except llm.ModelError as error:
         return Finding(model.name, False, str(error))

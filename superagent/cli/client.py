@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 # Long enough for a supervisor or a cluster to bring web back.
 RESTART_SECONDS = 120
+SECONDS = 60  # How long an answer may take.
 _AWAY = (429, 502, 503, 504)
 
 
@@ -52,7 +53,7 @@ class Client:
         self._http = httpx2.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            timeout=httpx2.Timeout(60, connect=5),
+            timeout=httpx2.Timeout(SECONDS, connect=5),
             trust_env=not self.on_this_machine,
             # Loading the certificates takes longer than most requests.
             verify=address.scheme == "https",
@@ -64,10 +65,10 @@ class Client:
     def get(self, route: str, **query: Any) -> Json:
         return self._json(self._send("GET", route, query=query, repeatable=True))
 
-    def post(self, route: str, body: object = None, *, repeatable: bool = False) -> Json:
+    def post(self, route: str, body: object = None, *, repeatable: bool = False, seconds: float = SECONDS) -> Json:
         """Unless it is `repeatable`, the request is sent again only if it surely never arrived."""
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        return self._json(self._send("POST", route, content=content, repeatable=repeatable))
+        return self._json(self._send("POST", route, content=content, repeatable=repeatable, seconds=seconds))
 
     def delete(self, route: str) -> Json:
         return self._json(self._send("DELETE", route, repeatable=False))
@@ -98,12 +99,19 @@ class Client:
             ) from None
 
     def _send(
-        self, method: str, route: str, *, repeatable: bool, query: Json | None = None, content: bytes | None = None
+        self,
+        method: str,
+        route: str,
+        *,
+        repeatable: bool,
+        query: Json | None = None,
+        content: bytes | None = None,
+        seconds: float = SECONDS,
     ) -> httpx2.Response:
-        deadline = time.monotonic() + self.patience
+        deadline, timeout = time.monotonic() + self.patience, httpx2.Timeout(seconds, connect=5)
         while True:
             try:
-                response = self._http.request(method, route, params=query, content=content)
+                response = self._http.request(method, route, params=query, content=content, timeout=timeout)
             except httpx2.RequestError as error:
                 trouble = f"The stack at {self.url} does not answer ({error or type(error).__name__})."
                 again = repeatable or isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)

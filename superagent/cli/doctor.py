@@ -94,7 +94,7 @@ def check_models() -> Iterator[Finding]:
     if clients.remote() or running():
         try:
             with clients.connect() as client:
-                found, differ = client.post("model/check/"), models.unused_variables(client)
+                found, differ = models.check(client), models.unused_variables(client)
         except clients.Failure as failure:
             yield "FAIL", "model", f"The stack's models could not be tested: {failure.message}"
             return

@@ -122,7 +122,7 @@ def _test(client: Client, document: Json) -> None:
     screen = Screen(stderr=True)
     models.warn_of_unused_variables(client)
     findings = client.post("configuration/trial/", document, repeatable=True)["channels"]
-    findings.append(client.post("model/check/", repeatable=True))
+    findings.append(models.check(client))
     for found in findings:
         mark, style = ("✓ ", "green") if found["ok"] else ("✗ ", "red")
         screen.say(f"{found['name']}: {found['detail']} {found['advice']}", style, lead=mark)

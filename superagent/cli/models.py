@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import psutil
 
-from superagent.cli.client import Client
+from superagent.cli.client import Client, Json
 from superagent.cli.screen import Screen
 
 _VARIABLES = (
@@ -27,6 +27,11 @@ def introduce(client: Client, role: str | None = None) -> None:
     if name := client.get("model/", role=role or "")["name"]:
         Screen(stderr=True).say(f"Model: {name}", "dim")
     warn_of_unused_variables(client)
+
+
+def check(client: Client) -> Json:
+    """Each model gets two calls of up to 90 s."""
+    return client.post("model/check/", seconds=200)
 
 
 def unused_variables(client: Client) -> list[str]:

@@ -14,12 +14,13 @@ from workers.llm.model import API_NAMES, Model
 from workers.llm.replies import Reply
 from workers.llm.schemas import function_schema
 
+CALL_SECONDS = 90  # The local model takes half a minute to load.
 _TOOLS = {"read_file": ["path"], "write_file": ["path", "content"], "finish": ["summary"]}
 
 
-def check(model: Model, seconds: float = 90) -> str:
-    """Say what worked, or raise a ModelError. `seconds` is for each of the two calls."""
-    model = replace(model, total_seconds=min(model.total_seconds, seconds))
+def check(model: Model) -> str:
+    """Say what worked, or raise a ModelError."""
+    model = replace(model, total_seconds=min(model.total_seconds, CALL_SECONDS))
     goal = Message.user(render_macro(NOTES, "trial_goal"))
     request = Request(render_macro(NOTES, "trial_prompt"), [goal], _tools(), "call_trial_1", cache_key="trial")
     first = _usable(model, complete(model, request))

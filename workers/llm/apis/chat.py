@@ -1,7 +1,6 @@
 """Chat Completions, in the dialects that compatible servers speak."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,7 +24,6 @@ _STOPS = {
 }
 # Gemini documents this signature for a call that another model made.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-_LEADING_THOUGHT = re.compile(r"\s*<think>(.*?)</think>\s*", re.DOTALL)
 
 
 def body(request: Request, model: Model) -> Json:
@@ -179,8 +177,6 @@ class Draft(draft.Draft):
         text, refusal = self._text("content"), self._text("refusal")
         reasoning = self._text("reasoning_content") or self._text("reasoning")
         reasoning += joined([piece.get("text", "") for part in self._thinking for piece in part["thinking"]])
-        if thought := _LEADING_THOUGHT.match(text):  # The server has no parser for its model's reasoning.
-            text, reasoning = text[thought.end() :], reasoning + thought[1]
         calls = [RawCall(call.id, call.name, joined(call.arguments)) for call in self._calls]
         return Content(text, reasoning, calls, refusal)
 
@@ -194,7 +190,7 @@ class Draft(draft.Draft):
             opaque["reasoning"] = reasoning
         if self._thinking:
             opaque["content"] = [*self._thinking, *([{"type": "text", "text": text}] if text else [])]
-        if not (opaque or _LEADING_THOUGHT.match(text) or any(call.signed for call in self._calls)):
+        if not (opaque or any(call.signed for call in self._calls)):
             return None
         made = [
             _call(call.provider_id or call.id, call.name, json.dumps(call.arguments, ensure_ascii=False)) | raw.signed

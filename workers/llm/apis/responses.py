@@ -14,6 +14,7 @@ from workers.llm.usage import Usage
 PATH = "/responses"
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
+_UNFINISHED = (None, "queued", "in_progress")
 
 
 def body(request: Request, model: Model) -> Json:
@@ -66,11 +67,11 @@ class Draft(draft.Draft):
         self._output: list[Json] = []
 
     def add(self, event: Json) -> bool:
-        kind = event.get("type") or ""
+        kind, response = event.get("type") or "", event.get("response") or event
         if kind == "response.output_item.done":
             self._output.append(event["item"])
-        elif kind in _ENDS or "output" in event:
-            self._end(event.get("response") or event)
+        elif kind in _ENDS or ("output" in response and response.get("status") not in _UNFINISHED):
+            self._end(response)
         elif kind == "error":
             self.error = event
         return kind.endswith((".delta", ".added", ".done"))
