@@ -7,8 +7,9 @@ from pydantic import AfterValidator, ValidationError
 from tasks.configuration.explaining import explain
 from tasks.configuration.governing import DocumentSpec, ModelSpec, QuotaSpec
 from tasks.configuration.permissions import Tools
+from tasks.configuration.rules import RuleSpec
 from tasks.configuration.schedules import ScheduleSpec
-from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, RuleSpec, Spec
+from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, Spec
 from tasks.configuration.tool_servers import ToolServerSpec, open_servers
 from tasks.configuration.values import Settings
 from tasks.configuration.workflows import WorkflowSpec

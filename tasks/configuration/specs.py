@@ -1,6 +1,5 @@
 """What each section's entries may say. A setting has the name of its model's field."""
 
-import re
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -16,11 +15,11 @@ from pydantic import (
 )
 
 from tasks import limits
-from tasks.configuration.conditions import Conditions
 from tasks.configuration.explaining import HIDDEN, explain
+from tasks.configuration.patterns import secret_pattern
 from tasks.configuration.permissions import Patterns, read_tools
 from tasks.configuration.sources import Networks, Sources
-from tasks.configuration.times import Hours, Seconds, TimesOfDay, Zone
+from tasks.configuration.times import Hours, TimesOfDay, Zone
 from tasks.configuration.values import (
     Command,
     Link,
@@ -41,7 +40,7 @@ from tasks.configuration.values import (
 )
 from tasks.errors import Invalid
 from tasks.graphs.nodes import Schema
-from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role, Rule
+from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role
 from tasks.models.language_models import Effort
 from tasks.redaction import SECRET_NAME
 from tasks.references import GIT_URL
@@ -107,15 +106,6 @@ def _repository(repo: str) -> str:
     return repo
 
 
-def _expression(pattern: str) -> str:
-    try:
-        if re.compile(pattern).search("") or len(re.findall(pattern, "A plain line of text.")) > 2:
-            raise ValueError(f"{pattern[:64]!r} would take out ordinary text")
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{pattern[:64]!r} is no regular expression ({error})") from None
-    return pattern
-
-
 class Service(Settings):
     command: Command
     ready: Script = ""
@@ -151,7 +141,7 @@ class ProjectSpec(Spec):
     forbid_paths: Patterns = []
     review: bool = False
     redact: Annotated[
-        list[Annotated[Script, AfterValidator(_expression)]], Field(max_length=50), BeforeValidator(listed)
+        list[Annotated[Script, AfterValidator(secret_pattern)]], Field(max_length=50), BeforeValidator(listed)
     ] = []
 
 
@@ -169,25 +159,6 @@ class RoleSpec(Spec):
     labels: Annotated[list[Capability], Field(max_length=20), BeforeValidator(listed)] = []
     input: Schema = None
     output: Schema = None
-
-
-class RuleSpec(Spec):
-    table = Rule
-    private = frozenset({"when", "instructions"})
-    needed = frozenset({"then"})
-
-    order: int = Field(0, ge=-(10**6), le=10**6)
-    enabled: bool = True
-    when: Conditions = Conditions()
-    then: Annotated[str, choice(Rule.Then)] = ""
-    instructions: Text = ""
-    project: Link = None
-    role: Link = None
-    workflow: Link = None
-    priority: int = Field(0, ge=-limits.PRIORITY, le=limits.PRIORITY)
-    confidence: Share | None = None
-    debounce: Seconds = 0
-    group_by: Annotated[str, line(200)] = ""
 
 
 def _without_secret(flaw: Any) -> Any:
