@@ -43,6 +43,6 @@ def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Fin
 
 def _try(model: llm.Model) -> Finding:
     try:
-        return Finding(model.name, True, llm.check(model))
+        return Finding(model.name, True, *llm.check(model))
     except llm.ModelError as error:
         return Finding(model.name, False, str(error))

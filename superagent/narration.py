@@ -204,9 +204,11 @@ def _fold(data: Data) -> Line:
 
 
 def _note(data: Data) -> Line:
-    if data.get("cause") == "stale_reasoning":
+    if data.get("cause") == "refused_reasoning":
         title = _("The provider no longer accepts the model's earlier reasoning, so it goes on without that.")
         return Line(Tone.QUIET, title, aside=data.get("reason") or "")
+    if data.get("cause") == "refused_images":
+        return Line(Tone.WARNING, _("The model's server refused its images."), aside=data.get("reason") or "")
     if data.get("cause") == "window":
         title = _("{model} refused a request as too long, so it is now sent at most {window:,} tokens.")
         return Line(Tone.QUIET, title.format(model=data["model"], window=data["window"]))

@@ -1,8 +1,8 @@
 """Making the next request fit its model's window."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
-from tasks.actions.steps import Entry, Spend
+from tasks.actions.steps import NOTHING, Entry, Spend
 from tasks.models import Step
 from tasks.texts import render
 from workers import calling, llm
@@ -16,22 +16,32 @@ _SMALLEST_ROOM = 300
 _SMALL_MODELS_PROMPT = 600
 
 
+@dataclass(frozen=True)
+class Folding:
+    fold: Fold
+    spend: Spend  # On its summary.
+
+    @property
+    def step(self) -> tuple[list[Entry], Spend]:
+        return [Entry(Step.Kind.FOLD, asdict(self.fold))], self.spend
+
+
 def usable_of(window: int) -> float:
     """The tokens that a request may have, so that there is room for the reply."""
     return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
 
 
-def fit(worker: Worker, model: llm.Model, request: llm.Request) -> None:
-    """Fold if need be. `request` has the prompt and the tools, and no messages."""
+def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> Folding | None:
+    """The fold that the history needs to fit, if any. `request` has the prompt and the tools, and no messages."""
     history, window, fixed = worker.history, _window(worker, model), _overhead(model, request)
     ours = fixed + size(history.items)
     # The provider's count wins where it is the higher, as it is for digits and base64.
     theirs = max(ours, history.likely_tokens)
     usable = usable_of(window)
     if theirs <= usable:
-        return
+        return None
     room = int(usable * ours / theirs) - fixed
-    spent = []
+    spent = [NOTHING]
 
     def summarise(old: list[Item], tokens: int) -> str:
         if reply := _ask_for_summary(worker, model, old, tokens, int(usable * ours / theirs) - tokens):
@@ -44,7 +54,7 @@ def fit(worker: Worker, model: llm.Model, request: llm.Request) -> None:
             f"Its instructions, its tools and what people said do not fit in the {window:,} tokens of {model.name}, "
             "even when cut short: give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
         )
-    worker.store([Entry(Step.Kind.FOLD, asdict(fold))], *spent)
+    return Folding(fold, spent[-1])
 
 
 def shrink_window(worker: Worker, model: llm.Model, fixed: llm.Request) -> None:

@@ -131,21 +131,31 @@ def _think(worker: Worker) -> None:
 def _ask(worker: Worker) -> tuple[llm.Reply, llm.Model]:
     system = prompts.system_text(worker.task, worker.policy.instructions(worker.task.project_id))
     fixed = llm.Request(system, (), [tool.schema for tool in gate.offered(worker)], cache_key=worker.task.id)
-    history = worker.history
+    history, fallback_fold = worker.history, None
 
     def request_for(model: llm.Model) -> llm.Request:
-        fitting.fit(worker, model, fixed)
-        prefix = f"call_{history.length + 1}"
-        return replace(fixed, messages=history.messages, call_prefix=prefix, known_tokens=history.most_tokens)
+        nonlocal fallback_fold
+        fold, items = fitting.fold_for(worker, model, fixed), history.items
+        # A fallback may be down too, so the history is folded for it only once it has answered.
+        fallback_fold = fold if model.name != worker.model.name else None
+        if fold and not fallback_fold:
+            worker.store(*fold.step)
+        messages = [item.message for item in (fold.fold.of(items) if fold else items)]
+        known = 0 if fold else history.most_tokens
+        return replace(fixed, messages=messages, call_prefix=f"call_{history.length + 1}", known_tokens=known)
 
-    # Each refusal shrinks the window or removes the reasoning, so this ends.
+    # Each refusal shrinks the window or removes a part, so this ends.
     while True:
         try:
-            return calling.ask(worker.model, request_for, worker.policy, worker.budget, alive=worker.hold.check)
+            answer = calling.ask(worker.model, request_for, worker.policy, worker.budget, alive=worker.hold.check)
         except llm.ContextOverflow as overflow:
             fitting.shrink_window(worker, overflow.model, fixed)
-        except llm.StaleReasoning as error:
-            worker.store([Entry(Step.Kind.NOTE, {"cause": "stale_reasoning", "text": "", "reason": str(error)})])
+        except llm.PartRefused as error:
+            worker.store([Entry(Step.Kind.NOTE, {"cause": f"refused_{error.part}", "text": "", "reason": str(error)})])
+        else:
+            if fallback_fold:
+                worker.store(*fallback_fold.step)
+            return answer
 
 
 def _act(worker: Worker) -> bool:

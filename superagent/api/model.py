@@ -42,7 +42,7 @@ class Check(APIView):
         """Have each model that is in use call a tool and read its result. Admins only."""
         findings = model_checks.in_use() if llm.is_configured() else []
         failed = [finding for finding in findings if not finding.ok]
-        detail = "; ".join(finding.detail for finding in failed or findings)
+        detail = " ".join(f"{finding.detail} {finding.advice}".strip() for finding in failed or findings)
         summary = {
             "name": "model",
             "ok": not failed,

@@ -1,6 +1,6 @@
 """The record, as callers see it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django.utils import timezone
 from rest_framework import serializers
@@ -20,7 +20,7 @@ from tasks.models import (
     Task,
     Thread,
 )
-from tasks.redaction import redact_for_task
+from tasks.redaction import redact, redact_for_task
 from tasks.states import SETTLED
 
 
@@ -28,7 +28,25 @@ class RefusalSerializer(serializers.Serializer):
     detail = serializers.CharField()
 
 
-class MessageSerializer(serializers.ModelSerializer):
+class Redacting(serializers.ModelSerializer):
+    """Rows hold what people and models wrote as they wrote it, which may be a pasted token."""
+
+    written: ClassVar[tuple[str, ...]]
+
+    def to_representation(self, row: Any) -> dict[str, Any]:
+        shown = super().to_representation(row)
+        return shown | self.redacted(row, {name: shown[name] for name in self.written if name in shown})
+
+    def redacted(self, row: Any, fields: dict[str, Any]) -> dict[str, Any]:
+        return redact(fields, row.project_id)
+
+
+class MessageSerializer(Redacting):
+    written = ("text",)
+
+    def redacted(self, row: Message, fields: dict[str, Any]) -> dict[str, Any]:
+        return redact_for_task(fields, row.task_id)
+
     id = serializers.CharField()
 
     class Meta:
@@ -51,14 +69,15 @@ class UsageSerializer(serializers.Serializer):
         return round(max((until - task.created_at).total_seconds(), 0), 3)
 
 
-class TaskSerializer(serializers.ModelSerializer):
+class TaskSerializer(Redacting):
+    written = ("goal", "input", "result", "output")
+
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name")
     created_by = serializers.CharField(source="created_by.username", allow_null=True)
     machine = serializers.CharField(source="machine.name", allow_null=True)
     workflow = serializers.CharField(source="workflow.name", allow_null=True)
     usage = UsageSerializer(source="*")
-    output = serializers.JSONField(source="shown_output", allow_null=True)
     undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
     pull_request_url = serializers.CharField(source="pull.url", allow_null=True, help_text="Null until one is open.")
@@ -77,6 +96,15 @@ class TaskSerializer(serializers.ModelSerializer):
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]
         read_only_fields = fields
+
+    def redacted(self, row: Task, fields: dict[str, Any]) -> dict[str, Any]:
+        return super().redacted(row, fields) | as_posted(row, getattr(self.context.get("request"), "user", None))
+
+
+def as_posted(task: Task, reader: Any) -> dict[str, Any]:
+    """Whoever posted a goal gets it back as it was."""
+    is_own = reader and task.created_by_id == reader.pk and not (task.parent_id or task.origin_id or task.retry_of_id)
+    return {"goal": task.goal, "input": task.input} if is_own else {}
 
 
 class NodeSerializer(serializers.ModelSerializer):
@@ -119,7 +147,9 @@ class CheckpointSerializer(serializers.ModelSerializer):
         fields = ["id", "step", "tree", "created_at"]
 
 
-class ThreadSerializer(serializers.ModelSerializer):
+class ThreadSerializer(Redacting):
+    written = ("title",)
+
     project = serializers.CharField(source="project.name")
     tasks: serializers.Field = serializers.SlugRelatedField(slug_field="id", many=True, read_only=True)
 
@@ -128,7 +158,9 @@ class ThreadSerializer(serializers.ModelSerializer):
         fields = ["id", "title", "project", "private", "merged_into", "tasks", "created_at"]
 
 
-class EventSerializer(serializers.ModelSerializer):
+class EventSerializer(Redacting):
+    written = ("text", "reason", "handed_back", "payload")
+
     id = serializers.CharField()
     project = serializers.CharField(source="project.name")
     rule = serializers.CharField(source="rule.name", allow_null=True, help_text="The Rule that matched.")
@@ -165,7 +197,9 @@ class ReplySerializer(serializers.ModelSerializer):
         fields = ["id", "text", "task", "thread", "conversation", "created_at"]
 
 
-class OpenTaskSerializer(serializers.ModelSerializer):
+class OpenTaskSerializer(Redacting):
+    written = ("goal",)
+
     class Meta:
         model = Task
         fields = ["id", "goal", "status", "waiting_for", "progress", "speculative"]
@@ -177,7 +211,12 @@ class ActivitySerializer(serializers.Serializer):
     replies_due = serializers.IntegerField(help_text="News that is about to be told.")
 
 
-class ApprovalSerializer(serializers.ModelSerializer):
+class ApprovalSerializer(Redacting):
+    written = ("goal",)
+
+    def redacted(self, row: Approval, fields: dict[str, Any]) -> dict[str, Any]:
+        return redact(fields, row.task.project_id)
+
     project = serializers.CharField(source="task.project.name")
     goal = serializers.CharField(source="task.goal")
     speculative = serializers.BooleanField(source="task.speculative", help_text="Nobody asked for its Task.")

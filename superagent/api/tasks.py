@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer, UnderstandingSerializer
-from superagent.api.outputs import TaskSerializer
+from superagent.api.outputs import TaskSerializer, as_posted
 from tasks.actions import creation, lifecycle, results, rolling_back, speculation
 from tasks.actions.understanding import Understanding, correct
 from tasks.actors import Actor
@@ -70,7 +70,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
             return self._show(task.id)
         vars(task).update(interruptions=0, undelivered=[])
         Task.pull.related.set_cached_value(task, None)
-        return Response(_SHOWN.to_representation(task), 201)
+        return Response(_SHOWN.to_representation(task) | as_posted(task, request.user), 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
@@ -149,7 +149,8 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         return self._show(act(task_id, actor=actor(self.request)).id, status)
 
     def _show(self, task_id: str, status: int = 200) -> Response:
-        return Response(_SHOWN.to_representation(visibility.find(self.get_queryset(), task_id)), status)
+        task = visibility.find(self.get_queryset(), task_id)
+        return Response(_SHOWN.to_representation(task) | as_posted(task, self.request.user), status)
 
 
 def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:

@@ -99,7 +99,8 @@ def check_models() -> Iterator[Finding]:
             yield "FAIL", "model", f"The stack's models could not be tested: {failure.message}"
             return
         for each in found["models"] or [found]:
-            yield "ok" if each["ok"] else "FAIL", "model", one_line(each["detail"])
+            verdict = "FAIL" if not each["ok"] else "warn" if each["advice"] else "ok"
+            yield verdict, "model", one_line(f"{each['detail']} {each['advice']}")
         if not differ:
             return
         yield "warn", "model", f"The running stack does not use this shell's {', '.join(differ)}, which is tried next."
@@ -122,7 +123,8 @@ def _check_models_of_this_shell() -> Iterator[Finding]:
         return
     for model in wanted.values():
         try:
-            yield "ok", "model", llm.check(model)
+            worked, doubt = llm.check(model)
+            yield "warn" if doubt else "ok", "model", f"{worked} {doubt}".strip()
         except llm.ModelError as error:
             yield "FAIL", "model", str(error)
 

@@ -39,7 +39,7 @@ _ENDED = Column(_("Ended"), Q(status__in=ENDED), "ended_at__isnull=False")
 def cards(tasks: QuerySet[Task]) -> QuerySet[Task]:
     """Tasks with only what a line or a card shows, as a goal may be pages long."""
     shown = ("status", "waiting_for", "reason", "progress", "speculative", "verified", "updated_at", "project__name")
-    return tasks.select_related("project").only(*shown).annotate(title=Left("goal", 320), outcome=Left("result", 480))
+    return tasks.select_related("project").only(*shown).annotate(title=Left("goal", 800), outcome=Left("result", 800))
 
 
 def count(tasks: QuerySet[Task]) -> str:

@@ -12,7 +12,7 @@ from superagent.console import labels
 from tasks.graphs.checking import ancestors
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node, Task
-from tasks.redaction import redact_for_task
+from tasks.redaction import redact
 
 WIDTH, HEIGHT, ACROSS, DOWN, MARGIN = 132, 46, 168, 62, 14
 MOST_ARROWS = 2000
@@ -40,11 +40,9 @@ def of_task(task: Task) -> dict[str, Any] | None:
     """Each item of a fan-out has a box of its own, before the node that gathers them."""
     shown = ("task__status", "task__waiting_for", "parent", "key", "spec", "state", "group", "round")
     nodes = {node.key: node for node in task.nodes.select_related("task").only(*shown).order_by("id")}
-    specs = {
-        key: NodeSpec(**redact_for_task(node.spec, node.parent_id)).model_copy(update={"id": key})
-        for key, node in nodes.items()
-    }
+    specs = {key: NodeSpec(**node.spec).model_copy(update={"id": key}) for key, node in nodes.items()}
     for key, spec in specs.items():
+        spec.goal = redact(spec.goal, task.project_id)
         if nodes[key].group:
             spec.back_to = ""
         elif spec.each:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.db.models import Q
@@ -47,7 +48,7 @@ def request(
     }
     if recalled := [] if small else _recalled(batch):
         content["recalled"] = recalled
-    content = redact(content, batch[0].project_id if batch else None)
+    content = redact(content)
     if small:
         return compact.request(content)
     user = json.dumps(content, ensure_ascii=False)
@@ -68,9 +69,10 @@ def _recalled(batch: Sequence[Event]) -> list[Json]:
     return list(hits.values())
 
 
-def _cut(text: str, characters: int) -> str:
+def _cut(text: str, characters: int, project_id: int) -> str:
     # Before the cut, as half a secret no longer has its shape.
-    return text if len(text) <= characters else redact(text)[: characters - 1] + "…"
+    text = redact(text, project_id)
+    return text if len(text) <= characters else text[: characters - 1] + "…"
 
 
 def _present(**fields: Any) -> Json:
@@ -80,7 +82,7 @@ def _present(**fields: Any) -> Json:
 def _event(event: Event, candidates: list[str]) -> Json:
     return {
         "id": str(event.id),
-        "text": _cut(event.text, SHOWN_CHARACTERS),
+        "text": _cut(event.text, SHOWN_CHARACTERS, event.project_id),
         "author": event.author,
         "addressed": event.addressed,
         **_present(
@@ -91,7 +93,7 @@ def _event(event: Event, candidates: list[str]) -> Json:
             subject=event.subject,
             thread=event.thread_id in candidates and event.thread_id,
             likely_threads=not event.thread_id and candidates,
-            team_instructions=event.rule and _cut(event.rule.instructions, SHOWN_CHARACTERS),
+            team_instructions=event.rule and _cut(event.rule.instructions, SHOWN_CHARACTERS, event.project_id),
             handed_back=event.handed_back,
             last_try=event.tries and event.reason,
         ),
@@ -155,10 +157,10 @@ def _tasks(batch: Sequence[Event], standing: Standing, likely: list[str]) -> lis
 
 
 def _task(task: Task) -> Json:
-    asks = task.waiting_for == WaitingFor.PERSON
+    asks, cut = task.waiting_for == WaitingFor.PERSON, partial(_cut, project_id=task.project_id)
     return {
         "id": task.id,
-        "goal": _cut(task.goal, 300),
+        "goal": cut(task.goal, 300),
         "status": task.status,
         **_present(
             asked_by=task.origin and task.origin.author,
@@ -166,10 +168,10 @@ def _task(task: Task) -> Json:
             speculative=task.speculative,
             minutes_old=round((timezone.now() - task.created_at) / timedelta(minutes=1)),
             steps=task.model_calls,
-            question=asks and _cut(task.reason, 500),
-            reason=not asks and _cut(task.reason, 200),
-            progress=not task.ended_at and _cut(task.progress, 300),
-            result=_cut(task.result, 400),
+            question=asks and cut(task.reason, 500),
+            reason=not asks and cut(task.reason, 200),
+            progress=not task.ended_at and cut(task.progress, 300),
+            result=cut(task.result, 400),
         ),
     }
 
@@ -188,5 +190,7 @@ def _recent(batch: Sequence[Event], conversations: Conversations) -> dict[str, l
                 ours = ours.filter(Q(private=False) | Q(user__in=users if len(users) == 1 else []))
             lines += [(e.created_at, "you", e.payload["text"], e.thread_id) for e in ours.order_by("-id")[:3]]
             newest = sorted(lines, key=lambda line: line[0])[-RECENT_MESSAGES:]
-            recent[name] = [{"author": who, "text": _cut(text, 300), "thread": id} for _, who, text, id in newest]
+            recent[name] = [
+                {"author": who, "text": _cut(text, 300, first.project_id), "thread": id} for _, who, text, id in newest
+            ]
     return recent

@@ -61,7 +61,7 @@ def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str)
             if not visible.exists():
                 raise Forbidden(f"There is no Approval {approval_id} that {event.author} may decide.")
             if decision == Decision.APPROVE and wording.action_of(visible.get()) is None:
-                raise Conflict("That call is too long to be shown here, so decide it in the console.")
+                raise Conflict("That call cannot be shown here in full, so decide it in the console.")
             approval = approvals.decide(
                 approval_id.lower(), decision, actor=actor, reason=reason, for_task=word.lower() == "always"
             )

@@ -1,8 +1,10 @@
 """The agent's own fixed sentences, in the language of the person that they answer."""
 
 import re
+from functools import partial
 
 from tasks.actions.threads import title_of
+from tasks.redaction import redact
 from tasks.texts import render_macro
 
 _HAN = re.compile("[\u4e00-\u9fff]")
@@ -20,7 +22,12 @@ def language_of(text: str) -> str:
 
 def say(phrase: str, heard: str, /, language: str = "", **arguments: object) -> str:
     """`heard` is something that the reader wrote."""
-    return render_macro(f"messages/phrases.{language or language_of(heard)}.j2", phrase, title=title_of, **arguments)
+    title = partial(_title, getattr(arguments.get("task"), "project_id", None))
+    return render_macro(f"messages/phrases.{language or language_of(heard)}.j2", phrase, title=title, **arguments)
+
+
+def _title(project_id: int | None, text: str, width: int) -> str:
+    return title_of(redact(text, project_id), width)  # Before the cut, as half a secret no longer has its shape.
 
 
 def is_thanks(text: str) -> bool:

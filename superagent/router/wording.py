@@ -11,6 +11,7 @@ from tasks import limits
 from tasks.actions import pulls
 from tasks.cleaning import is_invisible
 from tasks.models import Approval, Notice, Task
+from tasks.redaction import redact
 
 BRIEF_CHARACTERS = 600
 QUESTION_CHARACTERS = 3000
@@ -37,7 +38,9 @@ def action_of(approval: Approval) -> str | None:
     action = json.dumps(approval.arguments, ensure_ascii=False)
     # JSON's own escapes for what is invisible, or would end the block of code that it is shown in.
     action = re.sub(r"`|[^ -~]", lambda found: _spelt_out(found[0]), action)
-    return action if len(action) <= QUESTION_CHARACTERS else None
+    # What looks like a secret is taken out of each message, and a command could hide in it.
+    is_whole = len(action) <= QUESTION_CHARACTERS and redact(action, approval.task.project_id) == action
+    return action if is_whole else None
 
 
 def _spelt_out(letter: str) -> str:

@@ -21,6 +21,7 @@ from tasks.cleaning import clean
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import API, Event, Project, Task, Verdict
 from tasks.postgres.prepared import Prepared, insert
+from tasks.redaction import redact
 
 # Talk that was not said to the agent gathers for this long, so that one call judges much of it.
 AMBIENT_DELAY = timedelta(seconds=3)
@@ -96,7 +97,8 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
 
 def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None) -> None:
     """Record what was made of an Event. One that reached a Task belongs to that Task's Thread."""
-    event.verdict, event.reason, event.task, event.decided_at = verdict, clean(reason), task, timezone.now()
+    reason = redact(clean(reason), event.project_id)
+    event.verdict, event.reason, event.task, event.decided_at = verdict, reason, task, timezone.now()
     event.claim, event.claimed_until, event.due_at = "", None, None
     if task:
         event.thread_id = task.thread_id

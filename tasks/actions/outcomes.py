@@ -15,7 +15,6 @@ from tasks.actors import WORKER
 from tasks.cleaning import clean
 from tasks.models import Message, Notice, Platform
 from tasks.postgres.prepared import Prepared
-from tasks.redaction import redact
 from tasks.states import Status, WaitingFor
 
 _to_hear = Prepared(
@@ -83,7 +82,7 @@ def succeed(lease: Lease, *, result: str, output: Any, verified: bool, reason: s
     task = lock_leased(lease)
     if is_spoken_to(task.id):
         return False
-    # The output stays as it is, as it may be the next Task's input. It is redacted where it is shown.
-    fields = {"result": redact(clean(result), task.project_id), "output": clean(output), "verified": verified}
+    # These stay as they are, as they may be the next Task's input. They are redacted where they are shown.
+    fields = {"result": clean(result), "output": clean(output), "verified": verified}
     transition(task, Status.SUCCEEDED, actor=WORKER, reason=reason, **fields)
     return True

@@ -15,6 +15,7 @@ from tasks.cleaning import clean
 from tasks.errors import Conflict, Invalid
 from tasks.models import Alias, Project, Thread
 from tasks.postgres.prepared import Prepared, each_of, insert
+from tasks.redaction import redact
 
 
 def title_of(text: str, width: int = 200) -> str:
@@ -25,7 +26,7 @@ def title_of(text: str, width: int = 200) -> str:
 
 
 def begin(project: Project, text: str, *, private: bool = False) -> Thread:
-    thread = Thread(project=project, title=title_of(clean(text)) or "…", private=private)
+    thread = Thread(project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private)
     insert(thread)
     return thread
 

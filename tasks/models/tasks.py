@@ -1,5 +1,4 @@
 from functools import cached_property
-from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -11,7 +10,6 @@ from tasks import limits
 from tasks.actors import Actor
 from tasks.models.ids import new_id
 from tasks.models.roles import Role
-from tasks.redaction import redact
 from tasks.states import ENDED, Status, WaitingFor
 
 _ENDED = sorted(status.value for status in ENDED)
@@ -188,10 +186,6 @@ class Task(models.Model):
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
-
-    @property
-    def shown_output(self) -> Any:
-        return self.output and redact(self.output, self.project_id)
 
     @property
     def roles(self) -> list[Role]:

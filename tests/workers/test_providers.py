@@ -286,6 +286,45 @@ def test_a_model_that_cannot_see_is_told_that_there_is_an_image(bench, serve, sa
     assert sum(bool(request.images) for request in asked) == (not said)
 
 
+def test_images_that_a_server_refuses_for_their_number_leave_that_task_alone(bench, serve):
+    server = serve(Responses)
+    apply(tool_servers=unruly(only=["screenshot"]))
+    replies, too_many = in_turn(*[call("u__screenshot")] * 3), refuse(400, "At most 1 image(s) may be provided.")
+    task = bench.work(bench.task(lambda request: too_many if len(request.images) > 1 else replies(request)))
+    assert task.status == "succeeded"
+    assert [len(request.images) for request in server.requests[task.goal]] == [0, 1, 2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "words"),
+    [
+        (Responses, "prompt_cache_key", "Unrecognized request argument supplied: prompt_cache_key"),
+        (Anthropic, "max_tokens", "max_tokens: 25000 > 8192, which is the maximum allowed number of output tokens"),
+    ],
+)
+def test_a_field_that_a_server_refuses_is_learnt_once(bench, serve, kind, field, words):
+    server, replies = serve(kind, context_tokens=200_000), in_turn(report())
+    task = bench.task(lambda r: replies(r) if r.sent.get(field, 8192) == 8192 else refuse(400, words))
+    assert (bench.work(task).status, len(server.requests[task.goal])) == ("succeeded", 3)
+
+
+def test_a_fallback_that_is_down_too_costs_the_task_none_of_its_history(bench, serve):
+    spare = serve(DeepSeek, "scripted-spare", role=None, context_tokens=12_000, key="a-wrong-key")
+    serve(DeepSeek, fallback=["scripted-spare"], context_tokens=200_000)
+    task = bench.work(bench.task(in_turn(*(report(n, 3000) for n in range(15)), refuse(503))))
+    assert task.status == "waiting_input" and not spare.signatures
+    assert not task.steps.filter(kind=Step.Kind.FOLD).exists()
+
+
+def test_commentary_with_no_call_is_no_answer(bench, serve):
+    serve(Responses)
+    words = [{"type": "output_text", "text": "I will look.", "annotations": []}]
+    item = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": words}
+    whole = {"status": "completed", "output": [{**item, "phase": "commentary"}]}
+    task = bench.task(in_turn(raw(json.dumps(whole).encode(), "application/json"), finish("Looked.")))
+    assert bench.work(task).result == "Looked."
+
+
 @each_provider
 def test_the_check_has_each_model_in_use_call_a_tool_and_read_its_result(bench, serve, kind):
     mute = serve(DeepSeek, "scripted-spare", role=None)

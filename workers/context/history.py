@@ -106,8 +106,10 @@ class History:
                 self.items, self._measured = Fold.from_step(data).of(self.items), (0, 0)
             case Step.Kind.NOTE if data["cause"] == "window":
                 self.windows[data["model"]] = data["window"]
-            case Step.Kind.NOTE if data["cause"] == "stale_reasoning":
+            case Step.Kind.NOTE if data["cause"] == "refused_reasoning":
                 self.items = [replace(item, message=item.message.without_reasoning()) for item in self.items]
+            case Step.Kind.NOTE if data["cause"] == "refused_images":
+                self.items = [replace(item, message=item.message.without_images("refused")) for item in self.items]
             case Step.Kind.NOTE if data["cause"] == "attached_images":
                 self.unshown_images = []
                 self._append(llm.Message.user(data["text"], _images(data)))

@@ -2,7 +2,7 @@
 
 from workers.llm.client import complete
 from workers.llm.configuration import configured, is_configured
-from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused, ModelUnreachable, StaleReasoning
+from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused, ModelUnreachable, PartRefused
 from workers.llm.messages import Call, Image, Message, Reasoning, Request, Result, Text, ToolSchema
 from workers.llm.model import Model
 from workers.llm.replies import Reply
@@ -19,11 +19,11 @@ __all__ = [
     "ModelError",
     "ModelRefused",
     "ModelUnreachable",
+    "PartRefused",
     "Reasoning",
     "Reply",
     "Request",
     "Result",
-    "StaleReasoning",
     "Text",
     "ToolSchema",
     "Usage",

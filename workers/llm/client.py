@@ -14,10 +14,10 @@ from tasks.cleaning import clean
 from workers.llm import constrained, transport
 from workers.llm.apis import anthropic, chat, responses
 from workers.llm.apis.draft import Draft, RawCall, Stop
-from workers.llm.errors import ModelBusy, ModelError, ModelRefused, ModelUnreachable, StaleReasoning
+from workers.llm.errors import ModelBusy, ModelError, ModelRefused, ModelUnreachable, PartRefused
 from workers.llm.messages import Call, Request
 from workers.llm.model import Model, Quirk
-from workers.llm.refusals import BadCall, BadReasoning, FoundQuirk, UnknownModel, quote
+from workers.llm.refusals import BadCall, BadPart, FoundQuirk, UnknownModel, quote
 from workers.llm.replies import Reply, flaw_of_words, read_call
 from workers.llm.usage import CHARACTERS_A_TOKEN, Usage, estimate_tokens, measure, truncation_warning
 
@@ -40,9 +40,9 @@ def complete(model: Model, request: Request, alive: Callable[[], None] = lambda:
             _learnt[model.identity] |= {found.quirk}
         except UnknownModel as error:
             raise _with_names(model, error) from None
-        except BadReasoning as error:
-            if any(message.reasoning for message in sent.messages):
-                raise StaleReasoning(str(error)) from None
+        except BadPart as error:
+            if any(getattr(message, error.part) for message in sent.messages):
+                raise PartRefused(str(error), error.part) from None
             raise
         except BadCall as error:
             usage = measure(Usage(), model, sent=estimate_tokens(sent), received=0)
@@ -89,6 +89,8 @@ def _reply(model: Model, asked: Request, sent: Request, draft: Draft) -> Reply:
             reply, flaw="refused", warning=f"The model {model.name} or its provider refused to go on: {why}."
         )
 
+    if draft.stop == Stop.MALFORMED:
+        return replace(reply, flaw="markup")
     if sent.schema:
         text, calls = constrained.read(f"{sent.call_prefix}_0", content.text, cut=cut)
         reply = replace(reply, text=text, calls=calls)

@@ -99,9 +99,7 @@ def configured(part: Part, name: str = "", url: str = "") -> Model:
     # The variable of the provider at that URL comes first, so that one key never has to be stored under two names.
     owner = known if known and _has_key_for(variables, known, url) else chosen
     provider = known.id if known else AZURE if providers.is_azure(url) else ""
-    api: Api = known.api if known else "anthropic" if chosen is ANTHROPIC else "chat"
-    if provider == AZURE and api == "chat" and "/deployments/" not in url:
-        url, api = url if urlsplit(url).path else f"{url}/openai/v1", "responses"
+    url, api = providers.endpoint(url, "anthropic" if chosen is ANTHROPIC else known.api if known else "chat")
     if chosen is OPENAI:
         api = variables.superagent_model_api or api
     is_free = name == variables.superagent_free_model

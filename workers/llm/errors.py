@@ -31,9 +31,13 @@ class ContextOverflow(ModelError):
         self.model = model
 
 
-class StaleReasoning(ModelError):
-    """The provider no longer accepts the reasoning in the history, so the request must go without it.
+class PartRefused(ModelError):
+    """The provider does not accept the history's `reasoning` or `images`, so the request must go without those.
 
     Claude binds its thinking to all that came before, which a fold or a changed Role alters. Encrypted reasoning can be
-    read only by the account that made it.
+    read only by the account that made it. A server may limit the number or size of images.
     """
+
+    def __init__(self, message: str, part: str) -> None:
+        super().__init__(message)
+        self.part = part

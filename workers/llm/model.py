@@ -17,6 +17,8 @@ class Quirk(Enum):
     """A way in which a server differs from the rest. The client also learns these from a server's refusals."""
 
     NO_IMAGES = auto()
+    NO_CACHE_KEY = auto()
+    SHORT_REPLIES = auto()
     NO_ENCRYPTED_REASONING = auto()
     NEEDS_REASONING_CONTENT = auto()
     NEEDS_THOUGHT_SIGNATURES = auto()

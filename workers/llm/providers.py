@@ -52,8 +52,19 @@ _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.
 
 
 def at(url: str) -> Provider | None:
-    host = urlsplit(url).hostname
-    return next((provider for provider in PROVIDERS if urlsplit(provider.url).hostname == host), None)
+    """A regional host, such as eu.api.openai.com, is its provider's too."""
+    host = f".{urlsplit(url).hostname}"
+    return next((provider for provider in PROVIDERS if host.endswith(f".{urlsplit(provider.url).hostname}")), None)
+
+
+def endpoint(url: str, usual: Api) -> tuple[str, Api]:
+    """The URL to call, and the API that it speaks."""
+    parts = urlsplit(url)
+    if parts.path.rstrip("/").endswith("/anthropic") and (at(url) or is_azure(url)):
+        return url, "anthropic"
+    if is_azure(url) and "/deployments/" not in parts.path:
+        return parts._replace(path=parts.path.rstrip("/") or "/openai/v1").geturl(), "responses"
+    return url, usual
 
 
 def is_azure(url: str) -> bool:

@@ -35,13 +35,16 @@ _REASONING = re.compile(
     re.I,
 )
 # A request that was wrong, as against a server that failed, where a stream gives no status.
-_REQUESTS_FAULT = re.compile(r"invalid_(request_error|prompt|image)|_policy|permission_error")
+_REQUESTS_FAULT = re.compile(r"invalid_(request_error|prompt)|_image|image_|_policy|_mismatch|permission_error")
 _QUIRKS = {
     Quirk.NO_IMAGES: (
         r"(not|n't|no endpoints found that) (support|accept)\w*.{0,30}(image|vision|multi-?modal)"
-        r"|(image|vision|multi-?modal).{0,40}(not |un|only )supported|unknown variant .image_url|not a multi-?modal"
+        r"|(image(s|_url| inputs?| content)?|vision|multi-?modal\w*)\W* (is |are )?(not |un|only )supported"
+        r"|unknown variant .image_url|not a multi-?modal"
         r"|required for image input|at most 0 image|content.{0,12} must be a string"
     ),
+    Quirk.NO_CACHE_KEY: r"prompt_cache_key",
+    Quirk.SHORT_REPLIES: r"max_tokens.{0,40}(>|range|less than|at most|too large)",
     Quirk.NO_ENCRYPTED_REASONING: r"encrypted content is not supported",
     Quirk.NEEDS_REASONING_CONTENT: r"reasoning_content.{0,60}(must be|missing|required)|missing .?reasoning_content",
     Quirk.NEEDS_THOUGHT_SIGNATURES: r"missing (a )?.?thought.signature",
@@ -61,8 +64,12 @@ class FoundQuirk(ModelRefused):
         self.quirk = quirk
 
 
-class BadReasoning(ModelRefused):
-    """The server objects to reasoning. If the request held any, the client asks its caller to drop that."""
+class BadPart(ModelRefused):
+    """The server objects to `reasoning` or `images`. If the request held any, its caller is asked to drop them."""
+
+    def __init__(self, message: str, part: str) -> None:
+        super().__init__(message)
+        self.part = part
 
 
 class BadCall(ModelRefused):
@@ -107,7 +114,9 @@ def refusal(model: Model, status: int, body: object, headers: Mapping[str, str])
         advice = "choose a model that can, or set SUPERAGENT_TOOL_CALLING=constrained"
         return ModelRefused(f"{model.name} at {model.address} cannot call tools ({said}): {advice}.")
     if _REASONING.search(clues):
-        return BadReasoning(refused)
+        return BadPart(refused, "reasoning")
+    if "image" in clues.lower() and not _UNKNOWN_MODEL.search(clues):
+        return BadPart(refused, "images")
     if _UNKNOWN_MODEL.search(clues):
         return UnknownModel(f"{server} has no model named {model.name}: name one that it has.")
     if status in (404, 405, 501) or 300 <= status < 400:

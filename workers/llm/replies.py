@@ -26,7 +26,7 @@ _COMPLAINTS = {
     "": f"wrote a tool call whose arguments cannot be read: {_PARSER}",
     "empty": f"gave an empty reply: {_PARSER}",
     "markup": f"wrote a tool call that its server did not pass on as one: {_PARSER}",
-    "cut": "was cut off at its length limit before it called a tool: lower its `effort`, or raise the server's limit",
+    "cut": "was cut off at its length limit before it called a tool: lower its `effort`, or give it a smaller goal",
     "paused": "had its turn paused by its provider: resume the Task later, or give it another model",
 }
 

@@ -18,8 +18,8 @@ CALL_SECONDS = 90  # The local model takes half a minute to load.
 _TOOLS = {"read_file": ["path"], "write_file": ["path", "content"], "finish": ["summary"]}
 
 
-def check(model: Model) -> str:
-    """Say what worked, or raise a ModelError."""
+def check(model: Model) -> tuple[str, str]:
+    """Say what worked, and what is in doubt if anything is; or raise a ModelError."""
     model = replace(model, total_seconds=min(model.total_seconds, CALL_SECONDS))
     goal = Message.user(render_macro(NOTES, "trial_goal"))
     request = Request(render_macro(NOTES, "trial_prompt"), [goal], _tools(), "call_trial_1", cache_key="trial")
@@ -36,12 +36,13 @@ def check(model: Model) -> str:
     request = replace(request, messages=[goal, stored.as_message(), *results], call_prefix="call_trial_2")
     second = _usable(model, complete(model, request))
     repeated = number in second.text or any(number in call.json for call in second.calls)
-    read = "read its result" if repeated else "answered its result, though without repeating it"
+    read = "read its result" if repeated else "answered"
+    doubt = "" if repeated else "Its answer did not hold the tool's result: check that its server passes results on."
     price = "" if model.price else ", and its price is unknown"
     return (
         f"{model.name} called a tool and {read}, over the {API_NAMES[model.api]} API; "
-        f"its window is {model.context_tokens:,} tokens{price}"
-    )
+        f"its window is {model.context_tokens:,} tokens{price}."
+    ), doubt
 
 
 def _usable(model: Model, reply: Reply) -> Reply:

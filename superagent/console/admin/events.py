@@ -17,6 +17,7 @@ from superagent.console.templatetags import shown
 from superagent.router import intake
 from tasks.access import Level
 from tasks.models import Event
+from tasks.redaction import redact
 
 SEARCHED = 25_000
 
@@ -41,7 +42,7 @@ class EventAdmin(OfATask, ForMembers):
 
     @display(description=_("Text"))
     def short_text(self, event: Event) -> str:
-        return short(event.text or event.kind)
+        return short(redact(event.text, event.project_id) or event.kind)
 
     @display(description=_("Author"))
     def its_author(self, event: Event) -> str:
@@ -73,7 +74,7 @@ class EventAdmin(OfATask, ForMembers):
             _("In reply to"): event.reply_to,
             _("Priority"): event.priority,
             _("Handed back"): event.handed_back and as_json(event.handed_back),
-            _("Payload"): event.payload and as_json(event.payload),
+            _("Payload"): event.payload and as_json(redact(event.payload, event.project_id)),
         }
         about = {"title": self.title_of(event), "opts": self.opts, "original": event, "event": event}
         may_rerun = event.verdict and not event.task_id and actor(request).level(event.project.name) >= Level.OPERATOR

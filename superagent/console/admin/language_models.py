@@ -74,7 +74,8 @@ def _price(row: LanguageModel, own: float | None, *listed: str) -> Any:
 
 def _report(request: HttpRequest, findings: list[Finding]) -> None:
     for found in findings:
-        messages.add_message(request, messages.SUCCESS if found.ok else messages.ERROR, found.detail)
+        level = messages.ERROR if not found.ok else messages.WARNING if found.advice else messages.SUCCESS
+        messages.add_message(request, level, f"{found.detail} {found.advice}".strip())
 
 
 @admin.register(LanguageModel)

@@ -20,6 +20,7 @@ from tasks.access import Level
 from tasks.actions import subscriptions
 from tasks.actors import Actor
 from tasks.models import Subscription
+from tasks.redaction import redact
 from tasks.references import task_subject
 
 
@@ -67,7 +68,7 @@ class SubscriptionAdmin(Explained):
 
     @display(description=_("Task"))
     def its_task(self, row: Subscription) -> str:
-        return format_html("{} {}", link("task", row.task_id), short(row.task.goal, 60))
+        return format_html("{} {}", link("task", row.task_id), short(redact(row.task.goal, row.task.project_id), 60))
 
     @display(description=_("Since"))
     def since(self, row: Subscription) -> Any:

@@ -34,6 +34,7 @@ from tasks.access import Level
 from tasks.actions import lifecycle, results, retention, rolling_back, speaking, speculation, understanding
 from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
+from tasks.redaction import redact
 from tasks.states import ENDED, Status
 
 LISTED = 50
@@ -109,7 +110,7 @@ class TaskAdmin(ForMembers):
 
     @display(description=_("Goal"))
     def short_goal(self, task: Task) -> str:
-        return short(task.goal)
+        return short(redact(task.goal, task.project_id))
 
     @display(description=_("State"))
     def state(self, task: Task) -> str:
@@ -164,7 +165,9 @@ class TaskAdmin(ForMembers):
             may_roll_back=may_steer and not task.ended_at and task.last_step > 1,
             checkpoints=rolling_back.choices(task)[:LISTED] if may_steer and not task.ended_at else [],
             time=narration.duration(UsageSerializer().get_seconds(task)),
-            output="" if task.output is None else json.dumps(task.shown_output, indent=2, ensure_ascii=False),
+            output=""
+            if task.output is None
+            else json.dumps(redact(task.output, task.project_id), indent=2, ensure_ascii=False),
             checks=checks_of(task.evidence),
             graph=drawing.of_task(task),
             understood=[(key, label, (task.understanding or {}).get(key, [])) for key, label in _UNDERSTOOD.items()],
@@ -231,7 +234,12 @@ class TaskAdmin(ForMembers):
         return get_object_or_404(get_object_or_404(self.get_queryset(request), id=id).artifacts.all(), id=artifact)
 
     def _sheet(self, request: HttpRequest, name: str, task: Task, **context: Any) -> HttpResponse:
-        about = {"title": short(task.goal, 60), "opts": self.opts, "original": task, "task": task}
+        about = {
+            "title": short(redact(task.goal, task.project_id), 60),
+            "opts": self.opts,
+            "original": task,
+            "task": task,
+        }
         return sheet(request, f"admin/tasks/task/{name}.html", **about, **context)
 
 

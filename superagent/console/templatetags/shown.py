@@ -19,6 +19,7 @@ from markdown_it import MarkdownIt
 from superagent import narration
 from superagent.console import labels
 from tasks.cleaning import is_invisible
+from tasks.redaction import redact
 
 register = template.Library()
 
@@ -43,6 +44,12 @@ def _link_open(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -
 # An image would tell its host who reads the page, and could carry data out in its address.
 _markdown = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
 _markdown.add_render_rule("link_open", _link_open)
+
+
+@register.filter
+def redacted(text: str, row: Any) -> str:
+    """For what a person or a model wrote in the Project of `row`, which may hold a pasted token."""
+    return redact(text, row.project_id)
 
 
 @register.filter

@@ -79,6 +79,9 @@ def test_a_gateways_key_stays_with_the_gateway(given):
     [
         ("https://acme.openai.azure.com/", "https://acme.openai.azure.com/openai/v1", "responses"),
         ("https://acme.openai.azure.com/openai/v1/", "https://acme.openai.azure.com/openai/v1", "responses"),
+        ("https://a.openai.azure.com?api-version=1", "https://a.openai.azure.com/openai/v1?api-version=1", "responses"),
+        ("https://api.deepseek.com/anthropic", "https://api.deepseek.com/anthropic", "anthropic"),
+        ("https://eu.api.openai.com/v1", "https://eu.api.openai.com/v1", "responses"),
         (AZURE_DEPLOYMENT, AZURE_DEPLOYMENT, "chat"),
         ("https://api.openai.com/v1", "https://api.openai.com/v1", "responses"),
         ("http://localhost:11434/v1", "http://localhost:11434/v1", "chat"),

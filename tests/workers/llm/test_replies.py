@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
 
 import pytest
@@ -96,6 +96,8 @@ def test_a_server_that_does_not_stream_is_understood(ask):
         (say('{"type": "function", "name": "shell", "parameters": {}}'), "markup"),
         (say('[shell(command="ls")]'), "markup"),
         (cut_off(say("I have fixed the")), "cut"),
+        (replace(say("I will."), finish_reason="function_call_filter: MALFORMED_FUNCTION_CALL"), "markup"),
+        (replace(say("I will."), finish_reason="content_filter: PROHIBITED_CONTENT"), "refused"),
         (say('I will look.\n<tool_call>\n{"name": "shell"}\n</tool_call>'), "markup"),
         (say("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>shell"), "markup"),
         (say('<｜DSML｜function_calls>\n<｜DSML｜invoke name="shell">'), "markup"),

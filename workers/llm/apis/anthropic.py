@@ -8,12 +8,12 @@ from typing import Any
 from workers.llm.apis import draft
 from workers.llm.apis.draft import Content, RawCall, Stop, joined, present
 from workers.llm.messages import Call, Json, Message, Request
-from workers.llm.model import Model
+from workers.llm.model import Model, Quirk
 from workers.llm.usage import Usage
 
 PATH = "/v1/messages"
-# The API insists on a cap. Every current Claude allows this one.
-MAX_TOKENS = 32_000
+# The API insists on a cap. Every current Claude allows the first, and the servers that copy the API the second.
+MAX_TOKENS, SHORT_MAX_TOKENS = 64_000, 8192
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
 _STOPS = {
@@ -21,6 +21,7 @@ _STOPS = {
     "model_context_window_exceeded": Stop.CUT,
     "pause_turn": Stop.PAUSED,
     "refusal": Stop.REFUSED,
+    "schema_enforcement_failed": Stop.MALFORMED,
 }
 # Claude 4.5 and earlier take a number of tokens to think in, and no effort.
 _TAKES_A_BUDGET = re.compile(r"claude-(3|[a-z]+-4(-[015]\b|-\d{8}|$))")
@@ -37,7 +38,8 @@ def body(request: Request, model: Model) -> Json:
     # The API looks only 20 blocks back from a mark, so the end of the last request is marked too.
     for turn in [turn for turn in messages if turn["role"] == "user"][-2:] if request.cache_key else ():
         turn["content"][-1] = turn["content"][-1] | _MARK
-    max_tokens = min(request.max_tokens or MAX_TOKENS, MAX_TOKENS, model.context_tokens // 4)
+    most = SHORT_MAX_TOKENS if Quirk.SHORT_REPLIES in model.quirks else MAX_TOKENS
+    max_tokens = min(request.max_tokens or most, most, model.context_tokens // 8)
     thinking, effort = _thinking(model, max_tokens)
     output = present({"effort": effort, "format": request.schema and {"type": "json_schema", "schema": request.schema}})
     tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]

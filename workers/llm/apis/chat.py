@@ -20,7 +20,10 @@ _STOPS = {
     "length": Stop.CUT,
     "model_length": Stop.CUT,
     "content_filter": Stop.REFUSED,
-    **dict.fromkeys(("error", "abort", "aborted", "insufficient_system_resource"), Stop.BROKEN),
+    "function_call_filter": Stop.MALFORMED,
+    "malformed_function_call": Stop.MALFORMED,
+    "sensitive": Stop.REFUSED,
+    **dict.fromkeys(("error", "network_error", "abort", "aborted", "insufficient_system_resource"), Stop.BROKEN),
 }
 # Gemini documents this signature for a call that another model made.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -34,7 +37,8 @@ def body(request: Request, model: Model) -> Json:
         {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
         for t in request.tools
     ]
-    is_openai = model.provider in ("openai", providers.AZURE) or providers.is_openai_model(model.name)
+    is_openai = model.provider == "openai" or providers.is_openai_model(model.name)
+    takes_key = is_openai and Quirk.NO_CACHE_KEY not in model.quirks
     effort: Json = {"reasoning_effort": model.effort}
     if model.provider == "openrouter":
         effort = {"reasoning": {"effort": model.effort}}
@@ -47,7 +51,7 @@ def body(request: Request, model: Model) -> Json:
         "temperature": request.temperature,
         "response_format": request.schema
         and {"type": "json_schema", "json_schema": {"name": "call", "schema": request.schema}},
-        "prompt_cache_key": request.cache_key if is_openai and request.cache_key else None,
+        "prompt_cache_key": request.cache_key if takes_key and request.cache_key else None,
         **(effort if model.effort else {}),
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -133,7 +137,8 @@ class Draft(draft.Draft):
         choice = event["choices"][0]
         self.error = self.error or choice.get("error")
         if choice.get("finish_reason") or ("message" in choice and "delta" not in choice):
-            self.stop = _STOPS.get(choice.get("finish_reason"), Stop.DONE)
+            # Gemini adds its own word after a colon.
+            self.stop = _STOPS.get(str(choice.get("finish_reason")).partition(":")[0].lower(), Stop.DONE)
         delta = choice.get("delta") or choice.get("message") or {}
         for name in ("content", "refusal", "reasoning_content", "reasoning"):
             if isinstance(text := delta.get(name), str):

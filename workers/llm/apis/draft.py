@@ -18,6 +18,7 @@ class Stop(Enum):
     CUT = auto()
     PAUSED = auto()
     REFUSED = auto()
+    MALFORMED = auto()  # The server could not read the model's call.
     BROKEN = auto()
 
 

@@ -33,7 +33,7 @@ def body(request: Request, model: Model) -> Json:
         "text": request.schema and {"format": {"type": "json_schema", "name": "call", "schema": request.schema}},
         "reasoning": {"effort": model.effort} if model.effort else None,
         "include": None if Quirk.NO_ENCRYPTED_REASONING in model.quirks else ["reasoning.encrypted_content"],
-        "prompt_cache_key": request.cache_key or None,
+        "prompt_cache_key": None if Quirk.NO_CACHE_KEY in model.quirks else request.cache_key or None,
         "store": False,
         "stream": True,
     }
@@ -81,8 +81,11 @@ class Draft(draft.Draft):
         if response.get("status") == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
             self.stop = Stop.REFUSED if reason == "content_filter" else Stop.CUT
+        elif response.get("status") in ("failed", "cancelled"):
+            self.stop = Stop.BROKEN
         else:
-            self.stop = Stop.BROKEN if response.get("status") in ("failed", "cancelled") else Stop.DONE
+            is_aside = {item.get("phase") for item in self._of("message")} == {"commentary"}
+            self.stop = Stop.PAUSED if is_aside else Stop.DONE
         usage = response.get("usage") or {}
         cache = usage.get("input_tokens_details") or {}
         counts = usage.get("input_tokens"), usage.get("output_tokens")
