@@ -36,7 +36,8 @@ def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Fin
         if (model.name, model.effort) not in models and follow and (row := rules.models.get(model.name)):
             waiting += [("worker", other, "") for other in (*row.fallback, row.stronger) if other]
         models[model.name, model.effort] = model
-    connection.close()
+    if not connection.in_atomic_block:
+        connection.close()
     with ThreadPoolExecutor(len(models) or 1) as pool:
         return [*pool.map(_try, models.values()), *unusable.values()]
 

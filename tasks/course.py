@@ -41,6 +41,8 @@ def moment_of(status: Status, was: str, actor: str, waiting_for: str) -> Moment 
             return Moment.LOST if lost else Moment.RESUMED if was == Status.NEEDS_HUMAN and by_a_person else None
         case Status.NEEDS_HUMAN, _:
             return Moment.GIVEN_UP if lost else Moment.PAUSED if by_a_person else Moment.STOPPED
+        case _ if was == Status.NEEDS_HUMAN:
+            return Moment.RESUMED
         case _, WaitingFor.MACHINE:
             return Moment.AWAY
         case _, WaitingFor.COMMAND | WaitingFor.EFFECT:

@@ -36,7 +36,7 @@ _ONWARD = {
     Status.RUNNING: {Status.SUCCEEDED, Status.WAITING_INPUT, Status.WAITING_APPROVAL, Status.PENDING},
     Status.WAITING_INPUT: {Status.PENDING},
     Status.WAITING_APPROVAL: {Status.PENDING},
-    Status.NEEDS_HUMAN: {Status.PENDING},
+    Status.NEEDS_HUMAN: {Status.PENDING, Status.WAITING_INPUT},  # A pause may have stopped it in a wait.
 }
 
 

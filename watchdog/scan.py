@@ -47,7 +47,8 @@ def scan_tasks(*, patient: bool = False) -> None:
 def scan_fleet() -> None:
     rules = policy.current()
     watching.forget_ended()
-    hangs.look(rules)
+    if not rules.paused:
+        hangs.look(rules)
     watching.keep_alarms(fleet.faults(rules))
 
 

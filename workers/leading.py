@@ -4,11 +4,13 @@ from dataclasses import asdict, replace
 
 from django.db import transaction
 
+from tasks import audiences
 from tasks.actions import claims, graphs, outcomes, planning
 from tasks.actions.steps import Entry
 from tasks.errors import Refused
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node, Step
+from tasks.recall.sight import Sight
 from tasks.states import WaitingFor
 from workers import lines, llm
 from workers.context import prompts
@@ -23,7 +25,9 @@ def begin(worker: Worker) -> bool:
         return False
     inherited = lines.inherit(worker) if task.parent_id else lines.Inherited()
     on_forge = worker.remote is not None and not task.parent_id
-    brief = prompts.brief(worker.hold, **asdict(inherited), on_forge=on_forge, compact=worker.model.constrained)
+    # Nobody asked for what it is told unasked, so that must be fit for a public pull request.
+    sight = Sight([task.project_id], audiences.PUBLIC if worker.repo_is_public else task.audience)
+    brief = prompts.brief(worker.hold, sight, **asdict(inherited), on_forge=on_forge, compact=worker.model.constrained)
     if task.workflow is None:
         worker.store([brief])
         return True

@@ -50,6 +50,13 @@ class Worker:
     def remote(self) -> forges.Remote | None:
         return forges.remote_of(self.task)
 
+    @cached_property
+    def repo_is_public(self) -> bool:
+        if self.remote is None:
+            return False
+        self.hold.before_waiting()
+        return forges.is_public(self.remote)
+
     def move_to(
         self, commit: str, commit_tree: str, tree: str, pack: bytes, also: Callable[[], None] | None = None
     ) -> None:

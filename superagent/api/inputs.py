@@ -126,6 +126,7 @@ class NewEventSerializer(Input):
     addressed = serializers.BooleanField(required=False, help_text="It was said to the agent.")
     bot = serializers.BooleanField(required=False, help_text="A machine said it.")
     private = serializers.BooleanField(required=False, help_text="Only the caller and admins see what comes of it.")
+    public = serializers.BooleanField(required=False, help_text="People outside the team can read it, and the answer.")
     reply_to = serializers.CharField(
         required=False, allow_blank=True, max_length=KEY_CHARACTERS, help_text="An Event's key, or a reply's id."
     )

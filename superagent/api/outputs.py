@@ -155,7 +155,7 @@ class ThreadSerializer(Redacting):
 
     class Meta:
         model = Thread
-        fields = ["id", "title", "project", "private", "merged_into", "tasks", "created_at"]
+        fields = ["id", "title", "project", "private", "public", "merged_into", "tasks", "created_at"]
 
 
 class EventSerializer(Redacting):
@@ -169,7 +169,7 @@ class EventSerializer(Redacting):
         model = Event
         fields = [
             *("id", "key", "source", "kind", "priority", "time", "text", "author", "bot", "addressed", "private"),
-            *("project", "subject", "conversation", "reply_to", "thread"),
+            *("public", "project", "subject", "conversation", "reply_to", "thread"),
             *("verdict", "reason", "task", "rule", "handed_back", "created_at", "decided_at"),
         ]
         read_only_fields = fields

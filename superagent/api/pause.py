@@ -8,7 +8,7 @@ from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
-from tasks.actions import platform
+from tasks.actions import pausing, platform
 
 
 class PausingSerializer(Input):
@@ -45,5 +45,5 @@ class Pause(APIView):
     @extend_schema(responses={200: PauseSerializer})
     def delete(self, request: Request) -> Response:
         """Let everything go on. Admins only."""
-        platform.resume(actor=actor(request))
+        pausing.resume_everything(actor=actor(request))
         return _switch()

@@ -17,7 +17,7 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer, UnderstandingSerializer
 from superagent.api.outputs import TaskSerializer, as_posted
-from tasks.actions import creation, lifecycle, results, rolling_back, speculation
+from tasks.actions import creation, lifecycle, pausing, results, rolling_back, speculation
 from tasks.actions.understanding import Understanding, correct
 from tasks.actors import Actor
 from tasks.errors import Invalid
@@ -82,13 +82,13 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @action(detail=True, methods=["post"])
     def pause(self, request: Request, id: str) -> Response:
         """Stop the Task until someone resumes it."""
-        return self._steer(lifecycle.pause, id)
+        return self._steer(pausing.pause, id)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, id: str) -> Response:
         """Let a Task that needs a human go on."""
-        return self._steer(lifecycle.resume, id)
+        return self._steer(pausing.resume, id)
 
     @extend_schema(request=None, responses={201: TaskSerializer})
     @action(detail=True, methods=["post"])

@@ -67,6 +67,8 @@ class Completion:
     project: str | None = None
     addressed: bool | None = None
     own: bool | None = None
+    private: bool | None = None
+    public: bool | None = None
     files: list[File] = field(default_factory=list)
     # Events that it only pointed at. They are stored as if they had been heard.
     events: list[NewEvent] = field(default_factory=list)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import httpx2
 from django.core.files.storage import default_storage
@@ -40,6 +40,8 @@ class Group(Settings):
     id: str = Field(min_length=1, max_length=200)
     project: Link = None
     members: Rights = Level.OPERATOR
+    # Who may hear what is said there. By default the service says, or else only the group's members may.
+    audience: Literal["team", "members"] | None = None
 
     @model_validator(mode="before")
     @classmethod

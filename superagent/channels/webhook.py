@@ -74,6 +74,7 @@ class Incoming(BaseModel):
     addressed: bool = False
     bot: bool = False
     private: bool = False
+    public: bool = False
     priority: int = Field(0, ge=-limits.PRIORITY, le=limits.PRIORITY)
     time: AwareDatetime | None = None
     payload: dict[str, Any] = {}

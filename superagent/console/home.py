@@ -18,7 +18,7 @@ from superagent.api.effects import UNDELIVERED
 from superagent.console import board
 from superagent.console.admin.base import actor, sheet, telling_refusals, typed
 from tasks.access import Level
-from tasks.actions import memories, platform
+from tasks.actions import memories, pausing, platform
 from tasks.models import Alarm, Approval, Effect, Task
 from tasks.states import Status
 
@@ -84,7 +84,7 @@ def switch(request: HttpRequest) -> HttpResponse:
             case "pause":
                 platform.pause(actor=actor(request), reason=typed(request, "reason"))
             case "resume":
-                platform.resume(actor=actor(request))
+                pausing.resume_everything(actor=actor(request))
                 messages.success(request, _("Work goes on."))
             case _unknown:
                 raise Http404

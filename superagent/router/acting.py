@@ -6,14 +6,14 @@ from superagent.router import phrases, rules, steering
 from superagent.router.decisions import Action, Decision
 from superagent.router.standing import Standing
 from tasks import limits
-from tasks.actions import events, lifecycle, notices
+from tasks.actions import events, lifecycle, notices, pausing
 from tasks.errors import Forbidden
 from tasks.models import Autonomy, Event, Notice, Project, Task, Verdict
 
 _STEERING = {
     Action.CANCEL: (lifecycle.cancel, Verdict.CANCELLED),
-    Action.PAUSE: (lifecycle.pause, Verdict.PAUSED),
-    Action.RESUME: (lifecycle.resume, Verdict.RESUMED),
+    Action.PAUSE: (pausing.pause, Verdict.PAUSED),
+    Action.RESUME: (pausing.resume, Verdict.RESUMED),
 }
 
 
@@ -83,7 +83,7 @@ def _start(decision: Decision, standing: Standing) -> None:
 
     if not event.asks and project.autonomy == Autonomy.OBSERVE:
         settle(decision, Verdict.OBSERVED, f"{project} only observes, or {would}")
-    elif guess := steering.guess_in(thread.id if thread else None, project):
+    elif guess := steering.guess_in(thread.id if thread else None, project, event):
         steering.pass_on(decision.events, guess.id, actor, Verdict.FORWARDED, text=decision.text)
     elif not event.asks and guesses.count() >= limits.SPECULATION.at_once:
         settle(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks, or {would}")

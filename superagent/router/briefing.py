@@ -58,7 +58,7 @@ def request(
 def _recalled(batch: Sequence[Event]) -> list[Json]:
     """The best of the record for those who ask. An answer to one of several may be read by the others' company."""
     asking = [event for event in batch if event.asks]
-    if not asking or len({(event.project_id, event.private_to) for event in batch}) > 1:
+    if not asking or len({(event.project_id, event.audience) for event in batch}) > 1:
         return []
     sight, asking = Sight.of_event(asking[0]), asking[-RECALLED_FOR:]
     hits = {
@@ -106,6 +106,9 @@ def _threads(batch: Sequence[Event], standing: Standing, candidates: list[list[s
     likely = list(dict.fromkeys(ranked))[:THREADS]
     tasks = _tasks(batch, standing, likely)
     ids = list(dict.fromkeys([*(task.thread_id for task in tasks), *likely]))
+    outdated = chain.retracted([f"task:{task.id}" for task in tasks if task.result])
+    for task in tasks:
+        task.result = "" if f"task:{task.id}" in outdated else task.result
     rows = Thread.objects.filter(standing.threads()).select_related("project").in_bulk(ids)
     return [
         {

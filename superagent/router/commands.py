@@ -3,9 +3,11 @@
 import re
 
 from django.db import transaction
+from django.db.models import Q
 
 from superagent.router import phrases, wording
 from superagent.router.standing import Standing
+from tasks import audiences
 from tasks.actions import accounts, approvals, events, lifecycle, notices
 from tasks.actions.approvals import Decision
 from tasks.actors import Actor
@@ -50,12 +52,15 @@ def stop(event: Event, actor: Actor, standing: Standing, named: str | None, list
     count = len(stopped) + len(unrouted)
     verdict = Verdict.CANCELLED if count else Verdict.IGNORED
     events.decide(event, verdict, f"/stop stopped {count or 'nothing'}.", stopped[-1] if stopped else None)
-    _answer(event, phrases.say("stopped", event.text, tasks=stopped, count=count))
+    known = [task for task in stopped if audiences.may_hear(event.audience, task.audience)]
+    _answer(event, phrases.say("stopped", event.text, tasks=known, count=count))
 
 
 def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str) -> None:
     decision = _DECISIONS.get(word.lower()) or Decision(word.lower())
-    visible = Approval.objects.filter(task__in=Task.objects.visible_to(actor), id=approval_id.lower())
+    here = Task.objects.filter(Standing.of(event, actor).tasks())
+    open_to_them = Q(task__in=Task.objects.visible_to(actor)) | Q(task__in=here)
+    visible = Approval.objects.filter(open_to_them, id=approval_id.lower())
     try:
         with transaction.atomic():
             if not visible.exists():
@@ -70,7 +75,10 @@ def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str)
         _answer(event, str(refusal))
     else:
         events.decide(event, Verdict.OBEYED, f"{approval} is {approval.status}.", approval.task)
-        _answer(event, phrases.say("decided", approval.task.goal, approval=approval))
+        if audiences.may_hear(event.audience, approval.task.audience):
+            _answer(event, phrases.say("decided", approval.task.goal, approval=approval))
+        else:
+            _answer(event, phrases.say("passed_on", event.text))
 
 
 def link(event: Event, code: str) -> None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from superagent.router import commands, joining, phrases, rules, steering
+from superagent.router import commands, crossing, joining, phrases, rules, steering
 from superagent.router.standing import Standing
 from tasks.actions import events, notices, pulls
 from tasks.actions.locks import serialize
@@ -90,7 +90,8 @@ def _listening(event: Event, standing: Standing, answered: str | None) -> list[T
         return []
     # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
     found = _tasks(standing.tasks() if event.source == API else Q()).all(list(ids))
-    return [task for task in found if _reaches(event, standing, task)]
+    found = [task for task in found if _reaches(event, standing, task)]
+    return [task for task in found if task.ended_at or crossing.may_reach(event, task)]
 
 
 _subscribers = Prepared(lambda subject: Subscription.objects.filter(subject=subject).values_list("task", flat=True))
@@ -99,14 +100,16 @@ _subscribers = Prepared(lambda subject: Subscription.objects.filter(subject=subj
 @lru_cache(maxsize=64)
 def _tasks(among: Q) -> Prepared[Task]:
     origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
-    tasks = Task.objects.filter(among).select_related("project", "origin").order_by("created_at")
-    tasks = tasks.only("status", "ended_at", "speculative", "thread", "project__name", *origin)
+    tasks = Task.objects.filter(among).select_related("project", "origin", "thread").order_by("created_at")
+    tasks = tasks.only(
+        "status", "ended_at", "speculative", "thread__private", "thread__public", "project__name", *origin
+    )
     return Prepared(lambda ids: tasks.filter(id__in=each_of(ids)))
 
 
 def _reaches(event: Event, standing: Standing, task: Task) -> bool:
-    if _sent_by_rule(event, task):
-        return standing.may_act(event.project.name)
+    if task.origin and task.origin.rule and _sent_by_rule(event, task):
+        return rules.may_trigger(task.origin.rule, event, standing)
     # A Task can name any subject, so that alone must not let it hear another Project's channels.
     began_here = task.origin and (task.origin.source, task.origin.conversation) == (event.source, event.conversation)
     anywhere = event.source == API and event.project.name == DEFAULT_PROJECT

@@ -25,7 +25,7 @@ def join(event: Event, standing: Standing) -> str | None:
     if not thread_id and len(references.names_of(event.subject)) == 1:
         thread_id = threads.named(references.mentioned_in(event.text), among)
     if not thread_id and event.subject:
-        thread_id = threads.begin(event.project, event.text or event.subject, private=event.private).id
+        thread_id = threads.begin(event.project, event.text or event.subject, like=event).id
     event.thread_id = thread_id
     if thread_id:
         name(event)

@@ -10,11 +10,11 @@ from django.db.models.functions import Now
 
 from superagent.router import steering
 from superagent.router.standing import Standing
-from tasks.access import Scope
+from tasks.access import Level, Scope
 from tasks.actions import events, speculation
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
-from tasks.models import Event, Rule, Task, Verdict
+from tasks.models import API, Event, Rule, Task, Verdict
 from tasks.postgres.prepared import Prepared
 
 SEARCHED_CHARACTERS = 10_000
@@ -28,7 +28,9 @@ def find(event: Event) -> Rule | None:
 
 
 def may_trigger(rule: Rule, event: Event, standing: Standing) -> bool:
-    """An admin wrote the Rule, so it may name any Project. The author must be one who may command the Event's own."""
+    """An admin may send a channel's Events to any Project. A caller of the API chooses all that a Rule tests."""
+    if event.source == API:
+        return event.actor().level((rule.project or event.project).name) >= Level.OPERATOR
     return standing.may_act(event.project.name) or (rule.project is not None and standing.may_act(rule.project.name))
 
 
@@ -40,7 +42,7 @@ def start(rule: Rule, event: Event, standing: Standing) -> None:
     project, actor = rule.project or event.project, actor_of(rule, event)
     if not may_trigger(rule, event, standing):
         events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} may not start the work of the Rule {rule}.")
-    elif guess := steering.guess_in(event.thread_id, project):
+    elif guess := steering.guess_in(event.thread_id, project, event):
         speculation.promote(guess.id, actor=actor, reason=f"The Rule {rule} matched.")
         steering.pass_on([event], guess.id, actor, Verdict.DELIVERED)
     else:

@@ -140,7 +140,7 @@ def _place(decision: Decision, conversations: joining.Conversations) -> None:
             likely = None
         event.thread_id = event.thread_id or chosen or likely
         if not event.thread_id:
-            event.thread = threads.begin(event.project, decision.goal or event.text, private=event.private)
+            event.thread = threads.begin(event.project, decision.goal or event.text, like=event)
         if decision.action == Action.START:
             chosen = event.thread_id
 

@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from tasks.access import Level
 from tasks.actors import Actor
-from tasks.models import API, DEFAULT_PROJECT, Event
+from tasks.models import API, DEFAULT_PROJECT, Event, Verdict
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Standing:
     projects: frozenset[tuple[str, bool]] | None
     # What was said in private may be shown only to the conversation that it was said in.
     in_private: Q | None
+    # Outsiders read the answers, so it sees only what is public.
+    in_public: bool
 
     @classmethod
     def of(cls, event: Event, actor: Actor) -> "Standing":
@@ -25,10 +27,11 @@ class Standing:
         if not event.asks and not (event.source == API and event.project.name == DEFAULT_PROJECT):
             levels = {event.project.name: actor.level(event.project.name)}
         elif actor.is_admin:
-            return cls(None, private)
+            return cls(None, private, event.public)
         else:
             levels = actor.levels
-        return cls(frozenset((name, level >= Level.OPERATOR) for name, level in levels.items() if level), private)
+        projects = frozenset((name, level >= Level.OPERATOR) for name, level in levels.items() if level)
+        return cls(projects, private, event.public)
 
     @property
     def reaches_any(self) -> bool:
@@ -52,7 +55,11 @@ class Standing:
 
     def _sees(self, thread: str) -> Q:
         seen = Q(**{f"{thread}private": False})
+        if self.in_public:
+            seen &= Q(**{f"{thread}public": True})
         if self.in_private:
-            own = Event.objects.filter(self.in_private, private=True).values("thread")
-            seen |= Q(**{f"{thread}id__in": own})
+            # Not the Threads of the Tasks that a message from here was passed on to, which are other people's.
+            passed_on = Q(verdict__in=[Verdict.DELIVERED, Verdict.FORWARDED, Verdict.OBEYED])
+            own = Event.objects.filter(self.in_private, ~passed_on, private=True).values("thread")
+            seen |= Q(**{f"{thread}id__in": own, f"{thread}private": True})
         return self.within() & seen

@@ -7,13 +7,14 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from superagent.router import phrases
-from tasks import limits
+from superagent.router import crossing, phrases
+from tasks import audiences, limits
 from tasks.actions import artifacts, creation, events, inbox, lifecycle, notices, pulls, speculation, threads
 from tasks.actions.transitions import lock
 from tasks.actors import ROUTER, Actor
-from tasks.errors import Conflict
+from tasks.errors import Conflict, Forbidden
 from tasks.models import DEFAULT_ROLE, Event, Notice, Project, Role, Task, Verdict, Workflow
+from tasks.recall.chain import retracted
 from tasks.states import Status
 from tasks.texts import render
 
@@ -37,8 +38,12 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
     origin = next((event for event in said if event.asks), first)
     goal = work.goal.strip() or _words_of(first)
     thread = first.thread
-    if thread is None or thread.project_id != work.project.id or thread.private != origin.private:
-        thread = threads.begin(work.project, goal, private=origin.private)
+    if (
+        thread is None
+        or thread.project_id != work.project.id
+        or threads.audience_of(thread) != threads.audience_of(origin)
+    ):
+        thread = threads.begin(work.project, goal, like=origin)
     budget = limits.SPECULATION if work.speculative else None
     new = creation.NewTask(
         goal=goal,
@@ -74,6 +79,8 @@ def pass_on(
         raise Conflict(f"{task} has handed that message back, so it cannot get it again.")
     if task.ended_at:
         return _follow_up(said, task, actor)
+    if not all(crossing.may_reach(event, task) for event in said):
+        raise Forbidden(phrases.say("wider_audience", said[0].text, task=task))
     for event in said:
         if event.bot and not pulls.admits_bot(task, actor=ROUTER):
             events.decide(event, Verdict.IGNORED, f"{task} has used up its rounds for CI and bots.", task)
@@ -92,10 +99,11 @@ def pass_on(
     return None
 
 
-def guess_in(thread_id: str | None, project: Project) -> Task | None:
+def guess_in(thread_id: str | None, project: Project, event: Event) -> Task | None:
     """The speculative Task of a Thread, which is promoted where the same work would otherwise start again."""
     guesses = Task.objects.unfinished().filter(thread=thread_id, project=project, speculative=True)
-    return guesses.order_by("-created_at").first() if thread_id else None
+    guess = guesses.order_by("-created_at").first() if thread_id else None
+    return guess if guess and guess.audience == event.audience else None
 
 
 def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
@@ -111,7 +119,8 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
         # Its parent has its work now, and may have heard the same words already.
         unheard = [event for event in words if event.verdict is None]
         return pass_on(unheard, old.parent_id, actor, Verdict.DELIVERED) if unheard else None
-    if later := lifecycle.latest_follow_up(old):
+    later = lifecycle.latest_follow_up(old)
+    if later and (later.ended_at or all(crossing.may_reach(event, later) for event in words)):
         return pass_on(words, later.id, actor, Verdict.DELIVERED)
     if old.status == Status.CANCELLED:
         for event in words:
@@ -120,8 +129,9 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
             notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
         return None
     goal = _words_of(origin)
-    background = _background(words, goal, [], follows=old)
-    thread = threads.begin(old.project, goal, private=True) if origin.private > old.thread.private else old.thread
+    may_quote = audiences.may_hear(origin.audience, old.audience) and not retracted([f"task:{old.id}"])
+    background = _background(words, goal, [], follows=old if may_quote else None)
+    thread = old.thread if origin.audience == old.audience else threads.begin(old.project, goal, like=origin)
     task = lifecycle.follow_up(old, goal, actor=actor, cause=creation.Cause(thread, origin, background))
     artifacts.pass_attachments(words, task)
     for event in words:
@@ -135,6 +145,8 @@ def _words_of(event: Event) -> str:
 
 def _acknowledge(event: Event, task: Task, text: str) -> None:
     if event.asks and not phrases.is_thanks(event.text):
+        if not audiences.may_hear(event.audience, task.audience):
+            text = phrases.say("passed_on", event.text)  # The usual words quote the Task's goal.
         notices.answer(event, Notice.Kind.ACKNOWLEDGEMENT, text, task)
 
 
@@ -145,8 +157,10 @@ def _earlier(first: Event, origin: Event) -> list[Event]:
     if first.thread_id:
         before |= Q(thread=first.thread_id)
     rows = Event.objects.filter(before, id__lt=first.id, project=first.project_id)
-    rows = rows.filter(Q(private=False) | origin.same_conversation())
-    return list(rows.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).order_by("-id")[:EARLIER_MESSAGES])[::-1]
+    rows = rows.filter(origin.may_hear()).exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
+    newest = list(rows.order_by("-id")[:EARLIER_MESSAGES])
+    outdated = retracted([f"event:{event.id}" for event in newest])
+    return [event for event in reversed(newest) if f"event:{event.id}" not in outdated]
 
 
 def _background(said: Sequence[Event], goal: str, earlier: list[Event], follows: Task | None = None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from superagent.router import phrases
-from tasks import limits
+from tasks import audiences, limits
 from tasks.actions import pulls
 from tasks.cleaning import is_invisible
 from tasks.models import Approval, Notice, Task
@@ -57,6 +57,12 @@ def _one(notice: Notice, characters: int) -> str:
     task = notice.task
     if task is None or notice.kind in (Notice.Kind.ANSWER, Notice.Kind.ACKNOWLEDGEMENT):
         return notice.text
+    if (
+        notice.kind == Notice.Kind.UNDELIVERED
+        and notice.event
+        and not audiences.may_hear(notice.event.audience, task.audience)
+    ):
+        return phrases.say("undelivered_elsewhere", notice.event.text)
     heard = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"
     text = brief(
         notice.text, max(QUESTION_CHARACTERS, characters) if notice.kind == Notice.Kind.QUESTION else characters

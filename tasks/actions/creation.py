@@ -198,7 +198,7 @@ def _fingerprint(goal: str, new: NewTask, cause: Cause) -> str:
 
 
 def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
-    known = threads.named(clean(subjects), Q(project=project, private=False))
+    known = threads.named(clean(subjects), Q(project=project, private=False, public=False))
     return Thread.objects.get(id=known) if known else threads.begin(project, goal)
 
 

@@ -54,6 +54,7 @@ class NewEvent:
     bot: bool = False
     own: bool = False
     private: bool = False
+    public: bool = False
     granted: Level = Level.NONE
     scope: str = ""
     priority: int = 0

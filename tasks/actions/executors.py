@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import Annotated
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from pydantic import Field
 
-from tasks.actions import commands, locks, placing
+from tasks.actions import commands, locks, placing, platform
 from tasks.actions.transitions import transition
 from tasks.actors import EXECUTOR
 from tasks.errors import StorageAway
@@ -21,6 +21,7 @@ from tasks.states import Status, WaitingFor
 # How long a parked Task keeps its pod. One that a person stopped may have files that no checkpoint holds.
 _POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
 _POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
+_PAUSED = Q(paused_at__isnull=False) | Q(platform.is_paused())
 _FORGOTTEN = timedelta(days=1)
 
 
@@ -52,6 +53,7 @@ class Orders:
     awaited: list[tuple[str, str]]  # The Task and id of each open Command: report it once it has ended.
     idle: dict[str, int]  # Stop these Tasks' sandboxes, unless a lease later than this one has been seen.
     ended: list[str]  # Remove these Tasks' workspaces.
+    paused: list[str]  # Keep these Tasks' commands suspended, and let all others run.
 
 
 _executor = Prepared(lambda name: Executor.objects.filter(name=name))
@@ -59,7 +61,9 @@ _open_commands = Prepared(lambda name: Command.objects.filter(executor=name, end
 _awaited = Prepared(lambda name: _open_commands.queryset(name).values_list("task_id", "call_id"))
 _live = Prepared(
     lambda name, ids: (
-        Task.objects.unfinished().filter(id__in=each_of(ids), executor=name).values_list("id", "status", "fence")
+        Task.objects.unfinished()
+        .filter(id__in=each_of(ids), executor=name)
+        .values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
     )
 )
 _without_hands = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.MACHINE))
@@ -81,9 +85,12 @@ def hear(report: Report, machine: Machine | None = None) -> Orders:
         _wake_those_who_wait(Executor(name=report.name, **known))
     live, awaited = _live.all(report.name, report.tasks), _awaited.all(report.name)
     active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
+    paused = [task for task, *_, is_paused in live if is_paused]
+    kept = commanding | set(paused)
     return Orders(
         awaited=awaited,
-        idle={task: fence for task, status, fence in live if status not in active and task not in commanding},
+        paused=paused,
+        idle={task: fence for task, status, fence, _ in live if status not in active and task not in kept},
         ended=sorted(set(report.tasks) - {row[0] for row in live}),
     )
 

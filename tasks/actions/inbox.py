@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
-from tasks import limits
+from tasks import audiences, limits
 from tasks.access import Level
 from tasks.actions import artifacts, audit, machines, steps
 from tasks.actions.leases import Lease, lock_history
@@ -40,7 +40,9 @@ def deliver(task: Task, event: Event, *, actor: Actor) -> None:
     actor.require(Level.OPERATOR, task.project.name)
     machines.require_use(task, actor)
     if not event.bot:
-        task.last_heard = event if event.conversation else task.last_heard
+        # Its questions go where it was last spoken to, so that must be a place that may hear it.
+        may_answer = event.conversation and audiences.may_hear(event.audience, task.audience)
+        task.last_heard = event if may_answer else task.last_heard
         by_id.update(task.id, spoken_to=True, last_heard=task.last_heard_id)
     kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON
     data = {"subject": event.subject, "files": artifacts.pass_attachments([event], task)}

@@ -1,7 +1,7 @@
 """Writing Passages and their Links. Events and Tasks are taken up a moment after they change, off the hot path."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,11 +9,11 @@ from datetime import datetime
 from django.db import connection, transaction
 from django.db.models import Q
 
-from tasks import references
+from tasks import audiences, references
 from tasks.actions import locks
 from tasks.cleaning import clean
 from tasks.errors import StorageAway
-from tasks.models import Artifact, Event, Link, Memory, Passage, SharedDocument, Task, Verdict
+from tasks.models import Artifact, Event, Link, Memory, Passage, Retraction, SharedDocument, Task, Verdict
 from tasks.postgres.prepared import Prepared
 from tasks.recall.words import searchable
 from tasks.redaction import redact
@@ -28,9 +28,9 @@ _reading_files = threading.Lock()
 _WRITE = """
 WITH written AS (
     INSERT INTO tasks_passage (reference, project_id, private_to, author, text, time, expires_at, words)
-    SELECT reference, project, private_to, author, text, time, expires_at, strip(to_tsvector('english', words))
+    SELECT reference, project, audience, author, text, time, expires_at, strip(to_tsvector('english', words))
     FROM unnest(%s::text[], %s::bigint[], %s::text[], %s::text[], %s::text[], %s::timestamptz[], %s::timestamptz[],
-        %s::text[]) AS given (reference, project, private_to, author, text, time, expires_at, words)
+        %s::text[]) AS given (reference, project, audience, author, text, time, expires_at, words)
     RETURNING id, reference, words
 ), counted AS (
     INSERT INTO tasks_word SELECT word, count(*) FROM written, unnest(tsvector_to_array(words) || ''::text) AS word
@@ -46,7 +46,7 @@ class Source:
 
     reference: str
     project: int | None
-    private_to: str
+    audience: str
     author: str
     text: str
     time: datetime
@@ -59,10 +59,15 @@ def write(sources: Sequence[Source]) -> None:
     if not sources:
         return
     locks.serialize("indexing")  # Two writers would count the same words in different orders, and deadlock.
-    remove([source.reference for source in sources])
+    named = [source.reference for source in sources]
+    remove(named)
+    deleted = set(Retraction.objects.filter(reference__in=named, correction=None).values_list("reference", flat=True))
+    sources = [source for source in sources if source.reference not in deleted]
+    if not sources:
+        return
     texts = [redact(clean(source.text), source.project)[:CHARACTERS] for source in sources]
     rows = [
-        (s.reference, s.project, s.private_to, s.author, text, s.time, s.expires_at, searchable(text))
+        (s.reference, s.project, s.audience, s.author, text, s.time, s.expires_at, searchable(text))
         for s, text in zip(sources, texts, strict=True)
     ]
     with connection.cursor() as cursor:
@@ -75,7 +80,7 @@ def write(sources: Sequence[Source]) -> None:
     )
 
 
-def remove(named: Collection[str]) -> None:
+def remove(named: Iterable[str]) -> None:
     Passage.objects.filter(reference__in=named).only("id").delete()
 
 
@@ -129,7 +134,7 @@ def _of_event(event: Event) -> Source:
     links = references.names_of(event.subject)
     links += [f"thread:{event.thread_id}"] * bool(event.thread_id) + [f"task:{event.task_id}"] * bool(event.task_id)
     return Source(
-        f"event:{event.id}", event.project_id, event.private_to, event.author, event.text, event.time, links=links
+        f"event:{event.id}", event.project_id, event.audience, event.author, event.text, event.time, links=links
     )
 
 
@@ -142,7 +147,7 @@ def _of_task(task: Task, files: list[Artifact]) -> list[Source]:
     links = [f"task:{each}" for each in (task.parent_id, task.follows_id, task.retry_of_id) if each]
     links += [f"thread:{task.thread_id}", *(references.names_of(pull.subject) if pull else [])]
     links += [references.commit_name(task.head_commit)] if task.head_commit else []
-    whose = task.project_id, task.private_to, "agent"
+    whose = task.project_id, task.audience, "agent"
     return [
         Source(reference, *whose, text, task.updated_at, links=links),
         *(
@@ -168,15 +173,20 @@ def of_memory(memory: Memory) -> Source:
     # Who else may see the organisation's Memory must not learn of a Project's Tasks.
     links = [f"task:{memory.task_id}"] if memory.task_id and project else []
     return Source(
-        str(memory), project, memory.private_to, memory.author, text, memory.created_at, memory.expires_at, links
+        str(memory), project, memory.audience, memory.author, text, memory.created_at, memory.expires_at, links
     )
 
 
 def _opposed_to(memory: Memory) -> list[Memory]:
     either = Q(contradicts=memory) | Q(id=memory.contradicts_id)
-    return list(Memory.objects.filter(either, state=Memory.State.ACTIVE, private_to__in=["", memory.private_to]))
+    return list(
+        Memory.objects.filter(either, state=Memory.State.ACTIVE, audience__in=audiences.heard_by(memory.audience))
+    )
 
 
 def of_document(document: SharedDocument) -> Source:
     text = f"{document.name}\n{document.text}"
-    return Source(f"document:{document.id}", document.project_id, "", "the team", text, document.updated_at)
+    # An admin gave it to every Task of its Project, whomever that speaks to.
+    return Source(
+        f"document:{document.id}", document.project_id, audiences.PUBLIC, "the team", text, document.updated_at
+    )

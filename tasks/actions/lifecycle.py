@@ -1,4 +1,4 @@
-"""What people do to a Task: cancel, pause, resume, retry and follow up."""
+"""What people do to a Task: cancel, retry and follow up."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -6,16 +6,16 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import QuerySet
 
-from tasks import limits, references
+from tasks import audiences, limits, references
 from tasks.access import Scope
-from tasks.actions import audit, locks, machines, notices
+from tasks.actions import audit, locks, notices
 from tasks.actions.creation import Cause, NewTask, create
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict, Refused
 from tasks.models import (
+    Artifact,
     Checkpoint,
-    Message,
     Notice,
     Task,
 )
@@ -40,41 +40,8 @@ def cancel_unfinished(tasks: QuerySet[Task], *, actor: Actor, reason: str) -> No
 
 
 @transaction.atomic
-def pause(task_id: str, *, actor: Actor) -> Task:
-    task = lock_as(task_id, actor)
-    if task.status != Status.NEEDS_HUMAN:
-        transition(task, Status.NEEDS_HUMAN, actor=actor, reason=f"{actor.name} paused it.")
-    elif task.waiting_for:
-        # It is out of quota, and would otherwise go on by itself.
-        Task.objects.filter(id=task.id).update(waiting_for="", wake_at=None, reason=f"{actor.name} paused it.")
-        audit.record("task.paused", actor=actor, task_id=task.id)
-    return task
-
-
-@transaction.atomic
-def resume(task_id: str, *, actor: Actor) -> Task:
-    """Let a stopped Task go on, with fresh tries, and with a fresh allowance if it had used up a cap."""
-    task = lock_as(task_id, actor)
-    machines.require_use(task, actor)
-    if task.status != Status.NEEDS_HUMAN:
-        raise Conflict(f"Task {task.id} is {task.status}, and only a Task that needs a human can be resumed.")
-    Message.objects.create(task=task, kind=Message.Kind.RESUMED, sender=actor.name)
-    transition(
-        task,
-        Status.PENDING,
-        actor=actor,
-        reason=f"{actor.name} resumed it.",
-        tries=0,
-        spoken_to=True,
-        max_steps=task.max_steps if task.model_calls < task.max_steps else task.model_calls + limits.STEPS,
-        max_tokens=task.max_tokens if task.max_tokens and task.tokens < task.max_tokens else None,
-    )
-    return task
-
-
-@transaction.atomic
 def retry(task_id: str, *, actor: Actor) -> Task:
-    """Start the same work anew in the same Thread, from the repository's present head."""
+    """Start the same work anew in the same Thread: from the repository's present head, or where a follow-up began."""
     old = lock_as(task_id, actor)
     if old.status not in ENDED:
         raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
@@ -85,7 +52,13 @@ def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **link
     workflow = old.workflow.name if old.workflow else ""
     new = replace(_like(old, old.goal), workflow=workflow, model=old.model, deadline=deadline)
     asked = old.asked or not actor.is_platform
-    task = create(new, actor, Cause(old.thread, old.origin, old.background, asked), retry_of=old, **links)
+    cause = Cause(old.thread, old.origin, old.background, asked)
+    if old.follows:
+        task = _go_on_from(old.follows, new, actor, cause, retry_of=old, **links)
+    else:
+        task = create(new, actor, cause, retry_of=old, **links)
+    sent = old.artifacts.filter(kind=Artifact.Kind.ATTACHMENT)
+    Artifact.objects.bulk_create(Artifact(task=task, kind=a.kind, name=a.name, file=a.file, size=a.size) for a in sent)
     Task.objects.filter(id=old.id).update(retries_left=0)
     audit.record("task.retried", actor=actor, task_id=old.id, retry=task.id)
     return task
@@ -112,9 +85,16 @@ def retry_failed() -> None:
 @transaction.atomic
 def follow_up(old: Task, goal: str, *, actor: Actor, cause: Cause) -> Task:
     """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
-    checkpoints = [] if old.branch or old.merged else list(old.checkpoints.filter(base=old.base_commit).order_by("id"))
-    new = replace(_like(old, goal), base_commit=old.base_commit if checkpoints else "")
-    task = create(new, actor, cause, follows=old, branch="" if old.merged else old.branch)
+    return _go_on_from(old, _like(old, goal), actor, cause)
+
+
+def _go_on_from(old: Task, new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
+    # Files that are on no branch were given only to the old Task's audience.
+    may_see = cause.origin is None or audiences.may_hear(cause.origin.audience, old.audience)
+    has_files = may_see and not (old.branch or old.merged)
+    checkpoints = list(old.checkpoints.filter(base=old.base_commit).order_by("id")) if has_files else []
+    new = replace(new, base_commit=old.base_commit if checkpoints else "", input=new.input if may_see else None)
+    task = create(new, actor, cause, follows=old, branch="" if old.merged else old.branch, **links)
     Checkpoint.objects.bulk_create(
         Checkpoint(task=task, step=1, base=c.base, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
     )

@@ -8,9 +8,9 @@ from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, 
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tasks import limits
+from tasks import audiences, limits
 from tasks.access import Level
-from tasks.actions import audit, indexing
+from tasks.actions import audit, indexing, retractions
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.locks import serialize
 from tasks.actors import WORKER, Actor
@@ -49,9 +49,10 @@ def visible_to(actor: Actor) -> QuerySet[Memory]:
     rows = Memory.objects.annotate(flagged=ExpressionWrapper(Q(standing, state=ACTIVE), BooleanField()))
     if actor.is_admin:
         return rows
-    everyones = Q(level=Memory.Level.ORGANISATION, state=ACTIVE, private_to="") if actor.levels else Q()
+    not_private = Q(audience__in=audiences.heard_by(audiences.TEAM))
+    everyones = Q(level=Memory.Level.ORGANISATION, state=ACTIVE) & not_private if actor.levels else Q()
     own = Q(task__created_by=actor.user, task__created_by__isnull=False)
-    return rows.filter(actor.within() & (Q(private_to="") | own) | everyones)
+    return rows.filter(actor.within() & (not_private | own) | everyones)
 
 
 def changeable_by(actor: Actor) -> Q:
@@ -92,7 +93,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
         project=task.project,
         task=task,
         author="agent",
-        private_to=task.private_to,
+        audience=task.audience,
         expires_at=timezone.now() + timedelta(days=days) if days else None,
         # What a person said stands until a person says otherwise.
         replaces=old if old and not old.confirmed else None,
@@ -107,7 +108,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
 
 
 def _peers(task: Task, level: str) -> QuerySet[Memory]:
-    rows = Memory.objects.filter(_UNEXPIRED, level=level, private_to=task.private_to)
+    rows = Memory.objects.filter(_UNEXPIRED, level=level, audience=task.audience)
     if level == Memory.Level.ORGANISATION:
         return rows.filter(Q(state=ACTIVE) | Q(project=task.project))
     return rows.filter(task=task) if level == Memory.Level.TASK else rows.filter(project=task.project)
@@ -127,7 +128,8 @@ def _alike(text: str, among: QuerySet[Memory]) -> Memory | None:
 def _put_in_use(memory: Memory) -> None:
     memory.state = ACTIVE
     memory.save(update_fields=["state", "confirmed"])
-    if memory.replaces:
+    if memory.replaces and memory.replaces.state != SUPERSEDED:
+        retractions.retract(memory.replaces, memory)
         _retire(memory.replaces)
     _index(Memory.objects.filter(Q(id=memory.id) | Q(id=memory.contradicts_id)))
 
@@ -178,7 +180,7 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
     old = _lock(memory_id, actor, Level.APPROVER)
     if old.state == SUPERSEDED:
         raise Conflict(f"{old} has been superseded; correct the newer one.")
-    kept = ("level", "kind", "rejected", "project", "task", "private_to", "expires_at")
+    kept = ("level", "kind", "rejected", "project", "task", "audience", "expires_at")
     text = _accepted(text, old.project_id)
     opposed = Memory.objects.filter(IN_USE, Q(contradicts=old) | Q(contradictions=old)).exclude(text=text)
     memory = Memory.objects.create(
@@ -192,6 +194,7 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
     )
     _put_in_use(memory)
     if old.state == REVIEW and old.replaces:
+        retractions.retract(old.replaces, memory)
         _retire(old.replaces)
     _audit("corrected", memory, actor)
     return memory
@@ -200,6 +203,8 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
 @transaction.atomic
 def delete(memory_id: int, *, actor: Actor) -> None:
     memory = _lock(memory_id, actor, Level.APPROVER)
+    if memory.state != SUPERSEDED:
+        retractions.retract(memory, None)
     _retire(memory)
     _audit("deleted", memory, actor)
     memory.delete()

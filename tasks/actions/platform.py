@@ -37,8 +37,8 @@ def restamp() -> None:
 
 @transaction.atomic
 def pause(*, actor: Actor, reason: str = "") -> Platform:
-    """No Task takes another step, the Router is not called, and nothing is sent. Events are still stored."""
-    _require_admin(actor)
+    """Tasks and their commands stand still, the Router is not called, and nothing is sent. Events are still stored."""
+    require_admin(actor)
     reason = reason.strip() and limits.accept(reason, "reason", 1000)
     if Platform.objects.filter(paused_at=None).update(paused_at=Now(), paused_by=actor.name, pause_reason=reason):
         restamp()
@@ -46,16 +46,7 @@ def pause(*, actor: Actor, reason: str = "") -> Platform:
     return current()
 
 
-@transaction.atomic
-def resume(*, actor: Actor) -> Platform:
-    _require_admin(actor)
-    if Platform.objects.exclude(paused_at=None).update(paused_at=None, paused_by="", pause_reason=""):
-        restamp()
-        audit.record("platform.resumed", actor=actor)
-    return current()
-
-
-def _require_admin(actor: Actor) -> None:
+def require_admin(actor: Actor) -> None:
     if not actor.is_admin:
         raise Forbidden("Only an admin may pause or resume everything.")
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
+from tasks import audiences
 from tasks.actions import audit, inbox, notices, subscriptions
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock, transition
@@ -58,7 +59,7 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
         notices.about(task, Notice.Kind.RESULT, summary)
     events = (m.event for m in by_people if m.event and m.state == Message.State.DELIVERED and summary.strip())
     for event in {(event.conversation, event.place): event for event in events}.values():
-        if pull.answered or event.subject == pull.subject:
+        if event.subject == pull.subject or (pull.answered and audiences.may_hear(event.audience, task.audience)):
             notices.answer(event, Notice.Kind.ANSWER, summary, task)
     return True
 

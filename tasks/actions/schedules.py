@@ -155,7 +155,7 @@ def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) ->
     role = schedule.role.name if schedule.role else DEFAULT_ROLE
     workflow = schedule.workflow.name if schedule.workflow else ""
     cause = creation.Cause(
-        thread=threads.begin(schedule.project, schedule.goal, private=event.private),
+        thread=threads.begin(schedule.project, schedule.goal, like=event),
         # A Task's news is told in the conversation of its origin.
         origin=schedule.origin if schedule.origin and schedule.origin.conversation else event,
         background=render_macro(TEXTS, "background", schedule=schedule, due=next_run(schedule), last=last),

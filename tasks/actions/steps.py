@@ -33,8 +33,8 @@ class Spend:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
-    cache_write_tokens: int = 0
     cost: Decimal | None = Decimal(0)
+    cache_write_tokens: int = 0
 
 
 NOTHING = Spend()
@@ -52,7 +52,8 @@ class Stored:
 _APPEND = """
 WITH task AS (
     UPDATE tasks_task SET
-        last_step = last_step + %(count)s, tries = 0, model_calls = model_calls + %(model_calls)s,
+        last_step = last_step + %(count)s, tries = 0, read_outsiders = read_outsiders OR %(read_outsiders)s,
+        model_calls = model_calls + %(model_calls)s,
         prompt_tokens = prompt_tokens + %(prompt_tokens)s,
         completion_tokens = completion_tokens + %(completion_tokens)s,
         cached_tokens = cached_tokens + %(cached_tokens)s,
@@ -85,12 +86,17 @@ def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NO
         "fence": lease.fence,
         "after": after,
         "count": len(cleaned),
+        "read_outsiders": any(map(_brings_in_outsiders, cleaned)),
         "entries": json.dumps([vars(entry) for entry in cleaned], ensure_ascii=False, default=str),
         "actor": WORKER.name,
     }
     for has_mail, stamp in run(_APPEND, parameters):
         return Stored(cleaned, has_mail, stamp)
     raise LeaseLost(lease)
+
+
+def _brings_in_outsiders(entry: Entry) -> bool:
+    return entry.kind == Step.Kind.RESULT and bool(entry.data.get("data", {}).get("untrusted"))
 
 
 def _storable(entry: Entry) -> Entry:

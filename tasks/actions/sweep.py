@@ -8,7 +8,7 @@ from django.db.models import Count
 from django.db.models.functions import Now
 
 from tasks import policy, wakeups
-from tasks.actions import approvals, graphs, locks, metering
+from tasks.actions import approvals, graphs, locks, metering, platform
 from tasks.actions.leases import MOST_TRIES, backlog, claimable
 from tasks.actions.transitions import transition
 from tasks.actors import SWEEP
@@ -20,7 +20,7 @@ _BATCH = 200
 # A younger pending Task's own wake-up is probably still on its way.
 _OVERDUE = timedelta(seconds=1)
 
-_late = Prepared(lambda: Task.objects.unfinished().filter(deadline__lte=Now()))
+_late = Prepared(lambda: Task.objects.unfinished().filter(~platform.is_paused(), deadline__lte=Now(), paused_at=None))
 _unrenewed = Prepared(lambda: Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()))
 _waited_out = Prepared(lambda: Task.objects.filter(wake_at__lte=Now()))
 

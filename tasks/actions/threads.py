@@ -13,7 +13,7 @@ from tasks.actions import audit
 from tasks.actors import Actor
 from tasks.cleaning import clean
 from tasks.errors import Conflict, Invalid
-from tasks.models import Alias, Project, Thread
+from tasks.models import Alias, Event, Project, Thread
 from tasks.postgres.prepared import Prepared, each_of, insert
 from tasks.redaction import redact
 
@@ -25,10 +25,19 @@ def title_of(text: str, width: int = 200) -> str:
     return short if len(short) > min(len(line), width) // 2 else line[: width - 1] + "…" * (len(line) >= width)
 
 
-def begin(project: Project, text: str, *, private: bool = False) -> Thread:
-    thread = Thread(project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private)
+def begin(project: Project, text: str, *, like: Event | Thread | None = None) -> Thread:
+    """It has the audience of `like`, or else the team."""
+    private, public = audience_of(like)
+    thread = Thread(
+        project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private, public=public
+    )
     insert(thread)
     return thread
+
+
+def audience_of(place: Event | Thread | None) -> tuple[bool, bool]:
+    """Whether it is private, and whether it is public. All Tasks of a Thread are alike in this."""
+    return (place.private, place.public) if place else (False, False)
 
 
 def has_work(thread_id: str) -> bool:
@@ -63,8 +72,8 @@ def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
     if thread_id == into_id:
         raise Invalid("A Thread cannot be merged into itself.")
     old, kept = locked[thread_id], locked[into_id]
-    if (old.project_id, old.private) != (kept.project_id, kept.private):
-        raise Conflict("Only Threads of one Project, both private or both not, can be merged.")
+    if (old.project_id, audience_of(old)) != (kept.project_id, audience_of(kept)):
+        raise Conflict("Only Threads of one Project, and with the same audience, can be merged.")
     for rows in (old.events, old.tasks):
         rows.update(thread=kept, indexed=False)
     old.effects.update(thread=kept)
@@ -84,7 +93,7 @@ def split(thread_id: str, event_ids: Collection[int], task_ids: Collection[str],
         raise Invalid(f"Name one or more Events or Tasks, all of them in Thread {old.id}.")
     events = old.events.filter(Q(id__in=event_ids) | Q(task__in=task_ids)).order_by("id")
     texts = [*tasks.values_list("goal", flat=True), *events.values_list("text", flat=True)]
-    new = begin(old.project, texts[0], private=old.private)
+    new = begin(old.project, texts[0], like=old)
     events.update(thread=new, indexed=False)
     tasks.update(thread=new, indexed=False)
     old.effects.filter(task__in=task_ids).update(thread=new)

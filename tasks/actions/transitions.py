@@ -70,6 +70,7 @@ def transition(
         "reason": redact(clean(reason), task.project_id),
         "waiting_for": waiting_for or "",
         "ended_at": timezone.now() if status in ENDED else None,
+        **({"pause": None, "paused_at": None} if old == Status.NEEDS_HUMAN else {}),
         **({"indexed": False} if status in ENDED or "result" in fields else {}),
         **fields,
     }

@@ -8,7 +8,7 @@ from tasks.models.events import API, Attachment, Event, Subscription, Verdict
 from tasks.models.graphs import Claim, Node, Workflow
 from tasks.models.inbox import Message
 from tasks.models.language_models import LanguageModel
-from tasks.models.memories import Memory
+from tasks.models.memories import Memory, Retraction
 from tasks.models.outbox import PUSH, SAY, Effect, Notice
 from tasks.models.people import ApiToken
 from tasks.models.platform import Platform
@@ -69,6 +69,7 @@ __all__ = [
     "PullRequest",
     "Quota",
     "Reservation",
+    "Retraction",
     "Revision",
     "Role",
     "Rule",

@@ -4,6 +4,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
 
+from tasks import audiences
 from tasks.access import Level, Scope
 from tasks.actors import Actor
 
@@ -61,7 +62,8 @@ class Event(models.Model):
     bot = models.BooleanField(_("A bot"), default=False)
     own = models.BooleanField(default=False, help_text="The agent's own message, come back.")
     addressed = models.BooleanField(_("Said to the agent"), default=False, help_text="It was said to the agent.")
-    private = models.BooleanField(default=False)
+    private = models.BooleanField(default=False, help_text="Only those in its conversation could read it.")
+    public = models.BooleanField(default=False, db_default=False, help_text="People outside the team could read it.")
 
     project = models.ForeignKey("Project", models.PROTECT, db_index=False, related_name="events")
     subject = models.CharField(max_length=500, blank=True, help_text="The thing that it is about.")
@@ -123,13 +125,18 @@ class Event(models.Model):
         return "" if self.bot else f"{self.source}:{self.account or self.author}"[:150]
 
     @property
-    def private_to(self) -> str:
-        """The one conversation in which it may be recalled, if it is private. In the API, that is its user."""
+    def audience(self) -> str:
+        """In the API, a private conversation is its user."""
         if not self.private:
-            return ""
+            return audiences.PUBLIC if self.public else audiences.TEAM
         if self.source != API and self.conversation:
-            return f"conversation:{self.source}:{self.conversation}"
+            return f"{audiences.WITH_GUESTS if self.public else 'conversation:'}{self.source}:{self.conversation}"
         return f"user:{self.user_id}" if self.user_id else f"event:{self.id}"
+
+    def may_hear(self) -> Q:
+        """A filter for the Events that may be repeated where this one was said."""
+        in_the_open = Q(private=False, public=True) if self.public else Q(private=False)
+        return in_the_open | self.same_conversation() & Q(private=True) if self.private else in_the_open
 
     def same_conversation(self) -> Q:
         """A filter for Events. Callers of the API can name any conversation, so a private one is each caller's."""

@@ -30,7 +30,9 @@ class Memory(models.Model):
     project = models.ForeignKey("Project", models.PROTECT, related_name="memories", help_text="Where it was learnt.")
     task = models.ForeignKey("Task", models.SET_NULL, null=True, blank=True, related_name="memories")
     author = models.CharField(_("Author"), max_length=200)
-    private_to = models.CharField(max_length=600, blank=True, help_text="The one conversation that may see it.")
+    audience = models.CharField(
+        max_length=600, blank=True, db_column="private_to", help_text="Who may hear it; empty is the team."
+    )
     confirmed = models.BooleanField(default=False, help_text="A person wrote or approved it.")
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="replacements")
     contradicts = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="contradictions")
@@ -43,3 +45,15 @@ class Memory(models.Model):
 
     def __str__(self) -> str:
         return f"memory:{self.id}"
+
+
+class Retraction(models.Model):
+    """An Event, Task or artifact says what a Memory said, before that was corrected or deleted."""
+
+    reference = models.CharField(max_length=100, unique=True, help_text="As a Passage names it.")
+    correction = models.ForeignKey(
+        Memory, models.SET_NULL, null=True, blank=True, related_name="+", help_text="Empty if it was deleted."
+    )
+
+    def __str__(self) -> str:
+        return self.reference

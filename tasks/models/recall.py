@@ -10,7 +10,9 @@ class Passage(models.Model):
 
     reference = models.CharField(max_length=100, unique=True, help_text="Such as task:ID.")
     project = models.ForeignKey("Project", models.CASCADE, null=True, db_index=False, help_text="Empty means all.")
-    private_to = models.CharField(max_length=600, blank=True, help_text="The one conversation that may see it.")
+    audience = models.CharField(
+        max_length=600, blank=True, db_column="private_to", help_text="Who may hear it; empty is the team."
+    )
     author = models.CharField(max_length=200, blank=True)
     text = models.TextField()
     words = SearchVectorField()

@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
 
-from tasks import limits
+from tasks import audiences, limits
 from tasks.actors import Actor
 from tasks.models.ids import new_id
 from tasks.models.roles import Role
@@ -105,6 +105,9 @@ class Task(models.Model):
     model = models.CharField(max_length=200, blank=True, help_text="Replaces its Role's.")
     taken_over_by = models.CharField(max_length=200, blank=True, help_text="Who waits to be handed its files.")
     rolling_back = models.JSONField(null=True, blank=True, help_text="Where its next Worker must first go back to.")
+    pause = models.JSONField(null=True, blank=True, help_text="Whose pause stopped it, and what it was doing then.")
+    paused_at = models.DateTimeField(null=True, blank=True)
+    read_outsiders = models.BooleanField(default=False, db_default=False, help_text="It read their text or code.")
     base_commit = models.CharField(max_length=64, blank=True)
 
     # What it cost.
@@ -201,9 +204,11 @@ class Task(models.Model):
         return all(role.network for role in self.roles) and not self.speculative
 
     @property
-    def private_to(self) -> str:
-        """The one conversation in which it may be recalled, if it is private."""
+    def audience(self) -> str:
+        """Whom it speaks to, and so what it may read and where it may be recalled."""
         if not self.thread.private:
-            return ""
+            return audiences.PUBLIC if self.thread.public else audiences.TEAM
         origin = (self.root or self).origin
-        return (origin and origin.private_to) or f"thread:{self.thread_id}"
+        if origin and origin.private:
+            return origin.audience
+        return f"{audiences.WITH_GUESTS * self.thread.public}thread:{self.thread_id}"

@@ -12,6 +12,7 @@ class Thread(models.Model):
     project = models.ForeignKey("Project", models.PROTECT, related_name="threads")
     title = models.CharField(max_length=200)
     private = models.BooleanField(_("Private"), default=False, help_text="It began in a private conversation.")
+    public = models.BooleanField(default=False, db_default=False, help_text="It began where outsiders could read.")
     merged_into = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(db_default=Now())
 

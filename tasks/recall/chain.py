@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db import connection
 
-from tasks.models import Link, Passage
+from tasks.models import Link, Passage, Retraction
 from tasks.recall.search import Query, search
 from tasks.recall.sight import SEEN, Sight
 from tasks.recall.words import excerpt
+from tasks.texts import render_macro
 
 HOPS = 3
 TOKENS = 2000
@@ -46,6 +47,8 @@ class Hit:
     excerpt: str
     # The references that led here, from the one that search found. Empty if search found this one.
     path: list[str]
+    audience: str
+    outdated: bool = False  # It says what a Memory said before that was corrected.
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,43 @@ def recall(text: str, sight: Sight, *, most: int = 10, tokens: int | None = TOKE
             _follow(frontier, reached, query, sight)
 
     best, room = _best(reached)[:most], math.inf if tokens is None else tokens * 3
-    hits: list[Hit] = []
-    rows = Passage.objects.select_related("project").defer("words").in_bulk(best)
-    for row in (rows[id] for id in best if id in rows):
-        shown = excerpt(row.text, text, EXCERPT_CHARACTERS)
-        if (room := room - len(shown.encode()) - 60) < 0 and hits:
+    passages = Passage.objects.select_related("project").defer("words")
+    rows = passages.in_bulk(best)
+    found = [_hit(rows[id], text, reached[id].path) for id in best if id in rows]
+    if outdated := retracted([hit.reference for hit in found]):
+        found = [*corrections(outdated, sight), *(_marked(hit, outdated) for hit in found)]
+    hits: dict[str, Hit] = {}
+    for hit in found:
+        if hit.reference not in hits and (room := room - len(hit.excerpt.encode()) - 60) < 0 and hits:
             break
-        project = row.project.name if row.project else None
-        hits.append(Hit(row.reference, project, row.author, row.time, shown, reached[row.id].path))
-    return hits
+        hits.setdefault(hit.reference, hit)
+    return list(hits.values())[:most]
+
+
+def retracted(references: list[str]) -> dict[str, str]:
+    """Those that say what a Memory said before it changed, each with its correction; or nothing if it was deleted."""
+    rows = Retraction.objects.filter(reference__in=references).values_list("reference", "correction")
+    return {reference: f"memory:{id}" if id else "" for reference, id in rows}
+
+
+def corrections(outdated: dict[str, str], sight: Sight) -> list[Hit]:
+    rows = sight.passages().filter(reference__in=outdated.values()).select_related("project").defer("words")
+    return [_hit(row, "", []) for row in rows.order_by("-time")]
+
+
+def mark(text: str, correction: str) -> str:
+    return render_macro("prompts/recall.j2", "outdated", text=text, correction=correction)
+
+
+def _marked(hit: Hit, outdated: dict[str, str]) -> Hit:
+    if hit.reference not in outdated:
+        return hit
+    return replace(hit, excerpt=mark(hit.excerpt, outdated[hit.reference]), outdated=True)
+
+
+def _hit(row: Passage, query: str, path: list[str]) -> Hit:
+    project, shown = row.project.name if row.project else None, excerpt(row.text, query, EXCERPT_CHARACTERS)
+    return Hit(row.reference, project, row.author, row.time, shown, path, row.audience)
 
 
 def _best(reached: dict[int, _Reached]) -> list[int]:

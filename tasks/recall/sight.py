@@ -6,12 +6,13 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
+from tasks import audiences
 from tasks.actors import Actor
-from tasks.models import Event, Passage, Project, Task
+from tasks.models import API, Event, Passage, Project, Task
 
 # The same test as `Sight.passages`, for a Passage called `p`.
 SEEN = """(p.project_id IS NULL AND %(member)s OR p.project_id = ANY(%(projects)s))
-    AND p.private_to IN ('', %(private_to)s) AND (p.expires_at IS NULL OR p.expires_at > statement_timestamp())"""
+    AND p.private_to = ANY(%(audiences)s) AND (p.expires_at IS NULL OR p.expires_at > statement_timestamp())"""
 
 
 @dataclass(frozen=True)
@@ -19,31 +20,36 @@ class Sight:
     """What is the organisation's is seen from any Project, and so not by someone who has none."""
 
     projects: list[int]
-    private_to: str = ""
+    audience: str = audiences.TEAM
 
     @classmethod
     def of_person(cls, actor: Actor) -> "Sight":
         projects = Project.objects.filter(actor.within(project="name")).values_list("id", flat=True)
-        return cls(list(projects), f"user:{actor.user.pk}" if actor.user else "")
+        return cls(list(projects), f"user:{actor.user.pk}" if actor.user else audiences.TEAM)
 
     @classmethod
     def of_task(cls, task: Task) -> "Sight":
         """Only its own Project, as all who are in that can read what the Task read."""
-        return cls([task.project_id], task.private_to)
+        return cls([task.project_id], task.audience)
 
     @classmethod
     def of_event(cls, event: Event) -> "Sight":
         """An answer in a group is read by people who may not see the asker's other Projects."""
         projects = cls.of_person(event.actor()).projects
-        return cls([each for each in projects if event.private or each == event.project_id], event.private_to)
+        is_alone = event.private and (event.source == API or not event.place)  # A direct message has no place.
+        return cls([each for each in projects if is_alone or each == event.project_id], event.audience)
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {**vars(self), "member": bool(self.projects)}
+        return {
+            "projects": self.projects,
+            "audiences": audiences.heard_by(self.audience),
+            "member": bool(self.projects),
+        }
 
     def passages(self) -> QuerySet[Passage]:
         return Passage.objects.filter(
             Q(project__in=self.projects) | (Q(project=None) if self.projects else Q()),
             Q(expires_at=None) | Q(expires_at__gt=Now()),
-            private_to__in=["", self.private_to],
+            audience__in=audiences.heard_by(self.audience),
         )

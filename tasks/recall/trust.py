@@ -16,17 +16,25 @@ def _outsiders() -> QuerySet[Event]:
 
 def has_heard_outsiders(task: Task) -> bool:
     """Its goal and background come from its Thread, also when a person has retried, promoted or followed it up."""
-    return _outsiders().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
+    near = Q(thread=task.thread_id) | Q(id=task.follows_id or "")
+    return (
+        _outsiders().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
+        or Task.objects.filter(near, read_outsiders=True).exists()
+    )
 
 
 def untrusted_among(references: Iterable[str]) -> set[str]:
-    """Outsiders' Events, and the families of Tasks that began with one, whose goals and files repeat its words."""
+    """Outsiders' Events, and the Tasks whose Thread heard or read outsiders, as those may repeat them."""
     parts = [reference.partition(":") for reference in references]
     began_outside = Exists(_outsiders().filter(id=Coalesce(OuterRef("root__origin"), OuterRef("origin"))))
+    heard = Exists(_outsiders().filter(thread=OuterRef("thread"), task__isnull=False))
+    swayed = Task.objects.filter(
+        began_outside | heard | Exists(Task.objects.filter(thread=OuterRef("thread"), read_outsiders=True))
+    )
     tables = {
         "event": _outsiders(),
-        "task": Task.objects.filter(began_outside),
-        "artifact": Artifact.objects.filter(Exists(Task.objects.filter(began_outside, id=OuterRef("task")))),
+        "task": swayed,
+        "artifact": Artifact.objects.filter(Exists(swayed.filter(id=OuterRef("task")))),
     }
     return {
         f"{kind}:{id}"

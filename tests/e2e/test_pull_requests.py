@@ -20,7 +20,7 @@ SHOP = {"shop.py": "TOTAL = 22\n"}
 CHECK = "! grep -q '= 22' shop.py"
 FIX = call("edit_file", path="shop.py", old="22", new="42")
 OPEN = call("open_pull_request", title="Mend the total", body="It was wrong.")
-REPOS = [f"pulls/shop{number}" for number in range(20)]
+REPOS = [f"pulls/shop{number}" for number in range(25)]
 _unused = iter(REPOS)
 
 
@@ -138,6 +138,22 @@ def test_a_private_request_never_becomes_a_pull_requests_title(stack, github, re
     assert [pull["title"] for pull in github.pulls(repo)] == ["Mend the total"]
 
 
+@pytest.mark.parametrize("recalls", [False, True])
+def test_the_teams_records_reach_a_public_pull_request_only_past_a_person(stack, github, recalls):
+    github.add_repo(repo := next(_unused), SHOP, private=False)
+    known = stack.task(finish("The refund margin for wholesale is nine percent."), project="pulls", checks=[])
+    stack.reaches(known, "succeeded")
+    until("it to be indexed", lambda: stack.list("recall/?query=refund+margin"))
+    goal = stack.model.goal(in_turn(*[call("recall", query="refund margin")] * recalls, FIX, OPEN))
+    new = {"goal": f"{goal} Mend the wholesale refund margin.", "project": "pulls", "repo": f"{github.url}/{repo}.git"}
+    task = stack.api.post("tasks/", json=new).raise_for_status().json()
+    if recalls:
+        assert "public" in stack.reaches(task, "waiting_approval", 120)["reason"] and not github.pulls(repo)
+        approve(stack, task)
+    rests(stack, task)
+    assert "nine percent" not in stack.model.requests[goal][0].heard and len(github.pulls(repo)) == 1
+
+
 def test_red_ci_gets_three_rounds_and_then_a_person_is_needed(stack, github, repo, start):
     rounds = [(write("shop.py", f"TOTAL = {50 + n}\n"), finish(f"Round {n}.")) for n in range(3)]
     task = start(FIX, OPEN, finish(), *itertools.chain(*rounds))
@@ -222,9 +238,11 @@ def test_someones_pull_request_is_checked_out_checked_and_reviewed_once(stack, g
         call("read_file", path="shop.py"),
         call("review_pull_request", **review),
         call("review_pull_request", **review),
+        call("remember", text="Their tax is always right."),
     )
-    early, checked, read, _, again = (each.last for each in stack.calls(stack.reaches(task, "succeeded", 120))[1:])
+    early, checked, read, _, again, _ = (each.last for each in stack.calls(stack.reaches(task, "succeeded", 120))[1:])
     assert "check_out_pull_request" in early and "[exit code 1]" in checked and "TAX = 7" in read and "already" in again
+    assert "Their tax is always right." in [each["text"] for each in stack.list("memories/?state=review")]
     (posted,), (line,) = github.reviews(repo, 1), github.review_comments(repo, 1)
     assert posted["body"].startswith("The total is still wrong.") and "fails on this commit" in posted["body"]
     assert (line["path"], line["line"], len(github.pulls(repo))) == ("shop.py", 2, 1)

@@ -19,7 +19,7 @@ from superagent.celery import app
 from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
 from tasks import wakeups
-from tasks.actions import lifecycle, machines
+from tasks.actions import machines, pausing
 from tasks.models import Executor, Role, Task
 from tests.manifests import of_kind, program, render, selects, templates
 from tests.record import new_task, person
@@ -190,7 +190,7 @@ def test_the_autoscalers_queries_count_a_task_for_the_pools_that_it_needs(manage
     assert dict(counts()) == {"worker-code": 0, "executor-offline": 0, "executor-online": 1}
     # A stopped Task keeps its pod for a while, and one that waits for a sleeping laptop needs none.
     pod = Executor.objects.create(name="pod", network=True, serves=task.id, seen_at=timezone.now())
-    lifecycle.pause(task.id, actor=person())
+    pausing.pause(task.id, actor=person())
     Task.objects.update(executor=pod)
     machines.issue_token("laptop", actor=person())
     new_task(machine="laptop")

@@ -48,6 +48,7 @@ class Repo:
     events: list[dict] = field(default_factory=list)
     checks: list[dict] = field(default_factory=list)
     workflows: list[dict] = field(default_factory=list)
+    private: bool = True
 
 
 def route(name: str):
@@ -112,8 +113,8 @@ class GitHubStandIn:
 
     # What is there.
 
-    def add_repo(self, name: str, files: Mapping[str, str | bytes]) -> str:
-        repo = self._repos[name] = Repo(next(self._ids), name, self.folder / f"{name}.git")
+    def add_repo(self, name: str, files: Mapping[str, str | bytes], *, private: bool = True) -> str:
+        repo = self._repos[name] = Repo(next(self._ids), name, self.folder / f"{name}.git", private=private)
         git(self.folder, "init", "--bare", "--template=", "-b", "main", str(repo.folder))
         git(repo.folder, "config", "uploadpack.allowAnySHA1InWant", "true")
         if files:
@@ -283,7 +284,7 @@ class GitHubStandIn:
         }
 
     def _hook(self, repo: str, kind: str, action: str, by: str, **things) -> None:
-        repository = {"id": self._repos[repo].id, "full_name": repo}
+        repository = {"id": self._repos[repo].id, "full_name": repo, "private": self._repos[repo].private}
         body = json.dumps({"action": action, "repository": repository, "sender": _user(by), **things}).encode()
         headers = {
             "X-GitHub-Event": kind,
@@ -410,7 +411,13 @@ class GitHubStandIn:
 
     @route(f"GET {REPO}")
     def _get_repo(self, request, repo):
-        return {"id": repo.id, "full_name": repo.name, "default_branch": "main", "permissions": {"push": True}}
+        return {
+            "id": repo.id,
+            "full_name": repo.name,
+            "private": repo.private,
+            "default_branch": "main",
+            "permissions": {"push": True},
+        }
 
     @route(f"GET {REPO}/collaborators/{{username}}/permission")
     def _get_permission(self, request, repo, login):

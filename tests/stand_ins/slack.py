@@ -34,6 +34,7 @@ class SlackStandIn(ChatStandIn):
         }
         self.app_token = f"xapp-{secrets.token_hex(16)}"
         self.channels = {"CSHOP": "shop-dev", "CDOCS": "docs", "COTHER": "random"}
+        self.private = set()
         self.people = {BOT_USER: {"is_bot": True, "profile": {"real_name": "Super Agent"}}}
         self.files: dict[str, bytes] = {}
         self._messages = []
@@ -50,7 +51,7 @@ class SlackStandIn(ChatStandIn):
         event = {
             "type": "message",
             "channel": channel,
-            "channel_type": "im" if channel.startswith("D") else "channel",
+            "channel_type": "im" if channel.startswith("D") else "group" if channel in self.private else "channel",
             "user": f"U{author}",
             "text": f"<@{BOT_USER}> {text}" if mention else text,
             "ts": self._now(),
@@ -114,7 +115,8 @@ class SlackStandIn(ChatStandIn):
             case "users.conversations":
                 return _page("channels", [{"id": id, "name": name} for id, name in self.channels.items()], form)
             case "conversations.info":
-                return _ok(channel={"id": form["channel"], "name": self.channels[form["channel"]]})
+                id = form["channel"]
+                return _ok(channel={"id": id, "name": self.channels[id], "is_private": id in self.private})
             case "conversations.open":
                 return _ok(channel={"id": f"D{form['users'][1:]}"})
             case "conversations.history" | "conversations.replies":

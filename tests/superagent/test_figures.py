@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from superagent.console.metrics import amount
 from superagent.figures.definitions import Unit
 from tasks import course
-from tasks.actions import approvals, audit, creation, lifecycle, outcomes, results, steps, sweep, tallies
+from tasks.actions import approvals, audit, creation, lifecycle, outcomes, pausing, results, steps, sweep, tallies
 from tasks.actors import ROUTER, Actor
 from tasks.course import Moment as M
 from tasks.models import AuditEntry, Effect, Intervention, Notice, Role, Tally, Task
@@ -90,8 +90,8 @@ def test_an_eventful_task_is_counted_in_each_figure(root, held, figures):
     errors = [steps.Entry("result", {"tool": "shell", "error": error}) for error in (None, None, "input", "tool")]
     steps.append(record.take_lease(), 0, [*errors, steps.Entry("wait", {"outage": 1.5})])
     Intervention.objects.create(task_id=approval.task_id, kind="nudge", step=5)
-    lifecycle.pause(approval.task_id, actor=admin)
-    lifecycle.resume(approval.task_id, actor=admin)
+    pausing.pause(approval.task_id, actor=admin)
+    pausing.resume(approval.task_id, actor=admin)
     assert figures()["tasks"] == 0
     outcomes.succeed(record.take_lease(), result="Done.", output=None, verified=True, reason="")
 
@@ -118,7 +118,7 @@ def test_waiting_for_a_machine_is_a_stall_and_asking_is_not(root, leased):
 def test_a_take_over_is_one_intervention_and_no_stall(root, leased, paused):
     admin, task_id = Actor.of(root), leased().task_id
     if paused:
-        lifecycle.pause(task_id, actor=admin)
+        pausing.pause(task_id, actor=admin)
     results.take_over(task_id, actor=admin)
     results.handed_over(record.take_lease(), "It is yours.")
     lifecycle.cancel(task_id, actor=admin)

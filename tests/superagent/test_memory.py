@@ -10,7 +10,7 @@ from superagent.cli.main import superagent
 from tasks.actions import artifacts, creation, events, indexing, memories, people, threads
 from tasks.actions.memories import NewMemory
 from tasks.actors import INSTALLER, Actor
-from tasks.models import API, Artifact, Memory, Project, Task, Verdict
+from tasks.models import API, Artifact, Memory, Project, Task, Thread, Verdict
 from tests.routes import client_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -115,7 +115,7 @@ def test_the_organisations_memory_does_not_tell_of_its_project_and_a_private_one
     assert not nobody.get("/api/v1/recall/?query=british").json()["results"]
     assert hers.get("/api/v1/recall/?query=british").json()["results"]
 
-    cause = creation.Cause(threads.begin(Project.objects.get(name="default"), "Mine.", private=True))
+    cause = creation.Cause(threads.begin(Project.objects.get(name="default"), "Mine.", like=Thread(private=True)))
     own = memories.remember(leased(owner=ana, cause=cause), NewMemory("Ana is leaving."), trusted=True)
     for page in (f"/api/v1/memories/{own.id}/", f"/admin/tasks/memory/{own.id}/change/"):
         assert (hers.get(page).status_code, bo.get(page).status_code) == (200, 404)

@@ -1,14 +1,17 @@
+from tasks import redaction
 from tasks.actions import tallies
 from tests import crowd, routes
 
 
-def test_no_page_or_route_takes_more_queries_for_more_rows(root, member):
+def test_no_page_or_route_takes_more_queries_for_more_rows(root, member, monkeypatch):
+    monkeypatch.setattr(redaction, "_CACHE_SECONDS", 3600)  # Or whichever page came next would read the secrets anew.
     clients = {"admin": routes.client_of(root), "member": routes.client_of(member("ana", "default:admin"))}
 
     def counts(things, tasks):
         crowd.configure(things)
         crowd.add_tasks(tasks, days=2)
         tallies.catch_up()
+        redaction.redact("", None)
         found = {}
         for route in routes.routes():
             for who, client in clients.items():

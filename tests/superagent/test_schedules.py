@@ -54,7 +54,7 @@ def worker_for(actor, **origin) -> Worker:
         connect("chat", "webhook")
         said = {"key": str(Event.objects.count()), "text": "Every day…", "author": "bo", "conversation": "chat:ops"}
         event, _ = events.store(events.NewEvent(**said | origin), source="chat", project=project, user=None)
-        cause = creation.Cause(threads.begin(project, "Every day…", private=event.private), event)
+        cause = creation.Cause(threads.begin(project, "Every day…", like=event), event)
     creation.start(creation.NewTask(goal="Every day…"), actor=actor, cause=cause)
     return next_worker()
 

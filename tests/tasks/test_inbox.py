@@ -1,7 +1,7 @@
 import pytest
 from django.db.models.functions import Now
 
-from tasks.actions import commands, executors, inbox, leases, lifecycle, outcomes, steps
+from tasks.actions import commands, executors, inbox, leases, lifecycle, outcomes, pausing, steps
 from tasks.actions.commands import Ending
 from tasks.actions.executors import Finished, Report
 from tasks.actions.steps import Entry
@@ -28,7 +28,7 @@ def test_messages_enter_the_history_once_and_in_order():
 def test_a_message_wakes_a_waiting_task_but_not_a_paused_one():
     waiting, paused = leased(), leased()
     outcomes.park(waiting, WaitingFor.EVENT, "")
-    lifecycle.pause(paused.task_id, actor=person())
+    pausing.pause(paused.task_id, actor=person())
     say(waiting, "Go on.")
     say(paused, "Go on.")
     assert (current(waiting).status, current(paused).status) == ("pending", "needs_human")

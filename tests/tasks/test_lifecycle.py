@@ -5,10 +5,10 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 from django.utils import timezone
 
 from tasks import limits
-from tasks.actions import lifecycle, outcomes, steps
+from tasks.actions import creation, lifecycle, outcomes, pausing, steps
 from tasks.actions.steps import Entry, Spend
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
-from tasks.models import AuditEntry, Step, Task
+from tasks.models import AuditEntry, Checkpoint, Step, Task
 from tasks.states import ENDED, Status, may_move
 from tests.record import current, leased, new_task, person, take_lease
 
@@ -25,8 +25,8 @@ def test_an_ended_task_never_moves_and_any_other_can_be_stopped():
 
 def test_each_change_of_status_bumps_the_version_and_is_audited():
     task = new_task()
-    lifecycle.pause(task.id, actor=person())
-    lifecycle.resume(task.id, actor=person("bo"))
+    pausing.pause(task.id, actor=person())
+    pausing.resume(task.id, actor=person("bo"))
     take_lease()
     lifecycle.cancel(task.id, actor=person())
 
@@ -42,7 +42,7 @@ def test_each_change_of_status_bumps_the_version_and_is_audited():
 
 def test_a_refused_move_changes_nothing():
     task = lifecycle.cancel(new_task().id, actor=person())
-    for action in (lifecycle.pause, lifecycle.resume):
+    for action in (pausing.pause, pausing.resume):
         with pytest.raises(Conflict, match="is cancelled"):
             action(task.id, actor=person())
     assert (current(task).version, task.audit.count()) == (2, 2)
@@ -65,6 +65,19 @@ def test_retry_makes_a_linked_task_in_the_same_thread():
     assert current(task).status == "cancelled"
 
 
+@pytest.mark.parametrize("branch", ["", "superagent/first"])
+def test_a_retry_of_a_follow_up_starts_where_the_follow_up_did(branch):
+    first = lifecycle.cancel(new_task().id, actor=person())
+    first.branch, first.base_commit = branch, "b" * 40
+    first.save()
+    Checkpoint.objects.create(task=first, step=3, base=first.base_commit, tree="t" * 40, pack="packs/one", size=1)
+    second = lifecycle.follow_up(first, "And more.", actor=person(), cause=creation.Cause(first.thread))
+    lifecycle.cancel(second.id, actor=person())
+    again = lifecycle.retry(second.id, actor=person())
+    assert (again.follows, again.branch) == (first, branch)
+    assert [each.tree for each in again.checkpoints.all()] == ([] if branch else ["t" * 40])
+
+
 def test_an_idempotency_key_belongs_to_its_person():
     first = new_task(idempotency_key="order-1")
     assert new_task(idempotency_key="order-1") == first
@@ -75,7 +88,7 @@ def test_resuming_a_task_at_its_cap_allows_more():
     lease = leased(max_steps=1, max_tokens=100)
     steps.append(lease, 0, [Entry("note", {})], Spend(model_calls=1, prompt_tokens=150))
     outcomes.escalate(lease, "It reached its cap.")
-    task = lifecycle.resume(lease.task_id, actor=person())
+    task = pausing.resume(lease.task_id, actor=person())
     assert (task.max_steps, task.max_tokens) == (1 + limits.STEPS, None)
 
 

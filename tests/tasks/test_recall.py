@@ -190,7 +190,7 @@ def test_a_reference_to_what_is_hidden_or_gone_reads_as_one_that_never_was(bench
 
 
 def begun_by(event, goal, thread=None, **cause):
-    thread = thread or threads.begin(event.project, goal, private=event.private)
+    thread = thread or threads.begin(event.project, goal, like=event)
     new = creation.NewTask(goal=goal)
     return creation.start(new, actor=person(), cause=creation.Cause(thread, event, **cause))[0]
 

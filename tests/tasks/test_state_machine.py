@@ -12,7 +12,19 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tasks.actions import approvals, inbox, leases, lifecycle, outcomes, platform, quotas, results, steps, sweep
+from tasks.actions import (
+    approvals,
+    inbox,
+    leases,
+    lifecycle,
+    outcomes,
+    pausing,
+    platform,
+    quotas,
+    results,
+    steps,
+    sweep,
+)
 from tasks.actions.leases import Lease
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.transitions import interrupt, lock
@@ -220,7 +232,7 @@ class Record(RuleBasedStateMachine):
 
     @rule(which=tasks)
     def pause(self, which):
-        lifecycle.pause((task := self.tasks[which]).id, actor=self.ana)
+        pausing.pause((task := self.tasks[which]).id, actor=self.ana)
         if task.status != "needs_human":
             task.move("needs_human")
         task.waiting_for, task.has_timer = "", False  # Neither a new period nor a raised Quota undoes a pause.
@@ -228,7 +240,7 @@ class Record(RuleBasedStateMachine):
     @rule(which=tasks)
     def resume(self, which):
         task = self.tasks[which]
-        if self.as_person(task, lifecycle.resume, allowed=task.status == "needs_human"):
+        if self.as_person(task, pausing.resume, allowed=task.status == "needs_human"):
             task.move("pending", tries=0)
             task.mail.append("")
 
@@ -260,8 +272,8 @@ class Record(RuleBasedStateMachine):
         task = self.tasks[which]
         task.move(status)
         for act in (
-            lifecycle.pause,
-            lifecycle.resume,
+            pausing.pause,
+            pausing.resume,
             results.take_over,
             lambda id, actor: inbox.say(id, "?", actor=actor),
         ):

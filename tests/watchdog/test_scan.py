@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db.models.functions import Now
 
-from tasks.actions import approvals, lifecycle, platform, steps, sweep
+from tasks.actions import approvals, pausing, platform, steps, sweep
 from tasks.actions.steps import Entry
 from tasks.models import Alarm, AuditEntry, Effect, Meter, Notice, Task
 from tests.channels import apply, effect
@@ -59,7 +59,7 @@ def test_a_deaf_loop_climbs_the_whole_ladder_whatever_the_judge_says(bench):
     assert len(calls) < 40 and calls[-1].body["model"] == "scripted-large"
     assert any(new.turns < old.turns for old, new in itertools.pairwise(calls)), "the context was not rolled back"
 
-    lifecycle.resume(task.id, actor=person())
+    pausing.resume(task.id, actor=person())
     assert ladder_of(bench.work(task))[5][0] == "nudge"
 
 

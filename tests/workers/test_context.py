@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.actions import inbox, lifecycle
+from tasks.actions import inbox, pausing
 from tasks.actions.steps import Entry
 from tasks.models import Message, Step
 from tests.record import new_task, person
@@ -98,7 +98,7 @@ def test_a_window_too_small_for_the_tools_stops_the_task_and_says_so(bench):
     task = bench.work(bench.task(in_turn()))
     assert task.status == "needs_human" and "larger window" in task.reason
     bench.model.window = None
-    lifecycle.resume(task.id, actor=person())
+    pausing.resume(task.id, actor=person())
     assert bench.work(task).status == "succeeded"
 
 

@@ -16,6 +16,7 @@ from tasks.actions import (
     planning,
     results,
     rolling_back,
+    sweep,
     understanding,
 )
 from tasks.actions.approvals import Decision
@@ -337,3 +338,12 @@ def test_dispatch_picks_the_cheaper_role_until_it_has_a_backlog(db):
         assert dispatch.pick(["dear", "cheap"]) == "cheap"
         new_task(role="cheap")
     assert dispatch.pick(["dear", "cheap"]) == "dear"
+
+
+def test_a_child_that_waits_for_nothing_does_not_stall_its_parent(bench):
+    task = bench.task(in_turn(call("plan", tasks=[node(bench, "idle", call("wait"))]), call("wait")))
+    child = bench.work(task).children.get()
+    assert child.status == "waiting_input" and child.wake_at < timezone.now() + timedelta(minutes=1)
+    Task.objects.filter(id=child.id).update(wake_at=timezone.now())
+    sweep.repair()
+    assert bench.work(child).status == "failed" and "nobody sent" in bench.calls(task)[-1].heard

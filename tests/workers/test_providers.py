@@ -11,7 +11,7 @@ from django.utils import timezone
 from PIL import Image
 
 from superagent import model_checks
-from tasks.actions import artifacts, inbox, lifecycle, rolling_back
+from tasks.actions import artifacts, inbox, pausing, rolling_back
 from tasks.actions.transitions import lock
 from tasks.models import Event, Step
 from tests.channels import apply
@@ -202,7 +202,7 @@ def test_a_refusal_stops_the_task_with_its_cause_and_runs_nothing(bench, serve, 
     serve(kind)
     task = bench.work(bench.task(in_turn(replace(report(), finish_reason="content_filter"))))
     assert (task.status, task.progress, task.model_calls) == ("needs_human", "", 1) and "refused" in task.reason
-    lifecycle.resume(task.id, actor=person())
+    pausing.resume(task.id, actor=person())
     assert bench.work(task).status == "succeeded"
 
 

@@ -5,7 +5,7 @@ from django.db import connection
 from django.db.models.functions import Now
 
 from tasks import policy
-from tasks.actions import leases, lifecycle, metering, platform, quotas, sweep
+from tasks.actions import leases, metering, pausing, platform, quotas, sweep
 from tasks.actions.metering import Budget
 from tasks.actions.quotas import Payer
 from tasks.errors import Forbidden, Invalid
@@ -14,7 +14,7 @@ from tests.channels import apply
 from tests.record import at_once, current, expire, leased, new_task, person
 from tests.scripted_model import ScriptedModel, call, counted, finish, in_turn, refuse
 from tests.stack import until
-from workers import breakers, calling, loop
+from workers import breakers, calling, llm, loop
 
 
 def chatter(count):
@@ -96,7 +96,7 @@ def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench,
         connection.close()
         return finish()
 
-    question = calling.Question([{"role": "user", "content": bench.model.goal(slow)}], [], "call")
+    question = llm.Request("", [llm.Message.user(bench.model.goal(slow))])
     calling.ask(calling.model_for(rules, "router"), question, rules, budget)
     assert held[0] > calling.REPLY_TOKENS
     budget.reserve({"tokens": 700})
@@ -107,7 +107,7 @@ def test_the_next_period_resumes_a_task_unless_a_person_paused_it(bench):
     apply(quotas=[{"scope": "user", "period": "daily", "tokens": 1}])
     parked, paused = bench.task(finish()), bench.work(bench.task(finish()))
     assert current(parked).wake_at == quotas.span("day", datetime.now(UTC))[1]
-    lifecycle.pause(paused.id, actor=person())
+    pausing.pause(paused.id, actor=person())
     Task.objects.exclude(wake_at=None).update(wake_at=Now())
     sweep.sweep()
     assert (current(parked).status, current(paused).status) == ("pending", "needs_human")
@@ -155,8 +155,8 @@ def test_the_switch_stops_a_running_task_at_its_next_step_and_starts_none(bench)
     task, other = bench.task(in_turn(pauses)), bench.task(finish())
     assert (bench.work(task).status, current(task).progress, current(other).last_step) == ("pending", "", 0)
     with pytest.raises(Forbidden):
-        platform.resume(actor=person("bo", admin=False))
-    platform.resume(actor=person())
+        pausing.resume_everything(actor=person("bo", admin=False))
+    pausing.resume_everything(actor=person())
     assert bench.work(task).status == current(other).status == "succeeded"
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from tasks.actions import leases
 from tasks.actions.steps import Entry
 from tasks.models import Artifact, Step, Task
+from tasks.recall.sight import Sight
 from tasks.redaction import hide_credentials
 from tasks.texts import render, render_macro
 from workers import repositories
@@ -39,10 +40,10 @@ def system_text(task: Task, team: str) -> str:
     return system_prompt(hide_credentials(task.role.instructions), task.has_network, team)
 
 
-def brief(hold: Hold, *, tree: str, conflicts: Sequence[str], on_forge: bool, compact: bool) -> Entry:
+def brief(hold: Hold, sight: Sight, *, tree: str, conflicts: Sequence[str], on_forge: bool, compact: bool) -> Entry:
     """The first Step: the goal in the asker's own words, then what is known of the workspace.
 
-    `tree` and `conflicts` are of the files that a child inherits.
+    `sight` bounds what it is told of the record. `tree` and `conflicts` are of the files that a child inherits.
     """
     task = hold.task
     start = repositories.Start()
@@ -63,14 +64,14 @@ def brief(hold: Hold, *, tree: str, conflicts: Sequence[str], on_forge: bool, co
         schemas=[schema for schema in (task.role.output, task.output_schema) if schema],
         conflicts=conflicts,
         on_forge=on_forge,
-        private=on_forge and task.thread.private,
+        private=on_forge and (task.thread.private or (sight.audience != task.audience and task.origin_id)),
         speculative=task.speculative,
         inherits_files=inherits_files,
         commit=start.commit,
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=list(dict.fromkeys([*task.checks, *task.project.checks])),
         services=[service["command"] for service in task.project.services],
-        known=None if compact else starting.known_to(task),
+        known=None if compact else starting.known_to(task, sight),
         skills=start.skills,
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from tasks import limits
+from tasks import limits, references
 from tasks.actions import commands, graphs, inbox, leases, outcomes, pulls, subscriptions
 from tasks.actions.steps import Entry
 from tasks.models import Step
 from tasks.redaction import redact
 from tasks.states import WaitingFor
+from tasks.texts import render_macro
 from workers import finishing
 from workers.accounts import Account, Finding
 from workers.context import prompts
@@ -18,6 +19,8 @@ from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, too
 from workers.worker import Worker
 
 LONGEST_WAIT_SECONDS = 30 * 24 * 3600
+CHILD_SECONDS, CHILD_SUBSCRIBED_SECONDS = 30, 3600
+_CHILD_WAITS = "It waits for a message, though not for long, as its parent waits for it."
 
 Lines = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=30)]
 Words = Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)]
@@ -62,6 +65,8 @@ def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGE
         waiting_for, reason = WaitingFor.TIME, f"It waits for {seconds:g} s."
     elif undone := _left_undone(context.worker):
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_wait_for", parts=undone))
+    elif context.worker.task.parent_id:
+        return _wait_as_a_child(context)
     else:
         waiting_for, reason = WaitingFor.EVENT, "It waits for a message."
     return _park(context, waiting_for, reason, seconds, prompts.say("waited"))
@@ -85,6 +90,18 @@ def hand_back(
     return Result(
         prompts.say("handed_back"), then=partial(subscriptions.hand_back, context.worker.lease, found, reason)
     )
+
+
+def _wait_as_a_child(context: Context) -> Result:
+    """Its parent waits for it and nobody is asked for a message, so the wait has an end."""
+    worker, task = context.worker, context.worker.task
+    latest = task.steps.filter(kind__in=[Step.Kind.WAIT, Step.Kind.MESSAGE]).order_by("-number").first()
+    if latest and latest.data.get("reason") == _CHILD_WAITS:
+        fail = partial(outcomes.fail, worker.lease, "It kept waiting for a message that nobody sent.")
+        return Result(prompts.say("waited"), then=fail)
+    follows_something = task.subscriptions.exclude(subject=references.task_subject(task.id)).exists()
+    seconds = CHILD_SUBSCRIBED_SECONDS if follows_something else CHILD_SECONDS
+    return _park(context, WaitingFor.EVENT, _CHILD_WAITS, seconds, render_macro("prompts/child_notes.j2", "wait_ends"))
 
 
 def _left_undone(worker: Worker) -> list[str]:

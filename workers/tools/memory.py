@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from tasks import audiences
 from tasks.actions import memories
 from tasks.models import Artifact, Memory, Task
 from tasks.recall import chain, trust
@@ -26,7 +28,13 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
     tokens = min(chain.TOKENS, context.worker.model.context_tokens // 8)
     hits = chain.recall(query, Sight.of_task(context.worker.task), tokens=tokens)
     found = [hit.reference for hit in hits]
-    return Result(prompts.say("recalled", hits=hits), data={"references": found, **_trust(found)})
+    data = {"references": found, **_trust(found), **_closed(hit.audience for hit in hits)}
+    return Result(prompts.say("recalled", hits=hits), data=data)
+
+
+def _closed(sources: Iterable[str]) -> dict[str, bool]:
+    """Notes that the Task has read what is not public, so that a person sees what it then says in public."""
+    return {"not_public": True} if any(audience != audiences.PUBLIC for audience in sources) else {}
 
 
 def _trust(references: list[str]) -> dict[str, bool]:
@@ -42,23 +50,25 @@ def read_reference(
 ) -> Result:
     """Read what a reference stands for, a page at a time; or with `find`, the places that hold that text."""
     reference = reference.strip().lower()
-    text = _text_of(reference, context.worker.task)
-    if text is None:
+    found, correction = _text_of(reference, context.worker.task), chain.retracted([reference]).get(reference)
+    if found is None or correction == "":
         raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read; an old one may be pruned.")
+    text, data = chain.mark(found[0], correction) if correction else found[0], _trust([reference]) | _closed(found[1:])
     room = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
     if not find:
         page = prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text))
-        return Result(page, data=_trust([reference]))
+        return Result(page, data=data)
     places = (found.start() for found in re.compile(re.escape(find), re.IGNORECASE).finditer(text, offset))
     shown: list[str] = []
     for place in places:
         if len(shown) * 2 * _AROUND >= room:
             break
         shown.append(f"[at {place}] {text[max(place - _AROUND, 0) : place + _AROUND]}")
-    return Result("\n".join(shown) or "No matches.", data=_trust([reference]))
+    return Result("\n".join(shown) or "No matches.", data=data)
 
 
-def _text_of(reference: str, task: Task) -> str | None:
+def _text_of(reference: str, task: Task) -> tuple[str, ...] | None:
+    """The text, and its audience unless the Task had it anyway."""
     kind, _, id = reference.partition(":")
     number = int(id) if id.isdecimal() and len(id) < 10 else 0
     if kind == "step":
@@ -66,14 +76,15 @@ def _text_of(reference: str, task: Task) -> str | None:
         if data is None:
             return None
         calls = [json.dumps(call["arguments"], ensure_ascii=False) for call in data.get("calls", ())]
-        return "\n".join([data.get("text") or data.get("output") or data.get("summary") or "", *calls]).strip()
+        return ("\n".join([data.get("text") or data.get("output") or data.get("summary") or "", *calls]).strip(),)
     passage = Sight.of_task(task).passages().filter(reference=reference).first()
     if kind == "artifact" and (artifact := Artifact.objects.filter(id=number).select_related("task").first()):
         maker = artifact.task
-        if maker.project_id == task.project_id and maker.private_to in ("", task.private_to):
+        if maker.project_id == task.project_id and audiences.may_hear(task.audience, maker.audience):
             with suppress(FileNotFoundError), artifact.file.open("rb") as file:
-                return hide_credentials(file.read(FILE_BYTES).decode(errors="replace"))
-    return passage.text if passage else None
+                text = hide_credentials(file.read(FILE_BYTES).decode(errors="replace"))
+                return (text,) if (maker.root_id or maker.id) == (task.root_id or task.id) else (text, maker.audience)
+    return (passage.text, passage.audience) if passage else None
 
 
 @tool(Risk.WRITE)
@@ -88,7 +99,8 @@ def remember(
 ) -> Result:
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
-    swayed = worker.history.read_untrusted or trust.has_heard_outsiders(task)
+    # A command that can reach the internet may have read anything.
+    swayed = worker.history.read_untrusted or task.has_network or trust.has_heard_outsiders(task)
     trusted = task.asked and not (task.speculative or task.parent_id or swayed)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)

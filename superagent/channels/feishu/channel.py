@@ -126,7 +126,8 @@ class Feishu(chat.Chat):
         group = self._groups.get(chat.chat_of(new.conversation))
         if group or new.private:
             granted = self.rights(new.account, group, member=colleague and not new.bot)
-            return replace(new, granted=granted, project=(group and group.project) or "")
+            private = not group or group.audience != "team"
+            return replace(new, granted=granted, project=(group and group.project) or "", private=private)
         # With no account, not even a linked user has rights in a group that is not listed.
         return replace(new, account="") if may_be_addressed and not new.bot else None
 

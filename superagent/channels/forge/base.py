@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -11,6 +12,7 @@ from django.db import connection
 from pydantic import BeforeValidator, Field
 
 from superagent.channels.base import Channel, ChannelSettings, Receipt, split_text
+from superagent.channels.chat import Memo
 from superagent.channels.errors import Busy, Rejected
 from superagent.channels.forge.text import defuse, marker
 from tasks.models import PUSH, SAY, Effect, Project
@@ -118,6 +120,17 @@ class Forge(Channel, ABC):
     @abstractmethod
     def merge(self, repo: str, number: int, commit: str) -> None:
         """Merge, but only if the head is still this commit."""
+
+    def read_visibility(self, repo: str) -> bool:
+        """Ask the forge whether people outside the team can read a repository."""
+        return True
+
+    def is_public(self, repo: str) -> bool:
+        return bool(self._visibility.get(repo, partial(self.read_visibility, repo)))
+
+    @cached_property
+    def _visibility(self) -> Memo:
+        return Memo()
 
     @property
     def poll_seconds(self) -> float:

@@ -36,6 +36,17 @@ def remote_of(task: Task) -> Remote | None:
     return None
 
 
+def is_public(remote: Remote) -> bool:
+    try:
+        forge = registry.named(remote.channel)
+        assert isinstance(forge, Forge)
+        if not connection.in_atomic_block:
+            connection.close()
+        return forge.is_public(remote.repo)
+    except ChannelError:
+        return True
+
+
 def git_header(url: str) -> str:
     """A token goes only to its own forge's address."""
     forges = [forge for _, forge in _forges()]

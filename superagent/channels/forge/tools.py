@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -10,7 +11,7 @@ from superagent.channels import registry
 from superagent.channels.errors import ChannelError, Rejected
 from superagent.channels.forge.base import COMMENT_CHARACTERS, MERGE, REVIEW, Forge
 from superagent.channels.forge.text import visible
-from tasks.actions import pulls
+from tasks.actions import leases, pulls
 from tasks.models import SAY
 from tasks.texts import render_macro
 from workers import effects, verification
@@ -96,9 +97,12 @@ def check_out_pull_request(context: Context, number: Number) -> Result:
         pull = forge.read_pull(repo, number)
     mirror = Mirror(worker.task.repo)
     tree = mirror.tree_of(mirror.fetch(pull.head))
-    worker.move_to(pull.head, tree, tree, b"")
+    # Noted with the files themselves, which stay even if this call fails later.
+    worker.move_to(pull.head, tree, tree, b"", also=partial(leases.update, worker.lease, read_outsiders=True))
     checks = verification.check_as_it_is(worker)
-    return Result(render_macro(NOTES, "checked_out", pull=pull, checks=checks), data={"commit": pull.head})
+    return Result(
+        render_macro(NOTES, "checked_out", pull=pull, checks=checks), data={"commit": pull.head, "untrusted": True}
+    )
 
 
 @tool(Risk.OUTWARD, needs=_has_forge)

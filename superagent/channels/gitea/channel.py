@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import re
+from dataclasses import replace
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -27,6 +28,11 @@ LOG_CHARACTERS = 4000
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`|^ *>[^\n]*", re.DOTALL | re.MULTILINE)
 
 
+def _is_public(repository: Json) -> bool:
+    """An `internal` repository is a private organisation's."""
+    return not (repository["private"] or repository.get("internal"))
+
+
 class Gitea(Calls):
     def verify(self, hook: Hook) -> None:
         if not self.settings.secret:
@@ -38,10 +44,21 @@ class Gitea(Calls):
         data = hook.json()
         repo = self.known((data.get("repository") or {}).get("full_name", ""))
         event = _event_of(self.repository(repo), hook, data) if repo else None
+        if event and "private" in data["repository"]:
+            public = _is_public(data["repository"])
+            event = replace(event, public=public, payload=event.payload | {"public": public})
         return Parsed([event] if event else [])
 
     def complete(self, event: Event) -> Completion:
         repo = event.payload["repo"]
+        found = self._complete(event, repo)
+        # A hook says, and a poll does not.
+        return found if "public" in event.payload else replace(found, public=self.is_public(repo))
+
+    def read_visibility(self, repo: str) -> bool:
+        return _is_public(self.api.get(f"repos/{repo}"))
+
+    def _complete(self, event: Event, repo: str) -> Completion:
         project = self.project_of(repo)
         is_own_pull = PullRequest.objects.filter(subject=event.subject).exists()
         connection.close()

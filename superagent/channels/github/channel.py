@@ -4,6 +4,7 @@ import hmac
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
@@ -55,6 +56,14 @@ class GitHub(Forge):
 
     def complete(self, event: Event) -> Completion:
         repo, _ = self._locate(event.subject)
+        found = self._complete(event, repo)
+        said = "private" in event.payload.get("repository", {})  # A hook says, and a poll does not.
+        return found if said else replace(found, public=self.is_public(repo))
+
+    def read_visibility(self, repo: str) -> bool:
+        return not self.api.get(repo, "")["private"]
+
+    def _complete(self, event: Event, repo: str) -> Completion:
         project = self.project_of(repo)
         on_our_pull = event.kind in events.REMARKS and PullRequest.objects.filter(subject=event.subject).exists()
         connection.close()  # The calls are slow, and others need the pool.

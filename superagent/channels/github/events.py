@@ -211,6 +211,7 @@ class _Reading:
     def _new(self, number: int, time: str | None, **fields: Any) -> NewEvent:
         subject = self.forge.subject(self.repo, int(number))
         when = datetime.fromisoformat(time) if time else None
+        fields["public"] = not self.payload.get("repository", {}).get("private", True)
         return NewEvent(subject=subject, conversation=subject, time=when, payload=_trimmed(self.payload), **fields)
 
 

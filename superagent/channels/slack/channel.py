@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -109,7 +109,8 @@ class Slack(chat.Chat):
             time=None if said.change else datetime.fromtimestamp(float(said.ts), UTC),
             payload=asdict(said),
         )
-        return [new]
+        # Until `complete` has found out otherwise, it is for those in the conversation alone.
+        return [replace(new, private=True)]
 
     def complete(self, event: Event) -> Completion:
         said, me = Said(**event.payload), self._directory.me()
@@ -132,7 +133,10 @@ class Slack(chat.Chat):
             names[me["user_id"]] = chat.handle(names[me["user_id"]][1:])
         uploads = (chat.Upload(each["name"], partial(self._download, each)) for each in said.files)
         files, notes = self.fetch(said.sender, granted, uploads)
+        private, public = self._audience(said, group)
         return Completion(
+            private=private,
+            public=public,
             account=said.sender,
             granted=granted,
             author=author,
@@ -143,6 +147,17 @@ class Slack(chat.Chat):
             addressed=addressed,
             files=files,
         )
+
+    def _audience(self, said: Said, group: chat.Group | None) -> tuple[bool, bool]:
+        """Whether only its members read the conversation, and whether outsiders are among them."""
+        if group is None or group.audience == "team":
+            return group is None, group is None and bool(said.shared)
+        if said.channel_type:
+            private, shared = said.channel_type != "channel", bool(said.shared)
+        else:
+            found = self._directory.channel(said.channel)
+            private, shared = bool(found.get("is_private")), bool(said.shared or found.get("is_ext_shared"))
+        return private or shared or group.audience == "members", shared
 
     def _download(self, file: dict[str, str]) -> bytes:
         # In a shared channel, an event has only the file's id.

@@ -40,9 +40,13 @@ class Directory:
             profile.get("display_name") or profile.get("real_name") or user.get("name") or id, ours and not limited
         )
 
+    def channel(self, id: str) -> dict[str, Any]:
+        return dict(
+            self._memo.get(f"channel:{id}", lambda: self._api.call("conversations.info", channel=id))["channel"]
+        )
+
     def name_of(self, channel: str) -> str:
-        found = self._memo.get(f"channel:{channel}", lambda: self._api.call("conversations.info", channel=channel))
-        return f"#{found['channel'].get('name', '')}"
+        return f"#{self.channel(channel).get('name', '')}"
 
     def id_of(self, where: str) -> str:
         """The id of a conversation that is given as an id, as a #name, or as a person's id."""

@@ -1,6 +1,6 @@
 """Slack's payloads, whether from a hook or from the socket, in one form."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from superagent.channels import chat
@@ -23,6 +23,10 @@ class Said:
     # Slack says that it is meant for the agent.
     addressed: bool
     private: bool
+    # `channel` for a public one. A mention or a press does not say.
+    channel_type: str = ""
+    # With another organisation.
+    shared: bool | None = None
     bot_id: str = ""
     bot_name: str = ""
     bot: bool = False
@@ -33,7 +37,8 @@ def read(body: dict[str, Any]) -> Said | None:
     if body.get("type") == "block_actions":
         return _press(body)
     if body.get("type") == "event_callback" and body["event"]["type"] in ("message", "app_mention"):
-        return _message(body["event"], [each["user_id"] for each in body.get("authorizations") or [] if each["is_bot"]])
+        said = _message(body["event"], [each["user_id"] for each in body.get("authorizations") or [] if each["is_bot"]])
+        return said and replace(said, shared=body.get("is_ext_shared_channel"))
     return None
 
 
@@ -71,6 +76,7 @@ def _message(event: dict[str, Any], us: list[str]) -> Said | None:
         text=text,
         addressed=event["type"] == "app_mention" or any(f"<@{each}>" in (message.get("text") or "") for each in us),
         private=event.get("channel_type") == "im" or event["channel"].startswith("D"),
+        channel_type=event.get("channel_type") or "",
         bot=bot,
         bot_id=message.get("bot_id") or "",
         bot_name=message.get("username") or (message.get("bot_profile") or {}).get("name", ""),

@@ -31,7 +31,7 @@ from superagent.console.admin.base import (
 from superagent.console.admin.cells import by_label, short
 from superagent.console.templatetags import shown
 from tasks.access import Level
-from tasks.actions import lifecycle, results, retention, rolling_back, speaking, speculation, understanding
+from tasks.actions import lifecycle, pausing, results, retention, rolling_back, speaking, speculation, understanding
 from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
 from tasks.redaction import redact
@@ -52,8 +52,8 @@ class Verb(NamedTuple):
 _VERBS = {
     "accept": Verb(results.accept, _("Accept"), _("The result of Task {} is accepted.")),
     "promote": Verb(speculation.promote, _("Promote"), _("Task {} is promoted.")),
-    "pause": Verb(lifecycle.pause, _("Pause"), _("Task {} is paused.")),
-    "resume": Verb(lifecycle.resume, _("Resume"), _("Task {} goes on.")),
+    "pause": Verb(pausing.pause, _("Pause"), _("Task {} is paused.")),
+    "resume": Verb(pausing.resume, _("Resume"), _("Task {} goes on.")),
     "take_over": Verb(results.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
     "retry": Verb(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
     "cancel": Verb(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),

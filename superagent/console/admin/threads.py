@@ -82,7 +82,9 @@ class ThreadAdmin(ForMembers):
         oldest = events[SHOWN - 1] if len(events) > SHOWN else None
         said = said.filter(created_at__gte=oldest.created_at) if oldest else said
         turns: list[Event | Effect] = [*events[:SHOWN], *said.order_by("-id")[:SHOWN]]
-        alike = visible.filter(project=thread.project, private=thread.private, merged_into=None).exclude(id=thread.id)
+        alike = visible.filter(
+            project=thread.project, private=thread.private, public=thread.public, merged_into=None
+        ).exclude(id=thread.id)
         return sheet(
             request,
             "admin/tasks/thread/page.html",

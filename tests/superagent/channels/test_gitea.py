@@ -23,7 +23,7 @@ OFFLINE = {"api_url": "http://127.0.0.1:1", "repos": ["acme/shop"], "allow": ["a
 
 
 def send(client, kind, payload, secret="shh"):
-    body = json.dumps({"repository": {"full_name": "Acme/Shop"}, **payload}).encode()
+    body = json.dumps({"repository": {"full_name": "Acme/Shop", "private": True}, **payload}).encode()
     headers = {"X-Gitea-Event": kind, "X-Gitea-Signature": hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}
     return client.post("/hooks/gitea/", body, "application/json", headers=headers).status_code
 

@@ -192,3 +192,15 @@ def test_the_check_names_the_bot_or_the_cause(slack):
         connect("slack", "slack", groups="#nowhere", **slack.settings).check()
     with pytest.raises(Rejected, match="invalid_auth"):
         connect("slack", "slack", **slack.settings | {"token": "wrong"}).check()
+
+
+@pytest.mark.parametrize("kind", ["message", "app_mention"])
+def test_a_private_or_shared_channel_is_an_audience_of_its_own(slack, kind):
+    connect("slack", "slack", groups=["CSHOP", "CDOCS", "COTHER"])
+    slack.private.add("CDOCS")
+    for channel in ("CSHOP", "CDOCS", "COTHER"):
+        message = slack.message(channel, "hello", mention=True) | {"type": kind}
+        if kind == "app_mention":
+            del message["channel_type"]
+        slack.call_back(slack.envelope(message) | {"is_ext_shared_channel": channel == "COTHER"})
+    assert [each.audience for each in heard()] == ["", "conversation:slack:slack:CDOCS", "guests:slack:slack:COTHER"]

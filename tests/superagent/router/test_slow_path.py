@@ -7,7 +7,7 @@ import pytest
 
 from superagent.router import intake, slow_path
 from tasks.access import Level
-from tasks.actions import approvals, batches, outcomes, platform
+from tasks.actions import approvals, batches, outcomes, pausing, platform
 from tasks.models import Event, Message, Meter, Project, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -287,7 +287,7 @@ def test_while_everything_is_paused_nothing_is_judged_or_said(team):
     platform.pause(actor=person())
     (event,) = team.route(team.asks("Hello?"))
     assert (event.verdict, team.hears()) == (None, [])
-    platform.resume(actor=person())
+    pausing.resume_everything(actor=person())
     assert team.hears() == ["Here."] and team.route(event)[0].verdict
 
 

@@ -1,0 +1,23 @@
+"""Who may hear a text. What was said in a place may be repeated only to people who could read it there.
+
+An audience is the public, the team of a Project, one conversation or one person.
+"""
+
+PUBLIC = "public"
+TEAM = ""
+# Begins the name of a closed conversation that has people from outside the team in it.
+WITH_GUESTS = "guests:"
+
+
+def heard_by(reader: str) -> list[str]:
+    """The audiences whose words may be repeated to this one."""
+    has_outsiders = reader == PUBLIC or reader.startswith(WITH_GUESTS)
+    return list(dict.fromkeys([PUBLIC, *([] if has_outsiders else [TEAM]), reader]))
+
+
+def may_hear(reader: str, said_to: str) -> bool:
+    return said_to in heard_by(reader)
+
+
+def is_private(audience: str) -> bool:
+    return audience not in (PUBLIC, TEAM)
