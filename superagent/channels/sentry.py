@@ -59,7 +59,7 @@ class Sentry(Channel):
             bot=True,
             granted=Level.OPERATOR,
             priority=PRIORITIES.get(level or "", 0),
-            payload=body,
+            payload=_without_users_data(body),
         )
         return Parsed([event])
 
@@ -67,6 +67,18 @@ class Sentry(Channel):
         if not self.settings.secret:
             raise Rejected("It has no `secret`, so it refuses every hook.")
         return f"it takes hooks at /hooks/{self.name}/"
+
+
+def _without_users_data(value: Any) -> Any:
+    """Local variables, and a request's cookies, headers and body, hold what the application's users typed."""
+    if isinstance(value, list):
+        return [_without_users_data(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {name: _without_users_data(item) for name, item in value.items() if name != "vars"}
+    if isinstance(request := kept.get("request"), dict):
+        kept["request"] = {name: request.get(name) for name in ("method", "url")}
+    return kept
 
 
 def _facts(**facts: object) -> list[str]:
@@ -98,7 +110,6 @@ def _issue(action: str, issue: dict[str, Any]) -> list[str]:
 
 
 def _error(what: str, error: dict[str, Any]) -> list[str]:
-    """Local variables and the request are left out, as they hold the users' data."""
     lines = [
         f"Sentry {what}: {error['title']}",
         *_facts(**{name: error.get(name) for name in ("level", "culprit", "environment", "release")}),

@@ -85,7 +85,10 @@ def retry_failed() -> None:
 @transaction.atomic
 def follow_up(old: Task, goal: str, *, actor: Actor, cause: Cause) -> Task:
     """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
-    return _go_on_from(old, _like(old, goal), actor, cause)
+    new = _like(old, goal)
+    # One Worker does it, so a person who had to approve a part of the workflow must approve the whole.
+    gated = old.workflow is not None and any(node.get("approve") for node in old.workflow.nodes)
+    return _go_on_from(old, replace(new, approve=new.approve or gated), actor, cause)
 
 
 def _go_on_from(old: Task, new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:

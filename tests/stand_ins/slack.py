@@ -89,6 +89,10 @@ class SlackStandIn(ChatStandIn):
         signed = {"X-Slack-Request-Timestamp": stamp, "X-Slack-Signature": f"v0={signature}"}
         return self.post(data, signed | (headers or {}), content_type)
 
+    def _replies_to(self, message):
+        replies = [each["ts"] for each in self._messages if each.get("thread_ts") == message["ts"]]
+        return {"latest_reply": replies[-1]} if replies else {}
+
     def _now(self):
         return "{}.{:06}".format(*divmod(next(self._clock), 10**6))
 
@@ -113,7 +117,12 @@ class SlackStandIn(ChatStandIn):
                 user = {"id": form["user"], "team_id": TEAM, "profile": {"display_name": form["user"][1:]}}
                 return _ok(user=user | self.people.get(form["user"], {}))
             case "users.conversations":
-                return _page("channels", [{"id": id, "name": name} for id, name in self.channels.items()], form)
+                joined = [
+                    {"id": id, "name": name, "is_private": id in self.private} for id, name in self.channels.items()
+                ]
+                direct = {each["channel"] for each in self._messages if each["channel"].startswith("D")}
+                asked = "im" in form["types"].split(",")
+                return _page("channels", joined + [{"id": id, "is_im": True} for id in sorted(direct) if asked], form)
             case "conversations.info":
                 id = form["channel"]
                 return _ok(channel={"id": id, "name": self.channels[id], "is_private": id in self.private})
@@ -122,12 +131,12 @@ class SlackStandIn(ChatStandIn):
             case "conversations.history" | "conversations.replies":
                 hidden = () if form.get("include_all_metadata") == "true" else ("metadata",)
                 found = [
-                    {name: value for name, value in each.items() if name not in hidden}
+                    {name: value for name, value in each.items() if name not in hidden} | self._replies_to(each)
                     for each in self._messages
                     if (each["channel"], each.get("thread_ts")) == (form["channel"], form.get("ts"))
-                    and float(each["ts"]) > float(form["oldest"])
+                    and float(each["ts"]) > float(form.get("oldest", 0))
                 ]
-                return _page("messages", found, form)
+                return _page("messages", found if "ts" in form else found[::-1], form)
             case "chat.postMessage":
                 if form["channel"] not in self.channels and not form["channel"].startswith("D"):
                     return refusal("channel_not_found")

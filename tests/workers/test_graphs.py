@@ -8,6 +8,7 @@ from django.utils import timezone
 from tasks.actions import (
     approvals,
     configuration,
+    creation,
     dispatch,
     graphs,
     inbox,
@@ -347,3 +348,10 @@ def test_a_child_that_waits_for_nothing_does_not_stall_its_parent(bench):
     Task.objects.filter(id=child.id).update(wake_at=timezone.now())
     sweep.repair()
     assert bench.work(child).status == "failed" and "nobody sent" in bench.calls(task)[-1].heard
+
+
+def test_a_follow_up_does_not_get_round_a_workflows_approval(bench):
+    apply(workflows=[{"name": "publish", "nodes": [node(bench, "write", approve=True)]}])
+    task = lifecycle.cancel(new_task(workflow="publish").id, actor=person())
+    later = lifecycle.follow_up(task, bench.model.goal(finish()), actor=person(), cause=creation.Cause(task.thread))
+    assert bench.work(later).status == "waiting_approval"

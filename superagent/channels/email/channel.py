@@ -22,8 +22,8 @@ class Email(Channel):
         return self.settings.poll_seconds if self.settings.imap_url else 0
 
     def poll(self, state: dict[str, Any]) -> Polled:
-        mails, state, problem = imap.news(self.settings, state)
-        return Polled([events.from_mail(self.name, self.settings, mail) for mail in mails], state, problem)
+        mails, state = imap.news(self.settings, state)
+        return Polled([events.from_mail(self.name, self.settings, mail) for mail in mails], state)
 
     def complete(self, event: Event) -> Completion:
         return events.complete(event, self.settings)

@@ -3,6 +3,7 @@
 import imaplib
 import re
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -63,24 +64,39 @@ def _connect(server: Server) -> BaseMailBox:
     return kind(server.host, server.port, TIMEOUT_SECONDS, ssl_context=ssl.create_default_context())
 
 
-def news(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched], dict[str, Any], str]:
-    """Return the mails that came since `state`, the next state, and what a person should know."""
+def news(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched], dict[str, Any]]:
+    """Return the mails that came since `state`, and the next state."""
     with opened(settings) as box:
-        status = box.folder.status(options=["UIDVALIDITY", "UIDNEXT"])
+        status = box.folder.status(options=["MESSAGES", "UIDVALIDITY", "UIDNEXT"])
         mailbox = f"{settings.login} {settings.server('imap').host} {settings.folder}"
         now = {"mailbox": mailbox, "validity": status["UIDVALIDITY"], "next": status["UIDNEXT"]}
         if state.get("mailbox") != mailbox:
-            return [], now, ""
+            state = now
+        # By the server's clock, all that arrived before `since` has been heard, or is no news.
+        since = state.get("since") or 1 + max(_arrivals(box, "*" if status["MESSAGES"] else "").values(), default=0)
         if state["validity"] != now["validity"]:
-            return [], now, "The server renumbered the mailbox, so any mail since the poll before was passed over."
+            # The server has renumbered the folder. A mail that is heard twice is one Event.
+            arrived = _arrivals(box, "1:*" if status["MESSAGES"] else "")
+            state = now | {"owed": sorted(uid for uid in arrived if arrived[uid] >= since and uid < now["next"])}
         # `N:*` always holds the last mail, even if its UID is below N.
-        uids = sorted(uid for uid in map(int, box.uids(f"UID {state['next']}:*")) if uid >= state["next"])
-        mails: list[Fetched] = []
-        for uid in uids[:MAILS_A_POLL]:
+        new = sorted(uid for uid in map(int, box.uids(f"UID {state['next']}:*")) if uid >= state["next"])
+        owed, mails = state.get("owed", []), list[Fetched]()
+        for uid in [*owed, *new][:MAILS_A_POLL]:
             mails.append(_fetch(box, uid))
             if sum(len(mail.raw) for mail in mails) > MOST_BYTES:
                 break
-        return mails, now | {"next": mails[-1].uid + 1 if mails else state["next"]}, ""
+        uids = [mail.uid for mail in mails]
+        if len(mails) >= len(owed) + len(new):
+            since = max([since, *_arrivals(box, ",".join(map(str, uids))).values()])
+        after = max([state["next"], *(uid + 1 for uid in uids)])
+        return mails, now | {"next": after, "since": since, "owed": owed[len(mails) :]}
+
+
+def _arrivals(box: BaseMailBox, uids: str) -> dict[int, float]:
+    """When the server received each of these."""
+    lines = box.client.uid("FETCH", uids, "(INTERNALDATE)")[1] if uids else []
+    found = ((re.search(rb"UID (\d+)", line), imaplib.Internaldate2tuple(line)) for line in lines if line)
+    return {int(uid[1]): time.mktime(when) for uid, when in found if uid and when}
 
 
 def _fetch(box: BaseMailBox, uid: int) -> Fetched:

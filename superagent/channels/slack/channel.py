@@ -1,6 +1,7 @@
 """Slack, as the bot of an app that is installed in one workspace."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -11,10 +12,10 @@ from urllib.parse import parse_qs
 from pydantic import Field
 
 from superagent.channels import chat
-from superagent.channels.base import Completion, Hook, Parsed, Receipt
-from superagent.channels.errors import BadSignature, Rejected
-from superagent.channels.slack import mrkdwn, payloads
-from superagent.channels.slack.api import Api
+from superagent.channels.base import Completion, Hook, Parsed, Polled, Receipt
+from superagent.channels.errors import BadSignature, Busy, Rejected
+from superagent.channels.slack import catching_up, mrkdwn, payloads
+from superagent.channels.slack.api import Api, Refusal
 from superagent.channels.slack.directory import Directory
 from superagent.channels.slack.payloads import Said
 from superagent.channels.slack.posting import SECTION_CHARACTERS, Posting
@@ -79,6 +80,39 @@ class Slack(chat.Chat):
                 hear(new)
 
         socket_mode.hold(Api(self.settings.api_url, self.settings.app_token), take, stop)
+
+    @property
+    def poll_seconds(self) -> float:
+        return catching_up.BEAT_SECONDS
+
+    def poll(self, state: dict[str, Any]) -> Polled:
+        """Slack is called only after an outage. What a rate limit leaves unread is read by the next poll."""
+        now = time.time()
+        since, left = state.get("since", now), state.get("left", [])
+        if now - state.get("alive", now) > catching_up.OUTAGE_SECONDS:
+            since, left = max(min(since, state["alive"]), now - catching_up.LONGEST_SECONDS), self._joined()
+        events: list[NewEvent] = []
+        while left and time.time() - now < catching_up.BEAT_SECONDS:
+            try:
+                bodies = catching_up.missed(self._api, left[0], since, self._directory.me()["user_id"])
+            except Busy:
+                break
+            except Refusal as refusal:
+                if refusal.code not in ("channel_not_found", "not_in_channel"):
+                    raise
+                bodies = []
+            events += [new for body in bodies for new in chat.readable(self._events, body)]
+            left = left[1:]
+        return Polled(events, {"alive": now, "since": since, "left": left} if left else {"alive": now})
+
+    def _joined(self) -> list[dict[str, Any]]:
+        """The listed channels that the bot is in, and its direct messages."""
+        found = self._api.each("users.conversations", "channels", types="public_channel,private_channel,im")
+        return [
+            {name: each.get(name) for name in ("id", "is_im", "is_private", "is_ext_shared")}
+            for each in found
+            if each.get("is_im") or each["id"] in self._groups or f"#{each['name']}" in self._named
+        ]
 
     def _events(self, body: dict[str, Any]) -> list[NewEvent]:
         said = payloads.read(body)
@@ -182,6 +216,7 @@ class Slack(chat.Chat):
         if self.listens:
             Api(self.settings.api_url, self.settings.app_token).call("apps.connections.open")
         self._api.call("users.info", user=me["user_id"])
+        self._joined()
         for group in self._groups:
             self._directory.joined(group)
         return f"the bot is {me['user']} in {me['team']}, and it is in every listed channel"

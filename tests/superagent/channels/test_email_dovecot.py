@@ -1,5 +1,6 @@
 import mailbox
 import smtplib
+import time
 
 import pytest
 
@@ -7,6 +8,7 @@ from superagent.channels.email import imap
 from superagent.channels.errors import Rejected
 from tasks.models import Channel
 from tests.channels import delivered, effect, polled
+from tests.stack import until
 from tests.stand_ins.letters import letter, mailbox_channel
 from tests.stand_ins.mail import AGENT, Smtp, certificate, dovecot
 
@@ -66,15 +68,18 @@ def test_an_unreadable_or_oversized_mail_does_not_block_the_rest(office, monkeyp
     assert not big.attachments.exists()
 
 
-def test_a_renumbered_mailbox_is_not_replayed(office):
+def test_a_renumbered_mailbox_loses_no_mail_and_replays_none(office):
     office.post(letter("Old."))
     office.connect()
     polled()
-    Channel.objects.update(state=Channel.objects.get().state | {"validity": 1, "next": 1})
-    assert polled() == []
-    assert "renumbered" in Channel.objects.get().error
+    until("the next second", lambda: time.time() > Channel.objects.get().state["since"])
+    office.post(letter("Heard."))
+    polled()
+    office.post(letter("Between two polls."))
+    Channel.objects.update(state=Channel.objects.get().state | {"validity": 1, "next": 9})
+    polled()
     office.post(letter("New."))
-    assert len(polled()) == 1
+    assert [event.text.split("\n")[-1] for event in polled()] == ["Heard.", "Between two polls.", "New."]
 
 
 def test_the_check_names_what_is_wrong(office, monkeypatch):

@@ -97,3 +97,9 @@ def test_an_empty_secret_verifies_nothing(post):
 
 def test_a_body_of_another_shape_is_refused(post):
     assert [post("issue", body=b"{"), post("issue", "created"), post("error", "created", error=[])] == [400] * 3
+
+
+def test_local_variables_and_a_requests_contents_are_not_stored(post):
+    post("error", "created", error=ERROR | {"request": {"url": "https://shop.test/buy", "cookies": [["id", "4242"]]}})
+    stored = json.dumps(Event.objects.get().payload)
+    assert "https://shop.test/buy" in stored and "views.py" in stored and "4242" not in stored

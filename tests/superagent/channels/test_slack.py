@@ -8,7 +8,7 @@ from superagent.channels import receiving
 from superagent.channels.errors import Rejected
 from tasks.access import Level
 from tasks.models import Account, Channel, Event, Notice, Verdict
-from tests.channels import apply, connect, delivered, effect, heard
+from tests.channels import apply, connect, delivered, effect, heard, polled
 from tests.record import person
 from tests.stand_ins.bucket import bucket_away
 from tests.stand_ins.chat import Answer
@@ -204,3 +204,21 @@ def test_a_private_or_shared_channel_is_an_audience_of_its_own(slack, kind):
             del message["channel_type"]
         slack.call_back(slack.envelope(message) | {"is_ext_shared_channel": channel == "COTHER"})
     assert [each.audience for each in heard()] == ["", "conversation:slack:slack:CDOCS", "guests:slack:slack:COTHER"]
+
+
+def test_what_was_said_during_an_outage_is_heard_once_afterwards(slack):
+    slack.message("CSHOP", "Before it was connected.", ts="1000.000001")
+    polled()
+    known = slack.say("CSHOP", "Heard by hook.")
+    slack.message("CSHOP", "Missed.", mention=True)
+    slack.message("CSHOP", "A late reply.", thread="1000.000001")
+    slack.message("DMei", "Missed in private.")
+    slack.message("COTHER", "Not listed.")
+    assert len(polled()) == 1
+    Channel.objects.update(state={"alive": float(known) - 600})
+    assert [(each.text, each.addressed, each.private) for each in polled()] == [
+        ("Heard by hook.", False, False),
+        ("@Super-Agent Missed.", True, False),
+        ("A late reply.", False, False),
+        ("Missed in private.", True, True),
+    ]

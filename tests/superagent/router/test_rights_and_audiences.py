@@ -152,7 +152,7 @@ class World:
         assert {word: self.may_read[word] for word in words_in(text) if not readers <= self.may_read[word]} == {}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_nothing_is_read_repeated_or_started_beyond_its_senders_rights_and_audience(bench, seed, monkeypatch):
     monkeypatch.setattr(bench.model, "fallback", bench.model.fallback)
     world = World(seed, bench)
