@@ -69,7 +69,7 @@ def news(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched],
     with opened(settings) as box:
         status = box.folder.status(options=["MESSAGES", "UIDVALIDITY", "UIDNEXT"])
         mailbox = f"{settings.login} {settings.server('imap').host} {settings.folder}"
-        now = {"mailbox": mailbox, "validity": status["UIDVALIDITY"], "next": status["UIDNEXT"]}
+        now: dict[str, Any] = {"mailbox": mailbox, "validity": status["UIDVALIDITY"], "next": status["UIDNEXT"]}
         if state.get("mailbox") != mailbox:
             state = now
         # By the server's clock, all that arrived before `since` has been heard, or is no news.
