@@ -34,8 +34,7 @@ x-executor: &executor
     - -c
     - >-
       exec python3 /opt/superagent/executor.pyz serve --pod --name="$$(hostname)" --host="$$(hostname -i | cut -d' ' -f1)"
-      --port=8100 --url=http://web:8000 --root=/var/tmp --scratch=/tmp --scratch=/dev/shm "$$@"
-    - executor
+      --port=8100 --url=http://web:8000 --gateway=gateway:8200 --root=/var/tmp --scratch=/tmp --scratch=/dev/shm
   environment:
     SUPERAGENT_EXECUTOR_TOKEN: ${SUPERAGENT_EXECUTOR_TOKEN:?pass --env-file secrets.env}
   volumes: [program:/opt/superagent:ro, /var/tmp] # each gets its own /var/tmp, on disk and open to any user
@@ -77,17 +76,17 @@ services:
     <<: *platform
     command: [web, --host, 0.0.0.0, --port, "8000"]
     ports: ["127.0.0.1:8000:8000"]
-    networks: [default, offline, online]
+    networks: [default, executors]
   worker-code:
     <<: *platform
     command: [worker, --queues, "work.code,work.research", --health-file, /tmp/health]
     healthcheck: *health-file
-    networks: [default, offline, online]
+    networks: [default, executors]
   worker-control:
     <<: *platform
     command: [worker, --queues, "route,deliver,watchdog", --listen, --health-file, /tmp/health]
     healthcheck: *health-file
-    networks: [default, offline, online]
+    networks: [default, executors]
   beat:
     <<: *platform
     command: [beat, --health-file, /tmp/health]
@@ -96,20 +95,28 @@ services:
     <<: *platform
     command: [flower, --host, 0.0.0.0, --port, "5555"]
 
-  executor-offline:
+  executor:
     <<: *executor
-    command: [--no-network]
-    networks: [offline]
-    deploy: {replicas: 4}
-  executor-online:
-    <<: *executor
-    networks: [online]
-    deploy: {replicas: 2}
+    networks: [executors]
+    deploy: {replicas: 6}
+  gateway:
+    <<: *confined
+    image: superagent:0.1.0
+    pull_policy: never
+    command: [gateway, --host, 0.0.0.0, --port, "8200"]
+    environment:
+      SUPERAGENT_EXECUTOR_TOKEN: ${SUPERAGENT_EXECUTOR_TOKEN:?pass --env-file secrets.env}
+      HTTP_PROXY: ${HTTP_PROXY:-}
+      HTTPS_PROXY: ${HTTPS_PROXY:-}
+      NO_PROXY: ${NO_PROXY:-}
+    networks: [executors, outside]
 
-# Executors share no network with the database or the broker.
+# Executors share no network with the database or the broker, and reach out only through the gateway.
 networks:
-  offline: {internal: true}
-  online: {}
+  executors:
+    internal: true
+    driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"} # or the host's own services would be in reach
+  outside: {}
 
 volumes:
   data:

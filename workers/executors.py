@@ -5,7 +5,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from tasks.actions import executors, machines, placing
+from pydantic import TypeAdapter
+
+from tasks.actions import executors, machines, placing, refused_hosts
 from tasks.errors import LeaseLost
 from tasks.models import Executor, Isolation, Task
 from tasks.postgres.prepared import Prepared
@@ -18,6 +20,7 @@ from workers.repositories import is_local
 
 PATIENCE_SECONDS = 8  # Long enough for a restart. After that, the Task waits with no thread held.
 
+_BLOCKED = TypeAdapter(list[refused_hosts.Blocked])
 _present = Prepared(lambda: placing.present().select_related("machine"))
 
 
@@ -91,6 +94,7 @@ class Line:
     def _understand(self, answer: dict[str, Any], payload: bytes) -> Answer:
         match answer.get("refused"):
             case None:
+                self._note_refused_hosts(answer.get("result") or {})
                 return Answer(answer.get("result"), payload)
             case protocol.OLD_FENCE:
                 raise LeaseLost(self._hold.lease)
@@ -99,6 +103,11 @@ class Line:
             case protocol.CANNOT_SERVE:
                 raise NeedsHuman(answer["message"])
         raise Refusal(answer["refused"], answer["message"])
+
+    def _note_refused_hosts(self, result: dict[str, Any]) -> None:
+        if blocked := _BLOCKED.validate_python(result.pop("blocked", [])):
+            ending = result.get("setup") or result
+            ending["output"] = refused_hosts.note(self._hold.task.id, blocked, ending.get("output", ""))
 
     def _choose(self) -> Executor:
         """The Task's own executor, unless that has fallen silent or will not do, and another will."""
@@ -119,12 +128,12 @@ class Line:
             raise _away(task, "Every pod is taken" if fit else "No executor answers")
         if task.machine or not any(_is_isolated(each, task) for each in present):
             raise NeedsHuman(placing.lack(present[0], task))
-        # A pool with its labels, or its network, may be scaled to nothing.
+        # A pool with its labels may be scaled to nothing.
         raise ExecutorAway(placing.lack(next(each for each in present if _is_isolated(each, task)), task))
 
 
 def _is_own(executor: Executor, task: Task) -> bool:
-    return executor.name == task.executor_id and (executor.network is None or executor.serves == task.id)
+    return executor.name == task.executor_id and (not executor.pod or executor.serves == task.id)
 
 
 def _is_isolated(executor: Executor, task: Task) -> bool:
@@ -147,7 +156,8 @@ def _spec(task: Task, executor: Executor) -> Spec:
     return Spec(
         sandboxed=not task.no_sandbox and executor.isolation == Isolation.BUBBLEWRAP,
         base=task.base_commit,
-        network=task.has_network,
+        network=task.network,
+        hosts=project.hosts,
         mount=mount_of(task),
         path=toolchain.get("path", []),
         lend=toolchain.get("lend", []),

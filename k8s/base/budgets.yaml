@@ -26,10 +26,10 @@ spec: {maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {ma
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: executor-offline}
-spec: {maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {app: executor-offline}}}
+metadata: {name: executor}
+spec: {maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {app: executor}}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: executor-online}
-spec: {maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {app: executor-online}}}
+metadata: {name: gateway}
+spec: {maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {app: gateway}}}

@@ -2,38 +2,20 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: executor-offline
+  name: executor
   labels: {superagent/part: executor}
 spec:
-  replicas: 4
+  replicas: 6
   selector:
-    matchLabels: {app: executor-offline}
+    matchLabels: {app: executor}
   template:
     metadata:
-      labels: {app: executor-offline}
+      labels: {app: executor}
     spec:
       enableServiceLinks: true
       containers:
         - name: main
           args:
-            - --url=http://$(WEB_SERVICE_HOST):8000 # by address: it gets no DNS, which would be a way out
-            - --no-network
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: executor-online
-  labels: {superagent/part: executor}
-spec:
-  replicas: 2
-  selector:
-    matchLabels: {app: executor-online}
-  template:
-    metadata:
-      labels: {app: executor-online}
-    spec:
-      enableServiceLinks: false
-      containers:
-        - name: main
-          args:
-            - --url=http://web:8000
+            # By address: it gets no DNS, which would be a way out.
+            - --url=http://$(WEB_SERVICE_HOST):8000
+            - --gateway=$(GATEWAY_SERVICE_HOST):8200

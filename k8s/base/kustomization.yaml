@@ -7,6 +7,7 @@ resources:
   - pools.yaml
   - singles.yaml
   - executors.yaml
+  - gateway.yaml
   - network.yaml
   - budgets.yaml
 patches:

@@ -26,7 +26,7 @@ spec:
     - from: [{podSelector: {matchLabels: {app: web}}}]
       ports: [{port: 5555}]
 ---
-# Workers call an executor, and it reports to web. For the offline pool, that is all.
+# Workers call an executor, it reports to web, and its commands reach out through the gateway. That is all.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: executors}
@@ -40,23 +40,16 @@ spec:
   egress:
     - to: [{podSelector: {matchLabels: {app: web}}}]
       ports: [{port: 8000}]
+    - to: [{podSelector: {matchLabels: {app: gateway}}}]
+      ports: [{port: 8200}]
 ---
-# The web, at public addresses only: not the cluster, your private network or the cloud's metadata service.
-# The ports keep it from a database or a broker that has a public address.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: executor-online}
+metadata: {name: gateway}
 spec:
   podSelector:
-    matchLabels: {app: executor-online}
-  policyTypes: [Egress]
-  egress:
-    - to:
-        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
-          podSelector: {matchLabels: {k8s-app: kube-dns}}
-      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    - to:
-        - ipBlock:
-            cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-      ports: [{port: 80}, {port: 443}]
+    matchLabels: {app: gateway}
+  policyTypes: [Ingress]
+  ingress:
+    - from: [{podSelector: {matchLabels: {superagent/part: executor}}}]
+      ports: [{port: 8200}]

@@ -62,6 +62,7 @@ class LocalStack:
         self.bwrap, trouble = sandbox.find(self.cache)
         if trouble and not on_demand:
             say(f"Warning: {trouble}")
+        self.model_port: int | None = None
         self.model = self._provide_model()
 
     def start(self, supervisor: Supervisor, stop: StopRequest) -> None:
@@ -108,7 +109,7 @@ class LocalStack:
             raise StackError(str(error)) from error
         from superagent.stack import local_model
 
-        port = next(self._free_ports)
+        port = self.model_port = next(self._free_ports)
         model = local_model.prepare(self.cache, port)
         self.environment |= model.client_env
         environment = variables.scrubbed() | model.env
@@ -161,6 +162,7 @@ class LocalStack:
             "--url": self.url,
             "--hide": self.home.path,
             "--bwrap": self.bwrap,
+            "--reserve": self.model_port,  # The one server of the stack that has no password.
         }
         argv = [
             *PYTHON,

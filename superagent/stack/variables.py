@@ -3,14 +3,16 @@
 import os
 
 from superagent.stack.ports import HOST
+from workers.executor.egress import mirrors
+from workers.executor.sandbox import CA_FILES
 
 # These are meant for the caller's own project, and Celery, Flower and gunicorn would obey them.
 FOREIGN = ("CELERY_", "DJANGO_", "FLOWER_", "GUNICORN_", "WEB_CONCURRENCY")
 HARMLESS = {
     *("PATH", "HOME", "LANG", "LC_ALL"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
-    *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
+    *(*CA_FILES, "SSL_CERT_DIR"),
+    *(*mirrors.VARIABLES, *mirrors.LOCATIONS),
 }
 
 

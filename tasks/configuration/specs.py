@@ -16,6 +16,7 @@ from pydantic import (
 
 from tasks import limits
 from tasks.configuration.explaining import HIDDEN, explain
+from tasks.configuration.network import Hosts, RoleNetwork
 from tasks.configuration.patterns import secret_pattern
 from tasks.configuration.permissions import Patterns, read_tools
 from tasks.configuration.sources import Networks, Sources
@@ -124,6 +125,7 @@ class ProjectSpec(Spec):
         list[Annotated[Service, BeforeValidator(lambda s: {"command": s} if isinstance(s, str) else s)]],
         BeforeValidator(listed),
     ] = []
+    hosts: Hosts = []
     isolation: Annotated[str, choice(Isolation)] = _default(Project, "isolation")
     memory_mb: int = Field(_default(Project, "memory_mb"), ge=64, le=2**24)
     processes: int = Field(_default(Project, "processes"), ge=8, le=2**22)
@@ -155,7 +157,7 @@ class RoleSpec(Spec):
     model: Annotated[str, line(200)] = ""
     effort: Annotated[str, choice_or_none(Effort)] = ""
     tools: Annotated[dict[str, Any] | None, BeforeValidator(read_tools)] = None
-    network: bool = False
+    network: RoleNetwork = False
     labels: Annotated[list[Capability], Field(max_length=20), BeforeValidator(listed)] = []
     input: Schema = None
     output: Schema = None

@@ -23,13 +23,16 @@ class Project(models.Model):
     name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     description = models.TextField(blank=True, help_text="What it is, so that the Router can tell what belongs here.")
     repo = models.TextField(blank=True, help_text="A git URL, or an absolute path on the Workers' host.")
-    setup = models.TextField(blank=True, help_text="A command that prepares each new workspace. It has the network.")
+    setup = models.TextField(blank=True, help_text="A command that prepares each new workspace.")
     checks = models.JSONField(default=list, blank=True, help_text="Commands that must pass before a change succeeds.")
     env = models.JSONField(default=dict, blank=True, help_text="Variables for every command. The model can read them.")
     services = models.JSONField(
         default=list,
         blank=True,
         help_text='Started in each sandbox: [{"command": …, "ready": …}], where `ready` passes once it is up.',
+    )
+    hosts = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="What its sandboxes may also reach, as host or host:port."
     )
     isolation = models.CharField(
         max_length=16, choices=Isolation, default=Isolation.POD, help_text="The least isolation that it accepts."

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Final, Literal
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -12,6 +12,24 @@ DEFAULT_ROLE = "coder"
 OTHERWISE = "otherwise"
 
 ToolRule = str | dict[str, Any]
+
+Network = bool | Literal["packages"]
+PACKAGES: Final = "packages"
+# From the least to the most.
+NETWORKS: list[Network] = [False, PACKAGES, True]
+
+
+class NetworkField(models.BooleanField):
+    """A boolean column in which NULL stands for `packages`."""
+
+    def from_db_value(self, value: bool | None, *_: object) -> Network:
+        return self.to_python(value)
+
+    def to_python(self, value: Any) -> Any:
+        return PACKAGES if value in (None, PACKAGES) else super().to_python(value)
+
+    def get_prep_value(self, value: Any) -> bool | None:
+        return None if value in (None, PACKAGES) else super().get_prep_value(value)
 
 
 class Risk(models.TextChoices):
@@ -43,7 +61,9 @@ class Role(models.Model):
         blank=True,
         help_text='{"shell": "approve", …}; a tool that is not named is denied. With null, risk classes decide.',
     )
-    network = models.BooleanField(default=False, help_text="Whether its commands can reach the network.")
+    network: Network = NetworkField(  # type: ignore[assignment]
+        null=True, default=False, help_text="What its commands can reach: false, packages or true."
+    )
     labels = models.JSONField(default=list, blank=True, help_text="What its executor must have, such as gpu.")
     input = models.JSONField(null=True, blank=True, help_text="A JSON Schema for its Tasks' input.")
     output = models.JSONField(null=True, blank=True, help_text="A JSON Schema for their output.")
@@ -70,4 +90,4 @@ class Role(models.Model):
 
     def may_reach_out(self, tool: str) -> bool:
         """A URL or a query can carry data out, so leave to read is not enough."""
-        return self.network or tool in (self.tools or {})
+        return self.network is True or tool in (self.tools or {})

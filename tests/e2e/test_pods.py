@@ -9,6 +9,7 @@ from superagent.stack import ports
 from superagent.stack.home import Home
 from tests.scripted_model import call, in_turn
 from tests.stack import until
+from tests.stand_ins.serving import Reply, serve
 from workers.executor import landlock
 
 pytestmark = pytest.mark.skipif(bool(landlock.probe()), reason="this kernel has no Landlock")
@@ -19,15 +20,20 @@ def pod(stack, tmp_path):
     token = Home(stack.home).secrets().executor_token
     (tmp_path / "scratch").mkdir()
     assert stack.cli("machine", "file", tmp_path / "executor.pyz").returncode == 0
-    argv = [sys._base_executable, "-I", tmp_path / "executor.pyz", "serve", "--pod", "--no-network", "--label=pod"]
+    argv = [sys._base_executable, "-I", tmp_path / "executor.pyz", "serve", "--pod", "--label=pod"]
     argv += ["--root", tmp_path / "root", "--scratch", tmp_path / "scratch", "--name", tmp_path.name]
     argv += ["--url", stack.url, "--port", str(next(ports.free_ports()))]
+    port = next(ports.free_ports())
+    gateway = stack.spawn("gateway", "--port", port, SUPERAGENT_EXECUTOR_TOKEN=token)
+    until("the gateway", lambda: ports.accepts(port))
+    argv += ["--gateway", f"127.0.0.1:{port}"]
     process = subprocess.Popen(argv, env={"PATH": os.environ["PATH"], "SUPERAGENT_EXECUTOR_TOKEN": token})
     process.token = token
     stack.apply(roles=[{"name": "podded", "labels": ["pod"]}])
     yield process
-    process.terminate()
-    process.wait()
+    for each in (process, gateway):
+        each.terminate()
+        each.wait()
 
 
 def test_a_pod_serves_one_task_and_the_next_finds_nothing_of_it(stack, pod, tmp_path):
@@ -36,7 +42,9 @@ def test_a_pod_serves_one_task_and_the_next_finds_nothing_of_it(stack, pod, tmp_
         f"echo left > {tmp_path}/scratch/note; setsid env -i sleep 987 >/dev/null 2>&1 & echo done > made"
     )
     first = stack.task(
-        in_turn(call("shell", command=look), call("ask", question="Go on?")), role="podded", checks=["test -f made"]
+        in_turn(call("shell", command=look), call("ask", question="Go on?")),
+        role="podded",
+        checks=[f"test -f made -a ! -e {tmp_path}/scratch/note"],
     )
     until("its question", lambda: stack.api.get(f"tasks/{first['id']}/").json()["waiting_for"] == "person")
     told = stack.calls(first)[-1].last
@@ -52,8 +60,33 @@ def test_a_pod_serves_one_task_and_the_next_finds_nothing_of_it(stack, pod, tmp_
     assert not psutil.Process(pod.pid).children(recursive=True)
 
 
+def test_a_pods_commands_reach_a_named_host_through_the_gateway_and_no_other(stack, pod):
+    with serve(lambda _: Reply(200, b"tangerine")) as server:
+        named = f"127.0.0.1:{server.server_port}"
+        roles = [{"name": "fetching", "labels": ["pod"], "network": True}]
+        stack.apply(projects=[{"name": "podded", "hosts": [named]}], roles=roles)
+        command = f"curl -s --noproxy '' http://{named} http://127.0.0.1:{stack.port}"
+        task = stack.task(in_turn(call("shell", command=command)), project="podded", role="fetching")
+        refused = stack.reaches(task, "succeeded", 90)["refused_hosts"]
+        server.shutdown()
+    assert "tangerine" in stack.calls(task)[-1].results
+    assert [each["host"] for each in refused] == [f"127.0.0.1:{stack.port}"]
+
+
 def test_a_pod_refuses_to_empty_a_folder_that_is_not_its_own(stack, tmp_path):
     (tmp_path / "thesis.txt").touch()
-    options = ["--pod", "--root", tmp_path, "--name", "x", "--url", stack.url, "--port", "0"]
+    options = [
+        "--pod",
+        "--root",
+        tmp_path,
+        "--name",
+        "x",
+        "--url",
+        stack.url,
+        "--port",
+        "0",
+        "--gateway",
+        "localhost:1",
+    ]
     assert "must be empty" in stack.cli("executor", *options, SUPERAGENT_EXECUTOR_TOKEN="x").stderr
     assert (tmp_path / "thesis.txt").exists()

@@ -15,6 +15,7 @@ from tests.scripted_model import ScriptedModel, call, finish, in_turn
 from tests.stack import SETTLED, until
 from tests.stand_ins.github import GitHubStandIn
 from tests.stand_ins.node import Node
+from tests.stand_ins.serving import Reply, serve
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -106,7 +107,7 @@ def in_order(*replies):
 def test_a_task_that_began_on_one_host_and_executor_is_finished_by_others_and_pushed_by_a_third(cluster, tmp_path):
     (first_host,), (first_executor,), gate = (
         cluster.pods("worker-code"),
-        cluster.pods("executor-offline"),
+        cluster.pods("executor"),
         threading.Event(),
     )
     with GitHubStandIn(tmp_path) as github:
@@ -129,7 +130,7 @@ def test_a_task_that_began_on_one_host_and_executor_is_finished_by_others_and_pu
 
         first_host.main.suspend()
         first_executor.kill()
-        second_host, second_executor = cluster.start("worker-code", "executor-offline")
+        second_host, second_executor = cluster.start("worker-code", "executor")
         until("the frozen pool to fail its probe", lambda: not first_host.passes("livenessProbe"))
         first_host.kill()
         assert second_host.passes("livenessProbe")
@@ -151,7 +152,7 @@ def counting(request):
 
 
 def test_a_rolling_restart_under_load_loses_nothing(cluster):
-    cluster.start("worker-code", "executor-offline")
+    cluster.start("worker-code", "executor")
     rolled, tasks = threading.Event(), []
     held = cluster.task(after(rolled, finish()))
     cluster.reaches(held, status="running")
@@ -196,11 +197,16 @@ def test_a_task_waits_while_the_bucket_is_away(cluster):
     assert cluster.files(cluster.reaches(task, status="succeeded")) == {"note": "Kept."}
 
 
-def test_a_role_with_the_network_gets_the_online_pool_and_its_commands_no_secret(cluster):
-    cluster.post("configuration/", roles=[{"name": "fetcher", "network": True}])
-    task = cluster.reaches(cluster.task(in_turn(call("shell", command="env")), role="fetcher"), status="succeeded")
+def test_commands_reach_a_named_host_through_the_gateway_and_get_no_secret(cluster):
+    with serve(lambda _: Reply(200, b"tangerine")) as server:
+        host = f"127.0.0.1:{server.server_port}"
+        roles = [{"name": "fetcher", "network": "packages"}]
+        cluster.post("configuration/", roles=roles, projects=[{"name": "default", "hosts": [host]}])
+        script = in_turn(call("shell", command=f"env; curl -s --noproxy '' http://{host}"))
+        task = cluster.reaches(cluster.task(script, role="fetcher"), status="succeeded")
+        server.shutdown()
     told = cluster.model.requests[task["goal"]][-1].results
-    assert cluster.of(task, "executor_id")[0].startswith("executor-online")
+    assert "tangerine" in told
     assert "PATH=" in told and "SUPERAGENT_EXECUTOR_TOKEN" not in told and "DATABASE_URL" not in told
 
 

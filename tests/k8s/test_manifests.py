@@ -118,11 +118,11 @@ def test_each_control_queue_has_a_deployment_and_one_pool_serves_the_built_in_ro
     assert sorted(served) == sorted([*periodic, ",".join(work)])
 
 
-def test_an_executors_pod_has_no_secret_but_its_token_and_only_the_job_has_the_admins(trial):
+def test_executors_and_the_gateway_have_no_secret_but_their_token_and_only_the_job_has_the_admins(trial):
     for name, pod in templates(trial).items():
         said = json.dumps(pod)
         assert ("first-admin" in said) == (name == "migrate")
-        if name.startswith("executor"):
+        if name in ("executor", "gateway"):
             assert said.lower().count("secret") == 1 and '"key": "SUPERAGENT_EXECUTOR_TOKEN"' in said
             assert pod["spec"]["automountServiceAccountToken"] is False and "serviceAccountName" not in said
 
@@ -147,7 +147,7 @@ def lets(objects, pod, direction, peer, port) -> bool:
     )
 
 
-def test_the_policies_let_executors_reach_only_web_and_one_pool_the_public_web(trial):
+def test_the_policies_let_executors_reach_only_web_and_the_gateway(trial):
     pods = templates(trial)
 
     def reached_by(source):
@@ -163,9 +163,9 @@ def test_the_policies_let_executors_reach_only_web_and_one_pool_the_public_web(t
         places = [("203.0.113.5", 443), ("203.0.113.5", 5432), ("203.0.113.5", 6379), ("10.0.0.5", 443)]
         return [place for place in [*places, ("169.254.1.1", 80)] if lets(trial, pods[source], "egress", *place)]
 
-    assert reached_by("executor-offline") == reached_by("executor-online") == {"web"}
-    assert (ways_out("executor-offline"), ways_out("executor-online")) == ([], [("203.0.113.5", 443)])
-    assert reached_by("worker-code") == {"web", "postgres", "redis", "storage", "executor-offline", "executor-online"}
+    assert (reached_by("executor"), ways_out("executor")) == ({"web", "gateway"}, [])
+    assert reached_by("gateway") == {"web"}
+    assert reached_by("worker-code") == {"web", "postgres", "redis", "storage", "executor"}
     assert reached_by("web") == {"web", "postgres", "redis", "storage", "flower"}
 
 
@@ -185,18 +185,18 @@ def test_the_autoscalers_queries_count_a_task_for_the_pools_that_it_needs(manage
                 yield name, cursor.execute(scaled["spec"]["triggers"][0]["metadata"]["query"]).fetchone()[0]
 
     task = new_task()
-    assert dict(counts()) == {"worker-code": 1, "executor-offline": 1, "executor-online": 0}
-    Role.objects.update(network=True, capability="gpu")
-    assert dict(counts()) == {"worker-code": 0, "executor-offline": 0, "executor-online": 1}
+    assert dict(counts()) == {"worker-code": 1, "executor": 1}
+    Role.objects.update(capability="gpu")
+    assert dict(counts()) == {"worker-code": 0, "executor": 1}
     # A stopped Task keeps its pod for a while, and one that waits for a sleeping laptop needs none.
-    pod = Executor.objects.create(name="pod", network=True, serves=task.id, seen_at=timezone.now())
+    pod = Executor.objects.create(name="pod", pod=True, serves=task.id, seen_at=timezone.now())
     lifecycle.pause(task.id, actor=person())
     Task.objects.update(executor=pod)
     machines.issue_token("laptop", actor=person())
     new_task(machine="laptop")
-    assert dict(counts())["executor-online"] == 1
+    assert dict(counts())["executor"] == 1
     Executor.objects.update(serves="")
-    assert dict(counts())["executor-online"] == 0
+    assert dict(counts())["executor"] == 0
     (reference,) = of_kind(managed, "TriggerAuthentication")["database"]["spec"]["secretTargetRef"]
     assert reference["name"] in of_kind(managed, "Secret")
 
@@ -209,9 +209,10 @@ def test_compose_reads_its_file_and_keeps_executors_from_the_servers_and_their_s
     done = subprocess.run(command, cwd=tmp_path, env={"PATH": os.defpath}, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     services = json.loads(done.stdout)["services"]
-    for executor in (services["executor-offline"], services["executor-online"]):
-        assert list(executor["environment"]) == ["SUPERAGENT_EXECUTOR_TOKEN"]
-        assert not executor["networks"].keys() & {*services["postgres"]["networks"], *services["redis"]["networks"]}
+    assert list(services["executor"]["environment"]) == ["SUPERAGENT_EXECUTOR_TOKEN"]
+    assert all(json.loads(done.stdout)["networks"][name]["internal"] for name in services["executor"]["networks"])
+    for each in (services["executor"], services["gateway"]):
+        assert not each["networks"].keys() & {*services["postgres"]["networks"], *services["redis"]["networks"]}
 
 
 def test_new_secrets_never_replace_old_ones(tmp_path):

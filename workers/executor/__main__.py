@@ -1,4 +1,4 @@
-"""The executor's command line: `serve` where Workers can call it, and `connect` where it must dial out."""
+"""The executor's command line: `serve` for Workers to call, `connect` to dial out, and `gateway` for pods."""
 
 import argparse
 import fcntl
@@ -12,6 +12,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from .dialling import dial
+from .egress import streams
+from .egress.gateway import Gateway
+from .egress.judge import Destination
+from .egress.policy import Policy
 from .machine import FOLDER, Limits, Machine
 from .pod import Pod
 from .protocol import Spec
@@ -38,6 +42,13 @@ def _folder(text: str) -> Path:
     return Path(text).expanduser().resolve()
 
 
+def _host(text: str) -> Destination:
+    try:
+        return Destination.parse(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("this must be a host, or host:port") from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("executor", description="Holds workspaces and runs commands for Workers.")
     modes = parser.add_subparsers(dest="mode", required=True)
@@ -55,13 +66,21 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--hide", type=Path, action="append", default=[], help="a folder that no sandbox may see")
     serve.add_argument("--pod", action="store_true", help="serve one Task at a time, and EMPTY --root after each")
     serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: writable, and emptied")
-    serve.add_argument("--no-network", action="store_true", help="say that this pod has no way out")
+    serve.add_argument("--gateway", type=_host, help="in a pod: the host:port through which commands reach out")
+    serve.add_argument(
+        "--reserve", type=_positive, action="append", default=[], help="a port that no sandbox may reach"
+    )
+
+    gateway = modes.add_parser("gateway", help="connect for pods; the token is in SUPERAGENT_EXECUTOR_TOKEN")
+    gateway.add_argument("--port", type=_positive, required=True, help="the port on which pods call it")
+    gateway.add_argument("--host", default="127.0.0.1", help="the address at which pods call it")
 
     connect.add_argument("url", help="the address of superagent")
     connect.add_argument("--token", help="from `superagent machine token`; or set SUPERAGENT_MACHINE_TOKEN")
     connect.add_argument("--lend", type=_folder, action="append", default=[], help="a folder that commands may read")
     connect.add_argument("--memory-mb", type=_positive, default=Spec.memory_mb, help="the most for one Task")
     connect.add_argument("--processes", type=_positive, default=Spec.processes, help="the most for one Task")
+    connect.add_argument("--allow-host", type=_host, action="append", default=[], help="a private host[:port] to open")
     either = connect.add_mutually_exclusive_group()
     either.add_argument("--no-network", action="store_true", help="keep all commands from the network")
     either.add_argument("--no-sandbox", action="store_true", help="run commands with your own rights")
@@ -70,27 +89,39 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
-    if urlsplit(options.url).scheme not in ("http", "https"):
+    if "url" in options and urlsplit(options.url).scheme not in ("http", "https"):
         sys.exit("The address must look like https://superagent.example.org.")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:
-        _serve(options) if options.mode == "serve" else _connect(options)
+        {"serve": _serve, "connect": _connect, "gateway": _gateway}[options.mode](options)
     except OSError as error:
         sys.exit(f"The executor cannot start: {error}.")
 
 
-def _serve(options: argparse.Namespace) -> None:
-    token = os.environ.pop("SUPERAGENT_EXECUTOR_TOKEN", "")
-    if not token:
+def _token() -> str:
+    if not (token := os.environ.pop("SUPERAGENT_EXECUTOR_TOKEN", "")):
         sys.exit("Set SUPERAGENT_EXECUTOR_TOKEN to the token that web and the Workers have.")
-    if not options.pod and (options.scratch or options.no_network):
-        sys.exit("--scratch and --no-network need --pod.")
+    return token
+
+
+def _gateway(options: argparse.Namespace) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    server = streams.run(Gateway(Destination(options.host, options.port), _token()).listen()).result()
+    streams.run(server.serve_forever()).result()
+
+
+def _serve(options: argparse.Namespace) -> None:
+    token = _token()
+    if not options.pod and (options.scratch or options.gateway):
+        sys.exit("--scratch and --gateway need --pod.")
+    if options.pod and not (options.gateway and options.gateway.port):
+        sys.exit("--pod needs --gateway HOST:PORT, where `superagent gateway` listens.")
     if any(options.root.resolve().is_relative_to(folder) for folder in options.scratch):
         sys.exit("--root must lie outside each --scratch, where commands could change it.")
     executor = (
-        Pod(options.root, options.scratch, network=not options.no_network)
+        Pod(options.root, options.scratch, Policy(Gateway(options.gateway, token).connect))
         if options.pod
-        else Executor(options.root, options.bwrap, options.hide)
+        else Executor(options.root, options.bwrap, options.hide, Policy(reserved_ports=options.reserve))
     )
     if executor.problem:
         logging.warning(executor.problem)
@@ -109,7 +140,10 @@ def _connect(options: argparse.Namespace) -> None:
     token = os.environ.pop("SUPERAGENT_MACHINE_TOKEN", "")
     if not (token := (options.token or token).strip()):
         sys.exit("Give --token, or set SUPERAGENT_MACHINE_TOKEN; `superagent machine token NAME` prints one.")
-    limits = Limits(not options.no_sandbox, not options.no_network, options.lend, options.memory_mb, options.processes)
+    hosts = [str(host) for host in options.allow_host]
+    limits = Limits(
+        not options.no_sandbox, not options.no_network, hosts, options.lend, options.memory_mb, options.processes
+    )
     executor = Machine(options.root, options.bwrap, limits)
     if executor.problem:
         sys.exit(executor.problem)

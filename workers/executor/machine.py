@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import sandbox
+from .egress.policy import OwnersPolicy
 from .protocol import WORK, Spec
 from .service import Executor
 from .workspace import Walls, empty
@@ -17,6 +17,7 @@ FOLDER = "superagent-tasks"
 class Limits:
     sandboxed: bool
     network: bool
+    hosts: Sequence[str]
     lend: Sequence[Path]
     memory_mb: int
     processes: int
@@ -26,14 +27,10 @@ class Machine(Executor):
     def __init__(self, root: Path, bwrap: str | None, limits: Limits) -> None:
         self._limits = limits
         self._lent = [str(folder.resolve()) for folder in limits.lend]
-        super().__init__(root / FOLDER, bwrap, ())
+        super().__init__(root / FOLDER, bwrap, (), OwnersPolicy(network=limits.network, hosts=limits.hosts))
 
     def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
-        if not self._limits.sandboxed:
-            return "", None
-        problem = sandbox.probe(bwrap)
-        network = self._limits.network
-        return problem, None if problem else sandbox.Bubblewrap(bwrap or "bwrap", self._root, hidden, network=network)
+        return super()._build_walls(bwrap, hidden) if self._limits.sandboxed else ("", None)
 
     def _bounded(self, spec: Spec) -> Spec:
         """The server names no path on this computer, and cannot do without the sandbox."""

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from . import landlock
+from .egress.policy import Policy
 from .inside import linux
 from .inside.sandbox import descendants
 from .protocol import TAKEN, Refusal, Spec
 from .service import Executor, Holding
-from .workspace import Walls, empty
+from .workspace import Walls, Workspace, empty
 
 _CLAIMED = ".superagent-pod"
 
@@ -20,10 +22,11 @@ _CLAIMED = ".superagent-pod"
 class Pod(Executor):
     """It must have its process to itself, as it ends every child of that."""
 
-    def __init__(self, root: Path, scratch: Sequence[Path], *, network: bool) -> None:
+    is_pod = True
+
+    def __init__(self, root: Path, scratch: Sequence[Path], policy: Policy) -> None:
         self._scratch = [folder.resolve() for folder in scratch]
-        self.network = network
-        super().__init__(root, None, ())
+        super().__init__(root, None, (), policy)
         if not (self._root / _CLAIMED).exists():
             for folder in (self._root, *self._scratch):
                 if any(folder.iterdir()):
@@ -67,7 +70,18 @@ class Pod(Executor):
             holding, self._task = super()._holding(task), task
             return holding
 
+    def _open(self, workspace: Workspace, spec: Spec, **arguments: Any) -> dict[str, Any]:
+        # All in a pod share one loopback and one /tmp, through which what the Task left behind could steer a check,
+        # or use the wider reach of `setup`.
+        self.stop(self._task)
+        self._clear_what_is_shared()
+        return super()._open(workspace, spec, **arguments)
+
     def _wipe(self) -> None:
+        self._clear_what_is_shared()
+        empty(self._root, but=_CLAIMED)
+
+    def _clear_what_is_shared(self) -> None:
         while left := descendants():
             for pid in left:
                 with suppress(ProcessLookupError):
@@ -75,6 +89,5 @@ class Pod(Executor):
             for pid in left:
                 with suppress(ChildProcessError):
                     os.waitpid(pid, 0)
-        empty(self._root, but=_CLAIMED)
         for folder in self._scratch:
             empty(folder)

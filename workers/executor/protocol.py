@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Final, Literal
 
 # Raised only for a change that an older executor cannot ignore. A new key of a request or a Spec is not one.
-VERSION = 1
+VERSION = 2
 CHUNK_BYTES = 8 * 1024 * 1024
 # Names, percent-encoded, the executor that a request is for. A new pod may be given the address of one that is gone.
 ADDRESSEE = "Superagent-Executor"
@@ -20,6 +20,10 @@ NO_WORKSPACE = "no_workspace"
 CANNOT_SERVE = "cannot_serve"
 TAKEN = "taken"
 
+# As a Role says it: nothing, the package registries and the Project's hosts, or the public internet too.
+Network = bool | Literal["packages"]
+PACKAGES: Final = "packages"
+
 
 class Refusal(Exception):
     def __init__(self, code: str, message: str) -> None:
@@ -32,7 +36,8 @@ class Spec:
     """How a Task's commands are run. It comes with each request, so a change of configuration applies at once."""
 
     sandboxed: bool = True
-    network: bool = False
+    network: Network = False
+    hosts: list[str] = field(default_factory=list)
     base: str = ""
     mount: str = "/workspace"
     path: list[str] = field(default_factory=list)

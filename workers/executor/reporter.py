@@ -23,7 +23,7 @@ class Reporter:
     def __init__(self, executor: Executor, web: Web, *, name: str, own_url: str, labels: list[str]) -> None:
         self._executor, self._web = executor, web
         self._identity = {"name": name, "url": own_url, "labels": labels, "version": VERSION}
-        self._identity |= {"isolation": executor.isolation, "problem": executor.problem, "network": executor.network}
+        self._identity |= {"isolation": executor.isolation, "problem": executor.problem, "pod": executor.is_pod}
         self._awaited: list[tuple[str, str]] = []
         self._news = threading.Event()
         # A Task has gone since the last report. That frees a pod, so web should hear at once.
@@ -63,7 +63,8 @@ class Reporter:
         for task, id in self._awaited:
             if room > 0 and (answer := self._executor.answer(task, id)):
                 ending = answer["result"] if "result" in answer else {"stopped": answer["message"]}
-                finished.append({"task": task, "id": id, "whole": ending.pop("whole", ""), "ending": ending})
+                beside = {"whole": ending.pop("whole", ""), "blocked": ending.pop("blocked", [])}
+                finished.append({"task": task, "id": id, "ending": ending, **beside})
                 room -= len(json.dumps(finished[-1]))
         return finished
 

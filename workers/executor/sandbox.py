@@ -19,9 +19,12 @@ PYTHON = Path(sys._base_executable).resolve()  # type: ignore[attr-defined]
 _SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "opt", "etc", "nix/store")]
 _NEVER_LENT = [Path("/", name) for name in ("dev", "proc", "run", "sys")]
 _NEVER_LENT_WHOLE = [Path("/", name) for name in ("home", "root", "tmp", "var", "var/lib", "var/tmp")]
-# The user inside is not root, whoever runs the executor: servers such as PostgreSQL refuse to start as root.
 # Each tool has its own variable for the file of trusted certificates.
-CA_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
+CA_FILES = (
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"),
+    *("CURL_CA_BUNDLE", "CARGO_HTTP_CAINFO"),
+)
+# The user inside is not root, whoever runs the executor: servers such as PostgreSQL refuse to start as root.
 _ACCOUNTS = {
     "passwd": f"root:x:0:0::/:/bin/sh\nagent:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n",
@@ -64,10 +67,8 @@ def _try(program: str, *options: str) -> str:
 class Bubblewrap:
     library = _LIBRARY / PACKAGE.name
 
-    def __init__(self, program: str, folder: Path, hidden: Sequence[Path], *, network: bool = True) -> None:
-        """With `network` off, no sandbox gets it, whoever asks."""
+    def __init__(self, program: str, folder: Path, hidden: Sequence[Path]) -> None:
         self._program = program
-        self._network = network
         self._folder = folder
         self._private = [path.resolve() for path in (folder, *hidden)]
         self._home = Path.home().resolve()
@@ -80,7 +81,6 @@ class Bubblewrap:
         *,
         home: Path | None = None,
         lend: Iterable[str] = (),
-        network: bool = False,
         also: Mapping[Path, bool] | None = None,
     ) -> list[str]:
         """The start of a command line that runs a program where `files`, seen at `mount`, is all that it can change.
@@ -95,12 +95,9 @@ class Bubblewrap:
         options: list[object] = [*_CONFINE, *self._system(), "--proc", "/proc", "--dev", "/dev"]
         options += ["--size", 2**28, "--tmpfs", "/dev/shm", "--remount-ro", "/dev", "--size", 2**30, "--tmpfs", "/tmp"]
         options += ["--ro-bind", ARCHIVE, _LIBRARY] if ARCHIVE else ["--ro-bind", PACKAGE, self.library]
-        if network and self._network:
-            resolver = Path("/etc/resolv.conf").resolve()
-            options += ["--share-net", "--ro-bind-try", resolver, resolver]
-            for path in {Path(os.environ.get(name, "")) for name in CA_FILES}:
-                if path.is_absolute() and path.is_file() and not self._is_shown(path):
-                    options += ["--ro-bind", path, path]
+        for path in {Path(os.environ.get(name, "")) for name in CA_FILES}:
+            if path.is_absolute() and path.is_file() and not self._is_shown(path):
+                options += ["--ro-bind", path, path]
         if home:
             options += ["--bind", home, HOME]
         for path in outer:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import sandbox
+from .egress.policy import Policy
 from .journal import INTERRUPTED, Journal, answer_of
 from .protocol import CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
 from .workspace import Walls, Workspace, remove
@@ -18,10 +19,10 @@ _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 class Holding:
     """All that the executor holds for one Task."""
 
-    def __init__(self, folder: Path, walls: Walls, on_finish: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, walls: Walls, policy: Policy, on_finish: Callable[[str], None]) -> None:
         self.folder = folder
         self.journal = Journal(folder / "journal", on_finish)
-        self.workspaces = {name: Workspace(folder, name, walls) for name in (WORK, CHECK)}
+        self.workspaces = {name: Workspace(folder, name, walls, policy) for name in (WORK, CHECK)}
         self._lock = threading.Lock()
         try:
             self._fence = int((folder / "fence").read_text())
@@ -47,10 +48,10 @@ class Holding:
 class Executor:
     """Serves any number of Tasks, each in a sandbox of its own. A Pod and a Machine differ in a few methods."""
 
-    # Whether its commands have the network, where that cannot be chosen for each.
-    network: bool | None = None
+    is_pod = False
 
-    def __init__(self, root: Path, bwrap: str | None, hidden: Sequence[Path]) -> None:
+    def __init__(self, root: Path, bwrap: str | None, hidden: Sequence[Path], policy: Policy | None = None) -> None:
+        self._policy = policy or Policy()
         self._root = root.resolve()
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.problem, self._walls = self._build_walls(bwrap, hidden)
@@ -112,7 +113,7 @@ class Executor:
             return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
 
         changes: dict[str, Callable[..., dict[str, Any]]] = {
-            "open": partial(workspace.open, spec),
+            "open": partial(self._open, workspace, spec),
             "run": partial(workspace.run, spec),
             "write": partial(workspace.file_tool, spec, op),
             "edit": partial(workspace.file_tool, spec, op),
@@ -121,6 +122,9 @@ class Executor:
             raise Refusal(CANNOT_SERVE, f"The executor does not know the request {op!r}: upgrade it.")
         holding.journal.start(id, partial(changes[op], **arguments))
         return holding.journal.answer(id, request["wait"]) or {"running": True}, b""
+
+    def _open(self, workspace: Workspace, spec: Spec, **arguments: Any) -> dict[str, Any]:
+        return workspace.open(spec, **arguments)
 
     def answer(self, task: str, id: str) -> dict[str, Any] | None:
         """What became of a request, or None while it runs."""
@@ -160,7 +164,7 @@ class Executor:
         with self._lock:
             if task not in self._holdings:
                 folder = self._root / _name(task)
-                self._holdings[task] = Holding(folder, self._walls, lambda id: self.on_finish(task, id))
+                self._holdings[task] = Holding(folder, self._walls, self._policy, lambda id: self.on_finish(task, id))
             return self._holdings[task]
 
 

@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from . import sandbox
+from .egress import streams
+from .egress.judge import Destination
+from .egress.proxy import Proxy
 from .protocol import Refusal
 
 _LONGEST_ANSWER = 4 * 1024 * 1024
@@ -22,24 +25,38 @@ _spawner = ThreadPoolExecutor(1, "spawner")
 
 
 class Session:
-    def __init__(self, confine: list[str], folder: Path, library: Path) -> None:
+    def __init__(self, confine: list[str], folder: Path, library: Path, proxy: Proxy | None = None) -> None:
         """`confine` starts the command line, and `library` is where the runner then finds its code."""
         argv = [*confine, str(sandbox.PYTHON), "-I", "-S", "-X", "utf8", "-c", _BOOT, str(library)]
         # Unlike a pipe, a socket cannot be opened through /proc by the commands that run beside the runner.
         self._socket, theirs = socket.socketpair()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        with theirs:
-            end = theirs.fileno()
+        # The runner hands the proxy's listening sockets out through this one.
+        ports, their_ports = socket.socketpair()
+        with theirs, their_ports:
+            end, channel = theirs.fileno(), their_ports.fileno()
             self._process = _spawner.submit(
                 lambda: subprocess.Popen(
-                    argv, cwd=folder, env={}, stdin=end, stdout=end, stderr=self._errors, start_new_session=True
+                    argv,
+                    cwd=folder,
+                    env={},
+                    stdin=end,
+                    stdout=end,
+                    stderr=self._errors,
+                    pass_fds=[channel] if proxy else [],
+                    start_new_session=True,
                 )
             ).result()
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._pending: dict[int, Future[dict[str, Any]]] = {}
         self._why_ended = ""
+        self._proxying: Future[None] | None = None
+        self.proxy_port = 0
         threading.Thread(target=self._listen, daemon=True).start()
+        with ports:
+            if proxy:
+                self._start_proxy(proxy, ports, channel)
 
     @property
     def alive(self) -> bool:
@@ -59,6 +76,8 @@ class Session:
     def stop(self, why: str = "its sandbox was stopped") -> None:
         """End the runner and all that it started, and wait until they are gone."""
         self._why_ended = self._why_ended or why
+        if self._proxying:
+            self._proxying.cancel()
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         try:
@@ -66,6 +85,20 @@ class Session:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+
+    def _start_proxy(self, proxy: Proxy, ports: socket.socket, channel: int) -> None:
+        """None of the Task's code has run yet, so what the runner sends can be believed."""
+        places: dict[tuple[str, int], Destination | None] = {**proxy.forwarded_ports, ("127.0.0.1", 0): None}
+        self.call("listen", channel=channel, addresses=list(places))
+        ports.setblocking(False)
+        listeners, destinations = {}, list(places.values())
+        while not self.proxy_port:
+            (number,), (descriptor,), *_ = socket.recv_fds(ports, 1, 1)
+            listeners[listener := socket.socket(fileno=descriptor)] = destinations[number]
+            self.proxy_port = 0 if destinations[number] else listener.getsockname()[1]
+        self._proxying = streams.run(proxy.serve(listeners))
+        if not self.alive:
+            self._proxying.cancel()
 
     def _listen(self) -> None:
         # Whatever comes out of a sandbox is data, so anything that is not a well-formed answer ends the session.

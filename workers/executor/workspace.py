@@ -12,8 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from . import variables
+from .egress.judge import Destination
+from .egress.policy import Policy, Refusals
+from .egress.proxy import Proxy
 from .landlock import Landlock
-from .protocol import NO_WORKSPACE, WORK, Refusal, Spec
+from .protocol import NO_WORKSPACE, WORK, Network, Refusal, Spec
 from .sandbox import PACKAGE, Bubblewrap
 from .session import Session
 
@@ -23,12 +26,12 @@ Walls = Bubblewrap | Landlock | None
 
 
 class Workspace:
-    def __init__(self, task_folder: Path, name: str, walls: Walls) -> None:
+    def __init__(self, task_folder: Path, name: str, walls: Walls, policy: Policy) -> None:
         self._task_folder = task_folder
         self._folder = task_folder / name
         self._files, self._home, self._ready = (self._folder / part for part in ("files", "home", "ready"))
         self._store, self._incoming = task_folder / "store", task_folder / "incoming"
-        self._walls = walls
+        self._walls, self._policy, self._refusals = walls, policy, Refusals()
         self._sessions_lock = threading.RLock()
         self._sessions: list[Session] = []
         self._main: tuple[Spec, Session] | None = None
@@ -44,9 +47,12 @@ class Workspace:
     def active(self) -> bool:
         return any(session.alive for session in self._sessions)
 
-    def open(self, spec: Spec, base: str, tree: str, setup: str, only_tests: bool = False) -> dict[str, Any]:
+    def open(
+        self, spec: Spec, base: str, tree: str, setup: str, only_tests: bool = False, setup_network: Network = False
+    ) -> dict[str, Any]:
         """Make it afresh: the base commit, then the tree, then `setup`."""
         self.stop()
+        blocked = []
         with self._trees_lock:
             if self._folder.name != WORK and not (self._task_folder / WORK / "ready").exists():
                 raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
@@ -54,6 +60,7 @@ class Workspace:
             remove(self._folder)
             for folder in (self._files, self._home, self._store, self._incoming):
                 folder.mkdir(parents=True, exist_ok=True)
+            self._policy.mirrors.write_to(self._home)
             lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
             with self._trees(spec, writes=True) as trees:
                 what = {"base": base, "tree": tree, "only_tests": only_tests, "commit": self._folder.name != WORK}
@@ -63,14 +70,16 @@ class Workspace:
                 if not spec.sandboxed:
                     trees.call("link", files=str(self._files), checkout=spec.mount, lent=lent)
                 if setup:
-                    with_network = replace(spec, network=True, services=[])
-                    with self._session(self._confine(with_network)) as session:
-                        ending = self._shell(session, with_network, setup, SETUP_SECONDS)
+                    for_setup, told = replace(spec, network=setup_network, services=[]), self._refusals.told
+                    with self._session(self._confine(for_setup), self._proxy(for_setup, in_setup=True)) as session:
+                        ending = self._shell(session, for_setup, setup, SETUP_SECONDS)
+                    blocked = ending.pop("blocked")
                     if ending["exit_code"] != 0:
-                        return {"setup": ending}
+                        return {"setup": ending, "blocked": blocked}
+                    self._refusals.told = told  # The model does not see this output, so the next command tells it.
                     trees.call("note_setup", places=self._places())
             self._ready.write_text(spec.base)
-        return {"setup": None}
+        return {"setup": None, "blocked": blocked}
 
     def run(self, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
         return self._shell(self._main_session(spec), spec, command, timeout)
@@ -112,22 +121,36 @@ class Workspace:
             main[1].stop()
 
     def _shell(self, session: Session, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
-        return session.call(
+        since = self._refusals.told
+        ending = session.call(
             "run",
             command=command,
             timeout=timeout,
-            env=variables.for_commands(spec, self._files, self._home),
+            env=variables.for_commands(spec, self._files, self._home, self._policy.mirrors, session.proxy_port),
             services=spec.services,
             memory_mb=spec.memory_mb,
             processes=spec.processes,
         )
+        return {**ending, "blocked": self._refusals.tell(since)}
+
+    def _proxy(self, spec: Spec, *, in_setup: bool = False) -> Proxy | None:
+        if not self._is_confined(spec):
+            return None
+
+        def on_blocked(to: Destination, cause: str) -> None:
+            self._refusals.add(to, self._policy.explain(cause, in_setup=in_setup))
+
+        return Proxy(self._policy.reach(spec), self._policy.connect, on_blocked)
+
+    def _is_confined(self, spec: Spec) -> bool:
+        return isinstance(self._walls, Landlock) or (spec.sandboxed and self._walls is not None)
 
     def _main_session(self, spec: Spec) -> Session:
         with self._sessions_lock:
             if self._main and self._main[0] != spec:
                 self._main[1].stop("its sandbox was restarted with a new configuration")
             if not self._main or not self._main[1].alive:
-                self._main = spec, self._start(self._confine(spec))
+                self._main = spec, self._start(self._confine(spec), self._proxy(spec))
             return self._main[1]
 
     def _confine(self, spec: Spec) -> list[str]:
@@ -135,17 +158,18 @@ class Workspace:
             return self._walls.command({self._files: True, self._home: True})
         if not (spec.sandboxed and self._walls):
             return []
-        return self._walls.command(Path(spec.mount), self._files, home=self._home, lend=spec.lend, network=spec.network)
+        return self._walls.command(Path(spec.mount), self._files, home=self._home, lend=spec.lend)
 
-    def _start(self, confine: list[str]) -> Session:
+    def _start(self, confine: list[str], proxy: Proxy | None) -> Session:
         with self._sessions_lock:
-            session = Session(confine, self._files, self._walls.library if confine and self._walls else PACKAGE)
+            library = self._walls.library if confine and self._walls else PACKAGE
+            session = Session(confine, self._files, library, proxy)
             self._sessions = [*(other for other in self._sessions if other.alive), session]
         return session
 
     @contextmanager
-    def _session(self, confine: list[str]) -> Iterator[Session]:
-        session = self._start(confine)
+    def _session(self, confine: list[str], proxy: Proxy | None = None) -> Iterator[Session]:
+        session = self._start(confine, proxy)
         try:
             yield session
         finally:

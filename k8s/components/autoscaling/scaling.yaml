@@ -22,9 +22,9 @@ spec:
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
-metadata: {name: executor-offline}
+metadata: {name: executor}
 spec:
-  scaleTargetRef: {name: executor-offline}
+  scaleTargetRef: {name: executor}
   minReplicaCount: 1
   maxReplicaCount: 50
   advanced:
@@ -37,31 +37,7 @@ spec:
       metadata:
         targetQueryValue: "1"
         query: >-
-          SELECT count(*) FROM tasks_task task JOIN tasks_role role ON role.id = task.role_id
-          WHERE task.ended_at IS NULL AND NOT (role.network AND NOT task.speculative)
-          AND task.machine_id IS NULL
-          AND (task.status IN ('pending', 'running') OR task.waiting_for IN ('machine', 'command')
-          OR task.id IN (SELECT serves FROM tasks_executor WHERE name = task.executor_id))
----
-apiVersion: keda.sh/v1alpha1
-kind: ScaledObject
-metadata: {name: executor-online}
-spec:
-  scaleTargetRef: {name: executor-online}
-  minReplicaCount: 1
-  maxReplicaCount: 20
-  advanced:
-    horizontalPodAutoscalerConfig:
-      behavior:
-        scaleDown: {stabilizationWindowSeconds: 1800} # the pod that goes may be a busy one
-  triggers:
-    - type: postgresql
-      authenticationRef: {name: database}
-      metadata:
-        targetQueryValue: "1"
-        query: >-
-          SELECT count(*) FROM tasks_task task JOIN tasks_role role ON role.id = task.role_id
-          WHERE task.ended_at IS NULL AND role.network AND NOT task.speculative
-          AND task.machine_id IS NULL
+          SELECT count(*) FROM tasks_task task
+          WHERE task.ended_at IS NULL AND task.machine_id IS NULL
           AND (task.status IN ('pending', 'running') OR task.waiting_for IN ('machine', 'command')
           OR task.id IN (SELECT serves FROM tasks_executor WHERE name = task.executor_id))

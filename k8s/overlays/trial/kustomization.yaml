@@ -13,8 +13,8 @@ images:
 replicas:
   - {name: web, count: 1}
   - {name: worker-code, count: 1}
-  - {name: executor-offline, count: 2}
-  - {name: executor-online, count: 1}
+  - {name: executor, count: 3}
+  - {name: gateway, count: 1}
 configMapGenerator:
   - name: superagent
     literals:

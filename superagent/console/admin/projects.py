@@ -30,7 +30,7 @@ class ProjectForm(SpecForm):
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
         _("When and where it speaks"): ["notify", "language", "timezone", "quiet_hours", "digest"],
         _("What it may read on the web"): ["sources", "private_networks"],
-        _("The sandbox"): ["env", "services", "isolation", "memory_mb", "processes", "redact"],
+        _("The sandbox"): ["env", "services", "hosts", "isolation", "memory_mb", "processes", "redact"],
     }
 
     name = name_field()
@@ -43,7 +43,10 @@ class ProjectForm(SpecForm):
         example="https://github.com/acme/shop.git",
     )
     setup = fields.Code(
-        label=_("Setup"), help_text=_("Prepares each new workspace. It has the network."), rows=2, example="npm ci"
+        label=_("Setup"),
+        help_text=_("Prepares each new workspace. On changed files it reaches only package registries and the hosts."),
+        rows=2,
+        example="npm ci",
     )
     checks = fields.Commands(
         label=_("Checks"),
@@ -111,6 +114,12 @@ class ProjectForm(SpecForm):
         label=_("Services"),
         help_text=_("Started in each sandbox, in YAML. “ready” is a command that passes once the service is up."),
         example="- command: redis-server\n  ready: redis-cli ping",
+    )
+    hosts = fields.Lines(
+        label=_("Hosts"),
+        help_text=_("What setup, and a Role with a network, may also reach. One host or host:port a line."),
+        rows=2,
+        example="npm.acme.internal",
     )
     isolation = forms.ChoiceField(
         label=_("Least isolation"),

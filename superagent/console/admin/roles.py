@@ -16,7 +16,7 @@ from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_fie
 from superagent.console.admin.language_models import effort_field
 from tasks import policy
 from tasks.models import Permission, Role
-from tasks.models.roles import OTHERWISE, Risk
+from tasks.models.roles import OTHERWISE, PACKAGES, Risk
 from workers.tools import registry
 from workers.tools.base import Tool
 
@@ -31,6 +31,11 @@ PERMISSIONS = [
     (Permission.APPROVE.value, _("Ask for approval")),
     (Permission.DENY.value, _("Deny")),
 ]
+NETWORKS = {
+    False: _("No network"),
+    PACKAGES: _("Package registries and the Project's hosts"),
+    True: _("The public internet and the Project's hosts"),
+}
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,9 @@ class RoleForm(SpecForm):
     effort = effort_field(_("Its model's"))
     capability = fields.line(_("Pool"), _("Its Tasks run in the pool of Workers with this name."), required=True)
     labels = fields.Lines(label=_("Labels"), help_text=_("What its executor must have, one on each line."), rows=2)
-    network = fields.switch(_("Its commands can reach the network"))
+    network = forms.ChoiceField(
+        label=_("Its commands can reach"), choices=[(str(value), label) for value, label in NETWORKS.items()]
+    )
     input = fields.Yaml(label=_("Input"), help_text=_("A JSON Schema, in YAML."))
     output = fields.Yaml(label=_("Output"), help_text=_("A JSON Schema, in YAML."))
 
@@ -140,7 +147,7 @@ class RoleAdmin(SpecAdmin):
     removal = _("Only a Role that no Task, Rule or schedule uses can be removed.")
     spec_form = RoleForm
     page_template = "admin/configuration/role.html"
-    list_display = ["name", "about", "its_tools", "its_model", "has_network"]
+    list_display = ["name", "about", "its_tools", "its_model", "its_network"]
 
     @display(description=_("Purpose"))
     def about(self, role: Role) -> str:
@@ -155,5 +162,5 @@ class RoleAdmin(SpecAdmin):
         return role.model or _("The default")
 
     @display(description=_("Network"))
-    def has_network(self, role: Role) -> Any:
-        return _("Yes") if role.network else _("No")
+    def its_network(self, role: Role) -> Any:
+        return NETWORKS[role.network]

@@ -13,8 +13,8 @@ from workers.repositories import Repository
 class Hands:
     """One Task on a real executor, driven by the requests that a Worker would send."""
 
-    def __init__(self, root: Path, bwrap: str, hidden=(), **spec):
-        self.executor = Executor(root, bwrap, hidden)
+    def __init__(self, root: Path, bwrap: str, hidden=(), policy=None, **spec):
+        self.executor = Executor(root, bwrap, hidden, policy)
         self.spec, self.base, self.base_tree, self.fence = Spec(**spec), "", EMPTY_TREE, 1
         self.files = root / "task/work/files"
         self._ids = itertools.count()
@@ -32,7 +32,7 @@ class Hands:
             raise Refusal(answer["refused"], answer["message"])
         return answer.get("result")
 
-    def open(self, repo=None, tree="", packs=(), setup=""):
+    def open(self, repo=None, tree="", packs=(), setup="", network=True):
         if repo:
             source = Repository(repo)
             self.base, self.base_tree = source.word("rev-parse", "HEAD", "HEAD^{tree}").split()
@@ -40,7 +40,7 @@ class Hands:
             self.send("upload", name=BASE_PACK, offset=0, payload=history)
         for number, pack in enumerate(packs):
             self.send("upload", name=f"checkpoint-{number}", offset=0, payload=pack)
-        assert self.send("open", base=self.base, tree=tree, setup=setup) == {"setup": None}
+        assert self.send("open", base=self.base, tree=tree, setup=setup, setup_network=network)["setup"] is None
         return self
 
     def run(self, command, timeout=60, **options):

@@ -1,4 +1,3 @@
-import socket
 import sys
 from pathlib import Path
 
@@ -25,18 +24,8 @@ def test_the_hosts_files_and_environment_are_not_there(make_hands, tmp_path, mon
     assert hands.run("grep -s root /etc/shadow")["output"] == ""
 
 
-@pytest.mark.parametrize("network", [False, True])
-def test_the_network_is_there_only_if_the_role_allows_it(make_hands, network):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        probe = f"import socket; print(socket.socket().connect_ex({server.getsockname()}) == 0)"
-        assert make_hands(network=network).open().output(f'python3 -c "{probe}"') == str(network)
-
-
-def test_setup_has_the_network_and_its_home_lasts(make_hands):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        connect = f'python3 -c "import socket; socket.create_connection({server.getsockname()})"'
-        hands = make_hands().open(setup=f"{connect} && echo cached > ~/cache")
-        assert hands.output("cat ~/cache") == "cached" and hands.run(connect)["exit_code"] == 1
+def test_the_home_that_setup_filled_lasts(make_hands):
+    assert make_hands().open(setup="echo cached > ~/cache").output("cat ~/cache") == "cached"
 
 
 def test_lent_folders_are_seen_in_place_and_never_changed(make_hands, tmp_path):

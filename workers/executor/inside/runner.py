@@ -9,10 +9,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import checkouts, children, files, links, shell, snapshots
+from . import checkouts, children, files, links, ports, shell, snapshots
 from .failures import Failure
 
 _OPS: dict[str, Callable[..., dict[str, Any]]] = {
+    "listen": ports.listen,
     "run": shell.run,
     "read": files.read,
     "write": files.write,

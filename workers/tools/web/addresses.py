@@ -6,15 +6,9 @@ from urllib.parse import unquote
 
 import httpx2
 
+from workers.executor.egress.judge import is_public, unwrapped
 from workers.tools.base import ErrorClass, ToolError
 from workers.tools.outside import say
-
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
-
-_NAT64 = ipaddress.ip_network("64:ff9b::/96")
-_UNICAST = ipaddress.ip_network("2000::/3")
-# Azure's service for its own machines, which no registry marks as private.
-_PLATFORM = ipaddress.ip_address("168.63.129.16")
 
 
 def parse(url: str) -> httpx2.URL:
@@ -51,22 +45,7 @@ def checked(url: httpx2.URL, private_networks: list[str]) -> list[str]:
     except (OSError, UnicodeError):
         raise ToolError(ErrorClass.INPUT, f"The name {url.host} does not resolve.") from None
     networks = [ipaddress.ip_network(each) for each in private_networks]
-    for address in map(_unwrapped, found):
-        if not (_is_public(address) or any(address in network for network in networks)):
+    for address in map(unwrapped, found):
+        if not (is_public(address) or any(address in network for network in networks)):
             raise ToolError(ErrorClass.PERMISSION, say("private_address", host=url.host))
     return found
-
-
-def _unwrapped(text: str) -> Address:
-    """Some IPv6 addresses stand for an IPv4 one."""
-    address = ipaddress.ip_address(text)
-    if isinstance(address, ipaddress.IPv4Address):
-        return address
-    if address in _NAT64:
-        return ipaddress.IPv4Address(address.packed[-4:])
-    return address.ipv4_mapped or address.sixtofour or address
-
-
-def _is_public(address: Address) -> bool:
-    routed = address.version == 4 or address in _UNICAST
-    return routed and address.is_global and not address.is_multicast and address != _PLATFORM

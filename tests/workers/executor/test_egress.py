@@ -1,0 +1,229 @@
+"""Real sandboxes and their proxy. Names are resolved by a table, and each connection goes to a test's own server."""
+
+import os
+import shlex
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.stack import git, make_repo, until
+from tests.stand_ins.serving import Reply, serve
+from workers.executor.egress import connecting, streams
+from workers.executor.egress.gateway import Gateway
+from workers.executor.egress.judge import Destination, unwrapped
+from workers.executor.egress.mirrors import LOCATIONS, VARIABLES, Mirrors
+from workers.executor.egress.policy import Policy
+
+WAYS = {"http": "", "connect": "--proxytunnel", "socks": "--proxy $SOCKS_PROXY"}
+
+
+@pytest.fixture
+def home(monkeypatch, tmp_path):
+    """A host with no proxy and no mirror, on which names under .here lead to loopback and no other resolves."""
+
+    async def resolve(to):
+        if not (to.is_loopback or to.host.endswith(".here")):
+            raise socket.gaierror
+        return [unwrapped("127.0.0.1")]
+
+    monkeypatch.setattr(connecting, "resolve", resolve)
+    for name in [each for each in os.environ if each.upper().endswith(("_PROXY", *VARIABLES, *LOCATIONS))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def site(home):
+    def answer(request):
+        server.requests.append(request)
+        return server.pages.get(request.path) or Reply(200, b"tangerine" + request.body)
+
+    with serve(answer) as server:
+        server.requests, server.pages, server.port = [], {}, server.server_port
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(params=["here", "through a gateway"])
+def policy(request, home):
+    if request.param == "here":
+        yield Policy()
+        return
+    server = streams.run(Gateway(Destination("127.0.0.1", 0), "token").listen()).result()
+    yield Policy(Gateway(Destination(*server.sockets[0].getsockname()), "token").connect)
+    server.get_loop().call_soon_threadsafe(server.close)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_named_host_is_reached_and_another_name_for_it_is_not(make_hands, site, policy, way):
+    hands = make_hands(network=True, hosts=[f"named.here:{site.port}"], policy=policy).open()
+    assert hands.output(f"curl -sf {WAYS[way]} http://named.here:{site.port}/a") == "tangerine"
+    ending = hands.run(f"curl -sf {WAYS[way]} http://other.here:{site.port}/b")
+    assert ending["exit_code"] and ending["blocked"] == [{"host": f"other.here:{site.port}", "cause": "private"}]
+    assert [request.path for request in site.requests] == ["/a"]
+    assert hands.run("true")["blocked"] == []
+
+
+@pytest.mark.parametrize("network", [False, "packages", True])
+def test_the_hosts_loopback_is_out_of_reach_and_the_sandboxs_own_is_not(make_hands, site, network):
+    hands, url = make_hands(network=network).open(), f"http://127.0.0.1:{site.port}"
+    assert hands.run(f"curl -sf {url} || curl -sf --noproxy '' {url}")["exit_code"] and not site.requests
+    own = f"echo own > page; python3 -m http.server {site.port} -b 127.0.0.1 &>/dev/null &"
+    assert hands.output(f"{own} curl -s --retry 20 --retry-connrefused --retry-delay 1 {url}/page") == "own"
+
+
+def test_a_role_with_no_network_reaches_no_named_host_though_setup_does(make_hands, site):
+    fetch = f"curl -sf http://named.here:{site.port}"
+    hands = make_hands(hosts=["named.here"]).open(setup=f"{fetch}/setup", network="packages")
+    assert hands.run(f"{fetch}/command")["blocked"][0]["cause"] == "no_network"
+    assert [request.path for request in site.requests] == ["/setup"]
+
+
+def test_a_program_that_knows_no_proxy_finds_a_named_port_on_its_loopback(make_hands, site):
+    hands = make_hands(network="packages", hosts=[f"db.here:{site.port}", f"localhost:{site.port}"]).open()
+    assert hands.output(f"curl -s --noproxy '*' http://127.0.0.{{1,2}}:{site.port}") == "tangerine" * 2
+
+
+@pytest.mark.parametrize("options", ["", "-H 'Transfer-Encoding: chunked'", "--proxytunnel"])
+def test_large_bodies_pass_whole_in_both_directions(make_hands, site, policy, options):
+    hands = make_hands(network="packages", hosts=["named.here"], policy=policy).open()
+    post = f"curl -s -H Expect: {options} --data-binary @sent http://named.here:{site.port}"
+    assert hands.output(f"head -c 9000000 /dev/urandom > sent; {post} | tail -c +10 | cmp - sent && echo ok") == "ok"
+
+
+def test_an_upstream_proxy_gets_what_is_allowed_with_a_login_that_the_sandbox_never_sees(make_hands, site, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://agent:qu%40ince@127.0.0.1:{site.port}")
+    hands = make_hands(network="packages").open(setup="curl -sf http://shop.test/base")
+    told = hands.output("env; curl -s http://pypi.org/simple http://shop.test/changed")
+    assert "ince" not in told and "may not connect to shop.test:80" in told
+    assert [(each.headers["Host"], each.path) for each in site.requests] == [
+        ("shop.test", "/base"),
+        ("pypi.org", "/simple"),
+    ]
+    assert site.requests[0].headers["Proxy-Authorization"] == "Basic YWdlbnQ6cXVAaW5jZQ=="
+    assert hands.run(f"curl -sf --noproxy '' -p http://127.0.0.1:{site.port}")["blocked"][0]["cause"] == "private"
+
+
+def test_no_proxy_keeps_a_host_from_the_upstream_proxy(make_hands, site, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{site.port}")
+    monkeypatch.setenv("no_proxy", "localhost, .test")
+    told = make_hands(network=True).open().output("curl -s http://shop.test")
+    assert "its name does not resolve" in told and not site.requests
+
+
+def send(hands, raw):
+    script = (
+        "import os, socket; s = socket.create_connection(('127.0.0.1', int(os.environ['http_proxy'].split(':')[2])));"
+        f"s.sendall({raw!r}); print(s.makefile().read())"
+    )
+    return hands.output(f"python3 -c {shlex.quote(script)}")
+
+
+def test_a_second_request_on_a_connection_never_reaches_the_upstream_proxy(make_hands, home, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as upstream:
+        upstream.settimeout(30)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{upstream.getsockname()[1]}")
+        hands = make_hands(network="packages").open()
+        two = "GET http://pypi.org/ HTTP/1.1\r\nHost: shop.test\r\n\r\nGET http://shop.test/ HTTP/1.1\r\n\r\n"
+        command = f"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf {shlex.quote(two)} >&3; cat <&3"
+        hands.run(command, wait=0)
+        with upstream.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            connection.shutdown(socket.SHUT_WR)
+            heard = connection.makefile().read()
+    assert "pypi.org" in heard and "shop.test" not in heard
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"nonsense\r\n\r\n",
+        b"GET / HTTP/1.1\r\n\r\n",
+        b"CONNECT named.here:99999 HTTP/1.1\r\n\r\n",
+        b"GET http://named.here/ HTTP/1.1\r\nA: b\nC: d\r\n\r\n",
+        b"POST http://named.here/ HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
+    ],
+)
+def test_a_malformed_request_gets_a_clear_answer(make_hands, home, raw):
+    assert "cannot read the request" in send(make_hands().open(), raw)
+
+
+def test_the_gateway_serves_only_executors_that_have_its_token(make_hands, site):
+    server = streams.run(Gateway(Destination("127.0.0.1", 0), "token").listen()).result()
+    policy = Policy(Gateway(Destination(*server.sockets[0].getsockname()), "another").connect)
+    hands = make_hands(network=True, hosts=["named.here"], policy=policy).open()
+    assert "another token" in hands.output(f"curl -s http://named.here:{site.port}") and not site.requests
+    server.get_loop().call_soon_threadsafe(server.close)
+
+
+def test_a_stopped_sandbox_leaves_no_socket_open(make_hands, home):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        streams.run(connecting.resolve(Destination("localhost", 1))).result()  # The loop has sockets of its own.
+        port, before = silent.getsockname()[1], psutil.Process().num_fds()
+        hands = make_hands(network=True, hosts=[f"named.here:{port}"]).open()
+        hands.output(f"curl -sp http://named.here:{port} &>/dev/null &")
+        with silent.accept()[0]:
+            hands.send("stop")
+            until("its sockets to close", lambda: psutil.Process().num_fds() <= before + 1)
+
+
+def test_what_setup_was_refused_is_told_with_the_next_command(make_hands, home):
+    hands = make_hands().open(setup="curl -s https://shop.test; true", network="packages")
+    assert hands.run("true")["blocked"] == [{"host": "shop.test:443", "cause": "changed_files"}]
+
+
+def test_git_clones_through_the_proxy(make_hands, site, tmp_path):
+    repo = make_repo(tmp_path / "lib", {"a": "cloned"})
+    git(repo, "update-server-info")
+    files = {f"/{path.relative_to(repo)}": path for path in repo.glob(".git/**/*") if path.is_file()}
+    site.pages = {name: Reply(200, path.read_bytes()) for name, path in files.items()}
+    hands = make_hands(network="packages", hosts=["git.here"]).open()
+    assert hands.output(f"git clone -q http://git.here:{site.port}/.git lib; cat lib/a") == "cloned"
+
+
+MAVEN = "<settings><mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf><url>URL/</url></mirror></mirrors></settings>"
+CARGO = '[source.crates-io]\nreplace-with = "m"\n[source.m]\nregistry = "sparse+URL/"\n[registry]\ntoken = "quince"\n'
+TOOLS = {
+    "pip": (".config/pip/pip.conf", "[global]\nindex-url = URL\ntrusted-host = mirror.here", "pip download shop"),
+    "uv": (".config/uv/uv.toml", '[[index]]\nurl = "URL"\ndefault = true', "echo shop | uv pip compile -"),
+    "npm": (".npmrc", "registry=URL\n//mirror.here/:_authToken=quince", "npm view shop"),
+    "cargo": (".cargo/config.toml", CARGO, "cargo install shop"),
+    "go": (".config/go/env", "GOPROXY=URL", "go list -m shop.test/shop@latest"),
+    "mvn": (".m2/settings.xml", MAVEN, "mvn -q test.shop:shop:1:shop"),
+}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_package_manager_finds_this_hosts_mirror_through_the_proxy(make_hands, site, home, tool):
+    real_home = Path("~" + psutil.Process().username()).expanduser()
+    folders = [*real_home.glob(".rustup/toolchains/*/bin"), Path(sys.prefix, "bin"), *map(Path, os.get_exec_path())]
+    if not (program := shutil.which(tool, path=os.pathsep.join(str(each) for each in folders if each.name != "shims"))):
+        pytest.skip(f"{tool} is not installed")
+    name, settings, command = TOOLS[tool]
+    (home / name).parent.mkdir(parents=True, exist_ok=True)
+    (home / name).write_text(settings.replace("URL", f"http://agent:quince@mirror.here:{site.port}/mirror"))
+    folder = Path(program).parent
+    hands = make_hands(network="packages", path=[str(folder)], lend=[str(folder.parent)]).open()
+    told = hands.run(f"{command}; cat ~/{name}")["output"]
+    assert site.requests and site.requests[0].path.startswith("/mirror/") and "quince" not in told, told
+
+
+def test_mirrors_in_variables_lose_their_logins_and_a_broken_file_is_passed_over(home, monkeypatch):
+    monkeypatch.setenv("GOPROXY", "https://me:quince@go.acme.test,http://[fd00::7]:3000|direct")
+    (home / ".cargo").mkdir()
+    (home / ".cargo/config.toml").write_text("[source")
+    mirrors = Mirrors()
+    assert mirrors.variables == {"GOPROXY": "https://go.acme.test,http://[fd00::7]:3000|direct"}
+    assert mirrors.hosts[-2:] == ["go.acme.test:443", "[fd00::7]:3000"] and ".cargo/config.toml" not in mirrors.files
+
+
+@pytest.mark.slow
+def test_a_package_is_installed_from_its_registry_with_no_settings(make_hands):
+    hands = make_hands(network="packages").open()
+    assert hands.output("python3 -m venv env && env/bin/pip -q install six >&/dev/null && env/bin/python -m six") == ""

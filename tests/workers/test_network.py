@@ -1,0 +1,68 @@
+from types import SimpleNamespace
+
+import pytest
+
+from tasks.actions import configuration
+from tasks.errors import Invalid
+from tasks.models import Project, Role, Task
+from tests.record import person
+from tests.stack import git, make_repo
+from workers import network
+from workers.tools import registry
+
+
+def apply(**document):
+    configuration.apply(document, tools=registry.names(), actor=person())
+
+
+@pytest.fixture
+def repo(tmp_path, settings):
+    settings.REPOSITORY_CACHE = tmp_path / "mirrors"
+    repo = make_repo(tmp_path / "repo", {"a": "1"})
+    git(repo, "commit", "--allow-empty", "--message=Later")
+    git(repo, "branch", "stranger", git(repo, "commit-tree", "-p", "HEAD", "-m", "Theirs", "HEAD^{tree}"))
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("base", "fields", "base_step", "tree", "expected"),
+    [
+        ("main", {}, 1, "base", True),
+        ("main", {}, 1, "changed", "packages"),
+        ("stranger", {}, 5, "base", "packages"),
+        ("stranger", {"parent_id": "a"}, 1, "base", "packages"),
+        ("stranger", {"follows_id": "a"}, 1, "base", "packages"),
+        ("stranger", {"retry_of_id": "a"}, 1, "base", "packages"),
+        ("main~", {"parent_id": "a"}, 1, "base", True),
+        ("main", {}, 5, "base", True),
+    ],
+)
+def test_setup_reaches_the_internet_only_on_the_trusted_base(repo, base, fields, base_step, tree, expected):
+    task = Task(repo=str(repo), setup="make", base_commit=git(repo, "rev-parse", base), **fields)
+    assert network.for_setup(task, SimpleNamespace(base_tree="base", base_step=base_step), tree) == expected
+
+
+def test_a_task_has_the_least_network_of_its_ancestors_and_a_speculative_one_none(db):
+    apply(roles=[{"name": str(each), "network": each} for each in (False, "Packages", True)])
+    none, packages, public = (Role.objects.get(name=name) for name in ("False", "Packages", "True"))
+    assert Task(role=public, bounds=[public.id]).network is True
+    assert Task(role=public, bounds=[packages.id, public.id]).network == "packages"
+    assert Task(role=packages, bounds=[none.id]).network is Task(role=public, speculative=True).network is False
+    assert not packages.may_reach_out("fetch")
+    exported = {role["name"]: role["network"] for role in configuration.export(actor=person())["roles"]}
+    assert (exported["False"], exported["Packages"], exported["True"]) == (False, "packages", True)
+
+
+def test_hosts_are_read_as_people_type_them(db):
+    typed = ["NPM.Acme.internal.", "https://npm.acme.internal/path", "10.0.0.7:5432", "FD00::7", "[::1]:80", "bü.test"]
+    apply(projects=[{"name": "shop", "hosts": typed}])
+    assert Project.objects.get(name="shop").hosts == [
+        *("npm.acme.internal", "npm.acme.internal:443", "10.0.0.7:5432", "[fd00::7]", "[::1]:80", "xn--b-eha.test")
+    ]
+
+
+@pytest.mark.parametrize("host", ["", "*.acme.test", "10.0.0.0/8", "a:0", "a:70000", "a b", "10.0.0", "me:quince@a"])
+def test_what_is_not_one_host_is_refused(db, host):
+    with pytest.raises(Invalid, match=r"hosts > entry 1: .*give (one|a) host") as refusal:
+        apply(projects=[{"name": "shop", "hosts": [host]}])
+    assert "quince" not in str(refusal.value)

@@ -1,0 +1,140 @@
+"""Decide whether a sandbox may connect to a host. Nothing here touches the network."""
+
+import ipaddress
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from ..protocol import PACKAGES, Network
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+REGISTRIES = frozenset(
+    {
+        *("pypi.org", "files.pythonhosted.org"),
+        *("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "jsr.io", "npm.jsr.io"),
+        *("crates.io", "index.crates.io", "static.crates.io", "static.rust-lang.org"),
+        # Go's module proxy redirects to the last one for large modules.
+        *("proxy.golang.org", "sum.golang.org", "storage.googleapis.com"),
+        *("repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "plugins-artifacts.gradle.org"),
+        *("rubygems.org", "index.rubygems.org", "api.nuget.org", "conda.anaconda.org"),
+    }
+)
+
+# Why a destination is refused.
+NO_NETWORK = "no_network"
+NOT_A_REGISTRY = "not_a_registry"
+PRIVATE = "private"
+RESERVED = "reserved"
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_UNICAST = ipaddress.ip_network("2000::/3")
+# Azure's service for its own machines, which no registry marks as private.
+_PLATFORM = ipaddress.ip_address("168.63.129.16")
+_LOCAL_SUFFIXES = (".localhost", ".local", ".localdomain", ".internal", ".home.arpa", ".lan", ".svc")
+
+
+class Blocked(Exception):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Port 0 stands for any port."""
+
+    host: str
+    port: int
+
+    @classmethod
+    def of(cls, host: str, port: int) -> "Destination":
+        """Spell the host in the one way in which it is compared, resolved and shown."""
+        host = host.lower().removesuffix(".")
+        if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*|[0-9a-f:.]+:[0-9a-f.]*", host) or len(host) > 253:
+            raise ValueError("this is not a host")
+        return cls(str(unwrapped(host)) if ":" in host else host, port)
+
+    @classmethod
+    def parse(cls, authority: str, default_port: int = 0) -> "Destination":
+        parts = urlsplit(f"//{authority}")
+        return cls.of(parts.hostname or "", parts.port or default_port)
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if self.port else host
+
+    @property
+    def address(self) -> Address | None:
+        with suppress(ValueError):
+            return ipaddress.ip_address(self.host)
+        return None
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host == "localhost" or bool(self.address and self.address.is_loopback)
+
+    @property
+    def looks_private(self) -> bool:
+        """Whether the host's spelling alone says so. No top-level domain begins with a digit, as 0x7f.1's does."""
+        if self.address:
+            return not is_public(self.address)
+        return "." not in self.host or self.host.endswith(_LOCAL_SUFFIXES) or self.host.rpartition(".")[2][0].isdigit()
+
+    def is_among(self, entries: Sequence[str]) -> bool:
+        return any(each.host == self.host and each.port in (0, self.port) for each in map(Destination.parse, entries))
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What one sandbox may connect to."""
+
+    network: Network
+    # These are allowed whatever their addresses, and `public_hosts` only at public ones.
+    hosts: Sequence[str] = ()
+    public_hosts: Sequence[str] = ()
+    # Loopback ports that nothing opens.
+    reserved_ports: Sequence[int] = ()
+
+    def check_name(self, to: Destination) -> None:
+        """This comes before the name is resolved, as a look-up alone can carry data out."""
+        if not self.network:
+            raise Blocked(NO_NETWORK)
+        if self._trusts(to):
+            return
+        if to.address and not is_public(to.address):
+            raise Blocked(PRIVATE)
+        if self.network == PACKAGES and not to.is_among(self.public_hosts):
+            raise Blocked(PRIVATE if to.looks_private else NOT_A_REGISTRY)
+
+    def check_addresses(self, to: Destination, found: Sequence[Address], own: Sequence[Address] = ()) -> None:
+        """`own` are those of `found` that belong to this computer. With none found, only the name can be judged."""
+        if to.port in self.reserved_ports and any(each.is_loopback or each.is_unspecified for each in found):
+            raise Blocked(RESERVED)
+        if self._trusts(to):
+            return
+        if not found and to.looks_private:
+            raise Blocked(PRIVATE)
+        private = [Destination(str(each), to.port) for each in found if each in own or not is_public(each)]
+        if not all(each.is_among(self.hosts) for each in private):
+            raise Blocked(PRIVATE)
+
+    def _trusts(self, to: Destination) -> bool:
+        """A company's DNS may point a registry's name at a private mirror."""
+        return (to.host in REGISTRIES and to.port in (80, 443)) or to.is_among(self.hosts)
+
+
+def unwrapped(text: str) -> Address:
+    address = ipaddress.ip_address(text)
+    return address.ipv4_mapped or address if address.version == 6 else address
+
+
+def is_public(address: Address) -> bool:
+    if isinstance(address, ipaddress.IPv6Address):
+        # Some IPv6 addresses stand for an IPv4 one.
+        inner = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = inner or address.ipv4_mapped or address.sixtofour or address
+    routed = address.version == 4 or address in _UNICAST
+    return routed and address.is_global and not address.is_multicast and address != _PLATFORM
