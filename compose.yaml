@@ -44,6 +44,12 @@ x-executor: &executor
   depends_on:
     program: {condition: service_completed_successfully}
 
+# Each executor has a network of its own, which it shares only with the Workers and the gateway.
+x-executors: &executors {executor-1: {}, executor-2: {}, executor-3: {}, executor-4: {}, executor-5: {}, executor-6: {}}
+x-closed: &closed
+  internal: true
+  driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"} # or the host's own services would be in reach
+
 services:
   postgres:
     image: postgres:18
@@ -76,17 +82,17 @@ services:
     <<: *platform
     command: [web, --host, 0.0.0.0, --port, "8000"]
     ports: ["127.0.0.1:8000:8000"]
-    networks: [default, executors]
+    networks: [default, outside]
   worker-code:
     <<: *platform
     command: [worker, --queues, "work.code,work.research", --health-file, /tmp/health]
     healthcheck: *health-file
-    networks: [default, executors]
+    networks: {<<: *executors, default: {}}
   worker-control:
     <<: *platform
     command: [worker, --queues, "route,deliver,watchdog", --listen, --health-file, /tmp/health]
     healthcheck: *health-file
-    networks: [default, executors]
+    networks: {<<: *executors, default: {}}
   beat:
     <<: *platform
     command: [beat, --health-file, /tmp/health]
@@ -95,10 +101,12 @@ services:
     <<: *platform
     command: [flower, --host, 0.0.0.0, --port, "5555"]
 
-  executor:
-    <<: *executor
-    networks: [executors]
-    deploy: {replicas: 6}
+  executor-1: {<<: *executor, networks: [executor-1]}
+  executor-2: {<<: *executor, networks: [executor-2]}
+  executor-3: {<<: *executor, networks: [executor-3]}
+  executor-4: {<<: *executor, networks: [executor-4]}
+  executor-5: {<<: *executor, networks: [executor-5]}
+  executor-6: {<<: *executor, networks: [executor-6]}
   gateway:
     <<: *confined
     image: superagent:0.1.0
@@ -109,13 +117,15 @@ services:
       HTTP_PROXY: ${HTTP_PROXY:-}
       HTTPS_PROXY: ${HTTPS_PROXY:-}
       NO_PROXY: ${NO_PROXY:-}
-    networks: [executors, outside]
+    networks: {<<: *executors, outside: {}}
 
-# Executors share no network with the database or the broker, and reach out only through the gateway.
 networks:
-  executors:
-    internal: true
-    driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"} # or the host's own services would be in reach
+  executor-1: *closed
+  executor-2: *closed
+  executor-3: *closed
+  executor-4: *closed
+  executor-5: *closed
+  executor-6: *closed
   outside: {}
 
 volumes:

@@ -16,6 +16,5 @@ spec:
       containers:
         - name: main
           args:
-            # By address: it gets no DNS, which would be a way out.
-            - --url=http://$(WEB_SERVICE_HOST):8000
-            - --gateway=$(GATEWAY_SERVICE_HOST):8200
+            - --url=http://web:8000
+            - --gateway=$(GATEWAY_SERVICE_HOST):8200 # by address: it gets no DNS, which would be a way out

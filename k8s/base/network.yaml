@@ -26,7 +26,7 @@ spec:
     - from: [{podSelector: {matchLabels: {app: web}}}]
       ports: [{port: 5555}]
 ---
-# Workers call an executor, it reports to web, and its commands reach out through the gateway. That is all.
+# Workers call an executor, and all that it sends goes through the gateway, its reports to web too.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: executors}
@@ -38,8 +38,6 @@ spec:
     - from: [{podSelector: {matchLabels: {superagent/calls-executors: "true"}}}]
       ports: [{port: 8100}]
   egress:
-    - to: [{podSelector: {matchLabels: {app: web}}}]
-      ports: [{port: 8000}]
     - to: [{podSelector: {matchLabels: {app: gateway}}}]
       ports: [{port: 8200}]
 ---

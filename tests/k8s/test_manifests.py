@@ -147,7 +147,7 @@ def lets(objects, pod, direction, peer, port) -> bool:
     )
 
 
-def test_the_policies_let_executors_reach_only_web_and_the_gateway(trial):
+def test_the_policies_let_executors_reach_only_the_gateway(trial):
     pods = templates(trial)
 
     def reached_by(source):
@@ -163,7 +163,7 @@ def test_the_policies_let_executors_reach_only_web_and_the_gateway(trial):
         places = [("203.0.113.5", 443), ("203.0.113.5", 5432), ("203.0.113.5", 6379), ("10.0.0.5", 443)]
         return [place for place in [*places, ("169.254.1.1", 80)] if lets(trial, pods[source], "egress", *place)]
 
-    assert (reached_by("executor"), ways_out("executor")) == ({"web", "gateway"}, [])
+    assert (reached_by("executor"), ways_out("executor")) == ({"gateway"}, [])
     assert reached_by("gateway") == {"web"}
     assert reached_by("worker-code") == {"web", "postgres", "redis", "storage", "executor"}
     assert reached_by("web") == {"web", "postgres", "redis", "storage", "flower"}
@@ -209,10 +209,14 @@ def test_compose_reads_its_file_and_keeps_executors_from_the_servers_and_their_s
     done = subprocess.run(command, cwd=tmp_path, env={"PATH": os.defpath}, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     services = json.loads(done.stdout)["services"]
-    assert list(services["executor"]["environment"]) == ["SUPERAGENT_EXECUTOR_TOKEN"]
-    assert all(json.loads(done.stdout)["networks"][name]["internal"] for name in services["executor"]["networks"])
-    for each in (services["executor"], services["gateway"]):
-        assert not each["networks"].keys() & {*services["postgres"]["networks"], *services["redis"]["networks"]}
+    networks = json.loads(done.stdout)["networks"]
+    for name in [name for name in services if name.startswith("executor")]:
+        assert list(services[name]["environment"]) == ["SUPERAGENT_EXECUTOR_TOKEN"]
+        (network,) = services[name]["networks"]
+        neighbours = {other for other, service in services.items() if network in service.get("networks", {})}
+        assert networks[network]["internal"] and neighbours == {name, "gateway", "worker-code", "worker-control"}
+    assert services["gateway"]["networks"].keys() & services["web"]["networks"].keys() == {"outside"}
+    assert "default" not in services["gateway"]["networks"]
 
 
 def test_new_secrets_never_replace_old_ones(tmp_path):

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tasks.actions import configuration
+from tasks.actions import configuration, refused_hosts
 from tasks.errors import Invalid
-from tasks.models import Project, Role, Task
-from tests.record import person
+from tasks.models import AuditEntry, Project, Role, Task
+from tests.record import new_task, person
 from tests.stack import git, make_repo
 from workers import network
 from workers.tools import registry
@@ -51,6 +51,16 @@ def test_a_task_has_the_least_network_of_its_ancestors_and_a_speculative_one_non
     assert not packages.may_reach_out("fetch")
     exported = {role["name"]: role["network"] for role in configuration.export(actor=person())["roles"]}
     assert (exported["False"], exported["Packages"], exported["True"]) == (False, "packages", True)
+
+
+def test_a_refused_host_is_recorded_once_and_shown_on_the_tasks_page(db, client):
+    task = new_task()
+    for _ in range(2):
+        told = refused_hosts.note(task.id, [refused_hosts.Blocked("db.test:5432", "private")], "Failed.\n")
+    assert told.startswith("Failed.\n[The sandbox refused db.test:5432")
+    assert AuditEntry.objects.filter(action="network.refused").count() == 1
+    client.force_login(person().user)
+    assert "add db.test:5432 to the Project" in client.get(f"/admin/tasks/task/{task.id}/change/").text
 
 
 def test_hosts_are_read_as_people_type_them(db):

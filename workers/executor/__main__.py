@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--hide", type=Path, action="append", default=[], help="a folder that no sandbox may see")
     serve.add_argument("--pod", action="store_true", help="serve one Task at a time, and EMPTY --root after each")
     serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: writable, and emptied")
-    serve.add_argument("--gateway", type=_host, help="in a pod: the host:port through which commands reach out")
+    serve.add_argument("--gateway", type=_host, help="in a pod: the host:port of its only way out")
     serve.add_argument(
         "--reserve", type=_positive, action="append", default=[], help="a port that no sandbox may reach"
     )
@@ -118,8 +118,9 @@ def _serve(options: argparse.Namespace) -> None:
         sys.exit("--pod needs --gateway HOST:PORT, where `superagent gateway` listens.")
     if any(options.root.resolve().is_relative_to(folder) for folder in options.scratch):
         sys.exit("--root must lie outside each --scratch, where commands could change it.")
+    gateway = options.gateway and Gateway(options.gateway, token)
     executor = (
-        Pod(options.root, options.scratch, Policy(Gateway(options.gateway, token).connect))
+        Pod(options.root, options.scratch, Policy(gateway.connect))
         if options.pod
         else Executor(options.root, options.bwrap, options.hide, Policy(reserved_ports=options.reserve))
     )
@@ -133,7 +134,8 @@ def _serve(options: argparse.Namespace) -> None:
         sys.exit(f"The executor cannot listen on port {options.port}: {error.strerror}.")
     threading.Thread(target=server.serve_forever, daemon=True).start()
     own_url = f"http://{f'[{options.host}]' if ':' in options.host else options.host}:{server.server_port}"
-    Reporter(executor, Web(options.url, token), name=options.name, own_url=own_url, labels=options.label).run()
+    web = Web(options.url, token, gateway)
+    Reporter(executor, web, name=options.name, own_url=own_url, labels=options.label).run()
 
 
 def _connect(options: argparse.Namespace) -> None:

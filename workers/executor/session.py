@@ -55,8 +55,12 @@ class Session:
         self.proxy_port = 0
         threading.Thread(target=self._listen, daemon=True).start()
         with ports:
-            if proxy:
-                self._start_proxy(proxy, ports, channel)
+            try:
+                if proxy:
+                    self._start_proxy(proxy, ports, channel)
+            except (OSError, Refusal):
+                self.stop()
+                raise
 
     @property
     def alive(self) -> bool:

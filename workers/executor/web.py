@@ -6,6 +6,9 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from contextlib import suppress
+from typing import Any
+
+from .egress.gateway import Gateway
 
 # The last three come of reading an answer that is not web's, such as a hotel's login page or a proxy's refusal.
 UNREACHED = (OSError, http.client.HTTPException, ValueError, LookupError, TypeError)
@@ -22,12 +25,29 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+class _ThroughGateway(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__()
+        self._gateway = gateway
+
+    def do_open(self, http_class: Any, req: urllib.request.Request, **options: Any) -> http.client.HTTPResponse:
+        def connection(*arguments: Any, **named: Any) -> Any:
+            made = http_class(*arguments, **named)
+            made._create_connection = self._gateway.tunnel
+            return made
+
+        return super().do_open(connection, req, **options)
+
+
 class Web:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, gateway: Gateway | None = None) -> None:
         self.url = url.rstrip("/")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/octet-stream"}
         loopback = urllib.parse.urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if loopback else None), _NoRedirects)
+        proxies = urllib.request.ProxyHandler({} if loopback or gateway else None)
+        self._opener = urllib.request.build_opener(
+            proxies, _NoRedirects, *([_ThroughGateway(gateway)] if gateway else [])
+        )
 
     def post(self, route: str, body: bytes, seconds: float) -> bytes:
         request = urllib.request.Request(f"{self.url}/executors/{route}/", body, self._headers)

@@ -1,5 +1,6 @@
 """Real sandboxes and their proxy. Names are resolved by a table, and each connection goes to a test's own server."""
 
+import asyncio
 import os
 import shlex
 import shutil
@@ -14,9 +15,10 @@ from tests.stack import git, make_repo, until
 from tests.stand_ins.serving import Reply, serve
 from workers.executor.egress import connecting, streams
 from workers.executor.egress.gateway import Gateway
-from workers.executor.egress.judge import Destination, unwrapped
+from workers.executor.egress.judge import Destination, Reach, unwrapped
 from workers.executor.egress.mirrors import LOCATIONS, VARIABLES, Mirrors
 from workers.executor.egress.policy import Policy
+from workers.executor.egress.proxy import Proxy
 
 WAYS = {"http": "", "connect": "--proxytunnel", "socks": "--proxy $SOCKS_PROXY"}
 
@@ -108,6 +110,20 @@ def test_an_upstream_proxy_gets_what_is_allowed_with_a_login_that_the_sandbox_ne
     ]
     assert site.requests[0].headers["Proxy-Authorization"] == "Basic YWdlbnQ6cXVAaW5jZQ=="
     assert hands.run(f"curl -sf --noproxy '' -p http://127.0.0.1:{site.port}")["blocked"][0]["cause"] == "private"
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5h"])
+def test_a_tunnel_goes_on_through_an_upstream_proxy(make_hands, site, monkeypatch, scheme):
+    async def to_the_site(reach, to, request):
+        asked.append(str(to))
+        return streams.Stream(*await asyncio.open_connection("127.0.0.1", site.port))
+
+    asked, listener = [], socket.create_server(("127.0.0.1", 0))
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{listener.getsockname()[1]}")
+    upstream = streams.run(Proxy(Reach(True), to_the_site, print).serve({listener: None}))
+    assert make_hands(network=True).open().output("curl -sp http://shop.test:8080") == "tangerine"
+    assert asked == ["shop.test:8080"]
+    upstream.cancel()
 
 
 def test_no_proxy_keeps_a_host_from_the_upstream_proxy(make_hands, site, monkeypatch):
@@ -224,6 +240,18 @@ def test_mirrors_in_variables_lose_their_logins_and_a_broken_file_is_passed_over
 
 
 @pytest.mark.slow
-def test_a_package_is_installed_from_its_registry_with_no_settings(make_hands):
-    hands = make_hands(network="packages").open()
-    assert hands.output("python3 -m venv env && env/bin/pip -q install six >&/dev/null && env/bin/python -m six") == ""
+@pytest.mark.parametrize(
+    "install",
+    [
+        "python3 -m venv env && env/bin/pip install six && env/bin/python -m six",
+        "uv pip install --target lib six && test -f lib/six.py",
+        "npm install is-number && test -d node_modules/is-number",
+    ],
+)
+def test_a_package_is_installed_from_its_registry_with_no_settings(make_hands, install):
+    path = [str(Path(found).parent) for tool in ("uv", "npm") if (found := shutil.which(tool))]
+    hands = make_hands(network="packages", path=[*path, f"{sys.prefix}/bin"], lend=[*path, sys.prefix]).open()
+    if hands.run(f"command -v {install.split()[0]}")["exit_code"]:
+        pytest.skip("this tool is not installed")
+    ending = hands.run(install, timeout=300, wait=300)
+    assert (ending["exit_code"], ending["blocked"]) == (0, []), ending

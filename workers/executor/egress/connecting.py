@@ -18,21 +18,21 @@ from .streams import Stream
 # The third argument is the head of a plain HTTP request, which is sent on, or nothing for a tunnel.
 Connect = Callable[[Reach, Destination, list[str]], Awaitable[Stream]]
 
-_SECONDS_FOR_AN_ADDRESS = 10
+_SECONDS_FOR_A_STEP = 5
 
 
 async def connect(reach: Reach, to: Destination, request: list[str]) -> Stream:
     reach.check_name(to)
     upstream = _upstream(to, "http" if request else "https")
-    try:
-        found = await resolve(to)
-    except socket.gaierror:
-        # Behind a company's proxy, often only that proxy can resolve public names.
-        reach.check_addresses(to, [])
-        if not upstream:
-            raise OSError("its name does not resolve") from None
-    else:
-        reach.check_addresses(to, found, [each for each in found if _is_own(each)])
+    found: list[Address] = []
+    # Behind a company's proxy, often only that proxy can resolve public names, and a look-up here fails or hangs.
+    if not (upstream and reach.trusts(to)):
+        with suppress(socket.gaierror, TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_A_STEP if upstream else None):
+                found = await resolve(to)
+    reach.check_addresses(to, found, [each for each in found if is_own(each)])
+    if not (found or upstream):
+        raise OSError("its name does not resolve")
     # The addresses that were judged are the ones used, as the name may resolve otherwise the next time.
     stream = await (_open_proxy(upstream) if upstream else _first_to_answer(found, to.port))
     try:
@@ -58,7 +58,7 @@ async def resolve(to: Destination) -> list[Address]:
     return list(dict.fromkeys(unwrapped(str(each[4][0])) for each in found))
 
 
-def _is_own(address: Address) -> bool:
+def is_own(address: Address) -> bool:
     """A server's public address leads to its own services too, and from within no firewall guards them."""
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
@@ -75,9 +75,11 @@ def _binds_any_address(version: int) -> bool:
 
 
 async def _first_to_answer(addresses: list[Address], port: int) -> Stream:
+    # A host with no IPv4 says so at once, while broken IPv6 tends to stay silent.
+    addresses = sorted(addresses, key=lambda address: address.version)
     for address in addresses[:-1]:
         with suppress(OSError):
-            async with asyncio.timeout(_SECONDS_FOR_AN_ADDRESS):
+            async with asyncio.timeout(_SECONDS_FOR_A_STEP):
                 return Stream(*await asyncio.open_connection(str(address), port))
     return Stream(*await asyncio.open_connection(str(addresses[-1]), port))
 
@@ -88,7 +90,8 @@ def _variable(name: str) -> str:
 
 def _upstream(to: Destination, scheme: str) -> SplitResult | None:
     url = _variable(f"{scheme}_proxy") or _variable("all_proxy")
-    if not url or to.is_loopback or any(_exempts(each, to) for each in _variable("no_proxy").replace(",", " ").split()):
+    is_near = to.is_loopback or not (to.address or "." in to.host)
+    if not url or is_near or any(_exempts(each, to) for each in _variable("no_proxy").replace(",", " ").split()):
         return None
     return urlsplit(url if "://" in url else f"http://{url}")
 

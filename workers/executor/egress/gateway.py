@@ -3,8 +3,10 @@
 import asyncio
 import hmac
 import json
+import socket
 from contextlib import closing, suppress
 
+from ..protocol import PACKAGES
 from . import connecting, streams
 from .judge import Blocked, Destination, Reach
 from .streams import BROKEN, HANDSHAKE_SECONDS, Stream
@@ -26,13 +28,24 @@ class Gateway:
             raise OSError("the gateway does not answer") from None
         try:
             await _send(stream, token=self._token, reach=vars(reach), to=str(to), request=request)
-            answer = json.loads(await stream.reader.readline())
-            if answer:
-                raise Blocked(answer["blocked"]) if "blocked" in answer else OSError(answer["failed"])
+            _raise_for(await stream.reader.readline())
         except BaseException:
             stream.close()
             raise
         return stream
+
+    def tunnel(self, address: tuple[str, int], seconds: float, _source: object = None) -> socket.socket:
+        """For the executor's own calls to web. If the pod could reach web directly, so could its commands."""
+        to = str(Destination.of(*address))
+        connection = socket.create_connection((self._address.host, self._address.port), seconds)
+        try:
+            connection.sendall(_line(token=self._token, reach=vars(Reach(PACKAGES, [to])), to=to, request=[]))
+            with connection.makefile("rb", buffering=0) as lines:
+                _raise_for(lines.readline())
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     async def listen(self) -> asyncio.Server:
         return await asyncio.start_server(self._attend, self._address.host, self._address.port, limit=_LONGEST_LINE)
@@ -59,4 +72,15 @@ class Gateway:
 
 
 async def _send(stream: Stream, **message: object) -> None:
-    await stream.send(json.dumps(message).encode() + b"\n")
+    await stream.send(_line(**message))
+
+
+def _line(**message: object) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+def _raise_for(line: bytes) -> None:
+    if not line:
+        raise OSError("the gateway gave no answer")
+    if answer := json.loads(line):
+        raise Blocked(answer["blocked"]) if "blocked" in answer else OSError(answer["failed"])

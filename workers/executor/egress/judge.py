@@ -102,7 +102,7 @@ class Reach:
         """This comes before the name is resolved, as a look-up alone can carry data out."""
         if not self.network:
             raise Blocked(NO_NETWORK)
-        if self._trusts(to):
+        if self.trusts(to):
             return
         if to.address and not is_public(to.address):
             raise Blocked(PRIVATE)
@@ -113,7 +113,7 @@ class Reach:
         """`own` are those of `found` that belong to this computer. With none found, only the name can be judged."""
         if to.port in self.reserved_ports and any(each.is_loopback or each.is_unspecified for each in found):
             raise Blocked(RESERVED)
-        if self._trusts(to):
+        if self.trusts(to):
             return
         if not found and to.looks_private:
             raise Blocked(PRIVATE)
@@ -121,7 +121,7 @@ class Reach:
         if not all(each.is_among(self.hosts) for each in private):
             raise Blocked(PRIVATE)
 
-    def _trusts(self, to: Destination) -> bool:
+    def trusts(self, to: Destination) -> bool:
         """A company's DNS may point a registry's name at a private mirror."""
         return (to.host in REGISTRIES and to.port in (80, 443)) or to.is_among(self.hosts)
 

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import httpx2
 
+from workers.executor.egress.connecting import is_own
 from workers.executor.egress.judge import is_public, unwrapped
 from workers.tools.base import ErrorClass, ToolError
 from workers.tools.outside import say
@@ -46,6 +47,6 @@ def checked(url: httpx2.URL, private_networks: list[str]) -> list[str]:
         raise ToolError(ErrorClass.INPUT, f"The name {url.host} does not resolve.") from None
     networks = [ipaddress.ip_network(each) for each in private_networks]
     for address in map(unwrapped, found):
-        if not (is_public(address) or any(address in network for network in networks)):
+        if not ((is_public(address) and not is_own(address)) or any(address in network for network in networks)):
             raise ToolError(ErrorClass.PERMISSION, say("private_address", host=url.host))
     return found
