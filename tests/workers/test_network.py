@@ -53,14 +53,13 @@ def test_a_task_has_the_least_network_of_its_ancestors_and_a_speculative_one_non
     assert (exported["False"], exported["Packages"], exported["True"]) == (False, "packages", True)
 
 
-def test_a_refused_host_is_recorded_once_and_shown_on_the_tasks_page(db, client):
+def test_a_refused_host_is_recorded_once_and_shown_on_the_tasks_page(admin_client):
     task = new_task()
     for _ in range(2):
         told = refused_hosts.note(task.id, [refused_hosts.Blocked("db.test:5432", "private")], "Failed.\n")
     assert told.startswith("Failed.\n[The sandbox refused db.test:5432")
     assert AuditEntry.objects.filter(action="network.refused").count() == 1
-    client.force_login(person().user)
-    assert "add db.test:5432 to the Project" in client.get(f"/admin/tasks/task/{task.id}/change/").text
+    assert "add db.test:5432 to the Project" in admin_client.get(f"/admin/tasks/task/{task.id}/change/").text
 
 
 def test_hosts_are_read_as_people_type_them(db):

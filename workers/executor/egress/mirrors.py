@@ -37,7 +37,7 @@ class Mirrors:
         self.variables: dict[str, str] = {}
         # By their paths in a home folder. As files, they give way to a repository's own settings, as on the host.
         self.files: dict[str, str] = {}
-        home = Path.home()
+        home = Path(os.path.expanduser("~"))  # noqa: PTH111  Path's raises for a pod's user, who has no account
         config = _located("XDG_CONFIG_HOME", home / ".config")
         pip = [Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf"), home / ".pip/pip.conf", config / "pip/pip.conf"]
         cargo = _located("CARGO_HOME", home / ".cargo")
