@@ -34,8 +34,7 @@ x-executor: &executor
     - -c
     - >-
       exec python3 /opt/superagent/executor.pyz serve --pod --name="$$(hostname)" --host="$$(hostname -i | cut -d' ' -f1)"
-      --port=8100 --url=http://web:8000 --root=/var/tmp --scratch=/tmp --scratch=/dev/shm "$$@"
-    - executor
+      --port=8100 --url=http://web:8000 --gateway=gateway:8200 --root=/var/tmp --scratch=/tmp --scratch=/dev/shm
   environment:
     SUPERAGENT_EXECUTOR_TOKEN: ${SUPERAGENT_EXECUTOR_TOKEN:?pass --env-file secrets.env}
   volumes: [program:/opt/superagent:ro, /var/tmp] # each gets its own /var/tmp, on disk and open to any user
@@ -44,6 +43,12 @@ x-executor: &executor
   pids_limit: 2048
   depends_on:
     program: {condition: service_completed_successfully}
+
+# Each executor has a network of its own, which it shares only with the Workers and the gateway.
+x-executors: &executors {executor-1: {}, executor-2: {}, executor-3: {}, executor-4: {}, executor-5: {}, executor-6: {}}
+x-closed: &closed
+  internal: true
+  driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"} # or the host's own services would be in reach
 
 services:
   postgres:
@@ -77,17 +82,17 @@ services:
     <<: *platform
     command: [web, --host, 0.0.0.0, --port, "8000"]
     ports: ["127.0.0.1:8000:8000"]
-    networks: [default, offline, online]
+    networks: [default, outside]
   worker-code:
     <<: *platform
     command: [worker, --queues, "work.code,work.research", --health-file, /tmp/health]
     healthcheck: *health-file
-    networks: [default, offline, online]
+    networks: {<<: *executors, default: {}}
   worker-control:
     <<: *platform
     command: [worker, --queues, "route,deliver,watchdog", --listen, --health-file, /tmp/health]
     healthcheck: *health-file
-    networks: [default, offline, online]
+    networks: {<<: *executors, default: {}}
   beat:
     <<: *platform
     command: [beat, --health-file, /tmp/health]
@@ -96,20 +101,32 @@ services:
     <<: *platform
     command: [flower, --host, 0.0.0.0, --port, "5555"]
 
-  executor-offline:
-    <<: *executor
-    command: [--no-network]
-    networks: [offline]
-    deploy: {replicas: 4}
-  executor-online:
-    <<: *executor
-    networks: [online]
-    deploy: {replicas: 2}
+  executor-1: {<<: *executor, networks: [executor-1]}
+  executor-2: {<<: *executor, networks: [executor-2]}
+  executor-3: {<<: *executor, networks: [executor-3]}
+  executor-4: {<<: *executor, networks: [executor-4]}
+  executor-5: {<<: *executor, networks: [executor-5]}
+  executor-6: {<<: *executor, networks: [executor-6]}
+  gateway:
+    <<: *confined
+    image: superagent:0.1.0
+    pull_policy: never
+    command: [gateway, --host, 0.0.0.0, --port, "8200"]
+    environment:
+      SUPERAGENT_EXECUTOR_TOKEN: ${SUPERAGENT_EXECUTOR_TOKEN:?pass --env-file secrets.env}
+      HTTP_PROXY: ${HTTP_PROXY:-}
+      HTTPS_PROXY: ${HTTPS_PROXY:-}
+      NO_PROXY: ${NO_PROXY:-}
+    networks: {<<: *executors, outside: {}}
 
-# Executors share no network with the database or the broker.
 networks:
-  offline: {internal: true}
-  online: {}
+  executor-1: *closed
+  executor-2: *closed
+  executor-3: *closed
+  executor-4: *closed
+  executor-5: *closed
+  executor-6: *closed
+  outside: {}
 
 volumes:
   data:

@@ -14,6 +14,7 @@ from tasks.actions import leases
 from tasks.actions.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
+from workers import network
 from workers.checkpoints import Checkpoints
 from workers.context.history import History
 from workers.errors import ExecutorAway, NeedsHuman
@@ -210,6 +211,7 @@ class Workspace:
         """Build a workspace, and return how its setup ended if that failed."""
         setup = self._task.setup or self._task.project.setup
         arguments = {"base": self._task.base_commit, "tree": tree, "only_tests": only_tests, "setup": setup}
+        arguments["setup_network"] = network.for_setup(self._task, self._history, tree)
         failed = self._until_done("open", arguments, workspace)["setup"]
         return Ending.read(failed) if failed else None
 

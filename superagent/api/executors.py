@@ -53,7 +53,7 @@ def report(request: HttpRequest) -> JsonResponse:
     if machine:
         if heard.name.lower() != machine.name.lower():
             return _refuse(403, f"This token is that of the Machine {machine}, and not of {heard.name[:64]}.")
-        heard = replace(heard, name=_executor_name(machine), url="", network=None)
+        heard = replace(heard, name=_executor_name(machine), url="", pod=False)
     elif ":" in heard.name or not 0 < len(heard.name) <= 200:
         return _refuse(403, "An executor's name is up to 200 characters, with no colon.")
     return JsonResponse(asdict(executors.hear(heard, machine)))

@@ -68,7 +68,7 @@ class NewTaskSerializer(Input):
     project = serializers.CharField(required=False)
     role = serializers.CharField(required=False)
     repo = _text(required=False, max_length=4096, help_text="A git URL or an absolute path. Admins only.")
-    setup = _text(required=False, help_text="Prepares the workspace, with the network. Admins only.")
+    setup = _text(required=False, help_text="Prepares the workspace. Admins only.")
     checks = serializers.ListField(child=_text(), required=False, help_text="Commands that must pass.")
     toolchain = ToolchainSerializer(required=False, help_text="Admins only.")
     machine = serializers.CharField(required=False, max_length=64, help_text="The Machine to run on.")

@@ -26,6 +26,8 @@ def show(screen: Screen, task: Json) -> None:
         screen.say(f"{finding['claim']} ({finding['source']}, Step {finding['step']})", lead="Found: ")
     for claim in account.get("unverified", ()):
         screen.say(claim, "yellow", lead="Unverified: ")
+    for refused in task["refused_hosts"]:
+        screen.say(f"{refused['host']}. {refused['remedy']}", "yellow", lead="Refused: ")
     show_evidence(screen, task["evidence"])
     for message in task["undelivered"]:
         screen.say()

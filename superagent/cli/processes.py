@@ -71,6 +71,15 @@ def executor(arguments: tuple[str, ...]) -> None:
     main(["serve", *arguments])
 
 
+@click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def gateway(arguments: tuple[str, ...]) -> None:
+    """Connect to the outside for executors in pods."""
+    from workers.executor.__main__ import main
+
+    main(["gateway", *arguments])
+
+
 @click.command()
 @health_option
 def beat(health_file: Path | None) -> None:

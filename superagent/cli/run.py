@@ -24,7 +24,7 @@ INTERRUPTED = 130
 @click.option("--project", metavar="NAME", help="The Project, whose repository, setup and checks then apply.")
 @click.option("--role", metavar="NAME", help="The Role.  [default: coder]")
 @click.option("--workflow", metavar="NAME", help="Run this workflow for the goal.")
-@click.option("--setup", metavar="CMD", help="A command that prepares the workspace. It has the network.")
+@click.option("--setup", metavar="CMD", help="A command that prepares the workspace.")
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="A command that must pass. Give it for each.")
 @click.option("--pr", "pull_request", is_flag=True, help="Open the change as a pull request, and print its URL.")
 @click.option("--machine", metavar="NAME", help="Run its commands on this Machine.")

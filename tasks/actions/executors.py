@@ -1,7 +1,7 @@
 """Executors: what each reports, and what it is told in return."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, 
 from django.db.models.functions import Now
 from pydantic import Field
 
-from tasks.actions import commands, locks, placing, platform
+from tasks.actions import commands, locks, placing, platform, refused_hosts
 from tasks.actions.transitions import transition
 from tasks.actors import EXECUTOR
 from tasks.errors import StorageAway
@@ -31,6 +31,7 @@ class Finished:
     id: str
     ending: commands.Ending
     whole: Annotated[str, Field(pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\n?$")] = ""
+    blocked: list[refused_hosts.Blocked] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Report:
     finished: list[Finished]
     labels: list[str] = field(default_factory=list)
     version: int = 1
-    network: bool | None = None
+    pod: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ _without_hands = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.MAC
 
 
 def hear(report: Report, machine: Machine | None = None) -> Orders:
-    known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "network")}
+    known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "pod")}
     known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
     if not _executor.update(report.name, **known, seen_at=Now()):
         Executor.objects.get_or_create(name=report.name, defaults={**known, "seen_at": Now()})
@@ -78,9 +79,10 @@ def hear(report: Report, machine: Machine | None = None) -> Orders:
         if _open_commands.queryset(report.name).filter(task=finished.task, call_id=finished.id).exists():
             with suppress(StorageAway):  # It stays awaited, so it is reported again.
                 ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
-                commands.end(finished.task, finished.id, ending)
+                output = refused_hosts.note(finished.task, finished.blocked, ending.output)
+                commands.end(finished.task, finished.id, replace(ending, output=output))
 
-    is_free = report.network is None or _free_pod(report)
+    is_free = not report.pod or _free_pod(report)
     if is_free:
         _wake_those_who_wait(Executor(name=report.name, **known))
     live, awaited = _live.all(report.name, report.tasks), _awaited.all(report.name)
@@ -120,7 +122,7 @@ def _wake_those_who_wait(executor: Executor) -> None:
     fit = [task.id for task in waiting[:500] if placing.is_open_to(executor, task) and _is_news(executor, task)]
     if fit:
         with transaction.atomic():
-            chosen = waiting.filter(id__in=fit if executor.network is None else fit[:1])
+            chosen = waiting.filter(id__in=fit[:1] if executor.pod else fit)
             for task in locks.unheld(chosen):
                 transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is there for it.")
 

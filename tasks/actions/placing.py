@@ -31,8 +31,6 @@ def lack(executor: Executor, task: Task) -> str:
         )
     if missing := set(task.role.labels) - set(executor.labels):
         return f"No executor has the label {min(missing)}, which the Role {task.role} asks for."
-    if executor.network not in (None, task.has_network):
-        return f"No pod {'with' if task.has_network else 'without'} the network has reported."
     return ""
 
 
@@ -48,7 +46,7 @@ def place(lease: leases.Lease, task: Task, fit: list[Executor]) -> Executor | No
     """Move the Task to one of these, unless all are pods that are taken. A Machine is the last choice, and final."""
     for executor in sorted(fit, key=lambda each: (bool(each.machine_id), random.random())):
         free = Executor.objects.filter(Q(serves="") | Q(serves=task.id), name=executor.name)
-        if executor.network is None or free.update(serves=task.id):
+        if not executor.pod or free.update(serves=task.id):
             leases.update(lease, executor=executor, machine=executor.machine, files_in_place=False)
             if executor.machine_id:
                 audit.record("task.placed", actor=WORKER, task_id=task.id, machine=str(executor.machine))

@@ -8,7 +8,7 @@ from tasks.errors import Invalid
 from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Role
-from tasks.models.roles import Risk
+from tasks.models.roles import NETWORKS, Risk
 from tasks.spelling import suggest
 
 # These are offered only to a Role that names them, or has the network.
@@ -90,8 +90,8 @@ def may_use(role: Role, key: str, risk: str) -> bool:
 
 
 def _excess(role: Role, bound: Role, risks: Mapping[str, str]) -> str:
-    if role.network and not bound.network:
-        return f"the Role {role} has the network, which {bound} has not"
+    if NETWORKS.index(role.network) > NETWORKS.index(bound.network):
+        return f"the Role {role} has more of the network than {bound} has"
     classes = {**{risk: risk for risk in Risk.values}, **dict.fromkeys(_REACHING_OUT, Risk.READ), **risks}
     for key in classes if role.tools is None else role.tools.keys() & classes.keys():
         if may_use(role, key, classes[key]) and not may_use(bound, key, classes[key]):

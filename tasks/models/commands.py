@@ -41,7 +41,7 @@ class Executor(models.Model):
     machine = models.OneToOneField(Machine, models.CASCADE, null=True, blank=True, related_name="executor")
     labels = models.JSONField(_("Labels"), default=list, blank=True)
     version = models.PositiveSmallIntegerField(_("Protocol"), default=1)
-    network = models.BooleanField(null=True, blank=True, help_text="Whether a pod has a way out; empty for others.")
+    pod = models.BooleanField(null=True, blank=True, db_column="network", help_text="It serves one Task at a time.")
     serves = models.CharField(_("Task"), max_length=64, blank=True)  # The one that has a pod.
     isolation = models.CharField(_("Isolation"), max_length=16, choices=Isolation)
     problem = models.TextField(_("Problem"), blank=True, help_text=_("Why it cannot start a sandbox."))

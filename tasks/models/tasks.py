@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from tasks import audiences, limits
 from tasks.actors import Actor
 from tasks.models.ids import new_id
-from tasks.models.roles import Role
+from tasks.models.roles import NETWORKS, Network, Role
 from tasks.states import ENDED, Status, WaitingFor
 
 _ENDED = sorted(status.value for status in ENDED)
@@ -109,6 +109,9 @@ class Task(models.Model):
     paused_at = models.DateTimeField(null=True, blank=True)
     read_outsiders = models.BooleanField(default=False, db_default=False, help_text="It read their text or code.")
     base_commit = models.CharField(max_length=64, blank=True)
+    refused_hosts = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="Each `host` that its sandbox was refused, with a `remedy`."
+    )
 
     # What it cost.
     model_calls = models.PositiveIntegerField(default=0)
@@ -200,8 +203,8 @@ class Task(models.Model):
         return list(Role.objects.filter(id__in=self.bounds)) if self.bounds else []
 
     @property
-    def has_network(self) -> bool:
-        return all(role.network for role in self.roles) and not self.speculative
+    def network(self) -> Network:
+        return False if self.speculative else min((role.network for role in self.roles), key=NETWORKS.index)
 
     @property
     def audience(self) -> str:

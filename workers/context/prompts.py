@@ -6,6 +6,7 @@ from functools import lru_cache
 from tasks.actions import leases
 from tasks.actions.steps import Entry
 from tasks.models import Artifact, Step, Task
+from tasks.models.roles import Network
 from tasks.recall.sight import Sight
 from tasks.redaction import hide_credentials
 from tasks.texts import render, render_macro
@@ -32,12 +33,12 @@ def result_text(text: str, error: str | None, *, restored: bool) -> str:
 
 
 @lru_cache(maxsize=64)
-def system_prompt(instructions: str, network: bool, team: str = "") -> str:
+def system_prompt(instructions: str, network: Network, team: str = "") -> str:
     return render("prompts/worker.j2", instructions=instructions, network=network, team=team)
 
 
 def system_text(task: Task, team: str) -> str:
-    return system_prompt(hide_credentials(task.role.instructions), task.has_network, team)
+    return system_prompt(hide_credentials(task.role.instructions), task.network, team)
 
 
 def brief(hold: Hold, sight: Sight, *, tree: str, conflicts: Sequence[str], on_forge: bool, compact: bool) -> Entry:

@@ -100,7 +100,7 @@ def remember(
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
     # A command that can reach the internet may have read anything.
-    swayed = worker.history.read_untrusted or task.has_network or trust.has_heard_outsiders(task)
+    swayed = worker.history.read_untrusted or bool(task.network) or trust.has_heard_outsiders(task)
     trusted = task.asked and not (task.speculative or task.parent_id or swayed)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)

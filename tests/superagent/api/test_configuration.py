@@ -51,7 +51,10 @@ def test_a_key_with_no_value_returns_to_its_default(api):
         ({"roles": [{"name": "a"}, {"name": "A"}]}, "In roles: the name 'A' is given twice."),
         ({"roles": [{"name": "a", "Name": "b"}]}, "In roles > b: the setting 'name' is given twice."),
         ({"roles": [{"name": "a", "modle": ""}]}, "In roles > a: there is no setting 'modle'; did you mean 'model'?"),
-        ({"roles": [{"name": "a", "network": "2"}]}, "In roles > a > network: this must be true or false, not '2'."),
+        (
+            {"roles": [{"name": "a", "network": "2"}]},
+            "In roles > a > network: this must be false, packages or true, not '2'.",
+        ),
         (
             {"roles": [{"name": "a", "tools": {"shel": "allow"}}]},
             "In roles > a > tools: there is no tool 'shel'; did you mean 'shell'?",
