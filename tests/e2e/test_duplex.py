@@ -2,6 +2,9 @@
 
 import threading
 
+import psutil
+import pytest
+
 from tests.processes import sleeper
 from tests.scripted_model import call, finish, in_turn, say, together
 from tests.stack import until
@@ -74,3 +77,21 @@ def test_cancel_ends_the_processes_and_removes_the_workspace(stack):
     stack.api.post(f"tasks/{task['id']}/cancel/").raise_for_status()
     until("the commands to end", lambda: not copies())
     until("the workspace to go", lambda: not (stack.home / "executor" / task["id"]).exists())
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_a_pause_suspends_a_childs_command_and_resume_lets_it_go_on(stack, everything):
+    child = stack.model.goal(in_turn(call("shell", command=(command := sleeper()[0])), call("wait")))
+    task = stack.task(in_turn(call("plan", tasks=[{"id": "a", "goal": child}]), call("wait")))
+
+    def states():
+        return [p.status() for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == command.split()]
+
+    until("the command", states)
+    stack.api.post("pause/" if everything else f"tasks/{task['id']}/pause/").raise_for_status()
+    try:
+        until("it to be suspended", lambda: states() == ["stopped"])
+    finally:
+        stack.api.delete("pause/") if everything else stack.api.post(f"tasks/{task['id']}/resume/")
+    until("it to go on", lambda: states() == ["sleeping"])
+    stack.api.post(f"tasks/{task['id']}/cancel/").raise_for_status()

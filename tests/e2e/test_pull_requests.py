@@ -143,7 +143,7 @@ def test_the_teams_records_reach_a_public_pull_request_only_past_a_person(stack,
     github.add_repo(repo := next(_unused), SHOP, private=False)
     known = stack.task(finish("The refund margin for wholesale is nine percent."), project="pulls", checks=[])
     stack.reaches(known, "succeeded")
-    until("it to be indexed", lambda: stack.list("recall/?query=refund+margin"))
+    until("it to be indexed", lambda: stack.api.get("recall/?query=refund+margin").json()["results"])
     goal = stack.model.goal(in_turn(*[call("recall", query="refund margin")] * recalls, FIX, OPEN))
     new = {"goal": f"{goal} Mend the wholesale refund margin.", "project": "pulls", "repo": f"{github.url}/{repo}.git"}
     task = stack.api.post("tasks/", json=new).raise_for_status().json()

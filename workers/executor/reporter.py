@@ -78,6 +78,7 @@ class Reporter:
             self._remover.submit(self._forget, task)
         for task, fence in orders["idle"].items():
             self._executor.rest(task, fence)
+        self._executor.keep_suspended(set(orders["paused"]))
         awaited = [(task, id) for task, id in orders["awaited"]]
         changed, self._awaited = set(awaited) != set(self._awaited), awaited
         if changed and self._finished():

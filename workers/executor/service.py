@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -141,6 +141,12 @@ class Executor:
     def stop_all(self) -> None:
         for holding in list(self._holdings.values()):
             holding.stop()
+
+    def keep_suspended(self, tasks: Collection[str]) -> None:
+        """Suspend these Tasks' commands, and let all others run."""
+        for task, holding in list(self._holdings.items()):
+            for workspace in holding.workspaces.values():
+                workspace.suspend(task in tasks)
 
     def rest(self, task: str, fence: int) -> None:
         """Stop a parked Task's sandbox, unless it has been taken up again since lease `fence`."""

@@ -51,6 +51,7 @@ class Session:
         self._numbers = itertools.count()
         self._pending: dict[int, Future[dict[str, Any]]] = {}
         self._why_ended = ""
+        self._suspended = False
         self._proxying: Future[None] | None = None
         self.proxy_port = 0
         threading.Thread(target=self._listen, daemon=True).start()
@@ -76,6 +77,14 @@ class Session:
             with suppress(OSError):  # The listener sees the same end, and says why.
                 self._socket.sendall(json.dumps({"number": number, "op": op, "arguments": arguments}).encode() + b"\n")
         return answer.result()
+
+    def suspend(self, on: bool) -> None:
+        """It never waits, as one thread does this for all Tasks. What cannot be sent now goes with the next call."""
+        if on != self._suspended and self._lock.acquire(blocking=False):
+            with suppress(OSError):
+                self._socket.send(json.dumps({"suspend": on}).encode() + b"\n", socket.MSG_DONTWAIT)
+                self._suspended = on
+            self._lock.release()
 
     def stop(self, why: str = "its sandbox was stopped") -> None:
         """End the runner and all that it started, and wait until they are gone."""

@@ -114,6 +114,10 @@ class Workspace:
         for session in sessions:
             session.stop()
 
+    def suspend(self, on: bool) -> None:
+        for session in self._sessions:
+            session.suspend(on)
+
     def stop_commands(self) -> None:
         with self._sessions_lock:
             main, self._main = self._main, None

@@ -26,13 +26,43 @@ _running: dict[int, "Child"] = {}
 _groups: set[int] = set()
 _numbers = itertools.count()
 any_alive = threading.Event()
+_going = threading.Event()
+_going.set()
+# When `clock` was stopped, by its own reading; and for how long it was stopped before that.
+_stopped_at: float | None = None
+_stopped_for = 0.0
+
+
+def clock() -> float:
+    """Seconds that do not pass while commands are suspended, so that no time limit runs out then."""
+    stopped_at = _stopped_at
+    return time.monotonic() - _stopped_for if stopped_at is None else stopped_at
+
+
+def suspend(on: bool) -> None:
+    """Stop every process that the runner began, and start no more; or let them all go on."""
+    global _stopped_at, _stopped_for
+    with _lock:
+        if on and _stopped_at is None:
+            _stopped_at = clock()
+            _going.clear()
+            if any_alive.is_set():
+                sandbox.signal_everything(signal.SIGSTOP)
+                _freeze(_groups, _RUNNER)
+        elif not on and _stopped_at is not None:
+            _stopped_for = time.monotonic() - _stopped_at
+            _stopped_at = None
+            sandbox.signal_everything(signal.SIGCONT)
+            _signal(_freeze(_groups, _RUNNER), signal.SIGCONT)
+            _going.set()
 
 
 class Child:
     def __init__(self, argv: list[str], env: dict[str, str]) -> None:
+        _going.wait()
         self.exit_code: int | None = None
         self.stopped = ""
-        self._started = time.monotonic()
+        self._started = clock()
         self._exited = threading.Event()
         self._head, self._tail, self._size = bytearray(), bytearray(), 0
         self._reading = threading.Lock()
@@ -54,6 +84,8 @@ class Child:
                 _groups.add(self._process.pid)
                 any_alive.set()
                 _start_reaper()
+                if not _going.is_set():  # It was suspended a moment ago.
+                    _freeze({self._process.pid}, self._mark)
         except OSError:
             os.close(self._pipe)
             raise
@@ -61,9 +93,12 @@ class Child:
             os.close(write_end)
         threading.Thread(target=self._read_on, daemon=True).start()
 
-    def wait(self, seconds: float | None) -> bool:
+    def wait(self, seconds: float) -> bool:
         """Wait for the process itself, and not for a background child that keeps its output open."""
-        return self._exited.wait(seconds)
+        deadline = clock() + seconds
+        while not self._exited.wait(max(deadline - clock(), 0)) and clock() < deadline:
+            _going.wait()
+        return self._exited.is_set()
 
     def kill(self, why: str) -> None:
         self.stopped = self.stopped or why
@@ -77,7 +112,7 @@ class Child:
             "exit_code": None if self.stopped else self.exit_code,
             "output": self.output(),
             "stopped": self.stopped,
-            "seconds": round(time.monotonic() - self._started, 2),
+            "seconds": round(clock() - self._started, 2),
         }
 
     def output(self) -> str:
@@ -131,7 +166,7 @@ def kill_all(why: str = "its sandbox was stopped") -> bool:
     with _lock:
         for child in _running.values():
             child.stopped = child.stopped or why
-        sandbox.kill_everything()
+        sandbox.signal_everything(signal.SIGKILL)
         if not sandbox.ENCLOSED:
             _kill(_groups, _RUNNER)
         _groups.clear()
@@ -139,12 +174,16 @@ def kill_all(why: str = "its sandbox was stopped") -> bool:
 
 
 def _kill(leaders: set[int], mark: str) -> None:
-    # Stopped first, so that none can start another, or orphan one, while they are being found.
+    _signal(_freeze(leaders, mark), signal.SIGKILL)
+
+
+def _freeze(leaders: set[int], mark: str) -> set[int]:
+    """Find all that some commands began. Each is stopped, so that none can start another, or orphan one, meanwhile."""
     found = _signal({-leader for leader in leaders}, signal.SIGSTOP)
     while more := sandbox.offspring(leaders, f"SUPERAGENT_COMMAND={mark}".encode()) - found:
         _signal(more, signal.SIGSTOP)
         found |= more
-    _signal(found, signal.SIGKILL)
+    return found
 
 
 def _signal(pids: set[int], number: int) -> set[int]:

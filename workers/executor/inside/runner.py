@@ -40,7 +40,11 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         for line in sys.stdin.buffer:
-            threading.Thread(target=_serve, args=(json.loads(line),), daemon=True).start()
+            request = json.loads(line)
+            if "suspend" in request:  # In order, and with no answer.
+                children.suspend(request["suspend"])
+            else:
+                threading.Thread(target=_serve, args=(request,), daemon=True).start()
     finally:
         children.kill_all()
         os._exit(0)

@@ -2,7 +2,6 @@
 
 import os
 import resource
-import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,10 +51,10 @@ def offspring(leaders: set[int], mark: bytes) -> set[int]:
     return found & parents.keys()
 
 
-def kill_everything() -> None:
+def signal_everything(number: int) -> None:
     if ENCLOSED:
         with suppress(ProcessLookupError):
-            os.kill(-1, signal.SIGKILL)
+            os.kill(-1, number)
 
 
 def descendants() -> set[int]:

@@ -40,8 +40,8 @@ def _shell(command: str, env: dict[str, str]) -> Child:
 def _start_service(command: str, ready: str, env: dict[str, str]) -> None:
     """A service may stay in the foreground, or return once it has put itself in the background."""
     service = _shell(command, env)
-    deadline = time.monotonic() + READY_SECONDS
-    while not (service.wait(0 if ready else HEAD_START_SECONDS) and service.exit_code) and time.monotonic() < deadline:
+    deadline = children.clock() + READY_SECONDS
+    while not (service.wait(0 if ready else HEAD_START_SECONDS) and service.exit_code) and children.clock() < deadline:
         if not ready or _shell(ready, env).finish(READY_SECONDS)["exit_code"] == 0:
             return
         time.sleep(0.1)
