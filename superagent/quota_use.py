@@ -1,10 +1,14 @@
 """How full each Quota is, as the console and the API show it."""
 
-from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
+
+from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models.functions import Lower
+from django.utils import timezone
 
 from tasks.actions import quotas
-from tasks.models import Quota, Task
+from tasks.models import Meter, Quota, Task
 from tasks.states import Status, WaitingFor
 
 CONCURRENT = "concurrent"
@@ -26,32 +30,36 @@ class Use:
 
 def standing() -> list[tuple[Quota, list[Use]]]:
     """Each Quota's fullest few uses in its present period."""
-    metered = quotas.standing()
-    running = _running([quota for quota, _ in metered])
+    every = list(Quota.objects.all())
+    parts = [_fullest(quota, measure, every) for quota in every for measure in quota.limits]
+    read = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
+    running = quotas.running(every).most_common()
     found = []
-    for quota, meters in metered:
-        limits = quota.limits
-        uses = [Use(meter.measure, meter.name, meter.used + meter.held, limits[meter.measure]) for meter in meters]
-        # A full list of Meters may have left some out, so only a shorter one shows that a measure is unused.
-        if len(meters) < MOST_SHOWN:
-            used = {meter.measure for meter in meters}
-            uses += [Use(measure, "", 0, limit) for measure, limit in limits.items() if measure not in used]
+    for quota in every:
+        uses = []
+        for measure, limit in quota.limits.items():
+            own = [Use(measure, name, used, limit) for id, of, name, used in read if (id, of) == (quota.id, measure)]
+            uses += own or [Use(measure, "", 0, limit)]
         if quota.concurrent is not None:
-            busiest = running[quota].most_common(MOST_SHOWN) or [("", 0)]
+            busiest = [(name, tasks) for (its, name), tasks in running if its == quota][:MOST_SHOWN] or [("", 0)]
             uses += [Use(CONCURRENT, name, tasks, quota.concurrent) for name, tasks in busiest]
-        found.append((quota, sorted(uses, key=lambda use: -use.share)))
+        found.append((quota, sorted(uses, key=lambda use: (-use.share, -use.used))))
     return found
 
 
-def _running(every: list[Quota]) -> dict[Quota, Counter[str]]:
-    """How many running Tasks each Quota binds, by whose they are."""
-    counts: dict[Quota, Counter[str]] = {quota: Counter() for quota in every}
-    rows = Task.objects.filter(status=Status.RUNNING).values_list("project__name", "role__name", "person", "root", "id")
-    for project, role, person, root, id in rows:
-        payer = quotas.Payer(project, role, person, root or id)
-        for quota in quotas.binding(every, payer):
-            counts[quota][getattr(payer, quota.scope)] += 1
-    return counts
+def _fullest(quota: Quota, measure: str, every: list[Quota]) -> QuerySet[Meter, tuple[int, str, str, float]]:
+    meters = Meter.objects.filter(scope=quota.scope, measure=measure).alias(lower=Lower("name"))
+    if quota.name:
+        meters = meters.filter(lower=Lower(Value(quota.name)))
+    else:
+        named = [each.name for each in every if (each.scope, each.period) == (quota.scope, quota.period)]
+        meters = meters.exclude(lower__in=[Lower(Value(name)) for name in named])
+    if quota.scope == Quota.Scope.TASK:
+        meters = meters.filter(name__in=Task.objects.unfinished().values("id"))
+    starts, _ = quotas.span(quota.period, timezone.now())
+    used = Case(When(counted_at__gte=starts, then=quota.period), default=0.0) + F("held")
+    meters = meters.annotate(quota=Value(quota.id), used=used).filter(used__gt=1e-9).order_by("-used")
+    return meters.values_list("quota", "measure", "name", "used")[:MOST_SHOWN]
 
 
 def parked() -> int:

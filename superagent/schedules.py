@@ -11,7 +11,7 @@ from superagent.router import phrases
 from tasks.access import Level
 from tasks.actions import accounts, schedules
 from tasks.actors import Actor
-from tasks.errors import Forbidden
+from tasks.errors import Forbidden, Refused
 from tasks.models import API, Schedule
 
 PAUSE = timedelta(minutes=1)
@@ -29,9 +29,9 @@ def fire_due() -> None:
         except (OperationalError, InterfaceError):
             raise  # It is still due at the next tick.
         except Exception as error:
-            expected = isinstance(error, Busy | Unclear | Rejected)
+            expected = isinstance(error, Busy | Unclear | Rejected | Refused)
             logger.warning("The schedule %s is put off: %s", schedule, error, exc_info=not expected)
-            schedules.postpone(schedule, PAUSE)
+            schedules.postpone(schedule, PAUSE, str(error) if expected else f"It met an internal error ({error!r}).")
 
 
 def _owner(schedule: Schedule) -> Actor:

@@ -11,9 +11,10 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from tasks import wakeups
-from tasks.actions import leases, outbox, placing, watching
+from tasks.actions import leases, notices, outbox, placing, watching
 from tasks.actions.watching import Fault
-from tasks.models import Approval, AuditEntry, Effect, Event, Step, Task
+from tasks.configuration import flaws
+from tasks.models import Approval, AuditEntry, Effect, Event, Notice, Project, Rule, Schedule, Step, Task, Verdict
 from tasks.policy import Policy
 from tasks.states import Status, WaitingFor
 
@@ -21,6 +22,7 @@ UNSERVED = timedelta(seconds=60)
 BACKLOG = timedelta(minutes=10)
 STUCK = timedelta(minutes=10)
 UNANSWERED = timedelta(hours=24)
+LOST = timedelta(hours=24)
 LATELY = timedelta(minutes=5)
 FAILURES = 5
 NEWEST = 5000
@@ -33,11 +35,14 @@ class Kind(StrEnum):
     STUCK_EFFECTS = auto()
     UNANSWERED_APPROVALS = auto()
     NO_EXECUTOR = auto()
+    CANNOT_RUN = auto()
+    UNDELIVERED = auto()
+    UNJUDGED_EVENTS = auto()
 
 
 def faults(policy: Policy) -> list[Fault]:
     held_up = () if policy.paused else (*_pools(policy), *_own_queues(), *_effects())
-    return [*held_up, *_models(), *_approvals(), *_executors()]
+    return [*held_up, *_models(), *_approvals(), *_executors(), *_configuration(), *_undelivered(), *_unjudged()]
 
 
 def _unserved(queue: str) -> Fault:
@@ -117,3 +122,41 @@ def _executors() -> Iterator[Fault]:
     waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE, machine=None)
     if not placing.present().filter(machine=None).exists() and waiting.exists():
         yield Fault(Kind.NO_EXECUTOR, "", "Tasks wait for an executor, and none reports: see the executors' logs.")
+
+
+def _configuration() -> Iterator[Fault]:
+    late = Schedule.objects.filter(enabled=True).exclude(error="")
+    problems: dict[Project | Rule | Schedule, str] = {
+        row: f"The schedule {row} cannot run. {row.error}" for row in late
+    }
+    problems |= {flaw.row: str(flaw) for flaw in flaws.find()}
+    for row, text in problems.items():
+        about = f"{row._meta.model_name} {row.id}"
+        if isinstance(row, Project):
+            yield Fault(Kind.UNDELIVERED, about, text, row.id, told=True)  # It has no place to be told in.
+        elif isinstance(row, Schedule) and row.origin and row.origin.private:
+            text = "A schedule that was asked for in private cannot run; its page in the console says why."
+            yield Fault(Kind.CANNOT_RUN, about, text, row.project_id)
+        else:
+            yield Fault(Kind.CANNOT_RUN, about, text, row.project_id)
+
+
+def _undelivered() -> Iterator[Fault]:
+    """A tool call's Effect is not among them, as its Worker is told."""
+    failed = Effect.objects.filter(state__in=[Effect.State.FAILED, Effect.State.UNKNOWN], done_at__gt=Now() - LOST)
+    failed = failed.exclude(key__startswith=outbox.OF_A_CALL)
+    for channel, count, error in failed.values_list("channel").annotate(count=Count("*"), said=Max("error")):
+        text = f"Messages to {channel} that were not delivered: {count:,}. Send them again in the console. {error}"
+        yield Fault(Kind.UNDELIVERED, f"channel {channel}", text, told=True)
+    newest = Notice.objects.filter(id__in=Notice.objects.order_by("-id").values("id")[:NEWEST])
+    if count := newest.filter(reason__startswith=notices.BROKEN, created_at__gt=Now() - LOST).count():
+        yield Fault(Kind.UNDELIVERED, "", f"Notices that met an internal error: {count:,}. See the deliver pool's log.")
+
+
+def _unjudged() -> Iterator[Fault]:
+    """Someone who spoke to the agent has been told, and nobody would know of the rest."""
+    lost = Event.objects.filter(Q(addressed=False) | Q(bot=True) | Q(conversation=""), verdict=Verdict.UNJUDGED)
+    lost = lost.filter(decided_at__gt=Now() - LOST)
+    for project, name, count in lost.values_list("project", "project__name").annotate(count=Count("*")):
+        text = f"Events in {name} that met an error: {count:,}. The console says why, and can run each again."
+        yield Fault(Kind.UNJUDGED_EVENTS, name, text, project)

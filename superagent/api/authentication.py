@@ -12,7 +12,7 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from tasks.access import Level
-from tasks.actions import people
+from tasks.actions import people, sign_ons
 from tasks.actors import Actor
 
 
@@ -32,10 +32,18 @@ class BearerAuthentication(BaseAuthentication):
         if not token:
             raise AuthenticationFailed("Send an API token in the header `Authorization: Bearer TOKEN`.")
         row = people.find_token(token)
+        if row is None and people.was_first_admins(token):
+            raise AuthenticationFailed(
+                "The first admin's token was revoked; set SUPERAGENT_TOKEN to another, or restart a local stack."
+            )
         if row is None:
             raise AuthenticationFailed("The API token is wrong or was revoked.")
         if row.expires_at and row.expires_at <= timezone.now():
             raise AuthenticationFailed("The API token has expired; make a new one in the console.")
+        if sign_ons.has_lapsed(row.user):
+            raise AuthenticationFailed(
+                f"The token's owner has not used single sign-on for {sign_ons.DAYS} days, and must log in that way."
+            )
         people.note_use(row)
         who = row.actor()
         # A viewer may still ask the agent things, which costs money and leaves a record.

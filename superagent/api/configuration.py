@@ -23,7 +23,7 @@ class AppliedSerializer(serializers.Serializer):
 class Configuration(APIView):
     @extend_schema(responses=dict)
     def get(self, request: Request) -> Response:
-        """All of the configuration. Admins only."""
+        """All of the configuration, less its secrets. Admins only."""
         return Response(configuration.export(actor=actor(request)))
 
     @extend_schema(request=dict, responses=AppliedSerializer)

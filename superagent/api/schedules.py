@@ -8,11 +8,14 @@ from rest_framework import generics, serializers
 from superagent.api.authentication import actor
 from tasks.actions import schedules
 from tasks.models import Schedule
+from tasks.redaction import redact
 
 
 class ScheduleSerializer(serializers.ModelSerializer):
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name", allow_null=True)
+    workflow = serializers.CharField(source="workflow.name", allow_null=True)
+    input = serializers.SerializerMethodField(help_text="What each run is given.")
     created_by = serializers.CharField(source="created_by.username", allow_null=True)
     next_run = serializers.SerializerMethodField(help_text="With the offset of its zone.")
 
@@ -26,10 +29,17 @@ class ScheduleSerializer(serializers.ModelSerializer):
             "goal",
             "project",
             "role",
+            "workflow",
+            "input",
             "enabled",
+            "error",
             "created_by",
             "last_task",
         )
+
+    @extend_schema_field({"nullable": True})
+    def get_input(self, schedule: Schedule) -> object:
+        return redact(schedule.input, schedule.project_id)
 
     @extend_schema_field({"type": "string", "format": "date-time", "nullable": True})
     def get_next_run(self, schedule: Schedule) -> str | None:
@@ -50,4 +60,4 @@ class Schedules(generics.ListAPIView):
     ordering = ("name",)
 
     def get_queryset(self) -> QuerySet[Schedule]:
-        return schedules.visible_to(actor(self.request)).select_related("project", "role", "created_by")
+        return schedules.visible_to(actor(self.request)).select_related("project", "role", "workflow", "created_by")

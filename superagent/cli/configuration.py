@@ -50,7 +50,7 @@ def show_changes(screen: Screen, changes: list[Json]) -> None:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, as the API gives it.")
 def export(as_json: bool) -> None:
-    """Print the configuration as YAML that `apply` reads."""
+    """Print the configuration as YAML that `apply` reads. It holds no secret, and applying it keeps them all."""
     with connect() as client:
         document = client.get("configuration/")
     if as_json:

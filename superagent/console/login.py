@@ -5,6 +5,7 @@ from typing import Any, cast
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth import authenticate
+from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.models import User
 from django.contrib.auth.views import PasswordChangeView
 from django.core.exceptions import ValidationError
@@ -13,7 +14,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from unfold.forms import AdminOwnPasswordChangeForm, AuthenticationForm
 
-from tasks.actions import logins, members
+from tasks.actions import logins, members, sign_ons
 from tasks.actors import Actor
 from tasks.errors import Refused
 
@@ -22,6 +23,13 @@ def address_of(request: HttpRequest) -> str:
     # With https there is a proxy in front, and only the last address in the header is its own word.
     forwarded = request.headers.get("X-Forwarded-For", "") if settings.SECURE_PROXY_SSL_HEADER else ""
     return forwarded.rpartition(",")[2].strip()[:64] or request.META.get("REMOTE_ADDR", "")
+
+
+class Backend(ModelBackend):
+    def get_user(self, user_id: int) -> User | None:
+        """A session lasts no longer than the word of single sign-on."""
+        user = super().get_user(user_id)
+        return None if user is None or sign_ons.has_lapsed(user) else user
 
 
 class LoginForm(AuthenticationForm):

@@ -16,7 +16,7 @@ from superagent.router import hours, wording
 from tasks import limits
 from tasks.actions import notices
 from tasks.actions.locks import is_alone
-from tasks.models import API, Approval, Artifact, Channel, Event, Message, Notice, Task
+from tasks.models import API, Approval, Artifact, Event, Message, Notice, Task
 from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
@@ -68,7 +68,7 @@ def _apart(concerned: QuerySet[Notice]) -> Iterator[None]:
     except Exception as error:
         logger.exception("Some Notices could not be told")
         for notice in concerned:
-            notices.drop(notice, f"It met an internal error ({error!r}).")
+            notices.drop(notice, f"{notices.BROKEN} ({error!r}).")
 
 
 def _open(state: Notice.State) -> QuerySet[Notice]:
@@ -79,22 +79,17 @@ def _open(state: Notice.State) -> QuerySet[Notice]:
 def _address(notice: Notice) -> None:
     if reason := _why_not(notice):
         return notices.drop(notice, reason)
-    asker, notify = _asker(notice), notice.project.notify
+    asker, (channel, notify) = _asker(notice), notices.team_place(notice.project)
     # The asker must know why nothing happens, but it may take someone else to decide or to mend.
     for_the_team = notice.event is None and (asker is None or notice.kind in (Kind.APPROVAL, Kind.STUCK))
     private = notice.task is not None and notice.task.thread.private
     if asker:
         notices.address(notice, asker.source, asker.conversation, asker, _when(notice, asker))
     if notify and for_the_team and not private and not (asker and asker.conversation == notify):
-        notices.address(notice, channel_of(notify), notify, None, _when(notice, None))
+        notices.address(notice, channel, notify, None, _when(notice, None))
     elif not asker:
         notices.drop(notice, "It has no conversation, and its Project has no `notify`.")
     return None
-
-
-def channel_of(conversation: str) -> str:
-    name = conversation.partition(":")[0]
-    return name if Channel.objects.filter(name=name).exists() else API
 
 
 def _why_not(notice: Notice) -> str:

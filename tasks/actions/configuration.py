@@ -13,7 +13,7 @@ from tasks.actions import audit, indexing, platform, quotas
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.cleaning import clean
-from tasks.configuration import Document, Spec
+from tasks.configuration import Document, Spec, flaws, masking
 from tasks.configuration.governing import DocumentSpec
 from tasks.configuration.permissions import Tools
 from tasks.configuration.values import named
@@ -45,9 +45,12 @@ def apply(typed: object, *, tools: Tools, actor: Actor) -> list[Change]:
     """Set what a document names and nothing else. `tools` are those that a Role may use."""
     if not (isinstance(typed, dict) and list(typed) == ["documents"]):
         _require_admin(actor)
-    document = Document.read(clean(typed), tools)
     serialize("configuration")
+    document = Document.read(masking.unmask(clean(typed), _stored if actor.is_admin else dict), tools)
+    known = flaws.find()
     changed = [_set(section, spec, actor) for section, spec in document.entries()]
+    if flaw := _added_to(known):
+        raise Invalid(str(flaw))
     _take_effect([row for change, row in changed if change.outcome != "unchanged"], actor)
     return [change for change, _ in changed]
 
@@ -61,14 +64,22 @@ def remove(row: Any, *, actor: Actor) -> None:
     if isinstance(row, Role) and row.name == DEFAULT_ROLE:
         raise Conflict(f"The Role {row} is the default one, so it cannot be removed.")
     serialize("configuration")
+    known = flaws.find()
     try:
         type(row).objects.filter(pk=row.pk).delete()
     except ProtectedError:
         raise Conflict(f"The {kind} {row} is named by a Task, a Rule or a schedule, so it cannot be removed.") from None
+    if flaw := _added_to(known):
+        raise Conflict(f"The {kind} {row} cannot be removed, as the {_kind(flaw.row)} {flaw.row} needs it.")
     if isinstance(row, SharedDocument):
         indexing.remove([f"document:{row.id}"])
     audit.record(f"{row._meta.model_name}.removed", actor=actor, name=str(row))
     _take_effect([row], actor)
+
+
+def _added_to(known: list[flaws.Flaw]) -> flaws.Flaw | None:
+    """A flaw that was there before has its Alarm, and must not hold up changes that have nothing to do with it."""
+    return next((flaw for flaw in flaws.find() if flaw not in known), None)
 
 
 def _take_effect(rows: list[Any], actor: Actor) -> None:
@@ -80,7 +91,12 @@ def _take_effect(rows: list[Any], actor: Actor) -> None:
 
 
 def export(*, actor: Actor) -> dict[str, list[dict[str, Any]]]:
+    """With no secret in it. Applying it changes nothing."""
     _require_admin(actor)
+    return masking.mask(_stored())
+
+
+def _stored() -> masking.Sections:
     return {name: spec.export() for name, spec in Document.sections().items()}
 
 

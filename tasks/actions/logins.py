@@ -10,7 +10,7 @@ from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 
 from tasks.access import Level, levels_in
-from tasks.actions import audit, members
+from tasks.actions import audit, members, people, sign_ons
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.cleaning import clean
@@ -42,6 +42,8 @@ def by_password(name: str, address: str, authenticate: Callable[[], User | None]
     if _is_throttled(address, tag):
         raise TooMany(_("Too many logins have failed; try again in %(minutes)s minutes.") % {"minutes": WINDOW_MINUTES})
     if user := authenticate():
+        if sign_ons.has_lapsed(user):
+            raise Forbidden(_("Your last single sign-on was too long ago; log in that way."))
         return _admit(user, "password", address)
     known = User.objects.filter(username=name).exists()
     _failed(by="password", user=name if known else "", tag=tag, address=address)
@@ -63,6 +65,8 @@ def by_provider(email: str, groups: list[str] | None, address: str) -> User:
     if groups is not None:
         for project in sorted({*levels, *Actor.of(user).levels} & set(projects)):
             members.set_level(user, project, levels.get(project, Level.NONE), actor=SSO)
+    if user.username != people.FIRST_ADMIN:  # who must get in when the provider is gone
+        sign_ons.note(user)
     return _admit(user, "sso", address)
 
 

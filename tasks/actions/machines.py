@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from tasks.access import Level
-from tasks.actions import audit
+from tasks.actions import audit, sign_ons
 from tasks.actions.locks import serialize
 from tasks.actions.transitions import transition
 from tasks.actors import Actor
@@ -22,7 +22,9 @@ def _digest(token: str) -> str:
 
 
 def with_token(token: str) -> Machine | None:
-    return Machine.objects.filter(digest=_digest(token), owner__is_active=True).first()
+    machines = Machine.objects.filter(digest=_digest(token), owner__is_active=True)
+    machine = machines.select_related("owner__sign_on").first()
+    return None if machine is None or sign_ons.has_lapsed(machine.owner) else machine
 
 
 def visible_to(actor: Actor) -> QuerySet[Machine]:

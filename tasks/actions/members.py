@@ -1,18 +1,21 @@
 """Adding people, and giving them rights. Nobody changes their own."""
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import Group, User
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Now
 from django.utils.translation import gettext as _
 
 from tasks.access import Level, group_names, levels_in
-from tasks.actions import audit
+from tasks.actions import audit, machines, people, schedules
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.errors import Forbidden, Invalid
-from tasks.models import Project
+from tasks.models import LinkCode, Project
 
 # The audit log gives these names to parts of the platform.
 RESERVED = {
@@ -104,12 +107,28 @@ def change(user: User, *, actor: Actor, email: str, active: bool, admin: bool, p
         raise Forbidden(_("Only an admin may change a person."))
     if actor.user == user and not (active and admin):
         raise Forbidden(_("Nobody changes their own level; ask another admin."))
+    # Also on turning them on, as a login or a new token may have been under way when they were turned off.
+    if not active or User.objects.filter(id=user.id, is_active=False).exists():
+        _end_access(user, actor)
     user.email, user.is_active, user.is_superuser = email.strip(), active, admin
     _check(user, password)
     user.save(update_fields=["email", "is_active", "is_superuser"])
     audit.record("user.changed", actor=actor, user=user.username, email=user.email, active=active, admin=admin)
     if password:
         set_password(user, password, actor=actor)
+
+
+def _end_access(user: User, actor: Actor) -> None:
+    """End all that acts for them without a new login."""
+    for token in user.api_tokens.all():
+        people.revoke_token(token, actor=actor)
+    for machine in user.machines.exclude(digest=""):
+        machines.revoke(machine, actor=actor)
+    LinkCode.objects.filter(user=user).delete()
+    schedules.stop_those_of(user, actor=actor)
+    sessions = Session.objects.filter(expire_date__gt=Now()).iterator()
+    theirs = [session.pk for session in sessions if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 @transaction.atomic

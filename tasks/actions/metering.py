@@ -1,21 +1,21 @@
-"""Counting against Quotas. A call reserves what it may use before it is made, so many at once cannot overshoot."""
+"""Counting all use, limited or not. A call first reserves what it may use, so many at once cannot overshoot a Quota."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
 from typing import Any
 
-from django.db.models import Exists, F, FloatField, Func, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from tasks.actions import quotas
 from tasks.actions.leases import Lease
-from tasks.models import Meter, Quota, Reservation, Task
-from tasks.models.quotas import COST, TOKENS
-from tasks.postgres.prepared import Prepared, insert, run
+from tasks.models import Quota, Reservation, Task
+from tasks.models.quotas import CALLS, COST, TOKENS
+from tasks.postgres.prepared import Prepared, run
 from tasks.renewing import renewing
 from tasks.states import Status
 
@@ -27,14 +27,16 @@ Amounts = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Gauge:
-    """One limit of one Quota, and the Meter that it binds."""
+    """One limit of one Quota, and whose use it binds."""
 
     quota: Quota
     name: str
     measure: str
     limit: float
-    ends: datetime | None
-    meter: int
+
+    @property
+    def meter(self) -> tuple[str, str, str]:
+        return self.quota.scope, self.name, self.measure
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Reading:
     """A Meter just before a reservation."""
 
     gauge: Gauge
+    ends: datetime | None
     used: float
     held: float
 
@@ -58,6 +61,7 @@ class Reading:
 class Grant:
     reservation: int | None  # None if some Meter has no room.
     readings: list[Reading]
+    measures: list[str]  # Of each Meter that it holds.
 
 
 class OutOfQuota(Exception):
@@ -77,122 +81,159 @@ class OutOfQuota(Exception):
             else f"{gauge.limit:,.0f} {'calls of ' + tool if tool else TOKENS}"
         )
         whose = "" if gauge.quota.name or gauge.quota.scope == Quota.Scope.TASK else f" in {gauge.name}"
-        wait = f", or wait until {gauge.ends:%Y-%m-%d %H:%M} UTC" if gauge.ends else ""
+        wait = f", or wait until {reading.ends:%Y-%m-%d %H:%M} UTC" if reading.ends else ""
         reason = f"The Quota of {amount} for {gauge.quota} has no room left{whose}: raise it{wait}."
-        return cls(reason, gauge.ends, brief=gauge.quota.period == Quota.Period.MINUTE)
+        return cls(reason, reading.ends, brief=gauge.quota.period == Quota.Period.MINUTE)
 
 
-# Every Worker of a Project shares one Meter, so its lock must not be held while the disk flushes. The Step that follows
-# is flushed, and takes this along. Locks are taken in the order of ids, so two calls cannot deadlock.
-_RESERVE = """
-WITH meter AS (
-    SELECT meter.id, used, held, wanted.amount, wanted.most
-    FROM tasks_meter meter
-    JOIN unnest(%(meters)s::bigint[], %(amounts)s::float8[], %(limits)s::float8[])
-        AS wanted (id, amount, most) USING (id)
-    ORDER BY meter.id FOR NO KEY UPDATE OF meter
-), room AS (
-    SELECT FROM meter HAVING bool_and(used + held + amount <= most + 1e-9)
-), holding AS (
-    UPDATE tasks_meter SET held = tasks_meter.held + meter.amount FROM meter, room WHERE tasks_meter.id = meter.id
-), made AS (
-    INSERT INTO tasks_reservation (meters, amounts, task_id, fence, expires_at)
-    SELECT %(meters)s::bigint[], %(amounts)s::float8[], %(task)s, %(fence)s, now() + %(life)s FROM room RETURNING id
-)
-SELECT id, used, held, (SELECT id FROM made), set_config('synchronous_commit', 'off', true) FROM meter
+_PERIODS = Quota.Period.values
+
+
+def _each(form: str) -> str:
+    """SQL for each period, in which `{used}` is what `meter` has counted in the present one."""
+    present = "CASE WHEN meter.counted_at >= date_trunc('{0}', now(), 'UTC') THEN meter.{0} ELSE 0 END"
+    used = {period: present.format(period) for period in _PERIODS} | {Quota.Period.EVER: "meter.ever"}
+    return ", ".join(form.format(period=period, used=used[period]) for period in _PERIODS)
+
+
+# Many Workers share a Meter, so its lock must not be held while the disk flushes. The Step that follows is flushed,
+# and takes this along. Locks are taken in one order, with those for calls of tools last, so two calls cannot deadlock.
+_UNFLUSHED = "set_config('synchronous_commit', 'off', true)"
+_MAKE = """
+INSERT INTO quota_meter (scope, name, measure)
+SELECT * FROM unnest(%(scopes)s::text[], %(names)s::text[], %(measures)s::text[]) ORDER BY 1, 2, 3
+ON CONFLICT DO NOTHING
 """
-_SETTLE = """
+_COUNT_CALLS = f"""
+INSERT INTO quota_meter AS meter (scope, name, measure, {_each("{period}")})
+SELECT scope, name, measure, {_each("calls")}
+FROM unnest(%(payer_scopes)s::text[], %(payer_names)s::text[]) AS payer (scope, name),
+    unnest(%(tools)s::text[], %(calls)s::float8[]) AS tool (measure, calls)
+ORDER BY scope, name, measure
+ON CONFLICT (scope, name, measure) DO UPDATE
+SET counted_at = greatest(meter.counted_at, now()), {_each("{period} = {used} + excluded.{period}")}
+"""
+_RESERVE = f"""
+WITH meter AS (
+    SELECT meter.id, place, amount, held, ARRAY[{_each("{used}")}] AS used,
+        least({_each("wanted.{period} - {used}")}, 'Infinity') AS unspent
+    FROM quota_meter meter
+    JOIN unnest(
+        %(scopes)s::text[], %(names)s::text[], %(measures)s::text[], %(amounts)s::float8[],
+        {_each("%({period})s::float8[]")}
+    ) WITH ORDINALITY AS wanted (scope, name, measure, amount, {_each("{period}")}, place) USING (scope, name, measure)
+    ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
+), room AS (
+    SELECT array_agg(id ORDER BY place) AS meters FROM meter HAVING bool_and(held + amount <= unspent + 1e-9)
+), holding AS (
+    UPDATE quota_meter SET held = quota_meter.held + meter.amount FROM meter, room WHERE quota_meter.id = meter.id
+), made AS (
+    INSERT INTO quota_reservation (meters, amounts, task_id, fence, expires_at)
+    SELECT meters, %(amounts)s::float8[], %(task)s, %(fence)s, now() + %(life)s FROM room RETURNING id
+), counted AS ({_COUNT_CALLS})
+SELECT used, held, (SELECT id FROM made), {_UNFLUSHED} FROM meter ORDER BY place
+"""
+_SETTLE = f"""
 WITH ended AS (
-    DELETE FROM tasks_reservation WHERE id = %(reservation)s RETURNING meters, amounts
-), meter AS (
+    DELETE FROM quota_reservation WHERE id = %(reservation)s RETURNING meters, amounts
+), part AS (
     SELECT meter.id, part.amount, coalesce(part.used, part.amount) AS used
     FROM ended, unnest(ended.meters, ended.amounts, %(used)s::float8[]) AS part (id, amount, used)
-    JOIN tasks_meter meter USING (id)
-    ORDER BY meter.id FOR NO KEY UPDATE OF meter
+    JOIN quota_meter meter USING (id)
+    ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
 )
-UPDATE tasks_meter SET held = greatest(held - meter.amount, 0), used = tasks_meter.used + meter.used
-FROM meter WHERE tasks_meter.id = meter.id RETURNING set_config('synchronous_commit', 'off', true)
+UPDATE quota_meter meter
+SET held = greatest(held - part.amount, 0), counted_at = greatest(counted_at, now()),
+    {_each("{period} = {used} + part.used")}
+FROM part WHERE meter.id = part.id RETURNING {_UNFLUSHED}
 """
 
 
 class Budget:
-    """One payer's Meters. It is made anew when the Quotas change."""
+    """One payer's Meters, and the limits on them. Whatever writes them must be called outside a transaction."""
 
-    def __init__(self, all_quotas: Iterable[Quota], payer: quotas.Payer, lease: Lease | None = None) -> None:
-        self._payer, self._lease = payer, lease or Lease("", 0)
-        self._limits = [(q, measure, n) for q in quotas.binding(all_quotas, payer) for measure, n in q.limits.items()]
-        self._meters: dict[tuple[int, str, datetime], int] = {}
+    def __init__(self, all_quotas: Collection[Quota], payer: quotas.Payer, lease: Lease | None = None) -> None:
+        self._names, self._lease = payer.names, lease or Lease("", 0)
+        self._measured: set[str] = set()
+        self._noted: list[str] = []
+        self.follow(all_quotas)
+
+    def follow(self, all_quotas: Collection[Quota]) -> None:
+        """Keep to these Quotas from now on."""
+        self._gauges = [
+            Gauge(quota, name, measure, limit)
+            for scope, name in self._names
+            for quota in quotas.over(all_quotas, scope, name)
+            for measure, limit in quota.limits.items()
+        ]
 
     def limits(self, measure: str) -> bool:
-        return any(measure == limited for _, limited, _ in self._limits)
+        return any(gauge.measure == measure for gauge in self._gauges)
 
     def reserve(self, amounts: Amounts) -> Grant:
-        """Hold these amounts on every Meter that they count against, or on none. Call it outside a transaction."""
-        gauges = [self._gauge(*limit) for limit in self._limits if limit[1] in amounts]
-        if not gauges:
-            return Grant(0, [])
-        parameters: dict[str, Any] = {
-            "meters": [gauge.meter for gauge in gauges],
-            "amounts": [float(amounts[gauge.measure]) for gauge in gauges],
-            "limits": [gauge.limit for gauge in gauges],
+        """Hold these amounts on every Meter that they count against, or on none."""
+        meters = [(scope, name, measure) for scope, name in self._names for measure in amounts]
+        keys = dict(zip(("scopes", "names", "measures"), map(list, zip(*meters, strict=True)), strict=True))
+        if amounts.keys() - self._measured:
+            run(f"{_MAKE} RETURNING {_UNFLUSHED}", keys)
+            self._measured.update(amounts)
+        gauges = [gauge for gauge in self._gauges if gauge.measure in amounts]
+        limits = {(gauge.quota.period, gauge.meter): gauge.limit for gauge in gauges}
+        parameters = {
+            **keys,
+            **{period: [limits.get((period, meter)) for meter in meters] for period in _PERIODS},
+            **self._take_noted(),
+            "amounts": [float(amounts[measure]) for measure in keys["measures"]],
             "task": self._lease.task_id,
             "fence": self._lease.fence,
             "life": UNRENEWED,
         }
-        rows = {row[0]: row for row in run(_RESERVE, parameters)}
-        return Grant(rows[gauges[0].meter][3], [Reading(gauge, *rows[gauge.meter][1:3]) for gauge in gauges])
+        now, rows = timezone.now(), run(_RESERVE, parameters)
+        readings = []
+        for gauge in gauges:
+            period, (used, held, *_) = gauge.quota.period, rows[meters.index(gauge.meter)]
+            readings.append(Reading(gauge, quotas.span(period, now)[1], used[_PERIODS.index(period)], held))
+        return Grant(rows[0][2], readings, keys["measures"])
 
     def keeping(self, grant: Grant) -> AbstractContextManager[None]:
         """Hold a reservation for as long as its call takes."""
-        if self._lease.task_id or not grant.reservation:
+        if self._lease.task_id:
             return nullcontext()
-        held = Reservation.objects.filter(id=grant.reservation)
+        held = Reservation.objects.filter(id=grant.reservation or 0)
         return renewing(lambda: held.update(expires_at=Now() + UNRENEWED))
 
     def count_call(self, tool: str) -> None:
-        grant = self.reserve({f"calls:{tool}": 1})
+        """For a tool whose calls are limited, before it runs."""
+        self.flush()
+        grant = self.reserve({CALLS + tool: 1})
         if grant.reservation is None:
             raise OutOfQuota.at(min(grant.readings, key=lambda reading: reading.free))
-        settle(grant, {f"calls:{tool}": 1})
+        settle(grant, {CALLS + tool: 1})
 
-    def _gauge(self, quota: Quota, measure: str, limit: float) -> Gauge:
-        name, (starts, ends) = getattr(self._payer, quota.scope), quotas.span(quota.period, timezone.now())
-        if (quota.id, measure, starts) not in self._meters:
-            self._meters[quota.id, measure, starts] = _meter(quota, name, measure, starts)
-        return Gauge(quota, name, measure, limit, ends, self._meters[quota.id, measure, starts])
+    def note_call(self, tool: str) -> None:
+        """For any other, once it has run. It costs no statement, as the next reservation takes it along."""
+        if not self.limits(CALLS + tool):
+            self._noted.append(CALLS + tool)
 
+    def flush(self) -> None:
+        """Count the calls that no reservation has taken along."""
+        if self._noted:
+            run(f"{_COUNT_CALLS} RETURNING {_UNFLUSHED}", self._take_noted())
 
-_METER_KEY = ("scope", "name", "period", "measure", "starts")
-_found = Prepared(
-    lambda *key: Meter.objects.filter(**dict(zip(_METER_KEY, key, strict=True))).values_list("id", flat=True)
-)
-_COLUMNS = {TOKENS: F("prompt_tokens") + F("completion_tokens"), COST: F("cost")}
-
-
-def _meter(quota: Quota, name: str, measure: str, starts: datetime) -> int:
-    """A new Meter starts from what the period's Tasks have used, as a Quota may be set in the middle of a period."""
-    key = quota.scope, name, quota.period, measure, starts
-    if found := _found.first(*key):
-        return found
-    used = _used(quota.scope, measure).first(name, starts) if measure in _COLUMNS else 0
-    meter = Meter(**dict(zip(_METER_KEY, key, strict=True)), used=used or 0)
-    return meter.id if insert(meter, unless_present=True) else _found.all(*key)[0]
-
-
-@cache
-def _used(scope: str, measure: str) -> Prepared[float | None]:
-    total = Func(_COLUMNS[measure], function="SUM", output_field=FloatField())
-    return Prepared(
-        lambda name, since: Task.objects.filter(quotas.tasks_of(scope, name), created_at__gte=since).values_list(
-            total, flat=True
-        )
-    )
+    def _take_noted(self) -> dict[str, Any]:
+        calls, self._noted = Counter(self._noted), []
+        return {
+            "payer_scopes": [scope for scope, _ in self._names],
+            "payer_names": [name for _, name in self._names],
+            "tools": list(calls),
+            "calls": list(map(float, calls.values())),
+        }
 
 
 def settle(grant: Grant, used: Amounts) -> None:
     """Replace what a call held with what it used."""
     if grant.reservation:
-        _settle(grant.reservation, [float(used.get(reading.gauge.measure, 0)) for reading in grant.readings])
+        _settle(grant.reservation, [float(used.get(measure, 0)) for measure in grant.measures])
 
 
 def _settle(reservation: int, used: list[float]) -> None:

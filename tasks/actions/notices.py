@@ -6,9 +6,12 @@ from datetime import datetime
 from tasks import wakeups
 from tasks.actions import outbox
 from tasks.cleaning import clean
-from tasks.models import SAY, Approval, Artifact, Effect, Event, Notice, Project, Task
+from tasks.models import API, SAY, Approval, Artifact, Effect, Event, Notice, Project, Task
 from tasks.redaction import redact
 from tasks.texts import render_macro
+
+# How the reason begins for which a Notice was dropped though it should have been told.
+BROKEN = "It met an internal error"
 
 
 def about(task: Task, kind: Notice.Kind, text: str, *, approval: Approval | None = None) -> None:
@@ -28,6 +31,12 @@ def for_the_team(project: Project, text: str) -> None:
     """Post news that belongs to no Task, for the Project's `notify`."""
     if project.notify:
         _post(Notice(kind=Notice.Kind.STUCK, project=project), text)
+
+
+def team_place(project: Project) -> tuple[str, str]:
+    """The channel and conversation that its `notify` names. The API's conversations do not begin with its name."""
+    channel, _, conversation = project.notify.partition(":")
+    return (API, conversation) if channel == API and conversation else (channel[:64], project.notify)
 
 
 def _post(notice: Notice, text: str) -> None:
@@ -79,7 +88,7 @@ def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifa
 
 def undeliverable(effect: Effect, error: str) -> None:
     """Tell the team of a message that did not arrive. A tool call's Effect is told to its Worker instead."""
-    if not effect.key.startswith(outbox.OF_A_CALL) and effect.project.notify not in ("", effect.conversation):
+    if not effect.key.startswith(outbox.OF_A_CALL) and team_place(effect.project)[1] not in ("", effect.conversation):
         text = render_macro(
             f"messages/phrases.{effect.project.language or 'en'}.j2",
             "undeliverable",

@@ -13,9 +13,10 @@ from django.utils import timezone
 from tasks import limits
 from tasks.access import Level, Scope
 from tasks.actions import audit, creation
+from tasks.actions.locks import serialize
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Forbidden, Invalid
-from tasks.models import ApiToken
+from tasks.models import ApiToken, RevokedToken
 from tasks.postgres.prepared import Prepared
 
 FIRST_ADMIN = "admin"
@@ -31,15 +32,21 @@ def _digest(token: str) -> str:
 
 @transaction.atomic
 def ensure_first_admin(password: str, token: str) -> bool:
-    """Make the first admin unless it exists, and say whether it was made."""
+    """Make the first admin unless it exists, and say whether it was made. A revoked token stays revoked."""
+    serialize("people")
     user, made = User.objects.get_or_create(username=FIRST_ADMIN, defaults={"is_staff": True, "is_superuser": True})
     if made:
         user.set_password(password or None)
         user.save()
         audit.record("user.created", actor=INSTALLER, user=FIRST_ADMIN)
-    if token:
+    if token and user.is_active and not was_first_admins(token):
         ApiToken.objects.update_or_create(user=user, name=FIRST_TOKEN, defaults={"digest": _digest(token)})
     return made
+
+
+def was_first_admins(token: str) -> bool:
+    """Whether it was the first admin's token, and was revoked."""
+    return RevokedToken.objects.filter(digest=_digest(token)).exists()
 
 
 def tokens_of(actor: Actor) -> QuerySet[ApiToken]:
@@ -85,11 +92,14 @@ def issue_token(
 def revoke_token(token: ApiToken, *, actor: Actor) -> None:
     _require_own(token.user, actor)
     audit.record("token.revoked", actor=actor, user=token.user.get_username(), name=token.name)
+    if token.name == FIRST_TOKEN:
+        serialize("people")
+        RevokedToken.objects.get_or_create(digest=token.digest)
     token.delete()
 
 
 _token = Prepared(
-    lambda digest: ApiToken.objects.select_related("user").filter(digest=digest, user__is_active=True).order_by()
+    lambda digest: ApiToken.objects.select_related("user__sign_on").filter(digest=digest, user__is_active=True)
 )
 
 

@@ -30,17 +30,21 @@ def lack(executor: Executor, task: Task) -> str:
             "an admin can lower its `isolation`."
         )
     if missing := set(task.role.labels) - set(executor.labels):
-        return f"No executor has the label {min(missing)}, which the Role {task.role} asks for."
+        only = " A child gets a Machine only if the Role of each ancestor could have it." if task.bounds else ""
+        return f"No executor has the label {min(missing)}, which the Role {task.role} asks for.{only}"
     if executor.network not in (None, task.has_network):
         return f"No pod {'with' if task.has_network else 'without'} the network has reported."
     return ""
 
 
 def is_open_to(executor: Executor, task: Task) -> bool:
-    """A Machine gets only the Tasks that name it, or whose Role asks for its labels."""
+    """A Machine gets only the Tasks that name it, or whose Role and ancestors' Roles all ask for its labels."""
     if task.machine_id:
         return executor.machine_id == task.machine_id
-    return not executor.machine_id or bool(task.role.labels)
+    return not executor.machine_id or (
+        bool(task.role.labels)
+        and all(role.labels and set(role.labels) <= set(executor.labels) for role in task.ancestors_roles)
+    )
 
 
 @transaction.atomic

@@ -4,43 +4,47 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 
-from django.db.models import Q, Value
-from django.utils import timezone
+from django.db.models import Q
 
 from tasks.actions.locks import serialize
 from tasks.actions.transitions import transition
 from tasks.actors import Actor
-from tasks.models import Meter, Quota, Task
+from tasks.models import Quota, Role, Task
 from tasks.states import Status, WaitingFor
 
 Scope, Period = Quota.Scope, Quota.Period
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
-_COLUMNS = {Scope.ROLE: "role__name", Scope.PROJECT: "project__name", Scope.USER: "person"}
 
 
 @dataclass(frozen=True)
 class Payer:
-    """Who a call counts against, by the name of each scope. A child's calls count against its first ancestor."""
+    """Who a call counts against. A child's calls count against its first ancestor, and the Role of each ancestor."""
 
     project: str
-    role: str = ""
+    roles: tuple[str, ...] = ()
     user: str = ""
     task: str = ""
 
     @classmethod
     def of(cls, task: Task) -> "Payer":
-        return cls(task.project.name, task.role.name, task.person, task.root_id or task.id)
+        return cls(task.project.name, tuple(role.name for role in task.roles), task.person, task.root_id or task.id)
+
+    @property
+    def names(self) -> list[tuple[str, str]]:
+        """Each name once, with its scope."""
+        own = {Scope.PROJECT: [self.project], Scope.ROLE: self.roles, Scope.USER: [self.user], Scope.TASK: [self.task]}
+        return [(scope.value, name) for scope, names in own.items() for name in dict.fromkeys(names) if name]
 
 
-def binding(quotas: Iterable[Quota], payer: Payer) -> list[Quota]:
-    """A Quota that names the payer replaces the general one of its scope and period."""
-    found: dict[tuple[str, str], Quota] = {}
-    for quota in sorted(quotas, key=lambda quota: bool(quota.name)):
-        if (name := getattr(payer, quota.scope)) and quota.name.casefold() in ("", name.casefold()):
-            found[quota.scope, quota.period] = quota
-    return list(found.values())
+def over(quotas: Iterable[Quota], scope: str, name: str) -> list[Quota]:
+    """Those that bind one Task, Role, Project or person. One that names it replaces the general one of its period."""
+    own = [quota for quota in quotas if quota.scope == scope and quota.name.casefold() in ("", name.casefold())]
+    return list({quota.period: quota for quota in sorted(own, key=lambda quota: bool(quota.name))}.values())
+
+
+def binding(quotas: Collection[Quota], payer: Payer) -> list[Quota]:
+    return [quota for scope, name in payer.names for quota in over(quotas, scope, name)]
 
 
 def span(period: str, now: datetime) -> tuple[datetime, datetime | None]:
@@ -62,7 +66,26 @@ def span(period: str, now: datetime) -> tuple[datetime, datetime | None]:
 
 
 def tasks_of(scope: str, name: str) -> Q:
-    return Q(id=name) | Q(root=name) if scope == Scope.TASK else Q(**{_COLUMNS[Scope(scope)]: name})
+    match scope:
+        case Scope.TASK:
+            return Q(id=name) | Q(root=name)
+        case Scope.ROLE:
+            ids = list(Role.objects.filter(name=name).values_list("id", flat=True))
+            return Q(role=ids[0]) | Q(bounds__contains=ids) if ids else Q(id="")
+        case Scope.PROJECT:
+            return Q(project__name=name)
+    return Q(person__iexact=name)
+
+
+def running(quotas: Collection[Quota]) -> Counter[tuple[Quota, str]]:
+    """How many running Tasks each Quota binds, by whose they are. A parent that waits for its children is not one."""
+    columns = ("project__name", "role__name", "bounds", "person", "root", "id")
+    rows = list(Task.objects.filter(status=Status.RUNNING).values_list(*columns))
+    roles = dict(Role.objects.values_list("id", "name")) if any(row[2] for row in rows) else {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for project, role, bounds, person, root, id in rows:
+        counts.update(Payer(project, (role, *(roles[each] for each in bounds)), person, root or id).names)
+    return Counter({(quota, name): n for (scope, name), n in counts.items() for quota in over(quotas, scope, name)})
 
 
 def at_their_limit(quotas: Collection[Quota]) -> Q:
@@ -70,13 +93,8 @@ def at_their_limit(quotas: Collection[Quota]) -> Q:
     if all(quota.concurrent is None for quota in quotas):
         return Q()
     serialize("claim")
-    running: Counter[tuple[Quota, str]] = Counter()
-    rows = Task.objects.filter(status=Status.RUNNING)
-    for project, role, person, root, id in rows.values_list("project__name", "role__name", "person", "root", "id"):
-        payer = Payer(project, role, person, root or id)
-        running.update((quota, getattr(payer, quota.scope)) for quota in binding(quotas, payer))
     full = Q()
-    for (quota, name), count in running.items():
+    for (quota, name), count in running(quotas).items():
         if quota.concurrent is not None and count >= quota.concurrent:
             full |= tasks_of(quota.scope, name)
     return full
@@ -89,26 +107,3 @@ def resume_parked(changed: Quota | None, *, actor: Actor) -> None:
         parked = parked.filter(tasks_of(changed.scope, changed.name))
     for task in parked.select_for_update(of=["self"], no_key=True).select_related("role").order_by("id"):
         transition(task, Status.PENDING, actor=actor, reason=f"{actor.name} changed what it may use.")
-
-
-def standing() -> list[tuple[Quota, list[Meter]]]:
-    """Each Quota, with the fullest few of its Meters in the present period."""
-    quotas, now, parts = list(Quota.objects.all()), timezone.now(), []
-    for quota in quotas:
-        meters = Meter.objects.filter(scope=quota.scope, period=quota.period, starts=span(quota.period, now)[0])
-        if quota.name:
-            meters = meters.filter(name=quota.name)
-        else:
-            meters = meters.exclude(
-                name__in=[q.name for q in quotas if (q.scope, q.period) == (quota.scope, quota.period)]
-            )
-        if quota.scope == Scope.TASK:
-            meters = meters.filter(name__in=Task.objects.unfinished().values("id"))
-        meters = meters.annotate(quota=Value(quota.id)).order_by("-used")
-        parts += [meters.filter(measure=measure)[:5] for measure in quota.limits]
-    read: list[Meter] = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
-    found = []
-    for quota in quotas:
-        limits, its = quota.limits, [meter for meter in read if vars(meter)["quota"] == quota.id]
-        found.append((quota, sorted(its, key=lambda m: -m.used / (limits[m.measure] or 1e-9))[:5]))
-    return found

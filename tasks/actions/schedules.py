@@ -4,6 +4,7 @@ import hashlib
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
@@ -16,9 +17,11 @@ from tasks.actions import audit, creation, events, notices, threads
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
+from tasks.cleaning import clean
 from tasks.errors import Forbidden, Invalid, TooMany
 from tasks.models import DEFAULT_ROLE, Event, Notice, Schedule, Task, Verdict
 from tasks.postgres.prepared import Prepared
+from tasks.redaction import redact
 from tasks.spelling import suggest
 from tasks.texts import render_macro
 
@@ -81,6 +84,7 @@ def make(lease: Lease, key: str, *, expression: str, goal: str, zone: str | None
         goal=goal,
         project=task.project,
         role=task.role,
+        input=task.input if task.role.input else None,
         origin=task.origin,
         created_by=task.created_by,
         scope=task.scope,
@@ -138,7 +142,7 @@ def fire(schedule: Schedule, *, actor: Actor) -> None:
     """The next run is counted from now, so all those that downtime missed come to this one."""
     assert schedule.next_at
     next_at = cron.next_after(schedule.cron, schedule.timezone, max(timezone.now(), schedule.next_at))
-    if not _as_it_was_read(schedule).update(next_at=next_at):
+    if not _as_it_was_read(schedule).update(next_at=next_at, error=""):
         return
     actor.require(Level.OPERATOR, schedule.project.name)
     event, is_new = _record(schedule, actor)
@@ -161,24 +165,41 @@ def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) ->
         background=render_macro(TEXTS, "background", schedule=schedule, due=next_run(schedule), last=last),
         asked=False,
     )
-    new = creation.NewTask(goal=schedule.goal, project=schedule.project.name, role=role, workflow=workflow)
+    new = creation.NewTask(
+        goal=schedule.goal, project=schedule.project.name, role=role, workflow=workflow, input=schedule.input
+    )
     return creation.start(new, actor=actor, cause=cause)[0]
 
 
-def postpone(schedule: Schedule, pause: timedelta) -> None:
-    _as_it_was_read(schedule).update(next_at=Now() + pause)
+def postpone(schedule: Schedule, pause: timedelta, error: str) -> None:
+    """The Watchdog raises an Alarm for the error."""
+    _as_it_was_read(schedule).update(next_at=Now() + pause, error=redact(clean(error), schedule.project_id))
 
 
 @transaction.atomic
 def turn_off(schedule: Schedule, reason: str, notice: str) -> None:
-    if not _as_it_was_read(schedule).update(enabled=False, next_at=None):
-        return
-    event, _ = _record(schedule, SCHEDULER)
-    events.decide(event, Verdict.NOT_ALLOWED, reason)
-    audit.record(
-        "schedule.turned_off", actor=SCHEDULER, project=schedule.project.name, name=schedule.name, reason=reason
-    )
+    """For one that is due, and may not run."""
+    if _as_it_was_read(schedule).update(enabled=False, next_at=None, error=""):
+        events.decide(_record(schedule, SCHEDULER)[0], Verdict.NOT_ALLOWED, reason)
+        _announce_off(schedule, SCHEDULER, reason, notice)
+
+
+def stop_those_of(user: User, *, actor: Actor) -> None:
+    """Turn off each that a person asked for, also through an account that they linked afterwards."""
+    theirs = Q(created_by=user) | Q(origin__user=user)
+    for channel, account in user.accounts.values_list("channel__name", "name"):
+        theirs |= Q(origin__source=channel, origin__account=account)
+    reason = f"{user.get_username()}, who asked for it, was turned off."
+    for schedule in Schedule.objects.filter(theirs, enabled=True).select_related("project", "origin"):
+        Schedule.objects.filter(id=schedule.id).update(enabled=False, next_at=None, error="")
+        phrases = f"messages/phrases.{schedule.project.language or 'en'}.j2"
+        notice = render_macro(phrases, "schedule_off", title=threads.title_of, schedule=schedule, error=reason)
+        _announce_off(schedule, actor, reason, notice)
+
+
+def _announce_off(schedule: Schedule, actor: Actor, reason: str, notice: str) -> None:
+    audit.record("schedule.turned_off", actor=actor, project=schedule.project.name, name=schedule.name, reason=reason)
     if schedule.origin and schedule.origin.conversation:
         notices.answer(schedule.origin, Notice.Kind.ANSWER, notice)
-    elif not event.private:
+    elif not (schedule.origin and schedule.origin.private):
         notices.for_the_team(schedule.project, notice)

@@ -99,6 +99,8 @@ class Fault:
     about: str
     text: str
     project_id: int | None = None
+    # The team has been told in another way.
+    told: bool = False
 
 
 @transaction.atomic
@@ -111,9 +113,10 @@ def keep_alarms(faults: Collection[Fault]) -> None:
         if alarm := raised.pop((fault.kind, fault.about), None):
             Alarm.objects.filter(id=alarm.id).exclude(text=text).update(text=text)
             continue
-        alarm = Alarm.objects.create(**vars(fault) | {"text": text})
+        alarm = Alarm.objects.create(kind=fault.kind, about=fault.about, project_id=fault.project_id, text=text)
         audit.record("alarm.raised", actor=SCAN, kind=fault.kind, about=fault.about, text=text)
-        notices.for_the_team(alarm.project or Project.objects.get(name=DEFAULT_PROJECT), text)
+        if not fault.told:
+            notices.for_the_team(alarm.project or Project.objects.get(name=DEFAULT_PROJECT), text)
     for alarm in raised.values():
         Alarm.objects.filter(id=alarm.id).update(cleared_at=Now())
         audit.record("alarm.cleared", actor=SCAN, kind=alarm.kind, about=alarm.about)

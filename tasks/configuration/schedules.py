@@ -6,6 +6,7 @@ from django.utils.timezone import now
 from pydantic import AfterValidator, BeforeValidator
 
 from tasks import cron
+from tasks.configuration import inputs
 from tasks.configuration.specs import Spec
 from tasks.configuration.times import Zone
 from tasks.configuration.values import Link, Text, line, matching
@@ -18,7 +19,7 @@ OwnZone = Annotated[Zone | None, BeforeValidator(lambda zone: None if zone == ""
 
 class ScheduleSpec(Spec):
     table = Schedule
-    private = frozenset({"goal"})
+    private = frozenset({"goal", "input"})
     needed = frozenset({"cron", "goal"})
 
     cron: Cron = ""
@@ -27,10 +28,11 @@ class ScheduleSpec(Spec):
     project: Link = None
     role: Link = None
     workflow: Link = None
+    input: inputs.Input = None
     enabled: bool = True
 
     def changes_to(self, row: Schedule) -> dict[str, Any]:
-        given = self.given()
+        given = inputs.read(self.given(), row)
         if not row.pk or "project" in given:
             given["project"] = self.project or DEFAULT_PROJECT
         if not self.timezone and (not row.pk or "timezone" in given):
@@ -42,4 +44,5 @@ class ScheduleSpec(Spec):
             runs = timing["enabled"] and timing["cron"]
             next_at = cron.next_after(timing["cron"], timing["timezone"], now()) if runs else None
             given["next_at"] = next_at and next_at.isoformat()
+            row.error = ""
         return given

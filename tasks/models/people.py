@@ -29,3 +29,22 @@ class ApiToken(models.Model):
 
     def actor(self) -> Actor:
         return Actor(self.user.get_username(), self.user, scope=Scope.read(self.scope), until=self.expires_at)
+
+
+class RevokedToken(models.Model):
+    """A revoked value of the first admin's token. Each `migrate` is given that value again, and must not restore it."""
+
+    digest = models.CharField(max_length=64, unique=True)
+
+    def __str__(self) -> str:
+        return f"Revoked token {self.id}"
+
+
+class SignOn(models.Model):
+    """When single sign-on last admitted a person."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="sign_on")
+    admitted_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Sign-on of {self.user}"

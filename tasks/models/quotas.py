@@ -5,6 +5,8 @@ from django.utils.translation import gettext_lazy as _
 
 TOKENS = "tokens"
 COST = "cost"
+# Before a tool's name.
+CALLS = "calls:"
 
 
 class Quota(models.Model):
@@ -48,27 +50,29 @@ class Quota(models.Model):
     @property
     def limits(self) -> dict[str, int | float]:
         """By measure: tokens, cost, or `calls:` and a tool's name."""
-        given = {TOKENS: self.tokens, COST: self.cost, **{f"calls:{tool}": n for tool, n in self.calls.items()}}
+        given = {TOKENS: self.tokens, COST: self.cost, **{CALLS + tool: n for tool, n in self.calls.items()}}
         return {measure: float(limit) for measure, limit in given.items() if limit is not None}
 
 
 class Meter(models.Model):
-    """How much of one measure one Task, Role, Project or person has used in one period."""
+    """How much of one measure one Task, Role, Project or person has used, whether or not a Quota limits it."""
 
     scope = models.CharField(max_length=8, choices=Quota.Scope)
-    name = models.CharField(max_length=150)
-    period = models.CharField(max_length=8, choices=Quota.Period)
-    measure = models.CharField(max_length=80)
-    starts = models.DateTimeField()
-    used = models.FloatField(default=0)
-    held = models.FloatField(default=0, help_text="Reserved for calls that are under way.")
+    name = models.TextField()
+    measure = models.TextField()
+    held = models.FloatField(db_default=0, help_text="Reserved for calls that are under way.")
+    counted_at = models.DateTimeField(db_default=Now())
+    # The use in each of the periods that `counted_at` lies in.
+    minute = models.FloatField(db_default=0)
+    hour = models.FloatField(db_default=0)
+    day = models.FloatField(db_default=0)
+    week = models.FloatField(db_default=0)
+    month = models.FloatField(db_default=0)
+    ever = models.FloatField(db_default=0)
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(
-                fields=["scope", "period", "starts", "name", "measure"], name="one_meter_for_a_measure"
-            )
-        ]
+        db_table = "quota_meter"
+        constraints = [models.UniqueConstraint(fields=["scope", "name", "measure"], name="one_meter_for_a_name")]
 
     def __str__(self) -> str:
         return f"{self.measure} of {self.scope} {self.name}"
@@ -82,6 +86,9 @@ class Reservation(models.Model):
     task_id = models.CharField(max_length=12, blank=True, help_text="With `fence`, the lease that it ends with.")
     fence = models.PositiveIntegerField(default=0)
     expires_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        db_table = "quota_reservation"
 
     def __str__(self) -> str:
         return f"Reservation {self.id}"

@@ -25,6 +25,7 @@ class Rule(models.Model):
     )
     role = models.ForeignKey("Role", models.PROTECT, null=True, blank=True, related_name="rules")
     workflow = models.ForeignKey("Workflow", models.PROTECT, null=True, blank=True, related_name="+")
+    input = models.JSONField(null=True, blank=True, help_text="The input of each Task that it starts.")
     priority = models.SmallIntegerField(default=0)
     confidence = models.FloatField(null=True, blank=True, help_text="For `ask`: replaces the Project's threshold.")
     debounce = models.PositiveIntegerField(

@@ -13,6 +13,7 @@ class Schedule(models.Model):
     project = models.ForeignKey("Project", models.PROTECT, related_name="schedules")
     role = models.ForeignKey("Role", models.PROTECT, null=True, blank=True, related_name="schedules")
     workflow = models.ForeignKey("Workflow", models.PROTECT, null=True, blank=True, related_name="+")
+    input = models.JSONField(null=True, blank=True, help_text="The input of each run.")
     enabled = models.BooleanField(default=True)
     origin = models.ForeignKey(
         "Event",
@@ -25,6 +26,7 @@ class Schedule(models.Model):
     created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     scope = models.TextField(blank=True, default="", db_default="", editable=False, help_text="Of its maker's token.")
     next_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    error = models.TextField(blank=True, db_default="", editable=False, help_text="Why its run is put off.")
     last_task = models.ForeignKey("Task", models.SET_NULL, null=True, blank=True, related_name="+")
     updated_at = models.DateTimeField(auto_now=True)
 

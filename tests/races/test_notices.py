@@ -12,7 +12,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def test_a_slow_dispatch_holds_up_no_other_delivery_job_and_the_next_takes_what_was_left():
     project = new_task().project
-    Project.objects.filter(id=project.id).update(notify="ops")
+    Project.objects.filter(id=project.id).update(notify="api:ops")
     for_the_team(Project.objects.get(id=project.id), "The disk is full.")
 
     @transaction.atomic

@@ -172,7 +172,7 @@ def test_two_beats_at_once_start_one_task(transactional_db):
 
 
 def test_it_waits_for_its_last_task_and_tells_the_team_only_what_it_found(db):
-    apply(projects=[{"name": "default", "notify": "team"}], schedules=[MORNING])
+    apply(projects=[{"name": "default", "notify": "api:team"}], schedules=[MORNING])
     fired()
     assert fired() == [Verdict.STARTED, Verdict.IGNORED]
     finish("")
@@ -236,7 +236,7 @@ def test_a_worker_lists_and_removes_schedules_but_not_the_admins_or_private_ones
 
 def test_it_is_turned_off_with_a_notice_when_its_creator_has_lost_their_rights(member):
     bo = member("bo", "default:operator")
-    apply(projects=[{"name": "default", "notify": "team"}])
+    apply(projects=[{"name": "default", "notify": "api:team"}])
     new_task(actor=Actor.of(bo))
     make(next_worker())
     assert (fired(), Schedule.objects.get().last_task.created_by) == ([Verdict.STARTED], bo)

@@ -4,10 +4,11 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db.models.functions import Now
 
-from tasks.actions import executors, inbox, lifecycle, machines, outcomes, placing
+from tasks.actions import creation, executors, inbox, lifecycle, machines, outcomes, placing
 from tasks.errors import Conflict, Forbidden, Invalid
 from tasks.models import Executor, Project, Task
 from tasks.states import WaitingFor
+from tests.channels import apply
 from tests.record import current, leased, new_task, person
 
 pytestmark = pytest.mark.django_db
@@ -62,3 +63,17 @@ def test_a_task_that_stays_parked_gives_its_pod_to_one_that_waits():
     assert report(first.task_id).ended == [first.task_id]
     report()
     assert (current(second).status, Executor.objects.get().serves) == ("pending", "")
+
+
+@pytest.mark.parametrize(
+    ("above", "is_open"), [([], False), (["mac"], False), (["gpu", "mac"], False), (["gpu"], True)]
+)
+def test_a_childs_labels_reach_only_a_machine_that_its_ancestors_could_have(above, is_open):
+    apply(roles=[{"name": "lead", "labels": above}, {"name": "trainer", "labels": ["gpu"]}])
+    rig = Executor(name="rig", machine=machines.issue_token("rig", actor=person())[0], labels=["gpu"])
+    task = new_task(role="lead")
+    for _ in range(2):
+        task = creation.start_child(task, creation.NewTask(goal="Train.", role="trainer"), "", [])
+        assert placing.is_open_to(rig, task) is is_open
+        assert placing.is_open_to(Executor(name="pool", labels=["gpu"]), task)
+    assert placing.is_open_to(rig, new_task(role="trainer"))

@@ -68,7 +68,8 @@ def test_varied_work_is_left_alone_and_judged_at_intervals_at_its_tasks_cost(ben
     assert task.status == "succeeded" and not task.audit.filter(actor="watchdog")
     judged = bench.model.requests["judge"]
     assert len(judged) == 2 and all(task.goal in each.last and each.tokens < 5000 for each in judged)
-    assert Meter.objects.get(scope="task").used == task.tokens + sum(each.tokens + 20 for each in judged)
+    used = Meter.objects.get(scope="task", measure="tokens").ever
+    assert used == task.tokens + sum(each.tokens + 20 for each in judged)
 
 
 def test_the_judges_advice_on_drift_reaches_the_worker_and_is_checked_again_soon(bench):
@@ -207,7 +208,7 @@ def alarms():
 
 
 def test_a_queue_with_no_consumer_is_told_once_and_becomes_a_backlog_when_one_comes(db):
-    apply(projects=[{"name": "default", "notify": "ops"}], roles=[{"name": "scout", "capability": "research"}])
+    apply(projects=[{"name": "default", "notify": "api:ops"}], roles=[{"name": "scout", "capability": "research"}])
     new_task(role="scout"), new_task(role="scout")
     assert not alarms()
     Task.objects.update(updated_at=Now() - timedelta(minutes=11))

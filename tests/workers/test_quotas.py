@@ -4,17 +4,19 @@ import pytest
 from django.db import connection
 from django.db.models.functions import Now
 
+from superagent import quota_use
 from tasks import policy
-from tasks.actions import leases, lifecycle, metering, platform, quotas, sweep
+from tasks.actions import configuration, creation, leases, lifecycle, metering, outcomes, platform, quotas, sweep
 from tasks.actions.metering import Budget
 from tasks.actions.quotas import Payer
 from tasks.errors import Forbidden, Invalid
 from tasks.models import AuditEntry, Meter, Quota, Reservation, Task
+from tasks.states import WaitingFor
 from tests.channels import apply
 from tests.record import at_once, current, expire, leased, new_task, person
 from tests.scripted_model import ScriptedModel, call, counted, finish, in_turn, refuse
 from tests.stack import until
-from workers import breakers, calling, loop
+from workers import breakers, calling, llm, loop
 
 
 def chatter(count):
@@ -33,7 +35,102 @@ def test_a_task_parks_within_its_quota_and_goes_on_when_that_is_raised(bench):
     apply(quotas=[{"scope": "task", "tokens": "1,000,000"}])
     assert bench.work(task).status == "succeeded" and len(bench.calls(task)) == 21
     assert not Reservation.objects.exists()
-    assert Meter.objects.get(scope="task").used == current(task).tokens
+    assert Meter.objects.get(scope="task", measure="tokens").ever == current(task).tokens
+
+
+def shown(scope):
+    uses = next(uses for quota, uses in quota_use.standing() if quota.scope == scope)
+    return {(use.measure, use.name): use.used for use in uses}
+
+
+def lift_all():
+    for quota in Quota.objects.all():
+        configuration.remove(quota, actor=person())
+
+
+def test_a_quota_that_is_cleared_and_set_again_knows_the_use_in_between(bench):
+    apply(quotas=[{"scope": "task", "tokens": "20k"}])
+    task = bench.work(bench.task(in_turn(*(call("report", text=f"{n}.") for n in range(20)), call("wait", seconds=99))))
+    apply(quotas=[{"scope": "task"}])
+    spent = bench.work(task).tokens
+    apply(quotas=[{"scope": "task", "tokens": spent - 1}])
+    assert shown("task") == {("tokens", task.id): spent}
+    Task.objects.update(wake_at=Now())
+    sweep.sweep()
+    assert (bench.work(task).waiting_for, current(task).tokens) == ("quota", spent)
+
+
+@pytest.mark.parametrize(("scope", "name"), [("project", "default"), ("role", "coder"), ("user", "ana")])
+def test_a_new_quota_starts_from_all_that_was_used_in_its_period(bench, scope, name):
+    lift_all()
+    apply(models=[{"name": "scripted", "input": 2, "output": 10}])
+    old = bench.task(chatter(3))
+    Task.objects.update(created_at=Now() - timedelta(days=400))
+    old = bench.work(old)
+    limits = {"tokens": old.tokens, "cost": 5, "calls": {"report": 9, "finish": 9}}
+    apply(quotas=[{"scope": scope, "period": "month", **limits}])
+    used = {"tokens": old.tokens, "cost": pytest.approx(float(old.cost)), "calls:report": 3, "calls:finish": 1}
+    assert shown(scope) == {(measure, name): amount for measure, amount in used.items()}
+    assert bench.work(bench.task(finish())).waiting_for == "quota"
+
+
+def test_a_new_limit_on_calls_counts_those_made_before_it_in_the_same_lease(bench):
+    def limits(request):
+        at_once(lambda: apply(quotas=[{"scope": "task", "calls": {"report": 3}}]))
+        return call("report", text="Third.")
+
+    report = call("report", text="Another.")
+    task = bench.work(bench.task(in_turn(report, report, limits, report)))
+    assert (task.progress, task.waiting_for) == ("Third.", "quota")
+
+
+def test_each_period_starts_from_nothing_and_leaves_the_longer_ones(db):
+    apply(quotas=[{"scope": "project", "period": "day", "tokens": 100}])
+    budget = Budget(policy.current().quotas, Payer("default"))
+    metering.settle(budget.reserve({"tokens": 90}), {"tokens": 90})
+    assert not budget.reserve({"tokens": 20}).reservation
+    Meter.objects.update(counted_at=Now() - timedelta(days=40))
+    assert shown("project") == {("tokens", ""): 0}
+    metering.settle(budget.reserve({"tokens": 20}), {"tokens": 15})
+    assert Meter.objects.values_list("minute", "day", "month", "ever", "held").get() == (15, 15, 15, 105, 0)
+
+
+def test_payers_that_share_meters_neither_deadlock_nor_lose_a_count(transactional_db):
+    def spend(roles):
+        budget = Budget([], Payer("default", roles))
+        for _ in range(20):
+            for role in roles:
+                budget.note_call(role)
+            metering.settle(budget.reserve({"tokens": 2, "cost": 1}), {"tokens": 1, "cost": 1})
+
+    assert at_once(*[lambda: spend(("a", "b")), lambda: spend(("b", "a"))] * 4) == [None] * 8
+    assert (set(Meter.objects.values_list("ever", "held")), Meter.objects.count()) == ({(160, 0)}, 12)
+
+
+def child_of(parent, role, goal="Do a part."):
+    return creation.start_child(parent, creation.NewTask(goal=goal, role=role), "", [])
+
+
+@pytest.mark.parametrize("limit", [{"tokens": "20k"}, {"cost": 0.04}, {"calls": {"report": 2}}])
+def test_a_grandchild_is_bound_by_the_quota_of_its_first_ancestors_role(bench, limit):
+    roles, prices = [{"name": "lead"}, {"name": "hand"}], [{"name": "scripted", "input": 2, "output": 2}]
+    apply(roles=roles, models=prices, quotas=[{"scope": "role", "name": "lead", **limit}])
+    child = child_of(new_task(role="lead"), "hand")
+    Task.objects.update(status="waiting_input")
+    task = bench.work(child_of(child, "coder", bench.model.goal(chatter(20))))
+    assert (task.waiting_for, "for role lead" in task.reason) == ("quota", True)
+    apply(quotas=[{"scope": "role", "name": "lead"}])
+    assert bench.work(task).status == "succeeded"
+
+
+def test_children_take_the_places_of_their_parents_role_once_it_waits(db):
+    apply(roles=[{"name": "lead"}], quotas=[{"scope": "role", "name": "lead", "concurrent": 1}])
+    lease = leased(role="lead")
+    children, stranger = {child_of(current(lease), "coder") for _ in range(2)}, new_task()
+    assert (leases.claim("code"), leases.claim("code")) == (stranger, None)
+    outcomes.park(lease, WaitingFor.CHILD, "It waits for its children.")
+    assert (leases.claim("code") in children, leases.claim("code")) == (True, None)
+    assert shown("role") == {("concurrent", "lead"): 1}
 
 
 def test_a_reply_is_capped_only_near_a_limit(bench):
@@ -77,10 +174,10 @@ def test_what_a_dead_worker_reserved_counts_as_used(db):
     lease = leased()
     Budget(policy.current().quotas, Payer.of(current(lease)), lease).reserve({"tokens": 700})
     sweep.sweep()
-    assert set(Meter.objects.values_list("used", "held")) == {(0, 700)}
+    assert set(Meter.objects.values_list("day", "held")) == {(0, 700)}
     expire(lease)
     sweep.sweep()
-    assert set(Meter.objects.values_list("used", "held")) == {(700, 0)}
+    assert set(Meter.objects.values_list("day", "held")) == {(700, 0)}
 
 
 def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench, monkeypatch):
@@ -92,11 +189,11 @@ def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench,
         Reservation.objects.update(expires_at=Now())
         until("it to be renewed", lambda: Reservation.objects.filter(expires_at__gt=Now()).exists())
         sweep.repair()
-        held.append(Meter.objects.get().held)
+        held.append(Meter.objects.get(measure="tokens").held)
         connection.close()
         return finish()
 
-    question = calling.Question([{"role": "user", "content": bench.model.goal(slow)}], [], "call")
+    question = llm.Request("", [llm.Message.user(bench.model.goal(slow))])
     calling.ask(calling.model_for(rules, "router"), question, rules, budget)
     assert held[0] > calling.REPLY_TOKENS
     budget.reserve({"tokens": 700})
@@ -126,7 +223,7 @@ def test_cost_is_unknown_without_a_price_and_then_a_cost_quota_cannot_be_passed(
     task = bench.work(bench.task(counted(finish(), prompt_tokens=1000, completion_tokens=100)))
     assert "price of scripted is unknown" in task.reason and not bench.calls(task)
     apply(models=[{"name": "scripted", "input": 2, "output": 10}])
-    assert float(bench.work(task).cost) == Meter.objects.get(measure="cost").used == 0.003
+    assert float(bench.work(task).cost) == Meter.objects.get(scope="role", measure="cost").month == 0.003
 
 
 def test_a_tool_rate_holds_the_call_until_there_is_room(bench):

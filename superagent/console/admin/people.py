@@ -72,7 +72,9 @@ class PersonForm(forms.Form):
     email = forms.EmailField(label=_("Email address"), required=False, help_text=_("For single sign-on."))
     password = _password_field(_("New password"), _("Leave it empty to keep theirs."))
     active = forms.BooleanField(
-        label=_("Active"), required=False, help_text=_("Off ends their login, tokens and levels at once.")
+        label=_("Active"),
+        required=False,
+        help_text=_("Off ends their sessions and tokens for good, and turns their schedules off."),
     )
     admin = forms.BooleanField(label=_("Admin"), required=False, help_text=_("May do anything, in every Project."))
 

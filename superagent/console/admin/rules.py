@@ -24,7 +24,16 @@ class RuleForm(SpecForm):
     table = Rule
     groups = {
         _("What it does"): ["name", "when", "then", "instructions", "order", "enabled"],
-        _("The work that it starts"): ["project", "role", "workflow", "priority", "confidence", "debounce", "group_by"],
+        _("The work that it starts"): [
+            "project",
+            "role",
+            "workflow",
+            "input",
+            "priority",
+            "confidence",
+            "debounce",
+            "group_by",
+        ],
     }
 
     name = name_field()
@@ -47,6 +56,7 @@ class RuleForm(SpecForm):
     project = fields.Named(Project, label=_("Project"), empty=_("The Event's own"))
     role = fields.Named(Role, label=_("Role"), empty=_("The default"))
     workflow = fields.Named(Workflow, label=_("Workflow"), empty=_("None: one Worker does it"))
+    input = fields.Yaml(label=_("Input"), help_text=_("What its workflow or Role needs, in YAML."), example="days: 7")
     priority = fields.number(_("Priority"), _("From -100 to 100. Higher goes first."))
     confidence = fields.fraction(_("Confidence to start"), _("From 0 to 1. Empty means the Project's."))
     debounce = fields.line(

@@ -20,7 +20,7 @@ from tasks.models import DEFAULT_PROJECT, Project, Role, Schedule, Workflow
 class ScheduleForm(SpecForm):
     table = Schedule
     groups = {
-        _("What it does"): ["name", "goal", "project", "role", "workflow"],
+        _("What it does"): ["name", "goal", "project", "role", "workflow", "input"],
         _("When"): ["cron", "timezone", "enabled"],
     }
 
@@ -29,6 +29,7 @@ class ScheduleForm(SpecForm):
     project = fields.Named(Project, label=_("Project"))
     role = fields.Named(Role, label=_("Role"), empty=_("The default"))
     workflow = fields.Named(Workflow, label=_("Workflow"), empty=_("None: one Worker does it"))
+    input = fields.Yaml(label=_("Input"), help_text=_("What its workflow or Role needs, in YAML."), example="days: 7")
     cron = fields.line(
         _("Times"),
         _(
@@ -69,6 +70,7 @@ class ScheduleAdmin(SpecAdmin):
     def facts(self, request: HttpRequest, row: Schedule) -> dict[Any, Any]:
         return {
             _("Next run"): self.next_run(row),
+            _("Problem"): row.error,
             _("Last Task"): row.last_task_id and link("task", row.last_task_id),
             _("Asked for by"): row.created_by,
             **super().facts(request, row),

@@ -1,11 +1,15 @@
 """Brings the database up to date, and makes the first admin."""
 
+import json
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 
 from superagent.stack.connections import check_database
 from superagent.stack.errors import StackError
+from superagent.stack.home import Home, write_private
 
 MADE_ADMIN = "Made the first admin, named admin."
 LOCK = 0x5355_5045_5241  # any number that no other advisory lock of ours uses
@@ -46,6 +50,21 @@ def limit_idle_transactions() -> None:
             cursor.execute(statement.format(sql.Identifier(database), f"{IDLE_SECONDS}s"))
 
 
+def _unless_revoked(token: str) -> str:
+    """A local stack gets a new token in place of a revoked one, since whoever can read its home owns it anyway."""
+    from tasks.actions.people import was_first_admins
+
+    if not was_first_admins(token):
+        return token
+    home = Home()
+    if not (home.secrets_file.exists() and home.secrets().admin_token == token):
+        print("The token in SUPERAGENT_ADMIN_TOKEN was revoked, and stays so; a new value there makes a new one.")
+        return token
+    renewed = replace(home.secrets(), admin_token=secrets.token_hex(16))
+    write_private(home.secrets_file, json.dumps(asdict(renewed), indent=2), durable=True)
+    return renewed.admin_token
+
+
 def run() -> None:
     from django.core.management import call_command
     from django.db import DatabaseError, connection
@@ -59,7 +78,7 @@ def run() -> None:
         with alone():
             call_command("migrate", interactive=False, skip_checks=True)
             limit_idle_transactions()
-        login = environment.admin_password, environment.admin_token
+        login = environment.admin_password, _unless_revoked(environment.admin_token)
         if all(login) and ensure_first_admin(*login):
             print(MADE_ADMIN)
         elif any(login) and not all(login):

@@ -97,7 +97,7 @@ def test_a_name_is_the_same_however_its_accents_are_encoded(api):
         ("autonomy", "Suggest", "suggest"),
         ("confidence", "0.8", 0.8),
         ("confidence", "75 %", 0.75),
-        ("notify", " slack:#shop-dev ", "slack:#shop-dev"),
+        ("notify", " api:#shop-dev ", "api:#shop-dev"),
         ("timezone", "america/new york", "America/New_York"),
         ("quiet_hours", "22:00 – 8:00", "22:00-08:00"),
         ("quiet_hours", "10pm to 12:30 AM", "22:00-00:30"),

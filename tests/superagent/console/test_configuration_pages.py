@@ -212,3 +212,14 @@ def test_a_list_makes_as_many_queries_for_more_rows(console, rows_of):
     few = queries(rows)
     rows_of("shop", "b"), rows_of("lab")
     assert queries(rows) == few
+
+
+@pytest.mark.parametrize(
+    ("model", "typed"), [(Rule, {"then": "start"}), (Schedule, {"cron": "@daily", "goal": "Look."})]
+)
+def test_a_rule_or_a_schedule_is_asked_for_the_input_that_its_role_needs(console, model, typed):
+    needs = {"required": ["days"], "properties": {"days": {"type": "integer"}}}
+    channels.apply(roles=[{"name": "coder", "input": needs}])
+    assert "days" in refusals(save(console, page_of(model, "add"), name="it", **typed))["input"]
+    save(console, page_of(model, "add"), name="it", input="days: 7", **typed)
+    assert model.objects.get().input == {"days": 7}

@@ -8,9 +8,9 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from tasks.access import Level, levels_of
-from tasks.actions import audit, people
+from tasks.actions import accounts, audit, configuration, events, machines, people
 from tasks.actors import INSTALLER, Actor
-from tasks.models import ApiToken, AuditEntry
+from tasks.models import ApiToken, AuditEntry, Channel, Notice, Schedule
 
 PEOPLE, TOKENS, AUDIT = "/admin/auth/user/", "/admin/tasks/apitoken/", "/admin/tasks/auditentry/"
 PASSWORD = "seven green kettles"
@@ -87,6 +87,51 @@ def test_an_admin_turns_someone_off_but_not_themselves(console, root, ana):
     assert (hers.get(TOKENS).status_code, people.find_token(token)) == (302, None)
     assert AuditEntry.objects.get(action="user.changed").detail["active"] is False
     assert "Nobody changes their own" in console.post(f"{PEOPLE}{root.id}/change/", {"active": "on"}).text
+
+
+def test_turning_someone_on_again_revives_nothing(console, root, ana, member):
+    hers, anothers = browser_of(ana), browser_of(member("bo"))
+    token, code = people.issue_token(ana, "laptop", actor=INSTALLER), accounts.issue_code(ana)
+    _, machines_token = machines.issue_token("laptop", actor=Actor.of(ana))
+    daily = [{"name": name, "cron": "@daily", "goal": "Look."} for name in ("hers", "linked", "teams")]
+    document = {"schedules": daily, "channels": [{"name": "chat", "kind": "webhook"}]}
+    configuration.apply(document, tools={}, actor=Actor.of(root))
+    chat = Channel.objects.get()
+    asked = events.NewEvent(key="1", text="Daily.", author="ana", account="U1", conversation="chat:ops")
+    Schedule.objects.filter(name="hers").update(created_by=ana)
+    origin, _ = events.store(asked, source="chat", project=chat.project, user=None)
+    Schedule.objects.filter(name="linked").update(origin=origin)
+    accounts.link(ana, chat, "U1", actor=Actor.of(root))
+
+    for form in ({}, {"active": "on"}):
+        assert console.post(f"{PEOPLE}{ana.id}/change/", form).status_code == 302
+    assert (hers.get(TOKENS).status_code, anothers.get(TOKENS).status_code) == (302, 200)
+    assert [people.find_token(token), machines.with_token(machines_token), accounts.redeem(code, chat, "U2")] == [
+        None
+    ] * 3
+    assert [row.name for row in Schedule.objects.filter(enabled=True)] == ["teams"]
+    assert "ana, who asked for it, was turned off" in Notice.objects.get(event=origin).text
+    assert browser_of(ana).get(TOKENS).status_code == 200
+
+
+def test_a_channel_cannot_vouch_for_someone_who_is_turned_off(ana):
+    ana.is_active = False
+    assert Actor("ana", ana, ("default", Level.OPERATOR)).level("default") == Level.NONE
+
+
+@pytest.mark.parametrize("by", ["revoking it", "turning its owner off and on"])
+def test_the_first_admins_token_once_ended_is_not_made_again(console, by):
+    people.ensure_first_admin(PASSWORD, "the-first")
+    row = people.find_token("the-first")
+    if by == "revoking it":
+        console.post(TOKENS, {"revoke": row.id})
+    else:
+        for form in ({}, {"active": "on", "admin": "on"}):
+            console.post(f"{PEOPLE}{row.user_id}/change/", form)
+    for token in ("the-first", "the-second", "the-first"):
+        people.ensure_first_admin(PASSWORD, token)
+    assert (people.find_token("the-first"), people.find_token("the-second").name) == (None, "first admin")
+    assert "restart a local stack" in Client().get("/api/v1/me/", headers={"Authorization": "Bearer the-first"}).text
 
 
 def test_changing_ones_password_is_audited(ana):

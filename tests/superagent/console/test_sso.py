@@ -1,12 +1,18 @@
+from datetime import timedelta
+
 import pytest
 from django.contrib.auth import get_user
+from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
+from django.db.models import F
 from django.test import Client
 
 from superagent import environment
 from superagent.stack.errors import StackError
 from tasks.access import Level, levels_of
-from tasks.models import AuditEntry
+from tasks.actions import machines, people
+from tasks.actors import INSTALLER, Actor
+from tasks.models import AuditEntry, SignOn
 from tests.stand_ins import oidc
 
 ANA = {"email": "Ana@example.org", "email_verified": True}
@@ -77,6 +83,33 @@ def test_a_token_signed_with_another_key_lets_nobody_in(sign_on):
 def test_someone_who_was_turned_off_stays_out(sign_on):
     User.objects.update(is_active=False)
     assert "is turned off" in sign_on(ANA).text
+
+
+def test_seven_days_after_their_last_sign_on_nothing_of_theirs_works_until_the_next(sign_on, client, ana, member):
+    User.objects.update(password=make_password("seven green kettles"))
+    tokens = [people.issue_token(user, "ci", actor=INSTALLER) for user in (ana, member("robot"))]
+    _, laptop = machines.issue_token("laptop", actor=Actor.of(ana))
+
+    def working():
+        calls = [Client().get("/api/v1/me/", headers={"Authorization": f"Bearer {token}"}) for token in tokens]
+        login = Client().post("/admin/login/", {"username": "ana", "password": "seven green kettles"})
+        hers = [calls[0].status_code == 200, client.get("/admin/").status_code == 200, login.status_code == 302]
+        assert calls[1].status_code == 200
+        return {*hers, bool(machines.with_token(laptop))}
+
+    sign_on(ANA)
+    SignOn.objects.update(admitted_at=F("admitted_at") - timedelta(days=6, hours=23))
+    assert working() == {True}
+    SignOn.objects.update(admitted_at=F("admitted_at") - timedelta(hours=1))
+    assert working() == {False}
+    sign_on(ANA)
+    assert working() == {True}
+
+
+def test_the_first_admin_does_not_depend_on_the_provider(sign_on, client):
+    User.objects.update(username=people.FIRST_ADMIN)
+    sign_on(ANA)
+    assert (get_user(client).is_authenticated, SignOn.objects.exists()) == (True, False)
 
 
 def test_a_login_ends_only_in_the_browser_that_began_it_and_only_once(sign_on, client, provider):

@@ -58,7 +58,7 @@ def test_a_question_goes_where_the_person_last_spoke_and_the_result_to_the_origi
 
 
 def test_news_close_together_is_one_message_and_one_cause_is_told_once(team):
-    apply(projects=[{"name": "default", "notify": "team"}])
+    apply(projects=[{"name": "default", "notify": "api:team"}])
     for n in range(3):
         succeed(leased(), f"Result {n}.")
     (told,) = team.hears("team")
@@ -87,7 +87,7 @@ def test_the_sender_is_told_of_a_message_that_no_model_read(team):
 
 
 def test_unasked_work_that_finds_nothing_says_nothing(team):
-    apply(projects=[{"name": "default", "notify": "team"}], rules=[{"name": "all", "then": "start"}])
+    apply(projects=[{"name": "default", "notify": "api:team"}], rules=[{"name": "all", "then": "start"}])
     for result in ("", "The disk fills on Friday."):
         team.says("An alert.", conversation="", bot=True)
         succeed(take_lease(), result)
@@ -97,7 +97,7 @@ def test_unasked_work_that_finds_nothing_says_nothing(team):
 def test_quiet_hours_keep_news_unless_it_is_urgent_or_its_asker_is_there(team):
     now = timezone.now()
     quiet = f"{now - timedelta(hours=1):%H:%M}-{now + timedelta(hours=1):%H:%M}"
-    apply(projects=[{"name": "default", "notify": "team", "quiet_hours": quiet}])
+    apply(projects=[{"name": "default", "notify": "api:team", "quiet_hours": quiet}])
     succeed(leased(), "Routine.")
     succeed(leased(priority=50), "Urgent.")
     assert ["Routine." in text for text in team.hears("team")] == [False]
@@ -111,7 +111,7 @@ def test_quiet_hours_keep_news_unless_it_is_urgent_or_its_asker_is_there(team):
 
 def test_results_wait_for_the_digest_but_a_stuck_task_does_not(team):
     at = timezone.now() + timedelta(hours=3)
-    apply(projects=[{"name": "default", "notify": "team", "digest": f"{at:%H:%M}"}])
+    apply(projects=[{"name": "default", "notify": "api:team", "digest": f"{at:%H:%M}"}])
     succeed(leased(), "First.")
     succeed(leased(), "Second.")
     outcomes.escalate(leased(), "It is stuck.")

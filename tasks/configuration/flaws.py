@@ -1,0 +1,60 @@
+"""What is configured and cannot work. A change that adds such a flaw is refused, and any other raises an Alarm."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tasks.configuration import inputs
+from tasks.configuration.document import channel_kinds
+from tasks.errors import Invalid
+from tasks.models import API, Channel, Project, Rule, Schedule
+from tasks.spelling import suggest
+
+
+@dataclass(frozen=True)
+class Flaw:
+    row: Project | Rule | Schedule
+    setting: str
+    problem: str = field(compare=False)
+    # What was set. Two flaws are the same if this is, though a suggestion in their words may differ.
+    values: object
+
+    def __str__(self) -> str:
+        section = self.row._meta.model_name
+        return f"In {section}s > {self.row.name} > {self.setting}: {self.problem}"
+
+
+def find() -> list[Flaw]:
+    return [*_of_notify(), *_of_input()]
+
+
+def _of_notify() -> Iterator[Flaw]:
+    channels = {channel.name: channel for channel in Channel.objects.all()}
+    for project in Project.objects.exclude(notify=""):
+        if problem := _why_unheard(project.notify, channels):
+            yield Flaw(project, "notify", problem, project.notify)
+
+
+def _why_unheard(typed: str, channels: dict[str, Channel]) -> str:
+    name, _, within = typed.partition(":")
+    if not within.strip():
+        return f"{typed[:64]!r} is not CHANNEL:CONVERSATION, such as slack:#shop-dev, or {API}:team for the API."
+    if name == API:
+        return ""
+    if (channel := channels.get(name)) is None:
+        return f"there is no channel {name[:64]!r}; {suggest(name, [*channels, API])}"
+    if not channel.enabled:
+        return f"the channel {name} is turned off, so its news needs another place."
+    kind = channel_kinds().get(channel.kind)
+    if kind is None or not kind.load().sends(channel.readable_settings):
+        return f"the channel {name} cannot send messages."
+    return ""
+
+
+def _of_input() -> Iterator[Flaw]:
+    rules = Rule.objects.exclude(then=Rule.Then.IGNORE).exclude(then=Rule.Then.ASK, role=None, workflow=None)
+    for rows in (rules, Schedule.objects.all()):
+        for row in rows.filter(enabled=True).select_related("role", "workflow__role", "project"):
+            try:
+                inputs.require_fit(row.input, row.role, row.workflow)
+            except Invalid as error:
+                yield Flaw(row, "input", str(error), (row.input, row.role, row.workflow))

@@ -1,0 +1,116 @@
+"""The `input` that a Rule or a schedule gives its Tasks."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, JsonValue
+
+from tasks import contracts, limits
+from tasks.configuration.values import as_text
+from tasks.errors import Invalid
+from tasks.graphs import checking, conditions
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import DEFAULT_ROLE, Role, Workflow
+
+_SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def _storable(input: Any) -> Any:
+    try:
+        text = json.dumps(input, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        raise ValueError("this holds a number that JSON does not have") from None
+    if len(text) > limits.DATA_CHARACTERS:
+        raise ValueError(f"this is longer than the limit of {limits.DATA_CHARACTERS:,} characters")
+    return input
+
+
+Input = Annotated[JsonValue, AfterValidator(_storable)]
+
+
+def role_of(role: Role | None, workflow: Workflow | None) -> Role:
+    return (workflow and workflow.role) or role or Role.objects.get(name=DEFAULT_ROLE)
+
+
+def require_fit(input: Any, role: Role | None, workflow: Workflow | None) -> None:
+    """Raise Invalid unless a Task could start with this input, and so could each node to which it passes it."""
+    role = role_of(role, workflow)
+    _require(input, role.input, f"the Role {role}")
+    if workflow is None:
+        return
+    _require(input, workflow.input, f"the workflow {workflow}")
+    for node, roles in _nodes(role, workflow):
+        given = [input]
+        if node.each:
+            if conditions.path_of(node.each)[0] != "input" or node.when:
+                continue
+            if not isinstance(given := conditions.value_of(node.each, {"input": input}), list):
+                raise Invalid(f"the node {node.id} of the workflow {workflow} needs a list as {node.each}.")
+        for its in roles:
+            for each in given:
+                _require(each, its.input, f"the Role {its}, in the node {node.id} of the workflow {workflow}")
+
+
+def _require(input: Any, schema: dict[str, Any] | None, whose: str) -> None:
+    try:
+        contracts.require_fit("input", input, schema)
+    except Invalid as error:
+        raise Invalid(f"for {whose}, t{str(error)[1:]}") from None
+
+
+def _nodes(role: Role, workflow: Workflow) -> list[tuple[NodeSpec, list[Role]]]:
+    known, nodes = list(Role.objects.all()), [NodeSpec(**node) for node in workflow.nodes]
+    try:
+        return [(node, checking.roles_for(node, known, [role], {})) for node in nodes]
+    except checking.Unsound as flaw:
+        raise Invalid(f"in the workflow {workflow}, {flaw}") from None
+
+
+def read(given: dict[str, Any], row: Any) -> dict[str, Any]:
+    """An entry's settings, with the numbers and switches of its input read back: YAML gives each value as text."""
+    if "input" not in given:
+        return given
+
+    def linked(setting: str, table: Any) -> Any:
+        if setting not in given:
+            return getattr(row, setting)
+        return table.objects.filter(name__iexact=given[setting] or "").first()
+
+    workflow = linked("workflow", Workflow)
+    role = role_of(linked("role", Role), workflow)
+    schemas = [role.input, workflow and workflow.input]
+    if workflow:
+        names = [node.get("role", "") for node in workflow.nodes if not node.get("each")]
+        schemas += [each.input for each in Role.objects.all() if each.name.lower() in map(str.lower, names)]
+    input = row.input if _is_text_of(given["input"], row.input) else given["input"]
+    for schema in schemas:
+        input = _typed(input, schema)
+    return given | {"input": input}
+
+
+def _is_text_of(typed: Any, stored: Any) -> bool:
+    if isinstance(typed, dict) and isinstance(stored, dict):
+        return typed.keys() == stored.keys() and all(_is_text_of(typed[key], stored[key]) for key in typed)
+    if isinstance(typed, list) and isinstance(stored, list):
+        return len(typed) == len(stored) and all(map(_is_text_of, typed, stored))
+    return bool(typed == stored or (isinstance(stored, int | float) and contracts.literal(typed) == stored))
+
+
+def _typed(value: Any, schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return value
+    for part in schema.get("allOf", ()):
+        value = _typed(value, part)
+    if isinstance(value, dict):
+        named, others = schema.get("properties", {}), schema.get("additionalProperties")
+        return {key: _typed(each, named.get(key, others)) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_typed(each, schema.get("items")) for each in value]
+    types = schema.get("type", ())
+    types = {types} if isinstance(types, str) else set(types)
+    if types == {"string"}:
+        return as_text(value)
+    if isinstance(value, str) and "string" not in types and types & {"integer", "number", "boolean"}:
+        number = contracts.literal(value)
+        return _SWITCHES.get(value.lower(), number if type(number) in (int, float) and abs(number) < 1e308 else value)
+    return value
