@@ -2,7 +2,7 @@
 # Put in your own feeds and interests, then: superagent apply examples/monitoring.yaml
 projects:
   - name: radar
-    notify: radar
+    notify: api:radar
 
 documents:
   - name: interests

@@ -4,7 +4,7 @@ projects:
   - name: service
     repo: https://github.com/acme/service.git
     checks: [python3 -B -m unittest]
-    notify: on-call
+    notify: api:on-call
 
 channels:
   - {name: alerts, kind: alertmanager, project: service, token: "${ALERTS_TOKEN}"}

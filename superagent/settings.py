@@ -54,6 +54,7 @@ OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = _environment.oidc_client_id, _environment.o
 OIDC_GROUPS_CLAIM = _environment.oidc_groups_claim
 if OIDC_ISSUER:
     _environment.check_single_sign_on()
+AUTHENTICATION_BACKENDS = ["superagent.console.login.Backend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"} for name in ("MinimumLength", "CommonPassword")
 ]

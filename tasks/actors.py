@@ -46,7 +46,8 @@ class Actor:
         if self.scope and self._is_superuser:
             projects = apps.get_model("tasks", "Project").objects.values_list("name", flat=True)
             levels = dict.fromkeys(projects, Level.ADMIN)
-        if self.granted and self.granted[1] > levels.get(self.granted[0], Level.NONE):
+        is_off = self.user is not None and not self.user.is_active
+        if self.granted and not is_off and self.granted[1] > levels.get(self.granted[0], Level.NONE):
             levels[self.granted[0]] = self.granted[1]
         return self.scope.narrow(levels) if self.scope else levels
 

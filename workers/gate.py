@@ -116,6 +116,8 @@ def _run(worker: Worker, call: Call) -> Done:
         logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)
         result = Result(f"The tool failed: {error!r}", error=ErrorClass.TOOL)
 
+    if tool:
+        worker.budget.note_call(tool.name)
     shown, unshown = images.keep(worker, call.id, result.images)
     text = "\n".join([_spilled(worker, call, result.text), *unshown])
     text = prompts.result_text(text, result.error, restored=worker.workspace.take_news_of_restore())

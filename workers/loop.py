@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 
 from django.db import InterfaceError, OperationalError, connection, transaction
@@ -44,8 +45,8 @@ def work(capability: str) -> None:
             with leases.claim(capability) as hold:
                 if hold is None:
                     return
-                with tracing.working(hold.task):
-                    _work_on(hold)
+                with tracing.working(hold.task), ExitStack() as at_end:
+                    _work_on(hold, at_end)
                 sessions.close_if_ended(hold.task.id)
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
@@ -53,9 +54,10 @@ def work(capability: str) -> None:
         connection.close()
 
 
-def _work_on(hold: leases.Hold) -> None:
+def _work_on(hold: leases.Hold, at_end: ExitStack) -> None:
     try:
         worker = Worker(hold)
+        at_end.callback(worker.budget.flush)
         while _advance(worker):
             if leases.stopping():
                 lease_actions.release(hold.lease)

@@ -143,6 +143,11 @@ class Channel:
 
     # Speaking.
 
+    @classmethod
+    def sends(cls, settings: Mapping[str, Any]) -> bool:
+        """Whether a channel with these settings can send messages, so that a Project's `notify` may name it."""
+        return cls.deliver is not Channel.deliver
+
     def split(self, text: str) -> list[str]:
         """Markdown, in parts that each fit one message. Each becomes an Effect of its own."""
         return [text]

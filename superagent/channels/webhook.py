@@ -6,6 +6,7 @@ import hmac
 import json
 import re
 import time
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import httpx2
@@ -113,6 +114,10 @@ class Webhook(Channel):
             "conversation": f"{self.name}:{said.conversation}" if answerable else "",
         }
         return Parsed([NewEvent(**dict(said) | ours, granted=Level.OPERATOR)])
+
+    @classmethod
+    def sends(cls, settings: Mapping[str, Any]) -> bool:
+        return bool(settings.get("url"))
 
     def deliver(self, effect: Effect) -> Receipt:
         if not (self.settings.url and _key(self.settings.secret)):

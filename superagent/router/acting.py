@@ -73,6 +73,7 @@ def _start(decision: Decision, standing: Standing) -> None:
         project=project,
         role=(rule.role if rule else None) or decision.role,
         workflow=(rule.workflow if rule else None) or decision.workflow,
+        input=rule.input if rule else None,
         goal=decision.goal,
         priority=rule.priority if rule else 0,
         speculative=not event.asks or decision.confidence < threshold,

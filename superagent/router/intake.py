@@ -9,6 +9,7 @@ from superagent.router import fast_path, phrases
 from tasks import tracing
 from tasks.actions import arrivals, events, notices
 from tasks.actors import Actor
+from tasks.errors import Refused
 from tasks.models import API, Event, Notice, Project, Verdict
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ def judge(event: Event) -> None:
     except Exception as error:
         logger.exception("The fast path failed on %s", event)
         event.refresh_from_db()
-        events.decide(event, Verdict.UNJUDGED, f"It met an internal error ({error!r}); the log has more.")
+        why = str(error) if isinstance(error, Refused) else f"It met an internal error ({error!r}); the log has more."
+        events.decide(event, Verdict.UNJUDGED, why)
         if event.asks:
             notices.answer(event, Notice.Kind.ANSWER, phrases.say("unjudged", event.text))

@@ -47,7 +47,12 @@ def start(rule: Rule, event: Event, standing: Standing) -> None:
         steering.pass_on([event], guess.id, actor, Verdict.DELIVERED)
     else:
         work = steering.Work(
-            project=project, role=rule.role, workflow=rule.workflow, goal=rule.instructions, priority=rule.priority
+            project=project,
+            role=rule.role,
+            workflow=rule.workflow,
+            input=rule.input,
+            goal=rule.instructions,
+            priority=rule.priority,
         )
         steering.start([event], work, actor, f"The Rule {rule} started it.")
 

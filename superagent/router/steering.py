@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import Q
 from django.utils import timezone
@@ -27,6 +28,7 @@ class Work:
     project: Project
     role: Role | None = None
     workflow: Workflow | None = None
+    input: Any = None
     goal: str = ""
     priority: int = 0
     speculative: bool = False
@@ -50,6 +52,7 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
         project=work.project.name,
         role=work.role.name if work.role else DEFAULT_ROLE,
         workflow=work.workflow.name if work.workflow and not work.speculative else "",
+        input=work.input,
         priority=work.priority or first.priority,
         subscribe=list(dict.fromkeys(event.subject for event in said if event.subject))[: limits.SUBSCRIPTIONS],
         deadline=timezone.now() + budget.life if budget else None,

@@ -67,7 +67,7 @@ class LocalStack:
 
     def start(self, supervisor: Supervisor, stop: StopRequest) -> None:
         status = supervisor.status
-        status.url, status.token = self.url, self.secrets.admin_token
+        status.url = self.url
         status.database_url, status.redis_url = self.environment["DATABASE_URL"], self.environment["REDIS_URL"]
         supervisor.start(*self.servers)
         supervisor.wait_for()
@@ -75,6 +75,7 @@ class LocalStack:
         supervisor.start(*self.model, self._reporting("beat", "beat"), self._flower())
         with stop.interrupting():
             self._migrate()
+        status.token = self.home.secrets().admin_token  # Migrating replaces one that was revoked.
         pools = (self._reporting(name, "worker", "--queues", *options) for name, options in POOLS.items())
         supervisor.start(self._web(), *pools, self._executor())
         supervisor.wait_for()

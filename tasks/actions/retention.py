@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, QuerySet, TextField
 from django.db.models.functions import Cast, Coalesce, Length
 from django.utils import timezone
 
-from tasks.actions import audit, indexing, quotas
+from tasks.actions import audit, indexing
 from tasks.actors import SWEEP
 from tasks.models import (
     Artifact,
@@ -55,9 +55,6 @@ def prune() -> None:
     for start in range(0, len(due), _BATCH):
         _prune_tasks(due[start : start + _BATCH], before)
     _prune_events(before)
-    for period in set(Quota.Period) - {Quota.Period.EVER}:
-        past = Meter.objects.filter(period=period, starts__lt=quotas.span(period, before)[0])
-        past.exclude(scope=Quota.Scope.TASK).delete()
 
 
 def _kept_tasks(before: datetime) -> QuerySet[Task]:

@@ -10,7 +10,7 @@ from tasks.models.inbox import Message
 from tasks.models.language_models import LanguageModel
 from tasks.models.memories import Memory, Retraction
 from tasks.models.outbox import PUSH, SAY, Effect, Notice
-from tasks.models.people import ApiToken
+from tasks.models.people import ApiToken, RevokedToken, SignOn
 from tasks.models.platform import Platform
 from tasks.models.projects import DEFAULT_PROJECT, Autonomy, Language, Project
 from tasks.models.pulls import PullRequest
@@ -71,10 +71,12 @@ __all__ = [
     "Reservation",
     "Retraction",
     "Revision",
+    "RevokedToken",
     "Role",
     "Rule",
     "Schedule",
     "SharedDocument",
+    "SignOn",
     "Step",
     "Subscription",
     "Tally",

@@ -19,10 +19,10 @@ _UNDER_WAY = {
     "Command": "SELECT id, command FROM tasks_command WHERE ended_at IS NULL",
     "Approval": "SELECT id, tool FROM tasks_approval WHERE status = 'pending'",
     # One with no Task, as of a Router that was killed in a call, ends by the clock and after the run.
-    "Reservation": "SELECT id, task_id, fence FROM tasks_reservation WHERE task_id <> ''",
+    "Reservation": "SELECT id, task_id, fence FROM quota_reservation WHERE task_id <> ''",
     "Meter": """
-        SELECT id, name, held FROM tasks_meter meter WHERE 1e-6 < abs(held - (
-            SELECT coalesce(sum(amounts[array_position(meters, meter.id)]), 0) FROM tasks_reservation
+        SELECT id, name, held FROM quota_meter meter WHERE 1e-6 < abs(held - (
+            SELECT coalesce(sum(amounts[array_position(meters, meter.id)]), 0) FROM quota_reservation
         ))
     """,
 }

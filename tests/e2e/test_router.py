@@ -40,7 +40,7 @@ def talk(stack, monkeypatch):
 
 def project(stack, tmp_path, autonomy):
     name = f"{autonomy}-{uuid.uuid4().hex[:8]}"
-    settings = {"repo": make_repo(tmp_path, SHOP), "checks": ["python3 -m unittest -q"], "notify": name}
+    settings = {"repo": make_repo(tmp_path, SHOP), "checks": ["python3 -m unittest -q"], "notify": f"api:{name}"}
     stack.apply(projects=[{"name": name, "autonomy": autonomy, **settings}])
     return {"project": name, "addressed": False}
 

@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from superagent.environment import Environment
 from superagent.stack.errors import StackError
-from tasks.actions import artifacts, creation, events, indexing, lifecycle, memories, quotas, retention, steps
+from tasks.actions import artifacts, creation, events, indexing, lifecycle, memories, retention, steps
 from tasks.actions.artifacts import Content, File
-from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Meter, Notice, Passage, Project, Task, Verdict
+from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Notice, Passage, Project, Task, Verdict
 from tests.record import current, leased, new_task, person
 from tests.routes import client_of
 from tests.stack import make_repo
@@ -117,14 +117,6 @@ def test_an_old_event_keeps_its_words_and_all_else_if_a_live_task_has_it_or_it_i
     retention.prune()
     assert list(Event.objects.filter(payload={}).values_list("id", "text")) == [(old.id, old.text)]
     assert (default_storage.exists(gone), default_storage.exists(kept)) == (False, True)
-
-
-def test_only_meters_whose_period_ended_long_ago_go():
-    for period in ("day", "month", "ever"):
-        for moment in (LONG_AGO - timedelta(days=40), timezone.now() - timedelta(days=29)):
-            Meter.objects.get_or_create(scope="project", period=period, starts=quotas.span(period, moment)[0])
-    retention.prune()
-    assert sorted(Meter.objects.values_list("period", flat=True)) == ["day", "ever", "month"]
 
 
 def test_a_mirror_that_nothing_uses_is_emptied_and_can_be_filled_again(tmp_path):

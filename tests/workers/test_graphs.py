@@ -74,7 +74,7 @@ def decide(decision, reason=""):
 def test_a_failure_replans_only_what_depends_on_it(bench):
     a, b = node(bench, "a"), node(bench, "b", call("give_up", reason="No such file."), retries=1)
     c, mended = node(bench, "c", after=["a", "b"]), node(bench, "b")
-    apply(projects=[{"name": "default", "notify": "team"}])
+    apply(projects=[{"name": "default", "notify": "api:team"}])
     task = bench.work(bench.task(planner([a, b, c], [mended])))
     assert task.status == "succeeded" and set(states(task).values()) == {"succeeded"}
     assert [len(heard_by(bench, each)) for each in (a, b, mended, c)] == [1, 2, 1, 1]

@@ -278,7 +278,10 @@ def test_the_router_counts_against_the_quota_and_waits_while_that_is_used_up(tea
     (event,) = team.route(team.asks("Fix the timeout."))
     assert event.verdict is None and not team.calls and "Quota" in team.hears()[0]
     apply(quotas=[{"scope": "project", "period": "day", "tokens": "1M"}])
-    assert team.route(event)[0].verdict and Meter.objects.get().used == team.calls[0].tokens + 20
+    assert (
+        team.route(event)[0].verdict
+        and Meter.objects.get(scope="project", measure="tokens").ever == team.calls[0].tokens + 20
+    )
 
 
 def test_while_everything_is_paused_nothing_is_judged_or_said(team):
