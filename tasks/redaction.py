@@ -28,6 +28,7 @@ _SHAPES = re.compile(
       | -----BEGIN[A-Z\ ]*PRIVATE\ KEY(?:\ BLOCK)?-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END[A-Z\ ]*-----)?""",
     re.VERBOSE | re.ASCII,
 )
+TOKEN_SHAPES = f"(?x){_SHAPES.pattern}"
 _VARIABLES = re.compile(
     r"(OPENAI|ANTHROPIC|DEEPSEEK|GEMINI|OPENROUTER)_API_KEY|SUPERAGENT_\w*(SECRET|SECRET_KEYS?|TOKEN|PASSWORD)"
 )
@@ -67,6 +68,11 @@ _tried_at = -math.inf
 def hide_credentials(value: T) -> T:
     """For what a model reads, in a string or anywhere in JSON data."""
     return _scrub(value, _Targets(_without_words(_current().credentials), (_OUR_TOKEN,)))
+
+
+def hide_tokens(value: T) -> T:
+    """For what a model reads from other services, where a token is no part of its work."""
+    return _scrub(value, _Targets(shapes=(_SHAPES,)))
 
 
 def hide_secrets(value: T, project_id: int) -> T:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from tasks import redaction
 from tasks.actions import executors, machines, placing, refused_hosts
 from tasks.errors import LeaseLost
 from tasks.models import Executor, Isolation, Task
@@ -166,6 +167,7 @@ def _spec(task: Task, executor: Executor) -> Spec:
         services=project.services,
         memory_mb=project.memory_mb,
         processes=project.processes,
+        token_shapes=redaction.TOKEN_SHAPES,
     )
 
 

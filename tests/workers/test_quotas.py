@@ -6,7 +6,17 @@ from django.db.models.functions import Now
 
 from superagent import quota_use
 from tasks import policy
-from tasks.actions import configuration, creation, leases, lifecycle, metering, outcomes, pausing, platform, quotas, sweep
+from tasks.actions import (
+    configuration,
+    creation,
+    leases,
+    metering,
+    outcomes,
+    pausing,
+    platform,
+    quotas,
+    sweep,
+)
 from tasks.actions.metering import Budget
 from tasks.actions.quotas import Payer
 from tasks.errors import Forbidden, Invalid

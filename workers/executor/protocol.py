@@ -47,6 +47,7 @@ class Spec:
     services: list[dict[str, str]] = field(default_factory=list)
     memory_mb: int = 4096
     processes: int = 512
+    token_shapes: str = ""  # A regular expression for what commands' output must not show.
 
     @classmethod
     def read(cls, sent: dict[str, Any]) -> "Spec":

@@ -134,6 +134,8 @@ class Workspace:
             services=spec.services,
             memory_mb=spec.memory_mb,
             processes=spec.processes,
+            shapes=spec.token_shapes,
+            programs=os.pathsep.join(variables.system_path()),
         )
         return {**ending, "blocked": self._refusals.tell(since)}
 

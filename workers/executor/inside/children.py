@@ -1,6 +1,5 @@
 """The runner's child processes: started with no input, read up to a cap, reaped, and killed with all they began."""
 
-import binascii
 import itertools
 import os
 import select
@@ -118,10 +117,10 @@ class Child:
     def output(self) -> str:
         return self._ends(HEAD_BYTES, TAIL_BYTES).decode(errors="replace")
 
-    def whole(self) -> str:
-        """What `output` has cut, in base64, whose size is known where that of escaped JSON is not; or nothing."""
+    def kept(self) -> list[bytes]:
+        """What `output` shows; and if that is cut, all that was kept."""
         is_cut = self._size > HEAD_BYTES + TAIL_BYTES
-        return binascii.b2a_base64(self._ends(KEPT_BYTES, KEPT_BYTES)).decode() if is_cut else ""
+        return [self._ends(HEAD_BYTES, TAIL_BYTES), self._ends(KEPT_BYTES, KEPT_BYTES) if is_cut else b""]
 
     def _ends(self, head: int, tail: int) -> bytes:
         self._read()

@@ -1,11 +1,12 @@
 """Shell commands, with the Project's services running beside them and the sandbox's limits watched."""
 
+import binascii
 import os
 import threading
 import time
 from functools import cache
 
-from . import children, sandbox
+from . import children, sandbox, tokens
 from .children import Child
 from .failures import Failure
 
@@ -19,7 +20,14 @@ _unreported: list[str] = []
 
 
 def run(
-    command: str, timeout: float, env: dict[str, str], services: list[dict[str, str]], memory_mb: int, processes: int
+    command: str,
+    timeout: float,
+    env: dict[str, str],
+    services: list[dict[str, str]],
+    memory_mb: int,
+    processes: int,
+    shapes: str,
+    programs: str,
 ) -> dict[str, object]:
     with _starting:
         _watch(memory_mb, processes)
@@ -30,7 +38,10 @@ def run(
     earlier = "".join(f"[Background processes were killed: {_unreported.pop()}.]\n" for _ in list(_unreported))
     child = _shell(command, env)
     ending = child.finish(timeout)
-    return {**ending, "output": f"{earlier}{ending['output']}", "whole": child.whole()}
+    output, whole = tokens.hide(child.kept(), shapes, programs) if shapes else child.kept()
+    # In base64, whose size is known where that of escaped JSON is not.
+    encoded = binascii.b2a_base64(whole).decode() if whole else ""
+    return {**ending, "output": earlier + output.decode(errors="replace"), "whole": encoded}
 
 
 def _shell(command: str, env: dict[str, str]) -> Child:
