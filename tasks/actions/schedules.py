@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from django.utils.text import slugify
 
-from tasks import cron, limits
+from tasks import audiences, cron, limits
 from tasks.access import Level
 from tasks.actions import audit, creation, events, notices, threads
 from tasks.actions.leases import Lease, lock_leased
@@ -41,11 +41,10 @@ def visible_to(actor: Actor) -> QuerySet[Schedule]:
 
 
 def known_to(task: Task) -> QuerySet[Schedule]:
-    """One that was asked for in private is shown only in that conversation."""
-    shown = Q(origin=None) | Q(origin__private=False)
-    if task.origin and task.origin.private:
-        shown |= Q(origin__conversation=task.origin.conversation, origin__author=task.origin.author)
-    return Schedule.objects.filter(shown, project=task.project_id)
+    """Each has the audience of the message that asked for it, or else the team."""
+    rows = Schedule.objects.filter(project=task.project_id)
+    said_to = {row.id: row.origin.audience if row.origin else audiences.TEAM for row in rows.select_related("origin")}
+    return rows.filter(id__in=[id for id in said_to if audiences.may_hear(task.audience, said_to[id])])
 
 
 def next_run(schedule: Schedule) -> datetime | None:
@@ -132,6 +131,7 @@ def _record(schedule: Schedule, actor: Actor) -> tuple[Event, bool]:
         scope=actor.stored_scope,
         bot=True,
         private=bool(schedule.origin and schedule.origin.private),
+        public=bool(schedule.origin and schedule.origin.public),
         time=schedule.next_at,
     )
     return events.store(new, source=SOURCE, project=schedule.project, user=actor.user)
