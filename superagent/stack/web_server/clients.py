@@ -1,0 +1,57 @@
+"""Bound what a process's clients hold between them: connections, and the bytes that are buffered for them."""
+
+from dataclasses import dataclass
+
+from tornado.iostream import IOStream
+
+
+@dataclass(eq=False)
+class Client:
+    stream: IOStream
+    buffered: int = 0
+    # Whether it is waiting for us, and not we for it.
+    is_served: bool = False
+
+
+class Clients:
+    """At a limit, the client that has kept us waiting longest is dropped, so slow ones cannot keep a new one out."""
+
+    def __init__(self, most: int, most_bytes: int) -> None:
+        self._most, self._most_bytes = most, most_bytes
+        self._open: dict[IOStream, Client] = {}
+        self._buffered = 0
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def begin_request(self, stream: IOStream) -> Client:
+        self.forget(stream)
+        client = self._open[stream] = Client(stream)
+        if len(self._open) > self._most:
+            self._drop(next(each for each in self._open.values() if not each.is_served))
+        return client
+
+    def note_progress(self, client: Client) -> None:
+        if self._open.pop(client.stream, None):
+            self._open[client.stream] = client
+
+    def hold(self, client: Client, size: int) -> None:
+        """Record how many bytes are buffered for a client now."""
+        if self._open.get(client.stream) is not client:
+            return
+        self._buffered += size - client.buffered
+        client.buffered = size
+        while self._buffered > self._most_bytes:
+            self._drop(next((each for each in self._open.values() if each.buffered and not each.is_served), client))
+
+    def forget(self, stream: IOStream) -> None:
+        if client := self._open.pop(stream, None):
+            self._buffered -= client.buffered
+
+    def drop_idle(self) -> None:
+        for client in [each for each in self._open.values() if not (each.is_served or each.buffered)]:
+            self._drop(client)
+
+    def _drop(self, client: Client) -> None:
+        self.forget(client.stream)
+        client.stream.close()
