@@ -1,30 +1,32 @@
 """JSON Schemas for what a Task is given and what it returns."""
 
 import json
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from tasks import limits
+from tasks import limits, patterns
 from tasks.errors import Invalid, TooLarge
 
 SCHEMA_CHARACTERS = 20_000
 _NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _NUMBERS |= {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
 _SWITCHES = {"additionalProperties", "uniqueItems", "items", "unevaluatedProperties"}
-# A regular expression can stall a whole pool, and a reference can loop or lead to another host.
-_REFUSED = {"pattern", "patternProperties", "$ref", "$dynamicRef"}
+# jsonschema runs the first in Python's `re`, and a reference can loop or lead to another host.
+_REFUSED = {"patternProperties", "$ref", "$dynamicRef"}
 
 
 def read_schema(typed: Any) -> dict[str, Any] | None:
     """Raises ValueError. YAML gives each value as text, so numbers and switches are read back."""
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     if typed in (None, "", {}):
         return None
     if not isinstance(typed, dict) or len(json.dumps(typed)) > SCHEMA_CHARACTERS:
         raise ValueError(f"this must be a JSON Schema: a mapping of up to {SCHEMA_CHARACTERS:,} characters")
     try:
-        schema = _typed(typed)
-        Draft202012Validator.check_schema(schema)
+        schema = _typed(typed, is_root=True)
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
         raise ValueError(f"this is no JSON Schema: at {error.json_path}, {error.message[:200]}") from None
     except RecursionError:
@@ -32,13 +34,17 @@ def read_schema(typed: Any) -> dict[str, Any] | None:
     return dict(schema)
 
 
-def _typed(schema: Any) -> Any:
+def _typed(schema: Any, *, is_root: bool = False) -> Any:
     if isinstance(schema, list):
         return [_typed(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
     if refused := _REFUSED & schema.keys():
         raise ValueError(f"a schema may not use {min(refused)}")
+    if "$schema" in schema and not is_root:  # jsonschema would check that part with its own keywords, not ours.
+        raise ValueError("a schema may use $schema only at its top")
+    if isinstance(schema.get("pattern"), str):
+        patterns.Pattern(schema["pattern"])
     is_text = schema.get("type") not in ("number", "integer", "boolean")
 
     def read(key: str, value: Any) -> Any:
@@ -65,8 +71,31 @@ def require_fit(what: str, data: Any, *schemas: dict[str, Any] | None) -> None:
     if data is not None and len(json.dumps(data, ensure_ascii=False)) > limits.DATA_CHARACTERS:
         raise TooLarge(f"The {what} is longer than the limit of {limits.DATA_CHARACTERS:,} characters.")
     for schema in filter(None, schemas):
-        from jsonschema import Draft202012Validator
-
-        flaws = Draft202012Validator(schema).iter_errors({} if data is None else data)
+        flaws = _validator()(schema).iter_errors({} if data is None else data)
         if said := [f"at {flaw.json_path}, {flaw.message[:200]}" for flaw, _ in zip(flaws, range(5), strict=False)]:
             raise Invalid(f"The {what} does not fit its schema: {'; '.join(said)}.")
+
+
+@cache
+def _validator() -> Any:
+    """jsonschema's own `pattern` may take exponential time, and its `uniqueItems` compares every pair."""
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def pattern(validator: Any, source: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not patterns.stored(source).is_in(value):
+            yield ValidationError(f"{value[:64]!r} does not match {source!r}")
+
+    def unique(validator: Any, wanted: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if wanted and isinstance(value, list) and len(set(map(_comparable, value))) < len(value):
+            yield ValidationError("the list has an item twice")
+
+    return validators.extend(Draft202012Validator, {"pattern": pattern, "uniqueItems": unique})
+
+
+def _comparable(value: Any) -> object:
+    if isinstance(value, dict):
+        return frozenset((key, _comparable(each)) for key, each in value.items())
+    if isinstance(value, list):
+        return tuple(map(_comparable, value))
+    # As text, since numbers can be chosen so that all their hashes are equal.
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -14,6 +14,8 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from tasks.patterns import Pattern, stored
+
 T = TypeVar("T")
 
 MARK = "[redacted]"
@@ -50,7 +52,7 @@ class _Targets:
 
     values: tuple[str, ...] = ()
     shapes: tuple[re.Pattern[str], ...] = ()
-    patterns: tuple[re.Pattern[str], ...] = ()  # People's own.
+    patterns: tuple[Pattern, ...] = ()  # People's own.
 
 
 @dataclass(frozen=True)
@@ -123,18 +125,18 @@ def _read_known() -> _Known:
     # Here, as the log's formatter needs this module before Django has loaded any model.
     from tasks.models import Channel, LanguageModel, Project, ToolServer
 
-    stored = [
+    sealed = [
         *(channel.readable_settings for channel in Channel.objects.only("sealed")),
         *({"key": model.readable_key} for model in LanguageModel.objects.exclude(sealed="")),
     ]
-    credentials = [value for each in stored for name, value in each.items() if SECRET_NAME.search(name)]
+    credentials = [value for each in sealed for name, value in each.items() if SECRET_NAME.search(name)]
     for server in ToolServer.objects.exclude(sealed="").only("sealed"):
         credentials += _of_a_server(server.readable_secrets)
     projects: dict[int | None, _Targets] = {}
     for id, env, patterns in Project.objects.values_list("id", "env", "redact"):
         values = _usable(value for name, value in env.items() if _SECRET_VARIABLE.search(name))
         if values or patterns:
-            projects[id] = _Targets(values, patterns=tuple(map(re.compile, patterns)))
+            projects[id] = _Targets(values, patterns=tuple(map(stored, patterns)))
     return _Known(_usable([*credentials, *_in_environment()]), projects, time.monotonic())
 
 
@@ -156,11 +158,12 @@ def _scrub(part: Any, targets: _Targets) -> Any:
 
 def _scrub_text(text: str, targets: _Targets) -> str:
     """All are found before any is replaced, since taking out one could break up another and leave the rest of it."""
-    patterns = list(targets.patterns)
+    spans = [span for pattern in targets.patterns for span in pattern.spans(text)]
     if len(text) >= _SHORTEST:
-        patterns += [*targets.shapes, *(re.compile(re.escape(value)) for value in targets.values if value in text)]
+        ours = [*targets.shapes, *(re.compile(re.escape(value)) for value in targets.values if value in text)]
+        spans += (found.span() for pattern in ours for found in pattern.finditer(text))
     parts, done = [], 0
-    for start, end in sorted(found.span() for pattern in patterns for found in pattern.finditer(text) if found[0]):
+    for start, end in sorted(spans):
         if start >= done:
             parts += [text[done:start], MARK]
         done = max(done, end)
@@ -181,7 +184,7 @@ def _of_a_server(secrets: dict[str, Any]) -> Iterator[str]:
     for name, value in (secrets.get("env", {}) | secrets.get("headers", {})).items():
         if _SECRET_VARIABLE.search(name.replace("-", "_")) or name.lower().endswith(("authorization", "cookie")):
             yield from (value, value.rpartition(" ")[2])
-        yield from re.findall(r"://[^\s:/@]*:([^\s@]+)@", value)
+        yield from re.findall(r"://[^\s:/@]*:([^\s@]{1,2000})@", value)
 
 
 def _in_environment() -> Iterator[str]:

@@ -11,7 +11,7 @@ PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "pre", "table", "ul", "ol
 BLOCKS = PARAGRAPHS | {"div", "blockquote", "li", "tr", "hr", "dt", "dd", "section", "article", "header", "footer"}
 # Zero-width spaces, overrides of direction, and tag characters, which spell ASCII invisibly.
 INVISIBLE = re.compile("[\u00ad\u034f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
-NOTHING = re.compile(r"0*\.?0+[a-z%]*|0?\.0\d*[a-z%]*")
+NOTHING = re.compile(r"(?:0*\.)?0+[a-z%]*|0?\.0\d*[a-z%]*")
 TINY = re.compile(r"(?:[01](?:\.\d+)?|\.\d+)p[xt]")
 COLOURS = {"white": "#ffffff", "#fff": "#ffffff", "rgb(255,255,255)": "#ffffff", "black": "#000000", "#000": "#000000"}
 PROPERTIES = re.compile(

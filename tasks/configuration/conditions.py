@@ -1,11 +1,11 @@
 """A Rule's `when`, as it is stored: each condition is a list of patterns, of which one must fit."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, model_serializer
 
+from tasks.configuration.patterns import text_pattern
 from tasks.configuration.values import Settings, Text
 
 
@@ -14,16 +14,6 @@ def _some(typed: object) -> object:
     if typed == []:
         raise ValueError("give at least one pattern, or leave the condition out")
     return typed if isinstance(typed, list) else [typed]
-
-
-def _compiles(pattern: str) -> str:
-    if not pattern:
-        raise ValueError("the pattern is empty")
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{pattern[:64]!r} is not a regular expression ({error})") from None
-    return pattern
 
 
 def _leaves(mapping: dict[str, Any], above: str = "") -> Iterator[tuple[str, object]]:
@@ -46,7 +36,7 @@ def _by_path(typed: object) -> object:
 
 
 Globs = Annotated[list[Text], BeforeValidator(_some)]
-Expressions = Annotated[list[Annotated[Text, AfterValidator(_compiles)]], BeforeValidator(_some)]
+Expressions = Annotated[list[Annotated[Text, AfterValidator(text_pattern)]], BeforeValidator(_some)]
 # A payload's values are compared as their JSON text.
 FieldGlobs = Annotated[
     list[Annotated[Text, BeforeValidator(lambda value: "null" if value is None else value)]], BeforeValidator(_some)

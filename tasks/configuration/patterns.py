@@ -1,12 +1,17 @@
 """People's regular expressions, as they are configured."""
 
-import re
+from tasks.patterns import Pattern
 
 
-def secret_pattern(pattern: str) -> str:
-    try:
-        if re.compile(pattern).search("") or len(re.findall(pattern, "A plain line of text.")) > 2:
-            raise ValueError(f"{pattern[:64]!r} would take out ordinary text")
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{pattern[:64]!r} is no regular expression ({error})") from None
-    return pattern
+def secret_pattern(source: str) -> str:
+    pattern = Pattern(source)
+    if pattern.is_in("") or len(list(pattern.spans("A plain line of text."))) > 2:
+        raise ValueError(f"{source[:64]!r} would take out ordinary text")
+    return source
+
+
+def text_pattern(source: str) -> str:
+    if not source:
+        raise ValueError("the pattern is empty")
+    Pattern(source, ignore_case=True)
+    return source
