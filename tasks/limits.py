@@ -17,6 +17,7 @@ SUBJECT_CHARACTERS = 500
 SUBSCRIPTIONS = 50
 EVENTS_A_MINUTE = 600
 REQUEST_BYTES = 1024 * 1024
+PAYLOAD_CHARACTERS = 1_000_000
 
 # Of a graph: the nodes of one Task, fan-outs included; all Tasks below one root; and the generations of those.
 NODES, FAMILY, DEPTH = 500, 2000, 3
@@ -49,3 +50,18 @@ def accept(text: str, what: str, limit: int) -> str:
     if not text.strip():
         raise Invalid(f"The {what} is empty.")
     return clean(text)
+
+
+def abridge(text: str, limit: int, whole: str = "") -> str:
+    """The start of a text, within the limit. It ends by saying how much was left out, and where the `whole` is."""
+    if len(text) <= limit:
+        return text
+
+    def sign(more: int) -> str:
+        return f" [… {more:,} more characters{whole and f'; the whole is in {whole}'}]"
+
+    end = max(limit - len(sign(len(text))), 0)
+    # At a gap, since half of a secret would no longer be known as one.
+    gap = max(text.rfind(each, max(end - 200, end // 2), end) for each in " \n")
+    end = gap if gap > 0 else end
+    return text[:end] + sign(len(text) - end)

@@ -7,9 +7,11 @@ from typing import Any
 
 from superagent.channels.base import Channel, ChannelSettings, Completion, Hook, Parsed
 from superagent.channels.errors import BadSignature, Rejected, Unreadable
+from superagent.channels.oversize import ABRIDGED
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.configuration.values import Text
+from tasks.limits import abridge
 from tasks.models import Event
 
 AUTHOR = "Alertmanager"
@@ -65,7 +67,8 @@ class Alertmanager(Channel):
         """A resolved alert is sent once, so the next repeat of its group has a new key though nothing changed."""
         lately = Event.objects.filter(author=AUTHOR, created_at__gt=event.created_at - REMEMBERED, id__lt=event.id)
         last = lately.filter(source=self.name, subject=event.subject).order_by("id").last()
-        if last and last.payload and not _with_status(event.payload, "resolved"):
+        are_whole = last and last.payload and ABRIDGED not in last.payload | event.payload
+        if last and are_whole and not _with_status(event.payload, "resolved"):
             before, now = (_identities(_with_status(each.payload, "firing")) for each in (last, event))
             if before == now:
                 return Completion(ignore=f"The same alerts fire as in {last}.")
@@ -104,7 +107,9 @@ def _pairs(labels: dict[str, str], without: dict[str, str]) -> str:
 
 
 def _notes(notes: dict[str, str], without: dict[str, str]) -> list[str]:
-    return [f"{name}: {text[:VALUE_CHARACTERS]}" for name, text in notes.items() if text and name not in without]
+    return [
+        f"{name}: {abridge(text, VALUE_CHARACTERS)}" for name, text in notes.items() if text and name not in without
+    ]
 
 
 def _describe(group: dict[str, Any]) -> str:

@@ -17,8 +17,12 @@ from superagent.channels.base import Channel, ChannelSettings, Polled
 from superagent.channels.errors import Busy, ChannelError, Rejected
 from superagent.channels.html_text import INVISIBLE, text_of
 from tasks.access import Level
+from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
+from tasks.cleaning import clean
 from tasks.configuration.values import listed
+from tasks.limits import abridge
+from tasks.models import Artifact
 
 MOST_BYTES = 5_000_000
 MOST_SECONDS = 60
@@ -150,8 +154,8 @@ def read(url: str, body: bytes, headers: Mapping[str, str]) -> list[NewEvent]:
 def _event(url: str, feed: str, entry: dict[str, Any]) -> NewEvent:
     title, link = _text(entry.get("title_detail")), entry.get("link", "")[:2000]
     bodies = [*entry.get("content", []), entry.get("summary_detail")]
-    body = max(map(_text, bodies), key=len)
-    body = body if len(body) <= TEXT_CHARACTERS else f"{body[:TEXT_CHARACTERS]}\n[… cut …]"
+    whole = max(map(_text, bodies), key=len)
+    body = abridge(whole, TEXT_CHARACTERS, f"the attachment {Artifact.WHOLE_TEXT}")
     # A changelog's entries may all share one link. Words get corrected, so they name an entry only as a last resort.
     identity = entry.get("id") or f"{link}\n{(link and entry.get('published')) or title or body}"
     if link.startswith("/") and not link.startswith("//"):
@@ -164,6 +168,7 @@ def _event(url: str, feed: str, entry: dict[str, Any]) -> NewEvent:
         bot=True,
         granted=Level.OPERATOR,
         time=_time(entry),
+        files=[File(Artifact.WHOLE_TEXT, clean(whole).encode())] if body != whole else [],
         payload={"feed": feed, "title": title, "link": link, "tags": [t.get("term") for t in entry.get("tags", [])]},
     )
 

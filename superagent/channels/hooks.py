@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from superagent.channels import receiving, registry
 from superagent.channels.base import Hook
 from superagent.channels.errors import BadSignature, ChannelError, Unreadable
-from tasks.errors import TooLarge
+from tasks.errors import StorageAway, TooLarge
 
 MOST_BYTES = 25 * 1024 * 1024
 
@@ -30,7 +30,7 @@ def receive(request: HttpRequest, name: str) -> JsonResponse:
         return _refuse(400, "The body is nested too deeply.")
     except TooLarge as error:
         return _refuse(413, str(error))
-    except (ChannelError, OperationalError) as error:
+    except (ChannelError, OperationalError, StorageAway) as error:
         logger.warning("A hook for %s could not be taken: %s", name, error)
         return _refuse(503, "It could not be stored; send it again.")
 

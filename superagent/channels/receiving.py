@@ -5,15 +5,16 @@ from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from django.db import connection, transaction
 from django.utils import timezone
 
-from superagent.channels import registry
+from superagent.channels import oversize, registry
 from superagent.channels.base import Completion
 from superagent.channels.errors import Busy, ChannelError, Rejected, Unclear
 from superagent.router import intake
-from tasks import limits, wakeups
+from tasks import wakeups
 from tasks.actions import accounts, arrivals, artifacts, events
 from tasks.actions.events import NewEvent
 from tasks.errors import StorageAway
@@ -31,18 +32,15 @@ logger = logging.getLogger(__name__)
 
 @transaction.atomic
 def store(row: Channel, new: NewEvent) -> Event:
-    """Nobody can be asked to send it shorter, so what is past a limit is cut."""
-    fitted = replace(new, text=_fit(new.text), author=new.author[:200] or "unknown", kind=new.kind[:100])
+    fitted = oversize.fit(new.text, new.payload)
+    names: dict[str, Any] = {"author": new.author[:200] or "unknown", "kind": new.kind[:100]}
+    new = replace(new, text=fitted.text, payload=fitted.payload, **names)
     project = _project(new.project) or row.project
-    event, is_new = events.store(fitted, source=row.name, project=project, user=None, raw=True)
+    event, is_new = events.store(new, source=row.name, project=project, user=None, raw=True)
     if is_new:
+        fitted.attach_to(event)
         wakeups.wake_receiving()
     return event
-
-
-def _fit(text: str) -> str:
-    mark = "\n[… cut …]"
-    return text if len(text) <= limits.MESSAGE_CHARACTERS else text[: limits.MESSAGE_CHARACTERS - len(mark)] + mark
 
 
 def _project(name: str | None) -> Project | None:
@@ -85,13 +83,16 @@ def _judge(event: Event, found: Completion, failure: str) -> None:
     others = "files", "events", "ignore"
     fields = {name: value for name, value in vars(found).items() if value is not None and name not in others}
     fields["project"] = _project(found.project) or event.project
-    fields["text"], fields["author"] = _fit(fields.get("text", event.text)), fields.get("author", event.author)[:200]
+    fields["author"] = fields.get("author", event.author)[:200]
     fields["user"] = accounts.owner_of(event.source, fields.get("account", event.account))
     if Effect.objects.filter(channel=event.source, external_id=event.key).exists():
         fields["own"] = True
     if not arrivals.complete(event, **fields):
         return None
     artifacts.attach(event, found.files)
+    if (fitted := oversize.fit(event.text, found.payload or {})).wholes:
+        fitted.attach_to(event)
+        artifacts.abridge_event(event, fitted.text, fitted.payload or event.payload)
     for new in found.events:
         store(Channel.objects.get(name=event.source), new)
     if found.ignore:

@@ -9,6 +9,7 @@ from superagent.channels.errors import BadSignature, Rejected
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.configuration.values import Text
+from tasks.limits import abridge
 
 PRIORITIES = {"fatal": 50, "critical": 50, "error": 10}
 LISTED_EXCEPTIONS = 3
@@ -70,7 +71,7 @@ class Sentry(Channel):
 
 
 def _facts(**facts: object) -> list[str]:
-    return [f"{name}: {str(value)[:VALUE_CHARACTERS]}" for name, value in facts.items() if value]
+    return [f"{name}: {abridge(str(value), VALUE_CHARACTERS)}" for name, value in facts.items() if value]
 
 
 def _metric_alert(action: str, data: dict[str, Any]) -> list[str]:
@@ -104,15 +105,20 @@ def _error(what: str, error: dict[str, Any]) -> list[str]:
         *_facts(**{name: error.get(name) for name in ("level", "culprit", "environment", "release")}),
         *_facts(link=error.get("web_url")),
     ]
-    for raised in filter(None, ((error.get("exception") or {}).get("values") or [])[-LISTED_EXCEPTIONS:]):
+    chain = (error.get("exception") or {}).get("values") or []
+    if earlier := len(chain[:-LISTED_EXCEPTIONS]):
+        lines += ["", f"… {earlier} earlier exceptions."]
+    for raised in filter(None, chain[-LISTED_EXCEPTIONS:]):
         frames = [frame for frame in (raised.get("stacktrace") or {}).get("frames") or [] if frame]
         ours = [frame for frame in frames if frame.get("in_app")] or frames
-        lines += ["", f"{raised.get('type') or 'Error'}: {str(raised.get('value') or '')[:VALUE_CHARACTERS]}"]
+        lines += ["", f"{raised.get('type') or 'Error'}: {abridge(str(raised.get('value') or ''), VALUE_CHARACTERS)}"]
         lines += map(_frame, reversed(ours[-LISTED_FRAMES:]))
+        if more := len(ours[:-LISTED_FRAMES]):
+            lines.append(f"  … and {more} more.")
     return lines
 
 
 def _frame(frame: dict[str, Any]) -> str:
     where = ":".join(str(part) for part in (frame.get("filename") or frame.get("module"), frame.get("lineno")) if part)
-    code = (frame.get("context_line") or "").strip()[:200]
+    code = abridge((frame.get("context_line") or "").strip(), 200)
     return f"  at {frame.get('function') or '?'} ({where}){code and f': {code}'}"

@@ -21,6 +21,7 @@ from tasks.configuration.values import Text
 from tasks.models import SAY, Effect, Event
 
 TOLERANCE_SECONDS = 300
+KEY_CHARACTERS = 1000
 ENCODED = "whsec_"
 
 
@@ -64,13 +65,13 @@ class Incoming(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     text: str = Field(pattern=r"\S")
-    key: str = ""
+    key: str = Field("", max_length=KEY_CHARACTERS)
     author: str = ""
     kind: str = "message"
     subject: str = ""
     conversation: str = ""
     place: str = ""
-    reply_to: str = ""
+    reply_to: str = Field("", max_length=KEY_CHARACTERS)
     addressed: bool = False
     bot: bool = False
     private: bool = False

@@ -1,9 +1,11 @@
 """Files in Django's storage. Each is written before its row, so a row never points at nothing."""
 
+import hashlib
 import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
@@ -65,6 +67,16 @@ def spill(task_id: str, call_id: str, text: str) -> str:
     return f"artifact:{kept.id}"
 
 
+def fit_summary(task_id: str, summary: str) -> str:
+    """Keep the whole of a summary that is past the limit, and return its start. The same summary gives the same."""
+    if len(summary) <= limits.MESSAGE_CHARACTERS:
+        return summary
+    data = hide_credentials(clean(summary)).encode()
+    kind, name = Artifact.Kind.OUTPUT, f"summary-{hashlib.sha256(data).hexdigest()[:12]}.txt"
+    kept = Artifact.objects.filter(task=task_id, kind=kind, name=name).first() or _keep(task_id, kind, name, data)
+    return limits.abridge(summary, limits.MESSAGE_CHARACTERS, f"artifact:{kept.id}")
+
+
 def keep_image(task_id: str, name: str, data: bytes) -> str:
     """Keep an image that the Task's model is shown, and return its name in storage."""
     return str(_keep(task_id, Artifact.Kind.IMAGE, name, data).file.name)
@@ -90,11 +102,25 @@ def attach(event: Event, files: Sequence[File]) -> None:
     for number, file in enumerate(files, event.attachments.count() + 1 if files else 1):
         name = re.sub(r"[^\w. -]", "_", clean(file.name)).strip(". ")[-80:] or "file"
         if number <= limits.ATTACHMENTS and len(file.data) <= limits.ATTACHMENT_BYTES:
-            stored = default_storage.save(f"events/{secrets.token_hex(12)}", ContentFile(file.data))
-            Attachment.objects.create(event=event, name=name, file=stored, size=len(file.data))
+            _attach(event, name, file.data)
         elif number <= 2 * limits.ATTACHMENTS:
             event.text += f"\n[{name} was left out: the limit is {limit}.]"
             event.save(update_fields=["text"])
+
+
+def attach_whole(event: Event, name: str, text: str) -> None:
+    """Keep all of an Event's text or payload, of which the Event holds only a part."""
+    _attach(event, name, hide_credentials(clean(text)).encode())
+
+
+def abridge_event(event: Event, text: str, payload: dict[str, Any]) -> None:
+    event.text, event.payload = text, payload
+    event.save(update_fields=["text", "payload"])
+
+
+def _attach(event: Event, name: str, data: bytes) -> None:
+    stored = default_storage.save(f"events/{secrets.token_hex(12)}", ContentFile(data))
+    Attachment.objects.create(event=event, name=name, file=stored, size=len(data))
 
 
 @transaction.atomic(savepoint=False)
