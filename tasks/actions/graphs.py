@@ -3,14 +3,16 @@
 import json
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
 
 from tasks import limits
-from tasks.actions import audit, claims, dispatch, inbox, lifecycle
-from tasks.actions.transitions import lock, transition
+from tasks.actions import audit, claims, dispatch, families, inbox, lifecycle, locks
+from tasks.actions.transitions import by_id, lock, transition
 from tasks.actors import GRAPH
 from tasks.errors import Refused
 from tasks.graphs import conditions
@@ -22,6 +24,8 @@ from tasks.states import Status
 
 # In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
 FEW = 10
+# The children that one transaction starts. The other nodes are queued.
+AT_ONCE = 50
 _NEWS_CHARACTERS = 24_000
 
 State = Node.State
@@ -39,25 +43,45 @@ def unfinished(task_id: str) -> list[str]:
 
 
 @Prepared
-def _parents_with_news() -> QuerySet[Node, str]:
+def _due() -> QuerySet[Node, tuple[str, str | None, datetime | None]]:
     ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
-    due = Node.objects.filter(ended, state=State.RUNNING).exclude(parent__status=Status.NEEDS_HUMAN)
-    return due.values_list("parent", flat=True)
+    due = Node.objects.filter(ended | families.QUEUED, state=State.RUNNING).exclude(parent__status=Status.NEEDS_HUMAN)
+    return due.values_list("parent", "task", "parent__ended_at").distinct()
 
 
 def catch_up() -> None:
     """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
-    for parent_id in set(_parents_with_news.all()):
-        try:
-            with transaction.atomic():
-                advance(lock(parent_id))
-        except (OperationalError, InterfaceError):
-            raise
-        except Exception as error:
-            logger.exception("The graph of Task %s could not go on", parent_id)
-            _stop(parent_id, error)
+    due = _due.all()
+    with_news = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
+    with_queues = {parent_id for parent_id, _, _ in due} - with_news
+    for parent_id in with_news:
+        with _stopping_on_error(parent_id), transaction.atomic():
+            if advance(lock(parent_id)):
+                with_queues.add(parent_id)
+    for parent_id in sorted(with_queues):
+        with _stopping_on_error(parent_id):
+            while _start_more(parent_id):
+                pass
     lifecycle.retry_failed()
     claims.pass_on()
+
+
+@transaction.atomic
+def _start_more(parent_id: str) -> bool:
+    """It never waits, so that a large family keeps one thread busy, however many come to help."""
+    parent = locks.unheld(by_id.queryset(parent_id)).first()
+    return parent is not None and families.take_room(parent) is not None and advance(parent)
+
+
+@contextmanager
+def _stopping_on_error(parent_id: str) -> Iterator[None]:
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        logger.exception("The graph of Task %s could not go on", parent_id)
+        _stop(parent_id, error)
 
 
 @transaction.atomic
@@ -66,8 +90,8 @@ def _stop(parent_id: str, error: Exception) -> None:
         transition(parent, Status.NEEDS_HUMAN, actor=GRAPH, reason=f"Its graph met an internal error ({error!r}).")
 
 
-def advance(parent: Task) -> None:
-    """Bring a locked Task's graph up to date with its children."""
+def advance(parent: Task) -> bool:
+    """Bring a locked Task's graph up to date with its children, and say whether that left any node queued."""
     graph = Graph(parent)
     if parent.ended_at:
         graph.abandon()
@@ -75,6 +99,8 @@ def advance(parent: Task) -> None:
         graph.take_results()
         graph.start_what_is_ready()
         graph.tell_the_parent()
+        return graph.store_the_queue()
+    return False
 
 
 class Graph:
@@ -83,6 +109,8 @@ class Graph:
         self.nodes = {node.key: node for node in parent.nodes.order_by("id")}
         self.specs = {key: NodeSpec(**node.spec) for key, node in self.nodes.items() if not node.group}
         self.before = ancestors(self.specs)
+        self._room: int | None = None
+        self._tries = 0
 
     def known(self, node: Node | None = None, output: Any = None) -> dict[str, Any]:
         """What conditions can read. A member of a fan-out reads its own output under its group's id."""
@@ -91,7 +119,7 @@ class Graph:
         return {**outputs, "input": self.parent.input, **own}
 
     def abandon(self) -> None:
-        lifecycle.cancel_unfinished(self.parent.children.all(), actor=GRAPH, reason="Its parent ended.")
+        families.cancel(self.parent.children.all(), actor=GRAPH, reason="Its parent ended.")
         self.parent.nodes.filter(state__in=[State.RUNNING, State.WAITING]).update(state=State.SKIPPED)
 
     def take_results(self) -> None:
@@ -109,6 +137,8 @@ class Graph:
                 self._end(node, State.FAILED, task.reason, may_go_back=task.status == Status.FAILED)
 
     def start_what_is_ready(self) -> None:
+        for node in self._queue():
+            self._start(node)
         while ready := next(self._ready(), None):
             node, spec = self.nodes[ready], self.specs[ready]
             if node.state == State.RUNNING:
@@ -134,12 +164,21 @@ class Graph:
             return
         each = max(_NEWS_CHARACTERS // len(news), 100)
         ended = [
-            {"id": node.key, "state": node.state, "task": node.task_id, "summary": _said(node)[:each]} for node in news
+            {"id": node.key, "state": node.state, "task": node.task_id, "summary": limits.abridge(_said(node), each)}
+            for node in news
         ]
         held_up = [key for key in self.specs if self.before[key] & set(failed)]
         data = {"ended": ended, "failed": failed, "held_up": held_up, "over": is_over}
         inbox.put(self.parent, Message.Kind.CHILDREN, actor=GRAPH, data=data)
         Node.objects.filter(id__in=[node.id for node in news]).update(told=True)
+
+    def store_the_queue(self) -> bool:
+        if queue := self._queue():
+            Node.objects.filter(id__in=[node.id for node in queue], state=State.WAITING).update(state=State.RUNNING)
+        return bool(queue)
+
+    def _queue(self) -> list[Node]:
+        return [node for node in self._running() if not node.task_id and (node.group or not self.specs[node.key].each)]
 
     def _running(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.state == State.RUNNING]
@@ -163,6 +202,15 @@ class Graph:
         return self._members(key) if self.specs[key].each else [self.nodes[key]]
 
     def _start(self, node: Node) -> None:
+        if not self._tries:
+            self._room = families.take_room(self.parent)
+        self._tries += 1
+        if self._room is None or (self._room > 0 and self._tries > AT_ONCE):
+            has_failed, node.state, node.task = node.task_id, State.RUNNING, None
+            return node.save() if has_failed else None
+        if self._room < 1:
+            full = f"It could not start: There are {limits.FAMILY:,} Tasks below one, which is the limit."
+            return self._end(node, State.FAILED, full, may_go_back=False)
         after = self.specs[node.group or node.key].after
         before = list({each.key: each for key in after for each in self._workers_of(key)}.values())
         try:
@@ -170,6 +218,7 @@ class Graph:
                 node.task = dispatch.start(self.parent, node, before, [each.task_id for each in before if each.task_id])
         except Refused as refusal:
             return self._end(node, State.FAILED, f"It could not start: {refusal}", may_go_back=False)
+        self._room -= 1
         node.state, node.tries = State.RUNNING, node.tries + 1
         return node.save()
 
@@ -230,7 +279,7 @@ class Graph:
         for key in (key for key in self.specs if key == point or point in self.before[key]):
             node = self.nodes[key]
             undone = Task.objects.filter(id__in=[each.task_id for each in (node, *self._members(key)) if each.task_id])
-            lifecycle.cancel_unfinished(undone, actor=GRAPH, reason=f"Its graph went back to {point}.")
+            families.cancel(undone, actor=GRAPH, reason=f"Its graph went back to {point}.")
             for member in self._members(key):
                 self.nodes.pop(member.key).delete()
                 member.state = State.WAITING

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 
-from tasks import limits, policy
-from tasks.actions import audit, claims, graphs, quotas
+from tasks import limits, policy, wakeups
+from tasks.actions import audit, claims, families, graphs, quotas
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actors import WORKER
 from tasks.cleaning import clean
@@ -73,7 +74,10 @@ def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:
 def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
     root = task.root or task
     family = [*root.family.values_list("prompt_tokens", "completion_tokens"), (root.tokens, 0)]
-    if len(family) + len(new) > limits.FAMILY:
+    promised = Node.objects.filter(families.UNSTARTED, parent__ended_at=None)
+    promised = promised.filter(Q(parent=root) | Q(parent__root=root))
+    promised = promised.exclude(parent=task, key__in=[node.id for node in new])
+    if len(family) + promised.count() + len(new) > limits.FAMILY:
         raise Invalid(f"The graph would be too large, as the limit is {limits.FAMILY:,} Tasks below one.")
     binding = quotas.binding(policy.current().quotas, quotas.Payer.of(task))
     caps = [q.tokens for q in binding if (q.scope, q.period) == _WHOLE_FAMILY and q.tokens is not None]
@@ -98,4 +102,5 @@ def lay_out(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role
         for node in new
     )
     audit.record("graph.planned", actor=WORKER, task_id=task.id, nodes=keys)
-    graphs.advance(task)
+    if graphs.advance(task):
+        wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
