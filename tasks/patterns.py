@@ -29,7 +29,7 @@ class Pattern:
         except re2.error as error:
             said = error.args[0].decode(errors="replace").partition(":")[0]
             raise ValueError(
-                f"{source[:64]!r} is not a regular expression that RE2 can run ({said}); "
+                f"{source[:64]!r} is not a regular expression ({said}) that RE2 can run; "
                 "it has no lookahead, lookbehind or backreference, and repeats up to 1,000 times"
             ) from None
 

@@ -1,8 +1,9 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from pathspec import GitIgnoreSpec
 
 from superagent.channels.forge.text import visible
 from superagent.router import rules
@@ -24,6 +25,7 @@ USUAL = [EMAIL, r"\d{2,}", r"a\s+\S+", r"[^\W_]+@", r"[\u4e00-\u9fa5]{2}", r"a{,
 
 
 @pytest.mark.parametrize("source", USUAL)
+@settings(deadline=None)
 @given(text=st.text("a1@._ \n$]é密码１\u3000😀"))
 def test_a_usual_pattern_finds_what_python_finds_in_any_script(source, text):
     assert list(stored(source).spans(text)) == [found.span() for found in re.finditer(source, text)]
@@ -62,6 +64,14 @@ def test_a_rule_searches_all_of_a_text_quickly():
 
 def test_a_path_pattern_with_many_stars_is_quick():
     assert not path_matches("a" * 200, "*a" * 20 + "b")
+
+
+@pytest.mark.parametrize("pattern", ["*.py", "/a", "a/", "a/**", "**/b", "a/*/b", "密 *", "[!a]", "!a", "#a", "?", "*"])
+@settings(deadline=None)
+@given(parts=st.lists(st.sampled_from(["a", "b", "/", "./", ".py", "密 ", "\n", "\udcff"])))
+def test_a_path_pattern_matches_what_pathspec_matches(pattern, parts):
+    path = "".join(parts)
+    assert path_matches(path, pattern) == GitIgnoreSpec.from_lines([pattern], backend="simple").match_file(path)
 
 
 def test_a_stored_pattern_that_re2_cannot_run_still_works_and_raises_an_alarm(db):
