@@ -17,6 +17,7 @@ from tasks.configuration import flaws
 from tasks.models import Approval, AuditEntry, Effect, Event, Notice, Project, Rule, Schedule, Step, Task, Verdict
 from tasks.policy import Policy
 from tasks.states import Status, WaitingFor
+from watchdog import slow_patterns
 
 UNSERVED = timedelta(seconds=60)
 BACKLOG = timedelta(minutes=10)
@@ -38,11 +39,13 @@ class Kind(StrEnum):
     CANNOT_RUN = auto()
     UNDELIVERED = auto()
     UNJUDGED_EVENTS = auto()
+    SLOW_PATTERN = slow_patterns.KIND
 
 
 def faults(policy: Policy) -> list[Fault]:
     held_up = () if policy.paused else (*_pools(policy), *_own_queues(), *_effects())
-    return [*held_up, *_models(), *_approvals(), *_executors(), *_configuration(), *_undelivered(), *_unjudged()]
+    undone = (*_configuration(), *slow_patterns.faults(), *_undelivered(), *_unjudged())
+    return [*held_up, *_models(), *_approvals(), *_executors(), *undone]
 
 
 def _unserved(queue: str) -> Fault:

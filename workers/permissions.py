@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
+from tasks import path_patterns
 from tasks.models import Permission
 from tasks.models.roles import OTHERWISE, ToolRule
 
@@ -81,7 +80,7 @@ def _matches(argument: str, value: str, pattern: str, *, loosely: bool = False) 
 
 
 def path_matches(path: str, pattern: str) -> bool:
-    return GitIgnoreSpec.from_lines([pattern]).match_file(path)
+    return path_patterns.matches(path, pattern)
 
 
 def commands_in(script: str) -> list[str]:

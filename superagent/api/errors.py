@@ -26,7 +26,6 @@ _STATUSES = {
 }
 # Rates are counted over a minute.
 _RETRY = {"Retry-After": "60"}
-_DISCARDED_MEBIBYTES = 64
 
 logger = logging.getLogger(__name__)
 
@@ -38,19 +37,11 @@ def answer(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, ValidationError):
         return Response({"detail": _first_flaw(error.detail)}, 400)
     if isinstance(error, RequestDataTooBig):
-        _discard_body(context["request"])
         return Response({"detail": f"The request is larger than the limit of {limits.REQUEST_BYTES:,} bytes."}, 413)
     if isinstance(error, OperationalError):
         logger.warning("The database did not answer: %s", error)
         return Response({"detail": "The database does not answer; try again shortly."}, 503)
     return exception_handler(error, context)
-
-
-def _discard_body(request: HttpRequest) -> None:
-    """Many clients read no answer until they have sent all, and would see a broken pipe in place of the refusal."""
-    for _ in range(_DISCARDED_MEBIBYTES):
-        if not request.read(1024 * 1024):
-            return
 
 
 def _first_flaw(detail: Any, place: str = "") -> str:

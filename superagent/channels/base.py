@@ -1,17 +1,16 @@
 """The Channel seam. A channel turns a service's messages into Events and Effects into its calls, and writes no row."""
 
 import hmac
-import json
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from superagent.channels.errors import BadSignature, CannotTell, Rejected, Unreadable
+from superagent.channels import json_body
+from superagent.channels.errors import BadSignature, CannotTell, Rejected
 from tasks.access import Level
 from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
-from tasks.cleaning import clean
 from tasks.configuration.values import Settings
 from tasks.models import Effect, Event
 
@@ -31,14 +30,7 @@ class Hook:
     body: bytes
 
     def json(self) -> dict[str, Any]:
-        try:
-            data = clean(json.loads(self.body))
-            json.dumps(data, allow_nan=False)  # PostgreSQL has no NaN.
-        except (ValueError, RecursionError) as error:
-            raise Unreadable(f"The body is not JSON ({error}).") from None
-        if not isinstance(data, dict):
-            raise Unreadable("The body is not a JSON object.")
-        return data
+        return json_body.read(self.body)
 
     def require(self, header: str, expected: str) -> None:
         """Compare a signature or a token in constant time."""

@@ -1,7 +1,6 @@
 """Rules: a team's own decisions about Events, made in code."""
 
 import json
-import re
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Any
@@ -15,9 +14,8 @@ from tasks.actions import events, speculation
 from tasks.actions.locks import serialize
 from tasks.actors import Actor
 from tasks.models import API, Event, Rule, Task, Verdict
+from tasks.patterns import stored
 from tasks.postgres.prepared import Prepared
-
-SEARCHED_CHARACTERS = 10_000
 
 _enabled = Prepared(lambda: Rule.objects.filter(enabled=True).values_list("id", "when"))
 
@@ -59,11 +57,10 @@ def start(rule: Rule, event: Event, standing: Standing) -> None:
 
 def matches(when: dict[str, Any], event: Event) -> bool:
     plain = {"channel": event.source, "kind": event.kind, "author": event.author, "subject": event.subject}
-    text = event.text[:SEARCHED_CHARACTERS]
     return (
         all(_fits([value], when[name]) for name, value in plain.items() if when.get(name))
         and all(_fits(values_at(event.payload, path), wanted) for path, wanted in when.get("payload", {}).items())
-        and (not when.get("text") or any(re.search(pattern, text, re.IGNORECASE) for pattern in when["text"]))
+        and (not when.get("text") or any(stored(each, ignore_case=True).is_in(event.text) for each in when["text"]))
     )
 
 

@@ -173,8 +173,6 @@ def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
 
 def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
     """It works where its parent does, for the same person. Its questions go where its parent's would."""
-    if Task.objects.filter(root=parent.root_id or parent.id).count() >= limits.FAMILY:
-        raise TooLarge(f"There are {limits.FAMILY:,} Tasks below one, which is the limit.")
     shared = ("repo", "base_commit", "setup", "toolchain", "no_sandbox", "machine", "created_by", "person", "scope")
     return create(
         replace(

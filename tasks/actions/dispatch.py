@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db.models import Count
 
 from tasks import policy
-from tasks.actions import creation
+from tasks.actions import creation, families
 from tasks.errors import Invalid
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node, Role, Task
@@ -42,7 +42,7 @@ def _share(parent: Task, cap: int, wanted: int | None) -> int:
     left = cap - _spent(parent)
     if left < 1:
         raise Invalid(f"its parent's cap of {cap:,} tokens is used up.")
-    return min(wanted, left) if wanted else max(left // (parent.nodes.filter(state=Node.State.WAITING).count() + 1), 1)
+    return min(wanted, left) if wanted else max(left // (parent.nodes.filter(families.UNSTARTED).count() + 1), 1)
 
 
 def _spent(task: Task) -> int:

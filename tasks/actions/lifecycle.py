@@ -4,11 +4,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from tasks import audiences, limits, references
 from tasks.access import Scope
-from tasks.actions import audit, locks, notices
+from tasks.actions import audit, families, locks, notices
 from tasks.actions.creation import Cause, NewTask, create
 from tasks.actions.transitions import lock_as, transition
 from tasks.actors import Actor
@@ -29,14 +28,8 @@ def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
     task = lock_as(task_id, actor)
     if task.status != Status.CANCELLED:
         transition(task, Status.CANCELLED, actor=actor, reason=reason or f"{actor.name} cancelled it.")
-        cancel_unfinished(task.children.all(), actor=actor, reason="Its parent was cancelled.")
+        families.cancel(task.children.all(), actor=actor, reason="Its parent was cancelled.")
     return task
-
-
-def cancel_unfinished(tasks: QuerySet[Task], *, actor: Actor, reason: str) -> None:
-    """One that ends by itself while this waits for its row is left as it is."""
-    for id in tasks.filter(ended_at=None).select_for_update(of=["self"], no_key=True).values_list("id", flat=True):
-        cancel(id, actor=actor, reason=reason)
 
 
 @transaction.atomic

@@ -89,7 +89,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
         kind=new.kind,
         state=REVIEW,
         text=text,
-        rejected=redact(clean(new.rejected), task.project_id)[:CHARACTERS],
+        rejected=limits.abridge(redact(clean(new.rejected), task.project_id), CHARACTERS),
         project=task.project,
         task=task,
         author="agent",

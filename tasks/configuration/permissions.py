@@ -23,10 +23,11 @@ def _patterns(typed: object) -> list[str]:
 
 
 def _paths(patterns: list[str]) -> list[str]:
-    from pathspec import GitIgnoreSpec
+    from tasks import path_patterns
 
     try:
-        GitIgnoreSpec.from_lines(patterns)
+        for pattern in patterns:
+            path_patterns.check(pattern)
     except ValueError as error:
         raise ValueError(f"write paths as in .gitignore ({error})") from None
     return patterns

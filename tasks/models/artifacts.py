@@ -21,6 +21,9 @@ class Artifact(models.Model):
     # Its result, as against what it was sent, output that was too long for its model, and images that it was shown.
     HANDED_OVER = (Kind.FILE, Kind.ARCHIVE, Kind.DIFF)
 
+    # The attachments that hold all of an Event that was too large.
+    WHOLE_TEXT, WHOLE_PAYLOAD = "whole-message.txt", "whole-payload.json"
+
     task = models.ForeignKey("Task", models.CASCADE, related_name="artifacts")
     kind = models.CharField(max_length=16, choices=Kind)
     name = models.TextField(help_text="For a file, its path in the workspace.")
@@ -35,10 +38,11 @@ class Artifact(models.Model):
     def open_for_people(self) -> IO[bytes]:
         """A tool's output is redacted like its Step. Files that the Task made or was sent are given as they are."""
         file = self.file.storage.open(self.file.name or "")
-        if self.kind != self.Kind.OUTPUT:
+        is_event = self.kind == self.Kind.ATTACHMENT and self.name.endswith((self.WHOLE_TEXT, self.WHOLE_PAYLOAD))
+        if self.kind != self.Kind.OUTPUT and not is_event:
             return file
         with file:
-            return io.BytesIO(redact_for_task(file.read().decode(), self.task_id).encode())
+            return io.BytesIO(redact_for_task(file.read().decode(errors="replace"), self.task_id).encode())
 
 
 class Checkpoint(models.Model):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from tasks import limits, references
-from tasks.actions import commands, graphs, inbox, leases, outcomes, pulls, subscriptions
+from tasks.actions import artifacts, commands, graphs, inbox, leases, outcomes, pulls, subscriptions
 from tasks.actions.steps import Entry
 from tasks.models import Step
 from tasks.redaction import redact
@@ -38,7 +38,7 @@ def finish(
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
     account = Account(decisions or [], unverified or [], findings or [])
-    return finishing.finish(context.worker, summary[: limits.MESSAGE_CHARACTERS], output, account)
+    return finishing.finish(context.worker, artifacts.fit_summary(context.worker.task.id, summary), output, account)
 
 
 @tool(Risk.READ, ends_turn=True)

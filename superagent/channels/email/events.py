@@ -73,7 +73,7 @@ def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
             "id": mail.id,
             "ancestors": ancestors,
             "is_reply": mail.is_reply,
-            "untrimmed": mail.text[: limits.MESSAGE_CHARACTERS] if trimmed else "",
+            "untrimmed": limits.abridge(mail.text, limits.MESSAGE_CHARACTERS) if trimmed else "",
             "ignore": ignore,
         },
     )

@@ -14,6 +14,7 @@ from typing import cast
 from superagent.channels.email.settings import ADDRESS
 from superagent.channels.html_text import INVISIBLE, text_of
 from tasks.actions.artifacts import File
+from tasks.limits import abridge
 
 # Printable ASCII alone, so that it can go into a header of ours.
 MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,250}>")
@@ -76,7 +77,7 @@ def read(raw: bytes) -> Mail:
     contents = list(_contents(message))
     text = "\n\n".join(each.strip("\n") for each in contents if isinstance(each, str))
     files = [each for each in contents if isinstance(each, File)]
-    return Mail(headers, text[:LONGEST_BODY], files, message.get_content_type() == "multipart/report")
+    return Mail(headers, abridge(text, LONGEST_BODY), files, message.get_content_type() == "multipart/report")
 
 
 def _contents(part: Message) -> Iterator[str | File]:
@@ -97,6 +98,8 @@ def _contents(part: Message) -> Iterator[str | File]:
         is_text = kind in ("text/plain", "text/html") or part.get_content_maintype() == "multipart"
         if is_text and not name and part.get_content_disposition() != "attachment":
             yield _text(part, data[: 4 * LONGEST_BODY])
+            if len(data) > LONGEST_BODY:
+                yield File(f"whole-body{mimetypes.guess_extension(kind) or '.txt'}", data)
         elif data:
             yield File(name or f"attachment{mimetypes.guess_extension(kind) or ''}", data)
 

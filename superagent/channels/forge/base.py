@@ -15,6 +15,7 @@ from superagent.channels.base import Channel, ChannelSettings, Receipt, split_te
 from superagent.channels.chat import Memo
 from superagent.channels.errors import Busy, Rejected
 from superagent.channels.forge.text import defuse, marker
+from tasks.limits import abridge
 from tasks.models import PUSH, SAY, Effect, Project
 from workers.repositories import GitFailed, Mirror, is_local
 
@@ -223,7 +224,7 @@ class Forge(Channel, ABC):
 
     def _open(self, effect: Effect) -> Pull:
         payload = effect.payload
-        repo, body = payload["repo"], _signed(effect, payload["text"][:COMMENT_CHARACTERS])
+        repo, body = payload["repo"], _signed(effect, abridge(payload["text"], COMMENT_CHARACTERS))
         try:
             return self.create_pull(repo, payload["branch"], defuse(payload["title"]), body)
         except Rejected as error:

@@ -9,8 +9,8 @@ _MARKER = re.compile(r"<!-- superagent:\w+ -->\s*\Z")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 # Code is shown as it is. Of a link's definition, only the address is.
 _HIDDEN = re.compile(
-    r"""(?P<code> ^(?P<fence>`{3,}|~{3,}) [^`\n]* \n .*? (?: ^\ {0,3}(?P=fence) | \Z ) | (?<![\\`]) `[^`\n]+` (?!`) )
-      | <!--.*?--> | <\?.*?\?> | ^\ {0,3}<(?:!--|\?).*
+    r"""(?P<code> ^(?P<fence>`{3,}+|~{3,}+) [^`\n]* \n .*? (?: ^\ {0,3}(?P=fence) | \Z ) | (?<![\\`]) `[^`\n]+` (?!`) )
+      | <!--.*?--> | <\?.*?\?> | ^\ {0,3}<\u200b?(?:!--|\?).*
       | ^\ {0,3} \[[^\]\n]{1,999}\]: \ * (?: (?P<address>https?://\S+) | \#|<> ) [^\n]*""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
@@ -31,7 +31,12 @@ def is_ours(text: str | None) -> bool:
 
 def visible(text: str | None) -> str:
     """What a person who reads the page would see."""
-    return _HIDDEN.sub(lambda found: found["code"] or found["address"] or "", as_code(text)).strip()
+    text = as_code(text)
+    # From each opening that is never closed, the search would read to the end. So those are marked while it runs.
+    for opening, closing in (("<!--", "-->"), ("<?", "?>")):
+        head, last, rest = text.rpartition(closing)
+        text = head + last + rest.replace(opening, f"<\u200b{opening[1:]}")
+    return _HIDDEN.sub(lambda found: found["code"] or found["address"] or "", text).replace("\u200b", "").strip()
 
 
 def as_code(text: str | None) -> str:

@@ -1,4 +1,5 @@
 import base64
+import binascii
 import hashlib
 import hmac
 import time
@@ -6,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote
 
 import httpx2
 from django.db import connection
@@ -48,7 +49,9 @@ class GitHub(Forge):
 
     def parse(self, hook: Hook) -> Parsed:
         if hook.body.startswith(b"payload="):  # A new webhook sends a form unless it is told otherwise.
-            hook = Hook(hook.headers, unquote_to_bytes(hook.body.removeprefix(b"payload=").replace(b"+", b" ")))
+            # As quoted-printable, since `unquote` makes an object of each escape.
+            quoted = hook.body.removeprefix(b"payload=").replace(b"+", b" ").replace(b"=", b"%3D").replace(b"%", b"=")
+            hook = Hook(hook.headers, binascii.a2b_qp(quoted))
         return Parsed(events.read(self, hook.headers.get("X-GitHub-Event", ""), hook.json()))
 
     def poll(self, state: dict[str, Any]) -> Polled:

@@ -11,6 +11,7 @@ from superagent.channels.errors import Rejected, Unclear
 from superagent.channels.forge import visible
 from superagent.channels.github.api import Api
 from superagent.channels.github.events import RED, Json, suite_of
+from tasks.limits import abridge
 
 MOST_LOGS = 3
 TAIL_LINES = 100
@@ -38,7 +39,8 @@ def describe(api: Api, repo: str, payload: Json) -> str:
 
 def _output(run: Json) -> str:
     output = run.get("output") or {}
-    return "\n".join(output[name] for name in ("title", "summary", "text") if output.get(name))[:TAIL_CHARACTERS]
+    said = "\n".join(output[name] for name in ("title", "summary", "text") if output.get(name))
+    return abridge(said, TAIL_CHARACTERS)
 
 
 def _log(api: Api, repo: str, job: int) -> str:
