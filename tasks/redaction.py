@@ -37,11 +37,13 @@ _VARIABLES = re.compile(
 _SECRET_VARIABLE = re.compile(r"secret|password|(^|_)(token|key)$", re.IGNORECASE)
 # A password such as "postgres", or a placeholder such as "lm-studio". To hide it from a model would damage its code.
 _WORD = re.compile(r"[A-Za-z][a-z_-]{,10}")
-# The platform's own names, which a Project's pattern for, say, forty hexadecimal digits must not take out.
+# The platform's own names, which a Project's secret ("postgres") or pattern (forty hex digits) must not damage.
 _OURS = frozenset(
     {"tree", "base_tree", "base_commit", "commit", "head", "parent", "pack", "stored", "branch", "source", "repo"}
     | {"id", "call_id", "kind", "tool", "risk", "phase", "approval", "approvals"}
 )
+# Below these, a model or a person chose the keys.
+_FREE_FORM = ("arguments", "input", "output")
 # A shorter value is more likely to be a word than the secret.
 _SHORTEST = 8
 _CACHE_SECONDS = 5
@@ -54,6 +56,7 @@ class _Targets:
     values: tuple[str, ...] = ()
     shapes: tuple[re.Pattern[str], ...] = ()
     patterns: tuple[Pattern, ...] = ()  # People's own.
+    for_ours: "_Targets | None" = None  # What to take out of the platform's own names, if that is less.
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,10 @@ def redact(value: T, project_id: int | None = None) -> T:
     """For what people and other services read: credentials, token shapes, and the secrets of the text's Project."""
     known = _current()
     own = known.projects.get(project_id, _Targets())
-    return _scrub(value, _Targets(known.credentials + own.values, (_OUR_TOKEN, _SHAPES), own.patterns))
+    common = _Targets(known.credentials, (_OUR_TOKEN, _SHAPES))
+    if not (own.values or own.patterns):
+        return _scrub(value, common)
+    return _scrub(value, _Targets(known.credentials + own.values, common.shapes, own.patterns, for_ours=common))
 
 
 def redact_for_task(value: T, task_id: str | None) -> T:
@@ -156,10 +162,14 @@ def _project_of(task_id: str) -> int | None:
 def _scrub(part: Any, targets: _Targets) -> Any:
     if isinstance(part, str):
         return _scrub_text(part, targets)
-    if isinstance(part, dict):
-        for_ours = replace(targets, patterns=()) if targets.patterns else targets
-        return {key: _scrub(item, for_ours if key in _OURS else targets) for key, item in part.items()}
-    return [_scrub(item, targets) for item in part] if isinstance(part, list) else part
+    if isinstance(part, list):
+        return [_scrub(item, targets) for item in part]
+    if not isinstance(part, dict):
+        return part
+    if targets.for_ours is None:
+        return {_scrub(key, targets): _scrub(item, targets) for key, item in part.items()}
+    by_key = dict.fromkeys(_OURS, targets.for_ours) | dict.fromkeys(_FREE_FORM, replace(targets, for_ours=None))
+    return {key: _scrub(item, by_key.get(key, targets)) for key, item in part.items()}
 
 
 def _scrub_text(text: str, targets: _Targets) -> str:

@@ -13,6 +13,8 @@ _SHORTEST_QUOTE = 8
 
 Json = dict[str, Any]
 
+MOST_ENTRIES = 200
+
 
 class Finding(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_max_length=2000)
@@ -43,7 +45,10 @@ class Account:
             for account in standing.order_by("created_at").values_list("account", flat=True):
                 for name, entries in (account or {}).items():
                     whole[name] += entries
-        return {name: entries[:200] for name, entries in whole.items()} if any(whole.values()) else None
+        kept = {name: entries[:MOST_ENTRIES] for name, entries in whole.items()}
+        if more := sum(map(len, whole.values())) - sum(map(len, kept.values())):
+            kept["unverified"].append(f"{more:,} more entries are only in the accounts of its parts.")
+        return kept if any(kept.values()) else None
 
 
 def _plain(text: str) -> str:

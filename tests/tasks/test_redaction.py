@@ -99,3 +99,10 @@ def test_a_copy_of_the_secrets_that_is_past_its_time_is_not_used_while_the_datab
         for _ in range(2):
             with pytest.raises(DatabaseError):
                 redaction.redact("text")
+
+
+def test_a_projects_secret_spares_the_platforms_own_names_but_not_a_models_keys(db):
+    Project.objects.update(env={"POSTGRES_PASSWORD": "postgres"})
+    data = {"repo": "acme/postgres-tools", "arguments": {"repo": "postgres", "postgres": 1}}
+    shown = redaction.redact(data, Project.objects.get().id)
+    assert shown == {"repo": "acme/postgres-tools", "arguments": {"repo": "[redacted]", "[redacted]": 1}}

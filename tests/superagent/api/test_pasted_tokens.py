@@ -1,7 +1,7 @@
 from tasks.actions import inbox
 from tasks.models import Event, Task
 from tests.channels import apply
-from tests.record import person
+from tests.record import person, take_lease
 
 TOKEN, VALUE = "gh" + "p_" + "a1B2" * 9, "plain-looking-words"
 TEXT = f"Use {TOKEN} and {VALUE} now."
@@ -15,6 +15,7 @@ def test_a_pasted_token_reaches_the_task_and_is_shown_to_nobody_else(api, client
     inbox.say(task.id, TEXT, actor=person())
     assert posted["goal"] == api.rows("tasks/")[0]["goal"] == task.goal == TEXT
 
+    take_lease()  # Home shows what runs.
     client.force_login(other := member("bo", "default:viewer"))
     theirs = type(api)(other)
     routes = ["tasks/", f"tasks/{task.id}/", f"tasks/{task.id}/messages/", "events/", f"events/{event.id}/", "threads/"]
