@@ -10,7 +10,12 @@ from typing import Any
 Data = Mapping[str, Any]
 
 # The runs that the evidence may hold for a check, each with its name for people.
-RUNS = {"before": "before", "new_tests_on_base": "with only the new tests", "after": "after"}
+RUNS = {
+    "before": "before",
+    "new_tests_on_base": "with only the new tests",
+    "after": "after",
+    "with_old_tests": "with the old tests",
+}
 
 
 # The console puts Django's gettext here. The terminal loads no Django, and stays in English.
@@ -173,7 +178,8 @@ def _check(data: Data) -> Line:
         "before": _("Check before the change {verdict}: {command}"),
         "new tests": _("Check with only the new tests {verdict}: {command}"),
     }.get(data.get("phase", ""))
-    title = (early or _("Check {verdict}: {command}")).format(verdict=verdict(data), command=data.get("command"))
+    old = data.get("phase") == "old tests" and _("Check with the old tests {verdict}: {command}")
+    title = (early or old or _("Check {verdict}: {command}")).format(verdict=verdict(data), command=data.get("command"))
     if early:
         return Line(Tone.QUIET, title, aside=output)
     return Line(Tone.GOOD, title, aside=output) if passed(data) else Line(Tone.BAD, title, body=output)

@@ -19,6 +19,8 @@ class Checkpoints:
         # Each pack builds on the one before, so only one is made at a time, and none during a restore.
         self.lock = threading.RLock()
         self._saved_step = 0
+        # What the latest snapshot left out, of the files that the Task has made.
+        self.ignored: list[str] = []
 
     @cached_property
     def _chain(self) -> list[Checkpoint]:
@@ -69,6 +71,7 @@ class Checkpoints:
             step = self._history.length
             arguments = {"base": self._hold.task.base_commit, "since": self.tree}
             answer = self._line.send("snapshot", secrets.token_hex(8), arguments, workspace=WORK)
+            self.ignored = (answer.result or {}).get("ignored", [])
             if answer.result and answer.result["changed"]:
                 tree = answer.result["tree"]
                 self._chain.append(artifacts.add_checkpoint(self._hold.lease, step, tree, answer.payload))

@@ -1,6 +1,8 @@
 """Why work on a Task cannot go on for now."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from tasks.actions.approvals import Cause
 
 
 class NeedsHuman(Exception):
@@ -12,11 +14,11 @@ class ExecutorAway(Exception):
 
 
 class Held(Exception):
-    """The call waits for a person's approval. The text says why, and is the same for calls of one kind."""
+    """The call waits for a person's approval of these causes; with none, for the Approval that it already has."""
 
-    def __init__(self, cause: str, *, grantable: bool = False) -> None:
-        super().__init__(cause)
-        self.grantable = grantable
+    def __init__(self, causes: Sequence[Cause]) -> None:
+        super().__init__()
+        self.causes = causes
 
 
 class NotYet(Exception):

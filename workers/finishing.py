@@ -1,11 +1,13 @@
 """What `finish` does: prove the work, then hand it over, send it back, or keep it for someone to ask."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from tasks import contracts
 from tasks.actions import leases, outcomes
+from tasks.actions.approvals import Cause, Reach
 from tasks.actions.threads import title_of
 from tasks.cleaning import clean
 from tasks.errors import Refused
@@ -23,8 +25,8 @@ from workers import (
     speculation,
     verification,
 )
+from workers.changes import Change
 from workers.context import prompts
-from workers.errors import Held
 from workers.executor.protocol import Refusal
 from workers.tools.base import ErrorClass, Result, Risk, ToolError
 from workers.verification import Proof
@@ -35,7 +37,7 @@ MOST_FAILURES = 5
 _UNOPENED = "It was asked for in private, and its model wrote no pull request fit for others to read."
 
 
-def finish(worker: Worker, summary: str, output: Any, given: accounts.Account) -> Result:
+def finish(worker: Worker, summary: str, output: Any, given: accounts.Account, held: Sequence[Cause]) -> Result:
     if worker.history.reply_has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
     if worker.remote and effects.outcome(worker):
@@ -56,69 +58,71 @@ def finish(worker: Worker, summary: str, output: Any, given: accounts.Account) -
     except Refusal as refusal:
         failed = Result(str(refusal), ErrorClass.of(refusal.code), {"checks": "failed"})
         return _bounded(worker, failed, f"Its work could not be checked in {MOST_FAILURES} tries: {refusal}")
-    if proof.failed:
-        return send_back(worker, proof)
+    if unready := send_back(worker, proof):
+        return unready
     _hear_messages_first(worker)
     if unwanted := speculation.judge(worker, proof, summary):
         return unwanted
     account = redact(clean(given.stored(task, has_graph=worker.history.has_graph)), task.project_id)
-    was_judged = pull and pull.tree == proof.tree
-    if not was_judged and (why := judging.objection(worker, proof, summary, output, account)):
-        return refuse(worker, why)
+    causes = [*held, *speculation.offer(worker)]
+    if not (pull and pull.tree == proof.tree):  # What is on the pull request has been judged.
+        if why := judging.objection(worker, proof, summary, output):
+            return refuse(worker, why)
+        causes += judging.causes(worker, proof, output, account)
     if account != task.account:
         leases.update(worker.lease, account=account)
         task.account = account
-    if (proof.tree != pull.tree if pull else proof.changed) and _may_push(worker, pull):
+    if (proof.tree != pull.tree if pull else proof.changed) and (leave := _leave_to_push(worker, pull)) is not None:
         if worker.task.thread.private and not pull:
             return _bounded(
                 worker, Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"}), _UNOPENED
             )
         title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
-        pull_requests.push(worker, proof, pull, title, summary)
+        pull_requests.push(worker, proof, pull, title, summary, [*causes, *leave])
+    holding.require(worker, causes if pull or task.parent_id else [*causes, *_past_limits(worker, proof)], proof.tree)
     if pull:
         return pull_requests.await_review(worker, summary)
 
-    if not task.parent_id:
-        _heed_the_projects_limits(worker, proof)
-    elif worker.history.base_step == 1:  # A pull request that it has checked out is no work of its graph.
+    # A pull request that a child has checked out is no work of its graph.
+    if task.parent_id and worker.history.base_step == 1:
         lines.publish(worker, proof.tree)
     handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
-    verified = bool(proof.checks)
-    if verified:
-        reason = "Its checks passed."
-    else:
-        reason = (
-            "Unverified: it has no checks." if proof.changed else "Unverified: it changed nothing, so no check ran."
-        )
-    succeed = partial(outcomes.succeed, worker.lease, result=summary, output=output, verified=verified, reason=reason)
-    return Result(
-        prompts.say("accepted"), data={"checks": "passed" if verified else None, "tree": proof.tree}, then=succeed
-    )
+    ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
+    data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
+    return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
 
 
-def _may_push(worker: Worker, pull: PullRequest | None) -> bool:
-    """A change that came from a channel is wanted as a pull request, also if the model did not think of opening one."""
+def _reason(proof: Proof) -> str:
+    if proof.verified:
+        return "Its checks passed."
+    if proof.disputed:
+        return "Unverified: its checks pass only with the tests as it changed them."
+    return "Unverified: it has no checks." if proof.changed else "Unverified: it changed nothing, so no check ran."
+
+
+def _leave_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | None:
+    """Why a push must be held, or None if there is to be no push.
+
+    A change that came from a channel is wanted as a pull request, also if the model did not think of opening one.
+    """
     task = worker.task
     reviews = worker.history.base_step > 1  # It has checked out someone else's work.
     if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
-        return False
+        return None
     rule = task.role.rule_for("open_pull_request", Risk.OUTWARD)
-    allowed = permissions.judge(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
-    if allowed.permission == Permission.APPROVE:
-        holding.require_approval(worker, Held(f"Pushing needs approval in the Role {task.role}.", grantable=True))
-    return allowed.permission != Permission.DENY
+    ruling = permissions.judge(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
+    if ruling.permission == Permission.APPROVE:
+        return [Cause(f"Pushing needs approval in the Role {task.role}.", Reach.GRANTABLE)]
+    return None if ruling.permission == Permission.DENY else []
 
 
-def _heed_the_projects_limits(worker: Worker, proof: Proof) -> None:
+def _past_limits(worker: Worker, proof: Proof) -> list[Cause]:
     project, base = worker.task.project, worker.history.base_tree
     if not proof.changed or (project.approve_lines is None and not project.approve_paths):
-        return
-    packs = worker.workspace.checkpoints.packs()
-    worker.hold.before_waiting()
-    with handover.holding(worker.task, packs) as repository:
-        paths, size = repository.changed_paths(base, proof.tree), repository.changed_lines(base, proof.tree)
-    holding.require_change_approved(worker, paths, size)
-    holding.require_files_as_shown(worker, proof.tree)
+        return []
+    with handover.repository_of(worker) as repository:
+        paths, size = Change(repository, base, proof.tree).names, repository.changed_lines(base, proof.tree)
+    return holding.of_change(worker, paths, size)
 
 
 def _hear_messages_first(worker: Worker) -> None:
@@ -126,13 +130,24 @@ def _hear_messages_first(worker: Worker) -> None:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_message"))
 
 
-def send_back(worker: Worker, proof: Proof) -> Result:
+def send_back(worker: Worker, proof: Proof) -> Result | None:
+    """Return the work to its model if a check failed, and once for ignored files that it may think are delivered."""
+    known = worker.history.known_ignored
+    made = worker.workspace.checkpoints.ignored
+    ignored = [
+        path for path in made if not any(each == path or (path[-1] == "/" and each.startswith(path)) for each in known)
+    ]
+    left_out = prompts.say("ignored", paths=ignored) if ignored else ""
+    if not proof.failed:
+        text = prompts.say("finish_without", left_out=left_out)
+        return Result(text, ErrorClass.INPUT, {"ignored": ignored}) if ignored else None
     tries_left = MOST_FAILURES - worker.history.failed_finishes - 1
     text = prompts.say("checks_failed", checks=proof.failed, changed=proof.changed, tries_left=tries_left)
     if tries_left <= 0:
         handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
     reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
-    return _bounded(worker, Result(text, data={"checks": "failed", "tree": proof.tree}), reason)
+    data = {"checks": "failed", "tree": proof.tree, "ignored": ignored}
+    return _bounded(worker, Result(f"{left_out}\n{text}".strip(), data=data), reason)
 
 
 def refuse(worker: Worker, why: str) -> Result:

@@ -12,16 +12,18 @@ from django.db import Error, connection
 
 from tasks import tracing
 from tasks.actions import artifacts, commands, inbox
+from tasks.actions.approvals import Cause, Reach
 from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
 from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
-from tasks.models import Permission, Step
+from tasks.models import Permission, Role, Step
 from tasks.redaction import hide_credentials
 from workers import breakers, effects, holding, images, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
 from workers.executor.protocol import Refusal
 from workers.llm import Call
+from workers.permissions import Ruling
 from workers.tools import registry
 from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
 from workers.tools.mcp import listings
@@ -94,9 +96,9 @@ def _run_on_own_thread(worker: Worker, call: Call) -> Done:
 def _run(worker: Worker, call: Call) -> Done:
     tool = None
     try:
-        tool, arguments = _admit(worker, call)
+        tool, context, arguments = _admit(worker, call)
         with tracing.using(tool.name, call.id, Held, NotYet) as span:
-            result = _behind_breaker(tool, Context(worker, call.id), arguments)
+            result = _behind_breaker(tool, context, arguments)
             span.error = result.error or ""
     except Held as held:
         return Done([], holding.request(worker, call, held))
@@ -150,8 +152,7 @@ def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> 
     return result
 
 
-def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
-    role = worker.task.role
+def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
     tool = registry.under(worker.policy).get(call.name)
     tool = tool if tool and tool.needs(worker) else None
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
@@ -163,20 +164,31 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, dict[str, Any]]:
     if call.flaw:
         raise ToolError(ErrorClass.INPUT, call.flaw)
     arguments = tool.read(call.arguments)
-    ruling = tool.ruling(Context(worker, call.id), arguments)
-    if call.id and ruling.permission == Permission.DENY:
-        raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_call", name=tool.name, match=ruling.match))
-    holding.heed_earlier_hold(worker)
-    if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE):
-        speculation.admit_outward(worker)
-    # What cannot be undone takes a person each time, whatever the Role says.
-    if ruling.permission == Permission.APPROVE or tool.risk == Risk.IRREVERSIBLE:
-        cause = f"{tool.name}{ruling.match and f' with the {ruling.match}'} needs approval in the Role {role}."
-        holding.require_approval(worker, Held(cause, grantable=tool.risk != Risk.IRREVERSIBLE))
-    # A tool is called again when its Effect has ended, and that is still one call.
-    if worker.budget.limits(f"calls:{tool.name}") and not effects.is_written(worker):
+    rulings = tool.rulings(Context(worker, call.id), arguments)
+    if call.id and (denial := next((each for _, each in rulings if each.permission == Permission.DENY), None)):
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_call", name=tool.name, match=denial.match))
+    was_held = holding.heed_earlier_hold(worker)
+    causes = _causes(worker, tool, rulings)
+    if not tool.hands_over:
+        holding.require(worker, causes)
+    # A tool is called again when its Effect has ended or its own hold is over, and that is still one call.
+    is_repeat = was_held and tool.hands_over
+    if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not effects.is_written(worker):
         worker.budget.count_call(tool.name)
-    return tool, arguments
+    return tool, Context(worker, call.id, causes if tool.hands_over else ()), arguments
+
+
+def _causes(worker: Worker, tool: Tool, rulings: list[tuple[Role, Ruling]]) -> list[Cause]:
+    causes = speculation.admit_outward(worker) if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE) else []
+    # What cannot be undone takes a person each time, whatever the Role says.
+    if irreversible := tool.risk == Risk.IRREVERSIBLE:
+        causes.append(Cause(f"{tool.name} cannot be undone, so it needs approval each time.", Reach.IRREVERSIBLE))
+    for role, ruling in rulings:
+        if ruling.permission == Permission.APPROVE and (ruling.match or not irreversible):
+            text = f"{tool.name}{ruling.match and f' with the {ruling.match}'} needs approval in the Role {role}."
+            causes.append(Cause(text, Reach.CALL if irreversible else Reach.GRANTABLE))
+    # The shell would ask for this next.
+    return [*causes, *holding.of_running(worker)] if causes and tool.name == "shell" else causes
 
 
 def _entry(call: Call, result: Result, ran: Tool | None) -> Entry:

@@ -1,7 +1,7 @@
 """A Task's tree becomes what a person gets: a branch and a diff, or with no repository, the files themselves."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from tasks.actions import artifacts, commands, leases, results
 from tasks.actions.artifacts import Content
@@ -10,6 +10,7 @@ from tasks.models import Artifact, Task
 from tasks.redaction import redact
 from tasks.texts import render
 from workers import repositories
+from workers.changes import Change
 from workers.errors import NeedsHuman
 from workers.executor.protocol import Refusal
 from workers.repositories import Mirror, Repository
@@ -23,9 +24,7 @@ def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
     task = worker.task
     if not worker.history.last_write:
         return
-    packs = worker.workspace.checkpoints.packs()
-    worker.hold.before_waiting()
-    with holding(task, packs) as repository:
+    with repository_of(worker) as repository:
         if not task.repo:
             artifacts.replace(worker.lease, _files(repository, tree))
             return
@@ -56,7 +55,7 @@ def _leave_files(worker: Worker) -> str:
         return "Its files are its artifacts."
     mirror, protected = Mirror(task.repo), worker.remote.protected if worker.remote else ()
     base = mirror.fetch("") if worker.history.base_step > 1 else task.base_commit
-    if any(path.startswith(protected) for path in mirror.changed_paths(base, tree)):
+    if any(path.startswith(protected) for path in Change(mirror, base, tree).names):
         return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
     message = render("messages/commit.j2", subject="Unfinished work", summary="", task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
@@ -70,13 +69,17 @@ def _leave_files(worker: Worker) -> str:
 
 def changes(worker: Worker) -> str:
     """The diff of the latest checkpoint against the base, for a person to read."""
-    task, checkpoints = worker.task, worker.workspace.checkpoints
+    checkpoints = worker.workspace.checkpoints
     if checkpoints.tree == worker.history.base_tree:
         return ""
-    packs = checkpoints.packs()
-    worker.hold.before_waiting()
-    with holding(task, packs) as repository:
+    with repository_of(worker) as repository:
         return repository.diff(worker.history.base_tree, checkpoints.tree, binary=False).decode(errors="replace")
+
+
+def repository_of(worker: Worker) -> AbstractContextManager[Repository]:
+    packs = worker.workspace.checkpoints.packs()
+    worker.hold.before_waiting()
+    return holding(worker.task, packs)
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """Calls that wait for approval. One stays unanswered in the history, and meets the gate again once decided."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from tasks.actions import approvals
+from tasks.actions.approvals import Cause, Reach
 from tasks.models import Approval
 from workers import handover
 from workers.context import prompts
@@ -16,51 +17,55 @@ from workers.worker import Worker
 DIFF_CHARACTERS = 200_000
 
 
-def require_approval(worker: Worker, held: Held) -> None:
-    """Return only if the call that is next has been approved."""
-    approval = approvals.of_call(worker.task.id, worker.history.next_call_key)
-    if (
-        approval is None
-        and held.grantable
-        and approvals.use_grant(worker.task.id, worker.history.next_call_key, str(held))
-    ):
-        return
-    if approval is None or approval.status == Approval.Status.PENDING:
-        raise held
-    if approval.status != Approval.Status.APPROVED:
-        raise ToolError(ErrorClass.PERMISSION, prompts.say("not_approved", approval=approval))
+def require(worker: Worker, causes: Sequence[Cause], tree: str = "") -> None:
+    """Return only if each cause has been approved for the call that is next. Give all that are known, to ask once.
+
+    With `tree`, the approver must have seen those files: a command that ran on, or a person's commit, may change them.
+    """
+    if tree and any(approval.tree != tree for approval in _earlier(worker)):
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("changed_since_approval"))
+    if causes and (missing := approvals.unapproved(worker.task, worker.history.next_call_key, causes)):
+        raise Held(missing)
 
 
-def heed_earlier_hold(worker: Worker) -> None:
-    """A call that was once held needs its approval, also if the reason for holding it has since gone."""
+def heed_earlier_hold(worker: Worker) -> bool:
+    """A call that was held needs its approval, also if the cause has since gone. Say whether it was held."""
+    for approval in (earlier := _earlier(worker)):
+        if approval.status == Approval.Status.PENDING:
+            raise Held([])
+        if approval.status != Approval.Status.APPROVED:
+            raise ToolError(ErrorClass.PERMISSION, prompts.say("not_approved", approval=approval))
+    return bool(earlier)
+
+
+def _earlier(worker: Worker) -> list[Approval]:
     key = worker.history.next_call_key
-    if key == worker.history.inherited_call and (approval := approvals.of_call(worker.task.id, key)):
-        require_approval(worker, Held(approval.cause))
+    return approvals.of_call(worker.task.id, key) if key == worker.history.inherited_call else []
+
+
+def of_running(worker: Worker) -> list[Cause]:
+    """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
+    if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_a_bare_machine:
+        text = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
+        return [Cause(text, Reach.GRANTABLE)]
+    return []
 
 
 def require_leave_to_run(worker: Worker) -> None:
-    """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
-    if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_a_bare_machine:
-        cause = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
-        require_approval(worker, Held(cause, grantable=True))
+    require(worker, of_running(worker))
 
 
-def require_change_approved(worker: Worker, paths: list[str], lines: int) -> None:
+def of_change(worker: Worker, paths: Iterable[str], lines: int) -> list[Cause]:
     """For a change that is about to be handed over, by the limits of its Project."""
-    project, causes = worker.task.project, []
-    if touched := [each for each in project.approve_paths if any(path_matches(path, each) for path in paths)]:
-        causes.append(f"to {', '.join(touched)}")
+    project = worker.task.project
+    limits = [f"to {each}" for each in project.approve_paths if any(path_matches(path, each) for path in paths)]
     if project.approve_lines is not None and lines > project.approve_lines:
-        causes.append(f"of more than {project.approve_lines:,} lines")
-    if causes:
-        require_approval(worker, Held(f"In {project}, a change {' or '.join(causes)} needs approval.", grantable=True))
+        limits.append(f"of more than {project.approve_lines:,} lines")
+    return [Cause(f"In {project}, a change {limit} needs approval.", Reach.GRANTABLE) for limit in limits]
 
 
-def require_files_as_shown(worker: Worker, tree: str) -> None:
-    """A command that ran on, or a person's commit, may have changed the files since the approver saw them."""
-    approval = approvals.of_call(worker.task.id, worker.history.next_call_key)
-    if approval and approval.tree != tree:
-        raise ToolError(ErrorClass.PERMISSION, prompts.say("changed_since_approval"))
+def listed(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:10]) + (f" and {len(paths) - 10:,} more" if len(paths) > 10 else "")
 
 
 def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
@@ -71,8 +76,7 @@ def request(worker: Worker, call: Call, held: Held) -> Callable[[], bool]:
         call_id=worker.history.next_call_key,
         tool=call.name,
         arguments=call.arguments,
-        cause=str(held),
-        grantable=held.grantable,
+        causes=held.causes,
         tree=worker.workspace.checkpoints.tree,
         why=worker.history.last_said,
         diff=_bounded(diff),

@@ -1,34 +1,32 @@
 """What a result must pass besides its commands: the rules, a reviewer with a fresh context, and a person."""
 
 import hashlib
-import re
 from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from tasks.actions import graphs
+from tasks.actions.approvals import Cause, Reach
 from tasks.actions.steps import Entry, Spend
+from tasks.actions.threads import title_of
 from tasks.built_ins import REVIEWER
 from tasks.graphs import conditions
 from tasks.models import Node, Role, Step, Task
 from tasks.redaction import hide_credentials
 from tasks.texts import render
 from workers import accounts, calling, handover, holding, llm
+from workers.changes import Change
 from workers.context import prompts
-from workers.errors import Held, NeedsHuman
-from workers.executor.inside.checkouts import is_test
+from workers.errors import NeedsHuman
+from workers.executor.inside.git import EMPTY_TREE
+from workers.harness import names
 from workers.llm.schemas import function_schema
 from workers.permissions import path_matches
-from workers.repositories import Repository
 from workers.verification import Proof
 from workers.worker import Worker
 
 _REVIEW_TRIES = 3
-_TESTING = re.compile(r"\b(assert\w*|expect|should|require\.\w+|t\.(Error|Fatal)\w*|def test\w*|func Test\w*)\b")
-_SKIPPING = re.compile(
-    r"mark\.(skip|xfail)\b|unittest\.skip\b|\b(it|test|describe)\.(skip|only)\b|\bxit\(|@(Disabled|Ignore)\b"
-)
 
 
 class Review(BaseModel):
@@ -36,52 +34,58 @@ class Review(BaseModel):
     problems: list[str] = []
 
 
-def objection(worker: Worker, proof: Proof, summary: str, output: Any, account: dict[str, Any] | None) -> str:
-    """Why the work goes back to its model, if it does. What needs a person raises Held, with every cause in one."""
-    task, causes, diff = worker.task, [], ""
+def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
+    """Why the work goes back to its model, if it does."""
+    task, start, diff = worker.task, worker.history.start_tree, ""
     reviewed = task.review or (task.project.review and proof.changed and not task.parent_id)
-    if proof.changed and (task.repo or task.line or task.project.forbid_paths or reviewed):
-        start, packs = worker.history.start_tree, worker.workspace.checkpoints.packs()
-        worker.hold.before_waiting()
-        with handover.holding(task, packs) as repository:
-            paths = repository.changed_paths(start, proof.tree)
-            if forbidden := [p for p in paths if any(path_matches(p, each) for each in task.project.forbid_paths)]:
+    if proof.changed and (task.line or task.project.forbid_paths or reviewed):
+        with handover.repository_of(worker) as repository:
+            change, patterns = Change(repository, start, proof.tree), task.project.forbid_paths
+            named = change.names.items() if patterns else ()
+            if forbidden := sorted({path for name, path in named if any(path_matches(name, p) for p in patterns)}):
                 return prompts.say("forbidden_paths", paths=forbidden[:20])
-            if task.line and (marked := [path for path in repository.in_conflict(proof.tree) if path in paths]):
+            if task.line and (marked := [path for path in repository.in_conflict(proof.tree) if path in change.paths]):
                 return prompts.say("unresolved", paths=marked)
-            # A parent answers for its children's changes, so that a person is asked once.
-            if not task.parent_id and any(map(is_test, paths)) and (how := _weakened(repository, start, proof.tree)):
-                causes.append(f"It weakens the tests: {how}.")
             if reviewed:
                 diff = repository.diff(start, proof.tree, binary=False).decode(errors="replace")
     if reviewed and (problems := _review(worker, proof, summary, output, diff)):
         return prompts.say("review_failed", problems=problems)
-    if not task.parent_id and (disputes := accounts.contradictions(account)):
-        causes.append(prompts.say("contradictions", disputes=disputes))
-    if task.workflow_id and (undone := graphs.unfinished(task.id)):
-        causes.append(f"These parts of its workflow did not succeed: {', '.join(undone[:20])}.")
-    if task.approve or (task.parent_id and _its_node_asks(task, output)):
-        causes.append("Its result needs a person's approval.")
-    if causes:
-        holding.require_approval(worker, Held("\n".join(causes)))
-        holding.require_files_as_shown(worker, proof.tree)
     return ""
 
 
-def _weakened(repository: Repository, old: str, new: str) -> str:
-    """It counts lines, so it notices tests that go or are skipped, and not an assertion that is made to say less."""
-    lost = skips = 0
-    in_a_test = False
-    for line in repository.diff(old, new, binary=False).decode(errors="replace").split("\n"):
-        if line.startswith("diff --git "):
-            in_a_test = is_test(line.removeprefix("diff --git a/").partition(" b/")[0])
-        elif in_a_test and line[:1] in ("+", "-") and not line.startswith(("+++ ", "--- ")):
-            sign, code = 1 if line[0] == "-" else -1, line[1:].strip()
-            if not code.startswith(("#", "//")):
-                lost += sign * bool(_TESTING.search(code))
-                skips -= sign * bool(_SKIPPING.search(code))
-    found = [f"{lost} fewer lines of tests and assertions"] * (lost > 0) + [f"{skips} more skipped"] * (skips > 0)
-    return " and ".join(found)
+def causes(worker: Worker, proof: Proof, output: Any, account: dict[str, Any] | None) -> list[Cause]:
+    """Why the result needs a person, if it does."""
+    task = worker.task
+    found = [] if _is_left_to_the_parent(worker, proof) else [_changed_tests(*each) for each in proof.disputed.items()]
+    if not task.parent_id and (disputes := accounts.contradictions(account)):
+        found.append(Cause(prompts.say("contradictions", disputes=disputes)))
+    if task.workflow_id and (undone := graphs.unfinished(task.id)):
+        found.append(Cause(f"These parts of its workflow did not succeed: {', '.join(undone[:20])}."))
+    if task.approve or (task.parent_id and _its_node_asks(task, output)):
+        found.append(Cause("Its result needs a person's approval."))
+    return found
+
+
+def _changed_tests(command: str, files: dict[str, str]) -> Cause:
+    text = (
+        f"The check `{title_of(command, 200)}` passes only with its change to {holding.listed(list(files))}, "
+        "so the result is not verified."
+    )
+    return Cause(text, Reach.FAMILY, tuple(f"{command}\0{path}\0{version}" for path, version in files.items()))
+
+
+def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
+    """A parent runs its children's checks with the base's tests, and so asks once for all of them.
+
+    It cannot do that for tests which its graph made, so a child that started from such tests asks for itself.
+    """
+    if not (worker.task.parent_id and proof.disputed):
+        return False
+    with handover.repository_of(worker) as repository:
+        inherited = repository.changed_paths(worker.history.base_tree, worker.history.start_tree)
+    disputed = {path for files in proof.disputed.values() for path in files}
+    is_on_base = worker.history.base_tree != EMPTY_TREE
+    return is_on_base and not any(path in disputed or names.TEST.search(path) for path in inherited)
 
 
 def _its_node_asks(task: Task, output: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -43,6 +43,27 @@ def judge(rule: ToolRule, values_of: Callable[[str], list[str]]) -> Ruling:
     if allowed and all(_all_match(argument, values_of(argument), patterns) for argument, patterns in allowed.items()):
         return Ruling(Permission.ALLOW)
     return Ruling(Permission(rule[OTHERWISE]))
+
+
+def strictest(rulings: Iterable[Ruling]) -> Ruling:
+    return max(rulings, key=lambda ruling: Permission.values.index(ruling.permission))
+
+
+def tests_path(rule: ToolRule) -> bool:
+    return not isinstance(rule, str) and any("path" in rule.get(permission, {}) for permission in Permission.values)
+
+
+def judge_real_path(rule: ToolRule, values_of: Callable[[str], list[str]], real: str) -> Ruling:
+    """Only the real path can allow a call. A pattern that denies or holds the name it was given counts too."""
+    ruling = judge(rule, lambda name: [real] if name == "path" else values_of(name))
+    [given] = values_of("path")
+    if given == real.rstrip("/") or not tests_path(rule):
+        return ruling
+    if (by_name := judge(rule, values_of)).match:
+        ruling = strictest([ruling, by_name])
+    if ruling.permission == Permission.ALLOW:
+        return ruling
+    return Ruling(ruling.permission, f"{ruling.match or 'path'} (`{given}` leads to `{real}`)")
 
 
 def _hits(tests: dict[str, list[str]], values_of: Callable[[str], list[str]]) -> list[tuple[str, str]]:

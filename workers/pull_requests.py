@@ -4,12 +4,14 @@ from functools import partial
 
 from tasks import references
 from tasks.actions import artifacts, pulls
+from tasks.actions.approvals import Cause
 from tasks.models import PUSH, PullRequest, Task
 from tasks.redaction import redact
 from tasks.texts import render
-from workers import effects, handover, holding
+from workers import effects, handover, holding, verification
+from workers.changes import Change
 from workers.context import prompts
-from workers.errors import Held, NeedsHuman
+from workers.errors import NeedsHuman
 from workers.repositories import Mirror
 from workers.tools.base import ErrorClass, Result, ToolError
 from workers.verification import Proof
@@ -33,14 +35,20 @@ def catch_up(worker: Worker) -> PullRequest | None:
         # Both sides stand on what was last pushed, so what a person took out by rewriting the branch stays out.
         theirs = mirror.commit(mirror.tree_of(mirror.fetch(tip)), pull.head, "theirs", task.created_at)
         tree, conflicts = mirror.merge(ours, theirs)
+        pushed = Change(mirror, verification.untouched_tree(worker, mirror), pull.head)
+        own = set(pushed.paths).difference(mirror.changed_paths(pull.head, tip))
+    before = {
+        path: (entry := pushed.old.get(path)) and [entry.mode, entry.object] for path in own if path.isprintable()
+    }
     pull.head, pull.tree = tip, mirror.tree_of(tip)
-    worker.move_to(tip, pull.tree, tree, mirror.pack(tree, without=pull.tree), also=partial(pulls.caught_up, pull))
+    pack = mirror.pack(tree, without=pull.tree)
+    worker.move_to(tip, pull.tree, tree, pack, also=partial(pulls.caught_up, pull), before_pushing=before)
     if conflicts:
         raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=conflicts))
     return pull
 
 
-def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, body: str) -> None:
+def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, body: str, causes: list[Cause]) -> None:
     """Write the Effect that pushes the proved tree, and opens the pull request if there is none yet."""
     task, remote = worker.task, worker.remote
     assert remote is not None
@@ -58,15 +66,14 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         if unresolved := [path for path in mirror.in_conflict(proof.tree) if path in changed]:
             raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=unresolved))
         head = mirror.commit(proof.tree, parent, message, task.created_at) if changed else parent
-        if not pull and worker.history.base_step > 1:
-            # It has checked out a pull request, perhaps a stranger's, whose commits would be pushed with its own.
-            changed = mirror.changed_paths(mirror.fetch(""), proof.tree)
+        # If it has checked out a pull request, perhaps a stranger's, those commits would be pushed with its own.
+        since = mirror.fetch("") if not pull and worker.history.base_step > 1 else parent
+        changed = sorted(Change(mirror, since, proof.tree).names)
         pack = mirror.pack(head, without=parent)
         lines = mirror.changed_lines(parent, proof.tree)
-    holding.require_files_as_shown(worker, proof.tree)
     if protected := [path for path in changed if path.startswith(remote.protected)]:
-        holding.require_approval(worker, Held(f"It changes what the forge runs: {', '.join(protected[:10])}."))
-    holding.require_change_approved(worker, changed, lines)
+        causes = [*causes, Cause(f"It changes what the forge runs: {holding.listed(protected)}.")]
+    holding.require(worker, [*causes, *holding.of_change(worker, changed, lines)], proof.tree)
     handover.hand_over(worker, proof.tree, None)
     account = {} if task.thread.private else task.account or {}
     payload = {
@@ -102,5 +109,5 @@ def _first_place(mirror: Mirror, task: Task) -> tuple[str, str]:
 def await_review(worker: Worker, summary: str) -> Result:
     worker.task.refresh_from_db(fields=["evidence"])
     worker.workspace.save_before_parking()
-    wait = partial(pulls.await_review, worker.lease, summary, verified=bool(worker.task.evidence))
+    wait = partial(pulls.await_review, worker.lease, summary, verified=verification.is_verified(worker.task.evidence))
     return Result(prompts.say("awaiting_review"), then=wait)

@@ -2,11 +2,12 @@
 
 import fcntl
 import hashlib
+import io
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -65,6 +66,20 @@ class File:
     blob: str
     executable: bool
     link: bool
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    mode: str
+    object: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+    @property
+    def is_link(self) -> bool:
+        return self.mode == "120000"
 
 
 def _description(skill: bytes) -> str:
@@ -150,6 +165,17 @@ class Repository:
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob)
 
+    def read_all(self, blobs: Collection[str]) -> dict[str, bytes]:
+        found = io.BytesIO(self.git("cat-file", "--batch", given="\n".join(blobs).encode()) if blobs else b"")
+        return {blob: found.read(int(found.readline().split()[2]) + 1)[:-1] for blob in blobs}
+
+    def store(self, data: bytes) -> str:
+        return self.word("hash-object", "-w", "--stdin", given=data)
+
+    def entries(self, tree: str) -> dict[str, TreeEntry]:
+        rows = (row.partition("\t") for row in self.word("ls-tree", "-rz", tree).split("\0")[:-1])
+        return {path: TreeEntry(about[:6], about[-40:]) for about, _, path in rows}
+
     def archive(self, tree: str) -> bytes:
         return self.git("archive", "--format=zip", tree)
 
@@ -190,8 +216,13 @@ class Repository:
         return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
 
     def with_files(self, tree: str, files: dict[str, bytes]) -> str:
-        blobs = {path: self.word("hash-object", "-w", "--stdin", given=data) for path, data in files.items()}
-        rows = os.fsencode("".join(f"100644 {blob}\t{path}\0" for path, blob in blobs.items()))
+        return self.with_entries(tree, {path: TreeEntry("100644", self.store(data)) for path, data in files.items()})
+
+    def with_entries(self, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
+        """None takes a path out."""
+        gone = TreeEntry("0", "0" * len(EMPTY_TREE))
+        ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda row: row[0].mode)
+        rows = os.fsencode("".join(f"{entry.mode} {entry.object}\t{path}\0" for entry, path in ordered))
         with tempfile.TemporaryDirectory() as folder:
             index = f"{folder}/index"
             self.git("read-tree", tree, GIT_INDEX_FILE=index)

@@ -3,12 +3,12 @@
 from functools import partial
 
 from tasks.actions import leases, outcomes, speculation
+from tasks.actions.approvals import OFFER, Cause
 from tasks.models import Autonomy
 from tasks.redaction import redact
 from tasks.states import WaitingFor
-from workers import handover, holding, verification
+from workers import handover, verification
 from workers.context import prompts
-from workers.errors import Held
 from workers.tools.base import ErrorClass, Result, ToolError
 from workers.verification import Proof
 from workers.worker import Worker
@@ -27,18 +27,20 @@ def must_give_way(worker: Worker) -> bool:
     return still_speculative(worker) and speculation.is_in_the_way(worker.task.role.capability)
 
 
-def admit_outward(worker: Worker) -> None:
-    """Return only if a call that reaches outside may run."""
-    if not still_speculative(worker):
-        return
-    if worker.task.project.autonomy != Autonomy.ACT:
-        _offer(worker)
-    elif not _promotes_itself(worker, verification.prove(worker)):
+def admit_outward(worker: Worker) -> list[Cause]:
+    """Refuse a call that reaches outside, or return why it must be held."""
+    acts = still_speculative(worker) and worker.task.project.autonomy == Autonomy.ACT
+    if acts and not _promotes_itself(worker, verification.prove(worker)):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("unproved"))
+    return offer(worker)
+
+
+def offer(worker: Worker) -> list[Cause]:
+    return [OFFER] if worker.task.speculative else []
 
 
 def judge(worker: Worker, proof: Proof, summary: str) -> Result | None:
-    """What `finish` answers in place of success, unless the work is wanted by now."""
+    """What `finish` answers in place of success, unless the work is wanted by now or may be offered."""
     task = worker.task
     if not still_speculative(worker) or _promotes_itself(worker, proof):
         return None
@@ -48,7 +50,6 @@ def judge(worker: Worker, proof: Proof, summary: str) -> Result | None:
     handover.hand_over(worker, proof.tree, None)
     leases.update(worker.lease, progress=redact(summary, worker.task.project_id))
     if task.project.autonomy == Autonomy.SUGGEST and not task.asked:
-        _offer(worker)
         return None
     wait = partial(outcomes.park, worker.lease, WaitingFor.EVENT, "Its result is kept for a day, in case someone asks.")
     return Result(prompts.say("kept"), then=wait)
@@ -58,7 +59,3 @@ def _promotes_itself(worker: Worker, proof: Proof) -> bool:
     if worker.task.project.autonomy == Autonomy.ACT and verification.mends_something(worker, proof):
         speculation.promote_on_evidence(worker.lease, _EVIDENCE)
     return not still_speculative(worker)
-
-
-def _offer(worker: Worker) -> None:
-    holding.require_approval(worker, Held("Nobody asked for this work, so it is only offered."))

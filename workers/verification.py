@@ -1,6 +1,6 @@
 """Done means proved: the platform runs the checks on a fresh copy of the very tree that it will hand over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tasks.actions import commands, leases
@@ -9,7 +9,11 @@ from tasks.actions.steps import Entry
 from tasks.cleaning import clean
 from tasks.models import Step
 from tasks.redaction import hide_credentials, redact
-from workers import holding
+from workers import handover, holding
+from workers.changes import Change
+from workers.executor.inside.git import EMPTY_TREE
+from workers.harness import trees
+from workers.repositories import Repository, TreeEntry
 from workers.worker import Worker
 
 CHECK_SECONDS = 1800
@@ -23,10 +27,23 @@ class Proof:
     changed: bool
     # Each has its `command`, and how it ended `before` and `after` the change.
     checks: list[Check]
+    # The checks that pass only because the change altered their tests, each with those files and their new versions.
+    disputed: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def failed(self) -> list[Check]:
         return [check for check in self.checks if check["after"]["exit_code"] != 0]
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.checks) and not self.failed and not self.disputed
+
+
+def is_verified(evidence: dict[str, Any] | None) -> bool:
+    """What `Proof.verified` says, from stored evidence."""
+    checks = (evidence or {}).get("checks", [])
+    runs = (check[run] for check in checks for run in ("after", "with_old_tests") if run in check)
+    return bool(checks) and all(run["exit_code"] == 0 for run in runs)
 
 
 def prove(worker: Worker) -> Proof:
@@ -49,6 +66,8 @@ def prove(worker: Worker) -> Proof:
     proof = Proof(
         tree, changed, [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in wanted]
     )
+    if changed and wanted and not proof.failed and history.start_tree != EMPTY_TREE:
+        _try_old_tests(worker, proof)
     for check in proof.checks:
         if found := history.new_tests_on_base.get((tree, check["command"])):
             check["new_tests_on_base"] = _ending(found)
@@ -64,30 +83,71 @@ def check_as_it_is(worker: Worker) -> list[Check]:
 
 def mends_something(worker: Worker, proof: Proof) -> bool:
     """Whether a check that passes now fails on the base commit, as that is or with the Task's tests added to it."""
-    if not proof.changed or not proof.checks or proof.failed:
+    if not proof.changed or not proof.verified:
         return False
     if any(check["before"]["exit_code"] for check in proof.checks):
         return True
-    found = _run(worker, "new tests", [check["command"] for check in proof.checks], proof.tree)
+    with handover.repository_of(worker) as repository:
+        made = trees.new_tests(Change(repository, worker.history.base_tree, proof.tree))
+        pack = repository.pack(made, without=proof.tree)
+    found = _run(worker, "new tests", [check["command"] for check in proof.checks], made, pack, of=proof.tree)
     for check in proof.checks:
         check["new_tests_on_base"] = _ending(found[check["command"]])
     _record(worker, proof)
     return any(check["exit_code"] for check in found.values())
 
 
+def untouched_tree(worker: Worker, repository: Repository) -> str:
+    """The files as they would be without this Task: its start, and what people have pushed to its branch since."""
+    history = worker.history
+    entries = {path: TreeEntry(*entry) if entry else None for path, entry in history.before_pushing.items()}
+    return repository.with_entries(history.start_tree, entries) if entries else history.start_tree
+
+
+def _try_old_tests(worker: Worker, proof: Proof) -> None:
+    """Where the change touches a check's tests or what runs them, run it also with those files as they were."""
+    task, history = worker.task, worker.history
+    with handover.repository_of(worker) as repository:
+        change, setup = (
+            Change(repository, untouched_tree(worker, repository), proof.tree),
+            task.setup or task.project.setup,
+        )
+        tests = {c["command"]: old for c in proof.checks if (old := trees.old_tests(change, c["command"], setup))}
+        packs = {tree: repository.pack(tree, without=proof.tree) for old in tests.values() for tree in old.trees}
+
+    def results(command: str) -> list[Check]:
+        known = {(history.base_tree, command): history.checks_on_base[command]} | history.old_tests
+        return [known[tree, command] for tree in tests[command].trees if (tree, command) in known]
+
+    for tree, pack in packs.items():
+        due = [command for command, old in tests.items() if tree in old.trees]
+        due = [c for c in due if all(run["exit_code"] != 0 and run["tree"] != tree for run in results(c))]
+        _run(worker, "old tests", due, tree, pack)
+    for check in proof.checks:
+        if old := tests.get(command := check["command"]):
+            ending = min(results(command), key=lambda run: run["exit_code"] != 0)
+            check |= {"with_old_tests": _ending(ending), "changed_tests": clean(list(old.files))}
+            if ending["exit_code"] != 0:
+                check["changed_tests_diff"], proof.disputed[command] = clean(old.diff), old.files
+
+
 def _record(worker: Worker, proof: Proof) -> None:
+    for check in proof.checks:
+        on_base = [check[run] for run in ("before", "new_tests_on_base", "after") if run in check]
+        check["passed_on_base_too"] = proof.changed and all(run["exit_code"] == 0 for run in on_base)
     evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
     if proof.checks or worker.history.last_write:
         leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
 
 
-def _run(worker: Worker, phase: str, checks: list[str], tree: str) -> dict[str, Check]:
+def _run(worker: Worker, phase: str, checks: list[str], tree: str, pack: bytes = b"", of: str = "") -> dict[str, Check]:
+    """`pack` holds what the executor lacks of the tree. The Steps name the tree `of`, if that is given."""
     if not checks:
         return {}
     found = {}
-    endings = worker.workspace.run_checks(tree, checks, CHECK_SECONDS, only_tests=phase == "new tests")
-    for command, ending in zip(checks, endings, strict=True):
-        found[command] = {"phase": phase, "command": command, "tree": tree, **hide_credentials(clean(vars(ending)))}
+    for command, ending in zip(checks, worker.workspace.run_checks(tree, checks, CHECK_SECONDS, pack), strict=True):
+        told = hide_credentials(clean(vars(ending)))
+        found[command] = {"phase": phase, "command": command, "tree": of or tree, **told}
         worker.store([Entry(Step.Kind.CHECK, found[command])])
     return found
 

@@ -59,6 +59,10 @@ class Workspace:
             pass
         return result
 
+    def resolve(self, path: str) -> str:
+        """Where a path leads once symlinks are followed: relative to the workspace, or absolute if outside it."""
+        return str(self.call("resolve", _new_id(), path=path)["path"])
+
     def start_command(self, id: str, command: str, timeout: float, wait: float) -> Ending | None:
         """Start or rejoin a command, and return how it ended, or None if it still runs after `wait` seconds."""
         result = self._request("run", id, {"command": command, "timeout": timeout}, wait)
@@ -90,12 +94,11 @@ class Workspace:
             if self._task.opened:
                 self.open_anew()
 
-    def run_checks(
-        self, tree: str, commands: list[str], timeout: float, *, only_tests: bool = False
-    ) -> Iterator[Ending]:
-        """Run commands in a fresh sandbox, on a workspace made from `tree`, or from the base and `tree`'s tests."""
+    def run_checks(self, tree: str, commands: list[str], timeout: float, pack: bytes) -> Iterator[Ending]:
+        """Run commands in a fresh sandbox, on a workspace made from `tree`. `pack` is what no checkpoint has of it."""
         self.call("touch", _new_id())
-        failed_setup = self._make(CHECK, tree, only_tests)
+        self._upload("for-checks", pack)
+        failed_setup = self._make(CHECK, tree)
         for number, command in enumerate(commands):
             if number and not failed_setup:
                 self._line.send("reset", _new_id(), {}, workspace=CHECK)
@@ -206,10 +209,10 @@ class Workspace:
             chunk = data[offset : offset + CHUNK_BYTES]
             self._line.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
 
-    def _make(self, workspace: str, tree: str, only_tests: bool = False) -> Ending | None:
+    def _make(self, workspace: str, tree: str) -> Ending | None:
         """Build a workspace, and return how its setup ended if that failed."""
         setup = self._task.setup or self._task.project.setup
-        arguments = {"base": self._task.base_commit, "tree": tree, "only_tests": only_tests, "setup": setup}
+        arguments = {"base": self._task.base_commit, "tree": tree, "setup": setup}
         failed = self._until_done("open", arguments, workspace)["setup"]
         return Ending.read(failed) if failed else None
 

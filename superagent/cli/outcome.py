@@ -36,16 +36,17 @@ def show(screen: Screen, task: Json) -> None:
 
 def _headline(task: Json) -> tuple[str, str]:
     name = f"Task {task['id']}"
+    if task["verified"]:
+        proof, style = "verified: its checks pass on the result", "bold green"
+    elif task["evidence"]:
+        proof, style = "unverified: its checks pass only with the tests as it changed them", "bold yellow"
+    else:
+        proof, style = "unverified: no check ran on the result", "bold yellow"
     if awaits_review(task):
-        proof = (
-            "verified: its checks pass on the result" if task["verified"] else "unverified: no check ran on the result"
-        )
-        return f"✓ {name} opened its pull request, {proof}.", "bold green" if task["verified"] else "bold yellow"
+        return f"✓ {name} opened its pull request, {proof}.", style
     match task["status"]:
-        case "succeeded" if task["verified"]:
-            return f"✓ {name} succeeded, verified: its checks pass on the result.", "bold green"
         case "succeeded":
-            return f"✓ {name} succeeded, unverified: no check ran on the result.", "bold yellow"
+            return f"✓ {name} succeeded, {proof}.", style
         case "failed":
             return f"✗ {name} failed.", "bold red"
         case "cancelled":
@@ -68,6 +69,11 @@ def _show_check(screen: Screen, check: Json) -> None:
         if ending := check.get(phase):
             screen.say(verdict(ending), "green" if passed(ending) else "red", lead=f"  {name + ':':7} ")
             screen.excerpt(ending.get("output") or "", 20 if phase == "after" else 8, end=True)
+    if check.get("passed_on_base_too"):
+        screen.say("It passed on the base too, so it proves nothing about the change.", "yellow", lead="  ")
+    if diff := check.get("changed_tests_diff"):
+        screen.say("It passes only with these changes to the tests, or to what runs them:", "yellow", lead="  ")
+        screen.excerpt(diff, 200, end=False, indent=4, diff=True)
 
 
 def _show_branch(screen: Screen, task: Json) -> None:

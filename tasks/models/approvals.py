@@ -7,7 +7,7 @@ from tasks.models.ids import new_id
 
 
 class Approval(models.Model):
-    """A tool call that is held until a person decides. It covers these arguments, once."""
+    """A tool call that is held until a person decides. It covers these arguments and these causes, once."""
 
     class Status(models.TextChoices):
         PENDING = "pending"
@@ -23,6 +23,10 @@ class Approval(models.Model):
     tool = models.CharField(max_length=64)
     arguments = models.JSONField()
     cause = models.TextField(help_text="Why the call is held.")
+    covers = models.JSONField(default=list, db_default=[], editable=False, help_text="A digest of each cause.")
+    irreversible = models.BooleanField(
+        default=False, db_default=False, help_text="Its Task's asker may approve it only if no one else can."
+    )
     tree = models.CharField(max_length=64, blank=True, help_text="The Task's files, as the diff shows them.")
     why = models.TextField(blank=True, help_text="Why it is wanted, in the Worker's words.")
     diff = models.TextField(blank=True, help_text="The Task's changes so far.")
@@ -45,8 +49,13 @@ class Approval(models.Model):
     class Meta:
         verbose_name = _("Approval")
         verbose_name_plural = _("Approvals")
-        constraints = [models.UniqueConstraint(fields=["task", "call_id"], name="one_approval_for_a_call")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["task", "call_id"], condition=Q(status="pending"), name="one_pending_approval_for_a_call"
+            )
+        ]
         indexes = [
+            models.Index(fields=["task", "call_id"], name="approval_of_call"),
             models.Index(fields=["expires_at"], condition=Q(status="pending"), name="approval_pending"),
             models.Index(fields=["-created_at"], name="approval_by_age"),
         ]

@@ -98,17 +98,16 @@ def test_a_roll_back_point_discards_the_files_of_a_failed_round(stack, tmp_path)
     assert [each["round"] for each in stack.list(f"tasks/{task['id']}/nodes/")] == [1, 2]
 
 
-def test_rules_guard_forbidden_paths_and_tests(stack, tmp_path):
+def test_a_plan_needs_checks_and_a_forbidden_path_goes_back(stack, tmp_path):
     repo = make_repo(tmp_path / "repo", {"test_a.py": "def test_a():\n    assert 1\n    assert 2\n"})
     stack.apply(projects=[{"name": "ruled", "repo": str(repo), "forbid_paths": ["*.pem"]}])
     unchecked = call("plan", tasks=[{"id": "a", "goal": "Change it."}])
-    weaken = call("shell", command="rm key.pem; sed -i 's/assert 2/# assert 2/' test_a.py")
+    undo = call("shell", command="rm key.pem")
     task = stack.task(
-        in_turn(unchecked, call("write_file", path="key.pem", content=""), finish(), weaken), project="ruled"
+        in_turn(unchecked, call("write_file", path="key.pem", content=""), finish(), undo), project="ruled"
     )
-    assert "weakens the tests" in stack.reaches(task, "waiting_approval")["reason"]
+    stack.reaches(task, "succeeded")
     assert all(said in stack.calls(task)[-1].results for said in ("no verification", "forbids changes"))
-    stack.api.post(f"tasks/{task['id']}/cancel/")
 
 
 def test_a_mistake_in_a_workflow_is_given_with_its_line(stack, tmp_path):

@@ -106,6 +106,23 @@ def test_a_persons_commits_are_taken_in_and_never_overwritten_with_or_without_a_
     assert github.git(repo, "show", f"{branch}:NOTES", f"{branch}:shop.py") == "Mine.\nTOTAL = 44  # euros"
 
 
+def test_changed_tests_are_approved_once_with_the_other_causes_and_stay_unverified_in_later_rounds(stack, github):
+    github.add_repo(repo := next(_unused), {**SHOP, "check.sh": "exit 1\n"})
+    script = in_turn(
+        *(FIX, write("check.sh", "exit 0\n"), write(".github/workflows/ci.yml", ""), OPEN, finish()),
+        *(write("shop.py", "TOTAL = 43\n"), finish("Now 43.")),
+    )
+    task = stack.task(script, project="pulls", repo=f"{github.url}/{repo}.git", checks=["sh check.sh"])
+    stack.reaches(task, "waiting_approval")
+    cause = approve(stack, task)["cause"]
+    assert "only with its change to check.sh" in cause and "what the forge runs" in cause
+    first = rests(stack, task)
+    github.push(repo, first["branch"], {"NOTES": "Mine.\n"})
+    github.comment(repo, 1, "Make it 43.")
+    later = rests(stack, task, "Now 43.")
+    assert not first["verified"] and not later["verified"] and later["evidence"]["checks"][0]["changed_tests"]
+
+
 def test_what_a_person_took_out_by_rewriting_the_branch_stays_out(stack, github, repo, start):
     task = start(FIX, write("leak", "oops"), OPEN, finish(), write("shop.py", "TOTAL = 43\n"), finish("Now 43."))
     branch = rests(stack, task)["branch"]

@@ -1,11 +1,13 @@
 import pytest
+from django.contrib.auth.models import User
 
-from tasks.actions import approvals, configuration, leases
-from tasks.actions.approvals import Decision
+from tasks.access import Level
+from tasks.actions import approvals, configuration, leases, members
+from tasks.actions.approvals import Cause, Decision, Reach
 from tasks.errors import Forbidden, Invalid
-from tasks.models import Approval, AuditEntry, Revision
+from tasks.models import Approval, AuditEntry, Revision, Task
 from tests.channels import apply
-from tests.record import leased, person
+from tests.record import leased, person, take_lease
 from tests.scripted_model import call, finish, in_turn
 from workers import holding, permissions
 from workers.tools import registry
@@ -141,10 +143,81 @@ def test_a_grant_does_not_cover_another_held_part_that_rides_along(riding):
 def test_an_approval_shows_only_evidence_of_the_files_in_its_diff(db, tree, shown):
     lease = leased()
     leases.update(lease, evidence={"tree": "checked", "checks": []})
-    approvals.hold(lease, approvals.Request("c", "open_pull_request", {}, "It is held.", tree, "", ""))
+    approvals.hold(
+        lease, approvals.Request("c", "open_pull_request", {}, [approvals.Cause("It is held.")], tree, "", "")
+    )
     assert (Approval.objects.get().evidence is not None) is shown
 
 
 def test_a_diff_that_is_cut_still_names_every_file():
     shown = holding._bounded("diff --git a/a b/a\n" + "+padding\n" * 50_000 + "diff --git a/ci.yml b/ci.yml\n+x\n")
     assert shown.endswith("[… cut …]\ndiff --git a/ci.yml b/ci.yml") and len(shown) < holding.DIFF_CHARACTERS + 100
+
+
+@pytest.mark.parametrize(
+    ("given", "real", "permission"),
+    [
+        ("src/link.py", "setup.py", "deny"),
+        ("src/link.py", "/etc/src/a.py", "deny"),
+        ("src/link.py", "src/new.sql", "approve"),
+        ("src/.env", "src/a.py", "deny"),
+        ("link.py", "src/a.py", "allow"),
+        ("src", "src/", "allow"),
+    ],
+)
+def test_a_symlink_is_judged_by_where_it_leads_and_by_what_forbids_its_name(given, real, permission):
+    assert permissions.judge_real_path(FILES, lambda _: [given], real).permission == permission
+
+
+def approve(lease, call_id, *causes, **options):
+    assert approvals.hold(lease, approvals.Request(call_id, "shell", {}, causes, "", "", ""))
+    approvals.decide(Approval.objects.get(status="pending").id, Decision.APPROVE, actor=person(), **options)
+    return take_lease()
+
+
+def test_an_approval_and_a_grant_cover_only_the_causes_that_were_shown(db):
+    size, path, once = Cause("Large.", Reach.GRANTABLE), Cause("Path.", Reach.GRANTABLE), Cause("Workflow.")
+    lease = approve(leased(), "first", size, once, for_task=True)
+    task = Task.objects.get()
+    assert approvals.unapproved(task, "first", [size, path, once]) == [path]
+    assert approvals.unapproved(task, "second", [size, path, once]) == [path, once]
+    lease = approve(lease, "first", path)
+    assert approvals.unapproved(task, "first", [size, path, once]) == []
+    assert approvals.unapproved(task, "second", [size, path]) == [path]
+    assert not approvals.hold(lease, approvals.Request("first", "shell", {}, [path], "", "", "")), "it was decided"
+
+
+def test_a_call_with_several_causes_asks_once_and_again_for_a_new_one(bench):
+    apply(roles=[{"name": "careful", "tools": {"finish": "approve"}}])
+    task = bench.work(bench.task(finish(), role="careful", approve=True))
+    assert task.approvals.get().cause.split("\n") == [
+        "finish needs approval in the Role careful.",
+        "Its result needs a person's approval.",
+    ]
+    approvals.decide(task.approvals.get().id, Decision.APPROVE, actor=person())
+    apply(roles=[{"name": "careful", "tools": {"finish": {"approve": {"summary": "*"}}}}])
+    assert bench.work(task).reason == "finish with the summary `*` needs approval in the Role careful."
+    approvals.decide(task.approvals.get(status="pending").id, Decision.APPROVE, actor=person())
+    assert bench.work(task).status == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("reach", "level", "active", "may"),
+    [
+        (Reach.IRREVERSIBLE, Level.APPROVER, True, False),
+        (Reach.IRREVERSIBLE, Level.ADMIN, True, False),
+        (Reach.IRREVERSIBLE, Level.APPROVER, False, True),
+        (Reach.IRREVERSIBLE, Level.OPERATOR, True, True),
+        (Reach.CALL, Level.APPROVER, True, True),
+    ],
+)
+def test_the_asker_approves_what_cannot_be_undone_only_if_no_one_else_can(db, reach, level, active, may):
+    lease = leased()
+    members.set_level(person("bo", admin=False).user, "default", level, actor=person())
+    User.objects.filter(username="bo").update(is_active=active)
+    approvals.hold(lease, approvals.Request("c", "merge_pull_request", {}, [Cause("Held.", reach)], "", "", ""))
+    id = Approval.objects.get().id
+    if not may:
+        with pytest.raises(Forbidden, match="another approver"):
+            approvals.decide(id, Decision.APPROVE, actor=person())
+    assert approvals.decide(id, Decision.APPROVE, actor=person("ana" if may else "bo")).status == "approved"

@@ -29,6 +29,8 @@ class History:
         self.base_step = 1
         # The files that a child inherited, which are not its change.
         self.start_tree = EMPTY_TREE
+        # Once its base holds its own pushed commits: the mode and blob that each file had before those, or None.
+        self.before_pushing: dict[str, list[str] | None] = {}
         # It has had children; they have all ended, and their files are yet to be merged; a model must look at that.
         self.has_graph = self.graph_ended = self.needs_thought = False
         # The Step and the tree of the latest merge of their files, and the checks that came with those.
@@ -49,6 +51,9 @@ class History:
         self.checks_on_base: dict[str, dict[str, Any]] = {}
         self.passed_checks: dict[tuple[str, str], dict[str, Any]] = {}
         self.new_tests_on_base: dict[tuple[str, str], dict[str, Any]] = {}
+        self.old_tests: dict[tuple[str, str], dict[str, Any]] = {}
+        # The ignored files and folders that the model has been told are left out of its result.
+        self.known_ignored: set[str] = set()
         # Bounded tries. A person who resumes the Task grants them anew.
         self.bad_replies = 0
         self.failed_finishes = 0
@@ -97,7 +102,7 @@ class History:
                 self._note_attached(data)
             case Step.Kind.BASE:
                 self.base_tree, self.checks_on_base = data["base_tree"], {}
-                self.start_tree = self.base_tree
+                self.start_tree, self.before_pushing = self.base_tree, data.get("before_pushing", {})
                 self.base_step = self.last_write = self.length
             case Step.Kind.ROLL_BACK:
                 self._roll_back(data["step"])
@@ -131,6 +136,8 @@ class History:
                 self.passed_checks[data["tree"], data["command"]] = data
             case Step.Kind.CHECK if data["phase"] == "new tests":
                 self.new_tests_on_base[data["tree"], data["command"]] = data
+            case Step.Kind.CHECK if data["phase"] == "old tests":
+                self.old_tests[data["tree"], data["command"]] = data
             case Step.Kind.CHECK if data["phase"] == "review":
                 self.reviews[data["of"]] = data
             case Step.Kind.WAIT if data.get("outage"):
@@ -163,6 +170,7 @@ class History:
             self._tell(data["text"])
         self.has_graph |= data["tool"] == "plan"
         self.read_untrusted |= bool(data["data"].get("untrusted"))
+        self.known_ignored.update(data["data"].get("ignored", ()))
         self.reply_has_failure |= bool(data["error"])
         self.failed_finishes += data["data"].get("checks") == "failed"
         if data["risk"] == "write" and data["data"].get("files", True):
@@ -203,6 +211,7 @@ class History:
         self.items = [*self.items[:cut], *kept]
         self.unanswered, self.words, self.reply_has_failure, self._measured = [], "", False, (0, 0)
         self.bad_replies = self.failed_finishes = 0
+        self.known_ignored = set()
 
     def _tell(self, text: str, *, lasting: bool = False) -> None:
         self._append(llm.Message.user(text), lasting=lasting)

@@ -1,17 +1,18 @@
 """What a tool is: a typed function whose schema comes from its signature, with a risk class."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import pydantic
 
+from tasks.actions.approvals import Cause
 from tasks.actions.steps import Entry
-from tasks.models import Permission, Role
+from tasks.models import Role
 from tasks.models.roles import Risk as Risk
 from tasks.models.roles import ToolRule
 from workers import permissions
@@ -58,6 +59,8 @@ class Result:
 class Context:
     worker: Worker
     call_id: str
+    # For a tool that hands over: why the gate would have held the call.
+    causes: Sequence[Cause] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Tool:
     needs: Callable[[Worker], bool]
     # What a Role's patterns can test besides the arguments, such as a branch.
     facts: Mapping[str, Callable[[Context, dict[str, Any]], str]] = field(hash=False)
+    hands_over: bool = field(default=False, kw_only=True)
+    follows_links: bool = field(default=False, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -86,8 +91,13 @@ class Tool:
         return [*names, *self.facts, *(["host"] if "url" in names else [])]
 
     def ruling(self, context: Context, arguments: dict[str, Any]) -> permissions.Ruling:
+        return permissions.strictest(ruling for _, ruling in self.rulings(context, arguments))
+
+    def rulings(self, context: Context, arguments: dict[str, Any]) -> list[tuple[Role, permissions.Ruling]]:
+        """What the Task's Role, and each of its ancestors', says of a call."""
         task = context.worker.task
 
+        @cache
         def values_of(name: str) -> list[str]:
             if name in self.facts:
                 return [self.facts[name](context, arguments)]
@@ -99,8 +109,11 @@ class Tool:
                 return [command for script in values for command in permissions.commands_in(script)]
             return [permissions.path_within(mount_of(task), path) for path in values] if name == "path" else values
 
-        rulings = (permissions.judge(self.rule(role), values_of) for role in task.roles)
-        return max(rulings, key=lambda ruling: Permission.values.index(ruling.permission))
+        rules = [(role, self.rule(role)) for role in task.roles]
+        if not (self.follows_links and any(permissions.tests_path(rule) for _, rule in rules)):
+            return [(role, permissions.judge(rule, values_of)) for role, rule in rules]
+        real = context.worker.workspace.resolve(arguments["path"] or ".")
+        return [(role, permissions.judge_real_path(rule, values_of, real)) for role, rule in rules]
 
     @cached_property
     def _arguments(self) -> type[pydantic.BaseModel]:
@@ -129,12 +142,18 @@ def tool(
     risk: Risk,
     *,
     ends_turn: bool = False,
+    hands_over: bool = False,
+    follows_links: bool = False,
     needs: Callable[[Worker], bool] = lambda worker: True,
     **facts: Callable[[Context, dict[str, Any]], str],
 ) -> Callable[[Callable[..., Result]], Tool]:
     """Make a tool of a function whose first parameter is the Context.
 
     After one that ends the turn, no call runs. It is offered only to a Worker for which `needs` is true.
+    One that `hands_over` the Task's work must itself require `context.causes`, with its own, so that a person is asked
+    once. With `follows_links`, its `path` is in the workspace, and a Role's patterns judge where that leads.
     `facts` work out what a Role's patterns can test besides the arguments.
     """
-    return lambda function: Tool(function, risk, ends_turn, needs, facts)
+    return lambda function: Tool(
+        function, risk, ends_turn, needs, facts, hands_over=hands_over, follows_links=follows_links
+    )

@@ -9,6 +9,7 @@ from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, too
 
 @tool(
     Risk.OUTWARD,
+    hands_over=True,
     needs=lambda worker: worker.remote is not None and not worker.task.parent_id,
     branch=lambda context, _: pull_requests.branch_of(context.worker.task),
 )
@@ -26,12 +27,13 @@ def open_pull_request(
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
     pull = pull_requests.catch_up(worker)
     proof = verification.prove(worker)
-    if proof.failed:
-        return finishing.send_back(worker, proof)
+    if unready := finishing.send_back(worker, proof):
+        return unready
     if not proof.changed if pull is None else proof.tree == pull.tree:
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
     account = accounts.Account([], [], []).stored(worker.task, has_graph=worker.history.has_graph)
-    if why := judging.objection(worker, proof, f"{title}\n\n{body}", None, account):
+    if why := judging.objection(worker, proof, f"{title}\n\n{body}", None):
         return finishing.refuse(worker, why)
-    pull_requests.push(worker, proof, pull, " ".join(title.split()), body)
+    causes = [*context.causes, *judging.causes(worker, proof, None, account)]
+    pull_requests.push(worker, proof, pull, " ".join(title.split()), body, causes)
     raise AssertionError("A push always waits for its Effect.")

@@ -78,6 +78,7 @@ class ApprovalAdmin(OfATask, ForMembers):
             ],
             checks=checks_of(approval.evidence),
             may_decide=actor(request).level(approval.task.project.name) >= needed,
+            needs_another=approvals.needs_someone_else(approval, actor(request)),
             deciders=f"{approval.task.project.name}:{needed}",
         )
 

@@ -26,7 +26,7 @@ def test_an_empty_disk_is_restored_from_the_base_and_the_packs(make_hands, repo)
     second, second_pack = hands.snapshot(first)
 
     restored = make_hands("other").open(repo, second, [first_pack, second_pack])
-    assert (restored.files / "src/é b.py").read_bytes() == b"b\r\n"
+    assert (restored.files / "src/é b.py").read_bytes() == b"b\n", "git normalises it under text=auto"
     assert (
         restored.output("cat src/a.py; test -x src/a.py; readlink link; ls")
         == "a\nmore\n/etc/passwd\nbig.bin\nlink\nsrc"
@@ -111,3 +111,102 @@ def test_a_tracked_file_that_setup_changes_counts_only_once_the_task_changes_it_
     hands.output("echo mine >> src/a.py")
     tree, pack = hands.snapshot()
     assert "gone.txt" in names(repo, tree, pack) and git(repo, "show", f"{tree}:src/a.py") == "a\nlocked\nmine"
+
+
+def committed(tmp_path, files):
+    """A repository that tracks every file with these very bytes, whatever its .gitignore and attributes say."""
+    repo = make_repo(tmp_path / "exact", {"README": ""})
+    source = Repository(repo)
+    tree = source.with_files("HEAD", {name: content.encode() for name, content in files.items()})
+    git(repo, "update-ref", "HEAD", git(repo, "commit-tree", "-m", "Start", tree))
+    return repo
+
+
+LOGS = {".gitignore": "*.log\nout/\n", "samples/first.log": "one\n", "samples/about": "x\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "logs"),
+    [
+        ("git mv samples fixtures", {"fixtures/first.log"}),
+        (
+            "mkdir out; touch a.log b.log out/c.log; git add -f a.log out/c.log",
+            {"samples/first.log", "a.log", "out/c.log"},
+        ),
+        ("touch a.log; git add -fN a.log", {"samples/first.log", "a.log"}),
+        (
+            "touch a.log; git add -f a.log; git commit -qm a; git update-index --split-index",
+            {"samples/first.log", "a.log"},
+        ),
+        ("git rm -q --cached samples/first.log", set()),
+        ("touch a.log; git add -f a.log; rm a.log", {"samples/first.log"}),
+        (
+            "echo '!a.log' >> .gitignore; touch a.log; echo b >> .git/info/exclude; touch b",
+            {"samples/first.log", "a.log"},
+        ),
+        ("rm -rf .git", {"samples/first.log"}),
+        ("echo broken > .git/index", {"samples/first.log"}),
+        ("rm .git/index; mkfifo .git/index", {"samples/first.log"}),
+        ("git mv samples fixtures; rm -r fixtures; ln -s /etc fixtures", set()),
+    ],
+)
+def test_an_ignored_file_is_kept_while_the_tasks_git_tracks_it_also_after_a_restore(
+    make_hands, tmp_path, command, logs
+):
+    repo = committed(tmp_path, LOGS)
+    hands = make_hands().open(repo)
+    hands.output(command)
+    tree, pack = hands.snapshot()
+    found = names(repo, tree, pack) if pack else set(LOGS)
+    assert {name for name in found if name.endswith(".log") or name == "b"} == logs
+
+    restored = make_hands("other").open(repo, tree, [pack] if pack else [])
+    assert restored.snapshot(tree) == (tree, b"")
+    assert set(restored.output("git ls-files -co --exclude-standard '*.log'").split()) == logs
+
+
+def test_a_forced_file_is_dropped_when_it_is_unstaged_and_kept_when_the_git_folder_goes(make_hands, tmp_path):
+    repo = committed(tmp_path, LOGS)
+    hands = make_hands().open(repo)
+    hands.output("touch a.log b.log; git add -f a.log b.log")
+    hands.snapshot()
+    hands.output("git reset -q b.log")
+    hands.snapshot()
+    hands.output("rm -rf .git")
+    assert names(repo, *hands.snapshot()) == {*LOGS, "README", "a.log"}
+
+
+def test_a_snapshot_names_the_ignored_files_that_the_task_made(make_hands, tmp_path):
+    hands = make_hands().open(committed(tmp_path, LOGS), setup="mkdir out; touch out/built setup.log lock")
+    hands.output(
+        "mkdir -p new web/out __pycache__; touch new/a.log web/out/b.js out/more __pycache__/c.pyc; git add -A"
+    )
+    found = hands.send("snapshot", base=hands.base, since=hands.base_tree)
+    assert (found["ignored"], found["changed"]) == (["new/a.log", "web/out/"], False)
+
+
+@pytest.mark.parametrize(
+    ("blob", "command", "expected"),
+    [
+        ("a\nb\n", "echo c >> go.bat; git checkout -q go.bat", "a\nb\n"),
+        ("a\nb\n", r"grep -q $'a\r' go.bat && printf 'c\r\n' >> go.bat", "a\nb\nc\n"),
+        ("a\r\nb\r\n", "touch go.bat", "a\r\nb\r\n"),
+        ("a\r\nb\r\n", "git add --renormalize .", "a\nb\n"),
+    ],
+)
+def test_line_endings_are_stored_as_the_tasks_git_would_store_them(make_hands, tmp_path, blob, command, expected):
+    repo = committed(tmp_path, {".gitattributes": "*.bat text eol=crlf\n", "go.bat": blob})
+    hands = make_hands().open(repo)
+    hands.output(f"{command}; touch other")
+    tree, pack = hands.snapshot()
+    Repository(repo).add_packs([pack])
+    assert Repository(repo).read(f"{tree}:go.bat").decode() == expected
+    restored = make_hands("other").open(repo, tree, [pack])
+    assert restored.snapshot(tree) == restored.snapshot(tree) == (tree, b"")
+
+
+def test_with_no_repository_the_bytes_are_kept_whatever_the_attributes_say(hands, repo):
+    hands.output(r"echo '* text eol=crlf' > .gitattributes; printf 'a\r\n' > go.bat")
+    tree, pack = hands.snapshot()
+    Repository(repo).add_packs([pack])
+    assert Repository(repo).read(f"{tree}:go.bat") == b"a\r\n"

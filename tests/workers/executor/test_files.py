@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.stack import make_repo
 from workers.executor.inside import edits, files
 from workers.executor.inside.failures import Failure
 from workers.executor.protocol import Refusal
@@ -13,7 +14,7 @@ def edited(tmp_path, content: bytes, old, new) -> bytes:
     file = tmp_path / "file"
     file.write_bytes(content)
     file.chmod(0o750)
-    files.edit(str(file), old, new, confined=False)
+    files.edit(str(file), old, new, "", confined=False)
     assert file.stat().st_mode & 0o777 == 0o750
     return file.read_bytes()
 
@@ -110,3 +111,41 @@ def test_search_passes_over_what_is_ignored_unless_asked(hands):
     assert hands.send("search", pattern="--help", path=".")["text"] == "No matches."
     with pytest.raises(Refusal, match="missing closing parenthesis"):
         hands.send("search", pattern="total(", path=".")
+
+
+@pytest.mark.parametrize(
+    ("had", "content", "expected"),
+    [
+        (codecs.BOM_UTF8 + b"a\r\nb\r\n", "a\nc\nd\n", codecs.BOM_UTF8 + b"a\r\nc\r\nd\r\n"),
+        (codecs.BOM_UTF8 + b"a\r\n", "\ufeffb\r\nc\n", codecs.BOM_UTF8 + b"b\r\nc\r\n"),
+        (b"a\r\nb\nc\r\nd\n", "a\nB\nC\nd\n", b"a\r\nB\r\nC\r\nd\n"),
+        (b"a\r\nb\nc\r\n", "a\nB\nc\n", b"a\r\nB\nc\r\n"),
+        ("\ufeffa\r\n".encode("utf-16-le"), "é\n", "\ufeffé\r\n".encode("utf-16-le")),
+        ("\ufeffa\n".encode("utf-32-le"), "b\n", "\ufeffb\n".encode("utf-32-le")),
+        (b"# caf\xe9\nth\xe9 = 1\n", "# caf\ufffd\nth\ufffd = 2\nx\n", b"# caf\xe9\nth\xe9 = 2\nx\n"),
+        (b"a\n", "a\r\n", b"a\r\n"),
+        (b"\0\r\n", "é\n", "é\n".encode()),
+        (b"\xff\xfea", "b\n", b"b\n"),
+    ],
+)
+def test_a_rewritten_file_keeps_what_the_model_cannot_see(tmp_path, had, content, expected):
+    (tmp_path / "file").write_bytes(had)
+    files.write(str(tmp_path / "file"), content, "", confined=False)
+    assert (tmp_path / "file").read_bytes() == expected
+
+
+def test_a_rewrite_that_would_mix_two_encodings_changes_nothing(tmp_path):
+    (tmp_path / "file").write_bytes(b"caf\xe9\n")
+    with pytest.raises(Failure, match="not UTF-8"):
+        files.write(str(tmp_path / "file"), "caf\ufffd\nthé\n", "", confined=False)
+    assert (tmp_path / "file").read_bytes() == b"caf\xe9\n"
+
+
+def test_the_file_tools_know_what_git_tracks_and_run_nothing_of_its_config(make_hands, tmp_path):
+    # With no sandbox, so that a trap which did fire would show.
+    hands = make_hands(sandboxed=False).open(make_repo(tmp_path / "repo", {".gitignore": "lib/\n"}))
+    assert hands.send("write", path="lib/a:1.js", content="quince")["ignored"] == ["lib/a:1.js"]
+    hands.output(f"echo quince > lib/b.js; git add -f lib/a*; git config core.fsmonitor 'touch {tmp_path}/sprung'")
+    assert "ignored" not in hands.send("edit", path="lib/a:1.js", old="e", new="es")
+    assert hands.send("search", pattern="quince", path=".") == {"text": "lib/a:1.js:1:quinces", "paths": ["lib/a:1.js"]}
+    assert not (tmp_path / "sprung").exists()

@@ -1,16 +1,53 @@
-"""Replace one passage of a text, and leave every other character as it was."""
+"""Change a text, and leave the characters that a model cannot see as they were."""
 
 import os
 import re
 
 from .failures import Failure
 
+MARK = "\ufeff"
+
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_ONLY_ASCII = "The file is not UTF-8, so only ASCII can be put in it here; use iconv in the shell."
 
 
 def as_shown(text: str) -> str:
     """The text as a model sees it: of the same length, with U+FFFD for each byte that is not UTF-8."""
     return _UNDECODED.sub("\ufffd", text)
+
+
+def rewrite(old: str, new: str) -> str:
+    """Return `new` with the byte order mark, the line endings and the undecoded bytes of `old`."""
+    if old.startswith(MARK):
+        return MARK + rewrite(old[1:], new.removeprefix(MARK))
+    legacy, crlf, lines = bool(_UNDECODED.search(old)), old.count("\r\n"), old.count("\n")
+    if not legacy and not crlf:
+        return new
+    new, usual = new.replace("\r\n", "\n"), "\r\n" if 2 * crlf > lines else "\n"
+    if not legacy and crlf == lines:
+        return new.replace("\n", usual)
+
+    import difflib  # Not at the top, as each sandbox's start would pay for it.
+
+    had, wanted, parts = _LINE.findall(old), _LINE.findall(new), []
+    shown = [as_shown(line).replace("\r\n", "\n") for line in had]
+    for change, start, end, first, last in difflib.SequenceMatcher(None, shown, wanted).get_opcodes():
+        was, text = "".join(had[start:end]), "".join(wanted[first:last])
+        ending = ("\r\n" if was.endswith("\r\n") else "\n") if was.endswith("\n") else usual
+        parts.append(
+            was if change == "equal" else (_with_bytes_of(was, text) if legacy else text).replace("\n", ending)
+        )
+    return "".join(parts)
+
+
+def _with_bytes_of(old: str, new: str) -> str:
+    """Changed lines of a file in an unknown encoding. They may repeat what was not ASCII, but not add to it."""
+    had = _NOT_ASCII.findall(old)
+    if not new.isascii() and _NOT_ASCII.findall(new) != [as_shown(run) for run in had]:
+        raise Failure("input", _ONLY_ASCII)
+    return _NOT_ASCII.sub(lambda _: had.pop(0), new)
 
 
 def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
@@ -37,7 +74,7 @@ def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
     start, end = matches[0].span(1)
     inserted = new[before : len(new) - after]
     if legacy and not inserted.isascii():
-        raise Failure("input", "The file is not UTF-8, so only ASCII can be put in it here; use iconv in the shell.")
+        raise Failure("input", _ONLY_ASCII)
     line_end = shown.find("\n", start) if "\n" in shown[start:] else shown.rfind("\n")
     if line_end > 0 and shown[line_end - 1] == "\r":
         inserted = inserted.replace("\n", "\r\n")

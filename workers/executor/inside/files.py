@@ -1,9 +1,10 @@
 """The file tools."""
 
 import binascii
-import codecs
 import os
 import re
+import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from . import edits
@@ -15,7 +16,10 @@ PAGE_CHARACTERS = 30_000
 LINE_CHARACTERS = 2_000
 SEARCH_SECONDS = 30
 
-_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# The Task's own git. It is only asked about paths, and these two settings leave its config nothing to run for that.
+_THEIR_GIT = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.fsmonitor=false"]
+_NO_FETCHING = {"GIT_ALLOW_PROTOCOL": ""}
 _IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
@@ -38,11 +42,31 @@ def _load(file: Path, path: str) -> bytes:
 
 def _decode(data: bytes, path: str) -> tuple[str, str]:
     """Return a file's text and codec, such that encoding the text gives back every byte."""
-    codec = _UTF_16.get(data[:2], "utf-8")
-    text = data.decode(codec, "surrogateescape")
-    if "\0" in text:
-        raise Failure("input", f"{path} is a binary file of {len(data):,} bytes.")
-    return text, codec
+    codec = next((codec for codec in _WIDE if data.startswith(edits.MARK.encode(codec))), "utf-8")
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := data.decode(codec, "surrogateescape" if codec == "utf-8" else "strict")):
+            return text, codec
+    raise Failure("input", f"{path} is a binary file of {len(data):,} bytes.")
+
+
+def _name(real: Path) -> str:
+    return str(real.relative_to(Path.cwd()) if real.is_relative_to(Path.cwd()) else real)
+
+
+def _run(argv: list[str], programs: str) -> dict[str, object]:
+    return Child(argv, {"PATH": programs, "LANG": "C.UTF-8", **_NO_FETCHING}).finish(SEARCH_SECONDS)
+
+
+def _is_ignored(file: Path, programs: str) -> bool:
+    if not (file.is_relative_to(Path.cwd()) and Path(".git").is_dir()):
+        return False
+    return _run([*_THEIR_GIT, "check-ignore", "-q", f"./{_name(file)}"], programs)["exit_code"] == 0
+
+
+def resolve(path: str, confined: bool) -> dict[str, str]:
+    """Where a path leads: relative to the workspace if it stays inside, and with a slash after a folder."""
+    real = _locate(path, confined)
+    return {"path": _name(real).rstrip("/") + "/" * real.is_dir()}
 
 
 def read(path: str, offset: int, limit: int, confined: bool) -> dict[str, str]:
@@ -52,7 +76,7 @@ def read(path: str, offset: int, limit: int, confined: bool) -> dict[str, str]:
         return {"text": f"{path} is a folder with {len(names)} entries:\n" + "\n".join(names)[:PAGE_CHARACTERS]}
     if _IMAGE.match(data := _load(file, path)):
         return {"text": f"{path} is an image.", "image": binascii.b2a_base64(data, newline=False).decode()}
-    text = edits.as_shown(_decode(data, path)[0]).removeprefix("\ufeff").replace("\r\n", "\n")
+    text = edits.as_shown(_decode(data, path)[0]).removeprefix(edits.MARK).replace("\r\n", "\n")
     if not text:
         return {"text": f"[{path} is empty]"}
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
@@ -69,14 +93,24 @@ def read(path: str, offset: int, limit: int, confined: bool) -> dict[str, str]:
     return {"text": "".join(page)}
 
 
-def write(path: str, content: str, confined: bool) -> dict[str, str]:
-    data = content.encode()
-    if len(data) > FILE_BYTES:
-        raise Failure("input", f"The content has {len(data):,} bytes, and the limit is {FILE_BYTES:,}.")
+def write(path: str, content: str, programs: str, confined: bool) -> dict[str, object]:
+    """A text file that is there keeps its encoding, byte order mark and line endings."""
+    if (size := len(content.encode())) > FILE_BYTES:
+        raise Failure("input", f"The content has {size:,} bytes, and the limit is {FILE_BYTES:,}.")
     file = _locate(path, confined)
+    try:
+        old, codec = _decode(_load(file, path), path)
+    except (FileNotFoundError, Failure):
+        old, codec = "", "utf-8"
+    data = edits.rewrite(old, content).encode(codec, "surrogateescape")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(data)
-    return {"text": f"Wrote {len(data):,} bytes to {path}."}
+    kept = ", in the encoding and line endings that it had" * (data != content.encode())
+    return _written(f"Wrote {len(data):,} bytes to {path}{kept}.", file, programs)
+
+
+def _written(text: str, file: Path, programs: str) -> dict[str, object]:
+    return {"text": text, "ignored": [_name(file)]} if _is_ignored(file, programs) else {"text": text}
 
 
 def place(path: str, content: str, confined: bool) -> dict[str, str]:
@@ -87,24 +121,37 @@ def place(path: str, content: str, confined: bool) -> dict[str, str]:
     return {}
 
 
-def edit(path: str, old: str, new: str, confined: bool) -> dict[str, str]:
+def edit(path: str, old: str, new: str, programs: str, confined: bool) -> dict[str, object]:
     file = _locate(path, confined)
     text, codec = _decode(_load(file, path), path)
     edited, line = edits.replace_once(text, old, new)
     file.write_bytes(edited.encode(codec, "surrogateescape"))
-    return {"text": f"Edited {path} at line {line}."}
+    return _written(f"Edited {path} at line {line}.", file, programs)
 
 
-def search(pattern: str, path: str, programs: str, confined: bool) -> dict[str, str]:
+def search(pattern: str, path: str, programs: str, confined: bool) -> dict[str, object]:
+    """Return the lines that match, and for each the path of its file."""
     target, here = _locate(path, confined), Path.cwd()
     target.stat()
     folder = here if target.is_relative_to(here) else target if target.is_dir() else target.parent
-    # What is ignored is passed over, unless it was asked for by name.
+    git = ["git", "-C", str(folder), "--git-dir", os.devnull, "--literal-pathspecs"]
+    grep = [*git, "grep", "--no-index", "-znIP", "-e", pattern]
+    # What is ignored is passed over, unless it is tracked or was asked for by name.
     ignored = "--exclude-standard" if target == here else "--no-exclude-standard"
-    git = ["git", "-C", str(folder), "--git-dir", os.devnull, "--literal-pathspecs", "-c", "core.quotePath=false"]
-    argv = [*git, "grep", "--no-index", ignored, "-nIP", "-e", pattern, "--", str(target.relative_to(folder))]
-    ending = Child(argv, {"PATH": programs, "LANG": "C.UTF-8"}).finish(SEARCH_SECONDS)
-    output = str(ending["output"])
+    ending = _run([*grep, ignored, "--", str(target.relative_to(folder))], programs)
     if ending["exit_code"] not in (0, 1):
-        raise Failure("input", f"The search failed: {ending['stopped'] or output.strip()}")
-    return {"text": "\n".join(line[:300] for line in output.splitlines()) or "No matches."}
+        raise Failure("input", f"The search failed: {ending['stopped'] or str(ending['output']).strip()}")
+    output = str(ending["output"])
+    if target == here and Path(".git").is_dir():
+        tracked = shlex.join(
+            [*_THEIR_GIT, "ls-files", "-z", "--cached", "--ignored", "--exclude-per-directory=.gitignore"]
+        )
+        both = f"exec 2>/dev/null; {tracked} | xargs -0 -r {shlex.join(grep)} --no-exclude-standard --"
+        output += str(_run(["sh", "-c", both], programs)["output"])
+    lines, paths = [], []
+    # Where long output was cut, the line after the cut has lost the start of its path.
+    for line in re.sub(r"(?m)^(\[… .* cut …\]\n).*\n", r"\1", output).split("\n")[:-1]:
+        name, *rest = line.split("\0", 2)
+        lines.append(":".join([name, *rest])[:300])
+        paths.append(_name(folder / name) if rest else "")
+    return {"text": "\n".join(lines) or "No matches.", "paths": paths}

@@ -1,0 +1,47 @@
+"""What a file's name says about its part in the checks."""
+
+import re
+
+TEST = re.compile(
+    r"""(^|/)( (?i:([\w.-]+[._-])?tests?|specs?|test[_-]?data|fixtures|goldens?|expected|e2e|__\w+s__)/
+             | (?i:tests?|test(utils?|lib|helpers?)|expected)([._-][^/]*)?$
+             | (?i:golden|cases|baseline)[^/]*\.(json|jsonl|txt|csv|tsv|ya?ml)$
+             | Test[A-Z][^/]*$ )
+      | (?i:[._-](tests?|expected)|\.spec)\.[^/]+$ | _spec\.(rb|lua|[jt]sx?|cr|sh)$ | [a-z](Tests?|Spec|IT)\.\w+$
+      | \.(snap|golden|expected|feature|bats|t)$""",
+    re.VERBOSE,
+)
+# Code among the tests that is no test itself. It is loaded with them, or hides a module that they import.
+HELPER = re.compile(r"(^|/)((tests?|spec)/(.*/)?|__mocks__/)(?![^/]*(?i:test|spec))[^/]+\.(py|[cm]?[jt]s|rb|sh)$")
+# It configures a test runner, which reads it without being told to.
+TEST_SETTINGS = re.compile(
+    r"""(^|/)( conftest\.py | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py | \.coveragerc | \.?nose2?\.cfg
+             | (jest|vitest|playwright|cypress|ava|karma|wdio)\.(config|conf|setup|workspace)\.[^/]+ | setupTests\.\w+
+             | \.(mocharc|nycrc|c8rc|taprc|rspec)[^/]* | phpunit\.xml[^/]* | nextest\.toml | bunfig\.toml
+             | [^/]+\.runsettings | junit-platform\.properties | testng\.xml )$""",
+    re.VERBOSE,
+)
+# It configures a linter or a package manager, or takes the place of a program that a check runs.
+TOOLING = re.compile(
+    r"""(^|/)( \.?(ruff|rustfmt|clippy)\.toml | \.?mypy\.ini | \.flake8 | \.?pylintrc | pyrightconfig\.json
+             | \.eslint[^/]+ | eslint\.config\.\w+ | \.prettier[^/]+ | biome\.jsonc? | tsconfig[^/]*\.json
+             | \.golangci\.\w+ | \.rubocop[^/]* | \.shellcheckrc | \.pre-commit-config\.yaml
+             | \.npmrc | \.yarnrc[^/]* | \.cargo/config[^/]* | \.mvn/.+ | (site|user)customize(\.py|/.+) | [^/]+\.pth
+             | (node_modules|\.?venv|[^/]+\.(dist|egg)-info)/.+ )$
+      | ^(src/)?(_?pytest|pluggy|unittest|doctest|nose2?|tox|nox|coverage|mypy|ruff|flake8|pylint)(\.py|/.+|$)
+      | \.pyc$""",
+    re.VERBOSE,
+)
+MAKEFILE = re.compile(r"(^|/)(GNUmakefile|[Mm]akefile)$")
+# It holds the commands behind a short check, such as `make test`.
+RECIPES = re.compile(rf"{MAKEFILE.pattern}|\.mk$|(^|/)(\.?[Jj]ustfile|Taskfile\.ya?ml|Rakefile|gradlew|mvnw)$")
+# It mostly says how to build the product, but can also turn tests off.
+BUILD = re.compile(
+    r"""(^|/)( pom\.xml | (build|settings)\.gradle(\.kts)? | gradle\.properties | CMakeLists\.txt | meson\.build
+             | BUILD(\.bazel)? | \.bazelrc | build\.(rs|sbt|zig) | setup\.py | mix\.exs | Package\.swift | deno\.jsonc?
+             | vite\.config\.\w+ | [^/]+\.(csproj|props|cmake|cabal) )$""",
+    re.VERBOSE,
+)
+# These two are asked only of files that a check mentions.
+SOUNDS_LIKE_A_CHECK = re.compile(r"(?i)(^|[/._-])((run)?(check|test)s?|verify|ci|grade|harness|smoke)([._-][^/]*)?$")
+SOUNDS_EXPECTED = re.compile(r"(?i)(^|[/._-])(expect(ed|ations)?|want(ed)?|golden|cases|answers?|baseline)\b[^/]*$")
