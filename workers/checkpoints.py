@@ -19,7 +19,7 @@ class Checkpoints:
         # Each pack builds on the one before, so only one is made at a time, and none during a restore.
         self.lock = threading.RLock()
         self._saved_step = 0
-        # What the latest snapshot left out, of the files that the Task has made.
+        # The files that the Task has made and git ignores, as of the latest snapshot that asked.
         self.ignored: list[str] = []
 
     @cached_property
@@ -65,13 +65,14 @@ class Checkpoints:
             if self.may_be_behind:
                 self.take()
 
-    def take(self) -> str:
+    def take(self, *, name_ignored: bool = False) -> str:
         """Store what has changed, and return the tree."""
         with self.lock:
             step = self._history.length
-            arguments = {"base": self._hold.task.base_commit, "since": self.tree}
+            arguments = {"base": self._hold.task.base_commit, "since": self.tree, "name_ignored": name_ignored}
             answer = self._line.send("snapshot", secrets.token_hex(8), arguments, workspace=WORK)
-            self.ignored = (answer.result or {}).get("ignored", [])
+            if answer.result and name_ignored:
+                self.ignored = answer.result["ignored"]
             if answer.result and answer.result["changed"]:
                 tree = answer.result["tree"]
                 self._chain.append(artifacts.add_checkpoint(self._hold.lease, step, tree, answer.payload))

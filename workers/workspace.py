@@ -76,7 +76,7 @@ class Workspace:
             return self.checkpoints.tree
         try:
             self._line.send("stop", _new_id(), {}, workspace=WORK)
-            return self.checkpoints.take()
+            return self.checkpoints.take(name_ignored=True)
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
                 raise

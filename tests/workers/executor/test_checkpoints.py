@@ -181,7 +181,7 @@ def test_a_snapshot_names_the_ignored_files_that_the_task_made(make_hands, tmp_p
     hands.output(
         "mkdir -p new web/out __pycache__; touch new/a.log web/out/b.js out/more __pycache__/c.pyc; git add -A"
     )
-    found = hands.send("snapshot", base=hands.base, since=hands.base_tree)
+    found = hands.send("snapshot", base=hands.base, since=hands.base_tree, name_ignored=True)
     assert (found["ignored"], found["changed"]) == (["new/a.log", "web/out/"], False)
 
 

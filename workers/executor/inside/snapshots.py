@@ -11,7 +11,7 @@ from .git import Git
 MOST_NAMED = 200
 
 
-def snapshot(places: dict[str, str], base: str, since: str, pack: str) -> dict[str, object]:
+def snapshot(places: dict[str, str], base: str, since: str, pack: str, name_ignored: bool = False) -> dict[str, object]:
     git = Git(places)
     # One snapshot runs at a time, so a lock can only be that of one which was killed.
     (git.own / "index.lock").unlink(missing_ok=True)
@@ -19,7 +19,7 @@ def snapshot(places: dict[str, str], base: str, since: str, pack: str) -> dict[s
     _leave_out_setups_edits(git)
 
     tree = git("write-tree").decode().strip()
-    found = {"tree": tree, "changed": tree != since, "ignored": _ignored_work(git)}
+    found = {"tree": tree, "changed": tree != since, "ignored": _ignored_work(git) if name_ignored else []}
     if tree != since:
         data = git("pack-objects", "-q", "--revs", "--stdout", given=f"{tree}\n^{since}\n".encode())
         tracking.refuse_if_large(len(data), "")
