@@ -7,11 +7,12 @@ from django.db import transaction
 
 from tasks import audiences
 from tasks.actions import outbox, outcomes
+from tasks.actions.approvals import Cause
 from tasks.actions.leases import lock_leased
 from tasks.models import Effect, Step
 from tasks.states import WaitingFor
 from workers import holding
-from workers.errors import Held, NotYet
+from workers.errors import NotYet
 from workers.tools.base import ErrorClass, ToolError
 from workers.worker import Worker
 
@@ -35,13 +36,13 @@ def outcome(worker: Worker) -> Effect | None:
     raise ToolError(ErrorClass.ENVIRONMENT, f"{effect.error}{doubt}")
 
 
-def require_leave_to_publish(worker: Worker) -> None:
+def of_publishing(worker: Worker) -> list[Cause]:
     """Code cannot tell what a model's words repeat, so a person reads them if it has recalled what is not public."""
     task = worker.task
     if task.audience == audiences.PUBLIC or not worker.repo_is_public:
-        return
-    if Step.objects.filter(task__thread=task.thread_id, data__data__not_public=True).exists():
-        holding.require_approval(worker, Held("This will be public, and the Task has read records that are not."))
+        return []
+    recalled = Step.objects.filter(task__thread=task.thread_id, data__data__not_public=True).exists()
+    return [Cause("This will be public, and the Task has read records that are not.")] if recalled else []
 
 
 def perform(
@@ -51,7 +52,7 @@ def perform(
     if done := outcome(worker):
         return done
     if worker.remote and channel == worker.remote.channel:
-        require_leave_to_publish(worker)
+        holding.require(worker, of_publishing(worker))
     worker.workspace.save_before_parking()
     fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place, "payload": payload}
     raise NotYet(partial(_wait, worker, fields))

@@ -34,7 +34,7 @@ from workers.worker import Worker
 
 MOST_FAILURES = 5
 
-_UNOPENED = "It was asked for in private, and its model wrote no pull request fit for others to read."
+_UNOPENED = "Some who read the forge cannot read where it was asked for, and its model wrote no pull request for them."
 
 
 def finish(worker: Worker, summary: str, output: Any, given: accounts.Account, held: Sequence[Cause]) -> Result:
@@ -73,13 +73,17 @@ def finish(worker: Worker, summary: str, output: Any, given: accounts.Account, h
         leases.update(worker.lease, account=account)
         task.account = account
     if (proof.tree != pull.tree if pull else proof.changed) and (leave := _leave_to_push(worker, pull)) is not None:
-        if worker.task.thread.private and not pull:
+        if worker.forge_is_wider and not pull:
             return _bounded(
                 worker, Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"}), _UNOPENED
             )
         title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
         pull_requests.push(worker, proof, pull, title, summary, [*causes, *leave])
-    holding.require(worker, causes if pull or task.parent_id else [*causes, *_past_limits(worker, proof)], proof.tree)
+    if pull:
+        causes += effects.of_publishing(worker)  # Its summary is the answer to the reviewers.
+    elif not task.parent_id:
+        causes += _past_limits(worker, proof)
+    holding.require(worker, causes, proof.tree)
     if pull:
         return pull_requests.await_review(worker, summary)
 

@@ -17,7 +17,7 @@ from tasks.actions.metering import OutOfQuota
 from tasks.actions.steps import Entry
 from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
 from tasks.models import Permission, Role, Step
-from tasks.redaction import hide_credentials
+from tasks.redaction import hide_credentials, hide_tokens
 from workers import breakers, effects, holding, images, speculation
 from workers.context import prompts
 from workers.errors import ExecutorAway, Held, NeedsHuman, NotYet
@@ -121,7 +121,8 @@ def _run(worker: Worker, call: Call) -> Done:
     if tool:
         worker.budget.note_call(tool.name)
     shown, unshown = images.keep(worker, call.id, result.images)
-    text = "\n".join([_spilled(worker, call, result.text), *unshown])
+    said = hide_tokens(result.text) if result.data.get("untrusted") else result.text
+    text = "\n".join([_spilled(worker, call, said), *unshown])
     text = prompts.result_text(text, result.error, restored=worker.workspace.take_news_of_restore())
     data = {**result.data, "images": shown} if shown else result.data
     entries = [_entry(call, Result(text, result.error, data), tool), *result.steps]

@@ -27,7 +27,14 @@ def begin(worker: Worker) -> bool:
     on_forge = worker.remote is not None and not task.parent_id
     # Nobody asked for what it is told unasked, so that must be fit for a public pull request.
     sight = Sight([task.project_id], audiences.PUBLIC if worker.repo_is_public else task.audience)
-    brief = prompts.brief(worker.hold, sight, **asdict(inherited), on_forge=on_forge, compact=worker.model.constrained)
+    brief = prompts.brief(
+        worker.hold,
+        sight,
+        **asdict(inherited),
+        on_forge=on_forge,
+        wider=worker.forge_is_wider,
+        compact=worker.model.constrained,
+    )
     if task.workflow is None:
         worker.store([brief])
         return True

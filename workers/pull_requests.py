@@ -73,9 +73,11 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         lines = mirror.changed_lines(parent, proof.tree)
     if protected := [path for path in changed if path.startswith(remote.protected)]:
         causes = [*causes, Cause(f"It changes what the forge runs: {holding.listed(protected)}.")]
-    holding.require(worker, [*causes, *holding.of_change(worker, changed, lines)], proof.tree)
+    holding.require(
+        worker, [*causes, *holding.of_change(worker, changed, lines), *effects.of_publishing(worker)], proof.tree
+    )
     handover.hand_over(worker, proof.tree, None)
-    account = {} if task.thread.private else task.account or {}
+    account = {} if worker.forge_is_wider else task.account or {}
     payload = {
         "repo": remote.repo,
         "source": task.repo,

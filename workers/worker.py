@@ -57,15 +57,29 @@ class Worker:
         self.hold.before_waiting()
         return forges.is_public(self.remote)
 
+    @property
+    def forge_is_wider(self) -> bool:
+        """Whether some who read its pull request cannot read the place where it was asked for."""
+        task = self.task
+        if task.thread.private or task.thread.public:
+            return task.thread.private
+        return bool(task.origin_id) and self.repo_is_public
+
     def move_to(
-        self, commit: str, commit_tree: str, tree: str, pack: bytes, also: Callable[[], None] | None = None
+        self,
+        commit: str,
+        commit_tree: str,
+        tree: str,
+        pack: bytes,
+        also: Callable[[], None] | None = None,
+        **noted: object,
     ) -> None:
         """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's."""
         self.hold.before_waiting()
         with self.workspace.checkpoints.lock:
             with transaction.atomic():
                 leases.update(self.lease, base_commit=commit, evidence=None)
-                self.store([Entry(Step.Kind.BASE, {"base_commit": commit, "base_tree": commit_tree})])
+                self.store([Entry(Step.Kind.BASE, {"base_commit": commit, "base_tree": commit_tree, **noted})])
                 self.task.base_commit = commit
                 self.workspace.checkpoints.start_anew(tree, pack)
                 if also:

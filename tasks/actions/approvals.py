@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from tasks import limits
 from tasks.access import Level, group_names
-from tasks.actions import audit, machines, notices, speculation
+from tasks.actions import audit, machines, notices, platform, speculation
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import lock, transition
 from tasks.actors import SWEEP, WORKER, Actor
@@ -217,7 +217,11 @@ def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor
         transition(task, Status.PENDING, actor=actor, reason=f"Its Approval is {status}.", spoken_to=True)
 
 
-_overdue = Prepared(lambda: Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=Now()))
+_overdue = Prepared(
+    lambda: Approval.objects.filter(
+        ~platform.is_paused(), status=Approval.Status.PENDING, expires_at__lte=Now(), task__paused_at=None
+    )
+)
 
 
 def expire_overdue() -> None:

@@ -54,7 +54,9 @@ def held(leased):
 
     def hold(command="make deploy", **fields) -> Approval:
         lease = leased(**fields)
-        request = approvals.Request("c1", "shell", {"command": command}, "Its Role says so.", "", "To ship.", "+new")
+        request = approvals.Request(
+            "c1", "shell", {"command": command}, [approvals.Cause("Its Role says so.")], "", "To ship.", "+new"
+        )
         approvals.hold(lease, request)
         return Approval.objects.get(task=lease.task_id)
 

@@ -61,8 +61,11 @@ def test_a_projects_secrets_leave_its_own_messages_and_downloads_and_no_other_pr
 def test_an_approver_sees_a_command_that_is_dressed_as_a_private_key():
     command = "echo -----BEGIN PRIVATE" + " KEY-----\nrm /etc/hosts /etc/passwd /etc/shadow /etc/group"
     lease = leased()
-    approvals.hold(lease, approvals.Request("call", "shell", {"command": command}, "It needs approval.", "", "", ""))
-    assert approvals.of_call(lease.task_id, "call").arguments == {"command": command}
+    approvals.hold(
+        lease,
+        approvals.Request("call", "shell", {"command": command}, [approvals.Cause("It needs approval.")], "", "", ""),
+    )
+    assert approvals.of_call(lease.task_id, "call")[0].arguments == {"command": command}
 
 
 def test_ordinary_code_is_left_alone():

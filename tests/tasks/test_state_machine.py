@@ -149,7 +149,9 @@ class Record(RuleBasedStateMachine):
     @rule(which=tasks, age=ages)
     def hold_for_approval(self, which, age):
         self.said += 1
-        request = approvals.Request(f"call_{self.said}", "shell", {}, "It needs approval.", "", "", "")
+        request = approvals.Request(
+            f"call_{self.said}", "shell", {}, [approvals.Cause("It needs approval.")], "", "", ""
+        )
         if task := self.as_worker(which, age, lambda lease: approvals.hold(lease, request))[0]:
             task.move("waiting_approval", tries=0)
 

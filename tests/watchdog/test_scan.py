@@ -225,7 +225,7 @@ def test_stuck_effects_and_forgotten_approvals_raise_alarms(db):
         created_at=Now() - timedelta(hours=1), error="It answers 503.", due_at=Now() + timedelta(minutes=1)
     )
     lease = leased()
-    approvals.hold(lease, approvals.Request("c", "shell", {}, "It is held.", "", "", ""))
+    approvals.hold(lease, approvals.Request("c", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
     current(lease).approvals.update(created_at=Now() - timedelta(days=2))
     assert alarms() == {("stuck_effects", "chat"), ("unanswered_approvals", "default")}
 

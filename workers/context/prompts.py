@@ -41,10 +41,13 @@ def system_text(task: Task, team: str) -> str:
     return system_prompt(hide_credentials(task.role.instructions), task.network, team)
 
 
-def brief(hold: Hold, sight: Sight, *, tree: str, conflicts: Sequence[str], on_forge: bool, compact: bool) -> Entry:
+def brief(
+    hold: Hold, sight: Sight, *, tree: str, conflicts: Sequence[str], on_forge: bool, wider: bool, compact: bool
+) -> Entry:
     """The first Step: the goal in the asker's own words, then what is known of the workspace.
 
-    `sight` bounds what it is told of the record. `tree` and `conflicts` are of the files that a child inherits.
+    `sight` bounds what it is told of the record, and `wider` is `Worker.forge_is_wider`.
+    `tree` and `conflicts` are of the files that a child inherits.
     """
     task = hold.task
     start = repositories.Start()
@@ -65,7 +68,7 @@ def brief(hold: Hold, sight: Sight, *, tree: str, conflicts: Sequence[str], on_f
         schemas=[schema for schema in (task.role.output, task.output_schema) if schema],
         conflicts=conflicts,
         on_forge=on_forge,
-        private=on_forge and (task.thread.private or (sight.audience != task.audience and task.origin_id)),
+        private=on_forge and wider,
         speculative=task.speculative,
         inherits_files=inherits_files,
         commit=start.commit,

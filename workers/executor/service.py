@@ -108,15 +108,15 @@ class Executor:
         if op == "reset":
             return answer_of(partial(workspace.reset, spec)), b""
         if op == "search":
-            return answer_of(partial(workspace.search, spec, **arguments)), b""
-        if op in ("read", "place"):
+            return answer_of(partial(workspace.file_tool_with_git, spec, op, **arguments)), b""
+        if op in ("read", "place", "resolve"):
             return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
 
         changes: dict[str, Callable[..., dict[str, Any]]] = {
             "open": partial(self._open, workspace, spec),
             "run": partial(workspace.run, spec),
-            "write": partial(workspace.file_tool, spec, op),
-            "edit": partial(workspace.file_tool, spec, op),
+            "write": partial(workspace.file_tool_with_git, spec, op),
+            "edit": partial(workspace.file_tool_with_git, spec, op),
         }
         if op not in changes:
             raise Refusal(CANNOT_SERVE, f"The executor does not know the request {op!r}: upgrade it.")

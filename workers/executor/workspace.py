@@ -47,9 +47,7 @@ class Workspace:
     def active(self) -> bool:
         return any(session.alive for session in self._sessions)
 
-    def open(
-        self, spec: Spec, base: str, tree: str, setup: str, only_tests: bool = False, setup_network: Network = False
-    ) -> dict[str, Any]:
+    def open(self, spec: Spec, base: str, tree: str, setup: str, setup_network: Network = False) -> dict[str, Any]:
         """Make it afresh: the base commit, then the tree, then `setup`."""
         self.stop()
         blocked = []
@@ -63,7 +61,7 @@ class Workspace:
             self._policy.mirrors.write_to(self._home)
             lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
             with self._trees(spec, writes=True) as trees:
-                what = {"base": base, "tree": tree, "only_tests": only_tests, "commit": self._folder.name != WORK}
+                what = {"base": base, "tree": tree, "commit": self._folder.name != WORK}
                 trees.call("check_out", places=self._places(), incoming=str(self._incoming), lent=lent, **what)
                 for upload in self._incoming.iterdir():
                     upload.unlink()
@@ -87,15 +85,15 @@ class Workspace:
     def file_tool(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
         return self._main_session(spec).call(op, confined=not spec.sandboxed, **arguments)
 
-    def search(self, spec: Spec, **arguments: object) -> dict[str, Any]:
-        return self.file_tool(spec, "search", programs=os.pathsep.join(variables.system_path()), **arguments)
+    def file_tool_with_git(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
+        return self.file_tool(spec, op, programs=os.pathsep.join(variables.system_path()), **arguments)
 
-    def snapshot(self, spec: Spec, base: str, since: str) -> tuple[dict[str, Any], bytes]:
+    def snapshot(self, spec: Spec, **arguments: object) -> tuple[dict[str, Any], bytes]:
         """Return the tree of the files that are not ignored, and a pack of what `since` lacks."""
         pack = self._store / f"outgoing-{secrets.token_hex(4)}"
         try:
             with self._trees_lock, self._trees(spec, writes=False) as trees:
-                result = trees.call("snapshot", places=self._places(), base=base, since=since, pack=str(pack))
+                result = trees.call("snapshot", places=self._places(), pack=str(pack), **arguments)
             if not result["changed"]:
                 return result, b""
             with os.fdopen(os.open(pack, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:

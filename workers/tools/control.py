@@ -26,7 +26,7 @@ Lines = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length
 Words = Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)]
 
 
-@tool(Risk.READ, ends_turn=True)
+@tool(Risk.READ, ends_turn=True, hands_over=True)
 def finish(
     context: Context,
     summary: str,
@@ -38,7 +38,8 @@ def finish(
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
     account = Account(decisions or [], unverified or [], findings or [])
-    return finishing.finish(context.worker, artifacts.fit_summary(context.worker.task.id, summary), output, account)
+    summary = artifacts.fit_summary(context.worker.task.id, summary)
+    return finishing.finish(context.worker, summary, output, account, context.causes)
 
 
 @tool(Risk.READ, ends_turn=True)

@@ -62,6 +62,7 @@ _PHASES = {
     "before": _("Before the change"),
     "new_tests_on_base": _("With only the new tests"),
     "after": _("After the change"),
+    "with_old_tests": _("With the old tests"),
 }
 _UNDERSTOOD = {"criteria": _("It is done when"), "constraints": _("Constraints"), "risks": _("Risks")}
 
@@ -260,13 +261,13 @@ def _verbs_for(task: Task) -> list[str]:
     return [*["promote"] * task.speculative, pace, *["take_over"] * (not task.taken_over_by), "cancel"]
 
 
-def checks_of(evidence: dict[str, Any] | None) -> list[tuple[str, list[dict[str, Any]]]]:
+def checks_of(evidence: dict[str, Any] | None) -> list[tuple[dict[str, Any], list[dict[str, Any]]]]:
     return [
-        (check["command"], [_run(phase, check[phase]) for phase in _PHASES if check.get(phase)])
+        (check, [_run(phase, check[phase]) for phase in _PHASES if check.get(phase)])
         for check in (evidence or {}).get("checks", [])
     ]
 
 
 def _run(phase: str, ending: dict[str, Any]) -> dict[str, Any]:
     told = {"passed": narration.passed(ending), "verdict": narration.verdict(ending)}
-    return {**ending, **told, "phase": _PHASES[phase], "is_final": phase == "after"}
+    return {**ending, **told, "phase": _PHASES[phase], "is_final": phase in ("after", "with_old_tests")}

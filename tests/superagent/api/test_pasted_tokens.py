@@ -9,7 +9,7 @@ TEXT = f"Use {TOKEN} and {VALUE} now."
 
 def test_a_pasted_token_reaches_the_task_and_is_shown_to_nobody_else(api, client, member):
     apply(projects=[{"name": "default", "env": {"API_TOKEN": VALUE}}])
-    posted = api.send("tasks/", {"goal": TEXT}).json()
+    posted = api.send("tasks/", {"goal": TEXT, "subscribe": ["deploy:7"]}).json()
     api.send("events/", {"key": "k", "text": TEXT, "subject": f"task:{posted['id']}"})
     task, event = Task.objects.get(), Event.objects.get()
     inbox.say(task.id, TEXT, actor=person())

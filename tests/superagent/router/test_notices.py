@@ -147,7 +147,9 @@ def test_a_question_is_told_also_when_a_bots_message_keeps_its_task_awake(team):
 def test_a_held_call_is_told_as_code_with_nothing_hidden(team, goal):
     team.starts(goal)
     arguments = {"command": "rm __a__ [ls](https://x.example/;reboot) ``` \u202e\u200b\U000e0041 报表"}
-    approvals.hold(take_lease(), approvals.Request("call_1", "shell", arguments, "It is held.", "", "", ""))
+    approvals.hold(
+        take_lease(), approvals.Request("call_1", "shell", arguments, [approvals.Cause("It is held.")], "", "", "")
+    )
     shown = mrkdwn.write(team.hears()[-1]).split("```")[1].strip()
     assert json.loads(shown.removeprefix("shell ")) == arguments and shown.isprintable() and "报表" in shown
 

@@ -214,7 +214,9 @@ def test_under_observe_chatter_neither_follows_up_nor_stops_a_task(team):
 def test_an_answer_to_speculative_work_goes_to_the_router_and_never_lifts_an_approval(team):
     apply(projects=[{"name": "default", "autonomy": "suggest"}])
     task = team.decides(team.says("It is slow.", subject="topic:a"), "start").task
-    approvals.hold(take_lease(), approvals.Request("call_1", "comment", {}, "It is only offered.", "", "", ""))
+    approvals.hold(
+        take_lease(), approvals.Request("call_1", "comment", {}, [approvals.Cause("It is only offered.")], "", "", "")
+    )
     answer = team.asks("No, do not!", subject="topic:a")
     assert answer.verdict is None
     team.decides(answer, "forward", task=task.id)

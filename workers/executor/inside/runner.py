@@ -20,6 +20,7 @@ _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     "place": files.place,
     "edit": files.edit,
     "search": files.search,
+    "resolve": files.resolve,
     "check_out": checkouts.check_out,
     "link": links.link,
     "note_setup": checkouts.note_setup,
