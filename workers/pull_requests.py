@@ -78,6 +78,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     )
     handover.hand_over(worker, proof.tree, None)
     account = {} if worker.forge_is_wider else task.account or {}
+    redacted = partial(redact, project_id=task.project_id)  # Before a cut, which could leave half of a secret.
     payload = {
         "repo": remote.repo,
         "source": task.repo,
@@ -88,7 +89,9 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         "pack": artifacts.store(worker.lease, pack),
         "number": pull and pull.number,
         "title": title,
-        "text": render("messages/pull_request.j2", body=body, proof=proof, task=task.id, account=account),
+        "text": render(
+            "messages/pull_request.j2", body=body, proof=proof, task=task.id, account=account, redacted=redacted
+        ),
         "earned": earned,
     }
     effects.perform(worker, PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)

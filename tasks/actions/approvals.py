@@ -159,7 +159,7 @@ def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = 
     # What cannot be undone runs in the Worker, so to approve it is no use of the Task's Machine.
     if not (approval.irreversible and decision == Decision.APPROVE):
         machines.require_use(task, actor)
-    if approval.status != Approval.Status.PENDING or approval.expires_at <= timezone.now():
+    if approval.status != Approval.Status.PENDING or _overdue.queryset().filter(id=approval.id).exists():
         state = "expired" if approval.status == Approval.Status.PENDING else approval.status
         raise Conflict(
             f"Approval {approval.id} is already {state}{f' by {approval.decided_by}' * bool(approval.decided_by)}."

@@ -2,11 +2,12 @@ from datetime import timedelta
 
 import pytest
 from django.db.models import F
+from django.db.models.functions import Now
 
-from tasks.actions import inbox, pausing, platform, sweep
+from tasks.actions import approvals, inbox, pausing, platform, sweep
 from tasks.errors import Conflict
-from tasks.models import Platform, Task
-from tests.record import current, new_task, person
+from tasks.models import Approval, Platform, Task
+from tests.record import current, leased, new_task, person
 from tests.scripted_model import call, in_turn
 
 HOUR = timedelta(hours=1)
@@ -84,3 +85,13 @@ def test_no_deadline_passes_during_a_pause_and_the_time_is_given_back_once(db, o
     sweep.repair()
     assert current(task).status == "pending"
     assert abs(current(task).deadline - task.created_at - HOUR) < timedelta(minutes=1)
+
+
+def test_an_approval_outlasts_a_pause_and_can_be_decided_during_it(db):
+    lease = leased()
+    approvals.hold(lease, approvals.Request("c1", "shell", {}, [approvals.Cause("Its Role says so.")], "", "", ""))
+    pausing.pause(lease.task_id, actor=person())
+    Approval.objects.update(expires_at=Now() - HOUR)
+    sweep.repair()
+    decided = approvals.decide(Approval.objects.get().id, approvals.Decision.APPROVE, actor=person())
+    assert (decided.status, current(lease).status) == ("approved", "needs_human")
