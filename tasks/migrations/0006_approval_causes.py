@@ -14,7 +14,7 @@ def note_causes(apps: Any, schema_editor: object) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("tasks", "0005_people"),
+        ("tasks", "0005_use_and_sign_ons"),
     ]
 
     operations = [

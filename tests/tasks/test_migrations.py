@@ -1,0 +1,40 @@
+"""What the first format stored is whole after every migration."""
+
+import pytest
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+
+from tasks.models import Event, Memory, Meter, Passage, Role, Task
+
+
+@pytest.fixture
+def old(db):
+    """The first format's models, in a schema of their own that goes with the test's transaction."""
+    connection.cursor().execute("CREATE SCHEMA old; SET LOCAL search_path = old; SET CONSTRAINTS ALL IMMEDIATE")
+    apps = MigrationExecutor(connection).migrate([("tasks", "0001_initial")]).apps
+    return lambda model, **fields: apps.get_model("tasks", model).objects.create(**fields)
+
+
+def test_audiences_networks_and_use_survive_the_upgrade(old):
+    now, project, role = timezone.now(), old("Project", name="shop"), old("Role", name="online", network=True)
+    for key, private in (("open", False), ("closed", True)):
+        thread, payload = old("Thread", project=project), {"repository": {"private": private}}
+        said = {"source": "github", "key": key, "digest": key, "time": now, "payload": payload}
+        event = old("Event", project=project, thread=thread, **said)
+        task = old("Task", goal=key, project=project, role=role, thread=thread, origin=event, prompt_tokens=70)
+    old("Step", task=task, number=1, fence=1, kind="result", data={"tool": "check_out_pull_request"})
+    old("Memory", project=project, level="project", state="active", text="Between us.", private_to="user:7")
+    old("Passage", reference="memory:1", private_to="user:7", words="", time=now)
+    old("Passage", reference="document:1", words="", time=now)
+
+    executor = MigrationExecutor(connection)
+    executor.migrate(executor.loader.graph.leaf_nodes("tasks"))
+
+    assert {each.key: each.audience for each in Event.objects.all()} == {"open": "public", "closed": ""}
+    tasks = {each.goal: (each.audience, each.read_outsiders) for each in Task.objects.all()}
+    assert tasks == {"open": ("public", False), "closed": ("", True)}
+    assert Memory.objects.get().audience == "user:7"
+    assert dict(Passage.objects.values_list("reference", "audience")) == {"memory:1": "user:7", "document:1": "public"}
+    assert Role.objects.get(name="online").network is True
+    assert Meter.objects.get(scope="project", name="shop", measure="tokens").ever == 140
