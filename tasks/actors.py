@@ -22,6 +22,7 @@ class Actor:
     # The bounds of the API token with which they came.
     scope: Scope | None = None
     until: datetime | None = None
+    account: str = ""  # As CHANNEL:ID, if they spoke on a channel that proves it.
 
     @classmethod
     def of(cls, user: User, scope: str = "") -> "Actor":

@@ -19,5 +19,6 @@ def may_hear(reader: str, said_to: str) -> bool:
     return said_to in heard_by(reader)
 
 
-def is_private(audience: str) -> bool:
-    return audience not in (PUBLIC, TEAM)
+def of_both(one: str, other: str) -> str:
+    """An audience that hears only what both of these may hear."""
+    return next(each for each in reversed(heard_by(one)) if may_hear(other, each))

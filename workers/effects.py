@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 
 from tasks import audiences
-from tasks.actions import outbox, outcomes
+from tasks.actions import approvals, outbox, outcomes
 from tasks.actions.approvals import Cause
 from tasks.actions.leases import lock_leased
-from tasks.models import Effect, Step
+from tasks.models import Effect, Event, Step, Verdict
 from tasks.states import WaitingFor
 from workers import holding
 from workers.errors import NotYet
@@ -37,12 +38,21 @@ def outcome(worker: Worker) -> Effect | None:
 
 
 def of_publishing(worker: Worker) -> list[Cause]:
-    """Code cannot tell what a model's words repeat, so a person reads them if it has recalled what is not public."""
-    task = worker.task
-    if task.audience == audiences.PUBLIC or not worker.repo_is_public:
+    """Code cannot tell what a model's words repeat, so a person reads them if it knows more than the forge's readers.
+
+    What people said to the Task itself is theirs to give, and does not count.
+    """
+    task, forge = worker.task, worker.forge_audience
+    if audiences.may_hear(forge, task.audience):
         return []
-    recalled = Step.objects.filter(task__thread=task.thread_id, data__data__not_public=True).exists()
-    return [Cause("This will be public, and the Task has read records that are not.")] if recalled else []
+    steps = Step.objects.filter(Q(task__thread=task.thread_id) | Q(task=task.follows_id or ""))
+    closed = [audiences.TEAM, audiences.PUBLIC] if forge == audiences.PUBLIC else [audiences.TEAM]
+    context = Event.objects.filter(thread=task.thread_id, task=None, id__lt=(task.root or task).origin_id or 0)
+    context = context.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).defer("payload", "text")
+    knows_more = steps.filter(data__data__closed_to__in=closed).exists() or any(
+        not audiences.may_hear(forge, event.audience) for event in context
+    )
+    return [approvals.PUBLISHING] if knows_more else []
 
 
 def perform(

@@ -25,8 +25,8 @@ def begin(worker: Worker) -> bool:
         return False
     inherited = lines.inherit(worker) if task.parent_id else lines.Inherited()
     on_forge = worker.remote is not None and not task.parent_id
-    # Nobody asked for what it is told unasked, so that must be fit for a public pull request.
-    sight = Sight([task.project_id], audiences.PUBLIC if worker.repo_is_public else task.audience)
+    # Nobody asked for what it is told unasked, so that must be fit for its pull request.
+    sight = Sight([task.project_id], audiences.of_both(task.audience, worker.forge_audience))
     brief = prompts.brief(
         worker.hold,
         sight,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from django.db import OperationalError, connection, transaction
 
-from tasks import policy
+from tasks import audiences, policy
 from tasks.actions import graphs, inbox, leases, steps
 from tasks.actions.metering import Budget
 from tasks.actions.quotas import Payer
@@ -51,19 +51,18 @@ class Worker:
         return forges.remote_of(self.task)
 
     @cached_property
-    def repo_is_public(self) -> bool:
+    def forge_audience(self) -> str:
+        """Who reads what it writes on its forge; with no forge, its own audience."""
         if self.remote is None:
-            return False
+            return self.task.audience
         self.hold.before_waiting()
-        return forges.is_public(self.remote)
+        return audiences.PUBLIC if forges.is_public(self.remote) else audiences.TEAM
 
     @property
     def forge_is_wider(self) -> bool:
-        """Whether some who read its pull request cannot read the place where it was asked for."""
-        task = self.task
-        if task.thread.private or task.thread.public:
-            return task.thread.private
-        return bool(task.origin_id) and self.repo_is_public
+        """Whether some who read its pull request cannot read the conversation that it came from."""
+        is_from_a_conversation = self.task.thread.private or bool(self.task.origin_id)
+        return is_from_a_conversation and not audiences.may_hear(self.forge_audience, self.task.audience)
 
     def move_to(
         self,

@@ -19,6 +19,7 @@ from superagent.console import board
 from superagent.console.admin.base import actor, sheet, telling_refusals, typed
 from tasks.access import Level
 from tasks.actions import memories, pausing, platform
+from tasks.actions.approvals import PUBLISHING
 from tasks.models import Alarm, Approval, Effect, Task
 from tasks.states import Status
 
@@ -39,6 +40,8 @@ def page(request: HttpRequest) -> HttpResponse:
     tasks = board.cards(Task.objects.visible_to(who)).order_by("-created_at")
     mine = tasks.filter(who.within(Level.OPERATOR))
     deciding = Q(escalated=False) & who.within(Level.APPROVER, "task__project__name")
+    publishing = Q(escalated=False, covers=list(PUBLISHING.keys))
+    deciding |= publishing & who.within(Level.OPERATOR, "task__project__name")
     approvals = visibility.approvals(who).filter(status=Approval.Status.PENDING)
     if not who.is_admin:
         approvals = approvals.filter(deciding | who.within(Level.ADMIN, "task__project__name"))

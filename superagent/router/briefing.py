@@ -1,6 +1,7 @@
 """What the Router reads. Each list has a cap, so the prompt does not grow with history."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
@@ -131,6 +132,11 @@ def _tasks(batch: Sequence[Event], standing: Standing, likely: list[str]) -> lis
     visible = Task.objects.filter(
         standing.tasks(), Q(parent=None) | Q(waiting_for=WaitingFor.PERSON) | Q(status="needs_human")
     ).select_related("origin", "last_heard")
+    if any(event.source != API and (event.place or not event.private) for event in batch):
+        # Others in a group may have no rights in the asker's other Projects.
+        here = Q(origin__conversation__in=places) | Q(last_heard__conversation__in=places)
+        named = Q(id__in=re.findall(r"\b[a-z0-9]{12}\b", said.lower()))
+        visible = visible.filter(Q(project=batch[0].project_id) | here | named)
     visible = visible.defer("evidence", "toolchain", "background", "origin__payload", "last_heard__payload")
     pool = {
         task.id: task
@@ -182,9 +188,12 @@ def _task(task: Task) -> Json:
 def _recent(batch: Sequence[Event], conversations: Conversations) -> dict[str, list[Json]]:
     """The last few lines of each conversation, the agent's own among them."""
     recent = {}
+    outdated = chain.retracted(
+        [f"event:{e.id}" for each in conversations.earlier.values() for e in each[-RECENT_MESSAGES:]]
+    )
     for name in list(dict.fromkeys(e.conversation for e in sorted(batch, key=lambda e: not e.asks)))[:CONVERSATIONS]:
         if earlier := conversations.earlier.get(name, [])[-RECENT_MESSAGES:]:
-            lines = [(e.created_at, e.author, e.text, e.thread_id) for e in earlier]
+            lines = [(e.created_at, e.author, e.text, e.thread_id) for e in earlier if f"event:{e.id}" not in outdated]
             ours = Effect.objects.filter(conversation=name, kind=SAY, thread__in={e.thread_id for e in earlier})
             first = next(event for event in batch if event.conversation == name)
             ours = ours.filter(channel=first.source)

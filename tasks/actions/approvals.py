@@ -70,6 +70,7 @@ class Cause:
 
 
 OFFER = Cause("Nobody asked for this work, so it is only offered.")
+PUBLISHING = Cause("The Task has read words that not everyone on the forge may hear, so see that it repeats none.")
 
 
 @dataclass(frozen=True)
@@ -141,13 +142,21 @@ def hold(lease: Lease, request: Request) -> bool:
     return True
 
 
+def level_to_decide(approval: Approval) -> Level:
+    """An operator who can read what a Task has read could repeat it by hand."""
+    if approval.escalated:
+        return Level.ADMIN
+    return Level.OPERATOR if set(approval.covers) == PUBLISHING.keys else Level.APPROVER
+
+
 def needs_someone_else(approval: Approval, actor: Actor) -> bool:
     """Whether the call cannot be undone, the actor asked for its Task, and its Project has another approver."""
     task = approval.task
-    if not (approval.irreversible and actor.user and actor.user.id == task.created_by_id):
+    by_account = bool(actor.account) and task.origin is not None and task.origin.actor().account == actor.account
+    if not (approval.irreversible and (by_account or (actor.user and actor.user.id == task.created_by_id))):
         return False
     groups = [name for name, level in group_names(task.project.name).items() if level >= Level.APPROVER]
-    return User.objects.filter(is_active=True, groups__name__in=groups).exclude(id=actor.user.id).exists()
+    return User.objects.filter(is_active=True, groups__name__in=groups).exclude(id=task.created_by_id or 0).exists()
 
 
 @transaction.atomic
@@ -155,7 +164,7 @@ def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = 
     """`for_task` also approves the Task's later calls that are held for one of these causes."""
     task = lock(Approval.objects.get(id=approval_id).task_id)
     approval = Approval.objects.get(id=approval_id)
-    actor.require(Level.ADMIN if approval.escalated else Level.APPROVER, task.project.name)
+    actor.require(level_to_decide(approval), task.project.name)
     # What cannot be undone runs in the Worker, so to approve it is no use of the Task's Machine.
     if not (approval.irreversible and decision == Decision.APPROVE):
         machines.require_use(task, actor)

@@ -55,6 +55,7 @@ class NewEvent:
     own: bool = False
     private: bool = False
     public: bool = False
+    quotes_outsider: bool = False
     granted: Level = Level.NONE
     scope: str = ""
     priority: int = 0

@@ -19,6 +19,7 @@ from tasks.models import (
     Task,
 )
 from tasks.postgres.prepared import Prepared
+from tasks.recall import trust
 from tasks.states import ENDED, Status
 
 
@@ -90,6 +91,7 @@ def _go_on_from(old: Task, new: NewTask, actor: Actor, cause: Cause, **links: ob
     has_files = may_see and not (old.branch or old.merged)
     checkpoints = list(old.checkpoints.filter(base=old.base_commit).order_by("id")) if has_files else []
     new = replace(new, base_commit=old.base_commit if checkpoints else "", input=new.input if may_see else None)
+    links["read_outsiders"] = trust.has_heard_outsiders(old)  # It may be in another Thread.
     task = create(new, actor, cause, follows=old, branch="" if old.merged else old.branch, **links)
     Checkpoint.objects.bulk_create(
         Checkpoint(task=task, step=1, base=c.base, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints

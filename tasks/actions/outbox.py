@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
@@ -30,7 +30,8 @@ def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) ->
 @Prepared
 def due() -> QuerySet[Effect]:
     """Those that can be tried now. In one conversation, each waits for the one before it."""
-    pending = Effect.objects.filter(state=Effect.State.PENDING)
+    of_a_paused_task = Q(key__startswith=OF_A_CALL, task__paused_at__isnull=False)
+    pending = Effect.objects.filter(~of_a_paused_task, state=Effect.State.PENDING)
     earlier = pending.filter(channel=OuterRef("channel"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
     return pending.filter(~Exists(earlier), ~platform.is_paused(), due_at__lte=Now())
 

@@ -75,13 +75,18 @@ def _stop(task: Task, paused: Task, actor: Actor) -> None:
     audit.record("task.paused", actor=actor, task_id=task.id)
 
 
-def _restore(task: Task, actor: Actor, *, stuck_too: bool) -> None:
-    before = task.pause or {"status": Status.NEEDS_HUMAN, "waiting_for": ""}
+def lift(task: Task) -> None:
+    """End a locked Task's own pause, and give it the time back. Its status and the Tasks below it are left alone."""
     if task.paused_at:
         everything = platform.current().paused_at
         # From when everything was paused, the end of that pause gives the time back.
         _extend(Task.objects.filter(id=task.id), max((everything or timezone.now()) - task.paused_at, timedelta()))
         _update(task, pause=None, paused_at=None)
+
+
+def _restore(task: Task, actor: Actor, *, stuck_too: bool) -> None:
+    before = task.pause or {"status": Status.NEEDS_HUMAN, "waiting_for": ""}
+    lift(task)
     if before["status"] == Status.NEEDS_HUMAN and not (before["waiting_for"] or stuck_too):
         return
     waited = before["status"] == Status.WAITING_INPUT and before["waiting_for"] in _RESTORED
@@ -110,6 +115,9 @@ def resume_everything(*, actor: Actor) -> Platform:
     locks.serialize("resuming")  # Or two at once would each give the time back.
     if since := platform.current().paused_at:
         _give_time_back(since)
+        # Or the Watchdog would take a command that was suspended for one that hangs.
+        running = locks.unheld(Task.objects.filter(status=Status.RUNNING)).values_list("id", flat=True)
+        Task.objects.filter(id__in=list(running)).update(updated_at=timezone.now())
         Platform.objects.update(paused_at=None, paused_by="", pause_reason="")
         platform.restamp()
         audit.record("platform.resumed", actor=actor)

@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from tasks import limits
-from tasks.actions import audit, creation, lifecycle
+from tasks.actions import audit, creation, lifecycle, pausing
 from tasks.actions.leases import Lease, lock_leased
 from tasks.actions.transitions import interrupt, lock_as, transition
 from tasks.actors import WORKER, Actor
@@ -43,6 +43,7 @@ def _judge(task_id: str, actor: Actor, *, accepted: bool) -> Task:
 def take_over(task_id: str, *, actor: Actor) -> Task:
     """Only a Worker can reach the files, so the Task goes to one that hands them over and stops it."""
     task = lock_as(task_id, actor)
+    pausing.lift(task)
     interrupt(task, actor=actor, reason=f"{actor.name} is taking it over.", taken_over_by=actor.name)
     audit.record("task.taken_over", actor=actor, task_id=task.id)
     return task

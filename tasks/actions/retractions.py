@@ -5,6 +5,7 @@ from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 
 from tasks.actions import indexing
+from tasks.audiences import may_hear
 from tasks.models import Event, Memory, Passage, Retraction, Step, Task
 from tasks.recall.words import searchable
 
@@ -13,7 +14,7 @@ _ALIKE, _FEWEST = 0.7, 3
 _COMPARED = 2000
 
 _SHARING = """
-SELECT reference, tsvector_to_array(words) FROM tasks_passage
+SELECT reference, private_to, tsvector_to_array(words) FROM tasks_passage
 WHERE words @@ %s::tsquery AND reference ~ '^(event|task|artifact):' AND (%s OR project_id = %s)
 ORDER BY reference = ANY(%s) DESC, time DESC LIMIT %s
 """
@@ -26,6 +27,8 @@ def retract(old: Memory, correction: Memory | None) -> None:
     Retraction.objects.filter(correction=old).update(correction=correction)
     marks = [Retraction(reference=each, correction=correction) for each in _said_in(old, correction)]
     Retraction.objects.bulk_create(marks, ignore_conflicts=True)
+    if correction is None:  # Also a source that another Memory's correction has marked.
+        Retraction.objects.filter(reference__in=[mark.reference for mark in marks]).update(correction=None)
     indexing.remove(Retraction.objects.filter(correction=None).values_list("reference", flat=True))
 
 
@@ -43,11 +46,16 @@ def _said_in(old: Memory, correction: Memory | None) -> set[str]:
     with connection.cursor() as cursor:
         query = " | ".join(f"'{word}'" for word in wrong)
         cursor.execute(_SHARING, [query, everywhere, old.project_id, list(sources), _COMPARED])
-        rows = {reference: set(stems) for reference, stems in cursor.fetchall()}
+        # A private Memory says nothing about what a wider audience was told.
+        rows = {ref: set(stems) for ref, said_to, stems in cursor.fetchall() if may_hear(said_to, old.audience)}
+    if old.state == Memory.State.REVIEW:  # Nobody was told it, and it may be a stranger's copy of something true.
+        return found | (sources & rows.keys())
     if correction and added:
         # One that has the new word too is most likely where the correction came from.
         rows = {reference: stems for reference, stems in rows.items() if reference in sources or not added <= stems}
-    alike = {reference for reference, stems in rows.items() if len(stems & words) >= max(_ALIKE * len(words), _FEWEST)}
+    # With no correction to say which word was wrong, a text that lacks one of them may be the truth.
+    enough = max((_ALIKE if correction else 1) * len(words), _FEWEST)
+    alike = {reference for reference, stems in rows.items() if len(stems & words) >= enough}
     return found | (sources & rows.keys()) | alike | _told_it(old, list(rows.keys() - alike - sources))
 
 
@@ -61,9 +69,9 @@ def _sources(memory: Memory) -> set[str]:
 
 
 def _told_it(memory: Memory, references: list[str]) -> set[str]:
-    """Among these, the Tasks that were given the Memory, and so may have repeated it in other words."""
+    """Among these and the unfinished, the Tasks that were given the Memory, and so may repeat it in other words."""
     ids = [reference.removeprefix("task:") for reference in references if reference.startswith("task:")]
-    later = Task.objects.filter(id__in=ids, updated_at__gte=memory.created_at)
+    later = Task.objects.filter(Q(id__in=ids) | Q(ended_at=None), updated_at__gte=memory.created_at)
     steps = Step.objects.filter(Q(kind=Step.Kind.BRIEF) | Q(data__tool="recall"), task__in=later)
     told = steps.alias(text=Cast("data", TextField()))
     return {f"task:{id}" for id in told.filter(text__contains=f"{memory},").values_list("task", flat=True)}

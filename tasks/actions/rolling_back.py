@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from tasks import limits
-from tasks.actions import audit, machines, outbox
+from tasks.actions import audit, machines, outbox, pausing
 from tasks.actions.transitions import interrupt, lock_as
 from tasks.actors import Actor
 from tasks.errors import Conflict, Invalid
@@ -30,6 +30,8 @@ def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: 
         raise Conflict(f"Task {task.id} has not begun, so there is nothing to roll back.")
     if task.effects.filter(state=Effect.State.PENDING, key__startswith=outbox.OF_A_CALL).exists():
         raise Conflict(f"Task {task.id} is changing something outside; roll it back when that has ended.")
+    if task.pause:
+        task = pausing.resume(task.id, actor=actor)  # It goes on, and must not wait for children that stay paused.
     order(task, checkpoint.step if checkpoint else 0, checkpoint.tree if checkpoint else "", actor=actor, reason=reason)
     return task
 

@@ -30,6 +30,11 @@ class Migration(migrations.Migration):
                 db_default=False, default=False, help_text="People outside the team could read it."
             ),
         ),
+        migrations.AddField(
+            model_name="event",
+            name="quotes_outsider",
+            field=models.BooleanField(db_default=False, default=False, editable=False),
+        ),
         *(
             step
             for model in ("memory", "passage")

@@ -64,6 +64,7 @@ class Event(models.Model):
     addressed = models.BooleanField(_("Said to the agent"), default=False, help_text="It was said to the agent.")
     private = models.BooleanField(default=False, help_text="Only those in its conversation could read it.")
     public = models.BooleanField(default=False, db_default=False, help_text="People outside the team could read it.")
+    quotes_outsider = models.BooleanField(default=False, db_default=False, editable=False)
 
     project = models.ForeignKey("Project", models.PROTECT, db_index=False, related_name="events")
     subject = models.CharField(max_length=500, blank=True, help_text="The thing that it is about.")
@@ -150,7 +151,13 @@ class Event(models.Model):
         account = self.source if self.account in ("", self.author) else f"{self.source}:{self.account}"
         known_as = self.user.get_username() if self.user else account
         name = self.author if self.user and known_as == self.author else f"{self.author[:80]} ({known_as})"
-        return Actor(name[:200], self.user, granted, scope=Scope.read(self.scope))
+        return Actor(
+            name[:200],
+            self.user,
+            granted,
+            scope=Scope.read(self.scope),
+            account=self.account and f"{self.source}:{self.account}",
+        )
 
 
 class Attachment(models.Model):

@@ -11,15 +11,14 @@ from tasks.models import Artifact, Event, Task, Verdict
 def _outsiders() -> QuerySet[Event]:
     """What a bot wrote, or someone with no rights here whom a Rule or a Subscription let through."""
     heard = Event.objects.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
-    return heard.filter(Q(bot=True) | Q(user=None, granted=0))
+    return heard.filter(Q(bot=True) | Q(quotes_outsider=True) | Q(user=None, granted=0))
 
 
 def has_heard_outsiders(task: Task) -> bool:
     """Its goal and background come from its Thread, also when a person has retried, promoted or followed it up."""
-    near = Q(thread=task.thread_id) | Q(id=task.follows_id or "")
     return (
         _outsiders().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
-        or Task.objects.filter(near, read_outsiders=True).exists()
+        or Task.objects.filter(thread=task.thread_id, read_outsiders=True).exists()
     )
 
 

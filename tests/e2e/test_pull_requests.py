@@ -165,10 +165,24 @@ def test_the_teams_records_reach_a_public_pull_request_only_past_a_person(stack,
     new = {"goal": f"{goal} Mend the wholesale refund margin.", "project": "pulls", "repo": f"{github.url}/{repo}.git"}
     task = stack.api.post("tasks/", json=new).raise_for_status().json()
     if recalls:
-        assert "public" in stack.reaches(task, "waiting_approval", 120)["reason"] and not github.pulls(repo)
+        assert "may hear" in stack.reaches(task, "waiting_approval", 120)["reason"] and not github.pulls(repo)
         approve(stack, task)
     rests(stack, task)
     assert "nine percent" not in stack.model.requests[goal][0].heard and len(github.pulls(repo)) == 1
+
+
+def test_earlier_private_talk_reaches_the_teams_forge_only_past_a_person(stack, github, repo):
+    project = {"name": "murmurs", "repo": f"{github.url}/{repo}.git"}
+    rules = [{"name": then, "when": {"kind": f"murmur.{then}"}, "then": then} for then in ("ignore", "start")]
+    stack.apply(projects=[project], rules=rules)
+    goal = stack.model.goal(in_turn(FIX, OPEN))
+    for then, text in (("ignore", "Between us: it was Bo's mistake."), ("start", goal)):
+        said = {"key": text, "text": text, "kind": f"murmur.{then}", "subject": "murmur:1", "private": True}
+        heard = stack.api.post("events/", json=said | {"project": "murmurs"}).raise_for_status().json()
+    task = stack.reaches({"id": heard["task"], "goal": goal}, "waiting_approval", 120)
+    assert "Bo's mistake" in stack.model.requests[goal][0].heard and not github.pulls(repo)
+    approve(stack, task)
+    rests(stack, task)
 
 
 def test_red_ci_gets_three_rounds_and_then_a_person_is_needed(stack, github, repo, start):

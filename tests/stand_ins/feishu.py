@@ -39,6 +39,7 @@ class FeishuStandIn(ChatStandIn):
         self.tokens = set()
         self.files: dict[str, tuple[str, bytes]] = {}
         self.refuses_cards = False
+        self.groups: dict[str, dict] = {}
         self._chats = {}
         self._by_uuid = {}
 
@@ -120,6 +121,8 @@ class FeishuStandIn(ChatStandIn):
                 return Answer({"code": 0, "bot": {"open_id": BOT, "app_name": BOT_NAME}})
             case ["contact", "v3", "users", open_id]:
                 return _data(user={"open_id": open_id, "name": open_id.removeprefix("ou_")})
+            case ["im", "v1", "chats", id]:
+                return _data(**{"chat_type": "private", "external": False} | self.groups.get(id, {}))
             case ["im", "v1", "chats", _, "members", "is_in_chat"]:
                 return _data(is_in_chat=True)
             case ["im", "v1", "messages", _, "resources", key]:

@@ -4,7 +4,7 @@ import pytest
 from django.db.models import F
 from django.db.models.functions import Now
 
-from tasks.actions import approvals, inbox, pausing, platform, sweep
+from tasks.actions import approvals, inbox, outbox, pausing, platform, rolling_back, sweep
 from tasks.errors import Conflict
 from tasks.models import Approval, Platform, Task
 from tests.record import current, leased, new_task, person
@@ -95,3 +95,21 @@ def test_an_approval_outlasts_a_pause_and_can_be_decided_during_it(db):
     sweep.repair()
     decided = approvals.decide(Approval.objects.get().id, approvals.Decision.APPROVE, actor=person())
     assert (decided.status, current(lease).status) == ("approved", "needs_human")
+
+
+def test_what_a_paused_task_has_queued_waits_and_holds_up_no_one_else(db):
+    task = new_task()
+    fields = {"kind": "say", "channel": "api", "conversation": "ops", "project_id": task.project_id, "payload": {}}
+    own, other = outbox.add(key=f"{outbox.OF_A_CALL}1", task=task, **fields), outbox.add(key="news", **fields)
+    pausing.pause(task.id, actor=person())
+    assert outbox.due.all() == [other]
+    pausing.resume(task.id, actor=person())
+    assert outbox.due.all() == [own]
+
+
+def test_a_roll_back_of_a_paused_parent_leaves_no_child_paused(db):
+    tasks = family(3)
+    Task.objects.update(last_step=1)
+    pausing.pause(tasks[0].id, actor=person())
+    rolling_back.roll_back(tasks[0].id, None, actor=person())
+    assert statuses(tasks) == ["pending"] * 3

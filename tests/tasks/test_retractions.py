@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.actions import creation, events, indexing, memories, threads
+from tasks.actions import creation, events, inbox, indexing, memories, threads
 from tasks.models import API, Memory, Project, Task, Verdict
 from tests.record import person
 from tests.scripted_model import call, finish, in_turn
@@ -53,3 +53,34 @@ def test_what_was_deleted_is_not_offered_again(bench, memory, corrected_first):
     Task.objects.update(indexed=False)  # As a merge of Threads does.
     indexing.catch_up()
     assert not any(day in text for text in told_next(bench) for day in ("Tuesday", "Thursday"))
+
+
+def hear(text, **fields):
+    said = events.NewEvent(key=text, text=text, author="ana", **fields)
+    event, _ = events.store(said, source=API, project=Project.objects.get(), user=person().user)
+    events.decide(event, Verdict.IGNORED, "")
+    indexing.catch_up()
+
+
+def test_deleting_a_wrong_memory_leaves_the_truth(bench, memory):
+    hear("From now on the invoice export deploys on Thursday.")
+    memories.delete(memory.id, actor=person())
+    assert all("Thursday" in text and "Tuesday" not in text for text in told_next(bench))
+
+
+@pytest.mark.parametrize("change", [{"audience": "user:9"}, {"state": "review"}], ids=["private", "in review"])
+def test_a_memory_that_the_team_was_never_told_takes_none_of_its_words_away(bench, memory, change):
+    hear(f"As agreed: {FACT}")
+    Memory.objects.update(**change)
+    memories.delete(memory.id, actor=person())
+    assert "As agreed" in told_next(bench)[1]
+
+
+def test_a_task_that_was_told_it_and_ends_later_does_not_bring_it_back(bench, memory):
+    script = in_turn(call("recall", query="invoice export"), call("ask", question="Sure?"), finish(FACT))
+    task = bench.work(bench.task(script))
+    memories.delete(memory.id, actor=person())
+    inbox.say(task.id, "Yes.", actor=person())
+    assert bench.work(task).result == FACT
+    indexing.catch_up()
+    assert not any("Tuesday" in text for text in told_next(bench))

@@ -48,7 +48,8 @@ _documents = Prepared(
 
 
 def known_to(task: Task, sight: Sight) -> Known:
-    earlier = [] if task.parent_id else _open_to(sight, _ended_in_thread, task.thread_id, task.follows_id or "")[:3]
+    own = Sight.of_task(task)
+    earlier = [] if task.parent_id else _open_to(own, _ended_in_thread, task.thread_id, task.follows_id or "")[:3]
     same = _same(task, sight)
     outdated = chain.retracted([f"task:{each.id}" for each in [*earlier, same] if each])
     earlier = [each for each in earlier if f"task:{each.id}" not in outdated]

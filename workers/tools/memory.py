@@ -32,9 +32,11 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
     return Result(prompts.say("recalled", hits=hits), data=data)
 
 
-def _closed(sources: Iterable[str]) -> dict[str, bool]:
-    """Notes that the Task has read what is not public, so that a person sees what it then says in public."""
-    return {"not_public": True} if any(audience != audiences.PUBLIC for audience in sources) else {}
+def _closed(sources: Iterable[str]) -> dict[str, str]:
+    """Notes who may not hear what the Task has read, so that a person sees what it then says to them."""
+    read = set(sources)
+    closed = (each for each in (audiences.TEAM, audiences.PUBLIC) if not read <= set(audiences.heard_by(each)))
+    return next(({"closed_to": each} for each in closed), {})
 
 
 def _trust(references: list[str]) -> dict[str, bool]:

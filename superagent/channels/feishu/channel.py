@@ -141,7 +141,14 @@ class Feishu(chat.Chat):
             text = text.replace(f"@{name}", chat.handle(name))
         uploads = (chat.Upload(each["name"], partial(self._download, event, each)) for each in event.payload["files"])
         files, notes = self.fetch(event.account, Level(event.granted), uploads)
+        group = self._groups.get(chat.chat_of(event.conversation))
+        about = (
+            {} if not group or group.audience == "team" else self._memo.get(group.id, partial(self._about, group.id))
+        )
+        is_open = about.get("chat_type") == "public" and not (about.get("external") or (group and group.audience))
         return Completion(
+            private=False if is_open else None,
+            public=bool(about.get("external")),
             author=self._memo.get(sender, partial(self._name, sender)),
             text=text + notes,
             addressed=event.addressed or bool(ours),
@@ -156,6 +163,12 @@ class Feishu(chat.Chat):
 
     def _me(self) -> dict[str, Any]:
         return self._memo.get("me", lambda: self._api.call("GET", "/bot/v3/info")["bot"])
+
+    def _about(self, group: str) -> dict[str, Any]:
+        try:
+            return dict(self._api.call("GET", f"/im/v1/chats/{quote(group, safe='')}")["data"])
+        except Rejected:
+            return {"external": True}  # Without the scope to ask, it must be taken to have outsiders in it.
 
     def _name(self, open_id: str) -> str:
         try:

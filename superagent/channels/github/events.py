@@ -179,7 +179,9 @@ class _Reading:
         )
         # A hook and a poll share no id and no time for an act, so its key has neither.
         name = self._key(f"{action}:{detail.lower()}")
-        return self._by(self.payload.get("sender") or _GHOST, topic.get("updated_at"), key=name, text=text)
+        sender = self.payload.get("sender") or _GHOST
+        by_the_team = topic.get("author_association") in ("OWNER", "MEMBER", "COLLABORATOR") or author(topic) == sender
+        return self._by(sender, topic.get("updated_at"), key=name, text=text, quotes_outsider=not by_the_team)
 
     def _closing(self) -> NewEvent:
         pull = _topic(self.payload)

@@ -18,7 +18,6 @@ from superagent.console.admin.base import ForMembers, actor, keeping_words, shee
 from superagent.console.admin.cells import OfATask, by_label, short
 from superagent.console.admin.tasks import checks_of
 from superagent.console.templatetags import shown
-from tasks.access import Level
 from tasks.actions import approvals
 from tasks.actions.approvals import Decision
 from tasks.models import Approval
@@ -64,7 +63,7 @@ class ApprovalAdmin(OfATask, ForMembers):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         approval = get_object_or_404(visibility.approvals(actor(request)).select_related("task__project"), id=object_id)
-        needed = Level.ADMIN if approval.escalated else Level.APPROVER
+        needed = approvals.level_to_decide(approval)
         return sheet(
             request,
             "admin/tasks/approval/page.html",

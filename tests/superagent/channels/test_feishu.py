@@ -205,3 +205,17 @@ def test_the_check_names_the_bot_or_the_cause(feishu):
         connect("feishu", "feishu", **feishu.settings | {"app_secret": "wrong"}).check()
     with pytest.raises(Invalid, match="there is no level 'admin'"):
         connect("feishu", "feishu", groups=[{"id": GROUP, "members": "admin"}], **feishu.settings)
+
+
+@pytest.mark.parametrize(
+    ("about", "audience"),
+    [
+        ({}, f"conversation:feishu:{HERE}"),
+        ({"chat_type": "public"}, ""),
+        ({"chat_type": "public", "external": True}, f"guests:feishu:{HERE}"),
+    ],
+)
+def test_a_groups_audience_is_what_feishu_says_of_it(feishu, about, audience):
+    feishu.groups[GROUP] = about
+    feishu.say(GROUP, "Hello.")
+    assert [event.audience for event in heard()] == [audience]

@@ -300,3 +300,26 @@ def test_the_router_reads_the_teams_instructions_and_no_secret(team):
     apply(documents=[{"name": "instructions", "text": "Leave billing alone."}])
     team.route(team.asks("My token is ghp_" + "a1" * 18))
     assert "Leave billing alone." in team.calls[0].heard and "a1a1" not in team.calls[0].heard
+
+
+def test_a_group_is_not_shown_the_tasks_of_its_askers_other_projects(team):
+    Project.objects.create(name="vault")
+    task = team.starts("Rotate the signing key.", project="vault")
+    in_group = {"source": "chat", "user": person().user, "conversation": "chat:shop", "place": "1"}
+    team.router = route_all("ignore")
+    for text, fields, is_shown in (
+        ("How is it going?", in_group, False),
+        (f"How is {task.id} going?", in_group, True),
+        ("And the key?", in_group | {"conversation": "chat:ana", "place": "", "private": True}, True),
+    ):
+        team.route(team.asks(text, **fields))
+        assert ("signing key" in team.calls[-1].heard) == is_shown
+
+
+def test_private_words_reach_anothers_wider_task_only_if_they_name_it(team):
+    task, bo = team.starts(), team.member("bo", "default:operator")
+    aside = {"user": bo, "private": True, "conversation": "chat:bo"}
+    team.decides(team.asks("It is Cy's fault.", **aside), "forward", task=task.id)
+    assert task.id in team.hears("chat:bo")[0] and not task.messages.exists()
+    team.decides(team.asks(f"Tell {task.id} to use euros.", **aside), "forward", task=task.id)
+    assert [message.text for message in task.messages.all()] == [f"Tell {task.id} to use euros."]
