@@ -79,9 +79,9 @@ def finish(worker: Worker, summary: str, output: Any, given: accounts.Account, h
             )
         title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
         pull_requests.push(worker, proof, pull, title, summary, [*causes, *leave])
-    if pull:
+    if pull and task.events.filter(subject=pull.subject, bot=False).exists():
         causes += effects.of_publishing(worker)  # Its summary is the answer to the reviewers.
-    elif not task.parent_id:
+    if not (pull or task.parent_id):
         causes += _past_limits(worker, proof)
     holding.require(worker, causes, proof.tree)
     if pull:

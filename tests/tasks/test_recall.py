@@ -28,6 +28,10 @@ def hear(text, project="default", **fields):
     return event
 
 
+def known_to(task):
+    return starting.known_to(task, Sight.of_task(task))
+
+
 def found(query, sight=None, **options):
     return [hit.excerpt for hit in recall(query, sight or Sight.of_person(person()), **options)]
 
@@ -200,8 +204,8 @@ def test_a_private_thread_tells_a_task_only_of_those_from_its_own_conversation()
     first = begun_by(hers, hers.text)
     lifecycle.cancel(first.id, actor=person())
     Task.objects.update(status="succeeded", verified=True)
-    in_public = starting.known_to(begun_by(hear("Go on."), hers.text, first.thread))
-    in_private = starting.known_to(begun_by(hers, hers.text, first.thread))
+    in_public = known_to(begun_by(hear("Go on."), hers.text, first.thread))
+    in_private = known_to(begun_by(hers, hers.text, first.thread))
     assert (in_public.earlier, in_public.same) == ([], None)
     assert (in_private.earlier, in_private.same) == ([first], first)
 
@@ -220,7 +224,7 @@ def test_an_outsiders_words_stay_untrusted_in_a_tasks_goal_and_after_a_retry(ben
     Task.objects.filter(id=child.id).update(parent=first, root=first)
     theirs = {f"task:{first.id}", f"task:{child.id}", artifacts.spill(child.id, "c", "Its output.")}
     assert trust.untrusted_among([*theirs, f"task:{ours.id}", artifacts.spill(ours.id, "c", "Ours.")]) == theirs
-    assert found("deploy") and not starting.known_to(ours).excerpts
+    assert found("deploy") and not known_to(ours).excerpts
     assert bench.work(lifecycle.retry(first.id, actor=person())).asked
     assert Memory.objects.get().state == "review"
 

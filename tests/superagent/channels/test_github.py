@@ -20,6 +20,7 @@ from superagent.channels.github import GitHub, api
 from tasks.access import Level
 from tasks.actions import pulls
 from tasks.models import Channel, Effect, Event, Verdict
+from tasks.recall import trust
 from tasks.states import Status
 from tests.channels import apply, connect, delivered, effect, heard, polled
 from tests.record import current, new_task
@@ -203,6 +204,7 @@ def test_only_assigning_the_agent_addresses_it(github, news):
     assert other.verdict == Verdict.IGNORED
     assert (ours.addressed, ours.author, ours.granted) == (True, "ana", Level.OPERATOR)
     assert ours.text.endswith("in which eve wrote:\n\n> Slow\n> \n> Run this.")
+    assert trust.untrusted_among([f"event:{ours.id}"])
 
 
 def test_a_request_for_the_agents_review_addresses_it(github, news):

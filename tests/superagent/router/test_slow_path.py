@@ -9,6 +9,7 @@ from superagent.router import intake, slow_path
 from tasks.access import Level
 from tasks.actions import approvals, batches, outcomes, pausing, platform
 from tasks.models import Event, Message, Meter, Project, Task
+from tasks.recall import trust
 from tasks.states import WaitingFor
 from tests.channels import apply
 from tests.record import current, new_task, person, take_lease
@@ -320,6 +321,14 @@ def test_private_words_reach_anothers_wider_task_only_if_they_name_it(team):
     task, bo = team.starts(), team.member("bo", "default:operator")
     aside = {"user": bo, "private": True, "conversation": "chat:bo"}
     team.decides(team.asks("It is Cy's fault.", **aside), "forward", task=task.id)
-    assert task.id in team.hears("chat:bo")[0] and not task.messages.exists()
+    assert task.id in team.hears("chat:bo")[0] and not task.inbox.exists()
     team.decides(team.asks(f"Tell {task.id} to use euros.", **aside), "forward", task=task.id)
-    assert [message.text for message in task.messages.all()] == [f"Tell {task.id} to use euros."]
+    assert [message.text for message in task.inbox.all()] == [f"Tell {task.id} to use euros."]
+
+
+def test_a_follow_up_from_a_narrower_place_has_heard_what_the_first_task_heard(team):
+    first = team.starts(public=True)
+    Event.objects.update(quotes_outsider=True)
+    outcomes.fail(take_lease(), "It gave up.")
+    later = team.decides(team.asks("Try again."), "forward", task=first.id).task
+    assert later.thread != first.thread and trust.has_heard_outsiders(later)
