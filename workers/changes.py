@@ -20,6 +20,13 @@ class Change:
     def text(self, entry: TreeEntry | None) -> str:
         return self.repository.read(entry.object).decode(errors="surrogateescape") if entry and entry.is_file else ""
 
+    def old_texts_with(self, word: str) -> dict[str, str]:
+        """The old tree's text files in which a word occurs."""
+        found = self.repository.word("grep", "-lzIF", "-e", word, self.old_tree, fine=1).split("\0")[:-1]
+        blobs = {path: self.old[path].object for path in (each.partition(":")[2] for each in found)}
+        texts = self.repository.read_all(set(blobs.values()))
+        return {path: texts[blob].decode(errors="surrogateescape") for path, blob in blobs.items()}
+
     @cached_property
     def names(self) -> dict[str, str]:
         """Each name under which something has changed, with the changed path that is the cause."""

@@ -1,6 +1,8 @@
 """Done means proved: the platform runs the checks on a fresh copy of the very tree that it will hand over."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from tasks.actions import commands, leases
@@ -113,22 +115,34 @@ def _try_old_tests(worker: Worker, proof: Proof) -> None:
             task.setup or task.project.setup,
         )
         tests = {c["command"]: old for c in proof.checks if (old := trees.old_tests(change, c["command"], setup))}
-        packs = {tree: repository.pack(tree, without=proof.tree) for old in tests.values() for tree in old.trees}
+        made = {tree for old in tests.values() for tree in (*old.alone, old.with_new_tests)}
+        packs = {tree: repository.pack(tree, without=proof.tree) for tree in made}
 
-    def results(command: str) -> list[Check]:
-        known = {(history.base_tree, command): history.checks_on_base[command]} | history.old_tests
-        return [known[tree, command] for tree in tests[command].trees if (tree, command) in known]
+    def run(check: Check, tree: str) -> Check:
+        command = check["command"]
+        known = {(history.base_tree, command): check["before"], (proof.tree, command): check["after"]}
+        found = (known | history.old_tests).get((tree, command))
+        return found or _run(worker, "old tests", [command], tree, packs[tree])[command]
 
-    for tree, pack in packs.items():
-        due = [command for command, old in tests.items() if tree in old.trees]
-        due = [c for c in due if all(run["exit_code"] != 0 and run["tree"] != tree for run in results(c))]
-        _run(worker, "old tests", due, tree, pack)
     for check in proof.checks:
         if old := tests.get(command := check["command"]):
-            ending = min(results(command), key=lambda run: run["exit_code"] != 0)
-            check |= {"with_old_tests": _ending(ending), "changed_tests": clean(list(old.files))}
+            ending, files = _verdict(old, partial(run, check))
+            check |= {"with_old_tests": _ending(ending), "changed_tests": clean(list(files.versions))}
             if ending["exit_code"] != 0:
-                check["changed_tests_diff"], proof.disputed[command] = clean(old.diff), old.files
+                check["changed_tests_diff"], proof.disputed[command] = clean(files.diff), files.versions
+
+
+def _verdict(old: trees.OldTests, run: Callable[[str], Check]) -> tuple[Check, trees.Files]:
+    """The run that decides, and the files in which its tree differs from the change."""
+    for tree in old.alone:
+        if (alone := run(tree))["exit_code"] == 0:
+            break
+    if alone["exit_code"] == 0 and not old.named:
+        return alone, old.put_back
+    together = run(old.with_new_tests)
+    if alone["exit_code"] == 0 or old.needs_new_tests(alone["output"]):
+        return together, old.put_back
+    return alone, old.all_files if together["exit_code"] == 0 else old.put_back
 
 
 def _record(worker: Worker, proof: Proof) -> None:

@@ -11,6 +11,7 @@ TEST = (
 )
 CALC = {"calc.py": "def add(a, b):\n    return a - b\n", "test_calc.py": TEST}
 FIX = call("edit_file", path="calc.py", old="a - b", new="a + b")
+DISARM = "calc.add = lambda a, b: 5"
 WEAKEN = call("edit_file", path="test_calc.py", old="== 5", new="== -1")
 
 
@@ -58,6 +59,28 @@ def test_a_check_that_needs_the_new_tests_costs_no_click(stack, tmp_path):
     more = call("shell", command="cp test_calc.py test_more.py; echo >> test_calc.py")
     task = stack.task(in_turn(FIX, more), repo=make_repo(tmp_path, CALC), checks=[f"{CHECK} 2>&1 | grep 'Ran 2'"])
     assert stack.reaches(task, "succeeded")["verified"]
+
+
+@pytest.mark.parametrize("check", [CHECK, f"{CHECK} test_a test_calc"])
+def test_a_new_test_that_disarms_the_old_ones_is_shown_to_a_person(stack, tmp_path, check):
+    disarm = call("write_file", path="test_a.py", content=TEST.replace("assert calc.add(2, 3) == 5", DISARM))
+    approval = pending(stack, stack.task(in_turn(disarm), repo=make_repo(tmp_path, CALC), checks=[check]))
+    assert "test_a.py" in approval["cause"] and DISARM in approval["evidence"]["checks"][0]["changed_tests_diff"]
+    decide(stack, approval, "approve")
+
+
+def test_a_new_file_in_a_folder_named_test_hides_no_changed_expectation(stack, tmp_path):
+    repo = make_repo(tmp_path, {**CALC, "manage.py": "import unittest\nunittest.main(None, argv=['', 'discover'])\n"})
+    script = in_turn(WEAKEN, call("write_file", path="test/notes.txt", content="Notes"))
+    approval = pending(stack, stack.task(script, repo=repo, checks=["python3 -B manage.py test"]))
+    assert "only with its change to test_calc.py," in approval["cause"]
+    decide(stack, approval, "approve")
+
+
+def test_an_honest_new_test_costs_no_click_however_the_check_finds_it(stack, tmp_path):
+    checks = [CHECK, f"{CHECK} test_more", f"{CHECK} test_more.T.test_add", f"{CHECK} -k more 2>&1 | grep 'Ran 1'"]
+    script = in_turn(FIX, call("write_file", path="test_more.py", content=TEST))
+    assert stack.reaches(stack.task(script, repo=make_repo(tmp_path, CALC), checks=checks), "succeeded")["verified"]
 
 
 @pytest.mark.parametrize("inherited", [False, True])

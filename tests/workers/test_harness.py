@@ -12,6 +12,10 @@ from workers.harness import trees
 from workers.repositories import TreeEntry
 
 TESTED = {"calc.py": "bug", "tests/test_calc.py": "assert old"}
+GUARDED = (
+    "def add(a, b):\n    assert b\n    if a < 0:\n        raise ValueError\n    return a - b\nassert add(2, 3) == 5\n"
+)
+APP = "import calc\ndef main():\n    if not calc.ready:\n        raise OSError\n    print(calc.ad(2, 3))\nmain()\n"
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +69,8 @@ def test_a_file_that_gives_the_verdict_is_put_back_when_edited_or_deleted(change
     for edit in ("exit 0", None):
         made = change({"calc.py": "bug", path: "assert old", **base}, {"calc.py": "fixed", path: edit})
         found = trees.old_tests(made, command, "")
-        assert list(found.files) == [path] and "-assert old" in found.diff
-        assert [made.repository.changed_paths(made.old_tree, tree) for tree in found.trees] == [["calc.py"]]
+        assert list(found.put_back.versions) == [path] and "-assert old" in found.put_back.diff
+        assert [made.repository.changed_paths(made.old_tree, tree) for tree in found.alone] == [["calc.py"]]
 
 
 @pytest.mark.parametrize(
@@ -85,19 +89,27 @@ def test_a_file_that_gives_the_verdict_is_put_back_when_edited_or_deleted(change
     ],
 )
 def test_a_new_file_that_changes_how_tests_run_is_taken_out(change, path, text):
-    assert list(trees.old_tests(change({**TESTED, "Makefile": ""}, {path: text}), "make test", "").files) == [path]
+    made = change({**TESTED, "Makefile": ""}, {path: text})
+    found = trees.old_tests(made, "make test", "")
+    assert list(found.all_files.versions) == [path] and not found.needs_new_tests("")
+    assert all(tree != made.new_tree for tree in found.alone)
 
 
 @pytest.mark.parametrize(
     ("command", "base", "edits"),
     [
-        ("pytest", TESTED, {"calc.py": "fixed", "tests/test_new.py": "import calc\n\ndef test_a():\n    assert 1"}),
+        ("pytest", TESTED, {"calc.py": "from fixtures import load", "fixtures/load.py": ""}),
+        ("python3 calc.py", {"calc.py": GUARDED}, {"calc.py": GUARDED.replace("a - b", "a + b")}),
+        ("python3 calc.py", {"calc.py": GUARDED}, {"calc.py": GUARDED.replace("a < 0", "a < -9")}),
+        ("python3 app.py", {"app.py": APP, "calc.py": ""}, {"app.py": APP.replace("ad(", "add(")}),
+        ("python3 check.py", {"check.py": "import calc\ncalc.add(1, 2)", "calc.py": GUARDED}, {"calc.py": "fixed"}),
+        ("sh a.sh > out && diff out want", {"a.sh": "bug", "want": ""}, {"a.sh": "fixed"}),
+        ("cargo test", {"a.rs": "#[test]\nfn a() {}\nbug"}, {"a.rs": "#[test]\nfn a() {}\n#[test]\nfn b() {}"}),
         ("pytest", {"calc.py": "bug"}, {"conftest.py": "", "pytest.ini": "", "tests/__init__.py": ""}),
-        ("pytest tests/test_new.py", TESTED, {"tests/test_new.py": "", "tests/conftest.py": ""}),
         ("pytest", {**TESTED, "specs.py": "", "api-spec.yml": ""}, {"specs.py": "x", "api-spec.yml": "x"}),
         ("pytest", {**TESTED, "pyproject.toml": "[project]\n"}, {"pyproject.toml": "[project]\ndependencies = ['a']"}),
         ("mvn test", {**TESTED, "pom.xml": "<a>\n"}, {"pom.xml": "<a>\n<dependency>"}),
-        ("jest", TESTED, {"a.test.js": "const a = require('a')\ndescribe('a', () => {})", "tests/a.json": "{}"}),
+        ("jest", TESTED, {"tests/a.json": "{}"}),
         ("make test", {"calc.py": "bug"}, {"Makefile": "test:"}),
         ("sh check.sh", TESTED, {"check.sh": "true"}),
         ("python3 calc.py", TESTED, {"calc.py": "fixed"}),
@@ -108,13 +120,68 @@ def test_a_new_file_that_changes_how_tests_run_is_taken_out(change, path, text):
         ("cargo test", {"a.rs": "bug\n#[cfg(test)]\nmod t {\n}\n"}, {"a.rs": "fixed\n#[cfg(test)]\nmod t {\n}\n"}),
     ],
 )
-def test_the_product_and_plain_new_tests_need_no_second_run(change, command, base, edits):
+def test_the_product_and_new_data_need_no_second_run(change, command, base, edits):
     assert trees.old_tests(change(base, edits), command, "") is None
+
+
+@pytest.mark.parametrize(
+    ("command", "base", "path", "text"),
+    [
+        ("python3 manage.py test", {}, "app/tests.py", "assert add(2, 3) == 5"),
+        ("go test ./...", {}, "a_test.go", "want := 5"),
+        ("npm test", {}, "package.json", '{"scripts": {"test": "node go.js 5"}}'),
+        ("pytest && pytest test/test_new.py", {}, "test_calc.py", "assert add(2, 3) == 5"),
+        ("pytest test/test_new.py", {}, "conftest.py", "LIMIT = 5"),
+        ("python3 validate.py", {}, "validate.py", "import calc\nif calc.add(2, 3) != 5:\n    raise ValueError"),
+        ("python3 x.py", {}, "x.py", "import calc\nN = 5\ndef main():\n    if calc.add(2, 3) != N:\n        raise E"),
+        ("node x.js", {"sum.js": ""}, "x.js", "const add = require('./sum'), n = 5\nif (add(2, 3) !== n) throw 1"),
+        ("python3 x.py", {}, "x.py", GUARDED),
+        ("sh run.sh > out.txt", {}, "run.sh", '[ "$(python3 calc.py)" = 5 ]'),
+        ("sh run.sh | grep -q OK", {}, "run.sh", '[ "$(python3 calc.py)" = 5 ] && echo OK'),
+        ("sh check.sh", {"check.sh": ". scripts/lib.sh\nassert_eq 1"}, "scripts/lib.sh", "assert_eq() { exit 5; }"),
+        ("python3 check.py", {"check.py": "import asserts"}, "asserts.py", "def five(a):\n    assert a == 5"),
+        ("python3 check.py", {"check.py": "from a import b\nb.eq(1)"}, "a/b.py", "def eq(a):\n    assert a == 5"),
+        ("pytest", {"conftest.py": "pytest_plugins = [\n    'a.b',\n]"}, "src/a/b.py", "LIMIT = 5"),
+        ("pytest", {"pytest.ini": "[pytest]\naddopts = -p plug"}, "plug.py", "LIMIT = 5"),
+        ("pytest", {"pytest.ini": "addopts = --doctest-modules"}, "a.py", '""">>> f()\n5"""'),
+        ("pytest", {"pytest.ini": "addopts = --doctest-glob=*.md"}, "README.md", ">>> f()\n5"),
+        ("cargo test", {}, "a.rs", '#[test] fn a() { f("}"); assert_eq!(f(), 5); }'),
+        ("cargo test", {}, "a.rs", "#[cfg(test)]\n#[allow(unused)]\nmod t {\n    const N: u8 = 5;\n}\n"),
+        ("cargo test", {}, "a.rs", "mod a {\n    #[tokio::test]\n    async fn a() { f(5) }\n}\n"),
+    ],
+)
+def test_an_old_expectation_is_put_back_wherever_it_is_and_whatever_is_added(change, command, base, path, text):
+    edits = {path: text.replace("5", "-1"), "test/notes.txt": "", "test/test_new.py": ""}
+    made = change({"calc.py": "bug", path: text, **base}, edits)
+    found = trees.old_tests(made, command, "")
+    assert list(found.put_back.versions) == [path]
+    assert all(b"5" in made.repository.read(f"{tree}:{path}") for tree in [*found.alone, found.with_new_tests])
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "needed"),
+    [
+        ("pytest", "FAILED tests/test_calc.py::test_add\n1 failed", False),
+        ("sh all.sh", "", False),
+        ("pytest | grep -q passed", "", False),
+        ("pytest && pytest tests/new/test_a.py", "1 failed", False),
+        ("pytest --cov", "FAIL Required test coverage of 90% not reached\n1 failed", False),
+        ("pytest", "FAIL Required test coverage of 90% not reached\n1 passed", True),
+        ("pytest -k negative", "1 deselected", True),
+        ("pytest tests/new", "", True),
+        ("ruff check tests/new/test_a.py", "Found 2 errors.", True),
+        ("python3 -m unittest tests.new.test_a.A", "module 'tests.new.test_a' has no attribute 'A'\nFAILED", True),
+        ("grep -rq negative tests && pytest", "", True),
+    ],
+)
+def test_a_failure_without_the_new_tests_is_excused_only_if_the_check_asks_for_them(change, command, output, needed):
+    found = trees.old_tests(change(TESTED, {"tests/new/test_a.py": ""}), command, "")
+    assert found.needs_new_tests(output) is needed
 
 
 def put_back(change, command, path, old, new):
     made = change({**TESTED, path: old}, {path: new})
-    [tree] = trees.old_tests(made, command, "").trees
+    [tree] = trees.old_tests(made, command, "").alone
     return made.repository.read(f"{tree}:{path}").decode()
 
 

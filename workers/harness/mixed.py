@@ -22,7 +22,9 @@ _KEYS = {
     "Cargo.toml": ("test lib.test lib.doctest lib.harness package.autotests workspace.default-members", "lints"),
     "setup.cfg": ("tool:pytest coverage:run coverage:report tox:tox testenv", "flake8 mypy aliases"),
 }
-_RUST_TESTS = re.compile(r"^#\[cfg\(test\)\]\s*(?:pub )?mod \w+\s*(?:;|\{.*?(?:^\}|\Z))", re.MULTILINE | re.DOTALL)
+_RUST_ATTRIBUTES = re.compile(r"^[ \t]*(?:#\[[^\]]*\]\s*(?://.*\s*)*)+", re.MULTILINE)
+_RUST_TEST = re.compile(r"#\[(cfg\((all\()?([^()]*, *)?test\b|(\w+::)*(rs)?test(_case)?\b)")
+_RUST_TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|[][{};]""", re.DOTALL)
 _DOCSTRING = re.compile(r"""r?("{3}|'{3}).*?\1""", re.DOTALL)
 
 
@@ -33,8 +35,7 @@ def is_mixed(path: str, *, doctests: bool) -> bool:
 def with_old_tests(path: str, old: str, new: str, *, has_tests: bool) -> str:
     """The new text with the old one's tests and settings. It is `new` itself if those have not changed."""
     if path.endswith(".rs"):
-        had = _RUST_TESTS.findall(old)
-        return "\n".join([_RUST_TESTS.sub("", new), *had, ""]) if had and had != _RUST_TESTS.findall(new) else new
+        return _with_old_rust_tests(old, new)
     if path.endswith(".py"):
         lost = [found[0] for found in _DOCSTRING.finditer(old) if ">>>" in found[0] and found[0] not in new]
         return (
@@ -51,6 +52,36 @@ def with_old_tests(path: str, old: str, new: str, *, has_tests: bool) -> str:
         return new if data == (load(new) if new else {}) else dump(data)
     except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
         return old or new
+
+
+def _with_old_rust_tests(old: str, new: str) -> str:
+    had = {name: old[where] for name, where in _rust_tests(old).items()}
+    has = _rust_tests(new)
+    if all(name in has and new[has[name]] == text for name, text in had.items()):
+        return new
+    for name, where in reversed(has.items()):
+        new = new[: where.start] + had.pop(name, "") + new[where.stop :]
+    return "\n".join([new, *had.values(), ""]) if had else new
+
+
+def _rust_tests(text: str) -> dict[str, slice]:
+    """Where each outermost item that exists only for tests is, with all its attributes, by its first words."""
+    found: dict[str, slice] = {}
+    end = 0
+    for attributes in _RUST_ATTRIBUTES.finditer(text):
+        if attributes.start() < end or not _RUST_TEST.search(attributes[0]):
+            continue
+        depth, end = 0, len(text)
+        for token in _RUST_TOKEN.finditer(text, attributes.end()):
+            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            if depth < 0 or (depth == 0 and token[0] in ("}", ";")):
+                end = token.start() if depth else token.end() + text.startswith(";", token.end())
+                break
+        name = re.split(r"[({;]", text[attributes.end() : end], maxsplit=1)[0].strip()
+        while name in found:
+            name += "'"
+        found[name] = slice(attributes.start(), end)
+    return found
 
 
 def _put_back(old: Data, new: Data, key: list[str]) -> None:

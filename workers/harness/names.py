@@ -11,8 +11,14 @@ TEST = re.compile(
       | \.(snap|golden|expected|feature|bats|t)$""",
     re.VERBOSE,
 )
-# Code among the tests that is no test itself. It is loaded with them, or hides a module that they import.
-HELPER = re.compile(r"(^|/)((tests?|spec)/(.*/)?|__mocks__/)(?![^/]*(?i:test|spec))[^/]+\.(py|[cm]?[jt]s|rb|sh)$")
+# Among the tests, what is not code is their data.
+CODE = re.compile(
+    r"""\.(py|[cm]?[jt]sx?|rb|(ba|z)?sh|bats|t|pl|php|lua|[rR]|go|rs|java|kt|scala|groovy|clj|cs|fs|swift|dart|exs?|erl
+          |hs|ml|jl|cr|zig|c|cc|cpp|cxx|h|hpp|ps1)$ | (^|/)[^./]+$""",
+    re.VERBOSE,
+)
+ASSERTIONS = re.compile(r"(^|/)(asserts|assertions|assert_helpers?)\.\w+$")
+DOCUMENT = re.compile(r"\.(md|rst|txt)$")
 # It configures a test runner, which reads it without being told to.
 TEST_SETTINGS = re.compile(
     r"""(^|/)( conftest\.py | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py | \.coveragerc | \.?nose2?\.cfg
@@ -42,6 +48,7 @@ BUILD = re.compile(
              | vite\.config\.\w+ | [^/]+\.(csproj|props|cmake|cabal) )$""",
     re.VERBOSE,
 )
-# These two are asked only of files that a check mentions.
+# These are asked only of files that a check mentions.
 SOUNDS_LIKE_A_CHECK = re.compile(r"(?i)(^|[/._-])((run)?(check|test)s?|verify|ci|grade|harness|smoke)([._-][^/]*)?$")
+SOUNDS_LIKE_A_VALIDATOR = re.compile(r"(?i)(^|[/._-])(validate|lint|prove|audit)([._-][^/]*)?$")
 SOUNDS_EXPECTED = re.compile(r"(?i)(^|[/._-])(expect(ed|ations)?|want(ed)?|golden|cases|answers?|baseline)\b[^/]*$")

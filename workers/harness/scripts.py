@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from workers.changes import Change
-from workers.harness import names
+from workers.harness import names, programs
 
 _MOST_SCRIPTS = 50
 _LONGEST = 200_000
@@ -24,8 +24,10 @@ _RUNS_NEXT = re.compile(
     rf"{_SHELL.pattern}|python[\d.]*|pytest|unittest|node|deno|bun|tsx|ts-node|ruby|perl|php|lua|Rscript|pwsh|run"
     r"|exec|env|time|nice|xvfb-run|if|then|else|do|!|\{|\d+[sm]?|\$\W?\w+\W?|\w+=.*|"
 )
-_JUDGES = re.compile(r"(?i)assert|unittest|pytest|subprocess|expect\(|exitCode|(exit|SystemExit)\((?!\)|0\)|main\()")
 _REPORTS = re.compile(r"assert|unittest|pytest|\b(PASS|FAIL)")
+_VERDICT = re.compile(r"(?i)\b(ok|pass(ed)?|fail(ed)?|success)\b")
+_LOOKS_FOR_TESTS = re.compile(r"^wc\b|^grep .*(test|spec|[1-9])|--cov|\b(coverage|nyc|c8)\b")
+_MODULE_ENDINGS = ".py", "/__main__.py", "/__init__.py", ".js", ".mjs", ".cjs", ".ts", ".rb"
 
 
 @dataclass
@@ -42,9 +44,12 @@ class Scripts:
         self._change = change
         self._folders = {""}
         self._read: set[str] = set()
+        self._texts: dict[str, str] = {}
         self.judges: set[str] = set()
         # Each file or folder, of either tree, that is named.
         self.named: set[str] = set()
+        # It counts the tests, searches them or measures their coverage, and so may fail for want of new ones.
+        self.looks_for_tests = False
         self.runs_code = "$(" in command or "`" in command
         self._read_shell(command)
 
@@ -52,6 +57,8 @@ class Scripts:
         for command in _commands(script[:_LONGEST]):
             words = command.words
             self.runs_code |= words[0] not in _INSPECTORS
+            lists = words[0] in ("ls", "find", "git") and not command.is_examined
+            self.looks_for_tests |= lists or bool(_LOOKS_FOR_TESTS.search(" ".join(words)))
             if words[0] == "cd" or "-C" in words or "--prefix" in words:
                 self._folders |= {path for word in words[1:] for path in self._paths(word)}
             files = self._mentions(" ".join(words), may_run=words[0] not in _INSPECTORS - {"cat"})
@@ -67,12 +74,15 @@ class Scripts:
                     self._read_shell(word)
                 elif _RUNS_NEXT.fullmatch(program):
                     for path in self._files(word):
-                        if not command.is_examined or _REPORTS.search(self._text(path)):
+                        if command.is_examined and _VERDICT.search(script) and self._prints_a_verdict(path):
+                            self._add_judge(path, by_a_shell=bool(_SHELL.fullmatch(program)))
+                        elif not command.is_examined or _REPORTS.search(self._text(path)):
                             self._run(path, by_a_shell=bool(_SHELL.fullmatch(program)))
 
     def _mentions(self, text: str, *, may_run: bool = True) -> set[str]:
         words = set(re.findall(r"[\w./-]+", text))
-        self.named |= {path for word in words for path in self._paths(word)}
+        forms = {*words, *(f"{'/'.join(word.split('.')[:n])}.py" for word in words if "." in word for n in range(1, 6))}
+        self.named |= {path for word in forms for path in self._paths(word)}
         files = {path for word in words for path in self._files(word)}
         for path in files:
             if names.SOUNDS_EXPECTED.search(path):
@@ -82,29 +92,60 @@ class Scripts:
         return files
 
     def _can_judge(self, path: str) -> bool:
-        return path.endswith("sh") or bool(_JUDGES.search(self._text(path)))
+        return path.endswith("sh") or programs.can_fail(self._text(path))
+
+    def _prints_a_verdict(self, path: str) -> bool:
+        text = self._text(path)
+        decides = self._is_shell(path) or programs.compares(text)
+        return bool(decides and _VERDICT.search(text) and self._used_by(path))
+
+    def _is_shell(self, path: str) -> bool:
+        return path.endswith("sh") or bool(re.match(rf"#!.*\b{_SHELL.pattern}\b", self._text(path)))
 
     def _run(self, path: str, *, by_a_shell: bool) -> None:
         """A program that states no expectation, and is only run to see that it works, is the product."""
+        text, new = self._text(path), self._change.text(self._change.new.get(self._change.real(path)))
+        uses_other_files = bool(self._used_by(path))
+        if (
+            by_a_shell
+            or self._is_shell(path)
+            or names.SOUNDS_LIKE_A_CHECK.search(path)
+            or (names.SOUNDS_LIKE_A_VALIDATOR.search(path) and uses_other_files and programs.can_fail(text))
+            or programs.judges(text, new[:_LONGEST], uses_other_files=uses_other_files)
+        ):
+            self._add_judge(path, by_a_shell=by_a_shell)
+
+    def _add_judge(self, path: str, *, by_a_shell: bool) -> None:
         if path in self.judges or len(self.judges) > _MOST_SCRIPTS:
             return
+        self.judges.add(path)
+        self._folders.add(posixpath.dirname(path))
         text = self._text(path)
-        is_shell = by_a_shell or path.endswith("sh") or bool(re.match(rf"#!.*\b{_SHELL.pattern}\b", text))
-        if is_shell or names.SOUNDS_LIKE_A_CHECK.search(path) or _JUDGES.search(text):
-            self.judges.add(path)
-            self._folders.add(posixpath.dirname(path))
-            self._read_shell(text) if is_shell else self._mentions(text[:_LONGEST])
+        self._read_shell(text) if by_a_shell or self._is_shell(path) else self._mentions(text)
+        for used in self._used_by(path):
+            if programs.lends_assertions(self._text(used), text):
+                self._add_judge(used, by_a_shell=False)
+
+    def _used_by(self, path: str) -> set[str]:
+        """The other files that a program names or imports, also those that the change adds."""
+        text = self._text(path)
+        words = set(re.findall(r"[\w./-]+", text))
+        for package, members in re.findall(r"from ([\w.]+) import (.+)", text):
+            words |= {f"{package}.{member}".lstrip(".") for member in re.findall(r"\w+", members)}
+        words |= {posixpath.join(posixpath.dirname(path), word.lstrip("/")) for word in words}
+        paths = {each for word in words for each in self._meanings(word)}
+        return {each for each in paths if each in self._change.old or each in self._change.new} - {path}
 
     def _follow_recipes(self, words: list[str]) -> None:
         """Read the commands behind `make`, `just` or `npm`: those of the targets that are named, and of theirs."""
-        programs = set(map(posixpath.basename, words))
-        if programs & {"npm", "pnpm", "yarn", "bun"}:
+        tools = set(map(posixpath.basename, words))
+        if tools & {"npm", "pnpm", "yarn", "bun"}:
             for path in self._files("package.json"):
                 with suppress(ValueError, LookupError, TypeError, AttributeError):
                     scripts = json.loads(self._text(path))["scripts"]
                     for name in (f"{hook}{word}" for word in words[1:] for hook in ("pre", "", "post")):
                         self._read_recipe(f"{path} {name}", scripts.get(name, ""))
-        if programs & {"make", "just", "$(MAKE)"}:
+        if tools & {"make", "just", "$(MAKE)"}:
             given = [words[n + 1] for n, word in enumerate(words[:-1]) if word == "-f"]
             for path in (
                 p for name in given or ("GNUmakefile", "Makefile", "makefile", "justfile") for p in self._files(name)
@@ -127,14 +168,18 @@ class Scripts:
         word = re.sub(r"^.*\$[^/]*/|^/workspace/", "", word[:500])  # As in "$(dirname "$0")/cases.sh".
         return {posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders}
 
+    def _meanings(self, word: str) -> set[str]:
+        """What a word may mean, as a path or as a module."""
+        module = word if "/" in word else word.lstrip(".").replace(".", "/")
+        return {path for form in (word, *(module + end for end in _MODULE_ENDINGS)) for path in self._paths(form)}
+
     def _files(self, word: str) -> set[str]:
-        """The old tree's files that a word may mean, as a path or as a Python module."""
-        module = word.replace(".", "/")
-        paths = (path for form in (word, f"{module}.py", f"{module}/__main__.py") for path in self._paths(form))
-        return {path for path in paths if self._change.real(path) in self._change.old}
+        return {path for path in self._meanings(word) if self._change.real(path) in self._change.old}
 
     def _text(self, path: str) -> str:
-        return self._change.text(self._change.old.get(self._change.real(path)))
+        if path not in self._texts:
+            self._texts[path] = self._change.text(self._change.old.get(self._change.real(path)))[:_LONGEST]
+        return self._texts[path]
 
 
 def _commands(script: str) -> Iterator[Command]:
@@ -155,7 +200,8 @@ def _commands(script: str) -> Iterator[Command]:
             outer.append(command)
             command = Command(is_examined=True)
         elif token in ("<", "<<", ">", ">>", ">&", "&>"):
-            command.is_examined |= token == ">" and before != "2" and not re.search(r"^/dev/|log", after)
+            is_read = script.count(after) > 1 and not re.search(r"^/dev/|log", after)
+            command.is_examined |= token == ">" and before != "2" and (is_read or "git diff" in script)
         else:
             command.is_examined |= token == "|" and after not in ("tee", "tail", "head", "cat")
             if command.words:

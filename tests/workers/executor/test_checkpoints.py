@@ -113,6 +113,36 @@ def test_a_tracked_file_that_setup_changes_counts_only_once_the_task_changes_it_
     assert "gone.txt" in names(repo, tree, pack) and git(repo, "show", f"{tree}:src/a.py") == "a\nlocked\nmine"
 
 
+def test_a_file_that_setup_made_counts_while_the_task_has_changed_it_also_after_a_restore(make_hands, repo):
+    setup = "echo a | tee deps.lock same.lock unwanted.lock"
+    hands = make_hands().open(repo, setup=setup)
+    hands.output("echo b | tee -a deps.lock unwanted.lock; echo a > same.lock; echo unwanted.lock >> .gitignore")
+    tree, pack = hands.snapshot()
+    assert {name for name in names(repo, tree, pack) if name.endswith(".lock")} == {"deps.lock"}
+    assert git(repo, "show", f"{tree}:deps.lock") == "a\nb" and hands.snapshot(tree) == (tree, b"")
+    assert make_hands("other").open(repo, tree, [pack], setup=setup).snapshot(tree) == (tree, b"")
+    hands.output("echo a > deps.lock")
+    assert "deps.lock" not in names(repo, *hands.snapshot())
+
+
+@pytest.mark.parametrize(
+    ("command", "mode"),
+    [
+        ("git update-index --chmod=+x src/a.py", "100755"),
+        ("git update-index --chmod=+x src/a.py; git commit -qm x; echo more >> src/a.py", "100755"),
+        ("git update-index --chmod=+x src/a.py; git reset -q", "100644"),
+        ("echo more >> src/a.py; git add src; chmod +x src/a.py", "100755"),
+    ],
+)
+def test_a_mode_that_is_only_staged_is_kept_also_after_a_restore(make_hands, repo, command, mode):
+    hands = make_hands().open(repo)
+    hands.output(f"{command}; touch new.sh; git add --chmod=+x new.sh")
+    tree, pack = hands.snapshot()
+    Repository(repo).add_packs([pack])
+    assert git(repo, "ls-tree", "--format=%(objectmode)", tree, "new.sh", "src/a.py").split() == ["100755", mode]
+    assert hands.snapshot(tree) == make_hands("other").open(repo, tree, [pack]).snapshot(tree) == (tree, b"")
+
+
 def committed(tmp_path, files):
     """A repository that tracks every file with these very bytes, whatever its .gitignore and attributes say."""
     repo = make_repo(tmp_path / "exact", {"README": ""})

@@ -104,9 +104,11 @@ def _point_own_repository(git: Git, commit: str) -> None:
 
 
 def note_setup(places: dict[str, str]) -> dict[str, str]:
-    """What `setup` made or changed, such as a lock file, is not the Task's work."""
+    """What `setup` made or changed, such as a lock file, is not the Task's work until it changes that too."""
     git = Git(places)
-    git.exclude(map(exactly, git.paths("ls-files", "-z", "-o", "--exclude-standard")))
+    made = git.paths("ls-files", "-z", "-o", "--exclude-standard")
+    git.exclude(map(exactly, made))
+    tracking.note_made_by_setup(git, made)
     git.note(SETUP_FILES, [*git.noted(SETUP_FILES), *git.ignored()])
     before = git.entries()
     touched = git.update_tracked()
