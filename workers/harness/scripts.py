@@ -80,9 +80,10 @@ class Scripts:
                             self._run(path, by_a_shell=bool(_SHELL.fullmatch(program)))
 
     def _mentions(self, text: str, *, may_run: bool = True) -> set[str]:
-        words = set(re.findall(r"[\w./-]+", text))
-        forms = {*words, *(f"{'/'.join(word.split('.')[:n])}.py" for word in words if "." in word for n in range(1, 6))}
-        self.named |= {path for word in forms for path in self._paths(word)}
+        words = set(re.findall(r"[\w./-]{1,500}", text))
+        # A test is also named by its module, as in `tests.test_a.Case`.
+        modules = {"/".join(word.split(".")[:n]) for word in words - {"test"} for n in range(1, word.count(".") + 2)}
+        self.named |= {path for word in (*words, *(f"{each}.py" for each in modules)) for path in self._paths(word)}
         files = {path for word in words for path in self._files(word)}
         for path in files:
             if names.SOUNDS_EXPECTED.search(path):
