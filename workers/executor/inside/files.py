@@ -60,7 +60,9 @@ def _run(argv: list[str], programs: str) -> dict[str, object]:
 def _is_ignored(file: Path, programs: str) -> bool:
     if not (file.is_relative_to(Path.cwd()) and Path(".git").is_dir()):
         return False
-    return _run([*_THEIR_GIT, "check-ignore", "-q", f"./{_name(file)}"], programs)["exit_code"] == 0
+    found = _run([*_THEIR_GIT, "check-ignore", "-v", f"./{_name(file)}"], programs)
+    # A rule with `!` keeps the file. What `setup` made is excluded by its exact path, and is delivered once it changes.
+    return found["exit_code"] == 0 and not re.match(r"[^\t]*?:\d+:!|\.git/info/exclude:\d+:/", str(found["output"]))
 
 
 def resolve(path: str, confined: bool) -> dict[str, str]:
