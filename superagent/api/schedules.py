@@ -6,16 +6,17 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import generics, serializers
 
 from superagent.api.authentication import actor
+from superagent.api.outputs import Redacting
 from tasks.actions import schedules
 from tasks.models import Schedule
-from tasks.redaction import redact
 
 
-class ScheduleSerializer(serializers.ModelSerializer):
+class ScheduleSerializer(Redacting):
+    written = ("goal", "input")
+
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name", allow_null=True)
     workflow = serializers.CharField(source="workflow.name", allow_null=True)
-    input = serializers.SerializerMethodField(help_text="What each run is given.")
     created_by = serializers.CharField(source="created_by.username", allow_null=True)
     next_run = serializers.SerializerMethodField(help_text="With the offset of its zone.")
 
@@ -36,10 +37,6 @@ class ScheduleSerializer(serializers.ModelSerializer):
             "created_by",
             "last_task",
         )
-
-    @extend_schema_field({"nullable": True})
-    def get_input(self, schedule: Schedule) -> object:
-        return redact(schedule.input, schedule.project_id)
 
     @extend_schema_field({"type": "string", "format": "date-time", "nullable": True})
     def get_next_run(self, schedule: Schedule) -> str | None:

@@ -31,7 +31,7 @@ def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkey
     router, others = route_all("start", goal=goal, role="browsing", confidence=1), stack.model.fallback
     monkeypatch.setattr(stack.model, "fallback", lambda asked: (router if asked.tools == ["route"] else others)(asked))
 
-    page.get_by_role("link", name="Chat").click()
+    page.get_by_role("link", name="chat Chat").click()
     page.get_by_label("Project", exact=True).select_option("browsed")
     page.get_by_label("Message", exact=True).fill(goal)
     page.keyboard.press("Enter")
@@ -56,7 +56,7 @@ def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkey
     press(page, "Accept")
     expect(page.locator("#state")).to_contain_text("Accepted")
     assert "Staging first." in stack.model.requests[goal][-1].results
-    page.get_by_role("link", name="Chat").click()
+    page.get_by_role("link", name="chat Chat").click()
     expect(page.get_by_label("The conversation")).to_contain_text("on staging")
 
 

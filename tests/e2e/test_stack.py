@@ -151,7 +151,8 @@ def test_manage_py_uses_the_running_stack(awkward):
     assert done.stdout == "admin\n", done.stderr
 
 
-def test_doctor_passes_a_sound_stack(stack):
+def test_doctor_passes_a_sound_stack(stack, monkeypatch):
+    monkeypatch.setattr(stack.model, "fallback", lambda asked: finish(asked.results or "Done."))
     done = stack.cli("doctor")
     # The stack is shared, and may hold channels whose stand-ins have stopped.
     well = {line.split()[1] for line in done.stdout.splitlines() if line.startswith("ok")}

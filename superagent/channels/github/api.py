@@ -17,6 +17,7 @@ from superagent.channels.github.settings import GitHubSettings
 PAGE_SIZE = 100
 MOST_PAGES = 100
 # GitHub asks for a second between writes, and for a minute's pause when a limit names no time.
+FROZEN_SECONDS = 2
 WRITE_SPACING_SECONDS = 1.0
 LIMITED_SECONDS = 60
 # A token that git is given has to outlast a long fetch.
@@ -67,10 +68,19 @@ class Api:
         return decode(self.read(repo, path, **params))
 
     def write(self, method: str, repo: str, path: str, **body: Any) -> Any:
-        with self._writing:
-            time.sleep(max(0, self._next_write - time.monotonic()))
-            self._next_write = time.monotonic() + WRITE_SPACING_SECONDS
+        self._wait_for_turn()
         return decode(http.require_success(self.request(method, repo, path, json=body)))
+
+    def _wait_for_turn(self) -> None:
+        """A process that froze meanwhile may have lost its Effect to another, so it must not write."""
+        with self._writing:
+            turn = max(self._next_write, now := time.monotonic())
+            self._next_write = turn + WRITE_SPACING_SECONDS
+        while now < turn:
+            time.sleep(min(turn - now, 0.5))
+            if (later := time.monotonic()) - now > FROZEN_SECONDS:
+                raise Busy("This process was held up while it waited for its turn to write.")
+            now = later
 
     def every(self, repo: str, path: str, *, under: str = "", **params: Any) -> Iterator[Any]:
         """The items of a listing. Some listings keep them `under` a key."""

@@ -22,6 +22,7 @@ from tasks.actions import configuration
 from tasks.actors import Actor
 from tasks.configuration import Document
 from tasks.errors import Refused
+from tasks.redaction import redact
 from workers.tools import registry
 
 # Begins the name of the checkbox that removes a stored secret.
@@ -170,7 +171,8 @@ class SpecAdmin(Explained):
     def facts(self, request: HttpRequest, row: Any) -> dict[Any, Any]:
         if self.has_change_permission(request, row):
             return {}
-        return self.spec_form(None, row, actor(request), {}).facts(self.public)
+        facts = self.spec_form(None, row, actor(request), {}).facts(self.public)
+        return redact(facts, getattr(row, "project_id", None))
 
     def remove(self, request: HttpRequest, row: Any) -> str:
         name = str(row)

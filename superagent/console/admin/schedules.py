@@ -15,6 +15,7 @@ from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_fie
 from tasks.actions import schedules
 from tasks.actors import Actor
 from tasks.models import DEFAULT_PROJECT, Project, Role, Schedule, Workflow
+from tasks.redaction import redact
 
 
 class ScheduleForm(SpecForm):
@@ -78,7 +79,7 @@ class ScheduleAdmin(SpecAdmin):
 
     @display(description=_("Goal"))
     def short_goal(self, schedule: Schedule) -> str:
-        return short(schedule.goal, 60)
+        return short(redact(schedule.goal, schedule.project_id), 60)
 
     @display(description=_("Times"))
     def times(self, schedule: Schedule) -> str:

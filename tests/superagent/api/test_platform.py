@@ -23,7 +23,7 @@ def report(client, token=configured.EXECUTOR_TOKEN, **fields):
 
 def test_web_is_ready_with_no_executor_unless_asked_for_one(client):
     assert [client.get(probe).status_code for probe in ("/healthz", "/readyz", "/readyz?executor")] == [200, 200, 503]
-    assert report(client, tasks=["gone"]).json() == {"awaited": [], "idle": {}, "ended": ["gone"]}
+    assert report(client, tasks=["gone"]).json() == {"awaited": [], "idle": {}, "ended": ["gone"], "paused": []}
     assert client.get("/readyz?executor").status_code == 200
 
 

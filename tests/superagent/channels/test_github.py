@@ -450,7 +450,7 @@ def test_git_gets_in_only_with_the_channels_header(github):
     ],
 )
 def test_a_rate_limit_stops_all_calls_for_as_long_as_github_says(github, monkeypatch, reply, seconds):
-    monkeypatch.setattr(api, "time", SimpleNamespace(time=lambda: 1000, monotonic=lambda: 5, sleep=time.sleep))
+    monkeypatch.setattr(api, "time", SimpleNamespace(time=lambda: 1000, monotonic=lambda: sum(pauses), sleep=time.sleep))
     channel = alone(github)
     fail(github, "/comments", reply, method="POST")
     for _ in range(2):
@@ -463,12 +463,12 @@ def test_a_rate_limit_stops_all_calls_for_as_long_as_github_says(github, monkeyp
 def test_writes_are_spaced(github, monkeypatch):
     pauses = []
     monkeypatch.setattr(api, "WRITE_SPACING_SECONDS", 1)
-    monkeypatch.setattr(api, "time", SimpleNamespace(monotonic=lambda: 5, sleep=pauses.append))
+    monkeypatch.setattr(api, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
     channel = alone(github)
     github.open_issue(REPO, "Slow")
     for text in ("One.", "Two."):
         channel.comment(REPO, 1, "", text)
-    assert pauses == [0, 1]
+    assert sum(pauses) == 1
 
 
 def test_check_says_who_the_agent_is_or_what_is_wrong(github):
@@ -504,3 +504,14 @@ def test_the_stand_in_finds_fault_with_a_request_that_githubs_description_does_n
     httpx2.post(f"{github.api_url}/repos/{REPO}/issues/1/comments?page=1", json={"text": "Hi."}, trust_env=False)
     assert len(github.flaws) == 3
     github.flaws.clear()
+
+
+def test_a_sender_that_froze_while_it_waited_for_its_turn_does_not_write(github, channel, monkeypatch):
+    github.open_issue(REPO, "Slow")
+    monkeypatch.setattr(api, "WRITE_SPACING_SECONDS", 5)
+    monkeypatch.setattr(api, "FROZEN_SECONDS", 0)
+    calls = channel.api
+    calls.write("POST", REPO, "/issues/1/comments", body="First.")
+    with pytest.raises(Busy, match="held up"):
+        calls.write("POST", REPO, "/issues/1/comments", body="Second.")
+    assert [each["body"] for each in github.comments(REPO, 1)] == ["First."]

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from superagent.channels.slack import mrkdwn
 from superagent.router import hours
-from tasks.actions import approvals, creation, lifecycle, outcomes, pausing, watching
+from tasks.actions import approvals, creation, lifecycle, outcomes, watching
 from tasks.models import Event, Notice, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -52,7 +52,7 @@ def test_a_question_goes_where_the_person_last_spoke_and_the_result_to_the_origi
     task.inbox.update(state="delivered", step=0)
     outcomes.park(take_lease(), WaitingFor.PERSON, "Which replica?")
     assert (team.hears(), team.hears("dev")) == ([], ["About “Fix the timeout.”: Which replica?"])
-    pausing.pause(task.id, actor=person()), pausing.resume(task.id, actor=person())
+    Task.objects.update(status="pending", waiting_for="")
     succeed(take_lease())
     assert (len(team.hears()), team.hears("dev")) == (1, [])
 
