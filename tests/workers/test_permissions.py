@@ -3,10 +3,10 @@ from django.contrib.auth.models import User
 
 from superagent.api.outputs import TaskSerializer
 from tasks.access import Level
-from tasks.actions import approvals, configuration, leases, members
+from tasks.actions import approvals, configuration, events, leases, members
 from tasks.actions.approvals import Cause, Decision, Reach
 from tasks.errors import Forbidden, Invalid
-from tasks.models import Approval, AuditEntry, Revision, Task
+from tasks.models import Approval, AuditEntry, Project, Revision, Task
 from tests.channels import apply
 from tests.record import leased, person, take_lease
 from tests.scripted_model import call, finish, in_turn
@@ -222,3 +222,17 @@ def test_the_asker_approves_what_cannot_be_undone_only_if_no_one_else_can(db, re
         with pytest.raises(Forbidden, match="another approver"):
             approvals.decide(id, Decision.APPROVE, actor=person())
     assert approvals.decide(id, Decision.APPROVE, actor=person("ana" if may else "bo")).status == "approved"
+
+
+def test_an_asker_with_no_user_is_known_by_their_account(db):
+    lease, project = leased(), Project.objects.get()
+    members.set_level(person("bo", admin=False).user, "default", Level.APPROVER, actor=person())
+
+    def said(key, author):
+        new = events.NewEvent(key=key, text="Merge it.", author=author, account="U1", granted=Level.APPROVER)
+        return events.store(new, source="chat", project=project, user=None)[0]
+
+    Task.objects.update(created_by=None, origin=said("ask", "Mei"))
+    approvals.hold(lease, approvals.Request("c", "merge", {}, [Cause("Held.", Reach.IRREVERSIBLE)], "", "", ""))
+    with pytest.raises(Forbidden, match="another approver"):
+        approvals.decide(Approval.objects.get().id, Decision.APPROVE, actor=said("yes", "Someone Else").actor())

@@ -450,7 +450,7 @@ def test_git_gets_in_only_with_the_channels_header(github):
     ],
 )
 def test_a_rate_limit_stops_all_calls_for_as_long_as_github_says(github, monkeypatch, reply, seconds):
-    monkeypatch.setattr(api, "time", SimpleNamespace(time=lambda: 1000, monotonic=lambda: sum(pauses), sleep=time.sleep))
+    monkeypatch.setattr(api, "time", SimpleNamespace(time=lambda: 1000, monotonic=lambda: 5, sleep=time.sleep))
     channel = alone(github)
     fail(github, "/comments", reply, method="POST")
     for _ in range(2):
