@@ -8,6 +8,7 @@ import subprocess
 import threading
 import zipfile
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -78,9 +79,10 @@ def logged(stack, name):
 
 @contextmanager
 def refusing(stack, table):
-    """PostgreSQL refuses a row with the word, and quotes it in the error."""
+    """PostgreSQL refuses a new row with the word, and quotes it in the error. Jobs may still update earlier ones."""
     url = stack.environment["DATABASE_URL"]
-    sql(url, f"ALTER TABLE {table} ADD CONSTRAINT broken CHECK ({table}::text !~ '{WORD}') NOT VALID")
+    allowed = f"{table}::text !~ '{WORD}' OR created_at < '{datetime.now(UTC)}'"
+    sql(url, f"ALTER TABLE {table} ADD CONSTRAINT broken CHECK ({allowed}) NOT VALID")
     yield
     sql(url, f"ALTER TABLE {table} DROP CONSTRAINT broken")
 

@@ -80,7 +80,7 @@ class World:
         assert all(self.levels[self.author][self.projects[id]] for id in shown), "it was shown another Project's Task"
         self.shown.append(request.heard)
         action = pick(["start", "start", "reply", "forward", "forward", "pause"] if self.projects else ["start"])
-        aim = {"task": pick(shown * 5 + sorted(self.projects))} if action in ("forward", "pause") else {}
+        aim = {"task": pick(shown * 5 + list(self.projects))} if action in ("forward", "pause") else {}
         if action == "start":
             aim = {"goal": blurt(request), **pick([{}, {}, {"project": pick(PROJECTS)}])}
         events = [event["id"] for event in request.batch["events"]]
