@@ -29,8 +29,11 @@ def take_room(parent: Task) -> int | None:
     return limits.FAMILY - Task.objects.filter(root=root_id).count()
 
 
-def _lock_unfinished(tasks: QuerySet[Task]) -> list[str]:
-    """Lock these and all below them. One that ends by itself while this waits for its row is left out."""
+def lock_unfinished(tasks: QuerySet[Task]) -> list[str]:
+    """Lock these and all below them, from the top down, as a locked parent can start no more children.
+
+    One that ends by itself while this waits for its row is left out.
+    """
     found: list[str] = []
     while level := list(
         tasks.filter(ended_at=None).order_by("id").select_for_update(no_key=True).values_list("id", flat=True)
@@ -42,7 +45,7 @@ def _lock_unfinished(tasks: QuerySet[Task]) -> list[str]:
 
 def cancel(children: QuerySet[Task], *, actor: Actor, reason: str) -> None:
     """Cancel some children of a locked Task, and all below them, in a few statements however many they are."""
-    if not (ids := _lock_unfinished(children)):
+    if not (ids := lock_unfinished(children)):
         return
     doomed, own = Task.objects.filter(id__in=ids), OuterRef("id")
     has_loose_ends = (

@@ -1,6 +1,5 @@
 """Pause a Task with all below it, and resume just what that pause stopped. No clock runs for a paused Task."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,7 +9,7 @@ from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 
 from tasks import limits
-from tasks.actions import audit, inbox, locks, machines, platform
+from tasks.actions import audit, families, inbox, locks, machines, platform
 from tasks.actions.transitions import lock, lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict
@@ -50,14 +49,11 @@ def resume(task_id: str, *, actor: Actor) -> Task:
     return task
 
 
-def _below(task: Task) -> Iterator[Task]:
-    """Locked from the top down, as a cancel locks them. A locked parent can start no more children."""
-    parents = [task.id]
-    while parents:
-        children = Task.objects.unfinished().filter(parent__in=parents).select_related("role", "project")
-        level = list(children.select_for_update(of=["self"], no_key=True).order_by("id"))
-        yield from level
-        parents = [each.id for each in level]
+def _below(task: Task) -> list[Task]:
+    """Locked, and each before its children."""
+    ids = families.lock_unfinished(task.children.all())
+    rows = Task.objects.select_related("role", "project").in_bulk(ids)
+    return [rows[id] for id in ids]
 
 
 def _stop(task: Task, paused: Task, actor: Actor) -> None:

@@ -68,8 +68,7 @@ def recall(text: str, sight: Sight, *, most: int = 10, tokens: int | None = TOKE
             _follow(frontier, reached, query, sight)
 
     best, room = _best(reached)[:most], math.inf if tokens is None else tokens * 3
-    passages = Passage.objects.select_related("project").defer("words")
-    rows = passages.in_bulk(best)
+    rows = Passage.objects.select_related("project").defer("words").in_bulk(best)
     found = [_hit(rows[id], text, reached[id].path) for id in best if id in rows]
     if outdated := retracted([hit.reference for hit in found]):
         found = [*corrections(outdated, sight), *(_marked(hit, outdated) for hit in found)]

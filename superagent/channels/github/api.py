@@ -17,9 +17,10 @@ from superagent.channels.github.settings import GitHubSettings
 PAGE_SIZE = 100
 MOST_PAGES = 100
 # GitHub asks for a second between writes, and for a minute's pause when a limit names no time.
-FROZEN_SECONDS = 2
 WRITE_SPACING_SECONDS = 1.0
 LIMITED_SECONDS = 60
+# A short sleep that takes longer than this means that the process froze.
+FROZEN_SECONDS = 2
 # A token that git is given has to outlast a long fetch.
 TOKEN_MARGIN_SECONDS = 600
 

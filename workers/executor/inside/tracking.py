@@ -99,11 +99,9 @@ def _digest(file: Path) -> str:
             return str(file.readlink())
         digest = hashlib.sha256(b"%d" % (file.stat().st_mode & 0o100))
         with file.open("rb") as opened:
-            while chunk := opened.read(1 << 20):
-                digest.update(chunk)
+            return hashlib.file_digest(opened, lambda: digest).hexdigest()
     except OSError:
         return ""
-    return digest.hexdigest()
 
 
 def _follow_modes(git: Git, base: str) -> None:
