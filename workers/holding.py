@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from tasks import path_patterns
 from tasks.actions import approvals
 from tasks.actions.approvals import Cause, Reach
 from tasks.models import Approval
@@ -10,7 +11,6 @@ from workers import handover
 from workers.context import prompts
 from workers.errors import Held
 from workers.llm import Call
-from workers.permissions import path_matches
 from workers.tools.base import ErrorClass, ToolError
 from workers.worker import Worker
 
@@ -58,7 +58,9 @@ def require_leave_to_run(worker: Worker) -> None:
 def of_change(worker: Worker, paths: Iterable[str], lines: int) -> list[Cause]:
     """For a change that is about to be handed over, by the limits of its Project."""
     project = worker.task.project
-    limits = [f"to {each}" for each in project.approve_paths if any(path_matches(path, each) for path in paths)]
+    limits = [
+        f"to {each}" for each in project.approve_paths if any(path_patterns.matches(path, each) for path in paths)
+    ]
     if project.approve_lines is not None and lines > project.approve_lines:
         limits.append(f"of more than {project.approve_lines:,} lines")
     return [Cause(f"In {project}, a change {limit} needs approval.", Reach.GRANTABLE) for limit in limits]

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from tasks import path_patterns
 from tasks.actions import graphs
 from tasks.actions.approvals import Cause, Reach
 from tasks.actions.steps import Entry, Spend
@@ -22,7 +23,6 @@ from workers.errors import NeedsHuman
 from workers.executor.inside.git import EMPTY_TREE
 from workers.harness import names
 from workers.llm.schemas import function_schema
-from workers.permissions import path_matches
 from workers.verification import Proof
 from workers.worker import Worker
 
@@ -42,7 +42,9 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
         with handover.repository_of(worker) as repository:
             change, patterns = Change(repository, start, proof.tree), task.project.forbid_paths
             named = change.names.items() if patterns else ()
-            if forbidden := sorted({path for name, path in named if any(path_matches(name, p) for p in patterns)}):
+            if forbidden := sorted(
+                {path for name, path in named if any(path_patterns.matches(name, p) for p in patterns)}
+            ):
                 return prompts.say("forbidden_paths", paths=forbidden[:20])
             if task.line and (marked := [path for path in repository.in_conflict(proof.tree) if path in change.paths]):
                 return prompts.say("unresolved", paths=marked)

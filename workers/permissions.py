@@ -89,7 +89,7 @@ def _all_match(argument: str, values: list[str], patterns: list[str]) -> bool:
 def _matches(argument: str, value: str, pattern: str, *, loosely: bool = False) -> bool:
     if argument == "path":
         # `src/*` is about the workspace, and must not allow /src/x.
-        return (loosely or not value.startswith("/")) and path_matches(value, pattern)
+        return (loosely or not value.startswith("/")) and path_patterns.matches(value, pattern)
     if argument == "host":
         return fnmatchcase(value.lower().rstrip("."), pattern.lower())
     if argument == "command" and loosely:
@@ -98,10 +98,6 @@ def _matches(argument: str, value: str, pattern: str, *, loosely: bool = False) 
         tails = (" ".join([posixpath.basename(word), *words[n + 1 : n + 100]]) for n, word in enumerate(words[:100]))
         return any(_matches(argument, tail, pattern) for tail in (value, *tails))
     return fnmatchcase(value, pattern) or (argument == "command" and fnmatchcase(f"{value} ", pattern))
-
-
-def path_matches(path: str, pattern: str) -> bool:
-    return path_patterns.matches(path, pattern)
 
 
 def commands_in(script: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from superagent.channels.forge.text import visible
 from superagent.router import rules
-from tasks import contracts, redaction
+from tasks import contracts, path_patterns, redaction
 from tasks.actions import configuration
 from tasks.errors import Invalid
 from tasks.models import Event, Project, Rule
@@ -15,7 +15,6 @@ from tasks.patterns import Pattern, stored
 from tests.channels import apply
 from tests.record import person
 from watchdog import slow_patterns
-from workers.permissions import path_matches
 
 # Each of these would take many minutes in Python's `re`.
 pytestmark = pytest.mark.timeout(120)
@@ -63,7 +62,7 @@ def test_a_rule_searches_all_of_a_text_quickly():
 
 
 def test_a_path_pattern_with_many_stars_is_quick():
-    assert not path_matches("a" * 200, "*a" * 20 + "b")
+    assert not path_patterns.matches("a" * 200, "*a" * 20 + "b")
 
 
 @pytest.mark.parametrize("pattern", ["*.py", "/a", "a/", "a/**", "**/b", "a/*/b", "密 *", "[!a]", "!a", "#a", "?", "*"])
@@ -71,7 +70,8 @@ def test_a_path_pattern_with_many_stars_is_quick():
 @given(parts=st.lists(st.sampled_from(["a", "b", "/", "./", ".py", "密 ", "\n", "\udcff"])))
 def test_a_path_pattern_matches_what_pathspec_matches(pattern, parts):
     path = "".join(parts)
-    assert path_matches(path, pattern) == GitIgnoreSpec.from_lines([pattern], backend="simple").match_file(path)
+    expected = GitIgnoreSpec.from_lines([pattern], backend="simple").match_file(path)
+    assert path_patterns.matches(path, pattern) == expected
 
 
 def test_a_stored_pattern_that_re2_cannot_run_still_works_and_raises_an_alarm(db):
