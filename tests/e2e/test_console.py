@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.browser import chromium, page  # noqa: F401
 from tests.scripted_model import call, finish, in_turn, route_all
+from tests.stack import until
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +36,9 @@ def test_a_person_chats_watches_rejects_approves_and_accepts(page, stack, monkey
     page.get_by_label("Project", exact=True).select_option("browsed")
     page.get_by_label("Message", exact=True).fill(goal)
     page.keyboard.press("Enter")
-    page.get_by_role("link", name="Started a Task").last.click()
+    # The admin has one conversation, so the page also links to Tasks that other tests started.
+    task = until("the Task", lambda: next((task for task in stack.list("tasks/") if goal in task["goal"]), None))
+    page.get_by_role("link", name="Started a Task").and_(page.locator(f'[href*="{task["id"]}"]')).click()
 
     timeline = page.get_by_label("Timeline")
     expect(timeline).to_contain_text("first-42")
