@@ -115,7 +115,7 @@ def fill(count: int) -> None:
 
 def tally() -> None:
     """Time the real job on the newest Tasks, and lend their numbers to the rest."""
-    from tasks.actions import tallies
+    from tasks.actions.governance import tallies
     from tasks.models import Tally
 
     started = time.perf_counter()

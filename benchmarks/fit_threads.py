@@ -16,8 +16,8 @@ from scipy.optimize import minimize
 from superagent.evaluation.errors import DataError
 from superagent.evaluation.logs import read_logs
 from superagent.evaluation.threads import Tally
-from superagent.router import matching, weights
-from superagent.router.matching import WINDOW, Line
+from superagent.ingest.threads import matching, weights
+from superagent.ingest.threads.matching import WINDOW, Line
 
 # The fit sees true Threads, but matching lives with its own mistakes, and in a busy chat a wrong join goes on to draw
 # a whole conversation after it. So a new topic is made likelier than the fit alone would have it.
@@ -117,7 +117,7 @@ def held_out(logs: dict[Path, Log], examples: dict[Path, Choices], parts: list[l
 
 @click.command(help=__doc__.splitlines()[0])
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option("--write", is_flag=True, help="Fit on all the logs, and replace superagent/router/weights.py.")
+@click.option("--write", is_flag=True, help="Fit on all the logs, and replace superagent/ingest/threads/weights.py.")
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate by file, in this many folds.")
 @click.option("--hold-out", metavar="GLOB", help="Score the logs with such a name, fitting on the others.")
 def main(path: Path, write: bool, folds: int | None, hold_out: str | None) -> None:

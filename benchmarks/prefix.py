@@ -25,7 +25,8 @@ def wire(value: object) -> bytes:
 
 
 def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> Counter[str]:
-    from workers import fitting, llm
+    from workers import llm
+    from workers.agent import context_budget
     from workers.context import folding
     from workers.context.window import Item, size
 
@@ -37,7 +38,7 @@ def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> C
         counts["summary bytes"] += size(old) * 3
         return f"{counts['summaries']} " * tokens * 2
 
-    room = int(fitting.usable_of(window)) - llm.Request(system, (), tools).tokens
+    room = int(context_budget.usable_of(window)) - llm.Request(system, (), tools).tokens
     fixed = [wire(tools), wire(system)]
     items, before = [Item(llm.Message.user(run["goal"]), 1, lasting=True)], list[bytes]()
     for n, step in enumerate([*run["steps"], None], 1):

@@ -22,8 +22,8 @@ from django.core.management import call_command
 from django.db import connection, transaction
 
 from benchmarks.console import database, sql
-from tasks import references
 from tasks.recall.words import searchable
+from tasks.text import references
 
 TOP = 5
 PROJECTS = 10
@@ -67,7 +67,7 @@ def questions_about(commits: dict[str, Commit]) -> dict[str, list[Question]]:
 
 
 def index(commits: list[Commit]) -> None:
-    from tasks.actions import indexing
+    from tasks.actions.memory import indexing
     from tasks.models import Project
 
     call_command("migrate", verbosity=0)
@@ -84,7 +84,7 @@ def projects() -> list[int]:
 
 def score(kind: str, questions: list[Question]) -> None:
     from tasks.recall import chain
-    from tasks.recall.sight import Sight
+    from tasks.recall.visibility import Sight
 
     sight = Sight(projects())
 
@@ -140,7 +140,7 @@ def grow(commits: list[Commit], more: int) -> None:
 
 def measure(who: str, seen: list[int], questions: list[Question]) -> None:
     from tasks.recall import chain
-    from tasks.recall.sight import Sight
+    from tasks.recall.visibility import Sight
 
     server = psutil.Process(sql("SELECT pg_backend_pid()")[0][0])
 

@@ -1,21 +1,31 @@
 from celery import shared_task
 
 from superagent import schedules
-from superagent.channels import delivery, receiving
-from superagent.router import notices, slow_path
+from superagent.channels.forge import lookup
+from superagent.ingest import channel_events
+from superagent.notifications import delivery, notice_policy
+from superagent.router import routing
 from tasks import wakeups
-from tasks.actions import batches
+from tasks.actions.routing import batches
+from workers.agent import loop
+from workers.git import pruning
+
+
+@shared_task(name=wakeups.WORK)
+def work(capability: str) -> None:
+    loop.work(capability, forges=lookup)
+    pruning.prune()  # Each host has its own mirrors, and a periodic job reaches only one host.
 
 
 @shared_task(name=wakeups.ROUTE)
 def route(project_id: str) -> None:
-    slow_path.route(int(project_id))
+    routing.route(int(project_id))
 
 
 @shared_task(name=wakeups.RECEIVE)
 def receive() -> None:
-    receiving.complete_due()
-    receiving.poll_due()
+    channel_events.complete_due()
+    channel_events.poll_due()
 
 
 @shared_task(name=wakeups.FLUSH, send_events=False)
@@ -25,7 +35,7 @@ def flush() -> None:
 
 @shared_task(name=wakeups.DELIVER)
 def deliver() -> None:
-    notices.dispatch()
+    notice_policy.dispatch()
     delivery.deliver_due()
 
 

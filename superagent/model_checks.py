@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from superagent.channels.checking import Finding
+from superagent.channels.diagnosis import Finding
 from tasks import policy
 from tasks.models import Role
-from workers import calling, llm
+from workers import llm
+from workers.llm import model_calls
 from workers.llm.configuration import PARTS, Part
 
 
@@ -29,7 +30,7 @@ def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Fin
     unusable: dict[str, Finding] = {}
     for part, name, effort in waiting:  # It grows.
         try:
-            model = calling.model_for(rules, part, name, effort)
+            model = model_calls.model_for(rules, part, name, effort)
         except llm.ModelError as error:
             unusable[str(error)] = Finding(name or "model", False, str(error))
             continue

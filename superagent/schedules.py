@@ -7,9 +7,10 @@ from django.db import InterfaceError, OperationalError
 
 from superagent.channels import registry
 from superagent.channels.errors import Busy, Rejected, Unclear
-from superagent.router import phrases
+from superagent.notifications import phrases
 from tasks.access import Level
-from tasks.actions import accounts, schedules
+from tasks.actions.governance import schedules
+from tasks.actions.people import accounts
 from tasks.actors import Actor
 from tasks.errors import Forbidden, Refused
 from tasks.models import API, Schedule

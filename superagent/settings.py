@@ -17,7 +17,6 @@ _package = Path(__file__).parent
 # The wheel holds the templates inside this package; a checkout holds them beside it.
 TEMPLATE_DIR = _package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"
 REPOSITORY_CACHE = _home.repositories
-FORGE_LOOKUP = "superagent.channels.forge.lookup"
 EXECUTOR_TOKEN = _environment.executor_token
 FLOWER_URL = _environment.flower_url
 PUBLIC_URL = _environment.public_url.rstrip("/")
@@ -174,7 +173,7 @@ UNFOLD = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"()": "superagent.stack.logs.Formatter"}},
+    "formatters": {"line": {"()": "superagent.observability.logs.Formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
@@ -184,11 +183,11 @@ LOGGING = {
 }
 
 if _environment.sentry_dsn:
-    from superagent.stack import sentry
+    from superagent.observability import sentry
 
     sentry.report_errors(_environment.sentry_dsn)
 
 if _environment.wants_traces():
-    from superagent.stack import traces
+    from superagent.observability import traces
 
     traces.send(_environment.secret_key)

@@ -3,8 +3,8 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from superagent.api import executors, health, metrics
-from superagent.channels import hooks
 from superagent.console import flower, login, sso
+from superagent.ingest import webhooks
 
 urlpatterns = [
     path("api/v1/", include("superagent.api.urls")),
@@ -12,7 +12,7 @@ urlpatterns = [
     path("executors/next/", executors.next_request),
     path("executors/answers/<slug:ticket>/", executors.answer),
     path("executor.pyz", executors.program),
-    path("hooks/<str:name>/", hooks.receive),
+    path("hooks/<str:name>/", webhooks.receive, name="hook"),
     path("healthz", health.alive),
     path("readyz", health.ready),
     path("metrics", metrics.scrape),

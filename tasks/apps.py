@@ -13,7 +13,7 @@ class TasksConfig(AppConfig):
 
 
 def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
-    from tasks import built_ins, limits
+    from tasks import default_roles, limits
     from tasks.access import group_names
     from tasks.models import DEFAULT_PROJECT
 
@@ -28,6 +28,6 @@ def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
     group.objects.bulk_create([group(name=name) for name in group_names(DEFAULT_PROJECT)], ignore_conflicts=True)
     # Only at first, so that a Role which an admin has removed stays away.
     if platform.objects.get_or_create()[1]:
-        role.objects.bulk_create(role(name=name, **fields) for name, fields in built_ins.roles().items())
+        role.objects.bulk_create(role(name=name, **fields) for name, fields in default_roles.roles().items())
         quota.objects.create(scope="task", tokens=limits.TOKENS_A_TASK)
         quota.objects.create(scope="project", period="day", tokens=limits.TOKENS_A_DAY)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from tasks import limits, patterns
+from tasks import limits
 from tasks.errors import Invalid, TooLarge
+from tasks.text import patterns
 
 SCHEMA_CHARACTERS = 20_000
 _NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}

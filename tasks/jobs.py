@@ -1,7 +1,10 @@
 from celery import shared_task
 
 from tasks import wakeups
-from tasks.actions import graphs, indexing, sweep, tallies
+from tasks.actions import sweep
+from tasks.actions.governance import tallies
+from tasks.actions.graphs import scheduler
+from tasks.actions.memory import indexing
 
 
 @shared_task(name=wakeups.SWEEP, send_events=False)
@@ -21,4 +24,4 @@ def index() -> None:
 
 @shared_task(name=wakeups.ADVANCE)
 def advance() -> None:
-    graphs.catch_up()
+    scheduler.catch_up()

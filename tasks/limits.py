@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from tasks.cleaning import clean
 from tasks.errors import Invalid, TooLarge
+from tasks.text.cleaning import clean
 
 GOAL_CHARACTERS = 50_000
 MESSAGE_CHARACTERS = 50_000

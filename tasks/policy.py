@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from tasks import redaction
 from tasks.models import INSTRUCTIONS, LanguageModel, Platform, Quota, SharedDocument, ToolServer
 from tasks.postgres.prepared import Prepared
+from tasks.text import redaction
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 import pytest
 from django.db import connection, transaction
 
+from superagent.channels.forge import lookup
 from tasks import policy
-from tasks.actions import graphs, leases
+from tasks.actions.execution import leases
+from tasks.actions.graphs import scheduler
 from tasks.models import Task
 from tests.record import new_task
 from tests.scripted_model import ScriptedModel, call, say
-from workers import loop
+from workers.agent import loop
 
 
 class Bench:
@@ -21,9 +23,9 @@ class Bench:
     def work(self, task=None):
         """Work until nothing is due, and return the Task as it then is."""
         while True:
-            loop.work("code")
-            loop.work("research")
-            graphs.catch_up()
+            loop.work("code", lookup)
+            loop.work("research", lookup)
+            scheduler.catch_up()
             if not self._is_due():
                 break
         return task and Task.objects.get(id=task.id)

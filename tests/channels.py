@@ -1,7 +1,10 @@
 """Channels in this process: configured as a user does it, and driven as the queues drive them."""
 
-from superagent.channels import delivery, receiving, registry
-from tasks.actions import configuration, outbox
+from superagent.channels import registry
+from superagent.ingest import channel_events
+from superagent.notifications import delivery
+from tasks.actions.governance import configuration
+from tasks.actions.outbox import effects
 from tasks.models import SAY, Channel, Effect, Event, Project
 from tasks.models.ids import new_id
 from tests.record import person
@@ -20,20 +23,20 @@ def connect(name, kind, **settings):
 
 def heard() -> list[Event]:
     """Complete and judge all that has been stored, and return every Event. It needs `transactional_db`."""
-    receiving.complete_due()
+    channel_events.complete_due()
     return list(Event.objects.order_by("id"))
 
 
 def polled() -> list[Event]:
     """Poll every channel now."""
     Channel.objects.update(poll_at="2000-01-01T00:00Z")
-    receiving.poll_due()
+    channel_events.poll_due()
     return heard()
 
 
 def effect(channel, conversation, kind=SAY, place="", **payload) -> Effect:
     fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place}
-    return outbox.add(key=new_id(), project_id=Project.objects.first().id, payload=payload, **fields)
+    return effects.add(key=new_id(), project_id=Project.objects.first().id, payload=payload, **fields)
 
 
 def delivered(*effects: Effect) -> list[Effect]:

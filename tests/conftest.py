@@ -16,7 +16,7 @@ from superagent.celery import app
 from superagent.stack import Status, ports, postgres, programs, redis
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
-from tasks import redaction
+from tasks.text import redaction
 from workers import breakers
 from workers.llm import client
 

@@ -5,7 +5,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from tasks import models as m
-from tasks.actions import people
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 
 DAYS = 90
@@ -72,7 +72,7 @@ def configure(count):
         user = User.objects.create_user(f"person-{n}", is_staff=True)
         names = (f"{project.name}:operator", "default:viewer")
         user.groups.set([Group.objects.get_or_create(name=name)[0] for name in names])
-        people.issue_token(user, "laptop", actor=INSTALLER)
+        api_tokens.issue_token(user, "laptop", actor=INSTALLER)
         channel = m.Channel(name=f"hook-{n}", kind="webhook", project=project)
         channel.settings = {"secret": "a secret that is long enough"}
         channel.save()

@@ -8,7 +8,8 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models.functions import Now
 
-from tasks.actions import creation, leases
+from tasks.actions.execution import leases
+from tasks.actions.tasks import creation
 from tasks.actors import Actor
 from tasks.models import Task
 

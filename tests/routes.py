@@ -9,7 +9,7 @@ from django.contrib.admindocs.views import simplify_regex
 from django.test import Client
 from django.urls import get_resolver
 
-from tasks.actions import people
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 from tests.statements import statements
 
@@ -63,7 +63,7 @@ def routes() -> list[Route]:
 
 def client_of(user) -> Client:
     """Logged in to the console, and with a token for the API."""
-    token = people.issue_token(user, "reader", actor=INSTALLER)
+    token = api_tokens.issue_token(user, "reader", actor=INSTALLER)
     client = Client(headers={"Authorization": f"Bearer {token}"}, SERVER_NAME="localhost")
     client.force_login(user)
     return client

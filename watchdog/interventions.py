@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 
-from tasks.actions import watching
+from tasks.actions.governance import watches
 from tasks.models import Intervention, Task
 from tasks.policy import Policy
-from tasks.texts import render_macro
-from watchdog import ladder
-from watchdog.ladder import Trouble
-from workers import calling, llm
+from tasks.text.templates import render_macro
+from watchdog import escalation
+from watchdog.escalation import Trouble
+from workers import llm
+from workers.llm import model_calls
 
 TEXTS = "prompts/watchdog.j2"
 Kind = Intervention.Kind
@@ -30,21 +31,19 @@ def climb(task: Task, trouble: Trouble, earlier: list[Intervention], policy: Pol
             break
         unheeded.insert(0, intervention)
     tried = [intervention.kind for intervention in unheeded]
-    stronger = _stronger_model(task, policy) if trouble.cause in (ladder.Cause.PLAN, ladder.Cause.INPUT) else ""
-    kind = ladder.next_rung(trouble, tried, has_stronger=bool(stronger))
+    stronger = _stronger_model(task, policy) if trouble.cause in (escalation.Cause.PLAN, escalation.Cause.INPUT) else ""
+    kind = escalation.next_rung(trouble, tried, has_stronger=bool(stronger))
     since = unheeded[0].since if unheeded else trouble.since
     new = Intervention(
         task=task, kind=kind, finding=trouble.finding, cause=trouble.cause, text=trouble.seen, since=since
     )
     words = render_macro(TEXTS, kind, trouble=trouble, **({"tried": tried} if kind == Kind.ESCALATE else {}))
-    watching.intervene(
-        new, words, after=earlier[0] if earlier else None, model=stronger if kind == Kind.RESTART else ""
-    )
+    watches.intervene(new, words, after=earlier[0] if earlier else None, model=stronger if kind == Kind.RESTART else "")
 
 
 def _stronger_model(task: Task, policy: Policy) -> str:
     try:
-        row = policy.models.get(calling.model_for(policy, "worker", task.model or task.role.model).name)
+        row = policy.models.get(model_calls.model_for(policy, "worker", task.model or task.role.model).name)
     except llm.ModelError:
         return ""
     return row.stronger if row else ""

@@ -8,15 +8,16 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from tasks.actions import audit
-from tasks.actions.metering import Budget, OutOfQuota
-from tasks.actions.quotas import Payer
+from tasks.actions.governance.metering import Budget, OutOfQuota
+from tasks.actions.governance.quotas import Payer
 from tasks.actors import Actor
 from tasks.models import Message, Task
 from tasks.policy import Policy
-from tasks.redaction import hide_credentials
-from tasks.texts import render
-from watchdog.trail import Trail
-from workers import calling, llm
+from tasks.text.redaction import hide_credentials
+from tasks.text.templates import render
+from watchdog.recent_actions import RecentActions
+from workers import llm
+from workers.llm import model_calls
 from workers.llm.schemas import function_schema
 
 JUDGE = Actor("judge", is_platform=True)
@@ -32,10 +33,10 @@ class Verdict(BaseModel):
     advice: str | None = None
 
 
-def ask(task: Task, trail: Trail, suspicion: str, policy: Policy) -> Verdict | None:
+def ask(task: Task, trail: RecentActions, suspicion: str, policy: Policy) -> Verdict | None:
     """None if there is no usable answer."""
     try:
-        model = calling.model_for(policy, "watchdog")
+        model = model_calls.model_for(policy, "watchdog")
         if model.constrained:
             return None  # A model that cannot call tools cannot judge their use, and is busy enough.
         model = replace(model, idle_seconds=SECONDS / 2, total_seconds=SECONDS / 2)
@@ -44,7 +45,7 @@ def ask(task: Task, trail: Trail, suspicion: str, policy: Policy) -> Verdict | N
             function_schema("verdict", "Say how the Task is going.", Verdict),
         )
         request = llm.Request(render("prompts/judge.j2"), [llm.Message.user(digest)], [tool])
-        reply, model = calling.ask(model, request, policy, Budget(policy.quotas, Payer.of(task)), breaks=False)
+        reply, model = model_calls.ask(model, request, policy, Budget(policy.quotas, Payer.of(task)), breaks=False)
     except (llm.ModelError, OutOfQuota) as error:
         logger.warning("The judge could not look at Task %s: %s", task.id, error)
         return None
@@ -66,7 +67,7 @@ def _ends(text: str, characters: int) -> str:
     return text if len(text) <= characters else f"{text[: characters // 2]} … {text[-characters // 2 :]}"
 
 
-def _digest(task: Task, trail: Trail, suspicion: str) -> str:
+def _digest(task: Task, trail: RecentActions, suspicion: str) -> str:
     said = task.inbox.filter(kind=Message.Kind.PERSON).order_by("-id").values_list("text", flat=True)[:5]
     digest = {
         "goal": _ends(hide_credentials(task.goal), 3000),

@@ -9,12 +9,12 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
 from tasks import policy, tracing
-from tasks.actions import platform, watching
+from tasks.actions.governance import platform, watches
 from tasks.models import Task
 from tasks.policy import Policy
 from tasks.postgres.prepared import Prepared
-from watchdog import fleet, hangs, interventions, judge, trail
-from watchdog.look import Look
+from watchdog import hung_calls, interventions, judge, platform_health, recent_actions
+from watchdog.assessment import Assessment
 
 # No finding fits in fewer Steps.
 FIRST_STEP = 8
@@ -28,7 +28,7 @@ _free_judges = threading.BoundedSemaphore(JUDGES)
 
 @Prepared
 def _unread() -> QuerySet[Task, tuple[str, int]]:
-    at_work = Task.objects.filter(watching.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
+    at_work = Task.objects.filter(watches.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
     return at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0))
 
 
@@ -36,7 +36,7 @@ def scan_tasks(*, patient: bool = False) -> None:
     """The judge is slow, so it works on beside later scans, unless the caller is `patient`."""
     rules = policy.current()
     unread = dict(_unread.all())
-    trail.keep_only(unread.keys())
+    recent_actions.keep_only(unread.keys())
     due = [] if rules.paused else [id for id, steps in unread.items() if steps]
     judging = [each for at in range(0, len(due), AT_ONCE) for each in _look_at(due[at : at + AT_ONCE], rules)]
     platform.note_scan()
@@ -46,20 +46,22 @@ def scan_tasks(*, patient: bool = False) -> None:
 
 def scan_fleet() -> None:
     rules = policy.current()
-    watching.forget_ended()
+    watches.forget_ended()
     if not rules.paused:
-        hangs.look(rules)
-    watching.keep_alarms(fleet.faults(rules))
+        hung_calls.look(rules)
+    watches.keep_alarms(platform_health.faults(rules))
 
 
 def _look_at(task_ids: list[str], rules: Policy) -> list[Future[None]]:
     """Most Tasks are well, so all that a look needs is read for many at once."""
-    watches = {watch.task_id: watch for watch in watching.take(task_ids)}
-    tasks = list(Task.objects.filter(id__in=watches).select_related("role", "project"))
-    rows, earlier, judging = trail.unread(tasks), interventions.latest(list(watches)), {}
+    taken = {watch.task_id: watch for watch in watches.take(task_ids)}
+    tasks = list(Task.objects.filter(id__in=taken).select_related("role", "project"))
+    rows, earlier, judging = recent_actions.unread(tasks), interventions.latest(list(taken)), {}
     for task in tasks:
         try:
-            look = Look(task, watches[task.id], rules, trail.read(task.id, rows[task.id]), earlier[task.id])
+            look = Assessment(
+                task, taken[task.id], rules, recent_actions.read(task.id, rows[task.id]), earlier[task.id]
+            )
             if not look.wants_the_judge():
                 look.conclude(None)
             elif _free_judges.acquire(blocking=False):
@@ -69,18 +71,18 @@ def _look_at(task_ids: list[str], rules: Policy) -> list[Future[None]]:
         except Exception:
             # One Task's odd history must not keep the others unwatched.
             logger.exception("The Watchdog could not read Task %s", task.id)
-            watches[task.id].step = task.last_step
-    watching.leave(*(watch for id, watch in watches.items() if id not in judging))
+            taken[task.id].step = task.last_step
+    watches.leave(*(watch for id, watch in taken.items() if id not in judging))
     return list(judging.values())
 
 
-def _with_the_judge(look: Look) -> None:
+def _with_the_judge(look: Assessment) -> None:
     try:
         suspicion = look.suspicion.seen if look.suspicion else ""
         look.watch.judged_step = look.trail.last_step
         with tracing.judging(look.task):
             look.conclude(judge.ask(look.task, look.trail, suspicion, look.rules))
-        watching.leave(look.watch)
+        watches.leave(look.watch)
     except Exception:
         logger.exception("The Watchdog could not judge Task %s", look.task.id)
     finally:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tasks.actions.watching import Fault
+from tasks.actions.governance.watches import Fault
 from tasks.models import Project, Rule
-from tasks.patterns import is_linear
+from tasks.text.patterns import is_linear
 
 KIND = "slow_pattern"
 _CURE = "Rewrite it; applying it again says what RE2 lacks."

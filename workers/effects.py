@@ -7,19 +7,20 @@ from django.db import transaction
 from django.db.models import Q
 
 from tasks import audiences
-from tasks.actions import approvals, outbox, outcomes
-from tasks.actions.approvals import Cause
-from tasks.actions.leases import lock_leased
+from tasks.actions.execution.leases import lock_leased
+from tasks.actions.governance.approvals import PUBLISHING, Cause
+from tasks.actions.outbox import effects
+from tasks.actions.tasks import outcomes
 from tasks.models import Effect, Event, Step, Verdict
 from tasks.states import WaitingFor
-from workers import holding
-from workers.errors import NotYet
-from workers.tools.base import ErrorClass, ToolError
+from workers import approvals
+from workers.errors import CallDeferred
+from workers.tool_results import ErrorClass, ToolError
 from workers.worker import Worker
 
 
 def _key(worker: Worker) -> str:
-    return f"{outbox.OF_A_CALL}{worker.task.id}:{worker.history.next_call_key}"
+    return f"{effects.OF_A_CALL}{worker.task.id}:{worker.history.next_call_key}"
 
 
 def is_written(worker: Worker) -> bool:
@@ -32,12 +33,12 @@ def outcome(worker: Worker) -> Effect | None:
     if effect is None or effect.state == Effect.State.DONE:
         return effect
     if effect.state == Effect.State.PENDING:
-        raise NotYet(partial(_wait, worker, None))
+        raise CallDeferred(partial(_wait, worker, None))
     doubt = " It may have happened all the same, so look before you try again." * (effect.state == Effect.State.UNKNOWN)
     raise ToolError(ErrorClass.ENVIRONMENT, f"{effect.error}{doubt}")
 
 
-def of_publishing(worker: Worker) -> list[Cause]:
+def causes_to_publish(worker: Worker) -> list[Cause]:
     """Code cannot tell what a model's words repeat, so a person reads them if it knows more than the forge's readers.
 
     What people said to the Task itself is theirs to give, and does not count.
@@ -52,7 +53,7 @@ def of_publishing(worker: Worker) -> list[Cause]:
     knows_more = steps.filter(data__data__closed_to__in=closed).exists() or any(
         not audiences.may_hear(forge, event.audience) for event in context
     )
-    return [approvals.PUBLISHING] if knows_more else []
+    return [PUBLISHING] if knows_more else []
 
 
 def perform(
@@ -62,17 +63,19 @@ def perform(
     if done := outcome(worker):
         return done
     if worker.remote and channel == worker.remote.channel:
-        holding.require(worker, of_publishing(worker))
+        approvals.require(worker, causes_to_publish(worker))
     worker.workspace.save_before_parking()
     fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place, "payload": payload}
-    raise NotYet(partial(_wait, worker, fields))
+    raise CallDeferred(partial(_wait, worker, fields))
 
 
 @transaction.atomic
 def _wait(worker: Worker, fields: dict[str, Any] | None) -> bool:
     task = lock_leased(worker.lease)
     if fields:
-        effect = outbox.add(key=_key(worker), project_id=task.project_id, task=task, thread_id=task.thread_id, **fields)
+        effect = effects.add(
+            key=_key(worker), project_id=task.project_id, task=task, thread_id=task.thread_id, **fields
+        )
     else:
         effect = Effect.objects.get(key=_key(worker))
     if effect.state != Effect.State.PENDING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tasks.actions.approvals import Cause
+from tasks.actions.governance.approvals import Cause
 
 
 class NeedsHuman(Exception):
@@ -13,7 +13,7 @@ class ExecutorAway(Exception):
     """No executor answers. The Task waits for one."""
 
 
-class Held(Exception):
+class ApprovalRequired(Exception):
     """The call waits for a person's approval of these causes; with none, for the Approval that it already has."""
 
     def __init__(self, causes: Sequence[Cause]) -> None:
@@ -21,7 +21,7 @@ class Held(Exception):
         self.causes = causes
 
 
-class NotYet(Exception):
+class CallDeferred(Exception):
     """The call cannot be answered yet. `wait` parks the Task, and says whether it did; the call is then made again."""
 
     def __init__(self, wait: Callable[[], bool]) -> None:

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import psycopg
 from django.db import Error, InterfaceError, OperationalError, connection
 
-from tasks.actions import leases
-from tasks.actions.leases import Lease
+from tasks.actions.execution import leases
+from tasks.actions.execution.leases import Lease
 from tasks.errors import LeaseLost
 from tasks.models import Task
 from tasks.policy import Policy, current
@@ -21,7 +21,7 @@ HAND_BACK_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
-_holds: dict[Lease, "Hold"] = {}
+_holds: dict[Lease, "ActiveLease"] = {}
 _outlived: deque[Task] = deque()
 _stopping = threading.Event()
 _renewing = threading.Lock()
@@ -30,7 +30,7 @@ _renewing = threading.Lock()
 _suspect = threading.Lock()
 
 
-class Hold:
+class ActiveLease:
     """A lease as its Worker sees it."""
 
     def __init__(self, task: Task, policy: Policy, *, suspect: bool) -> None:
@@ -55,7 +55,7 @@ class Hold:
 
 
 @contextmanager
-def claim(capability: str) -> Iterator[Hold | None]:
+def claim(capability: str) -> Iterator[ActiveLease | None]:
     """Hold the best due Task, if there is one. A lease that is lost, or still held at the end, just ends."""
     policy = current()
     may_suspect, task = _suspect.acquire(blocking=False), None
@@ -68,7 +68,7 @@ def claim(capability: str) -> Iterator[Hold | None]:
     if task is None:
         yield None
         return
-    hold = Hold(task, policy, suspect=suspect)
+    hold = ActiveLease(task, policy, suspect=suspect)
     _holds[hold.lease] = hold
     _start_renewing()
     try:

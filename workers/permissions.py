@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from tasks import path_patterns
 from tasks.models import Permission
 from tasks.models.roles import OTHERWISE, ToolRule
+from tasks.text import path_patterns
 
 _HARMLESS = re.compile(r"\d?>&\d|\d?> ?/dev/null(?=\s|$)")
 # Whatever can begin another command, expand to one or write a file. Quotes are not heeded, which errs towards asking.
@@ -23,7 +23,7 @@ class Ruling:
     match: str = ""
 
 
-def judge(rule: ToolRule, values_of: Callable[[str], list[str]]) -> Ruling:
+def evaluate(rule: ToolRule, values_of: Callable[[str], list[str]]) -> Ruling:
     """Any match denies, or else asks. To be allowed, every value of each argument that `allow` names must match."""
     if isinstance(rule, str):
         return Ruling(Permission(rule))
@@ -52,13 +52,13 @@ def tests_path(rule: ToolRule) -> bool:
     return not isinstance(rule, str) and any("path" in rule.get(permission, {}) for permission in Permission.values)
 
 
-def judge_real_path(rule: ToolRule, values_of: Callable[[str], list[str]], real: str) -> Ruling:
+def evaluate_real_path(rule: ToolRule, values_of: Callable[[str], list[str]], real: str) -> Ruling:
     """Only the real path can allow a call. A pattern that denies or holds the name it was given counts too."""
-    ruling = judge(rule, lambda name: [real] if name == "path" else values_of(name))
+    ruling = evaluate(rule, lambda name: [real] if name == "path" else values_of(name))
     [given] = values_of("path")
     if given == real.rstrip("/") or not tests_path(rule):
         return ruling
-    if (by_name := judge(rule, values_of)).match:
+    if (by_name := evaluate(rule, values_of)).match:
         ruling = strictest([ruling, by_name])
     if ruling.permission == Permission.ALLOW:
         return ruling

@@ -6,22 +6,28 @@ from functools import cached_property
 from django.db import OperationalError, connection, transaction
 
 from tasks import audiences, policy
-from tasks.actions import graphs, inbox, leases, steps
-from tasks.actions.metering import Budget
-from tasks.actions.quotas import Payer
-from tasks.actions.steps import Entry, Spend, Stored
+from tasks.actions.execution import leases, steps
+from tasks.actions.execution.steps import Entry, Spend, Stored
+from tasks.actions.governance.metering import Budget
+from tasks.actions.governance.quotas import Payer
+from tasks.actions.graphs import scheduler
+from tasks.actions.tasks import inbox
 from tasks.models import Project, Role, Step
-from workers import calling, forges, llm
+from workers import llm
 from workers.context.history import History
-from workers.leases import Hold
-from workers.workspace import Workspace
+from workers.git.forges import Forges, Remote
+from workers.git.repositories import Mirror
+from workers.leases import ActiveLease
+from workers.llm import model_calls
+from workers.workspace.lifecycle import Workspace
 
 
 class Worker:
-    def __init__(self, hold: Hold) -> None:
+    def __init__(self, hold: ActiveLease, forges: Forges) -> None:
         self.hold, self.lease, self.task = hold, hold.lease, hold.task
         self.history = History(steps.history(self.task.id) if self.task.last_step else [])
-        self.workspace = Workspace(hold, self.history)
+        self._forges, self.mirror = forges, Mirror(self.task.repo, forges.git_header)
+        self.workspace = Workspace(hold, self.history, self.mirror)
         self._has_mail = True
         self.policy = hold.policy
         self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)
@@ -44,11 +50,11 @@ class Worker:
 
     @property
     def has_open_graph(self) -> bool:
-        return bool(self.history.has_graph or self.task.workflow_id) and graphs.is_open(self.task.id)
+        return bool(self.history.has_graph or self.task.workflow_id) and scheduler.is_open(self.task.id)
 
     @cached_property
-    def remote(self) -> forges.Remote | None:
-        return forges.remote_of(self.task)
+    def remote(self) -> Remote | None:
+        return self._forges.remote_of(self.task)
 
     @cached_property
     def forge_audience(self) -> str:
@@ -56,7 +62,7 @@ class Worker:
         if self.remote is None:
             return self.task.audience
         self.hold.before_waiting()
-        return audiences.PUBLIC if forges.is_public(self.remote) else audiences.TEAM
+        return audiences.PUBLIC if self._forges.is_public(self.remote) else audiences.TEAM
 
     @property
     def forge_is_wider(self) -> bool:
@@ -107,4 +113,6 @@ class Worker:
 
     @property
     def model(self) -> llm.Model:
-        return calling.model_for(self.policy, "worker", self.task.model or self.task.role.model, self.task.role.effort)
+        return model_calls.model_for(
+            self.policy, "worker", self.task.model or self.task.role.model, self.task.role.effort
+        )

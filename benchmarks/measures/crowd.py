@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.results import PRODUCT, Results, Run, Target, ratios
 from benchmarks.sides import Options, Product, Side, by_turns, everyone, product
-from superagent.stack.processes.worker import WORK_THREADS
+from superagent.processes.worker import WORK_THREADS
 from tests.scripted_model import Reply, Request, call, finish
 
 TASKS, CALLS, MODEL_SECONDS, AT_ONCE = 1000, 3, 2, 300

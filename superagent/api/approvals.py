@@ -12,7 +12,7 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import DecisionSerializer
 from superagent.api.outputs import ApprovalSerializer
-from tasks.actions import approvals
+from tasks.actions.governance import approvals
 from tasks.models import Approval
 
 

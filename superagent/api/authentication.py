@@ -12,7 +12,7 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from tasks.access import Level
-from tasks.actions import people, sign_ons
+from tasks.actions.people import api_tokens, sign_ons
 from tasks.actors import Actor
 
 
@@ -31,8 +31,8 @@ class BearerAuthentication(BaseAuthentication):
         token = bearer_token(request)
         if not token:
             raise AuthenticationFailed("Send an API token in the header `Authorization: Bearer TOKEN`.")
-        row = people.find_token(token)
-        if row is None and people.was_first_admins(token):
+        row = api_tokens.find_token(token)
+        if row is None and api_tokens.was_first_admins(token):
             raise AuthenticationFailed(
                 "The first admin's token was revoked; set SUPERAGENT_TOKEN to another, or restart a local stack."
             )
@@ -44,7 +44,7 @@ class BearerAuthentication(BaseAuthentication):
             raise AuthenticationFailed(
                 f"The token's owner has not used single sign-on for {sign_ons.DAYS} days, and must log in that way."
             )
-        people.note_use(row)
+        api_tokens.note_use(row)
         who = row.actor()
         # A viewer may still ask the agent things, which costs money and leaves a record.
         if who.scope and who.scope.level == Level.VIEWER and request.method not in SAFE_METHODS:

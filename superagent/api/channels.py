@@ -11,11 +11,11 @@ from rest_framework.views import APIView
 from superagent.api.authentication import AdminsOnly, actor
 from superagent.api.inputs import Input
 from superagent.api.outputs import FindingSerializer
-from superagent.channels import checking
+from superagent.channels import diagnosis
 from superagent.channels.forge import origin
-from tasks.actions import configuration
-from tasks.cleaning import clean
+from tasks.actions.governance import configuration
 from tasks.models import Channel
+from tasks.text.cleaning import clean
 from workers.tools import registry
 
 
@@ -29,11 +29,11 @@ class ChannelSerializer(serializers.ModelSerializer):
         fields = ["name", "kind", "project", "enabled", "hook_url", "error"]
 
     def get_hook_url(self, row: Channel) -> str | None:
-        url = checking.hook_url(row)
+        url = diagnosis.hook_url(row)
         return self.context["request"].build_absolute_uri(url) if url else None
 
     def get_error(self, row: Channel) -> str:
-        return checking.without_secrets(row.error, row)
+        return diagnosis.without_secrets(row.error, row)
 
 
 class Channels(generics.ListAPIView):
@@ -52,7 +52,7 @@ class Check(APIView):
     def post(self, request: Request, name: str) -> Response:
         """Test a channel's credentials against its service. Admins only."""
         if row := Channel.objects.filter(name__iexact=clean(name)).first():
-            return Response(FindingSerializer(checking.check(row)).data)
+            return Response(FindingSerializer(diagnosis.check(row)).data)
         raise NotFound(f"There is no channel named {clean(name)[:64]}.")
 
 
@@ -69,7 +69,7 @@ class Trial(APIView):
             rows = list(Channel.objects.filter(name__in=[each.name for each in changes if each.kind == "Channel"]))
             transaction.set_rollback(True)
         # The services may be slow, so they are asked once the configuration's lock is let go.
-        return Response(TrialSerializer({"channels": [checking.check(row) for row in rows]}).data)
+        return Response(TrialSerializer({"channels": [diagnosis.check(row) for row in rows]}).data)
 
 
 class RemoteSerializer(Input):

@@ -5,7 +5,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
-from tasks.actions import configuration
+from tasks.actions.governance import configuration
 from workers.tools import registry
 
 

@@ -2,13 +2,14 @@ from pathlib import PurePosixPath
 
 from django.http import FileResponse, Http404
 
+from tasks.actions.execution.artifacts import open_for_people
 from tasks.models import Artifact
 
 
 def attachment(artifact: Artifact) -> FileResponse:
     """Send a file that a model wrote, so that no browser will show or run it."""
     try:
-        content = artifact.open_for_people()
+        content = open_for_people(artifact)
     except FileNotFoundError:
         raise Http404("The artifact's file is no longer in storage.") from None
     name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(artifact.name).name)

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from superagent.api import visibility
 from superagent.api.authentication import actor
-from tasks.actions import settling
+from tasks.actions.outbox import effect_outcomes
 from tasks.models import Effect
 
 UNDELIVERED = (Effect.State.FAILED, Effect.State.UNKNOWN)
@@ -57,4 +57,4 @@ class Effects(mixins.ListModelMixin, viewsets.GenericViewSet):
     def retry(self, request: Request, id: str) -> Response:
         """Send again a message that is `failed` or `unknown`. An unknown one may then arrive twice."""
         effect = visibility.find(self.get_queryset(), id)
-        return Response(self.get_serializer(settling.send_again(effect.id, actor=actor(request))).data)
+        return Response(self.get_serializer(effect_outcomes.send_again(effect.id, actor=actor(request))).data)

@@ -12,9 +12,9 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import NewEventSerializer
 from superagent.api.outputs import EventSerializer, SubscriptionSerializer, WholeEventSerializer
-from superagent.router import intake
-from tasks.actions import creation
+from superagent.ingest import intake
 from tasks.actions.events import NewEvent
+from tasks.actions.tasks import creation
 from tasks.actors import ROUTER, Actor
 from tasks.errors import Conflict
 from tasks.models import API, DEFAULT_PROJECT, Event, Project, Subscription, Verdict
@@ -55,7 +55,7 @@ class Events(mixins.ListModelMixin, viewsets.GenericViewSet):
         who, fields = actor(request), _GIVEN.run_validation(request.data)
         project = _project(fields.pop("project", ""), who)
         new = NewEvent(**fields | {"author": fields.get("author") or who.name}, scope=who.stored_scope)
-        event = intake.hear(new, source=API, project=project, user=who.user)
+        event = intake.receive(new, source=API, project=project, user=who.user)
         if who.scope and not self.get_queryset().filter(id=event.id).exists():
             raise Conflict("That key was used before, in a Project beyond this token's scope; choose another.")
         return Response(_SHOWN.to_representation(event), 202)

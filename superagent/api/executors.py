@@ -14,10 +14,10 @@ from django.views.decorators.http import require_POST, require_safe
 from pydantic import TypeAdapter
 
 from superagent.api.authentication import bearer_token
-from tasks.actions import executors, machines
-from tasks.cleaning import clean
+from tasks.actions.execution import executors, machines
 from tasks.models import Machine
-from workers import executor_file, relay
+from tasks.text.cleaning import clean
+from workers.workspace import executor_bundle, relay
 
 # A report carries the output of several finished commands, so it may pass the limit on other requests.
 REPORT_BYTES = 4 * 1024 * 1024
@@ -92,4 +92,4 @@ def answer(request: HttpRequest, name: str, ticket: str) -> HttpResponse:
 
 @require_safe
 def program(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(executor_file.content(), "application/zip")
+    return HttpResponse(executor_bundle.content(), "application/zip")

@@ -10,8 +10,8 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
-from superagent.figures import report
-from superagent.figures.definitions import FIGURES, Sums
+from superagent.metrics import report
+from superagent.metrics.definitions import FIGURES, Sums
 from tasks.errors import Invalid
 
 

@@ -3,7 +3,7 @@
 from django.db import DatabaseError
 from django.http import HttpRequest, JsonResponse
 
-from tasks.actions import placing
+from tasks.actions.execution import placement
 
 
 def alive(request: HttpRequest) -> JsonResponse:
@@ -13,7 +13,7 @@ def alive(request: HttpRequest) -> JsonResponse:
 def ready(request: HttpRequest) -> JsonResponse:
     """Redis is left out, as requests are stored without it. `?executor` also asks for one, which needs web first."""
     try:
-        if placing.present().exists() or "executor" not in request.GET:
+        if placement.present().exists() or "executor" not in request.GET:
             return JsonResponse({"detail": "Ready."})
         problem = "No executor has reported lately."
     except DatabaseError:

@@ -20,7 +20,7 @@ from superagent.api.outputs import (
     StepSerializer,
 )
 from superagent.api.tasks import require_visible
-from tasks.actions import speaking
+from tasks.actions.tasks import direct_messages
 from tasks.models import Artifact, Checkpoint, Message, Node, Step
 
 
@@ -72,7 +72,7 @@ class Messages(OfOneTask, generics.ListAPIView):
         form = NewMessageSerializer(data=request.data)
         form.is_valid(raise_exception=True)
         return Response(
-            MessageSerializer(speaking.say(id, form.validated_data["text"], actor=actor(request))).data, 201
+            MessageSerializer(direct_messages.say(id, form.validated_data["text"], actor=actor(request))).data, 201
         )
 
 

@@ -7,9 +7,9 @@ from django.core.validators import RegexValidator
 from rest_framework import serializers
 
 from tasks import contracts, limits
-from tasks.actions.approvals import Decision
+from tasks.actions.governance.approvals import Decision
 from tasks.configuration import VARIABLE_NAME
-from tasks.spelling import suggest
+from tasks.text.spelling import suggest
 
 KEY_CHARACTERS = 1000
 

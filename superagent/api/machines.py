@@ -10,7 +10,8 @@ from rest_framework.response import Response
 
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
-from tasks.actions import creation, machines, placing
+from tasks.actions.execution import machines, placement
+from tasks.actions.tasks import creation
 from tasks.models import Machine
 
 
@@ -55,7 +56,7 @@ class Machines(mixins.ListModelMixin, viewsets.GenericViewSet):
             machines.visible_to(actor(self.request))
             .select_related("owner", "executor")
             .prefetch_related("projects")
-            .annotate(is_present=Exists(placing.present().filter(machine=OuterRef("id"))))
+            .annotate(is_present=Exists(placement.present().filter(machine=OuterRef("id"))))
         )
 
     @extend_schema(request=NewMachineSerializer, responses={201: MachineTokenSerializer})

@@ -15,14 +15,16 @@ from rest_framework.request import Request
 
 from superagent.api.authentication import BearerAuthentication, bearer_token
 from superagent.api.effects import UNDELIVERED
-from superagent.figures import report
-from superagent.figures.definitions import FIGURES, Sums
+from superagent.metrics import report
+from superagent.metrics.definitions import FIGURES, Sums
 from tasks import wakeups
-from tasks.actions import outbox, placing, platform
+from tasks.actions.execution import placement
+from tasks.actions.governance import platform
+from tasks.actions.outbox import effects
 from tasks.actors import Actor
 from tasks.models import Alarm, Effect, Event, Platform, Role, Task, Verdict
 from tasks.states import Status
-from watchdog import fleet
+from watchdog import platform_health
 
 _ANYONE = Actor("prometheus", is_platform=True)
 
@@ -43,7 +45,7 @@ class Record(Collector):
         yield _undelivered()
         yield from _watchdog()
         yield GaugeMetricFamily("superagent_paused", "1 if all is paused.", bool(platform.current().paused_at))
-        yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placing.present().count())
+        yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placement.present().count())
 
 
 def _backlog() -> Iterator[GaugeMetricFamily]:
@@ -58,7 +60,7 @@ def _backlog() -> Iterator[GaugeMetricFamily]:
         sizes.add_metric([wakeups.work_queue(capability)], count)
         ages.add_metric([wakeups.work_queue(capability)], age)
     events = Event.objects.undecided().filter(due_at__lte=Now())
-    for queue, due in ((wakeups.ROUTE_QUEUE, events), (wakeups.DELIVER_QUEUE, outbox.due.queryset())):
+    for queue, due in ((wakeups.ROUTE_QUEUE, events), (wakeups.DELIVER_QUEUE, effects.due.queryset())):
         found = due.aggregate(count=Count("*"), age=Now() - Min("due_at"))
         sizes.add_metric([queue], found["count"])
         ages.add_metric([queue], found["age"].total_seconds() if found["age"] else 0)
@@ -111,7 +113,7 @@ def _watchdog() -> Iterator[GaugeMetricFamily]:
     # Not by what each is about, which may name a Project.
     counts = dict(Alarm.objects.filter(cleared_at=None).values_list("kind").annotate(count=Count("*")))
     alarms = GaugeMetricFamily("superagent_alarms", "Open Alarms.", labels=["kind"])
-    for kind in fleet.Kind:
+    for kind in platform_health.Kind:
         alarms.add_metric([kind.value], counts.get(kind, 0))
     yield alarms
 

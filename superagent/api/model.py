@@ -10,9 +10,10 @@ from superagent import model_checks
 from superagent.api.authentication import AdminsOnly
 from superagent.api.outputs import FindingSerializer
 from tasks import policy
-from tasks.cleaning import clean
 from tasks.models import DEFAULT_ROLE, Role
-from workers import calling, llm
+from tasks.text.cleaning import clean
+from workers import llm
+from workers.llm import model_calls
 
 
 class ModelNameSerializer(serializers.Serializer):
@@ -25,7 +26,9 @@ class Model(APIView):
         """The model that a Role's Tasks use."""
         role = Role.objects.filter(name__iexact=clean(request.query_params.get("role") or DEFAULT_ROLE)).first()
         try:
-            return Response({"name": calling.model_for(policy.current(), "worker", role.model if role else "").name})
+            return Response(
+                {"name": model_calls.model_for(policy.current(), "worker", role.model if role else "").name}
+            )
         except llm.ModelError:
             return Response({"name": None})
 

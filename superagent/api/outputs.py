@@ -20,8 +20,8 @@ from tasks.models import (
     Task,
     Thread,
 )
-from tasks.redaction import redact, redact_for_task
 from tasks.states import SETTLED
+from tasks.text.redaction import redact, redact_for_task
 
 
 class RefusalSerializer(serializers.Serializer):

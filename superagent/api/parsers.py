@@ -4,7 +4,7 @@ from typing import IO, Any
 from rest_framework.exceptions import ParseError
 from rest_framework.parsers import JSONParser
 
-from tasks.cleaning import clean
+from tasks.text.cleaning import clean
 
 
 class CleanJSONParser(JSONParser):

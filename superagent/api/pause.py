@@ -8,7 +8,8 @@ from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
-from tasks.actions import pausing, platform
+from tasks.actions.governance import platform
+from tasks.actions.tasks import pausing
 
 
 class PausingSerializer(Input):

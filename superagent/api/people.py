@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
-from tasks.actions import accounts
+from tasks.actions.people import accounts
 
 
 class CallerSerializer(serializers.Serializer):

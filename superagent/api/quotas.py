@@ -6,8 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from superagent import quota_use
 from superagent.api.authentication import AdminsOnly
+from superagent.metrics import quota_use
 from tasks.models import Quota
 
 

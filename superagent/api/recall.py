@@ -14,11 +14,11 @@ from rest_framework.views import APIView
 from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
-from tasks.actions import memories
+from tasks.actions.memory import memories
 from tasks.models import Memory
 from tasks.recall import chain
 from tasks.recall.search import QUERY_CHARACTERS
-from tasks.recall.sight import Sight
+from tasks.recall.visibility import Sight
 
 MOST_HITS = 20
 

@@ -7,7 +7,7 @@ from rest_framework import generics, serializers
 
 from superagent.api.authentication import actor
 from superagent.api.outputs import Redacting
-from tasks.actions import schedules
+from tasks.actions.governance import schedules
 from tasks.models import Schedule
 
 

@@ -17,13 +17,14 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer, UnderstandingSerializer
 from superagent.api.outputs import TaskSerializer, as_posted
-from tasks.actions import creation, lifecycle, pausing, results, rolling_back, speculation
-from tasks.actions.understanding import Understanding, correct
+from superagent.channels.forge import lookup
+from tasks.actions.tasks import acceptance, creation, lifecycle, pausing, rollback, speculation
+from tasks.actions.tasks.understanding import Understanding, correct
 from tasks.actors import Actor
 from tasks.errors import Invalid
 from tasks.models import Message, Notice, Task
 from tasks.states import Status
-from workers import forges, repositories
+from workers.git import repositories
 
 # Making a serializer's fields costs more than using them.
 _GIVEN, _SHOWN = NewTaskSerializer(), TaskSerializer()
@@ -106,7 +107,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @action(detail=True, methods=["post"])
     def accept(self, request: Request, id: str) -> Response:
         """Accept a succeeded Task's result."""
-        return self._steer(results.accept, id)
+        return self._steer(acceptance.accept, id)
 
     @extend_schema(request=NewMessageSerializer, responses={201: TaskSerializer})
     @action(detail=True, methods=["post"], url_path="send-back")
@@ -115,13 +116,13 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         require_visible(request, id)
         form = NewMessageSerializer(data=request.data)
         form.is_valid(raise_exception=True)
-        return self._steer(partial(results.send_back, **form.validated_data), id, 201)
+        return self._steer(partial(acceptance.send_back, **form.validated_data), id, 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="take-over")
     def take_over(self, request: Request, id: str) -> Response:
         """Stop the Task. Within seconds it is `needs_human`, and its `reason` says where its files are."""
-        return self._steer(results.take_over, id)
+        return self._steer(acceptance.take_over, id)
 
     @extend_schema(request=RollBackSerializer)
     @action(detail=True, methods=["post"], url_path="roll-back")
@@ -131,9 +132,7 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
         form = RollBackSerializer(data=request.data)
         form.is_valid(raise_exception=True)
         given = form.validated_data
-        return self._steer(
-            partial(rolling_back.roll_back, checkpoint_id=given["checkpoint"], reason=given["reason"]), id
-        )
+        return self._steer(partial(rollback.roll_back, checkpoint_id=given["checkpoint"], reason=given["reason"]), id)
 
     @extend_schema(request=UnderstandingSerializer)
     @action(detail=True, methods=["post"])
@@ -170,7 +169,7 @@ def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
 def _require_forge(new: creation.NewTask, who: Actor) -> None:
     project = creation.project_named(new.project, who)
     repo = new.repo or project.repo
-    if not forges.remote_of(Task(project=project, repo=repo)):
+    if not lookup.remote_of(Task(project=project, repo=repo)):
         lack = (
             "no forge channel holds the Task's repository" if repo else f"the Project {project.name} has no repository"
         )

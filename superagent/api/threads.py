@@ -12,7 +12,7 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import MergeSerializer, SplitSerializer
 from superagent.api.outputs import ThreadSerializer
-from tasks.actions import threads
+from tasks.actions.routing import threads
 from tasks.models import Event, Task, Thread
 
 

@@ -16,7 +16,7 @@ from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import Input
 from tasks.access import Level, Scope
-from tasks.actions import members, people
+from tasks.actions.people import api_tokens, members
 from tasks.actors import Actor
 from tasks.errors import Forbidden, Invalid
 from tasks.models import ApiToken
@@ -30,7 +30,7 @@ class NewTokenSerializer(Input):
         [str(level) for level in Level if level], required=False, help_text="The most that it may do."
     )
     days = serializers.IntegerField(
-        min_value=1, max_value=people.LONGEST_DAYS, required=False, help_text="Until it expires."
+        min_value=1, max_value=api_tokens.LONGEST_DAYS, required=False, help_text="Until it expires."
     )
 
 
@@ -70,7 +70,7 @@ class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
     lookup_field = "id"
 
     def get_queryset(self) -> QuerySet[ApiToken]:
-        return people.tokens_of(actor(self.request))
+        return api_tokens.tokens_of(actor(self.request))
 
     @extend_schema(request=NewTokenSerializer, responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
@@ -78,7 +78,7 @@ class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
         form = NewTokenSerializer(data=request.data)
         form.is_valid(raise_exception=True)
         who, fields = actor(request), form.validated_data
-        secret = people.issue_token(
+        secret = api_tokens.issue_token(
             _owner(fields.get("user", who.name), who),
             fields["name"],
             actor=who,
@@ -86,7 +86,7 @@ class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
             level=Level[fields["level"].upper()] if "level" in fields else None,
             expires_at=timezone.now() + timedelta(days=fields["days"]) if "days" in fields else None,
         )
-        issued = IssuedTokenSerializer(people.find_token(secret), context={"secret": secret})
+        issued = IssuedTokenSerializer(api_tokens.find_token(secret), context={"secret": secret})
         return Response(issued.data, 201, headers={"Cache-Control": "no-store"})
 
     @extend_schema(request=None)
@@ -95,7 +95,7 @@ class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
         """End a token at once."""
         token = visibility.find(self.get_queryset(), id)
         shown = TokenSerializer(token).data
-        people.revoke_token(token, actor=actor(request))
+        api_tokens.revoke_token(token, actor=actor(request))
         return Response(shown)
 
 

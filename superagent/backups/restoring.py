@@ -13,12 +13,12 @@ from psycopg import sql
 from pydantic import ValidationError
 
 from superagent.backups.archive import FILES, MANIFEST, TABLES, Manifest
+from superagent.processes.migrate import alone
 from superagent.stack.errors import StackError
-from superagent.stack.processes.migrate import alone
 from tasks import vault
-from tasks.actions import restored
-from tasks.actions.people import FIRST_ADMIN
-from tasks.actions.watching import SCAN
+from tasks.actions.governance import backup_restore
+from tasks.actions.governance.watches import SCAN
+from tasks.actions.people.api_tokens import FIRST_ADMIN
 from tasks.actors import INSTALLER
 from tasks.errors import Invalid
 
@@ -44,9 +44,9 @@ def restore(source: IO[bytes], *, needs_key: bool) -> Manifest:
         _put_files(archive)
         with transaction.atomic(), connection.wrap_database_errors:
             _put_rows(archive, manifest)
-            restored.hold_back()
+            backup_restore.hold_back()
         call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
-    restored.note(manifest.made_at)
+    backup_restore.note(manifest.made_at)
     return manifest
 
 

@@ -3,8 +3,8 @@
 from superagent.channels.base import Channel, ChannelSettings, Completion, Hook, Parsed, Polled, Receipt
 from superagent.channels.errors import BadSignature, Busy, CannotTell, ChannelError, Rejected, Unclear, Unreadable
 from tasks.access import Level
-from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
+from tasks.actions.execution.artifacts import File
 
 __all__ = [
     "BadSignature",

@@ -7,7 +7,7 @@ from typing import Any
 
 from superagent.channels.base import Channel, ChannelSettings, Completion, Hook, Parsed
 from superagent.channels.errors import BadSignature, Rejected, Unreadable
-from superagent.channels.oversize import ABRIDGED
+from superagent.channels.size_limits import ABRIDGED
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.configuration.values import Text

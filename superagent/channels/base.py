@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from superagent.channels import json_body
 from superagent.channels.errors import BadSignature, CannotTell, Rejected
 from tasks.access import Level
-from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
+from tasks.actions.execution.artifacts import File
 from tasks.configuration.values import Settings
 from tasks.models import Effect, Event
 

@@ -17,9 +17,9 @@ from superagent.channels.base import Channel, ChannelSettings, split_text
 from superagent.channels.errors import Busy, Rejected, Unclear
 from tasks import limits
 from tasks.access import Level
-from tasks.actions import accounts
-from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
+from tasks.actions.execution.artifacts import File
+from tasks.actions.people import accounts
 from tasks.configuration.values import Link, Settings, listed, matching, one_of
 from tasks.models import Effect
 

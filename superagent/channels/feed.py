@@ -17,12 +17,12 @@ from superagent.channels.base import Channel, ChannelSettings, Polled
 from superagent.channels.errors import Busy, ChannelError, Rejected
 from superagent.channels.html_text import INVISIBLE, text_of
 from tasks.access import Level
-from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
-from tasks.cleaning import clean
+from tasks.actions.execution.artifacts import File
 from tasks.configuration.values import listed
 from tasks.limits import abridge
 from tasks.models import Artifact
+from tasks.text.cleaning import clean
 
 MOST_BYTES = 5_000_000
 MOST_SECONDS = 60

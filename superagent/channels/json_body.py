@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from superagent.channels.errors import Unreadable
-from tasks.cleaning import clean
 from tasks.errors import TooLarge
+from tasks.text.cleaning import clean
 
 MOST_VALUES = 500_000
 

@@ -2,9 +2,10 @@
 
 from superagent.channels.base import Channel
 from superagent.channels.errors import Rejected
-from tasks import models, redaction
+from tasks import models
 from tasks.configuration.document import channel_kinds
 from tasks.errors import Invalid
+from tasks.text import redaction
 
 _connected: dict[str, tuple[str, Channel]] = {}
 

@@ -13,7 +13,7 @@ import click
 import httpx2
 
 from superagent import stack
-from superagent.cli.screen import one_line
+from superagent.cli.ui.screen import one_line
 
 Json = dict[str, Any]
 

@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from superagent.stack.errors import StackError
+from tasks.errors import Invalid
 
 # For each heading of the help: a command's name, which is also its name in its module; that module; and its summary.
 COMMANDS = {
@@ -59,7 +60,15 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in MODULES:
             return None
-        return getattr(import_module(f"superagent.cli.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
+        return getattr(import_module(f"superagent.cli.commands.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except Invalid as error:
+            from superagent.cli.client import Failure  # slow to import, and `--help` does not need it
+
+            raise Failure(str(error)) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in COMMANDS.items():

@@ -9,10 +9,10 @@ from django.utils.translation import gettext as _
 
 from superagent.console import board
 from superagent.console.admin.base import actor, keeping_words, projects, sheet
-from superagent.router import intake
+from superagent.ingest import intake
 from tasks import limits
-from tasks.actions import creation
 from tasks.actions.events import NewEvent
+from tasks.actions.tasks import creation
 from tasks.models import API, DEFAULT_PROJECT, SAY, Effect, Event, Task, Verdict
 
 SHOWN = 40
@@ -53,4 +53,4 @@ def _say(request: HttpRequest, conversation: str) -> None:
         # A form that is sent twice is heard once. One that the Back button brings up again has new words.
         key = uuid.uuid5(uuid.NAMESPACE_OID, ascii([request.POST.get("key") or uuid.uuid4(), text])).hex
         new = NewEvent(key=key, text=text, author=who.name, conversation=conversation, addressed=True, private=True)
-        intake.hear(new, source=API, project=project, user=who.user)
+        intake.receive(new, source=API, project=project, user=who.user)

@@ -9,10 +9,10 @@ from typing import Any
 from django.utils.text import Truncator
 
 from superagent.console import labels
-from tasks.graphs.checking import ancestors
 from tasks.graphs.nodes import NodeSpec
+from tasks.graphs.validation import ancestors
 from tasks.models import Node, Task
-from tasks.redaction import redact
+from tasks.text.redaction import redact
 
 WIDTH, HEIGHT, ACROSS, DOWN, MARGIN = 132, 46, 168, 62, 14
 MOST_ARROWS = 2000

@@ -7,8 +7,8 @@ import yaml
 from django import forms
 from django.utils.translation import gettext as _
 
-from superagent.cli import yaml_files
-from superagent.cli.client import Failure
+from superagent import yaml_files
+from tasks.errors import Invalid
 
 # No command and no variable's name begins with this, so it can mark a line that continues the one above.
 CONTINUED = "|"
@@ -101,8 +101,8 @@ class Yaml(Code):
         try:
             # The variables here would be web's own, with its keys among them.
             return yaml_files.read(text.encode(), "YAML", variables=False) if text.strip() else None
-        except Failure as failure:
-            raise forms.ValidationError(failure.message) from None
+        except Invalid as failure:
+            raise forms.ValidationError(str(failure)) from None
 
 
 class _UnseenArea(forms.Textarea):

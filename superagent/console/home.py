@@ -18,8 +18,10 @@ from superagent.api.effects import UNDELIVERED
 from superagent.console import board
 from superagent.console.admin.base import actor, sheet, telling_refusals, typed
 from tasks.access import Level
-from tasks.actions import memories, pausing, platform
-from tasks.actions.approvals import PUBLISHING
+from tasks.actions.governance import platform
+from tasks.actions.governance.approvals import PUBLISHING
+from tasks.actions.memory import memories
+from tasks.actions.tasks import pausing
 from tasks.models import Alarm, Approval, Effect, Task
 from tasks.states import Status
 

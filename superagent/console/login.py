@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from unfold.forms import AdminOwnPasswordChangeForm, AuthenticationForm
 
-from tasks.actions import logins, members, sign_ons
+from tasks.actions.people import logins, members, sign_ons
 from tasks.actors import Actor
 from tasks.errors import Refused
 

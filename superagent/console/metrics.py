@@ -12,9 +12,9 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext as _
 
 from superagent.console.admin.base import actor
-from superagent.figures import report
-from superagent.figures.definitions import FIGURES, SECTIONS, Figure, Reading, Sums, Unit
-from superagent.figures.report import Period
+from superagent.metrics import report
+from superagent.metrics.definitions import FIGURES, SECTIONS, Figure, Reading, Sums, Unit
+from superagent.metrics.report import Period
 from tasks.errors import Invalid
 
 # A chart compares the busiest; the others are found by the filters.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from django.http import FileResponse, Http404
 
+from tasks.actions.execution.artifacts import open_for_people
 from tasks.errors import StorageAway
 from tasks.models import Artifact
 
@@ -60,7 +61,7 @@ def image(artifact: Artifact) -> FileResponse:
 
 def _head(artifact: Artifact, size: int) -> bytes | None:
     try:
-        with artifact.open_for_people() as content:
+        with open_for_people(artifact) as content:
             return content.read(size)
     except FileNotFoundError:
         return None

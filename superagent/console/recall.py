@@ -11,7 +11,7 @@ from superagent.console.admin.base import actor, sheet
 from tasks.models import Artifact
 from tasks.recall import chain
 from tasks.recall.search import QUERY_CHARACTERS
-from tasks.recall.sight import Sight
+from tasks.recall.visibility import Sight
 
 _PAGES = {"task": "task", "event": "event", "memory": "memory", "document": "shareddocument"}
 

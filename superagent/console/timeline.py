@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from django.utils.translation import gettext
 
-from superagent import narration
-from superagent.narration import Line, Narrator, Tone
+from superagent import step_display
+from superagent.step_display import Line, Narrator, Tone
 from tasks.models import Intervention, Step, Task
 
 STEPS = 60
 CHARACTERS = 3000
 
-narration.translate = gettext
+step_display.translate = gettext
 
 
 @dataclass(frozen=True)

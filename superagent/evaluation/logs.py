@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, StrictInt, StrictStr
 
 from superagent.evaluation.json_lines import read_rows
-from superagent.router.matching import Line
+from superagent.ingest.threads.matching import Line
 
 
 class Entry(BaseModel):

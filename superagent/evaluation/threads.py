@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from superagent.evaluation import clusters
-from superagent.router import matching
-from superagent.router.matching import WINDOW, Line
+from superagent.ingest.threads import matching
+from superagent.ingest.threads.matching import WINDOW, Line
 
 Match = Callable[[Line, Sequence[Line]], str | None]
 Candidates = Callable[[Line, Sequence[Line]], list[str]]

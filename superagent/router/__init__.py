@@ -1,1 +1,1 @@
-"""The Router: hears every Event, keeps Threads, and decides what deserves work or a word."""
+"""The Router: a model decides what to do with the Events that the fast path left."""

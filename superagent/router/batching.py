@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from superagent.router.standing import Standing
-from tasks.actions.batches import Waiting
+from superagent.ingest.authorization import Authority
+from tasks.actions.routing.batches import Waiting
 from tasks.actors import Actor
 from tasks.models import Event
 
@@ -26,8 +26,8 @@ def choose(waiting: list[Waiting], characters: int) -> list[Event]:
     def same_actor(actor: Actor) -> Actor:
         return actor  # One for each author, so that their groups are looked up once.
 
-    def lot(event: Event) -> tuple[Standing, int]:
-        return Standing.of(event, same_actor(event.actor())), event.tries
+    def lot(event: Event) -> tuple[Authority, int]:
+        return Authority.of(event, same_actor(event.actor())), event.tries
 
     first = pressing[0].event
     wanted, size = lot(first), SIZES[min(first.tries, len(SIZES) - 1)]

@@ -8,10 +8,10 @@ from typing import Any
 from django.db.models import Model, QuerySet
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from superagent.router.standing import Standing
+from superagent.ingest.authorization import Authority
 from tasks import limits
 from tasks.models import Event, Project, Role, Task, Thread, Workflow
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers import llm
 from workers.llm.schemas import function_schema
 
@@ -73,7 +73,7 @@ def tool() -> llm.ToolSchema:
     return function_schema("route", render_macro(NOTES, "route"), Answer)
 
 
-def read(reply: llm.Reply, batch: Sequence[Event], standing: Standing) -> list[Decision]:
+def read(reply: llm.Reply, batch: Sequence[Event], standing: Authority) -> list[Decision]:
     calls = [call for call in reply.calls if call.name == "route"]
     if not calls:
         raise Unusable(f"The Router's answer held no call of route. {reply.warning}".strip())
@@ -88,7 +88,7 @@ def read(reply: llm.Reply, batch: Sequence[Event], standing: Standing) -> list[D
     return sorted(decisions, key=lambda decision: decision.events[0].id)
 
 
-def _look_up(choice: Choice, batch: dict[str, Event], standing: Standing) -> Decision:
+def _look_up(choice: Choice, batch: dict[str, Event], standing: Authority) -> Decision:
     if unknown := set(choice.events) - batch.keys():
         raise Unusable(f"The Router named the event {min(unknown)[:64]!r}, which is not in the batch.")
     events = sorted({batch[id] for id in choice.events}, key=lambda event: event.id)

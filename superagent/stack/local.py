@@ -14,7 +14,7 @@ from superagent.stack.errors import StackError
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.ports import HOST
 from superagent.stack.signals import StopRequest
-from superagent.stack.status import Status
+from superagent.stack.status import MADE_ADMIN, Status
 from superagent.stack.supervisor import Supervisor, say, supervising
 
 DEFAULT_PORT = 8000
@@ -117,8 +117,6 @@ class LocalStack:
         return [Child("model", self.home, model.argv, environment, partial(ports.accepts, port), stops_last=True)]
 
     def _migrate(self) -> None:
-        from superagent.stack.processes.migrate import MADE_ADMIN
-
         admin = {
             "SUPERAGENT_ADMIN_PASSWORD": self.secrets.admin_password,
             "SUPERAGENT_ADMIN_TOKEN": self.secrets.admin_token,

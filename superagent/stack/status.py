@@ -10,6 +10,9 @@ import psutil
 
 from superagent.stack.home import Home, write_private
 
+# What `migrate` prints for the supervisor.
+MADE_ADMIN = "Made the first admin, named admin."
+
 
 @dataclass(frozen=True)
 class Process:

@@ -1,8 +1,8 @@
 from tasks.actors import Actor
-from tasks.cleaning import clean
 from tasks.models import AuditEntry
 from tasks.postgres.prepared import insert
-from tasks.redaction import redact_for_task
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact_for_task
 
 
 def record(action: str, *, actor: Actor, task_id: str | None = None, **detail: object) -> None:

@@ -14,14 +14,15 @@ from django.utils import timezone
 
 from tasks import limits, wakeups
 from tasks.access import Level
-from tasks.actions import artifacts, audit
-from tasks.actions.artifacts import File
+from tasks.actions import audit
+from tasks.actions.execution import artifacts
+from tasks.actions.execution.artifacts import File
 from tasks.actors import Actor
-from tasks.cleaning import clean
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import API, Event, Project, Task, Verdict
 from tasks.postgres.prepared import Prepared, insert
-from tasks.redaction import redact
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
 
 # Talk that was not said to the agent gathers for this long, so that one call judges much of it.
 AMBIENT_DELAY = timedelta(seconds=3)

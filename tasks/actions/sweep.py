@@ -8,9 +8,11 @@ from django.db.models import Count
 from django.db.models.functions import Now
 
 from tasks import policy, wakeups
-from tasks.actions import approvals, graphs, locks, metering, platform
-from tasks.actions.leases import MOST_TRIES, backlog, claimable
-from tasks.actions.transitions import transition
+from tasks.actions import locks
+from tasks.actions.execution.leases import MOST_TRIES, backlog, claimable
+from tasks.actions.governance import approvals, metering, platform
+from tasks.actions.graphs import scheduler
+from tasks.actions.tasks.transitions import transition
 from tasks.actors import SWEEP
 from tasks.models import Task
 from tasks.postgres.prepared import Prepared
@@ -37,7 +39,7 @@ def repair() -> None:
     _each(_waited_out, _end_wait)
     approvals.expire_overdue()
     metering.settle_abandoned()
-    graphs.catch_up()
+    scheduler.catch_up()
 
 
 def _each(due: Prepared[Task], act: Callable[[Task], None]) -> None:

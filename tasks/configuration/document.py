@@ -4,8 +4,8 @@ from typing import Annotated, Self, get_args
 
 from pydantic import AfterValidator, ValidationError
 
-from tasks.configuration.explaining import explain
-from tasks.configuration.governing import DocumentSpec, ModelSpec, QuotaSpec
+from tasks.configuration.error_messages import explain
+from tasks.configuration.governance import DocumentSpec, ModelSpec, QuotaSpec
 from tasks.configuration.permissions import Tools
 from tasks.configuration.rules import RuleSpec
 from tasks.configuration.schedules import ScheduleSpec

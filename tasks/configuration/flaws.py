@@ -7,7 +7,7 @@ from tasks.configuration import inputs
 from tasks.configuration.document import channel_kinds
 from tasks.errors import Invalid
 from tasks.models import API, Channel, Project, Rule, Schedule
-from tasks.spelling import suggest
+from tasks.text.spelling import suggest
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, JsonValue
 from tasks import contracts, limits
 from tasks.configuration.values import as_text
 from tasks.errors import Invalid
-from tasks.graphs import checking, conditions
+from tasks.graphs import conditions, validation
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import DEFAULT_ROLE, Role, Workflow
 
@@ -61,8 +61,8 @@ def _require(input: Any, schema: dict[str, Any] | None, whose: str) -> None:
 def _nodes(role: Role, workflow: Workflow) -> list[tuple[NodeSpec, list[Role]]]:
     known, nodes = list(Role.objects.all()), [NodeSpec(**node) for node in workflow.nodes]
     try:
-        return [(node, checking.roles_for(node, known, [role], {})) for node in nodes]
-    except checking.Unsound as flaw:
+        return [(node, validation.roles_for(node, known, [role], {})) for node in nodes]
+    except validation.Unsound as flaw:
         raise Invalid(f"in the workflow {workflow}, {flaw}") from None
 
 

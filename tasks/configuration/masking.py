@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tasks.configuration import secret_spotting as spotting
+from tasks.configuration import secret_detection as spotting
 from tasks.errors import Invalid
 
 MARK = "[secret-not-exported]"

@@ -1,6 +1,6 @@
 """People's regular expressions, as they are configured."""
 
-from tasks.patterns import Pattern
+from tasks.text.patterns import Pattern
 
 
 def secret_pattern(source: str) -> str:

@@ -23,7 +23,7 @@ def _patterns(typed: object) -> list[str]:
 
 
 def _paths(patterns: list[str]) -> list[str]:
-    from tasks import path_patterns
+    from tasks.text import path_patterns
 
     try:
         for pattern in patterns:

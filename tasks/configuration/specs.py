@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from tasks import limits
-from tasks.configuration.explaining import HIDDEN, explain
+from tasks.configuration.error_messages import HIDDEN, explain
 from tasks.configuration.network import Hosts, RoleNetwork
 from tasks.configuration.patterns import secret_pattern
 from tasks.configuration.permissions import Patterns, read_tools
@@ -43,8 +43,8 @@ from tasks.errors import Invalid
 from tasks.graphs.nodes import Schema
 from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role
 from tasks.models.language_models import Effort
-from tasks.redaction import SECRET_NAME
-from tasks.references import GIT_URL
+from tasks.text.redaction import SECRET_NAME
+from tasks.text.references import GIT_URL
 
 Capability = Annotated[
     Text, AfterValidator(str.lower), matching(r"[-a-z0-9_]{1,50}", "use up to 50 of a-z, 0-9, hyphen and underscore")

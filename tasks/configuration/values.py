@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 
 from tasks import limits
 from tasks.errors import Invalid
-from tasks.spelling import suggest
+from tasks.text.spelling import suggest
 
 VARIABLE_NAME = r"\A[A-Za-z_][A-Za-z0-9_]*\Z"
 

@@ -8,7 +8,7 @@ from tasks import limits
 from tasks.configuration.specs import Spec
 from tasks.configuration.values import Link, Text, named
 from tasks.errors import Invalid
-from tasks.graphs import checking
+from tasks.graphs import validation
 from tasks.graphs.nodes import NodeSpec, Schema
 from tasks.models import DEFAULT_ROLE, Role, Workflow
 
@@ -29,9 +29,9 @@ class WorkflowSpec(Spec):
         name = given.get("role", row.role and row.role.name) or DEFAULT_ROLE
         bound, known = named(Role, name, f"{place} > role"), list(Role.objects.all())
         try:
-            checking.check_shape(nodes)
+            validation.check_shape(nodes)
             for node in nodes:
-                checking.roles_for(node, known, [bound], {})
-        except checking.Unsound as flaw:
+                validation.roles_for(node, known, [bound], {})
+        except validation.Unsound as flaw:
             raise Invalid(f"{place} > nodes > {flaw}") from None
         return given | ({"nodes": [node.stored() for node in nodes]} if "nodes" in given else {})

@@ -41,7 +41,7 @@ def _like(value: Any, typed: str) -> Any:
     return plain if isinstance(value, str) and plain != typed else literal(plain)
 
 
-def judge(condition: str, known: Mapping[str, Any]) -> bool | None:
+def evaluate(condition: str, known: Mapping[str, Any]) -> bool | None:
     """None if what it reads is missing, or cannot be compared. Of a fan-out's outputs, any one is enough."""
     negated, _, sign, wanted = _parse(condition).groups()
     if (value := value_of(condition, known)) is None:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from tasks import limits
 from tasks.contracts import read_schema
 from tasks.graphs import conditions
-from tasks.spelling import suggest
+from tasks.text.spelling import suggest
 
 RESERVED = ("input", "item")
 

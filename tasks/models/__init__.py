@@ -13,7 +13,7 @@ from tasks.models.outbox import PUSH, SAY, Effect, Notice
 from tasks.models.people import ApiToken, RevokedToken, SignOn
 from tasks.models.platform import Platform
 from tasks.models.projects import DEFAULT_PROJECT, Autonomy, Language, Project
-from tasks.models.pulls import PullRequest
+from tasks.models.pull_requests import PullRequest
 from tasks.models.quotas import Meter, Quota, Reservation
 from tasks.models.recall import Link, Passage, Word
 from tasks.models.roles import DEFAULT_ROLE, Permission, Role
@@ -24,7 +24,7 @@ from tasks.models.tallies import Overhead, Tally
 from tasks.models.tasks import Task
 from tasks.models.threads import Alias, Thread
 from tasks.models.tool_servers import ToolServer
-from tasks.models.watching import Alarm, Intervention, Watch
+from tasks.models.watchdog import Alarm, Intervention, Watch
 
 __all__ = [
     "API",

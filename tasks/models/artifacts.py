@@ -1,10 +1,5 @@
-import io
-from typing import IO
-
 from django.db import models
 from django.db.models.functions import Now
-
-from tasks.redaction import redact_for_task
 
 
 class Artifact(models.Model):
@@ -34,15 +29,6 @@ class Artifact(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-    def open_for_people(self) -> IO[bytes]:
-        """A tool's output is redacted like its Step. Files that the Task made or was sent are given as they are."""
-        file = self.file.storage.open(self.file.name or "")
-        is_event = self.kind == self.Kind.ATTACHMENT and self.name.endswith((self.WHOLE_TEXT, self.WHOLE_PAYLOAD))
-        if self.kind != self.Kind.OUTPUT and not is_event:
-            return file
-        with file:
-            return io.BytesIO(redact_for_task(file.read().decode(errors="replace"), self.task_id).encode())
 
 
 class Checkpoint(models.Model):

@@ -1,4 +1,4 @@
-"""What `recall` searches. All of it is made from other rows, by `tasks.actions.indexing`."""
+"""What `recall` searches. All of it is made from other rows, by `tasks.actions.memory.indexing`."""
 
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField

@@ -4,7 +4,7 @@ import pgtrigger
 from django.db import models
 from django.db.models.functions import Now
 
-from tasks.redaction import redact_for_task
+from tasks.text.redaction import redact_for_task
 
 
 class Step(models.Model):

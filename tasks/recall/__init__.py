@@ -1,1 +1,1 @@
-"""Finding what was said and done before. `tasks.actions.indexing` writes what this reads."""
+"""Finding what was said and done before. `tasks.actions.memory.indexing` writes what this reads."""

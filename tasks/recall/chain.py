@@ -9,9 +9,9 @@ from django.db import connection
 
 from tasks.models import Link, Passage, Retraction
 from tasks.recall.search import Query, search
-from tasks.recall.sight import SEEN, Sight
+from tasks.recall.visibility import SEEN, Sight
 from tasks.recall.words import excerpt
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 
 HOPS = 3
 TOKENS = 2000

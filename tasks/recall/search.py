@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db import connection
 
-from tasks.recall.sight import SEEN, Sight
+from tasks.recall.visibility import SEEN, Sight
 from tasks.recall.words import searchable
 
 QUERY_CHARACTERS = 2000

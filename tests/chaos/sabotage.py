@@ -9,12 +9,12 @@ from tests.stack import ROOT
 
 CUTS = {
     "fencing": [
-        ("tasks/actions/steps.py", " AND fence = %(fence)s AND status = 'running'", ""),
-        ("tasks/actions/leases.py", "task.status != Status.RUNNING or task.fence != lease.fence", "False"),
-        ("tasks/actions/leases.py", "filter(id=id, fence=fence, status=Status.RUNNING)", "filter(id=id)"),
+        ("tasks/actions/execution/steps.py", " AND fence = %(fence)s AND status = 'running'", ""),
+        ("tasks/actions/execution/leases.py", "task.status != Status.RUNNING or task.fence != lease.fence", "False"),
+        ("tasks/actions/execution/leases.py", "filter(id=id, fence=fence, status=Status.RUNNING)", "filter(id=id)"),
         ("workers/leases.py", "holds[lease].lost = True", "pass"),
     ],
-    "reconciling": [("superagent/channels/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
+    "reconciling": [("superagent/notifications/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
 }
 
 

@@ -196,9 +196,9 @@ def test_an_error_in_web_or_a_pool_is_logged_as_json_and_reported_with_its_task_
     events, sent = until("both reports", reports)
     assert {name: event["exception"]["values"][-1]["type"] for name, event in events.items()} == {
         "django.request": "IntegrityError",
-        "workers.loop": "IntegrityError",
+        "workers.agent.loop": "IntegrityError",
     }
-    assert events["workers.loop"]["tags"] == {"task_id": task["id"], "thread_id": str(task["thread"])}
+    assert events["workers.agent.loop"]["tags"] == {"task_id": task["id"], "thread_id": str(task["thread"])}
     assert not any(words.encode() in sent for words in (WORD, task["goal"], site.model.key, site.token))
     (line,) = [line for line in logged(site, "worker-code") if line["level"] == "ERROR"]
     assert (line["task_id"], str(line["thread_id"])) == (task["id"], str(task["thread"]))

@@ -19,7 +19,8 @@ from superagent.celery import app
 from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
 from tasks import wakeups
-from tasks.actions import machines, pausing
+from tasks.actions.execution import machines
+from tasks.actions.tasks import pausing
 from tasks.models import Executor, Role, Task
 from tests.manifests import of_kind, program, render, selects, templates
 from tests.record import new_task, person

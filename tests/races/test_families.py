@@ -4,8 +4,9 @@ from functools import partial
 import pytest
 
 from tasks import limits
-from tasks.actions import families, graphs, inbox, lifecycle, outcomes, planning
-from tasks.actions.transitions import lock, transition
+from tasks.actions.graphs import planning, scheduler
+from tasks.actions.tasks import descendants, inbox, lifecycle, outcomes
+from tasks.actions.tasks.transitions import lock, transition
 from tasks.errors import Invalid
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import AuditEntry, Message, Node, Role, Task
@@ -26,13 +27,13 @@ def lay_out(lease, specs):
 def test_children_that_plan_at_once_pass_the_limit_only_without_the_lock(transactional_db, monkeypatch, locked):
     monkeypatch.setattr(limits, "FAMILY", 30)
     lay_out(root := leased(), parts(4))
-    all_have_counted, take_room = threading.Barrier(4), families.take_room
+    all_have_counted, take_room = threading.Barrier(4), descendants.take_room
     with monkeypatch.context() as racing:
-        racing.setattr(families, "take_room", lambda parent: (take_room(parent), all_have_counted.wait(20))[0])
+        racing.setattr(descendants, "take_room", lambda parent: (take_room(parent), all_have_counted.wait(20))[0])
         if not locked:
             racing.setattr("tasks.actions.locks.is_alone", lambda name: True)
         assert at_once(*(partial(lay_out, take_lease(), parts(20)) for _ in range(4))) == [None] * 4
-    graphs.catch_up()
+    scheduler.catch_up()
     below = Task.objects.filter(root=root.task_id).count()
     assert below == (30 if locked else 84)
     assert Node.objects.filter(state=Node.State.FAILED, summary__contains="which is the limit").count() == 84 - below
@@ -40,23 +41,23 @@ def test_children_that_plan_at_once_pass_the_limit_only_without_the_lock(transac
 
 @pytest.mark.parametrize("fans_out", [False, True])
 def test_a_wide_graph_starts_a_few_children_at_a_time_and_each_once(db, monkeypatch, fans_out):
-    monkeypatch.setattr(graphs, "AT_ONCE", 3)
+    monkeypatch.setattr(scheduler, "AT_ONCE", 3)
     root = leased(input={"items": list(range(8))}, max_tokens=100_000)
     lay_out(root, parts(1, each="input.items", retries=1) if fans_out else parts(8, retries=1))
     children = current(root).children
     assert children.count() == 3
-    graphs.catch_up()
+    scheduler.catch_up()
     shares = [child.max_tokens for child in children.all()]
     assert (len(shares), max(shares) - min(shares) < 10, sum(shares) <= 100_000) == (8, True, True)
     Task.objects.filter(id=root.task_id).update(max_tokens=None)
     for child in [take_lease() for _ in range(8)]:
         outcomes.fail(child, "Not yet.")
-    graphs.catch_up()
+    scheduler.catch_up()
     for child in [take_lease() for _ in range(8)]:
         assert "Not yet." in current(child).background
         outcomes.succeed(child, result="Done.", output=None, verified=False, reason="")
-    graphs.catch_up()
-    assert (children.count(), graphs.is_open(root.task_id), graphs.unfinished(root.task_id)) == (16, False, [])
+    scheduler.catch_up()
+    assert (children.count(), scheduler.is_open(root.task_id), scheduler.unfinished(root.task_id)) == (16, False, [])
 
 
 def test_a_plan_is_refused_if_nodes_that_wait_have_taken_the_room(db, monkeypatch):
@@ -84,7 +85,7 @@ def test_cancelling_together_leaves_what_a_transition_leaves(db):
     lay_out(leased(), parts(2))
     one, other = take_lease().task_id, take_lease().task_id
     transition(lock(one), Status.CANCELLED, actor=person(), reason="Enough.")
-    families.cancel(Task.objects.filter(id=other), actor=person(), reason="Enough.")
+    descendants.cancel(Task.objects.filter(id=other), actor=person(), reason="Enough.")
     rows = [Task.objects.values().get(id=id) for id in (one, other)]
     differing = {name for name in rows[0] if rows[0][name] != rows[1][name]}
     assert differing <= {"id", "background", "fingerprint", "created_at", "started_at", "updated_at", "ended_at"}

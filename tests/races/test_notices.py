@@ -1,9 +1,9 @@
 import pytest
 from django.db import connection, transaction
 
-from superagent.router import notices
+from superagent.notifications import notice_policy
 from tasks.actions.locks import serialize
-from tasks.actions.notices import for_the_team
+from tasks.actions.outbox.notices import for_the_team
 from tasks.models import Notice, Project
 from tests.record import at_once, new_task
 
@@ -19,11 +19,11 @@ def test_a_slow_dispatch_holds_up_no_other_delivery_job_and_the_next_takes_what_
     def dispatch_or_fail():
         with connection.cursor() as cursor:
             cursor.execute("SET LOCAL lock_timeout = 1")
-        notices.dispatch()
+        notice_policy.dispatch()
 
     with transaction.atomic():
         serialize("notices")
         assert at_once(dispatch_or_fail) == [None]
     assert Notice.objects.get().state == Notice.State.NEW
-    notices.dispatch()
+    notice_policy.dispatch()
     assert Notice.objects.get().state != Notice.State.NEW

@@ -6,8 +6,9 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from tasks import wakeups
-from tasks.actions import inbox, leases, outcomes
+from tasks.actions.execution import leases
 from tasks.actions.sweep import sweep
+from tasks.actions.tasks import inbox, outcomes
 from tasks.models import Role, Task
 from tasks.states import WaitingFor
 from tests.record import at_once, current, expire, leased, new_task, person

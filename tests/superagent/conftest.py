@@ -3,7 +3,9 @@
 import pytest
 from django.contrib.auth.models import Group, User
 
-from tasks.actions import approvals, creation, leases
+from tasks.actions.execution import leases
+from tasks.actions.governance import approvals
+from tasks.actions.tasks import creation
 from tasks.actors import Actor
 from tasks.models import Approval, Project
 
@@ -57,7 +59,7 @@ def held(leased):
         request = approvals.Request(
             "c1", "shell", {"command": command}, [approvals.Cause("Its Role says so.")], "", "To ship.", "+new"
         )
-        approvals.hold(lease, request)
+        approvals.ask(lease, request)
         return Approval.objects.get(task=lease.task_id)
 
     return hold

@@ -6,7 +6,9 @@ import pytest
 from django.core.files.storage import default_storage
 from django.db import connections
 
-from tasks.actions import artifacts, commands, executors, indexing, leases, lifecycle
+from tasks.actions.execution import artifacts, commands, executors, leases
+from tasks.actions.memory import indexing
+from tasks.actions.tasks import lifecycle
 from tasks.errors import StorageAway
 from tasks.models import Artifact, Command, Passage
 from tests.record import at_once, leased, person

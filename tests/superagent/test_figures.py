@@ -9,19 +9,22 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from superagent.console.metrics import amount
-from superagent.figures.definitions import Unit
-from tasks import course
-from tasks.actions import approvals, audit, creation, lifecycle, outcomes, pausing, results, steps, sweep, tallies
+from superagent.metrics.definitions import Unit
+from tasks import time_breakdown
+from tasks.actions import audit, sweep
+from tasks.actions.execution import steps
+from tasks.actions.governance import approvals, tallies
+from tasks.actions.tasks import acceptance, creation, lifecycle, outcomes, pausing
 from tasks.actors import ROUTER, Actor
-from tasks.course import Moment as M
 from tasks.models import AuditEntry, Effect, Intervention, Notice, Role, Tally, Task
 from tasks.states import WaitingFor
+from tasks.time_breakdown import Moment as M
 from tests import record, routes
 
 
 def followed(*moments):
     start = datetime(2026, 1, 1, tzinfo=UTC)
-    return course.follow(start, [(start + timedelta(seconds=at), moment) for at, moment in moments])
+    return time_breakdown.follow(start, [(start + timedelta(seconds=at), moment) for at, moment in moments])
 
 
 def test_a_stall_runs_from_the_last_step_and_a_recovery_from_the_sweep():
@@ -119,8 +122,8 @@ def test_a_take_over_is_one_intervention_and_no_stall(root, leased, paused):
     admin, task_id = Actor.of(root), leased().task_id
     if paused:
         pausing.pause(task_id, actor=admin)
-    results.take_over(task_id, actor=admin)
-    results.handed_over(record.take_lease(), "It is yours.")
+    acceptance.take_over(task_id, actor=admin)
+    acceptance.handed_over(record.take_lease(), "It is yours.")
     lifecycle.cancel(task_id, actor=admin)
     tallies.catch_up()
     assert Tally.objects.values_list("human_interventions", "stall_seconds").get() == (1 + paused, 0)
@@ -167,7 +170,7 @@ def test_what_happens_after_the_end_is_still_counted(root, done, figures):
     effect = Effect.objects.create(key="digest", payload={}, project=task.project)
     Notice.objects.filter(id=news.id).update(state="told", effect=effect)
     assert values(figures())["interruptions_per_task"] == 1
-    results.send_back(task.id, "Not yet.", actor=Actor.of(root))
+    acceptance.send_back(task.id, "Not yet.", actor=Actor.of(root))
     assert (values(figures())["interventions_per_task"], tallies.tally_batch()) == (1, 0)
 
 

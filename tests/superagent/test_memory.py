@@ -7,8 +7,13 @@ import pytest
 from click.testing import CliRunner
 
 from superagent.cli.main import superagent
-from tasks.actions import artifacts, creation, events, indexing, memories, people, threads
-from tasks.actions.memories import NewMemory
+from tasks.actions import events
+from tasks.actions.execution import artifacts
+from tasks.actions.memory import indexing, memories
+from tasks.actions.memory.memories import NewMemory
+from tasks.actions.people import api_tokens
+from tasks.actions.routing import threads
+from tasks.actions.tasks import creation
 from tasks.actors import INSTALLER, Actor
 from tasks.models import API, Artifact, Memory, Project, Task, Thread, Verdict
 from tests.routes import client_of
@@ -48,7 +53,7 @@ def test_each_hit_has_its_path_and_a_page_and_an_outsider_finds_nothing(chain, a
 
 
 def test_the_command_prints_hits_with_their_paths(live_server, root, chain):
-    token = people.issue_token(root, "test", actor=INSTALLER)
+    token = api_tokens.issue_token(root, "test", actor=INSTALLER)
     runner = CliRunner(env={"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": token})
     shown = runner.invoke(superagent, ["recall", "faster", "checkout"]).stdout
     assert f"Totals went stale.\n  by way of {chain[0]} → {chain[1]}" in shown and "\x1b" not in shown

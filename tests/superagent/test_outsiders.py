@@ -8,10 +8,13 @@ from django.test import Client
 from django.urls import get_resolver
 from django.utils import timezone
 
-from superagent.router import intake
+from superagent.ingest import intake
 from tasks import models as m
-from tasks.actions import artifacts, leases, memories, notices, people, steps
 from tasks.actions.events import NewEvent
+from tasks.actions.execution import artifacts, leases, steps
+from tasks.actions.memory import memories
+from tasks.actions.outbox import notices
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 
 # The row that each family of addresses is tried with. An address of a family that is not here fails the test.
@@ -79,7 +82,7 @@ def answers(client, url):
 
 
 def as_person(user):
-    client = Client(headers={"Authorization": f"Bearer {people.issue_token(user, 'test', actor=INSTALLER)}"})
+    client = Client(headers={"Authorization": f"Bearer {api_tokens.issue_token(user, 'test', actor=INSTALLER)}"})
     client.force_login(user)
     return client
 
@@ -96,7 +99,7 @@ def fill(shop, root, leased, held):
     held(project="shop")
     m.Rule.objects.create(name="all", then="start", project=shop)
     said = NewEvent(key="k", text="Go.", author="root", conversation="chat:a", addressed=True)
-    notices.answer(intake.hear(said, source="api", project=shop, user=root), m.Notice.Kind.ANSWER, "On it.")
+    notices.answer(intake.receive(said, source="api", project=shop, user=root), m.Notice.Kind.ANSWER, "On it.")
     notices.tell(m.Notice.objects.filter(text="On it."), ["On it."], [])
     m.Account.objects.create(
         user=root, name="U1", channel=m.Channel.objects.create(name="hook", kind="none", project=shop)

@@ -1,5 +1,5 @@
-from tasks import redaction
-from tasks.actions import tallies
+from tasks.actions.governance import tallies
+from tasks.text import redaction
 from tests import crowd, routes
 
 

@@ -8,19 +8,25 @@ from superagent import jobs
 from superagent import schedules as firing
 from superagent.celery import app
 from superagent.channels.errors import Busy
+from superagent.channels.forge import lookup
 from superagent.channels.webhook import Webhook
-from superagent.router import notices
+from superagent.notifications import notice_policy
 from tasks import cron, policy
 from tasks.access import Level
-from tasks.actions import configuration, creation, events, leases, outcomes, people, schedules, threads
-from tasks.actions.steps import Entry
+from tasks.actions import events
+from tasks.actions.execution import leases
+from tasks.actions.execution.steps import Entry
+from tasks.actions.governance import configuration, schedules
+from tasks.actions.people import api_tokens
+from tasks.actions.routing import threads
+from tasks.actions.tasks import creation, outcomes
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Invalid
 from tasks.models import Event, Notice, Project, Schedule, Step, Task, Verdict
 from tests.channels import apply, connect
 from tests.record import at_once, new_task, person, take_lease
-from workers import gate
-from workers.leases import Hold
+from workers.agent import gate
+from workers.leases import ActiveLease
 from workers.worker import Worker
 
 MORNING = {"name": "morning", "cron": "0 9 * * MON-FRI", "goal": "Check the backups."}
@@ -42,7 +48,7 @@ def finish(summary):
 
 
 def told() -> list[tuple[str, str, str]]:
-    notices.dispatch()
+    notice_policy.dispatch()
     return list(Notice.objects.exclude(state="dropped").order_by("id").values_list("conversation", "place", "text"))
 
 
@@ -60,7 +66,7 @@ def worker_for(actor, **origin) -> Worker:
 
 
 def next_worker() -> Worker:
-    return Worker(Hold(leases.claim("code"), policy.current(), suspect=False))
+    return Worker(ActiveLease(leases.claim("code"), policy.current(), suspect=False), lookup)
 
 
 def call(worker, tool, id="c1", **arguments) -> dict:
@@ -269,7 +275,7 @@ def test_the_api_shows_a_member_their_projects_schedules_with_zone_and_next_run(
     bo = member("bo", "default:viewer")
     apply(schedules=[MORNING | {"timezone": "Asia/Shanghai"}, MORNING | {"name": "other", "project": "shop"}])
     make(worker_for(person(), granted=Level.OPERATOR, private=True))
-    headers = {"Authorization": f"Bearer {people.issue_token(bo, 'test', actor=INSTALLER)}"}
+    headers = {"Authorization": f"Bearer {api_tokens.issue_token(bo, 'test', actor=INSTALLER)}"}
     [row] = client.get("/api/v1/schedules/", headers=headers).json()["results"]
     assert (row["timezone"], row["next_run"][10:], row["role"]) == ("Asia/Shanghai", "T09:00:00+08:00", None)
     assert client.get("/api/v1/schedules/").status_code == 401

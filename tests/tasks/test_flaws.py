@@ -2,12 +2,13 @@
 
 import pytest
 
-from superagent import schedules
-from superagent.channels import delivery
-from superagent.cli import yaml_files
-from superagent.router import intake, notices
-from tasks.actions import configuration, events, settling
-from tasks.actions.notices import for_the_team
+from superagent import schedules, yaml_files
+from superagent.ingest import intake
+from superagent.notifications import delivery, notice_policy
+from tasks.actions import events
+from tasks.actions.governance import configuration
+from tasks.actions.outbox import effect_outcomes
+from tasks.actions.outbox.notices import for_the_team
 from tasks.errors import Conflict, Invalid
 from tasks.models import API, Alarm, Effect, Notice, Project, Role, Schedule, Task, Workflow
 from tests.channels import apply
@@ -58,7 +59,7 @@ def set_off(section):
         Schedule.objects.update(next_at="2020-01-01T00:00Z")
         return schedules.fire_due()
     new = events.NewEvent(key="1", text="Look.", author="ana")
-    return intake.hear(new, source=API, project=Project.objects.get(), user=person().user)
+    return intake.receive(new, source=API, project=Project.objects.get(), user=person().user)
 
 
 @pytest.mark.parametrize(
@@ -91,14 +92,14 @@ def test_a_message_to_no_channel_fails_and_raises_an_alarm(transactional_db, not
     assert "In projects > default > notify" in alarms()["undelivered"]
     assert {change.outcome for change in apply(**configuration.export(actor=person()))} == {"unchanged"}
     for_the_team(Project.objects.get(), "News.")
-    notices.dispatch()
+    notice_policy.dispatch()
     Notice.objects.update(due_at="2020-01-01T00:00Z")
-    notices.dispatch()
+    notice_policy.dispatch()
     delivery.deliver_due()
     assert Effect.objects.get().state == "failed"
     apply(projects=[{"name": "default", "notify": "api:ops"}])
     assert "There is no channel named" in alarms()["undelivered"]
-    settling.send_again(Effect.objects.get().id, actor=person())
+    effect_outcomes.send_again(Effect.objects.get().id, actor=person())
     assert not alarms()
 
 

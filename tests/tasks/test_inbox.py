@@ -1,10 +1,11 @@
 import pytest
 from django.db.models.functions import Now
 
-from tasks.actions import commands, executors, inbox, leases, lifecycle, outcomes, pausing, steps
-from tasks.actions.commands import Ending
-from tasks.actions.executors import Finished, Report
-from tasks.actions.steps import Entry
+from tasks.actions.execution import commands, executors, leases, steps
+from tasks.actions.execution.commands import Ending
+from tasks.actions.execution.executors import Finished, Report
+from tasks.actions.execution.steps import Entry
+from tasks.actions.tasks import inbox, lifecycle, outcomes, pausing
 from tasks.errors import Conflict, TooLarge
 from tasks.models import Executor, Message
 from tasks.states import WaitingFor

@@ -6,9 +6,10 @@ from django.db import connection
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tasks.actions import inbox, leases, lifecycle, outcomes, steps
-from tasks.actions.steps import Entry, Spend
+from tasks.actions.execution import leases, steps
+from tasks.actions.execution.steps import Entry, Spend
 from tasks.actions.sweep import sweep
+from tasks.actions.tasks import inbox, lifecycle, outcomes
 from tasks.errors import LeaseLost
 from tasks.models import Role, Step, Task
 from tasks.states import WaitingFor

@@ -5,8 +5,9 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 from django.utils import timezone
 
 from tasks import limits
-from tasks.actions import creation, lifecycle, outcomes, pausing, steps
-from tasks.actions.steps import Entry, Spend
+from tasks.actions.execution import steps
+from tasks.actions.execution.steps import Entry, Spend
+from tasks.actions.tasks import creation, lifecycle, outcomes, pausing
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
 from tasks.models import AuditEntry, Checkpoint, Step, Task
 from tasks.states import ENDED, Status, may_move

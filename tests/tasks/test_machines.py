@@ -4,7 +4,8 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db.models.functions import Now
 
-from tasks.actions import creation, executors, inbox, lifecycle, machines, outcomes, placing
+from tasks.actions.execution import executors, machines, placement
+from tasks.actions.tasks import creation, inbox, lifecycle, outcomes
 from tasks.errors import Conflict, Forbidden, Invalid
 from tasks.models import Executor, Project, Task
 from tasks.states import WaitingFor
@@ -53,8 +54,8 @@ def test_a_task_that_stays_parked_gives_its_pod_to_one_that_waits():
 
     report()
     first, second = leased(), leased()
-    assert placing.place(first, current(first), [Executor.objects.get()])
-    assert not placing.place(second, current(second), [Executor.objects.get()])
+    assert placement.place(first, current(first), [Executor.objects.get()])
+    assert not placement.place(second, current(second), [Executor.objects.get()])
     outcomes.park(first, WaitingFor.PERSON, "Go on?")
     outcomes.park(second, WaitingFor.MACHINE, "Every pod is taken.")
     assert (report().ended, report(first.task_id).ended, current(second).status) == ([], [], "waiting_input")
@@ -74,6 +75,6 @@ def test_a_childs_labels_reach_only_a_machine_that_its_ancestors_could_have(abov
     task = new_task(role="lead")
     for _ in range(2):
         task = creation.start_child(task, creation.NewTask(goal="Train.", role="trainer"), "", [])
-        assert placing.is_open_to(rig, task) is is_open
-        assert placing.is_open_to(Executor(name="pool", labels=["gpu"]), task)
-    assert placing.is_open_to(rig, new_task(role="trainer"))
+        assert placement.is_open_to(rig, task) is is_open
+        assert placement.is_open_to(Executor(name="pool", labels=["gpu"]), task)
+    assert placement.is_open_to(rig, new_task(role="trainer"))

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from superagent.cli import yaml_files
-from tasks.actions import configuration
+from superagent import yaml_files
+from tasks.actions.governance import configuration
 from tasks.configuration.masking import MARK
 from tasks.errors import Invalid
 from tasks.models import Project, ToolServer

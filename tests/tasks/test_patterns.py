@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from pathspec import GitIgnoreSpec
 
 from superagent.channels.forge.text import visible
-from superagent.router import rules
-from tasks import contracts, path_patterns, redaction
-from tasks.actions import configuration
+from superagent.ingest import rules
+from tasks import contracts
+from tasks.actions.governance import configuration
 from tasks.errors import Invalid
 from tasks.models import Event, Project, Rule
-from tasks.patterns import Pattern, stored
+from tasks.text import path_patterns, redaction
+from tasks.text.patterns import Pattern, stored
 from tests.channels import apply
 from tests.record import person
 from watchdog import slow_patterns

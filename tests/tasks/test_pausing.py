@@ -4,7 +4,10 @@ import pytest
 from django.db.models import F
 from django.db.models.functions import Now
 
-from tasks.actions import approvals, inbox, outbox, pausing, platform, rolling_back, sweep
+from tasks.actions import sweep
+from tasks.actions.governance import approvals, platform
+from tasks.actions.outbox import effects
+from tasks.actions.tasks import inbox, pausing, rollback
 from tasks.errors import Conflict
 from tasks.models import Approval, Platform, Task
 from tests.record import current, leased, new_task, person
@@ -89,7 +92,7 @@ def test_no_deadline_passes_during_a_pause_and_the_time_is_given_back_once(db, o
 
 def test_an_approval_outlasts_a_pause_and_can_be_decided_during_it(db):
     lease = leased()
-    approvals.hold(lease, approvals.Request("c1", "shell", {}, [approvals.Cause("Its Role says so.")], "", "", ""))
+    approvals.ask(lease, approvals.Request("c1", "shell", {}, [approvals.Cause("Its Role says so.")], "", "", ""))
     pausing.pause(lease.task_id, actor=person())
     Approval.objects.update(expires_at=Now() - HOUR)
     sweep.repair()
@@ -100,16 +103,16 @@ def test_an_approval_outlasts_a_pause_and_can_be_decided_during_it(db):
 def test_what_a_paused_task_has_queued_waits_and_holds_up_no_one_else(db):
     task = new_task()
     fields = {"kind": "say", "channel": "api", "conversation": "ops", "project_id": task.project_id, "payload": {}}
-    own, other = outbox.add(key=f"{outbox.OF_A_CALL}1", task=task, **fields), outbox.add(key="news", **fields)
+    own, other = effects.add(key=f"{effects.OF_A_CALL}1", task=task, **fields), effects.add(key="news", **fields)
     pausing.pause(task.id, actor=person())
-    assert outbox.due.all() == [other]
+    assert effects.due.all() == [other]
     pausing.resume(task.id, actor=person())
-    assert outbox.due.all() == [own]
+    assert effects.due.all() == [own]
 
 
 def test_a_roll_back_of_a_paused_parent_leaves_no_child_paused(db):
     tasks = family(3)
     Task.objects.update(last_step=1)
     pausing.pause(tasks[0].id, actor=person())
-    rolling_back.roll_back(tasks[0].id, None, actor=person())
+    rollback.roll_back(tasks[0].id, None, actor=person())
     assert statuses(tasks) == ["pending"] * 3

@@ -6,16 +6,21 @@ from django.core.files.storage import default_storage
 from django.db import connection
 from django.db.models.functions import Now
 
-from tasks.actions import artifacts, configuration, creation, events, indexing, lifecycle, memories, threads
-from tasks.actions.memories import NewMemory
+from tasks.actions import events
+from tasks.actions.execution import artifacts
+from tasks.actions.governance import configuration
+from tasks.actions.memory import indexing, memories
+from tasks.actions.memory.memories import NewMemory
+from tasks.actions.routing import threads
+from tasks.actions.tasks import creation, lifecycle
 from tasks.errors import Forbidden, Invalid
 from tasks.models import API, Artifact, Link, Memory, Passage, Project, Task, Verdict
 from tasks.recall import trust
 from tasks.recall.chain import recall
-from tasks.recall.sight import Sight
+from tasks.recall.visibility import Sight
 from tests.record import leased, new_task, person
 from tests.scripted_model import call, finish, in_turn, together
-from workers.context import starting
+from workers.context import background
 
 pytestmark = pytest.mark.django_db
 
@@ -29,7 +34,7 @@ def hear(text, project="default", **fields):
 
 
 def known_to(task):
-    return starting.known_to(task, Sight.of_task(task))
+    return background.known_to(task, Sight.of_task(task))
 
 
 def found(query, sight=None, **options):

@@ -3,10 +3,13 @@ from dataclasses import replace
 import pytest
 from django.db import DatabaseError, connection
 
-from tasks import redaction
-from tasks.actions import approvals, artifacts, outbox, steps
-from tasks.actions.steps import Entry
+from tasks.actions.execution import artifacts, steps
+from tasks.actions.execution.artifacts import open_for_people
+from tasks.actions.execution.steps import Entry
+from tasks.actions.governance import approvals
+from tasks.actions.outbox import effects
 from tasks.models import Channel, Project, Step
+from tasks.text import redaction
 from tests.channels import apply, effect
 from tests.record import leased, new_task
 
@@ -50,10 +53,10 @@ def test_a_projects_secrets_leave_its_own_messages_and_downloads_and_no_other_pr
     apply(projects=[{"name": "shop", "env": {"POSTGRES_PASSWORD": "postgres"}, "redact": [r"ACCT-\d+"]}])
     text, shown = "postgres for ACCT-1", {}
     for task in (new_task(project="shop"), new_task()):
-        said = outbox.add(key=task.id, project_id=task.project_id, payload={"text": text}, kind="say", channel="api")
+        said = effects.add(key=task.id, project_id=task.project_id, payload={"text": text}, kind="say", channel="api")
         artifacts.spill(task.id, "call", text)
         assert task.artifacts.get().file.read().decode() == text
-        shown[task.project.name] = {said.payload["text"], task.artifacts.get().open_for_people().read().decode()}
+        shown[task.project.name] = {said.payload["text"], open_for_people(task.artifacts.get()).read().decode()}
     assert shown == {"shop": {"[redacted] for [redacted]"}, "default": {text}}
     assert redaction.redact_offline(text) == "[redacted] for [redacted]"
 
@@ -61,7 +64,7 @@ def test_a_projects_secrets_leave_its_own_messages_and_downloads_and_no_other_pr
 def test_an_approver_sees_a_command_that_is_dressed_as_a_private_key():
     command = "echo -----BEGIN PRIVATE" + " KEY-----\nrm /etc/hosts /etc/passwd /etc/shadow /etc/group"
     lease = leased()
-    approvals.hold(
+    approvals.ask(
         lease,
         approvals.Request("call", "shell", {"command": command}, [approvals.Cause("It needs approval.")], "", "", ""),
     )

@@ -7,14 +7,18 @@ from django.utils import timezone
 
 from superagent.environment import Environment
 from superagent.stack.errors import StackError
-from tasks.actions import artifacts, creation, events, indexing, lifecycle, memories, retention, steps
-from tasks.actions.artifacts import Content, File
+from tasks.actions import events
+from tasks.actions.execution import artifacts, steps
+from tasks.actions.execution.artifacts import Content, File
+from tasks.actions.governance import retention
+from tasks.actions.memory import indexing, memories
+from tasks.actions.tasks import creation, lifecycle
 from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Notice, Passage, Project, Task, Verdict
 from tests.record import current, leased, new_task, person
 from tests.routes import client_of
 from tests.stack import make_repo
-from workers import mirrors
-from workers.repositories import Mirror
+from workers.git import pruning
+from workers.git.repositories import Mirror
 
 pytestmark = pytest.mark.django_db
 LONG, LONG_AGO = "word " * 1000, timezone.now() - timedelta(days=31)
@@ -126,7 +130,7 @@ def test_a_mirror_that_nothing_uses_is_emptied_and_can_be_filled_again(tmp_path)
     for repo in (idle, used, fresh):
         os.utime(Mirror(repo).folder / "lock", (0, 0))
     Mirror(fresh).fetch(commits[2])
-    mirrors.prune()
+    pruning.prune()
     assert [(Mirror(repo).folder / "objects").exists() for repo in repos] == [False, True, True]
     assert Mirror(idle).start(commits[0]).files == ["a"]
 

@@ -2,7 +2,10 @@
 
 import pytest
 
-from tasks.actions import creation, events, inbox, indexing, memories, threads
+from tasks.actions import events
+from tasks.actions.memory import indexing, memories
+from tasks.actions.routing import threads
+from tasks.actions.tasks import creation, inbox
 from tasks.models import API, Memory, Project, Task, Verdict
 from tests.record import person
 from tests.scripted_model import call, finish, in_turn

@@ -12,22 +12,13 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tasks.actions import (
-    approvals,
-    inbox,
-    leases,
-    lifecycle,
-    outcomes,
-    pausing,
-    platform,
-    quotas,
-    results,
-    steps,
-    sweep,
-)
-from tasks.actions.leases import Lease
-from tasks.actions.metering import OutOfQuota
-from tasks.actions.transitions import interrupt, lock
+from tasks.actions import sweep
+from tasks.actions.execution import leases, steps
+from tasks.actions.execution.leases import Lease
+from tasks.actions.governance import approvals, platform, quotas
+from tasks.actions.governance.metering import OutOfQuota
+from tasks.actions.tasks import acceptance, inbox, lifecycle, outcomes, pausing
+from tasks.actions.tasks.transitions import interrupt, lock
 from tasks.errors import Conflict, LeaseLost
 from tasks.models import Approval, AuditEntry, Message, Step, Task
 from tasks.states import WaitingFor
@@ -152,7 +143,7 @@ class Record(RuleBasedStateMachine):
         request = approvals.Request(
             f"call_{self.said}", "shell", {}, [approvals.Cause("It needs approval.")], "", "", ""
         )
-        if task := self.as_worker(which, age, lambda lease: approvals.hold(lease, request))[0]:
+        if task := self.as_worker(which, age, lambda lease: approvals.ask(lease, request))[0]:
             task.move("waiting_approval", tries=0)
 
     @rule(which=tasks, age=ages)
@@ -163,7 +154,7 @@ class Record(RuleBasedStateMachine):
     @rule(which=tasks, age=ages)
     def end_the_work(self, which, age):
         if self.tasks[which].taken_over:
-            if task := self.as_worker(which, age, lambda lease: results.handed_over(lease, "Handed over."))[0]:
+            if task := self.as_worker(which, age, lambda lease: acceptance.handed_over(lease, "Handed over."))[0]:
                 task.move("needs_human")
                 task.taken_over = False
             return
@@ -257,7 +248,7 @@ class Record(RuleBasedStateMachine):
     def interrupt(self, which, to_take_over):
         task = self.tasks[which]
         if to_take_over:
-            results.take_over(task.id, actor=self.ana)
+            acceptance.take_over(task.id, actor=self.ana)
         else:
             interrupt(lock(task.id), actor=self.ana, reason="Start again.")
         if task.status != "pending":
@@ -276,7 +267,7 @@ class Record(RuleBasedStateMachine):
         for act in (
             pausing.pause,
             pausing.resume,
-            results.take_over,
+            acceptance.take_over,
             lambda id, actor: inbox.say(id, "?", actor=actor),
         ):
             self.as_person(task, act, allowed=False)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from watchdog.detectors import WINDOW, Action, Finding, detect
 from watchdog.interventions import TEXTS
 

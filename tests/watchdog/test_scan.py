@@ -4,16 +4,19 @@ from datetime import timedelta
 import pytest
 from django.db.models.functions import Now
 
-from tasks.actions import approvals, pausing, platform, steps, sweep
-from tasks.actions.steps import Entry
+from tasks.actions import sweep
+from tasks.actions.execution import steps
+from tasks.actions.execution.steps import Entry
+from tasks.actions.governance import approvals, platform
+from tasks.actions.tasks import pausing
 from tasks.models import Alarm, AuditEntry, Effect, Meter, Notice, Task
 from tests.channels import apply, effect
 from tests.record import at_once, current, expire, leased, new_task, person, take_lease
 from tests.scripted_model import call, finish, in_turn, refuse
 from tests.stack import until
 from tests.statements import statements
-from watchdog import hangs, scan
-from watchdog.ladder import Cause, Trouble, diagnose, next_rung
+from watchdog import hung_calls, scan
+from watchdog.escalation import Cause, Trouble, diagnose, next_rung
 from workers import leases as holds
 
 WORDS = ["".join(letters) for letters in itertools.permutations("bdfgk", 4)]
@@ -155,8 +158,8 @@ def test_a_hung_call_is_restarted_twice_and_then_escalated(bench, monkeypatch):
     steps.append(lease, 0, [Entry("reply", reply)])
     scan.scan_fleet()
     assert current(lease).status == "running"
-    monkeypatch.setattr(hangs, "GRACE", timedelta(0))
-    monkeypatch.setattr(hangs, "TOOL", timedelta(0))
+    monkeypatch.setattr(hung_calls, "GRACE", timedelta(0))
+    monkeypatch.setattr(hung_calls, "TOOL", timedelta(0))
     for _ in range(2):
         scan.scan_fleet()
         take_lease()
@@ -225,7 +228,7 @@ def test_stuck_effects_and_forgotten_approvals_raise_alarms(db):
         created_at=Now() - timedelta(hours=1), error="It answers 503.", due_at=Now() + timedelta(minutes=1)
     )
     lease = leased()
-    approvals.hold(lease, approvals.Request("c", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
+    approvals.ask(lease, approvals.Request("c", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
     current(lease).approvals.update(created_at=Now() - timedelta(days=2))
     assert alarms() == {("stuck_effects", "chat"), ("unanswered_approvals", "default")}
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.actions import inbox, pausing
-from tasks.actions.steps import Entry
+from tasks.actions.execution.steps import Entry
+from tasks.actions.tasks import inbox, pausing
 from tasks.models import Message, Step
 from tests.record import new_task, person
 from tests.scripted_model import call, finish, in_turn, refuse, together

@@ -1,17 +1,18 @@
 """What a Task and an idle stack ask of the database. Django's work on each query is most of the platform's cost."""
 
 from superagent import jobs
+from superagent.channels.forge import lookup
 from tasks import jobs as record_jobs
 from tests.scripted_model import call, in_turn
 from tests.statements import statements
-from workers import loop
+from workers.agent import loop
 
 
 def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench):
     def cost(steps):
         bench.task(in_turn(*[call("no_such_tool")] * steps))
         with statements() as queries:
-            loop.work("code")
+            loop.work("code", lookup)
         return queries
 
     cost(0)

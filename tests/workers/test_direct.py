@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tasks.models import Executor
-from workers import direct
 from workers.errors import NeedsHuman
+from workers.workspace import http_transport
 
 
 class Echo(BaseHTTPRequestHandler):
@@ -45,7 +45,7 @@ def serve():
 
 
 def test_a_connection_is_kept_until_the_executor_hangs_up(serve):
-    (executor, callers), connections = serve(), direct.Connections()
+    (executor, callers), connections = serve(), http_transport.Connections()
     assert [connections.post(executor, body) for body in (b"one", b"two")] == [b"one", b"two"]
     assert len(callers) == 1
     callers[0].shutdown(socket.SHUT_RDWR)
@@ -54,7 +54,7 @@ def test_a_connection_is_kept_until_the_executor_hangs_up(serve):
 
 
 def test_a_task_that_moves_does_not_call_its_old_executor(serve):
-    (old, old_callers), (new, new_callers), connections = serve(), serve(), direct.Connections()
+    (old, old_callers), (new, new_callers), connections = serve(), serve(), http_transport.Connections()
     connections.post(old, b"one")
     connections.post(new, b"two")
     assert len(old_callers) == len(new_callers) == 1
@@ -62,7 +62,7 @@ def test_a_task_that_moves_does_not_call_its_old_executor(serve):
 
 @pytest.mark.parametrize(("status", "error"), [(b"401", NeedsHuman), (b"421", ConnectionRefusedError)])
 def test_a_refusal_does_not_spoil_the_next_request(serve, status, error):
-    (executor, _), connections = serve(), direct.Connections()
+    (executor, _), connections = serve(), http_transport.Connections()
     with pytest.raises(error):
         connections.post(executor, status)
     assert connections.post(executor, b"next") == b"next"

@@ -7,8 +7,8 @@ import pytest
 from django.db import transaction
 from django.db.models.functions import Now
 
-from tasks.actions import commands, executors, leases
-from tasks.actions.transitions import lock, transition
+from tasks.actions.execution import commands, executors, leases
+from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Command, Executor
 from tasks.states import Status
@@ -17,7 +17,7 @@ from tests.scripted_model import call, in_turn
 from tests.stand_ins.bucket import bucket_away
 from workers.executor import service
 from workers.executor.server import Server
-from workers.executors import give_up_on_the_lost
+from workers.workspace.executor_client import give_up_on_the_lost
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def executor(tmp_path, bwrap, settings):
 
 
 def test_an_executor_that_has_a_lost_ones_address_does_not_get_its_tasks(bench, executor, monkeypatch):
-    monkeypatch.setattr("workers.executors.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("workers.workspace.executor_client.PATIENCE_SECONDS", 0)
     executor.report_as("old")
     task = bench.work(bench.task(in_turn(call("write_file", path="note", content="Kept."))))
     assert (task.waiting_for, executor.tasks()) == ("machine", [])

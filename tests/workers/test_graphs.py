@@ -5,22 +5,11 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from tasks.actions import (
-    approvals,
-    configuration,
-    creation,
-    dispatch,
-    graphs,
-    inbox,
-    lifecycle,
-    outcomes,
-    planning,
-    results,
-    rolling_back,
-    sweep,
-    understanding,
-)
-from tasks.actions.approvals import Decision
+from tasks.actions import sweep
+from tasks.actions.governance import approvals, configuration
+from tasks.actions.governance.approvals import Decision
+from tasks.actions.graphs import node_start, planning, scheduler
+from tasks.actions.tasks import acceptance, creation, inbox, lifecycle, outcomes, rollback, understanding
 from tasks.errors import Conflict, Invalid
 from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
@@ -111,8 +100,8 @@ def test_plans_go_three_generations_deep_and_a_cancel_reaches_them_all(bench):
     task = bench.task(planner([node(bench, "n", planner([node(bench, "n", planner([deepest]))]))]))
     assert bench.work(task).waiting_for == "child" and "no tool named plan" in heard_by(bench, deepest)[-1]
     lifecycle.cancel(task.id, actor=person())
-    graphs.catch_up()
-    assert list(Task.objects.values_list("status", flat=True)) == ["cancelled"] * 4 and not graphs.is_open(task.id)
+    scheduler.catch_up()
+    assert list(Task.objects.values_list("status", flat=True)) == ["cancelled"] * 4 and not scheduler.is_open(task.id)
 
 
 def test_a_child_needs_approval_for_what_its_parent_would(bench):
@@ -255,7 +244,7 @@ def test_a_node_that_starts_while_it_is_being_replanned_keeps_its_task(db):
     parent = leased()
     lay_out(parent, {"id": "a"}, {"id": "b", "after": "a"})
     succeed(take_lease())
-    graphs.catch_up()
+    scheduler.catch_up()
     lay_out(parent, {"id": "b"})
     assert Task.objects.filter(parent=parent.task_id).count() == 2
 
@@ -266,12 +255,12 @@ def test_a_replanned_fan_out_keeps_only_the_results_of_items_that_are_still_ther
     for child in [take_lease() for _ in range(3)]:
         item = current(child).input
         outcomes.fail(child, "No.") if item == "ham" else succeed(child, item)
-    graphs.catch_up()
+    scheduler.catch_up()
     lay_out(parent, {"id": "all", "each": "input.new"})
     child = take_lease()
     assert '"old"' in current(child).background
     succeed(child, "egg")
-    graphs.catch_up()
+    scheduler.catch_up()
     assert current(parent).nodes.get(key="all").output == ["tea", "egg"]
 
 
@@ -305,19 +294,19 @@ def test_children_share_their_parents_caps_and_make_no_schedule(bench):
 def test_a_child_cannot_be_sent_back_to_work_alone(bench):
     child = run_workflow(bench, node(bench, "a")).children.get()
     with pytest.raises(Conflict, match="is a part of"):
-        results.send_back(child.id, "More.", actor=person())
+        acceptance.send_back(child.id, "More.", actor=person())
 
 
 def test_a_retry_keeps_its_model_and_its_deadline(db):
     deadline = timezone.now() + timedelta(hours=1)
     outcomes.fail(leased(retries=1, model="strong", deadline=deadline), "No.")
-    graphs.catch_up()
+    scheduler.catch_up()
     assert list(Task.objects.values_list("model", "deadline")) == [("strong", deadline)] * 2
 
 
 def test_a_parent_that_is_rolled_back_still_knows_its_childrens_results(bench):
     task = bench.work(bench.task(planner([node(bench, "a"), node(bench, "b", call("wait"))])))
-    rolling_back.roll_back(task.id, None, actor=person())
+    rollback.roll_back(task.id, None, actor=person())
     bench.model.requests.clear()
     assert "result-a" in bench.calls(bench.work(task))[0].heard
 
@@ -326,7 +315,7 @@ def test_a_parent_that_is_rolled_back_still_knows_its_childrens_results(bench):
     "condition", ["a.ok == True", "a.ok != no", "a.risk == 'very high'", 'a.risk != "low"', "a.n >= '3'", "a.id == '7'"]
 )
 def test_a_conditions_value_is_read_however_it_is_spelt(condition):
-    assert conditions.judge(condition, {"a": {"ok": True, "risk": "very high", "n": 3, "id": "7"}}) is True
+    assert conditions.evaluate(condition, {"a": {"ok": True, "risk": "very high", "n": 3, "id": "7"}}) is True
 
 
 def test_dispatch_picks_the_cheaper_role_until_it_has_a_backlog(db):
@@ -336,9 +325,9 @@ def test_dispatch_picks_the_cheaper_role_until_it_has_a_backlog(db):
         roles=[{"name": name, "model": name} for name in prices],
     )
     for _ in range(11):
-        assert dispatch.pick(["dear", "cheap"]) == "cheap"
+        assert node_start.pick(["dear", "cheap"]) == "cheap"
         new_task(role="cheap")
-    assert dispatch.pick(["dear", "cheap"]) == "dear"
+    assert node_start.pick(["dear", "cheap"]) == "dear"
 
 
 def test_a_child_that_waits_for_nothing_does_not_stall_its_parent(bench):

@@ -5,11 +5,11 @@ import tomllib
 
 import pytest
 
-from workers import repositories
-from workers.changes import Change
 from workers.executor.inside.git import EMPTY_TREE
-from workers.harness import trees
-from workers.repositories import TreeEntry
+from workers.git import repositories
+from workers.git.changes import Change
+from workers.git.repositories import TreeEntry
+from workers.results.harness import trees
 
 TESTED = {"calc.py": "bug", "tests/test_calc.py": "assert old"}
 GUARDED = (

@@ -2,13 +2,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tasks.actions import configuration, refused_hosts
+from tasks.actions.execution import refused_hosts
+from tasks.actions.governance import configuration
 from tasks.errors import Invalid
 from tasks.models import AuditEntry, Project, Role, Task
 from tests.record import new_task, person
 from tests.stack import git, make_repo
-from workers import network
+from workers.git.repositories import Mirror
 from workers.tools import registry
+from workers.workspace import setup_network
 
 
 def apply(**document):
@@ -39,7 +41,10 @@ def repo(tmp_path, settings):
 )
 def test_setup_reaches_the_internet_only_on_the_trusted_base(repo, base, fields, base_step, tree, expected):
     task = Task(repo=str(repo), setup="make", base_commit=git(repo, "rev-parse", base), **fields)
-    assert network.for_setup(task, SimpleNamespace(base_tree="base", base_step=base_step), tree) == expected
+    assert (
+        setup_network.for_setup(task, SimpleNamespace(base_tree="base", base_step=base_step), tree, Mirror(task.repo))
+        == expected
+    )
 
 
 def test_a_task_has_the_least_network_of_its_ancestors_and_a_speculative_one_none(db):

@@ -3,14 +3,18 @@ from django.contrib.auth.models import User
 
 from superagent.api.outputs import TaskSerializer
 from tasks.access import Level
-from tasks.actions import approvals, configuration, events, leases, members
-from tasks.actions.approvals import Cause, Decision, Reach
+from tasks.actions import events
+from tasks.actions.execution import leases
+from tasks.actions.governance import approvals, configuration
+from tasks.actions.governance.approvals import Cause, Decision, Reach
+from tasks.actions.people import members
 from tasks.errors import Forbidden, Invalid
 from tasks.models import Approval, AuditEntry, Project, Revision, Task
 from tests.channels import apply
 from tests.record import leased, person, take_lease
 from tests.scripted_model import call, finish, in_turn
-from workers import holding, permissions
+from workers import permissions
+from workers.approvals import DIFF_CHARACTERS, _bounded
 from workers.tools import registry
 
 SHELL = {"allow": {"command": ["pytest *", "git diff*"]}, "deny": {"command": ["git push*"]}, "otherwise": "approve"}
@@ -34,7 +38,7 @@ FILES = {"allow": {"path": ["src/"]}, "approve": {"path": ["*.sql"]}, "deny": {"
     ],
 )
 def test_every_part_of_a_command_must_be_allowed(command, permission):
-    assert permissions.judge(SHELL, lambda _: permissions.commands_in(command)).permission == permission
+    assert permissions.evaluate(SHELL, lambda _: permissions.commands_in(command)).permission == permission
 
 
 @pytest.mark.parametrize(
@@ -49,12 +53,12 @@ def test_every_part_of_a_command_must_be_allowed(command, permission):
     ],
 )
 def test_a_path_is_judged_by_where_it_leads(path, permission):
-    assert permissions.judge(FILES, lambda _: [permissions.path_within("/work", path)]).permission == permission
+    assert permissions.evaluate(FILES, lambda _: [permissions.path_within("/work", path)]).permission == permission
 
 
 def test_a_denied_part_cannot_ride_along_with_one_that_needs_approval():
     rule = {"approve": {"command": ["make *"]}, "otherwise": "deny"}
-    judged = [permissions.judge(rule, lambda _, c=c: permissions.commands_in(c)) for c in ("make a", "make a; rm b")]
+    judged = [permissions.evaluate(rule, lambda _, c=c: permissions.commands_in(c)) for c in ("make a", "make a; rm b")]
     assert [ruling.permission for ruling in judged] == ["approve", "deny"]
 
 
@@ -134,7 +138,7 @@ def test_a_grant_does_not_cover_another_held_part_that_rides_along(riding):
     rule = {"approve": {"command": ["make *", "git push*"]}, "allow": {"command": ["ls*"]}, "otherwise": "approve"}
 
     def kind(command):
-        return permissions.judge(rule, lambda _: permissions.commands_in(command))
+        return permissions.evaluate(rule, lambda _: permissions.commands_in(command))
 
     assert kind("make a") == kind("ls && make b")
     assert kind(riding).permission == "approve" and kind(riding) not in map(kind, ("make a", "git push", "rm b"))
@@ -144,15 +148,15 @@ def test_a_grant_does_not_cover_another_held_part_that_rides_along(riding):
 def test_an_approval_shows_only_evidence_of_the_files_in_its_diff(db, tree, shown):
     lease = leased()
     leases.update(lease, evidence={"tree": "checked", "checks": []})
-    approvals.hold(
+    approvals.ask(
         lease, approvals.Request("c", "open_pull_request", {}, [approvals.Cause("It is held.")], tree, "", "")
     )
     assert (Approval.objects.get().evidence is not None) is shown
 
 
 def test_a_diff_that_is_cut_still_names_every_file():
-    shown = holding._bounded("diff --git a/a b/a\n" + "+padding\n" * 50_000 + "diff --git a/ci.yml b/ci.yml\n+x\n")
-    assert shown.endswith("[… cut …]\ndiff --git a/ci.yml b/ci.yml") and len(shown) < holding.DIFF_CHARACTERS + 100
+    shown = _bounded("diff --git a/a b/a\n" + "+padding\n" * 50_000 + "diff --git a/ci.yml b/ci.yml\n+x\n")
+    assert shown.endswith("[… cut …]\ndiff --git a/ci.yml b/ci.yml") and len(shown) < DIFF_CHARACTERS + 100
 
 
 @pytest.mark.parametrize(
@@ -167,11 +171,11 @@ def test_a_diff_that_is_cut_still_names_every_file():
     ],
 )
 def test_a_symlink_is_judged_by_where_it_leads_and_by_what_forbids_its_name(given, real, permission):
-    assert permissions.judge_real_path(FILES, lambda _: [given], real).permission == permission
+    assert permissions.evaluate_real_path(FILES, lambda _: [given], real).permission == permission
 
 
 def approve(lease, call_id, *causes, **options):
-    assert approvals.hold(lease, approvals.Request(call_id, "shell", {}, causes, "", "", ""))
+    assert approvals.ask(lease, approvals.Request(call_id, "shell", {}, causes, "", "", ""))
     approvals.decide(Approval.objects.get(status="pending").id, Decision.APPROVE, actor=person(), **options)
     return take_lease()
 
@@ -185,7 +189,7 @@ def test_an_approval_and_a_grant_cover_only_the_causes_that_were_shown(db):
     lease = approve(lease, "first", path)
     assert approvals.unapproved(task, "first", [size, path, once]) == []
     assert approvals.unapproved(task, "second", [size, path]) == [path]
-    assert not approvals.hold(lease, approvals.Request("first", "shell", {}, [path], "", "", "")), "it was decided"
+    assert not approvals.ask(lease, approvals.Request("first", "shell", {}, [path], "", "", "")), "it was decided"
 
 
 def test_a_call_with_several_causes_asks_once_and_again_for_a_new_one(bench):
@@ -216,7 +220,7 @@ def test_the_asker_approves_what_cannot_be_undone_only_if_no_one_else_can(db, re
     lease = leased()
     members.set_level(person("bo", admin=False).user, "default", level, actor=person())
     User.objects.filter(username="bo").update(is_active=active)
-    approvals.hold(lease, approvals.Request("c", "merge_pull_request", {}, [Cause("Held.", reach)], "", "", ""))
+    approvals.ask(lease, approvals.Request("c", "merge_pull_request", {}, [Cause("Held.", reach)], "", "", ""))
     id = Approval.objects.get().id
     if not may:
         with pytest.raises(Forbidden, match="another approver"):
@@ -233,6 +237,6 @@ def test_an_asker_with_no_user_is_known_by_their_account(db):
         return events.store(new, source="chat", project=project, user=None)[0]
 
     Task.objects.update(created_by=None, origin=said("ask", "Mei"))
-    approvals.hold(lease, approvals.Request("c", "merge", {}, [Cause("Held.", Reach.IRREVERSIBLE)], "", "", ""))
+    approvals.ask(lease, approvals.Request("c", "merge", {}, [Cause("Held.", Reach.IRREVERSIBLE)], "", "", ""))
     with pytest.raises(Forbidden, match="another approver"):
         approvals.decide(Approval.objects.get().id, Decision.APPROVE, actor=said("yes", "Someone Else").actor())

@@ -11,8 +11,9 @@ from django.utils import timezone
 from PIL import Image
 
 from superagent import model_checks
-from tasks.actions import artifacts, inbox, pausing, rolling_back
-from tasks.actions.transitions import lock
+from tasks.actions.execution import artifacts
+from tasks.actions.tasks import inbox, pausing, rollback
+from tasks.actions.tasks.transitions import lock
 from tasks.models import Event, Step
 from tests.channels import apply
 from tests.record import person
@@ -107,7 +108,7 @@ def test_a_roll_back_leaves_a_history_that_the_provider_accepts(bench, serve, ki
     server = serve(kind)
     task = bench.work(bench.task(in_turn(report(1), report(2), call("wait"))))
     with transaction.atomic():
-        rolling_back.order(lock(task.id), 3, "", actor=person(), reason="Try again.")
+        rollback.order(lock(task.id), 3, "", actor=person(), reason="Try again.")
     assert bench.work(task).status == "succeeded" and not server.refusals
     last = json.dumps(server.requests[task.goal][-1].sent)
     assert server.signatures[0] in last and server.signatures[1] not in last

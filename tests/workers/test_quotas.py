@@ -4,21 +4,15 @@ import pytest
 from django.db import connection
 from django.db.models.functions import Now
 
-from superagent import quota_use
+from superagent.channels.forge import lookup
+from superagent.metrics import quota_use
 from tasks import policy
-from tasks.actions import (
-    configuration,
-    creation,
-    leases,
-    metering,
-    outcomes,
-    pausing,
-    platform,
-    quotas,
-    sweep,
-)
-from tasks.actions.metering import Budget
-from tasks.actions.quotas import Payer
+from tasks.actions import sweep
+from tasks.actions.execution import leases
+from tasks.actions.governance import configuration, metering, platform, quotas
+from tasks.actions.governance.metering import Budget
+from tasks.actions.governance.quotas import Payer
+from tasks.actions.tasks import creation, outcomes, pausing
 from tasks.errors import Forbidden, Invalid
 from tasks.models import AuditEntry, Meter, Quota, Reservation, Task
 from tasks.states import WaitingFor
@@ -26,7 +20,9 @@ from tests.channels import apply
 from tests.record import at_once, current, expire, leased, new_task, person
 from tests.scripted_model import ScriptedModel, call, counted, finish, in_turn, refuse
 from tests.stack import until
-from workers import breakers, calling, llm, loop
+from workers import breakers, llm
+from workers.agent import loop
+from workers.llm import model_calls
 
 
 def chatter(count):
@@ -163,7 +159,7 @@ def test_many_workers_at_once_cannot_overshoot(bench):
     while Task.objects.exclude(status="needs_human").exists():
         Task.objects.filter(status="waiting_input").update(wake_at=Now())
         sweep.sweep()
-        assert not any(at_once(*[lambda: loop.work("code")] * 10))
+        assert not any(at_once(*[lambda: loop.work("code", lookup)] * 10))
     assert 50_000 < sum(task.tokens for task in Task.objects.all()) <= 60_000
 
 
@@ -204,8 +200,8 @@ def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench,
         return finish()
 
     question = llm.Request("", [llm.Message.user(bench.model.goal(slow))])
-    calling.ask(calling.model_for(rules, "router"), question, rules, budget)
-    assert held[0] > calling.REPLY_TOKENS
+    model_calls.ask(model_calls.model_for(rules, "router"), question, rules, budget)
+    assert held[0] > model_calls.REPLY_TOKENS
     budget.reserve({"tokens": 700})
     assert Reservation.objects.filter(expires_at__lte=Now() + timedelta(seconds=30)).exists()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers.context.window import NOTES, Fold, Item, size
 
 # A fold leaves at most about this share of the room in use, so that the next is far off.

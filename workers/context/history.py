@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tasks.actions.steps import Entry
+from tasks.actions.execution.steps import Entry
 from tasks.models import Message, Step
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers import llm
 from workers.context.window import NOTES, Fold, Item, size
 from workers.executor.inside.git import EMPTY_TREE

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tasks.actions import leases
-from tasks.actions.steps import Entry
+from tasks.actions.execution import leases
+from tasks.actions.execution.steps import Entry
 from tasks.models import Artifact, Step, Task
 from tasks.models.roles import Network
-from tasks.recall.sight import Sight
-from tasks.redaction import hide_credentials
-from tasks.texts import render, render_macro
-from workers import repositories
-from workers.context import starting
+from tasks.recall.visibility import Sight
+from tasks.text.redaction import hide_credentials
+from tasks.text.templates import render, render_macro
+from workers.context import background
 from workers.context.window import NOTES
-from workers.leases import Hold
+from workers.git import repositories
+from workers.leases import ActiveLease
 
 AGENTS_CHARACTERS = 20_000
 LISTED_FILES = 60
@@ -42,7 +42,15 @@ def system_text(task: Task, team: str) -> str:
 
 
 def brief(
-    hold: Hold, sight: Sight, *, tree: str, conflicts: Sequence[str], on_forge: bool, wider: bool, compact: bool
+    hold: ActiveLease,
+    mirror: repositories.Mirror,
+    sight: Sight,
+    *,
+    tree: str,
+    conflicts: Sequence[str],
+    on_forge: bool,
+    wider: bool,
+    compact: bool,
 ) -> Entry:
     """The first Step: the goal in the asker's own words, then what is known of the workspace.
 
@@ -53,7 +61,6 @@ def brief(
     start = repositories.Start()
     if task.repo:
         hold.before_waiting()
-        mirror = repositories.Mirror(task.repo)
         # A follow-up starts from its branch as it is now, with whatever people have added.
         start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
         task.base_commit = start.commit
@@ -75,7 +82,7 @@ def brief(
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=list(dict.fromkeys([*task.checks, *task.project.checks])),
         services=[service["command"] for service in task.project.services],
-        known=None if compact else starting.known_to(task, sight),
+        known=None if compact else background.known_to(task, sight),
         skills=start.skills,
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers import llm
 from workers.llm.messages import Part
 

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .dialling import dial
+from .dial_out import dial
 from .egress import streams
+from .egress.destinations import Destination
 from .egress.gateway import Gateway
-from .egress.judge import Destination
 from .egress.policy import Policy
 from .machine import FOLDER, Limits, Machine
 from .pod import Pod

@@ -13,7 +13,7 @@ from .egress.policy import Policy
 from .inside import linux
 from .inside.sandbox import descendants
 from .protocol import TAKEN, Refusal, Spec
-from .service import Executor, Holding
+from .service import Executor, TaskState
 from .workspace import Walls, Workspace, empty
 
 _CLAIMED = ".superagent-pod"
@@ -63,7 +63,7 @@ class Pod(Executor):
                 self._wipe()
                 self._task = ""
 
-    def _holding(self, task: str) -> Holding:
+    def _holding(self, task: str) -> TaskState:
         with self._lock:
             if self._task not in ("", task):
                 raise Refusal(TAKEN, "This pod serves another Task.")

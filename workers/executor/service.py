@@ -16,7 +16,7 @@ from .workspace import Walls, Workspace, remove
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
-class Holding:
+class TaskState:
     """All that the executor holds for one Task."""
 
     def __init__(self, folder: Path, walls: Walls, policy: Policy, on_finish: Callable[[str], None]) -> None:
@@ -56,7 +56,7 @@ class Executor:
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.problem, self._walls = self._build_walls(bwrap, hidden)
         self._lock = threading.RLock()
-        self._holdings: dict[str, Holding] = {}
+        self._holdings: dict[str, TaskState] = {}
         self.on_finish: Callable[[str, str], None] = lambda task, id: None
 
     def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
@@ -166,11 +166,11 @@ class Executor:
     def _clear(self, folder: Path) -> None:
         remove(folder)
 
-    def _holding(self, task: str) -> Holding:
+    def _holding(self, task: str) -> TaskState:
         with self._lock:
             if task not in self._holdings:
                 folder = self._root / _name(task)
-                self._holdings[task] = Holding(folder, self._walls, self._policy, lambda id: self.on_finish(task, id))
+                self._holdings[task] = TaskState(folder, self._walls, self._policy, lambda id: self.on_finish(task, id))
             return self._holdings[task]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import sandbox
 from .egress import streams
-from .egress.judge import Destination
+from .egress.destinations import Destination
 from .egress.proxy import Proxy
 from .protocol import Refusal
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import variables
-from .egress.judge import Destination
+from .egress.destinations import Destination
 from .egress.policy import Policy, Refusals
 from .egress.proxy import Proxy
 from .landlock import Landlock

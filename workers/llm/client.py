@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 
 from pydantic_core import PydanticSerializationError
 
-from tasks.cleaning import clean
+from tasks.text.cleaning import clean
 from workers.llm import constrained, transport
 from workers.llm.apis import anthropic, chat, responses
 from workers.llm.apis.draft import Draft, RawCall, Stop

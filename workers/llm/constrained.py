@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers.llm.messages import Call, Json, Message, Request, Text, ToolSchema
 from workers.llm.replies import read_call
 

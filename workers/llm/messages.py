@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from django.core.files.storage import default_storage
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers.llm.model import Model, Quirk
 
 NOTES = "prompts/model_client.j2"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from tasks.cleaning import clean
+from tasks.text.cleaning import clean
 from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused
 from workers.llm.model import API_NAMES, Model, Quirk
 

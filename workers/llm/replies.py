@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from tasks.cleaning import clean
-from tasks.texts import render_macro
+from tasks.text.cleaning import clean
+from tasks.text.templates import render_macro
 from workers.llm.messages import NOTES, Call, Message, Reasoning, Text
 from workers.llm.model import Model
 from workers.llm.usage import Usage

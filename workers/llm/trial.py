@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from pydantic import create_model
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers.llm.client import complete
 from workers.llm.errors import ModelRefused
 from workers.llm.messages import NOTES, Message, Request, Result, ToolSchema

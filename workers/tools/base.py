@@ -3,56 +3,22 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import pydantic
 
-from tasks.actions.approvals import Cause
-from tasks.actions.steps import Entry
+from tasks.actions.governance.approvals import Cause
 from tasks.models import Role
 from tasks.models.roles import Risk as Risk
 from tasks.models.roles import ToolRule
 from workers import permissions
-from workers.executors import mount_of
 from workers.llm import ToolSchema
 from workers.llm.schemas import function_schema
+from workers.tool_results import ErrorClass, Result, ToolError
 from workers.worker import Worker
-
-
-class ErrorClass(StrEnum):
-    """Where the fault lies, and so whether another try could help."""
-
-    INPUT = "input"
-    TOOL = "tool"
-    ENVIRONMENT = "environment"
-    PERMISSION = "permission"
-
-    @classmethod
-    def of(cls, code: str) -> "ErrorClass":
-        return cls(code) if code in list(cls) else cls.ENVIRONMENT
-
-
-class ToolError(Exception):
-    def __init__(self, error_class: ErrorClass, message: str) -> None:
-        super().__init__(message)
-        self.error_class = error_class
-
-
-@dataclass(frozen=True)
-class Result:
-    """`text` is for the model, and `data` for programs."""
-
-    text: str
-    error: ErrorClass | None = None
-    data: dict[str, Any] = field(default_factory=dict)
-    steps: list[Entry] = field(default_factory=list)
-    # Runs in the transaction that stores this result, and returns True if the Task is no longer running.
-    then: Callable[[], bool | None] | None = None
-    # PNG, JPEG, GIF or WebP files for the model to see. The gate scales and stores them.
-    images: list[bytes] = field(default_factory=list)
+from workers.workspace.executor_client import mount_of
 
 
 @dataclass(frozen=True)
@@ -61,6 +27,8 @@ class Context:
     call_id: str
     # For a tool that hands over: why the gate would have held the call.
     causes: Sequence[Cause] = ()
+    # Every tool that exists, by name.
+    tools: Mapping[str, "Tool"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -111,9 +79,9 @@ class Tool:
 
         rules = [(role, self.rule(role)) for role in task.roles]
         if not (self.follows_links and any(permissions.tests_path(rule) for _, rule in rules)):
-            return [(role, permissions.judge(rule, values_of)) for role, rule in rules]
+            return [(role, permissions.evaluate(rule, values_of)) for role, rule in rules]
         real = context.worker.workspace.resolve(arguments["path"] or ".")
-        return [(role, permissions.judge_real_path(rule, values_of, real)) for role, rule in rules]
+        return [(role, permissions.evaluate_real_path(rule, values_of, real)) for role, rule in rules]
 
     @cached_property
     def _arguments(self) -> type[pydantic.BaseModel]:

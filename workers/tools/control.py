@@ -5,17 +5,22 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from tasks import limits, references
-from tasks.actions import artifacts, commands, graphs, inbox, leases, outcomes, pulls, subscriptions
-from tasks.actions.steps import Entry
+from tasks import limits
+from tasks.actions.execution import artifacts, commands, leases
+from tasks.actions.execution.steps import Entry
+from tasks.actions.graphs import scheduler
+from tasks.actions.routing import subscriptions
+from tasks.actions.tasks import inbox, outcomes, pull_requests
 from tasks.models import Step
-from tasks.redaction import redact
 from tasks.states import WaitingFor
-from tasks.texts import render_macro
-from workers import finishing
-from workers.accounts import Account, Finding
+from tasks.text import references
+from tasks.text.redaction import redact
+from tasks.text.templates import render_macro
 from workers.context import prompts
-from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+from workers.results import finishing
+from workers.results.self_report import Finding, SelfReport
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools.base import Context, Risk, tool
 from workers.worker import Worker
 
 LONGEST_WAIT_SECONDS = 30 * 24 * 3600
@@ -37,7 +42,7 @@ def finish(
 ) -> Result:
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
-    account = Account(decisions or [], unverified or [], findings or [])
+    account = SelfReport(decisions or [], unverified or [], findings or [])
     summary = artifacts.fit_summary(context.worker.task.id, summary)
     return finishing.finish(context.worker, summary, output, account, context.causes)
 
@@ -108,7 +113,7 @@ def _wait_as_a_child(context: Context) -> Result:
 def _left_undone(worker: Worker) -> list[str]:
     """The parts that only this Task can set going again, once it has heard all of its graph."""
     has_heard = worker.history.has_graph and not inbox.has_mail(worker.task.id)
-    return graphs.unfinished(worker.task.id) if has_heard and not pulls.of(worker.task.id) else []
+    return scheduler.unfinished(worker.task.id) if has_heard and not pull_requests.of(worker.task.id) else []
 
 
 def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:

@@ -7,7 +7,8 @@ from pydantic import Field
 from tasks.models import Permission
 from workers import permissions
 from workers.context import prompts
-from workers.tools.base import Context, Result, Risk, tool
+from workers.tool_results import Result
+from workers.tools.base import Context, Risk, tool
 
 Path = Annotated[str, Field(min_length=1, description="Relative to the workspace's root.")]
 
@@ -59,7 +60,7 @@ def search(
         return Result(answer["text"], data={"path": path})
 
     def rulings(file: str) -> list[permissions.Ruling]:
-        return [permissions.judge(rule, {"path": [file], "pattern": [pattern]}.__getitem__) for rule in rules]
+        return [permissions.evaluate(rule, {"path": [file], "pattern": [pattern]}.__getitem__) for rule in rules]
 
     # A search of a folder must not read the files in it that the Role keeps back.
     admitted = rulings(worker.workspace.resolve(path))

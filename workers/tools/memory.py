@@ -9,13 +9,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tasks import audiences
-from tasks.actions import memories
+from tasks.actions.memory import memories
 from tasks.models import Artifact, Memory, Task
 from tasks.recall import chain, trust
-from tasks.recall.sight import Sight
-from tasks.redaction import hide_credentials
+from tasks.recall.visibility import Sight
+from tasks.text.redaction import hide_credentials
 from workers.context import prompts
-from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools.base import Context, Risk, tool
 
 PAGE_CHARACTERS = 20_000
 FILE_BYTES = 10_000_000

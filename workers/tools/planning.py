@@ -6,13 +6,16 @@ from typing import Annotated
 from pydantic import Field
 
 from tasks import limits
-from tasks.actions import leases, outcomes, planning
-from tasks.actions.understanding import Understanding
+from tasks.actions.execution import leases
+from tasks.actions.graphs import planning
+from tasks.actions.tasks import outcomes
+from tasks.actions.tasks.understanding import Understanding
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Permission
-from workers import lines
 from workers.context import prompts
-from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+from workers.results import child_merges
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools.base import Context, Risk, tool
 
 
 @tool(Risk.READ)
@@ -36,17 +39,15 @@ def understand(
 def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, max_length=limits.NODES)]) -> Result:
     """Split a large goal among child Tasks, which start from your files and see only their own goal and yours.
     Results arrive as messages, and their files are merged into yours at the end. To replan, reuse a failed id."""
-    from workers.tools import registry
-
     worker, task = context.worker, context.worker.task
     # A check is a command, so it must not be a way round the Role.
     may_run = all(role.rule_for("shell", Risk.WRITE) == Permission.ALLOW for role in task.roles)
     if not may_run and any(node.checks for node in tasks):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("no_checks_without_shell"))
     tasks = planning.as_replacements(task, tasks)
-    roles = planning.check(task, tasks, registry.risks(worker.policy))
+    roles = planning.check(task, tasks, {name: each.risk for name, each in context.tools.items()})
     worker.workspace.save_if_possible()
-    lines.publish(worker, worker.workspace.checkpoints.tree)
+    child_merges.publish(worker, worker.workspace.checkpoints.tree)
     data = {"keep": prompts.say("your_plan", nodes=tasks), "files": False}
     return Result(prompts.say("planned"), data=data, then=partial(planning.lay_out, worker.lease, tasks, roles))
 

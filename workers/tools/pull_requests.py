@@ -2,9 +2,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from workers import accounts, effects, finishing, judging, pull_requests, verification
+from workers import effects
 from workers.context import prompts
-from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
+from workers.results import finishing, pull_requests, review, self_report, verification
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools.base import Context, Risk, tool
 
 
 @tool(
@@ -31,9 +33,9 @@ def open_pull_request(
         return unready
     if not proof.changed if pull is None else proof.tree == pull.tree:
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
-    account = accounts.Account([], [], []).stored(worker.task, has_graph=worker.history.has_graph)
-    if why := judging.objection(worker, proof, f"{title}\n\n{body}", None):
+    account = self_report.SelfReport([], [], []).stored(worker.task, has_graph=worker.history.has_graph)
+    if why := review.objection(worker, proof, f"{title}\n\n{body}", None):
         return finishing.refuse(worker, why)
-    causes = [*context.causes, *judging.causes(worker, proof, None, account)]
+    causes = [*context.causes, *review.causes(worker, proof, None, account)]
     pull_requests.push(worker, proof, pull, " ".join(title.split()), body, causes)
     raise AssertionError("A push always waits for its Effect.")

@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from tasks.actions import schedules as actions
+from tasks.actions.governance import schedules as actions
 from tasks.configuration.schedules import Cron, OwnZone
 from tasks.models import Schedule
-from tasks.texts import render_macro
-from workers.tools.base import Context, Result, Risk, tool
+from tasks.text.templates import render_macro
+from workers.tool_results import Result
+from workers.tools.base import Context, Risk, tool
 from workers.worker import Worker
 
 

@@ -3,10 +3,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tasks.actions import commands
-from workers import holding
+from tasks.actions.execution import commands
+from workers import approvals
 from workers.context import prompts
-from workers.tools.base import Context, ErrorClass, Result, Risk, tool
+from workers.tool_results import ErrorClass, Result
+from workers.tools.base import Context, Risk, tool
 
 # A command that takes longer goes on as a Command, so that the Worker can hear messages meanwhile.
 INLINE_SECONDS = 4
@@ -23,7 +24,7 @@ def shell(
     Each call is a new shell, so `cd` and variables do not carry over.
     Long output keeps only its head and tail."""
     worker = context.worker
-    holding.require_leave_to_run(worker)
+    approvals.require_to_run(worker)
     ending = worker.workspace.start_command(context.call_id, command, min(timeout, LONGEST_SECONDS), INLINE_SECONDS)
     if ending is None:
         begin = partial(commands.begin, worker.lease, context.call_id, command)

@@ -11,8 +11,8 @@ from superagent.channels.email.settings import EmailSettings
 from tasks import limits
 from tasks.access import Level
 from tasks.actions import events
-from tasks.actions.artifacts import File
 from tasks.actions.events import NewEvent
+from tasks.actions.execution.artifacts import File
 from tasks.models import Effect, Event, Verdict
 
 MOST_ANCESTORS = 20

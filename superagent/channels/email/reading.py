@@ -13,7 +13,7 @@ from typing import cast
 
 from superagent.channels.email.settings import ADDRESS
 from superagent.channels.html_text import INVISIBLE, text_of
-from tasks.actions.artifacts import File
+from tasks.actions.execution.artifacts import File
 from tasks.limits import abridge
 
 # Printable ASCII alone, so that it can go into a header of ours.

@@ -70,7 +70,7 @@ class Feishu(chat.Chat):
 
         self._api.call("GET", "/bot/v3/info")  # Wrong credentials show here with their cause, and cheaply.
         credentials = self.settings.model_dump(include={"app_id", "app_secret"}) | {"domain": self.settings.api_url}
-        connection.hold(credentials, take, stop)
+        connection.listen(credentials, take, stop)
 
     def _events(self, body: dict[str, Any]) -> list[NewEvent]:
         header = body.get("header", {})

@@ -22,7 +22,7 @@ def require_sdk() -> None:
         )
 
 
-def hold(credentials: dict[str, str], take: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
+def listen(credentials: dict[str, str], take: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
     """An event is acknowledged only once `take` has returned."""
     require_sdk()
     # With -P, the modules beside the script cannot hide those that the SDK imports.

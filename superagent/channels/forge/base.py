@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, ClassVar
+from urllib.parse import urlsplit
 
 from django.core.files.storage import default_storage
 from django.db import connection
@@ -13,11 +14,11 @@ from pydantic import BeforeValidator, Field
 
 from superagent.channels.base import Channel, ChannelSettings, Receipt, split_text
 from superagent.channels.chat import Memo
-from superagent.channels.errors import Busy, Rejected
+from superagent.channels.errors import Busy, ChannelError, Rejected
 from superagent.channels.forge.text import defuse, marker
 from tasks.limits import abridge
 from tasks.models import PUSH, SAY, Effect, Project
-from workers.repositories import GitFailed, Mirror, is_local
+from workers.git.repositories import GitFailed, Mirror, is_local
 
 REVIEW = "review"
 MERGE = "merge"
@@ -210,11 +211,22 @@ class Forge(Channel, ABC):
         pull = self.read_pull(repo, payload["number"]) if payload["number"] else None
         if pull and not pull.open and pull.head != payload["head"]:
             raise Rejected(f"{pull.url} has been {'merged' if pull.merged else 'closed'}, so nothing was pushed.")
-        _push_branch(payload["source"], branch, payload["parent"], payload["head"], payload["pack"])
+        _push_branch(
+            Mirror(payload["source"], self.header_for), branch, payload["parent"], payload["head"], payload["pack"]
+        )
         connection.close()
         if pull is None:
             pull = self.find_pull(repo, branch) or self._open(effect)
         return self._receipt(repo, pull)
+
+    def header_for(self, url: str) -> str:
+        """Return git's Authorization header, only for this forge's own address."""
+        if not (repo := self.repo_at(url)) or urlsplit(url)[:2] != urlsplit(self.git_url(repo))[:2]:
+            return ""
+        try:
+            return self.git_header(repo)
+        except ChannelError as error:
+            raise GitFailed(f"The channel {self.name} has no token for {repo}: {error}") from error
 
     def _receipt(self, repo: str, pull: Pull) -> Receipt:
         state = "open" if pull.open else "merged" if pull.merged else "closed"
@@ -238,9 +250,8 @@ def _signed(effect: Effect, text: str) -> str:
     return f"{defuse(text, effect.payload.get('earned', ()))}\n\n{marker(effect.marker)}"
 
 
-def _push_branch(source: str, branch: str, parent: str, head: str, pack: str) -> None:
+def _push_branch(mirror: Mirror, branch: str, parent: str, head: str, pack: str) -> None:
     """Only ever a fast-forward, so no person's commit can be lost."""
-    mirror = Mirror(source)
     try:
         mirror.fetch(parent)
         with default_storage.open(pack) as file:

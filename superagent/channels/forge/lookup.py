@@ -1,4 +1,4 @@
-"""Which forge holds a repository. `workers.forges` calls these by name."""
+"""Find the forge channel that hosts a repository. This module is the `Forges` that Workers are given."""
 
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -10,8 +10,8 @@ from superagent.channels.errors import ChannelError
 from superagent.channels.forge.base import Forge
 from tasks.configuration.document import channel_kinds
 from tasks.models import Channel, Task
-from workers.forges import Remote
-from workers.repositories import GitFailed, is_local
+from workers.git.forges import Remote
+from workers.git.repositories import is_local
 
 
 def _forges() -> Iterator[tuple[Channel, Forge]]:
@@ -27,6 +27,8 @@ def _host(url: str) -> str | None:
 
 
 def remote_of(task: Task) -> Remote | None:
+    if not task.repo:
+        return None
     for row, forge in sorted(_forges(), key=lambda found: found[0].project_id != task.project_id):
         repo = forge.repo_at(task.repo)
         if row.project_id == task.project_id and not repo and is_local(task.repo) and len(forge.settings.repos) == 1:
@@ -52,10 +54,4 @@ def git_header(url: str) -> str:
     forges = [forge for _, forge in _forges()]
     if not connection.in_atomic_block:
         connection.close()
-    for forge in forges:
-        if (repo := forge.repo_at(url)) and urlsplit(url)[:2] == urlsplit(forge.git_url(repo))[:2]:
-            try:
-                return forge.git_header(repo)
-            except ChannelError as error:
-                raise GitFailed(f"The channel {forge.name} has no token for {repo}: {error}") from error
-    return ""
+    return next(filter(None, (forge.header_for(url) for forge in forges)), "")

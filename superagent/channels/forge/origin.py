@@ -16,7 +16,7 @@ from superagent.channels.errors import ChannelError
 from superagent.channels.forge.base import Forge
 from tasks.configuration.document import channel_kinds
 from tasks.errors import Invalid
-from tasks.spelling import suggest
+from tasks.text.spelling import suggest
 
 
 @dataclass(frozen=True)

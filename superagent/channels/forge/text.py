@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from tasks.references import defuse_closing
+from tasks.text.references import defuse_closing
 
 _MARKER = re.compile(r"<!-- superagent:\w+ -->\s*\Z")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")

@@ -11,11 +11,12 @@ from superagent.channels import registry
 from superagent.channels.errors import ChannelError, Rejected
 from superagent.channels.forge.base import COMMENT_CHARACTERS, MERGE, REVIEW, Forge
 from superagent.channels.forge.text import visible
-from tasks.actions import leases, pulls
+from tasks.actions.execution import leases
+from tasks.actions.tasks import pull_requests
 from tasks.models import SAY
-from tasks.texts import render_macro
-from workers import effects, verification
-from workers.repositories import Mirror
+from tasks.text.templates import render_macro
+from workers import effects
+from workers.results import verification
 from workers.tools import Context, ErrorClass, Result, Risk, ToolError, tool
 from workers.worker import Worker
 
@@ -91,11 +92,11 @@ def comment(context: Context, number: Number, text: Text) -> Result:
 def check_out_pull_request(context: Context, number: Number) -> Result:
     """To review someone's pull request: replace your workspace with its head, and run the checks there."""
     worker = context.worker
-    if pulls.of(worker.task.id):
+    if pull_requests.of(worker.task.id):
         raise ToolError(ErrorClass.INPUT, render_macro(NOTES, "has_own"))
     with _forge(context) as (forge, repo):
         pull = forge.read_pull(repo, number)
-    mirror = Mirror(worker.task.repo)
+    mirror = worker.mirror
     tree = mirror.tree_of(mirror.fetch(pull.head))
     # Noted with the files themselves, which stay even if this call fails later.
     worker.move_to(pull.head, tree, tree, b"", also=partial(leases.update, worker.lease, read_outsiders=True))

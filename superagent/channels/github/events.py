@@ -6,9 +6,9 @@ from datetime import datetime
 from textwrap import indent
 from typing import Any
 
+from superagent.channels.command_syntax import DECIDE, LINK, STOP
 from superagent.channels.forge import Forge, is_ours, visible
 from superagent.channels.forge.text import as_code
-from superagent.router import commands
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 
@@ -88,7 +88,7 @@ def _topic(payload: Json) -> Json:
 
 def _is_command(words: str) -> bool:
     """A command counts only if it is the whole text, so nothing may be added to it."""
-    return any(command.fullmatch(words) for command in (commands.STOP, commands.DECIDE, commands.LINK))
+    return any(command.fullmatch(words) for command in (STOP, DECIDE, LINK))
 
 
 def _trimmed(value: Any) -> Any:

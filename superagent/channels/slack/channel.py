@@ -79,7 +79,7 @@ class Slack(chat.Chat):
             for new in chat.readable(self._events, body):
                 hear(new)
 
-        socket_mode.hold(Api(self.settings.api_url, self.settings.app_token), take, stop)
+        socket_mode.listen(Api(self.settings.api_url, self.settings.app_token), take, stop)
 
     @property
     def poll_seconds(self) -> float:

@@ -10,7 +10,7 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from superagent.channels.slack.api import Api
 
 
-def hold(api: Api, take: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
+def listen(api: Api, take: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
     """`api` has the app's token. An envelope is acknowledged only once `take` has returned, or Slack sends it again."""
 
     class Client(SocketModeClient):

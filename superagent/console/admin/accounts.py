@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from superagent.console.admin.base import ForAdmins, actor
-from tasks.actions import accounts
+from tasks.actions.people import accounts
 from tasks.models import Account
 
 

@@ -18,8 +18,8 @@ from superagent.console.admin.base import ForMembers, actor, keeping_words, shee
 from superagent.console.admin.cells import OfATask, by_label, short
 from superagent.console.admin.tasks import checks_of
 from superagent.console.templatetags import shown
-from tasks.actions import approvals
-from tasks.actions.approvals import Decision
+from tasks.actions.governance import approvals
+from tasks.actions.governance.approvals import Decision
 from tasks.models import Approval
 
 FOR_TASK = "approve_for_task"

@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from pydantic.fields import FieldInfo
 from unfold.decorators import display
 
-from superagent.channels import checking, registry
+from superagent.channels import diagnosis, registry
 from superagent.channels.chat import LEVELS
 from superagent.console import fields
 from superagent.console.admin.cells import short
@@ -22,7 +22,7 @@ from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_fie
 from tasks.access import Level
 from tasks.configuration.document import channel_kinds
 from tasks.models import DEFAULT_PROJECT, Channel, Project
-from tasks.redaction import SECRET_NAME
+from tasks.text.redaction import SECRET_NAME
 
 
 def _field(setting: FieldInfo, **options: Any) -> forms.Field:
@@ -103,7 +103,7 @@ class ChannelAdmin(SpecAdmin):
         return super().changeform_view(request, object_id)
 
     def facts(self, request: HttpRequest, row: Channel) -> dict[Any, Any]:
-        hook = checking.hook_url(row)
+        hook = diagnosis.hook_url(row)
         return {
             _("State"): self.health(row),
             _("Hook URL"): hook and request.build_absolute_uri(hook),
@@ -111,7 +111,7 @@ class ChannelAdmin(SpecAdmin):
         }
 
     def test(self, request: HttpRequest, row: Channel) -> None:
-        found = checking.check(row)
+        found = diagnosis.check(row)
         level = messages.SUCCESS if found.ok else messages.ERROR
         messages.add_message(request, level, f"{found.name}: {found.detail} {found.advice}".strip())
 
@@ -130,14 +130,14 @@ class ChannelAdmin(SpecAdmin):
 
     @display(description=_("Hook URL"))
     def hook_url(self, row: Channel) -> str:
-        return checking.hook_url(row)
+        return diagnosis.hook_url(row)
 
     @display(description=_("State"))
     def health(self, row: Channel) -> Any:
         if not row.enabled:
             return _("Turned off")
         if row.error:
-            return format_html('<span class="is-bad">{}</span>', short(checking.without_secrets(row.error, row), 300))
+            return format_html('<span class="is-bad">{}</span>', short(diagnosis.without_secrets(row.error, row), 300))
         return _("On, with no error so far")
 
 

@@ -18,11 +18,11 @@ from django.views.decorators.debug import sensitive_post_parameters
 from superagent.console import fields
 from superagent.console.admin.base import actor
 from superagent.console.admin.explained import Explained
-from tasks.actions import configuration
+from tasks.actions.governance import configuration
 from tasks.actors import Actor
 from tasks.configuration import Document
 from tasks.errors import Refused
-from tasks.redaction import redact
+from tasks.text.redaction import redact
 from workers.tools import registry
 
 # Begins the name of the checkbox that removes a stored secret.

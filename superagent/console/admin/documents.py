@@ -17,7 +17,7 @@ from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
 from superagent.console.templatetags.shown import clock
 from tasks.access import Level
-from tasks.actions import configuration
+from tasks.actions.governance import configuration
 from tasks.actors import Actor
 from tasks.models import Project, SharedDocument
 from tasks.models.documents import INSTRUCTIONS

@@ -14,10 +14,10 @@ from superagent.console import labels
 from superagent.console.admin.base import ByProject, ForMembers, actor, number, sheet, telling_refusals
 from superagent.console.admin.cells import OfATask, as_json, by_label, short
 from superagent.console.templatetags import shown
-from superagent.router import intake
+from superagent.ingest import intake
 from tasks.access import Level
 from tasks.models import Event
-from tasks.redaction import redact
+from tasks.text.redaction import redact
 
 SEARCHED = 25_000
 

@@ -13,14 +13,15 @@ from django.views.decorators.http import require_POST
 from unfold.decorators import display
 
 from superagent import model_checks
-from superagent.channels.checking import Finding
+from superagent.channels.diagnosis import Finding
 from superagent.console import fields
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
 from tasks import policy
 from tasks.models import LanguageModel
 from tasks.models.language_models import Api, Effort
-from workers import calling, llm
+from workers import llm
+from workers.llm import model_calls
 
 
 def effort_field(default: Any) -> forms.ChoiceField:
@@ -59,7 +60,7 @@ class LanguageModelForm(SpecForm):
 
 def _resolved(row: LanguageModel) -> llm.Model | None:
     try:
-        return calling.model_for(policy.current(), "worker", row.name)
+        return model_calls.model_for(policy.current(), "worker", row.name)
     except llm.ModelError:
         return None
 

@@ -10,7 +10,7 @@ from unfold.decorators import display
 
 from superagent.console.admin.base import actor
 from superagent.console.admin.explained import Explained
-from tasks.actions import machines, placing
+from tasks.actions.execution import machines, placement
 from tasks.actors import Actor
 from tasks.models import Machine
 
@@ -26,7 +26,7 @@ class MachineAdmin(Explained):
     ordering = ["name"]
 
     def visible(self, who: Actor) -> QuerySet[Machine]:
-        present = Exists(placing.present().filter(machine=OuterRef("id")))
+        present = Exists(placement.present().filter(machine=OuterRef("id")))
         rows = machines.visible_to(who).select_related("owner").prefetch_related("projects")
         return rows.annotate(is_present=present)
 

@@ -14,7 +14,7 @@ from unfold.decorators import display
 from superagent.console.admin.base import ForMembers, actor, keeping_words, number, sheet, telling_refusals
 from superagent.console.admin.cells import short
 from superagent.console.templatetags import shown
-from tasks.actions import memories
+from tasks.actions.memory import memories
 from tasks.models import Memory
 
 

@@ -17,7 +17,7 @@ from superagent.console.admin.explained import Explained
 from superagent.console.fields import Yaml
 from superagent.console.templatetags.shown import clock
 from tasks.access import Level
-from tasks.actions import outbox, settling
+from tasks.actions.outbox import effect_outcomes, effects
 from tasks.actors import Actor
 from tasks.models import Effect, Notice
 
@@ -149,10 +149,10 @@ class EffectAdmin(OfATask, Explained):
 
     def page_context(self, request: HttpRequest, row: Effect) -> dict[str, Any]:
         may = actor(request).level(row.project.name) >= Level.OPERATOR
-        return {"undelivered": may and row.state in UNDELIVERED, "of_a_call": row.key.startswith(outbox.OF_A_CALL)}
+        return {"undelivered": may and row.state in UNDELIVERED, "of_a_call": row.key.startswith(effects.OF_A_CALL)}
 
     def send(self, request: HttpRequest, row: Effect) -> None:
-        settling.send_again(row.id, actor=actor(request))
+        effect_outcomes.send_again(row.id, actor=actor(request))
         messages.success(request, _("Effect %(id)s will be sent again.") % {"id": row.id})
 
     @admin.action(description=_("Send the selected Effects again"))

@@ -18,7 +18,7 @@ from django.utils.translation import gettext_lazy as _
 
 from superagent.console.admin.base import ReadOnly, actor, sheet
 from tasks.access import Level, group_names, levels_in
-from tasks.actions import members
+from tasks.actions.people import members
 from tasks.errors import Invalid, Refused
 
 admin.site.unregister([Group, User])

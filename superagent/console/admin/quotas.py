@@ -9,9 +9,9 @@ from django.template.loader import render_to_string
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from superagent import quota_use
 from superagent.console import fields
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
+from superagent.metrics import quota_use
 from tasks.models import Quota
 from tasks.models.quotas import COST, TOKENS
 

@@ -9,7 +9,7 @@ from unfold.paginator import InfinitePaginator
 
 from superagent.console.admin.base import ReadOnly
 from superagent.console.admin.cells import OfATask, short
-from tasks.actions import placing
+from tasks.actions.execution import placement
 from tasks.models import Command, Executor
 
 
@@ -42,7 +42,7 @@ class ExecutorAdmin(ReadOnly):
     fields = ["name", "present", "url", "isolation", "labels", "serves", "version", "problem", "seen_at"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Executor]:
-        return Executor.objects.annotate(is_present=Exists(placing.present().filter(name=OuterRef("name"))))
+        return Executor.objects.annotate(is_present=Exists(placement.present().filter(name=OuterRef("name"))))
 
     @display(description=_("Present"), boolean=True)
     def present(self, executor: Executor) -> bool:

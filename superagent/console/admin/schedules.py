@@ -12,10 +12,10 @@ from unfold.decorators import display
 from superagent.console import fields
 from superagent.console.admin.cells import link, short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
-from tasks.actions import schedules
+from tasks.actions.governance import schedules
 from tasks.actors import Actor
 from tasks.models import DEFAULT_PROJECT, Project, Role, Schedule, Workflow
-from tasks.redaction import redact
+from tasks.text.redaction import redact
 
 
 class ScheduleForm(SpecForm):

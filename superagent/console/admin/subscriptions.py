@@ -17,11 +17,11 @@ from superagent.console.admin.cells import link, short
 from superagent.console.admin.explained import Explained
 from superagent.console.templatetags.shown import clock
 from tasks.access import Level
-from tasks.actions import subscriptions
+from tasks.actions.routing import subscriptions
 from tasks.actors import Actor
 from tasks.models import Subscription
-from tasks.redaction import redact
-from tasks.references import task_subject
+from tasks.text.redaction import redact
+from tasks.text.references import task_subject
 
 
 @admin.register(Subscription)

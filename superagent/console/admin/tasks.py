@@ -14,7 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from unfold.decorators import display
 
-from superagent import narration
+from superagent import step_display
 from superagent.api.downloads import attachment
 from superagent.api.outputs import UsageSerializer
 from superagent.console import board, drawing, labels, previews, timeline
@@ -31,11 +31,12 @@ from superagent.console.admin.base import (
 from superagent.console.admin.cells import by_label, short
 from superagent.console.templatetags import shown
 from tasks.access import Level
-from tasks.actions import lifecycle, pausing, results, retention, rolling_back, speaking, speculation, understanding
+from tasks.actions.governance import retention
+from tasks.actions.tasks import acceptance, direct_messages, lifecycle, pausing, rollback, speculation, understanding
 from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
-from tasks.redaction import redact
 from tasks.states import ENDED, Status
+from tasks.text.redaction import redact
 
 LISTED = 50
 DIFF_BYTES = 30_000
@@ -50,11 +51,11 @@ class Verb(NamedTuple):
 
 
 _VERBS = {
-    "accept": Verb(results.accept, _("Accept"), _("The result of Task {} is accepted.")),
+    "accept": Verb(acceptance.accept, _("Accept"), _("The result of Task {} is accepted.")),
     "promote": Verb(speculation.promote, _("Promote"), _("Task {} is promoted.")),
     "pause": Verb(pausing.pause, _("Pause"), _("Task {} is paused.")),
     "resume": Verb(pausing.resume, _("Resume"), _("Task {} goes on.")),
-    "take_over": Verb(results.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
+    "take_over": Verb(acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
     "retry": Verb(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
     "cancel": Verb(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
 }
@@ -164,8 +165,8 @@ class TaskAdmin(ForMembers):
             may_steer=may_steer,
             verbs={verb: _VERBS[verb] for verb in _verbs_for(task)} if may_steer else {},
             may_roll_back=may_steer and not task.ended_at and task.last_step > 1,
-            checkpoints=rolling_back.choices(task)[:LISTED] if may_steer and not task.ended_at else [],
-            time=narration.duration(UsageSerializer().get_seconds(task)),
+            checkpoints=rollback.choices(task)[:LISTED] if may_steer and not task.ended_at else [],
+            time=step_display.duration(UsageSerializer().get_seconds(task)),
             output=""
             if task.output is None
             else json.dumps(redact(task.output, task.project_id), indent=2, ensure_ascii=False),
@@ -191,17 +192,17 @@ class TaskAdmin(ForMembers):
         match request.POST.get("verb", ""):
             case "say":
                 with keeping_words(request) as text:
-                    speaking.say(task_id, text, actor=who)
+                    direct_messages.say(task_id, text, actor=who)
             case "send_back":
                 with keeping_words(request) as text:
-                    task_id = results.send_back(task_id, text, actor=who).id
+                    task_id = acceptance.send_back(task_id, text, actor=who).id
                     messages.success(request, _("It is sent back, and this Task takes it up."))
             case "roll_back":
                 chosen = request.POST.get("checkpoint", "")
                 if chosen != "start" and number(chosen) is None:
                     raise Http404
                 with telling_refusals(request):
-                    rolling_back.roll_back(task_id, number(chosen), actor=who, reason=typed(request, "reason"))
+                    rollback.roll_back(task_id, number(chosen), actor=who, reason=typed(request, "reason"))
                     messages.success(request, _("It is rolled back."))
             case "correct":
                 lines = {name: typed(request, name).split("\n") for name in _UNDERSTOOD}
@@ -269,5 +270,5 @@ def checks_of(evidence: dict[str, Any] | None) -> list[tuple[dict[str, Any], lis
 
 
 def _run(phase: str, ending: dict[str, Any]) -> dict[str, Any]:
-    told = {"passed": narration.passed(ending), "verdict": narration.verdict(ending)}
+    told = {"passed": step_display.passed(ending), "verdict": step_display.verdict(ending)}
     return {**ending, **told, "phase": _PHASES[phase], "is_final": phase in ("after", "with_old_tests")}

@@ -18,9 +18,9 @@ from superagent.console.admin.base import ByProject, ForMembers, actor, number, 
 from superagent.console.admin.cells import link
 from superagent.console.templatetags import shown
 from tasks.access import Level
-from tasks.actions import threads
-from tasks.cleaning import clean
+from tasks.actions.routing import threads
 from tasks.models import SAY, Effect, Event, Task, Thread
+from tasks.text.cleaning import clean
 
 SHOWN = 50
 

@@ -15,7 +15,7 @@ from django.utils.translation import gettext_lazy as _
 from superagent.console.admin.base import ForMembers, actor, projects, sheet, visitor
 from superagent.console.admin.people import LEVELS, level_field, refusing_in
 from tasks.access import Level, Scope
-from tasks.actions import people
+from tasks.actions.people import api_tokens
 from tasks.models import ApiToken
 
 _LEVELS = {Level.NONE: _("all that I may"), **LEVELS, Level.VIEWER: _("only read")}
@@ -28,7 +28,7 @@ class TokenForm(forms.Form):
     days = forms.IntegerField(
         label=_("Days until it expires"),
         min_value=1,
-        max_value=people.LONGEST_DAYS,
+        max_value=api_tokens.LONGEST_DAYS,
         required=False,
         initial=90,
         help_text=_("Empty for never."),
@@ -40,7 +40,7 @@ class ApiTokenAdmin(ForMembers):
     fields = ["name", "user", "scope", "created_at", "expires_at", "used_at"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ApiToken]:
-        return people.tokens_of(actor(request))
+        return api_tokens.tokens_of(actor(request))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if "revoke" in request.POST:
@@ -58,14 +58,14 @@ class ApiTokenAdmin(ForMembers):
     def _revoke(self, request: HttpRequest) -> HttpResponse:
         if (token := self.get_object(request, request.POST["revoke"])) is None:
             raise Http404
-        people.revoke_token(token, actor=actor(request))
+        api_tokens.revoke_token(token, actor=actor(request))
         messages.success(request, _("Revoked the token %(name)s.") % {"name": token.name})
         return redirect(request.path)
 
 
 def _issue(request: HttpRequest, name: str, level: Level, projects: list[str], days: int | None) -> HttpResponse:
     until = timezone.now() + timedelta(days=days) if days else None
-    secret = people.issue_token(
+    secret = api_tokens.issue_token(
         visitor(request), name, actor=actor(request), projects=projects, level=level, expires_at=until
     )
     # In this answer alone: a message after a redirect would pass through a cookie.

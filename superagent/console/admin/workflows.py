@@ -15,7 +15,7 @@ from superagent.console.admin.base import actor
 from superagent.console.admin.cells import short
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.access import Level
-from tasks.actions import creation
+from tasks.actions.tasks import creation
 from tasks.actors import Actor
 from tasks.errors import Refused
 from tasks.models import DEFAULT_PROJECT, Project, Role, Workflow

@@ -18,9 +18,9 @@ from mozilla_django_oidc.auth import OIDCAuthenticationBackend
 from mozilla_django_oidc.views import OIDCAuthenticationRequestView
 
 from superagent.console.login import address_of
-from tasks.actions import logins
-from tasks.cleaning import clean
+from tasks.actions.people import logins
 from tasks.errors import Forbidden, Refused
+from tasks.text.cleaning import clean
 
 TIMEOUT = 10
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "ES256", "ES384"]

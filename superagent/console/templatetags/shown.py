@@ -16,10 +16,10 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 from markdown_it import MarkdownIt
 
-from superagent import narration
+from superagent import step_display
 from superagent.console import labels
-from tasks.cleaning import is_invisible
-from tasks.redaction import redact
+from tasks.text.cleaning import is_invisible
+from tasks.text.redaction import redact
 
 register = template.Library()
 
@@ -113,7 +113,7 @@ def named(part: Any) -> Any:
 
 @register.filter
 def price(cost: Decimal | None) -> str:
-    return _("unknown") if cost is None else narration.price(float(cost))
+    return _("unknown") if cost is None else step_display.price(float(cost))
 
 
 @register.filter

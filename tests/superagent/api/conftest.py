@@ -5,9 +5,8 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from superagent.channels import delivery
-from superagent.router import notices
-from tasks.actions import people
+from superagent.notifications import delivery, notice_policy
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 from tasks.models import Effect, Notice, Rule
 
@@ -16,7 +15,7 @@ class Api(Client):
     """Calls the API with one person's token."""
 
     def __init__(self, user):
-        super().__init__(headers={"Authorization": f"Bearer {people.issue_token(user, 'test', actor=INSTALLER)}"})
+        super().__init__(headers={"Authorization": f"Bearer {api_tokens.issue_token(user, 'test', actor=INSTALLER)}"})
 
     def read(self, route, **options):
         return self.get(route if "://" in route else f"/api/v1/{route}", **options)
@@ -64,9 +63,9 @@ def deliver(db):
     """Tell all news now, as the `deliver` queue would once it is due."""
 
     def run():
-        notices.dispatch()
+        notice_policy.dispatch()
         Notice.objects.update(due_at=timezone.now())
-        notices.dispatch()
+        notice_policy.dispatch()
         Effect.objects.filter(state="pending").update(due_at=timezone.now() - timedelta(hours=1))
         delivery.deliver_due()
 

@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from tasks.actions import artifacts
+from tasks.actions.execution import artifacts
 from tasks.models import ApiToken, Artifact, Task
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tasks import limits
-from tasks.actions import lifecycle
+from tasks.actions.tasks import lifecycle
 from tasks.actors import ROUTER
 from tasks.models import Event, Rule
 from tests.statements import statements

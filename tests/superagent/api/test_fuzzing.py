@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from tasks.actions import people
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 from tasks.models import ApiToken, Approval, Event, Task, Thread
 
@@ -20,7 +20,7 @@ EXAMPLES = 12
 
 def test_no_request_ends_in_a_server_error(transactional_db, api, root, held, starting):
     held(), api.tell(kind="job", conversation="chat:a", addressed=True)
-    headers = {"Authorization": f"Bearer {people.issue_token(root, 'fuzzing', actor=INSTALLER)}"}
+    headers = {"Authorization": f"Bearer {api_tokens.issue_token(root, 'fuzzing', actor=INSTALLER)}"}
     ApiToken.objects.filter(name="fuzzing").update(id=4_815_162_342)  # or a request might revoke it
     rows = {"tasks": Task, "events": Event, "threads": Thread, "approvals": Approval, "tokens": ApiToken}
     ids = {name: str(model.objects.earliest("created_at").pk) for name, model in rows.items()}

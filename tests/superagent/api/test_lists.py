@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from tasks.actions import artifacts, steps
+from tasks.actions.execution import artifacts, steps
 from tasks.models import Artifact
 from tests.statements import statements
 

@@ -1,4 +1,4 @@
-from tasks.actions import inbox
+from tasks.actions.tasks import inbox
 from tasks.models import Event, Task
 from tests.channels import apply
 from tests.record import person, take_lease

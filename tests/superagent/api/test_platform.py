@@ -7,7 +7,8 @@ from django.db.models.functions import Now
 from prometheus_client.parser import text_string_to_metric_families
 
 from tasks import limits
-from tasks.actions import commands, leases, watching
+from tasks.actions.execution import commands, leases
+from tasks.actions.governance import watches
 from tasks.models import Event, Executor, Message, Platform
 from watchdog import scan
 
@@ -85,8 +86,8 @@ def test_metrics_show_how_long_the_scan_has_been_silent(scrape):
 
 
 def test_metrics_count_alarms_until_they_are_cleared(scrape):
-    watching.keep_alarms([watching.Fault("backlog", queue, "Add Workers.") for queue in ("work.a", "work.b")])
+    watches.keep_alarms([watches.Fault("backlog", queue, "Add Workers.") for queue in ("work.a", "work.b")])
     now = scrape()
     assert (now["superagent_alarms", "backlog"], now["superagent_alarms", "no_executor"]) == (2, 0)
-    watching.keep_alarms([])
+    watches.keep_alarms([])
     assert scrape()["superagent_alarms", "backlog"] == 0

@@ -5,7 +5,8 @@ from http.client import HTTPConnection
 import pytest
 
 from tasks import limits
-from tasks.actions import creation, steps
+from tasks.actions.execution import steps
+from tasks.actions.tasks import creation
 from tasks.models import Task
 from tests.stack import git, make_repo
 

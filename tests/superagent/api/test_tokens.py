@@ -3,9 +3,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from superagent.router.standing import Standing
+from superagent.ingest.authorization import Authority
 from tasks.access import Level
-from tasks.actions import inbox, schedules, subscriptions
+from tasks.actions.governance import schedules
+from tasks.actions.routing import subscriptions
+from tasks.actions.tasks import inbox
 from tasks.models import ApiToken, Event, Message, Schedule, Task
 from tests.record import take_lease
 from tests.statements import statements
@@ -67,7 +69,7 @@ def test_a_bounded_token_gets_no_other_token_and_no_link_code(minted, bounds):
 def test_an_event_keeps_the_scope_that_it_came_with(api, minted, held):
     approval, scoped = held(), minted(projects=["shop"], level="operator")
     event = Event.objects.get(id=scoped.tell("Look at it.", addressed=True)["id"])
-    assert (event.project.name, Standing.of(event, event.actor()).projects) == ("shop", {("shop", True)})
+    assert (event.project.name, Authority.of(event, event.actor()).projects) == ("shop", {("shop", True)})
     scoped.tell(f"/approve {approval.id}", addressed=True)
     scoped.tell(f"/stop {approval.task_id}", addressed=True)
     assert Task.objects.get().status == "waiting_approval"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from superagent.router import notices
+from superagent.notifications import notice_policy
 from tasks.configuration.document import channel_kinds
 from tasks.models import Effect, Notice, Verdict
 from tests.channels import apply, delivered, heard
@@ -46,9 +46,9 @@ def test_the_example_channel_hears_a_request_and_answers_it_through_an_outage(pa
     assert [post("1", "ana", "wrong"), post("1", "ana"), post("1", "ana")] == [401, 200, 200]
     assert [event.verdict for event in heard()] == [Verdict.STARTED]
 
-    notices.dispatch()
+    notice_policy.dispatch()
     Notice.objects.update(due_at="2000-01-01T00:00Z")
-    notices.dispatch()
+    notice_policy.dispatch()
     pager.statuses.append(502)
     [sent] = delivered(*delivered(Effect.objects.get()))
     assert sent.state == Effect.State.DONE

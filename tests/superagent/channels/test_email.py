@@ -2,10 +2,11 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
-from superagent.channels import receiving, registry
+from superagent.channels import registry
 from superagent.channels.email.events import from_mail
 from superagent.channels.email.imap import Fetched
 from superagent.channels.errors import Rejected
+from superagent.ingest import channel_events
 from tasks.models import Effect, Notice, Verdict
 from tests.channels import apply, delivered, effect, heard
 from tests.stand_ins.letters import letter, mailbox_channel
@@ -24,7 +25,7 @@ def smtp():
 def arrive(*mails):
     for raw in mails:
         event = from_mail("email", registry.named("email").settings, Fetched(1, len(raw), raw))
-        receiving.store(registry.row_of("email"), event)
+        channel_events.store(registry.row_of("email"), event)
     return heard()
 
 

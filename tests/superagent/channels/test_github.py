@@ -18,7 +18,7 @@ from superagent.channels.errors import Busy, Rejected
 from superagent.channels.forge.base import MERGE, REVIEW
 from superagent.channels.github import GitHub, api
 from tasks.access import Level
-from tasks.actions import pulls
+from tasks.actions.tasks import pull_requests
 from tasks.models import Channel, Effect, Event, Verdict
 from tasks.recall import trust
 from tasks.states import Status
@@ -52,7 +52,9 @@ def task(github, channel):
     github.hooks.clear()
     task, head = new_task(), github.pulls(REPO)[0]["head"]["sha"]
     with transaction.atomic():
-        pulls.pushed(task.id, branch="fix", head=head, tree="", subject=FIRST, number=1, url=github.url, state="open")
+        pull_requests.pushed(
+            task.id, branch="fix", head=head, tree="", subject=FIRST, number=1, url=github.url, state="open"
+        )
     return task
 
 

@@ -7,6 +7,7 @@ import pytest
 from superagent.channels import json_body
 from superagent.channels.webhook import signature
 from tasks import limits
+from tasks.actions.execution.artifacts import open_for_people
 from tasks.models import Event, Verdict
 from tests.channels import apply, connect, heard
 from tests.scripted_model import finish
@@ -36,7 +37,7 @@ def test_a_long_text_reaches_its_task_whole_and_says_where(post):
     assert event.task.goal.endswith("more characters; the whole is in the attachment whole-message.txt]")
     artifact = event.task.artifacts.get()
     assert artifact.file.read().decode() == text
-    assert artifact.open_for_people().read().decode() == text.replace(TOKEN, "[redacted]")
+    assert open_for_people(artifact).read().decode() == text.replace(TOKEN, "[redacted]")
 
 
 def test_a_text_at_the_limit_is_left_alone(post):
@@ -80,7 +81,7 @@ def test_a_long_summary_is_kept_whole_and_the_result_says_where(bench):
     artifact = task.artifacts.get()
     assert (task.status, len(task.result) <= limits.MESSAGE_CHARACTERS) == ("succeeded", True)
     assert task.result.endswith(f"the whole is in artifact:{artifact.id}]")
-    assert artifact.open_for_people().read().decode() == summary
+    assert open_for_people(artifact).read().decode() == summary
 
 
 def test_a_cut_does_not_leave_half_of_a_secret():

@@ -4,8 +4,8 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
-from superagent.channels import receiving
 from superagent.channels.errors import Rejected
+from superagent.ingest import channel_events
 from tasks.access import Level
 from tasks.models import Account, Channel, Event, Notice, Verdict
 from tests.channels import apply, connect, delivered, effect, heard, polled
@@ -139,7 +139,7 @@ def test_a_message_with_a_file_waits_for_the_bucket_however_many_tries_that_take
     file = {"id": "F1", "name": "error.log", "url_private": f"{slack.url}/files/F1"}
     slack.say("CSHOP", "see", subtype="file_share", files=[file])
     with bucket_away():
-        for _ in range(receiving.MOST_TRIES + 1):
+        for _ in range(channel_events.MOST_TRIES + 1):
             assert heard()[0].raw
             Event.objects.update(claimed_until=None)
     assert heard()[0].attachments.get().file.read() == b"trace"

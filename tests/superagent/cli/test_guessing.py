@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from superagent.cli.guessing import commands
+from superagent.cli.toolchain.detection import commands
 
 PYTEST = ".venv/bin/python -m pytest -q"
 EXTRAS = "[project.optional-dependencies]\ntest = ['pytest']"

@@ -11,9 +11,9 @@ from functools import partial
 import pytest
 from click.testing import CliRunner
 
-from superagent.cli import doctor
+from superagent.cli.commands import doctor
 from superagent.cli.main import superagent
-from tasks.actions import accounts, people
+from tasks.actions.people import accounts, api_tokens
 from tasks.actors import INSTALLER
 from tasks.models import AuditEntry, Channel, Project
 from tests import channels
@@ -51,7 +51,7 @@ def cli(live_server, transactional_db, root, model, github, checkout, monkeypatc
     github.add_repo("acme/till", {})
     monkeypatch.chdir(checkout)
     monkeypatch.delenv("GITHUB_ENTERPRISE_TOKEN", raising=False)
-    stack = {"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": people.issue_token(root, "t", actor=INSTALLER)}
+    stack = {"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": api_tokens.issue_token(root, "t", actor=INSTALLER)}
     for name, value in {**model.env, **stack, "GH_ENTERPRISE_TOKEN": github.token}.items():
         monkeypatch.setenv(name, value)
     return lambda *args, input=None, **env: CliRunner().invoke(superagent, args, input, env, catch_exceptions=False)

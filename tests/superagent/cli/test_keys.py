@@ -7,7 +7,7 @@ import pytest
 from superagent.stack import ports, postgres
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
-from tasks.actions import keys
+from tasks.actions.governance import key_rotation
 from tasks.actors import INSTALLER
 from tasks.errors import Invalid
 from tasks.models import AuditEntry, Channel, LanguageModel
@@ -23,11 +23,11 @@ def test_resealing_moves_channels_and_models_to_the_new_key_or_changes_nothing(s
     settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "third", [first]
     assert Channel.objects.get().settings == {"secret": "one"}
     with pytest.raises(Invalid, match=r"The model big: .*SUPERAGENT_OLD_SECRET_KEYS"):
-        keys.reseal(actor=INSTALLER)
+        key_rotation.reseal(actor=INSTALLER)
     assert Channel.objects.get().sealed == before
 
     settings.SECRET_KEY_FALLBACKS = [first, "second"]
-    assert keys.reseal(actor=INSTALLER) == 2
+    assert key_rotation.reseal(actor=INSTALLER) == 2
     settings.SECRET_KEY_FALLBACKS = []
     assert (Channel.objects.get().settings, LanguageModel.objects.get(name="big").key) == ({"secret": "one"}, "two")
     assert AuditEntry.objects.get().action == "key.rotated"

@@ -5,14 +5,15 @@ import json
 from click.testing import CliRunner
 
 from superagent.cli.main import superagent
-from tasks.actions import people, platform
+from tasks.actions.governance import platform
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 from tasks.models import Quota
 from tests import channels
 
 
 def cli_of(user, live_server):
-    token = people.issue_token(user, "test", actor=INSTALLER)
+    token = api_tokens.issue_token(user, "test", actor=INSTALLER)
     runner = CliRunner(env={"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": token})
     return lambda *arguments: runner.invoke(superagent, arguments, catch_exceptions=False)
 

@@ -6,13 +6,13 @@ import pytest
 from click.testing import CliRunner
 
 from superagent.cli.main import superagent
-from tasks.actions import people
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 
 
 @pytest.fixture
 def cli(live_server, root):
-    own = people.issue_token(root, "test", actor=INSTALLER)
+    own = api_tokens.issue_token(root, "test", actor=INSTALLER)
 
     def run(*arguments, token=own):
         environment = {"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": token}

@@ -6,16 +6,17 @@ import pytest
 from click.testing import CliRunner
 
 from superagent.cli.main import superagent
-from superagent.router import intake
-from tasks.actions import creation, people
+from superagent.ingest import intake
 from tasks.actions.events import NewEvent
+from tasks.actions.people import api_tokens
+from tasks.actions.tasks import creation
 from tasks.actors import INSTALLER
 from tasks.models import Rule, Task
 
 
 @pytest.fixture
 def cli(live_server, root):
-    token = people.issue_token(root, "test", actor=INSTALLER)
+    token = api_tokens.issue_token(root, "test", actor=INSTALLER)
     runner = CliRunner(env={"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": token})
     return lambda *arguments: runner.invoke(superagent, list(map(str, arguments)), catch_exceptions=False)
 
@@ -23,7 +24,9 @@ def cli(live_server, root):
 @pytest.fixture
 def hear(root, shop):
     def event(text, **fields):
-        return intake.hear(NewEvent(key=text, text=text, author="bo", **fields), source="api", project=shop, user=root)
+        return intake.receive(
+            NewEvent(key=text, text=text, author="bo", **fields), source="api", project=shop, user=root
+        )
 
     return event
 

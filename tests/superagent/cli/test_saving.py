@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from superagent.cli.saving import File, fetch, save
+from superagent.cli.downloads import File, fetch, save
 
 
 @pytest.mark.parametrize("name", ["../escape", "a/../../escape", "{tmp}/escape", "link/escape", "", "a/.Git/config"])

@@ -1,7 +1,7 @@
 import pytest
 
-from superagent.cli.screen import Screen
-from superagent.narration import Narrator
+from superagent.cli.ui.screen import Screen
+from superagent.step_display import Narrator
 
 
 def told(capsys, *steps):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from superagent.cli import toolchain
-from superagent.cli.checkout import Checkout
+from superagent.cli.toolchain import capture
+from superagent.cli.toolchain.checkout import Checkout
 from tests.stack import git, make_repo
 
 
@@ -40,7 +40,7 @@ def on_path(monkeypatch):
 
 
 def record(repo, *, has_setup=False):
-    return toolchain.record(Checkout.open(str(repo)), has_setup=has_setup)
+    return capture.record(Checkout.open(str(repo)), has_setup=has_setup)
 
 
 def lent_under(folder, recorded):
@@ -129,7 +129,7 @@ def test_each_folder_that_a_python_link_passes_through_is_lent(repo, home):
 def test_rust_is_lent_without_cargos_credentials_also_with_no_repository(home, on_path):
     on_path(program(home / ".cargo/bin/cargo").parent)
     (home / ".rustup/toolchains").mkdir(parents=True)
-    recorded = toolchain.record(None, has_setup=False)
+    recorded = capture.record(None, has_setup=False)
     assert (lent_under(home, recorded), recorded["env"]) == (
         {".cargo/bin", ".rustup"},
         {"RUSTUP_HOME": f"{home}/.rustup"},

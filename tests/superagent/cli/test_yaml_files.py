@@ -2,8 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from superagent.cli import yaml_files
-from superagent.cli.client import Failure
+from superagent import yaml_files
+from tasks.errors import Invalid
 
 
 def read(text: str, encoding="utf-8"):
@@ -53,9 +53,9 @@ def test_variables_come_from_the_environment_and_cannot_add_structure(monkeypatc
     ],
 )
 def test_a_mistake_gives_one_sentence(text, sentence):
-    with pytest.raises(Failure) as failure:
+    with pytest.raises(Invalid) as failure:
         read(text, "latin-1")
-    assert sentence in failure.value.message
+    assert sentence in str(failure.value)
 
 
 @given(st.text() | st.text("${}A \n\t\r\x85#:'"))

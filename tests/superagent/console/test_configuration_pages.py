@@ -1,6 +1,6 @@
 import pytest
 
-from tasks.actions import subscriptions
+from tasks.actions.routing import subscriptions
 from tasks.models import (
     AuditEntry,
     Channel,

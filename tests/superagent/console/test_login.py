@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
-from tasks.actions import logins
+from tasks.actions.people import logins
 from tasks.errors import TooMany
 from tasks.models import AuditEntry
 from tests.record import at_once

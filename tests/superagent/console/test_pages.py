@@ -5,9 +5,12 @@ from django.contrib import admin
 from django.urls import reverse
 from django.utils import timezone
 
-from superagent.router import intake
-from tasks.actions import artifacts, commands, creation, leases, notices, people, steps
+from superagent.ingest import intake
 from tasks.actions.events import NewEvent
+from tasks.actions.execution import artifacts, commands, leases, steps
+from tasks.actions.outbox import notices
+from tasks.actions.people import api_tokens
+from tasks.actions.tasks import creation
 from tasks.actors import INSTALLER
 from tasks.models import (
     Approval,
@@ -46,7 +49,7 @@ def task(leased, root):
     leases.update(lease, evidence=evidence, result=MARKUP, reason=MARKUP, output={"a": MARKUP}, executor="one")
     commands.begin(lease, "c1", MARKUP)
     artifacts.replace(lease, [artifacts.Content(Artifact.Kind.FILE, MARKUP, MARKUP.encode())])
-    people.issue_token(root, MARKUP, actor=INSTALLER)
+    api_tokens.issue_token(root, MARKUP, actor=INSTALLER)
     return Task.objects.get()
 
 
@@ -56,7 +59,7 @@ def routed(task, root, held):
     Rule.objects.create(name="all", when={"author": [MARKUP]}, then="start", instructions=MARKUP)
     said = {"text": MARKUP, "author": MARKUP, "subject": MARKUP, "conversation": MARKUP, "payload": {MARKUP: MARKUP}}
     held(MARKUP, goal=MARKUP)
-    intake.hear(NewEvent(key=MARKUP, addressed=True, **said), source="api", project=task.project, user=root)
+    intake.receive(NewEvent(key=MARKUP, addressed=True, **said), source="api", project=task.project, user=root)
     notices.tell(Notice.objects.all(), [MARKUP], [])
 
 
@@ -109,7 +112,7 @@ def test_a_non_admin_sees_only_the_tasks_of_her_projects(client, member, task, l
 
 def test_an_ignored_event_is_run_again(console, root, shop):
     Rule.objects.create(name="all", then="ignore")
-    event = intake.hear(NewEvent(key="k", text="Go.", author="root"), source="api", project=shop, user=root)
+    event = intake.receive(NewEvent(key="k", text="Go.", author="root"), source="api", project=shop, user=root)
     assert "The Rule all ignores it." in console.get(url(Event, "changelist")).text
     Rule.objects.update(then="start")
     form = {"action": "run_again", "_selected_action": event.id}

@@ -8,7 +8,10 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from tasks.access import Level, levels_of
-from tasks.actions import accounts, audit, configuration, events, machines, people
+from tasks.actions import audit, events
+from tasks.actions.execution import machines
+from tasks.actions.governance import configuration
+from tasks.actions.people import accounts, api_tokens
 from tasks.actors import INSTALLER, Actor
 from tasks.models import ApiToken, AuditEntry, Channel, Notice, Schedule
 
@@ -82,16 +85,16 @@ def test_a_bad_new_person_is_refused_in_a_sentence(console, shop, fields, refusa
 
 
 def test_an_admin_turns_someone_off_but_not_themselves(console, root, ana):
-    hers, token = browser_of(ana), people.issue_token(ana, "laptop", actor=INSTALLER)
+    hers, token = browser_of(ana), api_tokens.issue_token(ana, "laptop", actor=INSTALLER)
     console.post(f"{PEOPLE}{ana.id}/change/", {"email": "ana@example.org"})
-    assert (hers.get(TOKENS).status_code, people.find_token(token)) == (302, None)
+    assert (hers.get(TOKENS).status_code, api_tokens.find_token(token)) == (302, None)
     assert AuditEntry.objects.get(action="user.changed").detail["active"] is False
     assert "Nobody changes their own" in console.post(f"{PEOPLE}{root.id}/change/", {"active": "on"}).text
 
 
 def test_turning_someone_on_again_revives_nothing(console, root, ana, member):
     hers, anothers = browser_of(ana), browser_of(member("bo"))
-    token, code = people.issue_token(ana, "laptop", actor=INSTALLER), accounts.issue_code(ana)
+    token, code = api_tokens.issue_token(ana, "laptop", actor=INSTALLER), accounts.issue_code(ana)
     _, machines_token = machines.issue_token("laptop", actor=Actor.of(ana))
     daily = [{"name": name, "cron": "@daily", "goal": "Look."} for name in ("hers", "linked", "teams")]
     document = {"schedules": daily, "channels": [{"name": "chat", "kind": "webhook"}]}
@@ -106,7 +109,7 @@ def test_turning_someone_on_again_revives_nothing(console, root, ana, member):
     for form in ({}, {"active": "on"}):
         assert console.post(f"{PEOPLE}{ana.id}/change/", form).status_code == 302
     assert (hers.get(TOKENS).status_code, anothers.get(TOKENS).status_code) == (302, 200)
-    assert [people.find_token(token), machines.with_token(machines_token), accounts.redeem(code, chat, "U2")] == [
+    assert [api_tokens.find_token(token), machines.with_token(machines_token), accounts.redeem(code, chat, "U2")] == [
         None
     ] * 3
     assert [row.name for row in Schedule.objects.filter(enabled=True)] == ["teams"]
@@ -121,16 +124,16 @@ def test_a_channel_cannot_vouch_for_someone_who_is_turned_off(ana):
 
 @pytest.mark.parametrize("by", ["revoking it", "turning its owner off and on"])
 def test_the_first_admins_token_once_ended_is_not_made_again(console, by):
-    people.ensure_first_admin(PASSWORD, "the-first")
-    row = people.find_token("the-first")
+    api_tokens.ensure_first_admin(PASSWORD, "the-first")
+    row = api_tokens.find_token("the-first")
     if by == "revoking it":
         console.post(TOKENS, {"revoke": row.id})
     else:
         for form in ({}, {"active": "on", "admin": "on"}):
             console.post(f"{PEOPLE}{row.user_id}/change/", form)
     for token in ("the-first", "the-second", "the-first"):
-        people.ensure_first_admin(PASSWORD, token)
-    assert (people.find_token("the-first"), people.find_token("the-second").name) == (None, "first admin")
+        api_tokens.ensure_first_admin(PASSWORD, token)
+    assert (api_tokens.find_token("the-first"), api_tokens.find_token("the-second").name) == (None, "first admin")
     assert "restart a local stack" in Client().get("/api/v1/me/", headers={"Authorization": "Bearer the-first"}).text
 
 
@@ -147,7 +150,7 @@ def test_a_token_is_shown_once_and_its_owner_revokes_it(ana, member):
     hers, anothers = browser_of(ana), browser_of(member("bo", "default:admin"))
     issued = hers.post(TOKENS, {"name": "her-desk", "level": "viewer", "projects": "default", "days": 7})
     secret, row = re.search(r"<pre>(sa_[\w-]+)", issued.text)[1], ApiToken.objects.get()
-    assert (people.find_token(secret), row.scope, "no-store" in issued["Cache-Control"]) == (
+    assert (api_tokens.find_token(secret), row.scope, "no-store" in issued["Cache-Control"]) == (
         row,
         "viewer:default",
         True,
@@ -156,7 +159,7 @@ def test_a_token_is_shown_once_and_its_owner_revokes_it(ana, member):
     assert "her-desk" in listed and secret not in listed and "her-desk" not in anothers.get(TOKENS).text
     assert anothers.post(TOKENS, {"revoke": row.id}).status_code == 404
     hers.post(TOKENS, {"revoke": row.id})
-    assert people.find_token(secret) is None
+    assert api_tokens.find_token(secret) is None
 
 
 def test_the_audit_page_searches_turns_and_exports_within_the_visitors_projects(ana, shop):

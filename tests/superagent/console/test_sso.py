@@ -10,7 +10,8 @@ from django.test import Client
 from superagent import environment
 from superagent.stack.errors import StackError
 from tasks.access import Level, levels_of
-from tasks.actions import machines, people
+from tasks.actions.execution import machines
+from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER, Actor
 from tasks.models import AuditEntry, SignOn
 from tests.stand_ins import oidc
@@ -87,7 +88,7 @@ def test_someone_who_was_turned_off_stays_out(sign_on):
 
 def test_seven_days_after_their_last_sign_on_nothing_of_theirs_works_until_the_next(sign_on, client, ana, member):
     User.objects.update(password=make_password("seven green kettles"))
-    tokens = [people.issue_token(user, "ci", actor=INSTALLER) for user in (ana, member("robot"))]
+    tokens = [api_tokens.issue_token(user, "ci", actor=INSTALLER) for user in (ana, member("robot"))]
     _, laptop = machines.issue_token("laptop", actor=Actor.of(ana))
 
     def working():
@@ -107,7 +108,7 @@ def test_seven_days_after_their_last_sign_on_nothing_of_theirs_works_until_the_n
 
 
 def test_the_first_admin_does_not_depend_on_the_provider(sign_on, client):
-    User.objects.update(username=people.FIRST_ADMIN)
+    User.objects.update(username=api_tokens.FIRST_ADMIN)
     sign_on(ANA)
     assert (get_user(client).is_authenticated, SignOn.objects.exists()) == (True, False)
 

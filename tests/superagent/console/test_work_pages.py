@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from superagent.console import board, home, timeline
 from superagent.console.templatetags import shown
-from superagent.router import intake
-from tasks.actions import artifacts, leases, steps
+from superagent.ingest import intake
 from tasks.actions.events import NewEvent
-from tasks.actions.transitions import lock, transition
+from tasks.actions.execution import artifacts, leases, steps
+from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Alarm, Approval, Artifact, Event, Intervention, Platform, Project, Task, Thread
 from tasks.states import Status, WaitingFor
@@ -43,7 +43,7 @@ def add_rounds(lease, rounds):
 
 def hear(text, user, **fields):
     project = Project.objects.get(name="default")
-    return intake.hear(NewEvent(key=text, text=text, author="x", **fields), source="api", project=project, user=user)
+    return intake.receive(NewEvent(key=text, text=text, author="x", **fields), source="api", project=project, user=user)
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 from superagent.evaluation.threads import score
-from superagent.router.matching import WINDOW, Line
+from superagent.ingest.threads.matching import WINDOW, Line
 
 
 def log(threads):

@@ -4,8 +4,9 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db.models.functions import Now
 
-from superagent.channels import delivery
-from superagent.router import intake, notices, slow_path
+from superagent.ingest import intake
+from superagent.notifications import delivery, notice_policy
+from superagent.router import routing
 from tasks.actions.events import NewEvent
 from tasks.models import API, Effect, Event, Notice, Project
 from tests.record import person
@@ -32,7 +33,7 @@ class Team:
     def says(self, text, *, user=None, project="default", source=API, **fields) -> Event:
         fields = {"key": uuid.uuid4().hex, "author": user.username if user else "ana", "conversation": "ops"} | fields
         user = user or (person().user if source == API else None)
-        return intake.hear(
+        return intake.receive(
             NewEvent(text=text, **fields), source=source, project=Project.objects.get(name=project), user=user
         )
 
@@ -43,7 +44,7 @@ class Team:
         """Let each pause pass once, and return these Events as they then are."""
         Event.objects.undecided().update(due_at=Now())
         for project in Project.objects.all():
-            slow_path.route(project.id)
+            routing.route(project.id)
         return [Event.objects.get(id=event.id) for event in events]
 
     def starts(self, text="Fix the timeout.", **fields):
@@ -59,8 +60,8 @@ class Team:
     def hears(self, conversation="ops") -> list[str]:
         """Let the short delays pass, and return what has been said there since the last look."""
         for _ in range(2):
-            Notice.objects.filter(due_at__lt=Now() + notices.GATHERING * 5).update(due_at=Now())
-            notices.dispatch()
+            Notice.objects.filter(due_at__lt=Now() + notice_policy.GATHERING * 5).update(due_at=Now())
+            notice_policy.dispatch()
         delivery.deliver_due()
         said = Effect.objects.filter(conversation=conversation, state="done").exclude(id__in=self._read).order_by("id")
         self._read |= {effect.id for effect in said}

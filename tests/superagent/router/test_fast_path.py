@@ -2,10 +2,13 @@
 
 import pytest
 
-from superagent.router import intake
+from superagent.ingest import intake
 from tasks import audit_log, limits
 from tasks.access import Level
-from tasks.actions import approvals, creation, inbox, leases, lifecycle, outcomes, subscriptions, threads
+from tasks.actions.execution import leases
+from tasks.actions.governance import approvals
+from tasks.actions.routing import subscriptions, threads
+from tasks.actions.tasks import creation, inbox, lifecycle, outcomes
 from tasks.actors import Actor
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import Event, Message, Task
@@ -56,7 +59,7 @@ def test_an_event_past_the_size_or_rate_is_refused_but_a_repeat_is_not(team, mon
 
 def test_subscribed_events_reach_the_inbox_in_order_also_during_an_approval(team):
     lease = leased(subscribe=["review:7"])
-    approvals.hold(lease, approvals.Request("call_1", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
+    approvals.ask(lease, approvals.Request("call_1", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
     events = [team.says(f"Remark {n}", subject="review:7") for n in range(25)]
     assert {(event.verdict, event.thread_id) for event in events} == {("delivered", current(lease).thread_id)}
     assert list(Message.objects.order_by("id").values_list("event", flat=True)) == [event.id for event in events]
@@ -138,7 +141,7 @@ def test_stop_ends_the_authors_own_work_and_requests_here_and_no_one_elses(team)
 
 def test_an_approver_decides_in_the_conversation_and_an_operator_cannot(team):
     lease = leased()
-    approvals.hold(lease, approvals.Request("call_1", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
+    approvals.ask(lease, approvals.Request("call_1", "shell", {}, [approvals.Cause("It is held.")], "", "", ""))
     approval = current(lease).approvals.get()
     assert team.says(f"/approve {approval.id}", user=team.member("op", "default:operator")).verdict == "not_allowed"
     team.says(f"/reject {approval.id} Not in the freeze.", user=team.member("ap", "default:approver"))
@@ -245,7 +248,7 @@ def test_stop_by_id_does_not_reach_someone_elses_private_task(team):
 
 def test_a_call_too_long_to_show_cannot_be_approved_in_the_conversation(team):
     lease = leased()
-    approvals.hold(
+    approvals.ask(
         lease,
         approvals.Request("call_1", "shell", {"command": "x" * 3000}, [approvals.Cause("It is held.")], "", "", ""),
     )

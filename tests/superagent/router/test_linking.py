@@ -1,4 +1,4 @@
-from tasks.actions import accounts
+from tasks.actions.people import accounts
 from tasks.models import LinkCode
 from tests.channels import apply
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from superagent.router.matching import WINDOW, Line, candidates, match, signals
-from superagent.router.weights import WEIGHTS
+from superagent.ingest.threads.matching import WINDOW, Line, candidates, match, signals
+from superagent.ingest.threads.weights import WEIGHTS
 
 ENGLISH = [
     Line("Ana Silva", "Does anyone know why the checkout service times out?", 0, "timeout"),

@@ -9,8 +9,9 @@ from django.conf import settings
 from django.utils import timezone
 
 from superagent.channels.slack import mrkdwn
-from superagent.router import hours
-from tasks.actions import approvals, creation, lifecycle, outcomes, watching
+from superagent.notifications import quiet_hours
+from tasks.actions.governance import approvals, watches
+from tasks.actions.tasks import creation, lifecycle, outcomes
 from tasks.models import Event, Notice, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -123,7 +124,9 @@ def test_results_wait_for_the_digest_but_a_stuck_task_does_not(team):
 
 @pytest.mark.parametrize(("utc", "expected"), [(13, (25, 13)), (14, (26, 0)), (23, (26, 0)), (0, (25, 0))])
 def test_quiet_hours_cross_midnight_in_the_projects_zone(utc, expected):
-    moment = hours.after_quiet("22:00-08:00", "Asia/Shanghai", datetime(2026, 12, 25, utc, tzinfo=UTC)).astimezone(UTC)
+    moment = quiet_hours.after_quiet(
+        "22:00-08:00", "Asia/Shanghai", datetime(2026, 12, 25, utc, tzinfo=UTC)
+    ).astimezone(UTC)
     assert (moment.day, moment.hour) == expected
 
 
@@ -147,7 +150,7 @@ def test_a_question_is_told_also_when_a_bots_message_keeps_its_task_awake(team):
 def test_a_held_call_is_told_as_code_with_nothing_hidden(team, goal):
     team.starts(goal)
     arguments = {"command": "rm __a__ [ls](https://x.example/;reboot) ``` \u202e\u200b\U000e0041 报表"}
-    approvals.hold(
+    approvals.ask(
         take_lease(), approvals.Request("call_1", "shell", arguments, [approvals.Cause("It is held.")], "", "", "")
     )
     shown = mrkdwn.write(team.hears()[-1]).split("```")[1].strip()
@@ -165,7 +168,7 @@ def test_a_childs_trouble_is_told_once_and_where_its_parent_was_asked_for(team):
     for _ in range(3):
         part_of(task)
     outcomes.escalate(take_lease(), "It is stuck.")
-    watching.tell_the_unserved("code", "No pool serves it.")
+    watches.tell_the_unserved("code", "No pool serves it.")
     team.hears()
     told = Notice.objects.filter(task__parent=task).values_list("text", "conversation")
     assert sorted(told) == [(text, task.origin.conversation) for text in ("It is stuck.", "No pool serves it.")]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tasks.actions import configuration, indexing
+from tasks.actions.governance import configuration
+from tasks.actions.memory import indexing
 from tests.record import person
 
 QUESTION = "What did we say of the salary review?"

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import pytest
 from django.db.models.functions import Now
 
-from superagent.router import notices
-from tasks.actions import indexing, memories
+from superagent.notifications import notice_policy
+from tasks.actions.memory import indexing, memories
 from tasks.models import API, Effect, Event, Memory, Notice, Task, Verdict
 from tests.channels import apply
 from tests.record import person
@@ -129,7 +129,7 @@ class World:
             memories.approve(memory.id, actor=person("root"))
         indexing.catch_up()
         Notice.objects.update(due_at=Now())
-        notices.dispatch()
+        notice_policy.dispatch()
 
     def audience_of(self, task):
         return self.readers_of(task.origin.conversation)

@@ -5,9 +5,12 @@ import re
 
 import pytest
 
-from superagent.router import intake, slow_path
+from superagent.ingest import intake
+from superagent.router import routing
 from tasks.access import Level
-from tasks.actions import approvals, batches, outcomes, pausing, platform
+from tasks.actions.governance import approvals, platform
+from tasks.actions.routing import batches
+from tasks.actions.tasks import outcomes, pausing
 from tasks.models import Event, Message, Meter, Project, Task
 from tasks.recall import trust
 from tasks.states import WaitingFor
@@ -22,12 +25,12 @@ def texts(request):
 
 def test_with_no_events_there_is_no_call_and_chatter_waits_for_the_flush(team):
     project = Project.objects.get()
-    slow_path.route(project.id)
+    routing.route(project.id)
     team.says("Lunch?")
-    slow_path.route(project.id)
+    routing.route(project.id)
     assert not team.calls
     team.asks("Are you there?")
-    slow_path.route(project.id)
+    routing.route(project.id)
     assert [texts(call) for call in team.calls] == [["Lunch?", "Are you there?"]]
 
 
@@ -126,7 +129,7 @@ def test_a_poisonous_event_ends_unjudged_blocks_no_other_and_can_be_run_again(te
 @pytest.mark.parametrize("status", [401, 503])
 def test_an_outage_costs_no_try_and_the_asker_is_told_once(team, status):
     event, team.router = team.asks("Fix it."), refuse(status)
-    Event.objects.update(created_at=event.time - slow_path.TELL_OF_OUTAGE_AFTER * 2)
+    Event.objects.update(created_at=event.time - routing.TELL_OF_OUTAGE_AFTER * 2)
     told = [text for _ in range(8) for text in team.route(event) and team.hears()]
     assert len(told) == 1 and "when my model answers again" in told[0]
     team.router = route_all("start")
@@ -215,7 +218,7 @@ def test_under_observe_chatter_neither_follows_up_nor_stops_a_task(team):
 def test_an_answer_to_speculative_work_goes_to_the_router_and_never_lifts_an_approval(team):
     apply(projects=[{"name": "default", "autonomy": "suggest"}])
     task = team.decides(team.says("It is slow.", subject="topic:a"), "start").task
-    approvals.hold(
+    approvals.ask(
         take_lease(), approvals.Request("call_1", "comment", {}, [approvals.Cause("It is only offered.")], "", "", "")
     )
     answer = team.asks("No, do not!", subject="topic:a")

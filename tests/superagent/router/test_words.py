@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from superagent.router.words import People, likeness, read, words
+from superagent.ingest.threads.features import People, likeness, read, words
 
 
 def test_words_lose_their_case_their_endings_and_the_filler():

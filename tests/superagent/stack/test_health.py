@@ -1,8 +1,8 @@
 import pytest
 import redis
 
+from superagent.processes.health import PoolHealth
 from superagent.stack import ports
-from superagent.stack.processes.health import PoolHealth
 
 QUEUE = "work.health-test"
 

@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from superagent.channels import registry
-from superagent.stack import logs
+from superagent.observability import logs
 from tasks.models import Channel
 
 PROCESS = """

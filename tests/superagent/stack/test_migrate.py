@@ -2,8 +2,8 @@ import psycopg
 import pytest
 from django.db import connection
 
-from superagent.stack.processes import migrate
-from tasks.actions import lifecycle
+from superagent.processes import migrate
+from tasks.actions.tasks import lifecycle
 from tests.record import new_task, person
 
 

@@ -33,7 +33,7 @@ def test_with_no_stack_a_command_that_needs_a_database_says_so():
 def test_with_no_collector_or_dsn_nothing_that_could_send_to_one_is_loaded():
     """redis-py imports OpenTelemetry's API and the metrics part of its SDK, where they are installed."""
     senders = {"opentelemetry.sdk.trace", "opentelemetry.exporter", "sentry_sdk"}
-    done = shell(f"import sys, workers.loop; print({senders} & sys.modules.keys())")
+    done = shell(f"import sys, workers.agent.loop; print({senders} & sys.modules.keys())")
     assert done.stdout.strip() == "set()", done.stderr
 
 

@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from superagent.stack.web_server.clients import Clients
-from superagent.stack.web_server.exchange import Site
-from superagent.stack.web_server.server import Server
+from superagent.processes.web_server.clients import Clients
+from superagent.processes.web_server.exchange import Site
+from superagent.processes.web_server.server import Server
 from tests.stack import until
 
 LIMIT = 1_000_000

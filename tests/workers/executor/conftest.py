@@ -7,7 +7,7 @@ from workers.executor import protocol
 from workers.executor.inside.git import BASE_PACK, EMPTY_TREE
 from workers.executor.protocol import Refusal, Spec
 from workers.executor.service import Executor
-from workers.repositories import Repository
+from workers.git.repositories import Repository
 
 
 class Hands:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.stack import git, make_repo
 from workers.executor.protocol import Refusal
-from workers.repositories import Repository
+from workers.git.repositories import Repository
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ import pytest
 from tests.stack import git, make_repo, until
 from tests.stand_ins.serving import Reply, serve
 from workers.executor.egress import connecting, streams
+from workers.executor.egress.destinations import Destination, Reach, unwrapped
 from workers.executor.egress.gateway import Gateway
-from workers.executor.egress.judge import Destination, Reach, unwrapped
 from workers.executor.egress.mirrors import LOCATIONS, VARIABLES, Mirrors
 from workers.executor.egress.policy import Policy
 from workers.executor.egress.proxy import Proxy

@@ -2,7 +2,7 @@
 
 import pytest
 
-from workers.executor.egress.judge import Blocked, Destination, Reach, unwrapped
+from workers.executor.egress.destinations import Blocked, Destination, Reach, unwrapped
 from workers.executor.egress.policy import OwnersPolicy
 from workers.executor.protocol import Spec
 

@@ -1,6 +1,6 @@
 import base64
 
-from tasks.redaction import TOKEN_SHAPES
+from tasks.text.redaction import TOKEN_SHAPES
 
 OURS, STRAY = "AKIA" + "IOSFODNN7EXAMPLE", "ghp_" + "a1B2" * 9
 

@@ -14,7 +14,8 @@ from django.contrib.auth.models import User
 from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
 from superagent.stack.locks import locked
-from tasks.actions import approvals, configuration, leases, tool_servers
+from tasks.actions.execution import leases, tool_servers
+from tasks.actions.governance import approvals, configuration
 from tasks.errors import Invalid, LeaseLost
 from tasks.models import AuditEntry, Role, ToolServer
 from tests.browser import find_chromium

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from .judge import Address, Destination, Reach, unwrapped
+from .destinations import Address, Destination, Reach, unwrapped
 from .streams import Stream
 
 # The third argument is the head of a plain HTTP request, which is sent on, or nothing for a tunnel.

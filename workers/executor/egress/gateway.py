@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 
 from ..protocol import PACKAGES
 from . import connecting, streams
-from .judge import Blocked, Destination, Reach
+from .destinations import Blocked, Destination, Reach
 from .streams import BROKEN, HANDSHAKE_SECONDS, Stream
 
 _LONGEST_LINE = 1024 * 1024

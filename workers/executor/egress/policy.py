@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..protocol import Spec
 from . import connecting
-from .judge import NOT_A_REGISTRY, PRIVATE, Destination, Reach
+from .destinations import NOT_A_REGISTRY, PRIVATE, Destination, Reach
 from .mirrors import Mirrors
 
 # Why `setup` is refused a host that is no registry.

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from . import streams
 from .connecting import Connect, read_socks_address
-from .judge import Blocked, Destination, Reach
+from .destinations import Blocked, Destination, Reach
 from .streams import BROKEN, HANDSHAKE_SECONDS, Stream
 
 # Further connections wait, so that one Task cannot use up the executor's file descriptors.

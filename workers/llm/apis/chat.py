@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tasks.texts import render_macro
+from tasks.text.templates import render_macro
 from workers.llm import providers
 from workers.llm.apis import draft
 from workers.llm.apis.draft import Content, RawCall, Stop, joined, present

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from tasks.cleaning import clean
+from tasks.text.cleaning import clean
 from workers.llm.messages import Call, Json
 from workers.llm.usage import Usage
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tasks.cleaning import clean
+from tasks.text.cleaning import clean
 from workers.llm.apis import draft
 from workers.llm.apis.draft import Content, RawCall, Stop, present
 from workers.llm.messages import Call, Json, Message, Request

@@ -12,7 +12,7 @@ from typing import Any
 from django.db import connection as database
 from django.utils import timezone
 
-from tasks.actions import tool_servers
+from tasks.actions.execution import tool_servers
 from tasks.actors import WORKER, Actor
 from tasks.errors import Invalid
 from tasks.models import ToolServer

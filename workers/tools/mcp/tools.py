@@ -5,14 +5,15 @@ from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import Any
 
-from tasks.actions import tool_servers
+from tasks.actions.execution import tool_servers
 from tasks.errors import Invalid
 from tasks.models import ToolServer
 from workers.llm import ToolSchema
-from workers.tools.base import Context, ErrorClass, Result, Risk, Tool, ToolError
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools.base import Context, Risk, Tool
 from workers.tools.mcp import sessions
 from workers.tools.mcp.errors import Broken, Silent
-from workers.tools.outside import from_outside, say
+from workers.tools.untrusted import from_outside, say
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 import httpx2
 
 from workers.executor.egress.connecting import is_own
-from workers.executor.egress.judge import is_public, unwrapped
-from workers.tools.base import ErrorClass, ToolError
-from workers.tools.outside import say
+from workers.executor.egress.destinations import is_public, unwrapped
+from workers.tool_results import ErrorClass, ToolError
+from workers.tools.untrusted import say
 
 
 def parse(url: str) -> httpx2.URL:

@@ -8,7 +8,7 @@ import httpx2
 from cachetools import TTLCache
 
 from tasks.models import Project
-from workers.tools.base import ErrorClass, ToolError
+from workers.tool_results import ErrorClass, ToolError
 from workers.tools.web import addresses, download
 
 SECONDS = 30

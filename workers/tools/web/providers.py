@@ -9,7 +9,7 @@ import httpx2
 
 from tasks.errors import Invalid
 from tasks.models import ToolServer
-from workers.tools.base import ErrorClass, ToolError
+from workers.tool_results import ErrorClass, ToolError
 from workers.tools.web import download
 
 BRAVE = "https://api.search.brave.com"

@@ -3,8 +3,9 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from tasks.models import Permission, ToolServer
-from workers.tools.base import Context, ErrorClass, Result, Risk, ToolError, tool
-from workers.tools.outside import from_outside, say
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools.base import Context, Risk, tool
+from workers.tools.untrusted import from_outside, say
 from workers.tools.web import addresses, pages, providers
 from workers.worker import Worker
 

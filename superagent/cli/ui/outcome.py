@@ -1,0 +1,185 @@
+"""What came of a Task, and what to do next."""
+
+import json
+import shlex
+
+from superagent.cli import downloads
+from superagent.cli.client import Client, Json
+from superagent.cli.ui.screen import Screen
+from superagent.step_display import RUNS, count, duration, passed, price, verdict
+
+_FILES_LISTED = 20
+_FILES_SHOWN = 3
+
+
+def show(screen: Screen, task: Json) -> None:
+    screen.say(*_headline(task))
+    if task["result"]:
+        screen.say()
+        screen.say(task["result"].strip())
+    if task["output"] is not None:
+        screen.excerpt(json.dumps(task["output"], indent=2, ensure_ascii=False), 30, end=False, indent=2)
+    account = task["account"] or {}
+    for decision in account.get("decisions", ()):
+        screen.say(decision, lead="Decided: ")
+    for finding in account.get("findings", ()):
+        screen.say(f"{finding['claim']} ({finding['source']}, Step {finding['step']})", lead="Found: ")
+    for claim in account.get("unverified", ()):
+        screen.say(claim, "yellow", lead="Unverified: ")
+    for refused in task["refused_hosts"]:
+        screen.say(f"{refused['host']}. {refused['remedy']}", "yellow", lead="Refused: ")
+    show_evidence(screen, task["evidence"])
+    for message in task["undelivered"]:
+        screen.say()
+        screen.say(f"It ended before it heard {message['sender']} say: {message['text']}", "yellow")
+    if task["branch"] and not task["pull_request_url"]:
+        _show_branch(screen, task)
+
+
+def _headline(task: Json) -> tuple[str, str]:
+    name = f"Task {task['id']}"
+    if task["verified"]:
+        proof, style = "verified: its checks pass on the result", "bold green"
+    elif task["evidence"]:
+        proof, style = "unverified: its checks pass only with the tests as it changed them", "bold yellow"
+    else:
+        proof, style = "unverified: no check ran on the result", "bold yellow"
+    if awaits_review(task):
+        return f"✓ {name} opened its pull request, {proof}.", style
+    match task["status"]:
+        case "succeeded":
+            return f"✓ {name} succeeded, {proof}.", style
+        case "failed":
+            return f"✗ {name} failed.", "bold red"
+        case "cancelled":
+            return f"✗ {name} was cancelled.", "bold red"
+        case "needs_human":
+            return f"✗ {name} needs a human.", "bold red"
+        case status:
+            return f"{name} is {status}.", "bold"
+
+
+def show_evidence(screen: Screen, evidence: Json | None) -> None:
+    for check in (evidence or {}).get("checks", []):
+        _show_check(screen, check)
+
+
+def _show_check(screen: Screen, check: Json) -> None:
+    screen.say()
+    screen.say(check["command"], "bold", lead="Check: ")
+    for phase, name in RUNS.items():
+        if ending := check.get(phase):
+            screen.say(verdict(ending), "green" if passed(ending) else "red", lead=f"  {name + ':':7} ")
+            screen.excerpt(ending.get("output") or "", 20 if phase == "after" else 8, end=True)
+    if check.get("passed_on_base_too"):
+        screen.say("It passed on the base too, so it proves nothing about the change.", "yellow", lead="  ")
+    if diff := check.get("changed_tests_diff"):
+        screen.say("It passes only with these changes to the tests, or to what runs them:", "yellow", lead="  ")
+        screen.excerpt(diff, 200, end=False, indent=4, diff=True)
+
+
+def _show_branch(screen: Screen, task: Json) -> None:
+    git, branch = f"git -C {shlex.quote(task['repo'])}", shlex.quote(task["branch"])
+    screen.say()
+    screen.say(f"Branch: {task['branch']}", "bold")
+    screen.say(f"{git} diff {task['base_commit'][:10]} {branch}", lead="  See it:  ", wrap=False)
+    screen.say(f"{git} merge {branch}", lead="  Take it: ", wrap=False)
+
+
+def show_pull_request(screen: Screen, task: Json) -> None:
+    if task["pull_request_url"]:
+        screen.say()
+        screen.say(task["pull_request_url"], "bold", lead="Pull request: ", wrap=False)
+
+
+def hand_over_files(screen: Screen, client: Client, task: Json) -> None:
+    """Save and show the Task's files, or its diff, unless a branch holds them."""
+    if task["branch"]:
+        return
+    folder = downloads.OUTPUT / task["id"]
+    saved = 0
+    for file in downloads.fetch(client, task["id"]):
+        if task["repo"] and not file.content:
+            continue
+        if problem := downloads.save(file, folder):
+            screen.say(f"{file.name} was not saved: {problem}.", "yellow")
+            continue
+        saved += 1
+        if saved <= _FILES_SHOWN:
+            screen.say()
+        if saved <= _FILES_LISTED:
+            screen.say(f"{file.name} ({count(len(file.content), 'byte')})", "bold")
+        if saved <= _FILES_SHOWN and b"\0" not in file.content[:8000]:
+            text = file.content[:1_000_000].decode(errors="replace")
+            screen.excerpt(text, 40, end=False, indent=2, diff=bool(task["repo"]))
+    if saved:
+        screen.say()
+        screen.say(f"Saved {count(saved, 'file')} in ./{folder}/", wrap=False)
+    elif task["status"] == "succeeded":
+        screen.say()
+        screen.say("It changed nothing, so there is no branch." if task["repo"] else "It left no files.")
+
+
+def usage(client: Client, task: Json) -> str:
+    """With that of all Tasks below it, as a workflow's own Task seldom calls a model."""
+    family = [each["usage"] for each in (task, *client.each("tasks/", root=task["id"]))]
+    counted = (
+        "model_calls",
+        "prompt_tokens",
+        "completion_tokens",
+        "cached_tokens",
+        "cache_write_tokens",
+        "total_tokens",
+    )
+    used = task["usage"] | {name: sum(each[name] for each in family) for name in counted}
+    if costs := [each["cost"] for each in family if each["model_calls"]]:
+        used["cost"] = None if None in costs else sum(costs)
+    cached = f", {used['cached_tokens']:,} cached" if used["cached_tokens"] else ""
+    cached += f", {used['cache_write_tokens']:,} written to the cache" if used["cache_write_tokens"] else ""
+    split = f"{used['prompt_tokens']:,} in{cached}, {used['completion_tokens']:,} out"
+    tokens = f"{count(used['total_tokens'], 'token')} ({split})"
+    return " · ".join(
+        [count(used["model_calls"], "model call"), tokens, price(used["cost"]), duration(used["seconds"])]
+    )
+
+
+def next_step(task: Json, *, stack_stays: bool = True) -> str:
+    """What a person can do about a Task that has stopped short of success."""
+    say, resume, retry, watch = (f"superagent task {verb} {task['id']}" for verb in ("say", "resume", "retry", "watch"))
+    first = "" if stack_stays else "start a stack with `superagent up`, then "
+    match task["status"]:
+        case "needs_human":
+            return f'To go on, {first}run `{resume}`; to give it advice before that, `{say} "…"`.'
+        case "failed" | "cancelled":
+            return f"To try again, {first}run `{retry}`."
+        case "waiting_input" if awaits_review(task):
+            when = "" if stack_stays else " while `superagent up` runs"
+            return f"It answers reviews and failed checks{when}, and ends when the pull request is merged or closed."
+        case "waiting_input" if waits_for_words(task):
+            return f'To answer, {first}run `{say} "…"`' + ("." if stack_stays else f" and `{watch}`.")
+        case "waiting_approval":
+            return f"To decide, {first}find its Approval with `superagent approval list --task {task['id']}`."
+    return ""
+
+
+def awaits_review(task: Json) -> bool:
+    return task["status"] == "waiting_input" and task["waiting_for"] == "event" and bool(task["pull_request_url"])
+
+
+def waits_for_words(task: Json) -> bool:
+    return task["status"] == "waiting_input" and task["waiting_for"] in ("person", "event")
+
+
+def waits_for_someone(task: Json) -> bool:
+    """Whether an unfinished Task has got as far as it can by itself."""
+    return waits_for_words(task) or task["status"] in ("waiting_approval", "needs_human")
+
+
+def doing(task: Json) -> str:
+    """An unfinished Task's state, in a word or two."""
+    if task["waiting_for"] == "person":
+        return "asks you"
+    if task["status"] == "running" or task["waiting_for"] in ("command", "effect"):
+        return "looking" if task["speculative"] else "working"
+    words = {"pending": "queued", "waiting_approval": "needs approval", "needs_human": "stopped"}
+    return words.get(task["status"], "waiting")

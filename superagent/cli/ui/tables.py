@@ -1,0 +1,60 @@
+"""What the commands that list and show rows have in common."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from itertools import islice
+
+import click
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from superagent.cli.client import Json, connect, print_json
+from superagent.cli.ui.screen import Screen, one_line
+
+Columns = Mapping[str, Callable[[Json], str]]
+
+_COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "dim", "needs_human": "yellow", "running": "cyan"}
+_WIDEST_COLUMN = 24
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(1, 10**6), default=30, show_default=True, help="At most this many."
+)
+
+
+def print_list(route: str, query: Json, columns: Columns, *, limit: int, as_json: bool, empty: str) -> None:
+    with connect() as client:
+        given = {name: value for name, value in query.items() if value}
+        rows = list(islice(client.each(route, **given, limit=limit), limit))
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(rows, columns)
+    else:
+        click.echo(empty, err=True)
+
+
+def print_table(rows: list[Json], columns: Columns) -> None:
+    """One line a row. The last column takes the room that is left."""
+    console = Screen().console
+    table = [list(columns), *([one_line(cell(row)[:1000]) for cell in columns.values()] for row in rows)]
+    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*table, strict=True)]
+    for number, (*cells, last) in enumerate(table):
+        line = Text(style="" if number else "bold")
+        for heading, cell, width in zip(columns, cells, widths, strict=False):
+            line.append(f"{set_cell_size(cell, width)}  ", _COLOURS.get(cell) if heading == "STATUS" else None)
+        line.append(last)
+        line.truncate(console.width if console.is_terminal else 200, overflow="ellipsis")
+        console.print(line, soft_wrap=True)
+
+
+def print_facts(screen: Screen, facts: Mapping[str, str | None]) -> None:
+    """Each on a line, after its name. An empty one is left out."""
+    width = max(map(len, facts)) + 2
+    for name, fact in facts.items():
+        if fact:
+            screen.say(fact.strip(), lead=f"{name + ':':{width}}")
+
+
+def created(row: Json) -> str:
+    return f"{datetime.fromisoformat(row['created_at']).astimezone():%Y-%m-%d %H:%M}"

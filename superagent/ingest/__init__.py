@@ -1,0 +1,1 @@
+"""Store incoming Events, and decide all that needs no model."""

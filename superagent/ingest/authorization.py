@@ -1,0 +1,65 @@
+"""How far an Event's authority reaches."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from tasks.access import Level
+from tasks.actors import Actor
+from tasks.models import API, DEFAULT_PROJECT, Event, Verdict
+
+
+@dataclass(frozen=True)
+class Authority:
+    """Events share a batch only if this is the same for all, so none can borrow another's rights or sight."""
+
+    # The Projects in reach, each with whether work may be started and steered there. None is all of them.
+    projects: frozenset[tuple[str, bool]] | None
+    # What was said in private may be shown only to the conversation that it was said in.
+    in_private: Q | None
+    # Outsiders read the answers, so it sees only what is public.
+    in_public: bool
+
+    @classmethod
+    def of(cls, event: Event, actor: Actor) -> "Authority":
+        private = event.same_conversation() if event.private else None
+        # A channel's talk stays in the channel's Project, unless a person turns to the agent.
+        if not event.asks and not (event.source == API and event.project.name == DEFAULT_PROJECT):
+            levels = {event.project.name: actor.level(event.project.name)}
+        elif actor.is_admin:
+            return cls(None, private, event.public)
+        else:
+            levels = actor.levels
+        projects = frozenset((name, level >= Level.OPERATOR) for name, level in levels.items() if level)
+        return cls(projects, private, event.public)
+
+    @property
+    def reaches_any(self) -> bool:
+        return self.projects is None or bool(self.projects)
+
+    @property
+    def may_act_anywhere(self) -> bool:
+        return self.projects is None or any(acts for _, acts in self.projects)
+
+    def within(self, project: str = "project__name") -> Q:
+        return Q() if self.projects is None else Q(**{f"{project}__in": [name for name, _ in self.projects]})
+
+    def may_act(self, project: str) -> bool:
+        return self.projects is None or (project, True) in self.projects
+
+    def threads(self) -> Q:
+        return self._sees("")
+
+    def tasks(self) -> Q:
+        return self._sees("thread__")
+
+    def _sees(self, thread: str) -> Q:
+        seen = Q(**{f"{thread}private": False})
+        if self.in_public:
+            seen &= Q(**{f"{thread}public": True})
+        if self.in_private:
+            # Not the Threads of the Tasks that a message from here was passed on to, which are other people's.
+            passed_on = Q(verdict__in=[Verdict.DELIVERED, Verdict.FORWARDED, Verdict.OBEYED])
+            own = Event.objects.filter(self.in_private, ~passed_on, private=True).values("thread")
+            seen |= Q(**{f"{thread}id__in": own, f"{thread}private": True})
+        return self.within() & seen

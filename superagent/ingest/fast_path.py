@@ -1,0 +1,178 @@
+"""All that code can decide about an Event with no model. What it cannot is left to the Router."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import lru_cache
+
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from superagent.channels import command_syntax
+from superagent.ingest import audience_check, dispatch, rules, slash_commands
+from superagent.ingest.authorization import Authority
+from superagent.ingest.threads import assignment
+from superagent.notifications import phrases
+from tasks.actions import events
+from tasks.actions.locks import serialize
+from tasks.actions.outbox import notices
+from tasks.actions.tasks import pull_requests
+from tasks.actors import ROUTER, Actor
+from tasks.models import API, DEFAULT_PROJECT, Channel, Event, Notice, Rule, Subscription, Task, Verdict
+from tasks.postgres.prepared import Prepared, each_of
+from tasks.states import Status
+
+OWN_NAME = "superagent"
+# Two bots that answer each other never stop by themselves.
+BOT_MESSAGES = 20
+BOT_WINDOW = timedelta(hours=1)
+
+
+def decide(event: Event) -> None:
+    if event.own or (event.source == API and event.author.lower() == OWN_NAME):
+        return events.decide(event, Verdict.ECHO, "It is the agent's own message.")
+    if event.closes:
+        return _close(event)
+    if link := not event.bot and command_syntax.LINK.fullmatch(event.text):
+        return slash_commands.link(event, link[1])
+    actor = event.actor()
+    standing = Authority.of(event, actor)
+    if not standing.reaches_any:
+        return _turn_away(event)
+    if event.subject:
+        serialize(f"subject:{event.subject}")  # Or two Events at once would each begin a Thread, or a follow-up.
+    answered = assignment.join(event, standing)
+
+    if stop := not event.bot and command_syntax.STOP.fullmatch(event.text):
+        return slash_commands.stop(event, actor, standing, stop[1], _listening(event, standing, answered))
+    if decision := not event.bot and command_syntax.DECIDE.fullmatch(event.text):
+        return slash_commands.decide(event, actor, *decision.groups())
+    listening = _listening(event, standing, answered)
+    live = [task for task in listening if not task.ended_at]
+    if live and not all(task.speculative for task in live):
+        return _deliver(event, actor, live)
+    # Nothing revives a cancelled Task, and only a person's words follow up another that has ended.
+    if listening and not live and not event.bot and listening[-1].status != Status.CANCELLED:
+        return _deliver(event, actor, listening[-1:])
+
+    rule = event.rule = rules.find(event)
+    starts = rule is not None and rule.then == Rule.Then.START
+    # To speculative work, "yes" and "no" are both answers, and it takes the Router to tell them apart.
+    if live and not starts and not event.asks:
+        return _deliver(event, actor, live)
+    if rule and rule.then == Rule.Then.IGNORE:
+        return events.decide(event, Verdict.IGNORED, f"The Rule {rule} ignores it.")
+    if rule and rules.debounces(rule, event):
+        return None
+    if _is_runaway_bot(event):
+        return _silence_bot(event)
+    if rule and starts:
+        return rules.start(rule, event, standing)
+    if not event.asks and not standing.may_act_anywhere:
+        return events.decide(event, Verdict.IGNORED, f"{event.author} may only ask, and did not say it to the agent.")
+    return events.leave_to_router(event)
+
+
+def catch_up(started: Sequence[Event]) -> set[int]:
+    """Give a new Task what was said of its subjects while it was being routed, and return those Events' ids."""
+    about = Q(subject__in={event.subject for event in started} - {""})
+    about |= Q(source=started[0].source, reply_to__in=[event.key for event in started])
+    waiting = Event.objects.undecided().filter(about, handed_back__isnull=True).order_by("id")
+    delivered = set()
+    for event in waiting.select_for_update(of=["self"], no_key=True).select_related("project", "user"):
+        actor = event.actor()
+        standing = Authority.of(event, actor)
+        listening = _listening(event, standing, assignment.join(event, standing))
+        if live := [task for task in listening if not task.ended_at and not (task.speculative and event.asks)]:
+            _deliver(event, actor, live)
+            delivered.add(event.id)
+    return delivered
+
+
+def _listening(event: Event, standing: Authority, answered: str | None) -> list[Task]:
+    """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
+    ids = {*(_subscribers.all(event.subject) if event.subject else ()), *filter(None, [answered])}
+    if not (ids := ids - {(event.handed_back or {}).get("task")}):
+        return []
+    # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
+    found = _tasks(standing.tasks() if event.source == API else Q()).all(list(ids))
+    found = [task for task in found if _reaches(event, standing, task)]
+    return [task for task in found if task.ended_at or audience_check.may_reach(event, task)]
+
+
+_subscribers = Prepared(lambda subject: Subscription.objects.filter(subject=subject).values_list("task", flat=True))
+
+
+@lru_cache(maxsize=64)
+def _tasks(among: Q) -> Prepared[Task]:
+    origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
+    tasks = Task.objects.filter(among).select_related("project", "origin", "thread").order_by("created_at")
+    tasks = tasks.only(
+        "status", "ended_at", "speculative", "thread__private", "thread__public", "project__name", *origin
+    )
+    return Prepared(lambda ids: tasks.filter(id__in=each_of(ids)))
+
+
+def _reaches(event: Event, standing: Authority, task: Task) -> bool:
+    if task.origin and task.origin.rule and _sent_by_rule(event, task):
+        return rules.may_trigger(task.origin.rule, event, standing)
+    # A Task can name any subject, so that alone must not let it hear another Project's channels.
+    began_here = task.origin and (task.origin.source, task.origin.conversation) == (event.source, event.conversation)
+    anywhere = event.source == API and event.project.name == DEFAULT_PROJECT
+    return standing.may_act(task.project.name) and bool(task.project_id == event.project_id or began_here or anywhere)
+
+
+def _sent_by_rule(event: Event, task: Task) -> bool:
+    """Whether a Rule took an Event just like this one into the Task's Project."""
+    origin = task.origin
+    if not (origin and origin.rule and origin.rule.project_id == task.project_id != event.project_id):
+        return False
+    return (origin.source, origin.subject, origin.project_id) == (event.source, event.subject, event.project_id)
+
+
+def _deliver(event: Event, actor: Actor, tasks: list[Task]) -> None:
+    event.thread_id = tasks[-1].thread_id
+    if _is_runaway_bot(event):
+        return _silence_bot(event)
+    for task in tasks:
+        rule = task.origin.rule if task.origin and _sent_by_rule(event, task) else None
+        sender = rules.actor_of(rule, event) if rule else actor
+        dispatch.pass_on([event], task.id, sender, Verdict.DELIVERED, acknowledge=task is tasks[-1])
+    return None
+
+
+def _is_runaway_bot(event: Event) -> bool:
+    if not event.bot or not (event.thread_id or event.conversation):
+        return False
+    where = Q(thread=event.thread_id) if event.thread_id else Q(conversation=event.conversation)
+    earlier = Event.objects.filter(where, id__lt=event.id, created_at__gt=Now() - BOT_WINDOW).order_by("-id")
+    heard = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED]).values_list(
+        "bot", flat=True
+    )
+    return sum(heard[:BOT_MESSAGES]) == BOT_MESSAGES
+
+
+def _silence_bot(event: Event) -> None:
+    events.decide(event, Verdict.IGNORED, f"Bots have sent {BOT_MESSAGES} messages here since a person last spoke.")
+
+
+def _close(event: Event) -> None:
+    """A merge is a fact, whoever made it."""
+    tasks = Task.objects.unfinished().filter(pull__subject=event.subject).values_list("id", flat=True)
+    closed = [pull_requests.close(id, merged=event.closes == "merged", actor=ROUTER) for id in sorted(tasks)]
+    if closed:
+        events.decide(event, Verdict.CLOSED, f"The pull request of {closed[-1]} was {event.closes}.", closed[-1])
+    else:
+        events.decide(event, Verdict.IGNORED, "It is not the pull request of an unfinished Task.")
+
+
+def _turn_away(event: Event) -> None:
+    """Someone who speaks to the agent in vain is told once whom to ask."""
+    events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} has no access to {event.project}.")
+    if event.asks and event.source != API:
+        serialize(f"stranger:{event.source}:{event.author}")
+        if not Notice.objects.filter(
+            event__source=event.source, event__author=event.author, event__verdict=event.verdict
+        ).exists():
+            channel = Channel.objects.filter(name=event.source).first()
+            contact = channel.settings.get("contact", "") if channel else ""
+            notices.answer(event, Notice.Kind.ANSWER, phrases.say("stranger", event.text, contact=contact))

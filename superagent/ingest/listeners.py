@@ -1,0 +1,69 @@
+"""Long connections, for hosts with no public URL: a thread for each channel that wants one."""
+
+import logging
+import threading
+
+from django.db import Error, connection
+
+from superagent.channels import registry
+from superagent.channels.errors import ChannelError
+from superagent.ingest import channel_events
+from tasks.actions.events import NewEvent
+from tasks.actions.routing import arrivals
+from tasks.models import Channel
+
+LOOK_SECONDS = 3
+RECONNECT_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+def run(stop: threading.Event) -> None:
+    """Keep the listeners in step with the configuration. Two of these at once only hear an Event twice."""
+    listeners: dict[tuple[str, str], threading.Event] = {}
+    while not stop.is_set():
+        try:
+            wanted = {(row.name, row.sealed): row for row in Channel.objects.filter(enabled=True)}
+        except Error as error:
+            logger.warning("Cannot read the channels: %s", error)
+        else:
+            for gone in listeners.keys() - wanted.keys():
+                listeners.pop(gone).set()
+            for new in wanted.keys() - listeners.keys():
+                listeners[new] = threading.Event()
+                threading.Thread(target=_listen, args=(wanted[new], listeners[new]), daemon=True).start()
+        finally:
+            connection.close()
+        stop.wait(LOOK_SECONDS)
+    for each in listeners.values():
+        each.set()
+
+
+def _listen(row: Channel, stop: threading.Event) -> None:
+    def hear(event: NewEvent) -> None:
+        try:
+            if current := registry.row_of(row.name):
+                channel_events.store(current, event)
+        finally:
+            connection.close()
+
+    while not stop.is_set():
+        try:
+            channel = registry.connect(row)
+            if not channel.listens:
+                return
+            _note(row, "")
+            channel.listen(hear, stop)
+        except Exception as error:
+            logger.warning("The channel %s cannot listen: %s", row, error, exc_info=not isinstance(error, ChannelError))
+            _note(row, str(error))
+        stop.wait(RECONNECT_SECONDS)
+
+
+def _note(row: Channel, error: str) -> None:
+    try:
+        arrivals.note_error(row, error)
+    except Error as failure:
+        logger.warning("Cannot note the state of %s: %s", row, failure)
+    finally:
+        connection.close()

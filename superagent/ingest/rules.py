@@ -1,0 +1,105 @@
+"""Rules: a team's own decisions about Events, made in code."""
+
+import json
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Any
+
+from django.db.models.functions import Now
+
+from superagent.ingest import dispatch
+from superagent.ingest.authorization import Authority
+from tasks.access import Level, Scope
+from tasks.actions import events
+from tasks.actions.locks import serialize
+from tasks.actions.tasks import speculation
+from tasks.actors import Actor
+from tasks.models import API, Event, Rule, Task, Verdict
+from tasks.postgres.prepared import Prepared
+from tasks.text.patterns import stored
+
+_enabled = Prepared(lambda: Rule.objects.filter(enabled=True).values_list("id", "when"))
+
+
+def find(event: Event) -> Rule | None:
+    found = next((id for id, when in _enabled.all() if matches(when, event)), None)
+    return Rule.objects.select_related("project", "role").filter(id=found).first() if found else None
+
+
+def may_trigger(rule: Rule, event: Event, standing: Authority) -> bool:
+    """An admin may send a channel's Events to any Project. A caller of the API chooses all that a Rule tests."""
+    if event.source == API:
+        return event.actor().level((rule.project or event.project).name) >= Level.OPERATOR
+    return standing.may_act(event.project.name) or (rule.project is not None and standing.may_act(rule.project.name))
+
+
+def actor_of(rule: Rule, event: Event) -> Actor:
+    return Actor(f"rule {rule}", event.user, is_platform=True, scope=Scope.read(event.scope))
+
+
+def start(rule: Rule, event: Event, standing: Authority) -> None:
+    project, actor = rule.project or event.project, actor_of(rule, event)
+    if not may_trigger(rule, event, standing):
+        events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} may not start the work of the Rule {rule}.")
+    elif guess := dispatch.guess_in(event.thread_id, project, event):
+        speculation.promote(guess.id, actor=actor, reason=f"The Rule {rule} matched.")
+        dispatch.pass_on([event], guess.id, actor, Verdict.DELIVERED)
+    else:
+        work = dispatch.Work(
+            project=project,
+            role=rule.role,
+            workflow=rule.workflow,
+            input=rule.input,
+            goal=rule.instructions,
+            priority=rule.priority,
+        )
+        dispatch.start([event], work, actor, f"The Rule {rule} started it.")
+
+
+def matches(when: dict[str, Any], event: Event) -> bool:
+    plain = {"channel": event.source, "kind": event.kind, "author": event.author, "subject": event.subject}
+    return (
+        all(_fits([value], when[name]) for name, value in plain.items() if when.get(name))
+        and all(_fits(values_at(event.payload, path), wanted) for path, wanted in when.get("payload", {}).items())
+        and (not when.get("text") or any(stored(each, ignore_case=True).is_in(event.text) for each in when["text"]))
+    )
+
+
+def values_at(data: Any, path: str) -> list[str]:
+    """The values under a dotted path, as text. Where it passes through a list, every item counts."""
+    if isinstance(data, list):
+        return [value for item in data for value in values_at(item, path)]
+    if not path:
+        return [data if isinstance(data, str) else json.dumps(data)]
+    key, _, rest = path.partition(".")
+    return values_at(data[key], rest) if isinstance(data, dict) and key in data else []
+
+
+def _fits(values: list[str], patterns: list[str]) -> bool:
+    # Equality first, as names such as dependabot[bot] would be misread as patterns.
+    pairs = ((value.casefold(), pattern.casefold()) for value in values for pattern in patterns)
+    return any(value == pattern or fnmatchcase(value, pattern) for value, pattern in pairs)
+
+
+def debounces(rule: Rule, event: Event) -> bool:
+    """Whether the Event belongs to a run of Events whose first has been dealt with."""
+    if not rule.debounce or event.asks:
+        return False
+    by = rule.group_by.removeprefix("payload.")
+    group = event.subject if by == "subject" else ",".join(values_at(event.payload, by)) if by else ""
+    event.group = f"{event.project_id}:{group}"[:500]
+    serialize(f"rule:{rule.id}:{event.group}")
+    same = Event.objects.filter(rule=rule, group=event.group).exclude(id=event.id).order_by("-id")
+    if (
+        not same.filter(created_at__gt=Now() - timedelta(seconds=rule.debounce))
+        .exclude(verdict=Verdict.NOT_ALLOWED)
+        .exists()
+    ):
+        return False
+    first = same.exclude(verdict__in=[Verdict.DEBOUNCED, Verdict.NOT_ALLOWED]).first()
+    if first is None or first.verdict == Verdict.UNJUDGED:
+        return False
+    event.thread_id = first.thread_id or event.thread_id
+    task = Task.objects.filter(id=first.task_id or "").first()
+    events.decide(event, Verdict.DEBOUNCED, f"The Rule {rule} counts it with Event {first.id}.", task)
+    return True

@@ -1,0 +1,92 @@
+"""What a person can say that is obeyed in code, whatever any model is doing: /stop, /link, /approve and the like."""
+
+from django.db import transaction
+from django.db.models import Q
+
+from superagent.ingest.authorization import Authority
+from superagent.notifications import phrases, wording
+from tasks import audiences
+from tasks.actions import events
+from tasks.actions.governance import approvals
+from tasks.actions.governance.approvals import Decision
+from tasks.actions.outbox import notices
+from tasks.actions.people import accounts
+from tasks.actions.tasks import lifecycle
+from tasks.actors import Actor
+from tasks.errors import Conflict, Forbidden, Refused
+from tasks.models import Approval, Channel, Event, Notice, Task, Verdict
+
+_DECISIONS = {"always": Decision.APPROVE, "info": Decision.REQUEST_INFO}
+
+
+def stop(event: Event, actor: Actor, standing: Authority, named: str | None, listening: list[Task]) -> None:
+    """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
+    unfinished = Task.objects.unfinished().filter(standing.tasks()).select_related("project")
+    tasks = list(unfinished.filter(id=named.lower())) if named else [task for task in listening if not task.ended_at]
+    unrouted = []
+    if not named and not tasks and event.conversation:
+        mine = Event.objects.filter(
+            source=event.source,
+            conversation=event.conversation,
+            account=event.account,
+            author=event.author,
+            user=event.user,
+        )
+        # Locked first: a Router that is starting a Task from one of these right now finishes before the look below.
+        waiting = mine.filter(verdict=None, addressed=True, id__lt=event.id).order_by("id")
+        unrouted = list(waiting.select_for_update(no_key=True))
+        tasks = list(unfinished.filter(origin__in=mine, asked=True))
+        spoken_to = [] if tasks or unrouted else list(unfinished.filter(last_heard__in=mine)[:2])
+        tasks = tasks or (spoken_to if len(spoken_to) == 1 else [])
+    for request in unrouted:
+        events.decide(request, Verdict.CANCELLED, f"{event.author} said /stop before it was routed.")
+    stopped = [
+        lifecycle.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
+        for task in sorted(tasks, key=lambda task: task.id)
+        if standing.may_act(task.project.name)
+    ]
+    count = len(stopped) + len(unrouted)
+    verdict = Verdict.CANCELLED if count else Verdict.IGNORED
+    events.decide(event, verdict, f"/stop stopped {count or 'nothing'}.", stopped[-1] if stopped else None)
+    known = [task for task in stopped if audiences.may_hear(event.audience, task.audience)]
+    _answer(event, phrases.say("stopped", event.text, tasks=known, count=count))
+
+
+def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str) -> None:
+    decision = _DECISIONS.get(word.lower()) or Decision(word.lower())
+    here = Task.objects.filter(Authority.of(event, actor).tasks())
+    open_to_them = Q(task__in=Task.objects.visible_to(actor)) | Q(task__in=here)
+    visible = Approval.objects.filter(open_to_them, id=approval_id.lower())
+    try:
+        with transaction.atomic():
+            if not visible.exists():
+                raise Forbidden(f"There is no Approval {approval_id} that {event.author} may decide.")
+            if decision == Decision.APPROVE and wording.action_of(visible.get()) is None:
+                raise Conflict("That call cannot be shown here in full, so decide it in the console.")
+            approval = approvals.decide(
+                approval_id.lower(), decision, actor=actor, reason=reason, for_task=word.lower() == "always"
+            )
+    except Refused as refusal:
+        events.decide(event, Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED, str(refusal))
+        _answer(event, str(refusal))
+    else:
+        events.decide(event, Verdict.OBEYED, f"{approval} is {approval.status}.", approval.task)
+        if audiences.may_hear(event.audience, approval.task.audience):
+            _answer(event, phrases.say("decided", approval.task.goal, approval=approval))
+        else:
+            _answer(event, phrases.say("passed_on", event.text))
+
+
+def link(event: Event, code: str) -> None:
+    channel = Channel.objects.filter(name=event.source).first()
+    if user := channel and event.account and accounts.redeem(code, channel, event.account):
+        events.decide(event, Verdict.OBEYED, f"{event.author} is linked to {user}.")
+        _answer(event, phrases.say("linked", event.text, user=user))
+    else:
+        events.decide(event, Verdict.IGNORED, "The link code is wrong or has expired, or the sender is not proved.")
+        if event.account:
+            _answer(event, phrases.say("not_linked", event.text))
+
+
+def _answer(event: Event, text: str) -> None:
+    notices.answer(event, Notice.Kind.ANSWER, text)

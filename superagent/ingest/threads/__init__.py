@@ -1,0 +1,1 @@
+"""Find the Thread that an Event belongs to."""

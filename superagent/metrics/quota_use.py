@@ -1,0 +1,66 @@
+"""How full each Quota is, as the console and the API show it."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from tasks.actions.governance import quotas
+from tasks.models import Meter, Quota, Task
+from tasks.states import Status, WaitingFor
+
+CONCURRENT = "concurrent"
+MOST_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Use:
+    measure: str
+    # The Task, Role, Project or person. Empty while no one has used any.
+    name: str
+    used: float
+    limit: float
+
+    @property
+    def share(self) -> float:
+        return min(self.used / self.limit, 1) if self.limit else 1
+
+
+def standing() -> list[tuple[Quota, list[Use]]]:
+    """Each Quota's fullest few uses in its present period."""
+    every = list(Quota.objects.all())
+    parts = [_fullest(quota, measure, every) for quota in every for measure in quota.limits]
+    read = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
+    running = quotas.running(every).most_common()
+    found = []
+    for quota in every:
+        uses = []
+        for measure, limit in quota.limits.items():
+            own = [Use(measure, name, used, limit) for id, of, name, used in read if (id, of) == (quota.id, measure)]
+            uses += own or [Use(measure, "", 0, limit)]
+        if quota.concurrent is not None:
+            busiest = [(name, tasks) for (its, name), tasks in running if its == quota][:MOST_SHOWN] or [("", 0)]
+            uses += [Use(CONCURRENT, name, tasks, quota.concurrent) for name, tasks in busiest]
+        found.append((quota, sorted(uses, key=lambda use: (-use.share, -use.used))))
+    return found
+
+
+def _fullest(quota: Quota, measure: str, every: list[Quota]) -> QuerySet[Meter, tuple[int, str, str, float]]:
+    meters = Meter.objects.filter(scope=quota.scope, measure=measure).alias(lower=Lower("name"))
+    if quota.name:
+        meters = meters.filter(lower=Lower(Value(quota.name)))
+    else:
+        named = [each.name for each in every if (each.scope, each.period) == (quota.scope, quota.period)]
+        meters = meters.exclude(lower__in=[Lower(Value(name)) for name in named])
+    if quota.scope == Quota.Scope.TASK:
+        meters = meters.filter(name__in=Task.objects.unfinished().values("id"))
+    starts, _ = quotas.span(quota.period, timezone.now())
+    used = Case(When(counted_at__gte=starts, then=quota.period), default=0.0) + F("held")
+    meters = meters.annotate(quota=Value(quota.id), used=used).filter(used__gt=1e-9).order_by("-used")
+    return meters.values_list("quota", "measure", "name", "used")[:MOST_SHOWN]
+
+
+def parked() -> int:
+    return Task.objects.filter(status=Status.NEEDS_HUMAN, waiting_for=WaitingFor.QUOTA).count()

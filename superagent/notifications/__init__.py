@@ -1,0 +1,1 @@
+"""Decide whether, when and how people are told, and deliver Effects."""

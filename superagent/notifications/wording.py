@@ -1,0 +1,76 @@
+"""Notices as one message: a few sentences each, and a link to the rest."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from django.conf import settings
+
+from superagent.notifications import phrases
+from tasks import audiences, limits
+from tasks.actions.tasks import pull_requests
+from tasks.models import Approval, Notice, Task
+from tasks.text.cleaning import is_invisible
+from tasks.text.redaction import redact
+
+BRIEF_CHARACTERS = 600
+QUESTION_CHARACTERS = 3000
+MOST_IN_FULL = 10
+
+
+def link(task: Task) -> str:
+    if pull := pull_requests.of(task.id):
+        return pull.url
+    return f"{settings.PUBLIC_URL}/admin/tasks/task/{task.id}/change/" if settings.PUBLIC_URL else f"Task {task.id}"
+
+
+def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
+    """The whole sentences that fit."""
+    text = text.strip()
+    if len(text) <= characters:
+        return text
+    ends = [end.end() for end in re.finditer(r"[.!?](?=\s)|[。！？\n]", text[:characters])]
+    return text[: ends[-1] if ends and ends[-1] > characters // 3 else characters].rstrip() + " …"
+
+
+def action_of(approval: Approval) -> str | None:
+    """A held call's arguments, whole or not at all: what is approved in a conversation must have been seen there."""
+    action = json.dumps(approval.arguments, ensure_ascii=False)
+    # JSON's own escapes for what is invisible, or would end the block of code that it is shown in.
+    action = re.sub(r"`|[^ -~]", lambda found: _spelt_out(found[0]), action)
+    # What looks like a secret is taken out of each message, and a command could hide in it.
+    is_whole = len(action) <= QUESTION_CHARACTERS and redact(action, approval.task.project_id) == action
+    return action if is_whole else None
+
+
+def _spelt_out(letter: str) -> str:
+    return r"\u0060" if letter == "`" else json.dumps(letter)[1:-1] if is_invisible(letter) else letter
+
+
+def message(notices: Sequence[Notice], *, in_full: bool) -> str:
+    characters = BRIEF_CHARACTERS if len(notices) <= MOST_IN_FULL else BRIEF_CHARACTERS // 4
+    characters = limits.MESSAGE_CHARACTERS if in_full else characters
+    return "\n\n".join(dict.fromkeys(_one(notice, characters) for notice in notices))
+
+
+def _one(notice: Notice, characters: int) -> str:
+    task = notice.task
+    if task is None or notice.kind in (Notice.Kind.ANSWER, Notice.Kind.ACKNOWLEDGEMENT):
+        return notice.text
+    if (
+        notice.kind == Notice.Kind.UNDELIVERED
+        and notice.event
+        and not audiences.may_hear(notice.event.audience, task.audience)
+    ):
+        return phrases.say("undelivered_elsewhere", notice.event.text)
+    heard = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"
+    text = brief(
+        notice.text, max(QUESTION_CHARACTERS, characters) if notice.kind == Notice.Kind.QUESTION else characters
+    )
+    language = notice.project.language
+    if approval := notice.approval:
+        action = action_of(approval) or "…"
+        return phrases.say(
+            "approval", heard, language, task=task, text=text, link=link(task), approval=approval, action=action
+        )
+    return phrases.say(notice.kind, heard, language, task=task, text=text, link=link(task))

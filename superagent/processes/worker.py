@@ -1,0 +1,97 @@
+"""A Celery pool that reconnects promptly, reports its health, and hands back its Tasks when it is stopped."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+from celery.worker import state
+from celery.worker.consumer import Consumer
+
+from superagent.celery import app
+from superagent.processes.health import PoolHealth
+from tasks import tracing
+
+WORK_THREADS = 400
+CONTROL_THREADS = 64
+
+logger = logging.getLogger(__name__)
+
+
+class PromptConsumer(Consumer):
+    def ensure_connected(self, conn: Any) -> Any:
+        """Try the broker every second. Celery's own pauses grow to 30 s, and have no setting."""
+
+        def complain(error: Exception, _: float) -> None:
+            logger.warning("Waiting for Redis: %s", error)
+
+        return conn.ensure_connection(complain, interval_start=0.2, interval_step=0.4, interval_max=1)
+
+
+def flush_reports() -> None:
+    """On a thread, as a collector that is down must not hold up the stop."""
+    flushing = threading.Thread(target=tracing.flush, daemon=True)
+    flushing.start()
+    flushing.join(1)
+
+
+def run(queues: list[str], threads: int | None, health_file: Path | None, *, listen: bool) -> None:
+    does_work = any(queue.startswith("work.") for queue in queues)
+    threads = threads or (WORK_THREADS if does_work else CONTROL_THREADS)
+    # Celery warns root because of pickled messages, which this app does not accept.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    worker: Any = app.Worker(
+        hostname=f"{'+'.join(queues)}.{os.getpid()}@{socket.gethostname()}",
+        queues=queues,
+        pool_cls="threads",
+        concurrency=threads,
+        consumer_cls=PromptConsumer,
+        without_gossip=True,
+        without_mingle=True,
+        quiet=True,
+    )
+
+    def leave() -> None:
+        try:
+            if does_work:
+                from workers.leases import hand_back_all
+
+                hand_back_all()
+            else:
+                deadline = time.monotonic() + 3
+                while state.active_requests and time.monotonic() < deadline:
+                    time.sleep(0.02)
+        except Exception:
+            logger.exception("Could not hand back the Tasks, so their leases will run out")
+        finally:
+            flush_reports()
+            os._exit(0)  # Python would wait for the pool's threads, which may be in model calls for minutes
+
+    def on_signal(*_: object) -> None:
+        if consumer := worker.consumer.task_consumer:
+            worker.consumer.call_soon(consumer.cancel)
+        threading.Thread(target=leave, name="leave").start()
+
+    def install_handlers(_: object) -> None:
+        signal.signal(signal.SIGTERM, on_signal)
+        signal.signal(signal.SIGINT, on_signal)
+
+    worker.install_platform_tweaks = install_handlers
+    if health_file:
+        health = PoolHealth(health_file, queues, threads)
+        # The timer fires only from the consumer's loop, which runs only while it is connected.
+        worker.timer.call_repeatedly(1, health.note_turn)
+        signals.worker_ready.connect(lambda **_: health.start(), weak=False)
+    if listen:
+        from superagent.ingest import listeners
+
+        threading.Thread(target=listeners.run, args=[threading.Event()], name="listeners", daemon=True).start()
+    worker.start()
+    raise SystemExit(worker.exitcode)

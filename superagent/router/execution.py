@@ -1,0 +1,116 @@
+"""Carrying out one of the Router's decisions, with the rights of its Events' authors and no more."""
+
+from dataclasses import replace
+
+from superagent.ingest import dispatch, rules
+from superagent.ingest.authorization import Authority
+from superagent.notifications import phrases
+from superagent.router.decisions import Action, Decision
+from tasks import limits
+from tasks.actions import events
+from tasks.actions.outbox import notices
+from tasks.actions.tasks import lifecycle, pausing
+from tasks.errors import Forbidden
+from tasks.models import Autonomy, Event, Notice, Project, Task, Verdict
+
+_STEERING = {
+    Action.CANCEL: (lifecycle.cancel, Verdict.CANCELLED),
+    Action.PAUSE: (pausing.pause, Verdict.PAUSED),
+    Action.RESUME: (pausing.resume, Verdict.RESUMED),
+}
+
+
+def carry_out(decision: Decision, standing: Authority) -> None:
+    match decision.action:
+        case Action.IGNORE:
+            settle(decision, Verdict.IGNORED, decision.reason or "The Router saw nothing to do.")
+        case Action.REPLY:
+            _reply(decision)
+        case Action.START:
+            _start(decision, standing)
+        case _:
+            _steer(decision, standing)
+
+
+def speaker(decision: Decision) -> Event:
+    """The Event that an answer goes to, and in whose author's name a thing is done."""
+    return next((event for event in decision.events if event.asks), decision.events[0])
+
+
+def settle(decision: Decision, verdict: Verdict, reason: str, task: Task | None = None) -> None:
+    for event in decision.events:
+        # An Event with two decisions keeps the verdict that led to a Task.
+        if task or not event.task_id:
+            events.decide(event, verdict, reason, task)
+
+
+def _require_reach(standing: Authority, event: Event, project: str) -> None:
+    if not standing.may_act(project):
+        raise Forbidden(f"{event.author} may not start or steer work in {project}; ask an admin.")
+
+
+def _reply(decision: Decision) -> None:
+    event = speaker(decision)
+    if event.bot:
+        settle(decision, Verdict.IGNORED, "Bots get no answer.")
+    elif not event.asks and event.project.autonomy != Autonomy.ACT:
+        settle(decision, Verdict.OBSERVED, f"Nobody asked, or it would have said: {decision.text}")
+    else:
+        settle(decision, Verdict.REPLIED, decision.reason or f"The Router said: {decision.text}")
+        notices.answer(event, Notice.Kind.ANSWER, decision.text)
+
+
+def _start(decision: Decision, standing: Authority) -> None:
+    event, thread = speaker(decision), decision.thread
+    rule = event.rule
+    project, actor = decision.project or (thread.project if thread else event.project), event.actor()
+    if not decision.project and standing.projects and len(standing.projects) == 1:
+        project = Project.objects.get(standing.within("name"))
+    # The team's Rule beats the model's choice, which an Event's text can sway.
+    if rule and rule.project and rules.may_trigger(rule, event, standing):
+        project, actor = rule.project, rules.actor_of(rule, event)
+    else:
+        _require_reach(standing, event, project.name)
+    threshold = rule.confidence if rule and rule.confidence is not None else project.confidence
+    work = dispatch.Work(
+        project=project,
+        role=(rule.role if rule else None) or decision.role,
+        workflow=(rule.workflow if rule else None) or decision.workflow,
+        input=rule.input if rule else None,
+        goal=decision.goal,
+        priority=rule.priority if rule else 0,
+        speculative=not event.asks or decision.confidence < threshold,
+        acknowledgement=decision.text,
+    )
+    would = f"it would have started, with confidence {decision.confidence:.2f}: {decision.goal or event.text}"[:1000]
+    guesses = Task.objects.unfinished().filter(project=project, speculative=True)
+
+    if not event.asks and project.autonomy == Autonomy.OBSERVE:
+        settle(decision, Verdict.OBSERVED, f"{project} only observes, or {would}")
+    elif guess := dispatch.guess_in(thread.id if thread else None, project, event):
+        dispatch.pass_on(decision.events, guess.id, actor, Verdict.FORWARDED, text=decision.text)
+    elif not event.asks and guesses.count() >= limits.SPECULATION.at_once:
+        settle(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks, or {would}")
+    else:
+        reason = decision.reason or f"The Router started it, with confidence {decision.confidence:.2f}."
+        dispatch.start(decision.events, work, actor, reason)
+
+
+def _steer(decision: Decision, standing: Authority) -> None:
+    event, task = speaker(decision), decision.task
+    assert task is not None
+    _require_reach(standing, event, task.project.name)
+    if decision.action == Action.FORWARD and task.ended_at and not event.asks:
+        return _start(replace(decision, thread=task.thread, project=task.project), standing)  # Nobody asked for more.
+    if decision.action == Action.FORWARD:
+        return dispatch.pass_on(decision.events, task.id, event.actor(), Verdict.FORWARDED, text=decision.text)
+    if event.bot:
+        return settle(decision, Verdict.IGNORED, f"A bot may not {decision.action} a Task.")
+    if not event.asks and task.project.autonomy != Autonomy.ACT:
+        return settle(
+            decision, Verdict.OBSERVED, f"Nobody asked, or it would have chosen {decision.action} for {task}."
+        )
+    act, verdict = _STEERING[decision.action]
+    task = act(task.id, actor=event.actor())
+    settle(decision, verdict, decision.reason or f"The Router took it as a request to {decision.action} {task}.", task)
+    return notices.answer(event, Notice.Kind.ANSWER, decision.text or phrases.say(verdict, event.text, task=task), task)

@@ -1,0 +1,203 @@
+"""The Router: one model call judges a batch of Events. Whatever goes wrong, each of them waits for another."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.utils import timezone
+
+from superagent.ingest import fast_path
+from superagent.ingest.authorization import Authority
+from superagent.ingest.threads import assignment
+from superagent.notifications import phrases
+from superagent.router import batching, decisions, execution, prompt
+from superagent.router.decisions import Action, Decision, Unusable
+from tasks import policy, tracing
+from tasks.actions import audit, events
+from tasks.actions.governance.metering import Budget, OutOfQuota
+from tasks.actions.governance.quotas import Payer
+from tasks.actions.locks import serialize
+from tasks.actions.outbox import notices
+from tasks.actions.routing import batches, threads
+from tasks.actions.routing.batches import Batch
+from tasks.actors import ROUTER
+from tasks.errors import Forbidden, Refused
+from tasks.models import API, Event, Notice, Project, Verdict
+from tasks.renewing import renewing
+from workers import llm
+from workers.llm import model_calls
+
+MOST_TRIES = len(batching.SIZES)
+PATIENCE = timedelta(hours=6)
+LONGEST_PAUSE_SECONDS = 30
+TELL_OF_OUTAGE_AFTER = timedelta(seconds=30)
+BATCH_CHARACTERS = 40_000
+QUOTA_PAUSE_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+def route(project_id: int) -> None:
+    """Judge a Project's due Events. Those that arrive during a call form the next batch."""
+    try:
+        while batch := batches.claim(project_id, partial(batching.choose, characters=_room())):
+            try:
+                with tracing.routing(batch.events), renewing(partial(batches.renew, batch)):
+                    _judge(batch)
+            except (OperationalError, InterfaceError):
+                raise
+            except Exception as error:
+                logger.exception("The Router met an error of ours")
+                _fail(batch, batch.events, f"The Router met an internal error ({error!r}).")
+    except (OperationalError, InterfaceError) as error:
+        logger.warning("Lost the database; the batch will be judged again: %s", error)
+    finally:
+        connection.close()
+
+
+def _room() -> int:
+    """Characters for the Events' own words: about a quarter of the window. A small model gets one at a time."""
+    try:
+        model = model_calls.model_for(policy.current(), "router")
+        return 0 if model.constrained else min(model.context_tokens, BATCH_CHARACTERS)
+    except llm.ModelError:
+        return BATCH_CHARACTERS  # The call will fail in the same way, and say why on each Event.
+
+
+def _judge(batch: Batch) -> None:
+    first = batch.events[0]
+    standing = Authority.of(first, first.actor())
+    conversations = assignment.Conversations(batch.events, standing)
+    try:
+        chosen = decisions.read(_ask(batch.events, first.project, standing, conversations), batch.events, standing)
+    except Unusable as flaw:
+        return _fail(batch, batch.events, str(flaw))
+    except OutOfQuota as lack:
+        return _wait_for_quota(batch, lack)
+    except llm.ModelError as error:
+        # If the model answers an empty batch, then the fault lies in this one.
+        throttled = getattr(error, "retry_after", None) is not None
+        if not throttled and _answers(first.project, standing):
+            return _fail(batch, batch.events, str(error))
+        return _wait_out(batch, error)
+    return _apply(batch, chosen, standing, conversations)
+
+
+def _ask(
+    batch: Sequence[Event], project: Project, standing: Authority, conversations: assignment.Conversations
+) -> llm.Reply:
+    rules = policy.current()
+    model = model_calls.model_for(rules, "router")
+    team = rules.instructions(project.id)
+    request = prompt.request(batch, standing, conversations, team, small=model.constrained)
+    people = {event.person for event in batch}
+    budget = Budget(rules.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
+    reply, model = model_calls.ask(model, request, rules, budget, breaks=bool(batch))
+    ids = [event.id for event in batch]
+    audit.record(
+        "router.called", actor=ROUTER, project=project.name, events=ids, model=model.name, usage=reply.usage.plain()
+    )
+    return reply
+
+
+def _answers(project: Project, standing: Authority) -> bool:
+    try:
+        _ask([], project, standing, assignment.Conversations([], standing))
+    except (llm.ModelError, OutOfQuota):
+        return False
+    return True
+
+
+@transaction.atomic
+def _apply(batch: Batch, chosen: list[Decision], standing: Authority, conversations: assignment.Conversations) -> None:
+    # Taken as intake takes them, so an Event that arrives now either waits in sight or finds the new Subscription.
+    for subject in sorted({event.subject for event in batch.events} - {""}):
+        serialize(f"subject:{subject}")
+    held = batches.still_held(batch)
+    missing = [e for e in batch.events if e.id in held and not any(e in decision.events for decision in chosen)]
+    for decision in chosen:
+        decision = replace(decision, events=[event for event in decision.events if event.id in held])
+        if decision.events and (decision.action == Action.IGNORE or not _overtakes(decision.events[0], missing)):
+            _place(decision, conversations)
+            _carry_out(decision, standing)
+            for event in decision.events:
+                assignment.name(event)
+                conversations.add(event)
+            if decision.action == Action.START and decision.events[0].task_id:
+                held -= fast_path.catch_up(decision.events)
+    _fail(batch, [event for event in missing if event.id in held], "The Router's answer left it out.")
+    batches.release(batch, batch.events, "")
+
+
+def _overtakes(event: Event, missing: list[Event]) -> bool:
+    return any(other.id < event.id and batching.line_of(other) == batching.line_of(event) for other in missing)
+
+
+def _place(decision: Decision, conversations: assignment.Conversations) -> None:
+    """Give each Event a Thread: the one that it points at, the Router's choice, the likeliest, or a new one."""
+    chosen = decision.thread.id if decision.thread else decision.task.thread_id if decision.task else None
+    for event in decision.events:
+        likely = None if event.thread_id or chosen else conversations.likeliest(event)
+        # Likeness may give new work the talk before it as context, but never a Thread that has work of its own.
+        if likely and decision.action == Action.START and threads.has_work(likely):
+            likely = None
+        event.thread_id = event.thread_id or chosen or likely
+        if not event.thread_id:
+            event.thread = threads.begin(event.project, decision.goal or event.text, like=event)
+        if decision.action == Action.START:
+            chosen = event.thread_id
+
+
+def _carry_out(decision: Decision, standing: Authority) -> None:
+    try:
+        with transaction.atomic():
+            execution.carry_out(decision, standing)
+    except Refused as refusal:
+        verdict = Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED
+        execution.settle(decision, verdict, f"The Router chose {decision.action}, which was refused: {refusal}")
+        if (event := execution.speaker(decision)).asks:
+            notices.answer(event, Notice.Kind.ANSWER, str(refusal))
+
+
+@transaction.atomic
+def _fail(batch: Batch, failed: Sequence[Event], reason: str) -> None:
+    if not failed:
+        return
+    tries = failed[0].tries + 1
+    if tries >= MOST_TRIES:
+        _give_up(batch, failed, f"After {tries} tries: {reason}")
+    else:
+        batches.release(batch, failed, reason, seconds=max(tries - 2, 0), tried=True)
+
+
+@transaction.atomic
+def _wait_out(batch: Batch, error: llm.ModelError) -> None:
+    """An outage costs no try. Whoever waits for an answer is told once that it will be late."""
+    now = timezone.now()
+    _give_up(batch, [event for event in batch.events if now - event.created_at > PATIENCE], str(error))
+    waited = now - batch.events[0].created_at
+    if waited > TELL_OF_OUTAGE_AFTER or isinstance(error, llm.ModelRefused):
+        for event in {event.conversation: event for event in batch.events if event.asks}.values():
+            if not event.notices.exists():
+                cause = str(error) if isinstance(error, llm.ModelRefused) and event.source == API else ""
+                notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=cause))
+    pause = max(min(waited.total_seconds() / 2, LONGEST_PAUSE_SECONDS), getattr(error, "retry_after", None) or 1)
+    batches.release(batch, batch.events, str(error), seconds=min(pause, PATIENCE.total_seconds()))
+
+
+@transaction.atomic
+def _wait_for_quota(batch: Batch, lack: OutOfQuota) -> None:
+    for event in {event.conversation: event for event in batch.events if event.asks and not lack.brief}.values():
+        if not event.notices.exists():
+            notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(lack)))
+    batches.release(batch, batch.events, str(lack), seconds=1 if lack.brief else QUOTA_PAUSE_SECONDS)
+
+
+def _give_up(batch: Batch, given_up: Sequence[Event], reason: str) -> None:
+    for event in Event.objects.filter(id__in=batches.still_held(batch) & {event.id for event in given_up}):
+        events.decide(event, Verdict.UNJUDGED, reason)
+        if event.asks:
+            notices.answer(event, Notice.Kind.ANSWER, phrases.say("unjudged", event.text))

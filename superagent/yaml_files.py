@@ -1,0 +1,139 @@
+"""Configuration as YAML text, in and out. What it may say is the server's to judge."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from tasks import limits
+from tasks.errors import Invalid
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads each value as the text that was typed, so that `3.10`, `007` and `no` stay so. Refuses a repeated key."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in (_NULL, _MERGE)]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=key.start_mark)
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+            if key.tag != _MERGE:
+                key.tag = self.DEFAULT_SCALAR_TAG
+        return node
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Outside double quotes, YAML would read these three as line breaks.
+        style = '"' if re.search("[\x85\u2028\u2029]", data) else "|" if "\n" in data else None
+        return self.represent_scalar(self.DEFAULT_SCALAR_TAG, data, style)
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+# A tag such as !!binary or !!timestamp would make a value that JSON cannot carry.
+_Loader.yaml_constructors = {
+    tag: make
+    for tag, make in yaml.SafeLoader.yaml_constructors.items()
+    if tag is None or tag.rpartition(":")[2] in ("null", "str", "seq", "map")
+}
+
+
+def read(content: bytes, name: str, *, variables: bool = True) -> Any:
+    """Parse a file, and with `variables` fill in `${NAME}` from the environment."""
+
+    def fill(match: re.Match[str]) -> str:
+        if not variables:
+            return match[0]
+        escaped, variable = match.groups()
+        if escaped:
+            return match[0][1:]
+        if variable not in os.environ:
+            raise Invalid(f"{name} uses {match[0]}, which is not set; set it, or write ${match[0]} to keep it as text.")
+        return os.environ[variable]
+
+    try:
+        documents = [document for document in yaml.load_all(content, _Loader) if document is not None]
+        if len(documents) != 1:
+            raise Invalid(f"{name} holds several documents; join them into one." if documents else f"{name} is empty.")
+        return _rewrite(documents[0], lambda text: _VARIABLE.sub(fill, text), room=limits.REQUEST_BYTES // 4)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise Invalid(f"{name}{place}: {_problem(error)}.") from None
+    except yaml.reader.ReaderError as error:
+        raise Invalid(f"{name} is not UTF-8 text at position {error.position}; save it as UTF-8.") from None
+    except RecursionError:
+        raise Invalid(f"{name} is nested too deeply, or its aliases repeat too much.") from None
+
+
+def with_line(refusal: str, content: bytes, name: str) -> str:
+    """Put the file and line before a refusal that begins `In section > entry > setting:`."""
+    if not (place := re.match(r"In (\w+(?: > [^:]+)?):", refusal)):
+        return refusal
+    node = next(each for each in yaml.compose_all(content, _Loader) if isinstance(each, yaml.MappingNode))
+    mark = node.start_mark
+    for word in place[1].split(" > "):
+        if not (found := _part(node, word.lower())):
+            break
+        mark, node = found[0].start_mark, found[1]
+    return f"{name}, line {mark.line + 1}: {refusal}"
+
+
+def _part(node: yaml.Node, word: str) -> tuple[yaml.Node, Any] | None:
+    """The key and value of a mapping, or the entry of a list, that goes by this word."""
+    if isinstance(node, yaml.MappingNode):
+        return next(((key, value) for key, value in node.value if key.value.strip().lower() == word), None)
+    for number, entry in enumerate(node.value if isinstance(node, yaml.SequenceNode) else (), 1):
+        called = [str(found[1].value).lower() for key in ("name", "id") if (found := _part(entry, key))]
+        if word in (f"entry {number}", *called):
+            return entry, entry
+    return None
+
+
+def write(document: object) -> bytes:
+    """Make a file that `read` turns into the same document."""
+    escaped = _rewrite(document, lambda text: _VARIABLE.sub(r"$\g<0>", text))
+    return yaml.dump(escaped, Dumper=_Dumper, sort_keys=False, allow_unicode=True, encoding="utf-8", width=10**6)
+
+
+def _problem(error: yaml.MarkedYAMLError) -> str:
+    problem = error.problem or "this is not YAML"
+    if "'\\t'" in problem:
+        return "YAML allows no tab here; use spaces"
+    if "mapping values are not allowed" in problem:
+        return f"{problem}; check the indentation, and put quotes around text that holds ': '"
+    start = error.context_mark
+    return f"{problem} ({error.context} that starts on line {start.line + 1})" if start else problem
+
+
+def _rewrite(document: object, change: Callable[[str], str], room: float = float("inf")) -> Any:
+    """Change each text value. `room` bounds the number of values, which a few lines of aliases can make endless."""
+
+    def visit(value: object) -> object:
+        nonlocal room
+        if (room := room - 1) < 0:
+            raise RecursionError
+        if isinstance(value, dict):
+            return {key: visit(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [visit(item) for item in value]
+        return change(value) if isinstance(value, str) else value
+
+    return visit(document)

@@ -1,0 +1,1 @@
+"""Record a running Task: its lease, Steps, Commands, files and executor."""

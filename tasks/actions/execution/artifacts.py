@@ -1,0 +1,146 @@
+"""Files in Django's storage. Each is written before its row, so a row never points at nothing."""
+
+import hashlib
+import io
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import transaction
+
+from tasks import limits
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.memory import indexing
+from tasks.models import API, Artifact, Attachment, Checkpoint, Event, Task
+from tasks.text.cleaning import clean
+from tasks.text.redaction import hide_credentials, redact_for_task
+
+
+@dataclass(frozen=True)
+class Content:
+    kind: Artifact.Kind
+    name: str
+    data: bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+
+
+def store(lease: Lease, data: bytes) -> str:
+    # The name in storage is ours alone: a Task's own file names never reach a path.
+    return default_storage.save(f"tasks/{lease.task_id}/{secrets.token_hex(12)}", ContentFile(data))
+
+
+def replace(lease: Lease, contents: Iterable[Content]) -> None:
+    """Make these the Task's artifacts, in place of those from an earlier try at finishing."""
+    rows = [
+        Artifact(
+            task_id=lease.task_id,
+            kind=content.kind,
+            name=clean(content.name),
+            file=store(lease, content.data),
+            size=len(content.data),
+            executable=content.executable,
+        )
+        for content in contents
+    ]
+    with transaction.atomic():
+        earlier = lock_leased(lease).artifacts.filter(kind__in=Artifact.HANDED_OVER)
+        outdated = dict(earlier.values_list("id", "file"))
+        indexing.remove([f"artifact:{id}" for id in outdated])
+        earlier.delete()
+        Artifact.objects.bulk_create(rows)
+    for name in outdated.values():
+        default_storage.delete(name)
+
+
+def spill(task_id: str, call_id: str, text: str) -> str:
+    """Keep the whole of a long output, and return its reference."""
+    kept = _keep(task_id, Artifact.Kind.OUTPUT, f"{call_id}.txt", hide_credentials(clean(text)).encode())
+    return f"artifact:{kept.id}"
+
+
+def fit_summary(task_id: str, summary: str) -> str:
+    """Keep the whole of a summary that is past the limit, and return its start. The same summary gives the same."""
+    if len(summary) <= limits.MESSAGE_CHARACTERS:
+        return summary
+    data = hide_credentials(clean(summary)).encode()
+    kind, name = Artifact.Kind.OUTPUT, f"summary-{hashlib.sha256(data).hexdigest()[:12]}.txt"
+    kept = Artifact.objects.filter(task=task_id, kind=kind, name=name).first() or _keep(task_id, kind, name, data)
+    return limits.abridge(summary, limits.MESSAGE_CHARACTERS, f"artifact:{kept.id}")
+
+
+def keep_image(task_id: str, name: str, data: bytes) -> str:
+    """Keep an image that the Task's model is shown, and return its name in storage."""
+    return str(_keep(task_id, Artifact.Kind.IMAGE, name, data).file.name)
+
+
+def _keep(task_id: str, kind: Artifact.Kind, name: str, data: bytes) -> Artifact:
+    file = default_storage.save(f"tasks/{task_id}/{secrets.token_hex(12)}", ContentFile(data))
+    return Artifact.objects.create(task_id=task_id, kind=kind, name=name, file=file, size=len(data))
+
+
+def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes) -> Checkpoint:
+    name = store(lease, pack)
+    with transaction.atomic():
+        task = lock_leased(lease)
+        return Checkpoint.objects.create(
+            task=task, step=step, base=task.base_commit, tree=tree, pack=name, size=len(pack)
+        )
+
+
+def attach(event: Event, files: Sequence[File]) -> None:
+    """Keep the files that came with an Event. Its text names any that are past a limit."""
+    limit = f"{limits.ATTACHMENTS} files of {limits.ATTACHMENT_BYTES:,} bytes"
+    for number, file in enumerate(files, event.attachments.count() + 1 if files else 1):
+        name = re.sub(r"[^\w. -]", "_", clean(file.name)).strip(". ")[-80:] or "file"
+        if number <= limits.ATTACHMENTS and len(file.data) <= limits.ATTACHMENT_BYTES:
+            _attach(event, name, file.data)
+        elif number <= 2 * limits.ATTACHMENTS:
+            event.text += f"\n[{name} was left out: the limit is {limit}.]"
+            event.save(update_fields=["text"])
+
+
+def attach_whole(event: Event, name: str, text: str) -> None:
+    """Keep all of an Event's text or payload, of which the Event holds only a part."""
+    _attach(event, name, hide_credentials(clean(text)).encode())
+
+
+def abridge_event(event: Event, text: str, payload: dict[str, Any]) -> None:
+    event.text, event.payload = text, payload
+    event.save(update_fields=["text", "payload"])
+
+
+def _attach(event: Event, name: str, data: bytes) -> None:
+    stored = default_storage.save(f"events/{secrets.token_hex(12)}", ContentFile(data))
+    Attachment.objects.create(event=event, name=name, file=stored, size=len(data))
+
+
+@transaction.atomic(savepoint=False)
+def pass_attachments(events: Iterable[Event], task: Task) -> list[str]:
+    """Give a Task the files of some Events, and return their paths in its workspace."""
+    if not (events := [event for event in events if event.source != API]):
+        return []
+    theirs = Attachment.objects.filter(event__in=events)
+    sent = list(theirs.select_for_update().order_by("id"))  # Retention must not take a file as it becomes shared.
+    kind = Artifact.Kind.ATTACHMENT
+    Artifact.objects.bulk_create(Artifact(task=task, kind=kind, name=a.path, file=a.file, size=a.size) for a in sent)
+    return [attachment.path for attachment in sent]
+
+
+def open_for_people(artifact: Artifact) -> IO[bytes]:
+    """Redact a tool's output like its Step. Files that the Task made or was sent are given as they are."""
+    file = artifact.file.storage.open(artifact.file.name or "")
+    whole = artifact.name.endswith((Artifact.WHOLE_TEXT, Artifact.WHOLE_PAYLOAD))
+    if artifact.kind != Artifact.Kind.OUTPUT and not (artifact.kind == Artifact.Kind.ATTACHMENT and whole):
+        return file
+    with file:
+        return io.BytesIO(redact_for_task(file.read().decode(errors="replace"), artifact.task_id).encode())

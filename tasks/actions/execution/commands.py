@@ -1,0 +1,71 @@
+"""Commands that outlast their tool call."""
+
+from base64 import b64decode
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from tasks.actions import audit
+from tasks.actions.execution import artifacts
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.tasks import inbox
+from tasks.actions.tasks.transitions import lock, open_commands
+from tasks.actors import EXECUTOR
+from tasks.models import Command, Message
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a command ended. `stopped` says why, where it did not end by itself."""
+
+    exit_code: int | None = None
+    output: str = ""
+    stopped: str = ""
+    seconds: float = 0.0
+
+    @classmethod
+    def read(cls, sent: dict[str, Any]) -> "Ending":
+        return cls(**{each.name: sent[each.name] for each in fields(cls) if each.name in sent})
+
+    def spilled(self, task_id: str, call_id: str, whole: str) -> "Ending":
+        """Keep the whole output, which an executor sends in base64 where it has cut `output`, and point at it."""
+        if not whole:
+            return self
+        reference = artifacts.spill(task_id, call_id, b64decode(whole).decode(errors="replace"))
+        return replace(self, output=f"{self.output.rstrip()}\n[The whole output is {reference}.]")
+
+
+@transaction.atomic
+def begin(lease: Lease, call_id: str, command: str) -> None:
+    task = lock_leased(lease)
+    shown = redact(clean(command), task.project_id)
+    Command.objects.create(task=task, call_id=call_id, executor_id=task.executor_id, command=shown)
+
+
+@transaction.atomic
+def end(task_id: str, call_id: str, ending: Ending) -> None:
+    """Close the row, write the inbox and wake the Task. It needs no lease, and a repeat changes nothing."""
+    task = lock(task_id)
+    command = task.commands.filter(call_id=call_id, ended_at=None).first()
+    if command is None:
+        return
+    Command.objects.filter(id=command.id).update(
+        ended_at=Now(), exit_code=ending.exit_code, stopped=clean(ending.stopped)
+    )
+    audit.record("command.ended", actor=EXECUTOR, task_id=task.id, call=call_id, exit_code=ending.exit_code)
+    data = {"call_id": call_id, "command": command.command, **asdict(ending)}
+    inbox.put(task, Message.Kind.COMMAND, actor=EXECUTOR, data=data)
+
+
+@transaction.atomic
+def abandon(lease: Lease) -> int:
+    """Close a finishing Task's open Commands, and count them."""
+    return lock_leased(lease).commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task called finish")
+
+
+def any_open(task_id: str) -> bool:
+    return open_commands.exists(task_id)

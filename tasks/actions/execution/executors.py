@@ -1,0 +1,151 @@
+"""Executors: what each reports, and what it is told in return."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Annotated
+
+from django.db import transaction
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+from pydantic import Field
+
+from tasks.actions import locks
+from tasks.actions.execution import commands, placement, refused_hosts
+from tasks.actions.governance import platform
+from tasks.actions.tasks.transitions import transition
+from tasks.actors import EXECUTOR
+from tasks.errors import StorageAway
+from tasks.models import Command, Executor, Isolation, Machine, Task
+from tasks.postgres.prepared import Prepared, each_of
+from tasks.states import Status, WaitingFor
+
+# How long a parked Task keeps its pod. One that a person stopped may have files that no checkpoint holds.
+_POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
+_POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
+_PAUSED = Q(paused_at__isnull=False) | Q(platform.is_paused())
+_FORGOTTEN = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Finished:
+    task: str
+    id: str
+    ending: commands.Ending
+    whole: Annotated[str, Field(pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\n?$")] = ""
+    blocked: list[refused_hosts.Blocked] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    url: str
+    isolation: Isolation
+    problem: str
+    tasks: list[str]
+    finished: list[Finished]
+    labels: list[str] = field(default_factory=list)
+    version: int = 1
+    pod: bool = False
+
+
+@dataclass(frozen=True)
+class Orders:
+    """The whole of what should be true, and not a list of changes, so a lost answer is mended by the next."""
+
+    awaited: list[tuple[str, str]]  # The Task and id of each open Command: report it once it has ended.
+    idle: dict[str, int]  # Stop these Tasks' sandboxes, unless a lease later than this one has been seen.
+    ended: list[str]  # Remove these Tasks' workspaces.
+    paused: list[str]  # Keep these Tasks' commands suspended, and let all others run.
+
+
+_executor = Prepared(lambda name: Executor.objects.filter(name=name))
+_open_commands = Prepared(lambda name: Command.objects.filter(executor=name, ended_at=None))
+_awaited = Prepared(lambda name: _open_commands.queryset(name).values_list("task_id", "call_id"))
+_live = Prepared(
+    lambda name, ids: (
+        Task.objects.unfinished()
+        .filter(id__in=each_of(ids), executor=name)
+        .values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
+    )
+)
+_without_hands = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.MACHINE))
+
+
+def hear(report: Report, machine: Machine | None = None) -> Orders:
+    known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "pod")}
+    known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
+    if not _executor.update(report.name, **known, seen_at=Now()):
+        Executor.objects.get_or_create(name=report.name, defaults={**known, "seen_at": Now()})
+    for finished in report.finished:
+        if _open_commands.queryset(report.name).filter(task=finished.task, call_id=finished.id).exists():
+            with suppress(StorageAway):  # It stays awaited, so it is reported again.
+                ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
+                output = refused_hosts.note(finished.task, finished.blocked, ending.output)
+                commands.end(finished.task, finished.id, replace(ending, output=output))
+
+    is_free = not report.pod or _free_pod(report)
+    if is_free:
+        _wake_those_who_wait(Executor(name=report.name, **known))
+    live, awaited = _live.all(report.name, report.tasks), _awaited.all(report.name)
+    active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
+    paused = [task for task, *_, is_paused in live if is_paused]
+    kept = commanding | set(paused)
+    return Orders(
+        awaited=awaited,
+        paused=paused,
+        idle={task: fence for task, status, fence, _ in live if status not in active and task not in kept},
+        ended=sorted(set(report.tasks) - {row[0] for row in live}),
+    )
+
+
+def _free_pod(report: Report) -> bool:
+    """Take a pod from a Task that does not use it, and say whether it is clean and nobody's."""
+    if report.tasks:
+        unused = Task.objects.filter(_POD_UNUSED, id__in=report.tasks, executor=report.name)
+        unused.exclude(Exists(_open_commands.queryset(report.name).filter(task=OuterRef("id")))).update(executor=None)
+        return False
+    own = Task.objects.unfinished().filter(id=OuterRef("serves"), executor=report.name).exclude(_POD_UNUSED)
+    # Its `serves` is compared as it was read: a Task that takes the pod meanwhile is not yet seen by the subquery.
+    pod = Executor.objects.filter(name=report.name)
+    serves = pod.exclude(Exists(own)).values_list("serves", flat=True).first()
+    return serves is not None and (not serves or bool(pod.filter(serves=serves).update(serves="")))
+
+
+def _wake_those_who_wait(executor: Executor) -> None:
+    if not _without_hands.exists():
+        return
+    waiting = (
+        _without_hands.queryset()
+        .select_related("role", "project")
+        .filter(Q(machine=executor.machine_id) | Q(machine=None))
+        .order_by("-priority", "created_at")
+    )
+    fit = [task.id for task in waiting[:500] if placement.is_open_to(executor, task) and _is_news(executor, task)]
+    if fit:
+        with transaction.atomic():
+            chosen = waiting.filter(id__in=fit[:1] if executor.pod else fit)
+            for task in locks.unheld(chosen):
+                transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is there for it.")
+
+
+def _is_news(executor: Executor, task: Task) -> bool:
+    """A Task must also hear that its own Machine has come back unfit."""
+    return bool(task.machine_id) or not placement.lack(executor, task)
+
+
+def forget_the_long_gone() -> None:
+    """Each pod has a new name."""
+    Executor.objects.filter(machine=None, seen_at__lt=Now() - _FORGOTTEN).delete()
+
+
+def silent_with_commands() -> QuerySet[Executor]:
+    """Not Machines: a command goes on when the laptop wakes."""
+    awaited = Command.objects.filter(executor=OuterRef("name"), ended_at=None)
+    return Executor.objects.filter(Exists(awaited), machine=None, seen_at__lt=Now() - placement.SILENCE)
+
+
+def give_up_on(executor: Executor) -> None:
+    """Tell each Task that waits for a command on a lost executor."""
+    for task_id, call_id in executor.commands.filter(ended_at=None).values_list("task_id", "call_id"):
+        commands.end(task_id, call_id, commands.Ending(stopped="it was interrupted when its executor was lost"))

@@ -1,0 +1,108 @@
+"""Machines: their tokens, and who may use them."""
+
+import hashlib
+import secrets
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actions.locks import serialize
+from tasks.actions.people import sign_ons
+from tasks.actions.tasks.transitions import transition
+from tasks.actors import Actor
+from tasks.errors import Conflict, Forbidden, Invalid
+from tasks.models import Machine, Project, Task
+from tasks.states import Status, WaitingFor
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def with_token(token: str) -> Machine | None:
+    machines = Machine.objects.filter(digest=_digest(token), owner__is_active=True)
+    machine = machines.select_related("owner__sign_on").first()
+    return None if machine is None or sign_ons.has_lapsed(machine.owner) else machine
+
+
+def visible_to(actor: Actor) -> QuerySet[Machine]:
+    if actor.is_admin:
+        return Machine.objects.all()
+    shared = Machine.objects.filter(projects__in=Project.objects.filter(actor.within(project="name")))
+    return Machine.objects.filter(Q(owner=actor.user) | Q(id__in=shared))
+
+
+@transaction.atomic
+def issue_token(name: str, *, actor: Actor) -> tuple[Machine, str]:
+    """Enrol a Machine, or give it a token in place of its old one."""
+    actor.require_lasting_rights("enrol a Machine")
+    serialize("machines")
+    machine = Machine.objects.filter(name__iexact=name).first() or Machine(name=name, owner=actor.user)
+    if machine.owner != actor.user:
+        raise Conflict(f"Someone else has a Machine named {machine}; choose another name.")
+    try:
+        machine.clean_fields(exclude=["created_at"])
+    except ValidationError:
+        raise Invalid("A Machine's name is up to 64 letters, digits, hyphens and underscores.") from None
+    token = f"sam_{secrets.token_urlsafe(32)}"
+    machine.digest = _digest(token)
+    machine.save()
+    audit.record("machine.token_issued", actor=actor, machine=machine.name)
+    return machine, token
+
+
+@transaction.atomic
+def share(machine: Machine, projects: list[Project], *, actor: Actor) -> None:
+    """Let these Projects use it, and no others. Their files would go to it, so the owner must be at work in each."""
+    actor.require_lasting_rights("share a Machine")
+    if machine.owner != actor.user:
+        raise Forbidden("Only its owner may share a Machine.")
+    for project in projects:
+        actor.require(Level.OPERATOR, project.name)
+    machine.projects.set(projects)
+    audit.record("machine.shared", actor=actor, machine=machine.name, projects=[each.name for each in projects])
+
+
+@transaction.atomic
+def revoke(machine: Machine, *, actor: Actor) -> None:
+    if machine.owner != actor.user and not actor.is_admin:
+        raise Forbidden("Only its owner or an admin may revoke a Machine's token.")
+    machine.digest = ""
+    machine.save(update_fields=["digest"])
+    audit.record("machine.revoked", actor=actor, machine=machine.name)
+    waiting = machine.tasks.filter(waiting_for__in=[WaitingFor.MACHINE, WaitingFor.COMMAND])
+    for task in waiting.select_for_update(of=["self"], no_key=True).select_related("role", "project"):
+        transition(task, Status.NEEDS_HUMAN, actor=actor, reason=refusal(machine, task))
+
+
+def refusal(machine: Machine, task: Task) -> str:
+    """Why the Task may not run there now, if it may not."""
+    if not machine.digest:
+        return f"The token of the Machine {machine} was revoked; connect it with a new one, then resume the Task."
+    if task.created_by_id != machine.owner_id and not machine.projects.filter(id=task.project_id).exists():
+        return f"The Machine {machine} is not shared with {task.project}; its owner can share it."
+    if not Actor.of(machine.owner).level(task.project.name) >= Level.OPERATOR:
+        return f"The owner of the Machine {machine} is not an operator of {task.project}, so it may not hold its files."
+    return ""
+
+
+def for_new_task(name: str, project: Project, actor: Actor) -> Machine:
+    machine = Machine.objects.filter(name__iexact=name).first()
+    if machine is None or not _may_use(machine, project.id, actor):
+        raise Invalid(f"There is no Machine named {name[:64]!r} that is yours or is shared with {project}.")
+    if not machine.digest:
+        raise Conflict(f"The token of the Machine {machine} was revoked.")
+    return machine
+
+
+def require_use(task: Task, actor: Actor) -> None:
+    """To steer a Task is to run commands on its Machine. Not even an admin may, unless its owner says so."""
+    if task.machine and not actor.is_platform and not _may_use(task.machine, task.project_id, actor):
+        raise Forbidden(f"Task {task.id} runs on the Machine {task.machine}, which only its owner may use.")
+
+
+def _may_use(machine: Machine, project_id: int, actor: Actor) -> bool:
+    return machine.owner == actor.user or machine.projects.filter(id=project_id).exists()

@@ -1,0 +1,119 @@
+"""Adding to a Task's history: the hot path, in one SQL statement with its fence."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.db.models.functions import Now
+
+from tasks.actions.execution.leases import Lease
+from tasks.actors import WORKER
+from tasks.errors import LeaseLost
+from tasks.models import Step
+from tasks.postgres.prepared import Prepared, run
+from tasks.text.cleaning import clean
+from tasks.text.redaction import hide_credentials
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A Step's content."""
+
+    kind: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Spend:
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cost: Decimal | None = Decimal(0)
+    cache_write_tokens: int = 0
+
+
+NOTHING = Spend()
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The Steps as they were stored, and what the Worker would otherwise have to ask for next."""
+
+    entries: list[Entry]
+    has_mail: bool
+    stamp: UUID
+
+
+_APPEND = """
+WITH task AS (
+    UPDATE tasks_task SET
+        last_step = last_step + %(count)s, tries = 0, read_outsiders = read_outsiders OR %(read_outsiders)s,
+        model_calls = model_calls + %(model_calls)s,
+        prompt_tokens = prompt_tokens + %(prompt_tokens)s,
+        completion_tokens = completion_tokens + %(completion_tokens)s,
+        cached_tokens = cached_tokens + %(cached_tokens)s,
+        cache_write_tokens = cache_write_tokens + %(cache_write_tokens)s, cost = cost + %(cost)s::numeric
+    WHERE id = %(task)s AND fence = %(fence)s AND status = 'running' AND last_step = %(after)s
+    RETURNING id
+), step AS (
+    INSERT INTO tasks_step (task_id, number, kind, data, fence)
+    SELECT task.id, %(after)s + entry.place, entry.body ->> 'kind', entry.body -> 'data', %(fence)s
+    FROM task, jsonb_array_elements(%(entries)s::jsonb) WITH ORDINALITY AS entry (body, place)
+    RETURNING task_id, number, kind, data
+), audit AS (
+    INSERT INTO tasks_auditentry (task_id, actor, action, detail)
+    SELECT task_id, %(actor)s, 'tool.called',
+        jsonb_build_object('step', number, 'tool', data -> 'tool', 'error', data -> 'error')
+    FROM step WHERE kind = 'result'
+)
+SELECT EXISTS (SELECT FROM tasks_message WHERE task_id = task.id AND state = 'waiting'),
+    (SELECT stamp FROM tasks_platform)
+FROM task
+"""
+
+
+def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NOTHING) -> Stored:
+    """Store the Steps that follow number `after`. In a transaction, this also locks the Task for what comes next."""
+    cleaned = [_storable(entry) for entry in entries]
+    parameters = {
+        **vars(spend),
+        "task": lease.task_id,
+        "fence": lease.fence,
+        "after": after,
+        "count": len(cleaned),
+        "read_outsiders": any(map(_brings_in_outsiders, cleaned)),
+        "entries": json.dumps([vars(entry) for entry in cleaned], ensure_ascii=False, default=str),
+        "actor": WORKER.name,
+    }
+    for has_mail, stamp in run(_APPEND, parameters):
+        return Stored(cleaned, has_mail, stamp)
+    raise LeaseLost(lease)
+
+
+def _brings_in_outsiders(entry: Entry) -> bool:
+    return entry.kind == Step.Kind.RESULT and bool(entry.data.get("data", {}).get("untrusted"))
+
+
+def _storable(entry: Entry) -> Entry:
+    """A reply is kept as it came: its arguments are what runs, and its reasoning is signed."""
+    data = clean(entry.data)
+    return Entry(entry.kind, data if entry.kind == Step.Kind.REPLY else hide_credentials(data))
+
+
+_history = Prepared(lambda task_id: Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data"))
+
+
+def history(task_id: str) -> list[Entry]:
+    return [Entry(*row) for row in _history.all(task_id)]
+
+
+def any_reply_within(seconds: float) -> bool:
+    """Whether a model has answered any Task lately. Only the newest Steps are looked at, so it needs no index."""
+    newest = Step.objects.order_by("-id").values("id")[:5000]
+    since = Now() - timedelta(seconds=seconds)
+    return Step.objects.filter(id__in=newest, kind=Step.Kind.REPLY, created_at__gt=since).exists()

@@ -1,0 +1,1 @@
+"""Approvals, Quotas, configuration, schedules, retention and the Watchdog's records."""

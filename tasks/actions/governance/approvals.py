@@ -1,0 +1,248 @@
+"""Held tool calls, and people's decisions on them. The Task's row is the lock, so two decisions give one outcome."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import limits
+from tasks.access import Level, group_names
+from tasks.actions import audit
+from tasks.actions.execution import machines
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.governance import platform
+from tasks.actions.outbox import notices
+from tasks.actions.tasks import speculation
+from tasks.actions.tasks.transitions import lock, transition
+from tasks.actors import SWEEP, WORKER, Actor
+from tasks.errors import Conflict, Forbidden, Invalid
+from tasks.models import Approval, Notice, Task
+from tasks.postgres.prepared import Prepared
+from tasks.states import Status
+from tasks.text.cleaning import clean
+from tasks.text.redaction import hide_secrets
+
+PATIENCE = timedelta(days=7)
+# These hand over a Task's whole work, so to approve one is to want the Task.
+OFFERS = ("finish", "open_pull_request")
+
+
+class Decision(StrEnum):
+    APPROVE = "approve"
+    REJECT = "reject"
+    REQUEST_INFO = "request_info"
+    ESCALATE = "escalate"
+
+
+_OUTCOME = {
+    Decision.APPROVE: Approval.Status.APPROVED,
+    Decision.REJECT: Approval.Status.REJECTED,
+    Decision.REQUEST_INFO: Approval.Status.INFO_REQUESTED,
+}
+
+
+class Reach(StrEnum):
+    """What the approval of a cause can cover."""
+
+    CALL = "call"
+    IRREVERSIBLE = "irreversible"  # The call, and its asker may not be the one to approve it.
+    GRANTABLE = "grantable"  # If the approver says so, the Task's later calls too.
+    FAMILY = "family"  # It names exact files, so it holds for later calls, and for the Task's ancestors and children.
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One reason why a call needs a person."""
+
+    text: str
+    reach: Reach = Reach.CALL
+    # The things that it stands for, each approved by itself. By default that is its text.
+    about: tuple[str, ...] = ()
+
+    @property
+    def keys(self) -> set[str]:
+        """Digests, as the text is stored with its secrets hidden."""
+        return {hashlib.sha256(each.encode(errors="replace")).hexdigest()[:32] for each in self.about or [self.text]}
+
+
+OFFER = Cause("Nobody asked for this work, so it is only offered.")
+PUBLISHING = Cause("The Task has read words that not everyone on the forge may hear, so see that it repeats none.")
+
+
+@dataclass(frozen=True)
+class Request:
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    causes: Sequence[Cause]
+    tree: str
+    why: str
+    diff: str
+
+
+def of_call(task_id: str, call_id: str) -> list[Approval]:
+    return list(Approval.objects.filter(task=task_id, call_id=call_id).defer("diff", "evidence"))
+
+
+def unapproved(task: Task, call_id: str, causes: Sequence[Cause]) -> list[Cause]:
+    """Those of a call's causes that no approver has been shown and has approved."""
+    root = task.root_id or task.id
+    family = Q(task=root) | Q(task__root=root) if any(each.reach == Reach.FAMILY for each in causes) else Q(task=task)
+    given = list(
+        Approval.objects.filter(family, status=Approval.Status.APPROVED).only("task", "call_id", "for_task", "covers")
+    )
+    own = [each for each in given if each.task_id == task.id and each.call_id == call_id]
+    wider = {
+        Reach.GRANTABLE: [each for each in given if each.task_id == task.id and each.for_task],
+        Reach.FAMILY: given,
+    }
+    missing, reused = [], set()
+    for cause in dict.fromkeys(causes):
+        left = cause.keys.difference(*(each.covers for each in own))
+        earlier = [each for each in wider.get(cause.reach, ()) if left.intersection(each.covers)]
+        reused |= {each.id for each in earlier}
+        if left.difference(*(each.covers for each in earlier)):
+            missing.append(cause)
+    for id in () if missing else sorted(reused):
+        audit.record("approval.reused", actor=WORKER, task_id=task.id, approval=id, call=call_id)
+    return missing
+
+
+@transaction.atomic
+def ask(lease: Lease, request: Request) -> bool:
+    """Make the Task wait for a decision, unless one came meanwhile. Say whether it waits."""
+    task = lock_leased(lease)
+    earlier = of_call(task.id, request.call_id)
+    if undone := next((each for each in earlier if each.status != Approval.Status.APPROVED), None):
+        if undone.status == Approval.Status.PENDING:
+            transition(task, Status.WAITING_APPROVAL, actor=WORKER, reason=undone.cause, tries=0)
+        return undone.status == Approval.Status.PENDING
+    keys, reaches = {key for cause in request.causes for key in cause.keys}, {cause.reach for cause in request.causes}
+    if not keys.difference(*(each.covers for each in earlier)):
+        return False
+    shown = {name: value for name, value in vars(request).items() if name != "causes"}
+    shown["cause"] = "\n".join(cause.text for cause in request.causes)
+    approval = Approval.objects.create(
+        task=task,
+        **hide_secrets(clean(shown), task.project_id),
+        covers=sorted(keys),
+        irreversible=Reach.IRREVERSIBLE in reaches,
+        grantable=Reach.GRANTABLE in reaches and Reach.IRREVERSIBLE not in reaches,
+        # Checks that passed before a later edit say nothing of the diff that is shown.
+        evidence=task.evidence if task.evidence and task.evidence.get("tree") == request.tree else None,
+        expires_at=timezone.now() + PATIENCE,
+    )
+    transition(task, Status.WAITING_APPROVAL, actor=WORKER, reason=approval.cause, tries=0)
+    audit.record("approval.requested", actor=WORKER, task_id=task.id, approval=approval.id, tool=approval.tool)
+    notices.about(task, Notice.Kind.APPROVAL, approval.cause, approval=approval)
+    return True
+
+
+def level_to_decide(approval: Approval) -> Level:
+    """An operator who can read what a Task has read could repeat it by hand."""
+    if approval.escalated:
+        return Level.ADMIN
+    return Level.OPERATOR if set(approval.covers) == PUBLISHING.keys else Level.APPROVER
+
+
+def needs_someone_else(approval: Approval, actor: Actor) -> bool:
+    """Whether the call cannot be undone, the actor asked for its Task, and its Project has another approver."""
+    task = approval.task
+    by_account = bool(actor.account) and task.origin is not None and task.origin.actor().account == actor.account
+    if not (approval.irreversible and (by_account or (actor.user and actor.user.id == task.created_by_id))):
+        return False
+    groups = [name for name, level in group_names(task.project.name).items() if level >= Level.APPROVER]
+    return User.objects.filter(is_active=True, groups__name__in=groups).exclude(id=task.created_by_id or 0).exists()
+
+
+@transaction.atomic
+def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = "", for_task: bool = False) -> Approval:
+    """`for_task` also approves the Task's later calls that are held for one of these causes."""
+    task = lock(Approval.objects.get(id=approval_id).task_id)
+    approval = Approval.objects.get(id=approval_id)
+    actor.require(level_to_decide(approval), task.project.name)
+    # What cannot be undone runs in the Worker, so to approve it is no use of the Task's Machine.
+    if not (approval.irreversible and decision == Decision.APPROVE):
+        machines.require_use(task, actor)
+    if approval.status != Approval.Status.PENDING or _overdue.queryset().filter(id=approval.id).exists():
+        state = "expired" if approval.status == Approval.Status.PENDING else approval.status
+        raise Conflict(
+            f"Approval {approval.id} is already {state}{f' by {approval.decided_by}' * bool(approval.decided_by)}."
+        )
+    if decision == Decision.APPROVE and needs_someone_else(approval, actor):
+        how = " They cannot see a private Task, so ask for it again where they can." * task.thread.private
+        raise Forbidden(
+            f"This call cannot be undone and you asked for its Task, so another approver of {task.project} "
+            f"must approve it.{how}"
+        )
+    if decision == Decision.REQUEST_INFO and not reason.strip():
+        raise Invalid("Say in the reason what you want to know.")
+    if for_task and decision != Decision.APPROVE:
+        raise Invalid("Only an approval can hold for the rest of the Task.")
+    if for_task and not approval.grantable:
+        raise Invalid("A call of this kind needs its own approval each time.")
+    approval.for_task = for_task
+    reason = reason.strip() and limits.accept(reason, "reason", limits.MESSAGE_CHARACTERS)
+    if decision == Decision.ESCALATE:
+        _escalate(task, approval, actor, reason)
+    else:
+        _close(task, approval, _OUTCOME[decision], actor, reason)
+    return approval
+
+
+def _escalate(task: Task, approval: Approval, actor: Actor, reason: str) -> None:
+    if approval.escalated:
+        raise Conflict(f"Approval {approval.id} is already escalated.")
+    approval.escalated, approval.reason = True, reason
+    approval.save(update_fields=["escalated", "reason"])
+    audit.record("approval.escalated", actor=actor, task_id=task.id, approval=approval.id, reason=reason)
+    notices.about(task, Notice.Kind.APPROVAL, reason or approval.cause, approval=approval)
+
+
+def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor, reason: str) -> None:
+    approval.status, approval.reason, approval.decided_at = status, reason, timezone.now()
+    approval.decided_by = "" if actor.is_platform else actor.name
+    approval.save(update_fields=["status", "reason", "decided_at", "decided_by", "for_task"])
+    audit.record(
+        f"approval.{status}",
+        actor=actor,
+        task_id=task.id,
+        approval=approval.id,
+        reason=reason,
+        for_task=approval.for_task,
+    )
+    offered = approval.tool in OFFERS and OFFER.keys.issubset(approval.covers)
+    if task.speculative and status == Approval.Status.APPROVED and offered:
+        speculation.adopt(task, actor=actor, reason="Its work was approved.")
+    elif (
+        task.speculative and approval.tool == "finish" and status in (Approval.Status.REJECTED, Approval.Status.EXPIRED)
+    ):
+        transition(task, Status.CANCELLED, actor=actor, reason=f"Nobody asked for it, and its offer was {status}.")
+    if task.status == Status.WAITING_APPROVAL:
+        transition(task, Status.PENDING, actor=actor, reason=f"Its Approval is {status}.", spoken_to=True)
+
+
+_overdue = Prepared(
+    lambda: Approval.objects.filter(
+        ~platform.is_paused(), status=Approval.Status.PENDING, expires_at__lte=Now(), task__paused_at=None
+    )
+)
+
+
+def expire_overdue() -> None:
+    if not _overdue.exists():
+        return
+    overdue = _overdue.queryset()
+    for approval_id, task_id in overdue.values_list("id", "task")[:100]:
+        with transaction.atomic():
+            task = lock(task_id)
+            if approval := overdue.filter(id=approval_id).first():
+                _close(task, approval, Approval.Status.EXPIRED, SWEEP, "")

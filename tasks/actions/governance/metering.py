@@ -1,0 +1,253 @@
+"""Counting all use, limited or not. A call first reserves what it may use, so many at once cannot overshoot a Quota."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks.actions.execution.leases import Lease
+from tasks.actions.governance import quotas
+from tasks.models import Quota, Reservation, Task
+from tasks.models.quotas import CALLS, COST, TOKENS
+from tasks.postgres.prepared import Prepared, run
+from tasks.renewing import renewing
+from tasks.states import Status
+
+# A caller with no lease renews its reservation, as nothing else would show its death.
+UNRENEWED = timedelta(seconds=30)
+
+Amounts = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """One limit of one Quota, and whose use it binds."""
+
+    quota: Quota
+    name: str
+    measure: str
+    limit: float
+
+    @property
+    def meter(self) -> tuple[str, str, str]:
+        return self.quota.scope, self.name, self.measure
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A Meter just before a reservation."""
+
+    gauge: Gauge
+    ends: datetime | None
+    used: float
+    held: float
+
+    @property
+    def unspent(self) -> float:
+        return self.gauge.limit - self.used
+
+    @property
+    def free(self) -> float:
+        return self.unspent - self.held
+
+
+@dataclass(frozen=True)
+class Grant:
+    reservation: int | None  # None if some Meter has no room.
+    readings: list[Reading]
+    measures: list[str]  # Of each Meter that it holds.
+
+
+class OutOfQuota(Exception):
+    """`until` is when waiting would help. It is `brief` if that is too soon to trouble a person."""
+
+    def __init__(self, reason: str, until: datetime | None = None, *, brief: bool = False) -> None:
+        super().__init__(reason)
+        self.until, self.brief = until, brief
+
+    @classmethod
+    def at(cls, reading: Reading) -> "OutOfQuota":
+        gauge = reading.gauge
+        tool = gauge.measure.partition(":")[2]
+        amount = (
+            f"${gauge.limit:,.4g}"
+            if gauge.measure == COST
+            else f"{gauge.limit:,.0f} {'calls of ' + tool if tool else TOKENS}"
+        )
+        whose = "" if gauge.quota.name or gauge.quota.scope == Quota.Scope.TASK else f" in {gauge.name}"
+        wait = f", or wait until {reading.ends:%Y-%m-%d %H:%M} UTC" if reading.ends else ""
+        reason = f"The Quota of {amount} for {gauge.quota} has no room left{whose}: raise it{wait}."
+        return cls(reason, reading.ends, brief=gauge.quota.period == Quota.Period.MINUTE)
+
+
+_PERIODS = Quota.Period.values
+
+
+def _each(form: str) -> str:
+    """SQL for each period, in which `{used}` is what `meter` has counted in the present one."""
+    present = "CASE WHEN meter.counted_at >= date_trunc('{0}', now(), 'UTC') THEN meter.{0} ELSE 0 END"
+    used = {period: present.format(period) for period in _PERIODS} | {Quota.Period.EVER: "meter.ever"}
+    return ", ".join(form.format(period=period, used=used[period]) for period in _PERIODS)
+
+
+# Many Workers share a Meter, so its lock must not be held while the disk flushes. The Step that follows is flushed,
+# and takes this along. Locks are taken in one order, with those for calls of tools last, so two calls cannot deadlock.
+_UNFLUSHED = "set_config('synchronous_commit', 'off', true)"
+_MAKE = """
+INSERT INTO quota_meter (scope, name, measure)
+SELECT * FROM unnest(%(scopes)s::text[], %(names)s::text[], %(measures)s::text[]) ORDER BY 1, 2, 3
+ON CONFLICT DO NOTHING
+"""
+_COUNT_CALLS = f"""
+INSERT INTO quota_meter AS meter (scope, name, measure, {_each("{period}")})
+SELECT scope, name, measure, {_each("calls")}
+FROM unnest(%(payer_scopes)s::text[], %(payer_names)s::text[]) AS payer (scope, name),
+    unnest(%(tools)s::text[], %(calls)s::float8[]) AS tool (measure, calls)
+ORDER BY scope, name, measure
+ON CONFLICT (scope, name, measure) DO UPDATE
+SET counted_at = greatest(meter.counted_at, now()), {_each("{period} = {used} + excluded.{period}")}
+"""
+_RESERVE = f"""
+WITH meter AS (
+    SELECT meter.id, place, amount, held, ARRAY[{_each("{used}")}] AS used,
+        least({_each("wanted.{period} - {used}")}, 'Infinity') AS unspent
+    FROM quota_meter meter
+    JOIN unnest(
+        %(scopes)s::text[], %(names)s::text[], %(measures)s::text[], %(amounts)s::float8[],
+        {_each("%({period})s::float8[]")}
+    ) WITH ORDINALITY AS wanted (scope, name, measure, amount, {_each("{period}")}, place) USING (scope, name, measure)
+    ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
+), room AS (
+    SELECT array_agg(id ORDER BY place) AS meters FROM meter HAVING bool_and(held + amount <= unspent + 1e-9)
+), holding AS (
+    UPDATE quota_meter SET held = quota_meter.held + meter.amount FROM meter, room WHERE quota_meter.id = meter.id
+), made AS (
+    INSERT INTO quota_reservation (meters, amounts, task_id, fence, expires_at)
+    SELECT meters, %(amounts)s::float8[], %(task)s, %(fence)s, now() + %(life)s FROM room RETURNING id
+), counted AS ({_COUNT_CALLS})
+SELECT used, held, (SELECT id FROM made), {_UNFLUSHED} FROM meter ORDER BY place
+"""
+_SETTLE = f"""
+WITH ended AS (
+    DELETE FROM quota_reservation WHERE id = %(reservation)s RETURNING meters, amounts
+), part AS (
+    SELECT meter.id, part.amount, coalesce(part.used, part.amount) AS used
+    FROM ended, unnest(ended.meters, ended.amounts, %(used)s::float8[]) AS part (id, amount, used)
+    JOIN quota_meter meter USING (id)
+    ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
+)
+UPDATE quota_meter meter
+SET held = greatest(held - part.amount, 0), counted_at = greatest(counted_at, now()),
+    {_each("{period} = {used} + part.used")}
+FROM part WHERE meter.id = part.id RETURNING {_UNFLUSHED}
+"""
+
+
+class Budget:
+    """One payer's Meters, and the limits on them. Whatever writes them must be called outside a transaction."""
+
+    def __init__(self, all_quotas: Collection[Quota], payer: quotas.Payer, lease: Lease | None = None) -> None:
+        self._names, self._lease = payer.names, lease or Lease("", 0)
+        self._measured: set[str] = set()
+        self._noted: list[str] = []
+        self.follow(all_quotas)
+
+    def follow(self, all_quotas: Collection[Quota]) -> None:
+        """Keep to these Quotas from now on."""
+        self._gauges = [
+            Gauge(quota, name, measure, limit)
+            for scope, name in self._names
+            for quota in quotas.over(all_quotas, scope, name)
+            for measure, limit in quota.limits.items()
+        ]
+
+    def limits(self, measure: str) -> bool:
+        return any(gauge.measure == measure for gauge in self._gauges)
+
+    def reserve(self, amounts: Amounts) -> Grant:
+        """Hold these amounts on every Meter that they count against, or on none."""
+        meters = [(scope, name, measure) for scope, name in self._names for measure in amounts]
+        keys = dict(zip(("scopes", "names", "measures"), map(list, zip(*meters, strict=True)), strict=True))
+        if amounts.keys() - self._measured:
+            run(f"{_MAKE} RETURNING {_UNFLUSHED}", keys)
+            self._measured.update(amounts)
+        gauges = [gauge for gauge in self._gauges if gauge.measure in amounts]
+        limits = {(gauge.quota.period, gauge.meter): gauge.limit for gauge in gauges}
+        parameters = {
+            **keys,
+            **{period: [limits.get((period, meter)) for meter in meters] for period in _PERIODS},
+            **self._take_noted(),
+            "amounts": [float(amounts[measure]) for measure in keys["measures"]],
+            "task": self._lease.task_id,
+            "fence": self._lease.fence,
+            "life": UNRENEWED,
+        }
+        now, rows = timezone.now(), run(_RESERVE, parameters)
+        readings = []
+        for gauge in gauges:
+            period, (used, held, *_) = gauge.quota.period, rows[meters.index(gauge.meter)]
+            readings.append(Reading(gauge, quotas.span(period, now)[1], used[_PERIODS.index(period)], held))
+        return Grant(rows[0][2], readings, keys["measures"])
+
+    def keeping(self, grant: Grant) -> AbstractContextManager[None]:
+        """Hold a reservation for as long as its call takes."""
+        if self._lease.task_id:
+            return nullcontext()
+        held = Reservation.objects.filter(id=grant.reservation or 0)
+        return renewing(lambda: held.update(expires_at=Now() + UNRENEWED))
+
+    def count_call(self, tool: str) -> None:
+        """For a tool whose calls are limited, before it runs."""
+        self.flush()
+        grant = self.reserve({CALLS + tool: 1})
+        if grant.reservation is None:
+            raise OutOfQuota.at(min(grant.readings, key=lambda reading: reading.free))
+        settle(grant, {CALLS + tool: 1})
+
+    def note_call(self, tool: str) -> None:
+        """For any other, once it has run. It costs no statement, as the next reservation takes it along."""
+        if not self.limits(CALLS + tool):
+            self._noted.append(CALLS + tool)
+
+    def flush(self) -> None:
+        """Count the calls that no reservation has taken along."""
+        if self._noted:
+            run(f"{_COUNT_CALLS} RETURNING {_UNFLUSHED}", self._take_noted())
+
+    def _take_noted(self) -> dict[str, Any]:
+        calls, self._noted = Counter(self._noted), []
+        return {
+            "payer_scopes": [scope for scope, _ in self._names],
+            "payer_names": [name for _, name in self._names],
+            "tools": list(calls),
+            "calls": list(map(float, calls.values())),
+        }
+
+
+def settle(grant: Grant, used: Amounts) -> None:
+    """Replace what a call held with what it used."""
+    if grant.reservation:
+        _settle(grant.reservation, [float(used.get(measure, 0)) for measure in grant.measures])
+
+
+def _settle(reservation: int, used: list[float]) -> None:
+    run(_SETTLE, {"reservation": reservation, "used": used})
+
+
+@Prepared
+def _abandoned() -> QuerySet[Reservation, int]:
+    leased = Task.objects.filter(id=OuterRef("task_id"), fence=OuterRef("fence"), status=Status.RUNNING)
+    abandoned = Q(task_id="", expires_at__lt=Now()) | ~Q(task_id="") & ~Exists(leased)
+    return Reservation.objects.filter(abandoned).values_list("id", flat=True)[:500]
+
+
+def settle_abandoned() -> None:
+    """Nobody knows what the call of a dead caller used, so it counts as all that it reserved."""
+    for reservation in _abandoned.all():
+        _settle(reservation, [])

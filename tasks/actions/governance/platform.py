@@ -1,0 +1,60 @@
+"""The one switch that pauses everything, and the stamp by which processes notice new configuration."""
+
+import uuid
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Exists
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import limits
+from tasks.actions import audit
+from tasks.actors import Actor
+from tasks.errors import Forbidden
+from tasks.models import Platform
+from tasks.postgres.prepared import Prepared
+from tasks.text import redaction
+
+SCAN_SILENCE = timedelta(seconds=60)
+
+_row = Prepared(lambda: Platform.objects.all())
+
+
+def current() -> Platform:
+    return Platform.objects.get()
+
+
+def is_paused() -> Exists:
+    """For use in a filter, where it costs no query of its own."""
+    return Exists(Platform.objects.exclude(paused_at=None))
+
+
+def restamp() -> None:
+    Platform.objects.update(stamp=uuid.uuid4())
+    redaction.forget_known()
+    transaction.on_commit(redaction.forget_known)
+
+
+@transaction.atomic
+def pause(*, actor: Actor, reason: str = "") -> Platform:
+    """Tasks and their commands stand still, the Router is not called, and nothing is sent. Events are still stored."""
+    require_admin(actor)
+    reason = reason.strip() and limits.accept(reason, "reason", 1000)
+    if Platform.objects.filter(paused_at=None).update(paused_at=Now(), paused_by=actor.name, pause_reason=reason):
+        restamp()
+        audit.record("platform.paused", actor=actor, reason=reason)
+    return current()
+
+
+def require_admin(actor: Actor) -> None:
+    if not actor.is_admin:
+        raise Forbidden("Only an admin may pause or resume everything.")
+
+
+def note_scan() -> None:
+    _row.update(scanned_at=Now())
+
+
+def scan_has_stopped(platform: Platform) -> bool:
+    return platform.scanned_at is None or timezone.now() - platform.scanned_at > SCAN_SILENCE

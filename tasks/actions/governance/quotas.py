@@ -1,0 +1,109 @@
+"""Which Quotas bind whom, and what becomes of the Tasks that meet one. `metering` does the counting."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from django.db.models import Q
+
+from tasks.actions.locks import serialize
+from tasks.actions.tasks.transitions import transition
+from tasks.actors import Actor
+from tasks.models import Quota, Role, Task
+from tasks.states import Status, WaitingFor
+
+Scope, Period = Quota.Scope, Quota.Period
+_BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Payer:
+    """Who a call counts against. A child's calls count against its first ancestor, and the Role of each ancestor."""
+
+    project: str
+    roles: tuple[str, ...] = ()
+    user: str = ""
+    task: str = ""
+
+    @classmethod
+    def of(cls, task: Task) -> "Payer":
+        return cls(task.project.name, tuple(role.name for role in task.roles), task.person, task.root_id or task.id)
+
+    @property
+    def names(self) -> list[tuple[str, str]]:
+        """Each name once, with its scope."""
+        own = {Scope.PROJECT: [self.project], Scope.ROLE: self.roles, Scope.USER: [self.user], Scope.TASK: [self.task]}
+        return [(scope.value, name) for scope, names in own.items() for name in dict.fromkeys(names) if name]
+
+
+def over(quotas: Iterable[Quota], scope: str, name: str) -> list[Quota]:
+    """Those that bind one Task, Role, Project or person. One that names it replaces the general one of its period."""
+    own = [quota for quota in quotas if quota.scope == scope and quota.name.casefold() in ("", name.casefold())]
+    return list({quota.period: quota for quota in sorted(own, key=lambda quota: bool(quota.name))}.values())
+
+
+def binding(quotas: Collection[Quota], payer: Payer) -> list[Quota]:
+    return [quota for scope, name in payer.names for quota in over(quotas, scope, name)]
+
+
+def span(period: str, now: datetime) -> tuple[datetime, datetime | None]:
+    """When the present period began, and when it ends."""
+    minute = now.astimezone(UTC).replace(second=0, microsecond=0)
+    day = minute.replace(hour=0, minute=0)
+    match period:
+        case Period.MINUTE:
+            return minute, minute + timedelta(minutes=1)
+        case Period.HOUR:
+            return minute.replace(minute=0), minute.replace(minute=0) + timedelta(hours=1)
+        case Period.DAY:
+            return day, day + timedelta(days=1)
+        case Period.WEEK:
+            return day - timedelta(days=day.weekday()), day + timedelta(days=7 - day.weekday())
+        case Period.MONTH:
+            return day.replace(day=1), (day.replace(day=1) + timedelta(days=31)).replace(day=1)
+    return _BEGINNING, None
+
+
+def tasks_of(scope: str, name: str) -> Q:
+    match scope:
+        case Scope.TASK:
+            return Q(id=name) | Q(root=name)
+        case Scope.ROLE:
+            ids = list(Role.objects.filter(name=name).values_list("id", flat=True))
+            return Q(role=ids[0]) | Q(bounds__contains=ids) if ids else Q(id="")
+        case Scope.PROJECT:
+            return Q(project__name=name)
+    return Q(person__iexact=name)
+
+
+def running(quotas: Collection[Quota]) -> Counter[tuple[Quota, str]]:
+    """How many running Tasks each Quota binds, by whose they are. A parent that waits for its children is not one."""
+    columns = ("project__name", "role__name", "bounds", "person", "root", "id")
+    rows = list(Task.objects.filter(status=Status.RUNNING).values_list(*columns))
+    roles = dict(Role.objects.values_list("id", "name")) if any(row[2] for row in rows) else {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for project, role, bounds, person, root, id in rows:
+        counts.update(Payer(project, (role, *(roles[each] for each in bounds)), person, root or id).names)
+    return Counter({(quota, name): n for (scope, name), n in counts.items() for quota in over(quotas, scope, name)})
+
+
+def at_their_limit(quotas: Collection[Quota]) -> Q:
+    """The Tasks that may not start now. Claims then go one at a time, so that two cannot take the last place."""
+    if all(quota.concurrent is None for quota in quotas):
+        return Q()
+    serialize("claim")
+    full = Q()
+    for (quota, name), count in running(quotas).items():
+        if quota.concurrent is not None and count >= quota.concurrent:
+            full |= tasks_of(quota.scope, name)
+    return full
+
+
+def resume_parked(changed: Quota | None, *, actor: Actor) -> None:
+    """Let the Tasks that a changed Quota may have parked try again. One that still has no room parks at no cost."""
+    parked = Task.objects.filter(status=Status.NEEDS_HUMAN, waiting_for=WaitingFor.QUOTA)
+    if changed and changed.name:
+        parked = parked.filter(tasks_of(changed.scope, changed.name))
+    for task in parked.select_for_update(of=["self"], no_key=True).select_related("role").order_by("id"):
+        transition(task, Status.PENDING, actor=actor, reason=f"{actor.name} changed what it may use.")

@@ -1,0 +1,71 @@
+"""Starting the Task of a node."""
+
+from collections.abc import Sequence
+
+from django.db.models import Count
+
+from tasks import policy
+from tasks.actions.tasks import creation, descendants
+from tasks.errors import Invalid
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Node, Role, Task
+from tasks.states import Status
+from tasks.text.templates import render
+
+# What a Task is told of those before it is shared out among them.
+_INPUT_CHARACTERS = 24_000
+
+
+def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]) -> Task:
+    spec = NodeSpec(**node.spec)
+    each = max(_INPUT_CHARACTERS // (2 * len(before) or 1), 200)
+    role = pick(spec.role.split(","))
+    new = creation.NewTask(
+        goal=spec.goal,
+        role=role,
+        model=parent.model if parent.model and Role.objects.filter(name=role, model="").exists() else "",
+        input=parent.input if not node.group else node.item,
+        checks=spec.checks,
+        output_schema=spec.output,
+        review=spec.review,
+        approve=spec.approve == "true",
+        claims=spec.claims,
+        timeout=spec.timeout,
+        max_tokens=_share(parent, parent.max_tokens, spec.tokens) if parent.max_tokens else spec.tokens,
+    )
+    background = render("prompts/child.j2", parent=parent, node=node, before=before, each=each)
+    return creation.start_child(parent, new, background, [*builds_on, *node.reworks])
+
+
+def _share(parent: Task, cap: int, wanted: int | None) -> int:
+    """Children share what their parent's cap has left. One that is at work holds all that it was given."""
+    left = cap - _spent(parent)
+    if left < 1:
+        raise Invalid(f"its parent's cap of {cap:,} tokens is used up.")
+    return min(wanted, left) if wanted else max(left // (parent.nodes.filter(descendants.UNSTARTED).count() + 1), 1)
+
+
+def _spent(task: Task) -> int:
+    children = task.children.only("parent", "ended_at", "max_tokens", "prompt_tokens", "completion_tokens")
+    planners = set(Task.objects.filter(parent__parent=task).values_list("parent", flat=True))
+    used = {child: _spent(child) if child.id in planners else child.tokens for child in children}
+    return task.tokens + sum(used[c] if c.ended_at else max(used[c], c.max_tokens or 0) for c in children)
+
+
+def pick(names: list[str]) -> str:
+    """Of Roles that can do the same work: one with no backlog, then the cheapest, then the least busy."""
+    if len(names) == 1:
+        return names[0]
+    models = policy.current().models
+    counts = Task.objects.filter(role__name__in=names).values_list("role").annotate(Count("id"))
+    backlog, busy = dict(counts.filter(status=Status.PENDING)), dict(counts.filter(status=Status.RUNNING))
+
+    def rank(role: Role) -> tuple[bool, float, int]:
+        model = models.get(role.model)
+        price = model.input + model.output if model and model.input is not None and model.output is not None else None
+        # The nodes of one fan-out are all pending for a moment, which is no sign of a full pool.
+        is_full = backlog.get(role.id, 0) > busy.get(role.id, 0) + 10
+        return is_full, float("inf") if price is None else price, backlog.get(role.id, 0) + busy.get(role.id, 0)
+
+    roles = list(Role.objects.filter(name__in=names))
+    return min(roles, key=rank).name if roles else names[0]

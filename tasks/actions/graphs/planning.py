@@ -1,0 +1,109 @@
+"""Laying out a Task's graph, from its model's plan or from its workflow."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from tasks import limits, policy, wakeups
+from tasks.actions import audit
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.governance import quotas
+from tasks.actions.graphs import resources, scheduler
+from tasks.actions.tasks import descendants
+from tasks.actors import WORKER
+from tasks.errors import Forbidden, Invalid
+from tasks.graphs import validation
+from tasks.graphs.nodes import NodeSpec
+from tasks.graphs.validation import Unsound
+from tasks.models import Node, Quota, Role, Task
+from tasks.text.cleaning import clean
+
+State = Node.State
+_WHOLE_FAMILY = Quota.Scope.TASK, Quota.Period.EVER
+_STAYING = State.RUNNING, State.SUCCEEDED
+_REPLANNED = ("goal", "retries", "timeout", "tokens")
+
+
+def as_replacements(task: Task, new: Sequence[NodeSpec]) -> list[NodeSpec]:
+    """A model may give a node of a workflow another goal, but cannot free it of what the team asked of it."""
+    old = dict(task.nodes.filter(group="").values_list("key", "spec")) if task.workflow_id else {}
+
+    def replacing(node: NodeSpec, spec: dict[str, Any]) -> NodeSpec:
+        fixed = {name: value for name, value in spec.items() if name not in _REPLANNED}
+        ours = {"role": node.role or spec["role"].split(",")[0], "after": sorted({*spec.get("after", ()), *node.after})}
+        return NodeSpec(**spec | node.stored() | {"when": "", "each": ""} | fixed | ours)
+
+    return [replacing(node, old[node.id]) if node.id in old else node for node in new]
+
+
+def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict[str, list[Role]]:
+    """Return the Roles that may take each node."""
+    if task.speculative:
+        raise Forbidden("Work that nobody asked for may not start other Tasks.")
+    if len(task.bounds) >= limits.DEPTH:
+        raise Invalid(
+            f"The graph would be too deep, as the limit is {limits.DEPTH} generations; do this work yourself."
+        )
+    kept = {node.key: node for node in task.nodes.filter(group="")}
+    for node in new:
+        if node.id in kept and kept[node.id].state in _STAYING:
+            raise Unsound(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
+    nodes = validation.check_shape(new, [NodeSpec(**node.spec) for node in kept.values()])
+    failed = {key for key, node in kept.items() if node.state == State.FAILED} - {node.id for node in new}
+    before = validation.ancestors(nodes) if failed else {}
+    for node in new:
+        if blocking := failed & before.get(node.id, set()):
+            raise Unsound(node.id, "after", f"it would never start, as {min(blocking)} has failed; plan that anew too")
+    known = list(Role.objects.all())
+    roles = {node.id: validation.roles_for(node, known, task.roles, risks) for node in new}
+    if task.repo and not (task.checks or task.project.checks or task.review or task.approve or task.project.review):
+        validation.check_verification(nodes, roles)
+    _check_claims(task, new)
+    _check_budget(task, new)
+    return roles
+
+
+def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:
+    """To hold one resource while a child waits for another is how two graphs would deadlock."""
+    holder = resources.holder_for_children_of(task)
+    for node in new:
+        wanted = set(resources.read(node.claims))
+        if holder and not wanted <= set(holder.claims):
+            raise Unsound(node.id, "claims", f"a child of {holder} may claim only {', '.join(holder.claims)}")
+
+
+def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
+    root = task.root or task
+    family = [*root.family.values_list("prompt_tokens", "completion_tokens"), (root.tokens, 0)]
+    promised = Node.objects.filter(descendants.UNSTARTED, parent__ended_at=None)
+    promised = promised.filter(Q(parent=root) | Q(parent__root=root))
+    promised = promised.exclude(parent=task, key__in=[node.id for node in new])
+    if len(family) + promised.count() + len(new) > limits.FAMILY:
+        raise Invalid(f"The graph would be too large, as the limit is {limits.FAMILY:,} Tasks below one.")
+    binding = quotas.binding(policy.current().quotas, quotas.Payer.of(task))
+    caps = [q.tokens for q in binding if (q.scope, q.period) == _WHOLE_FAMILY and q.tokens is not None]
+    left = [cap - sum(map(sum, family)) for cap in caps] + ([task.max_tokens - task.tokens] if task.max_tokens else [])
+    wanted = sum(node.tokens or limits.LEAST_NODE_TOKENS for node in new)
+    if left and wanted > min(left):
+        raise Invalid(f"The graph is over budget: it needs {wanted:,} tokens, and {max(min(left), 0):,} are left.")
+
+
+@transaction.atomic
+def lay_out(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role]]) -> None:
+    """A node that takes the id of one that failed takes its place, so only what waited for that one goes on anew."""
+    task = lock_leased(lease)
+    # One that was waiting at the check may have started since, and its Task must not be left with no node.
+    begun = set(task.nodes.filter(state__in=_STAYING).values_list("key", flat=True))
+    new = [node for node in new if node.id not in begun]
+    keys = [node.id for node in new]
+    task.nodes.filter(key__in=keys).delete()
+    task.nodes.filter(group__in=keys).exclude(state=State.SUCCEEDED, group__in=[n.id for n in new if n.each]).delete()
+    Node.objects.bulk_create(
+        Node(parent=task, key=node.id, spec=clean({**node.stored(), "role": ",".join(map(str, roles[node.id]))}))
+        for node in new
+    )
+    audit.record("graph.planned", actor=WORKER, task_id=task.id, nodes=keys)
+    if scheduler.advance(task):
+        wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)

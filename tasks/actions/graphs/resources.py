@@ -1,0 +1,68 @@
+"""Named resources. A Task takes all of its own at once or none, so none holds one while it waits for another."""
+
+from django.db import transaction
+
+from tasks.actions import audit
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.locks import serialize, unheld
+from tasks.actions.tasks.transitions import transition
+from tasks.actors import SWEEP, WORKER
+from tasks.errors import Invalid
+from tasks.models import Claim, Task
+from tasks.postgres.prepared import Prepared
+from tasks.states import Status, WaitingFor
+from tasks.text.cleaning import clean
+
+MOST, CHARACTERS = 20, 200
+
+_waiting = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.RESOURCE))
+
+
+def read(typed: list[str]) -> list[str]:
+    names = sorted({clean(name).strip().lower() for name in typed})
+    if len(names) > MOST or not all(0 < len(name) <= CHARACTERS for name in names):
+        raise Invalid(f"A Task may claim up to {MOST} resources, each named in up to {CHARACTERS} characters.")
+    return names
+
+
+def holder_for_children_of(task: Task | None) -> Task | None:
+    return task if task is None or task.claims else holder_for_children_of(task.parent)
+
+
+def _take(task: Task) -> Claim | None:
+    """Return another Task's Claim that stands in the way, if one does."""
+    holder = holder_for_children_of(task.parent)
+    within = holder.id if holder else f"project {task.project_id}"
+    held = Claim.objects.filter(within=within, name__in=task.claims)
+    held.filter(task__ended_at__isnull=False).delete()
+    if not (claim := held.first()):
+        Claim.objects.bulk_create(Claim(task=task, within=within, name=name) for name in task.claims)
+        audit.record("task.claimed", actor=WORKER, task_id=task.id, resources=task.claims)
+    return claim if claim and claim.task_id != task.id else None
+
+
+@transaction.atomic
+def take_or_wait(lease: Lease) -> bool:
+    """Say whether the Task has its resources."""
+    serialize("claims")
+    task = lock_leased(lease)
+    if claim := _take(task):
+        reason = f"Another Task holds {claim}."
+        transition(task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.RESOURCE, tries=0)
+    return claim is None
+
+
+def pass_on() -> None:
+    """Give what ended Tasks held to those that have waited longest."""
+    if not _waiting.exists():
+        return
+    waiting = _waiting.queryset().select_related("role", "project", "parent")
+    with transaction.atomic():
+        serialize("claims")
+        Claim.objects.filter(task__ended_at__isnull=False).delete()
+        taken: set[tuple[object, ...]] = set(Claim.objects.values_list("name", "task__project", "task__parent"))
+        for task in unheld(waiting).order_by("created_at"):
+            # The set spares a query for each Task whose peer plainly still holds what it wants.
+            if not taken & {(name, task.project_id, task.parent_id) for name in task.claims} and not _take(task):
+                taken |= {(name, task.project_id, task.parent_id) for name in task.claims}
+                transition(task, Status.PENDING, actor=SWEEP, reason="Its resources are free.")

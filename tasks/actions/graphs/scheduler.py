@@ -1,0 +1,301 @@
+"""Running graphs. A child never locks its parent: its end is noticed here, so a cancel from above cannot deadlock."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Q, QuerySet
+
+from tasks import limits
+from tasks.actions import audit, locks
+from tasks.actions.graphs import node_start, resources
+from tasks.actions.tasks import descendants, inbox, lifecycle
+from tasks.actions.tasks.transitions import by_id, lock, transition
+from tasks.actors import GRAPH
+from tasks.errors import Refused
+from tasks.graphs import conditions
+from tasks.graphs.nodes import NodeSpec
+from tasks.graphs.validation import ancestors
+from tasks.models import Message, Node, Task
+from tasks.postgres.prepared import Prepared
+from tasks.states import Status
+
+# In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
+FEW = 10
+# The children that one transaction starts. The other nodes are queued.
+AT_ONCE = 50
+_NEWS_CHARACTERS = 24_000
+
+State = Node.State
+logger = logging.getLogger(__name__)
+
+
+def is_open(task_id: str) -> bool:
+    return Node.objects.filter(parent=task_id, state=State.RUNNING).exists()
+
+
+def unfinished(task_id: str) -> list[str]:
+    """The nodes that failed, and those that they hold up."""
+    nodes = Node.objects.filter(parent=task_id, group="").exclude(state__in=Node.DONE)
+    return list(nodes.order_by("id").values_list("key", flat=True))
+
+
+@Prepared
+def _due() -> QuerySet[Node, tuple[str, str | None, datetime | None]]:
+    ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
+    due = Node.objects.filter(ended | descendants.QUEUED, state=State.RUNNING).exclude(
+        parent__status=Status.NEEDS_HUMAN
+    )
+    return due.values_list("parent", "task", "parent__ended_at").distinct()
+
+
+def catch_up() -> None:
+    """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
+    due = _due.all()
+    with_news = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
+    with_queues = {parent_id for parent_id, _, _ in due} - with_news
+    for parent_id in with_news:
+        with _stopping_on_error(parent_id), transaction.atomic():
+            if advance(lock(parent_id)):
+                with_queues.add(parent_id)
+    for parent_id in sorted(with_queues):
+        with _stopping_on_error(parent_id):
+            while _start_more(parent_id):
+                pass
+    lifecycle.retry_failed()
+    resources.pass_on()
+
+
+@transaction.atomic
+def _start_more(parent_id: str) -> bool:
+    """It never waits, so that a large family keeps one thread busy, however many come to help."""
+    parent = locks.unheld(by_id.queryset(parent_id)).first()
+    return parent is not None and descendants.take_room(parent) is not None and advance(parent)
+
+
+@contextmanager
+def _stopping_on_error(parent_id: str) -> Iterator[None]:
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        logger.exception("The graph of Task %s could not go on", parent_id)
+        _stop(parent_id, error)
+
+
+@transaction.atomic
+def _stop(parent_id: str, error: Exception) -> None:
+    if (parent := lock(parent_id)).status != Status.NEEDS_HUMAN and not parent.ended_at:
+        transition(parent, Status.NEEDS_HUMAN, actor=GRAPH, reason=f"Its graph met an internal error ({error!r}).")
+
+
+def advance(parent: Task) -> bool:
+    """Bring a locked Task's graph up to date with its children, and say whether that left any node queued."""
+    graph = Graph(parent)
+    if parent.ended_at:
+        graph.abandon()
+    elif parent.status != Status.NEEDS_HUMAN:
+        graph.take_results()
+        graph.start_what_is_ready()
+        graph.tell_the_parent()
+        return graph.store_the_queue()
+    return False
+
+
+class Graph:
+    def __init__(self, parent: Task) -> None:
+        self.parent = parent
+        self.nodes = {node.key: node for node in parent.nodes.order_by("id")}
+        self.specs = {key: NodeSpec(**node.spec) for key, node in self.nodes.items() if not node.group}
+        self.before = ancestors(self.specs)
+        self._room: int | None = None
+        self._tries = 0
+
+    def known(self, node: Node | None = None, output: Any = None) -> dict[str, Any]:
+        """What conditions can read. A member of a fan-out reads its own output under its group's id."""
+        outputs = {key: self.nodes[key].output for key in self.specs}
+        own = {"item": node.item, node.group or node.key: output} if node else {}
+        return {**outputs, "input": self.parent.input, **own}
+
+    def abandon(self) -> None:
+        descendants.cancel(self.parent.children.all(), actor=GRAPH, reason="Its parent ended.")
+        self.parent.nodes.filter(state__in=[State.RUNNING, State.WAITING]).update(state=State.SKIPPED)
+
+    def take_results(self) -> None:
+        running = {node.task_id: node for node in self._running() if node.task_id}
+        for task in Task.objects.filter(id__in=running, ended_at__isnull=False).order_by("ended_at"):
+            node = running[task.id]
+            if node.task_id != task.id or node.state != State.RUNNING:
+                continue  # An earlier result has sent the graph back past it.
+            if task.status == Status.SUCCEEDED:
+                self._end(node, State.SUCCEEDED, task.result, task.output)
+            elif task.status == Status.FAILED and node.tries <= node.spec.get("retries", 0):
+                node.feedback = task.reason
+                self._start(node)
+            else:
+                self._end(node, State.FAILED, task.reason, may_go_back=task.status == Status.FAILED)
+
+    def start_what_is_ready(self) -> None:
+        for node in self._queue():
+            self._start(node)
+        while ready := next(self._ready(), None):
+            node, spec = self.nodes[ready], self.specs[ready]
+            if node.state == State.RUNNING:
+                self._gather(node)
+            elif spec.after and all(self.nodes[each].state == State.SKIPPED for each in spec.after):
+                self._end(node, State.SKIPPED, "All that it comes after was skipped.")
+            elif spec.each:
+                self._fan_out(node, spec)
+            elif spec.when and not conditions.evaluate(spec.when, self.known()):
+                self._end(node, State.SKIPPED, f"This does not hold: {spec.when}")
+            else:
+                self._start(node)
+
+    def tell_the_parent(self) -> None:
+        is_over = not self._running()
+        news = [
+            node for node in self.nodes.values() if node.state not in (State.WAITING, State.RUNNING) and not node.told
+        ]
+        news = [node for node in news if not (node.group and self.nodes[node.group].state == State.RUNNING)]
+        failed = [node.key for node in self.nodes.values() if node.state == State.FAILED and not node.group]
+        is_urgent = len(self.nodes) <= FEW or any(node.state == State.FAILED for node in news)
+        if not news or not (is_over or is_urgent):
+            return
+        each = max(_NEWS_CHARACTERS // len(news), 100)
+        ended = [
+            {"id": node.key, "state": node.state, "task": node.task_id, "summary": limits.abridge(_said(node), each)}
+            for node in news
+        ]
+        held_up = [key for key in self.specs if self.before[key] & set(failed)]
+        data = {"ended": ended, "failed": failed, "held_up": held_up, "over": is_over}
+        inbox.put(self.parent, Message.Kind.CHILDREN, actor=GRAPH, data=data)
+        Node.objects.filter(id__in=[node.id for node in news]).update(told=True)
+
+    def store_the_queue(self) -> bool:
+        if queue := self._queue():
+            Node.objects.filter(id__in=[node.id for node in queue], state=State.WAITING).update(state=State.RUNNING)
+        return bool(queue)
+
+    def _queue(self) -> list[Node]:
+        return [node for node in self._running() if not node.task_id and (node.group or not self.specs[node.key].each)]
+
+    def _running(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.state == State.RUNNING]
+
+    def _members(self, key: str) -> list[Node]:
+        members = (node for node in self.nodes.values() if node.group == key)
+        return sorted(members, key=lambda member: int(member.key.rpartition(".")[2]))
+
+    def _ready(self) -> Iterator[str]:
+        for key, spec in self.specs.items():
+            state = self.nodes[key].state
+            if (state == State.WAITING and all(self.nodes[each].state in Node.DONE for each in spec.after)) or (
+                state == State.RUNNING and spec.each and all(m.state != State.RUNNING for m in self._members(key))
+            ):
+                yield key
+
+    def _workers_of(self, key: str) -> list[Node]:
+        """The nodes that did its work. One that was skipped stands for what came before it."""
+        if self.nodes[key].state == State.SKIPPED:
+            return [node for each in self.specs[key].after for node in self._workers_of(each)]
+        return self._members(key) if self.specs[key].each else [self.nodes[key]]
+
+    def _start(self, node: Node) -> None:
+        if not self._tries:
+            self._room = descendants.take_room(self.parent)
+        self._tries += 1
+        if self._room is None or (self._room > 0 and self._tries > AT_ONCE):
+            has_failed, node.state, node.task = node.task_id, State.RUNNING, None
+            return node.save() if has_failed else None
+        if self._room < 1:
+            full = f"It could not start: There are {limits.FAMILY:,} Tasks below one, which is the limit."
+            return self._end(node, State.FAILED, full, may_go_back=False)
+        after = self.specs[node.group or node.key].after
+        before = list({each.key: each for key in after for each in self._workers_of(key)}.values())
+        try:
+            with transaction.atomic():
+                node.task = node_start.start(
+                    self.parent, node, before, [each.task_id for each in before if each.task_id]
+                )
+        except Refused as refusal:
+            return self._end(node, State.FAILED, f"It could not start: {refusal}", may_go_back=False)
+        self._room -= 1
+        node.state, node.tries = State.RUNNING, node.tries + 1
+        return node.save()
+
+    def _fan_out(self, node: Node, spec: NodeSpec) -> None:
+        items = conditions.value_of(spec.each, self.known())
+        if not isinstance(items, list) or len(items) + len(self.nodes) > limits.NODES:
+            problem = (
+                f"has more items than the limit of {limits.NODES} nodes" if isinstance(items, list) else "is no list"
+            )
+            return self._end(node, State.FAILED, f"{spec.each} {problem}.")
+        node.state = State.RUNNING
+        node.save()
+        wanted = {
+            f"{node.key}.{number}": item
+            for number, item in enumerate(items, 1)
+            if not spec.when or conditions.evaluate(spec.when, {**self.known(), "item": item})
+        }
+        # Those that are there have succeeded under an earlier plan, and stay if their items do.
+        for member in self._members(node.key):
+            if (member.key, member.item) not in wanted.items():
+                self.nodes.pop(member.key).delete()
+        like = {"parent": self.parent, "spec": node.spec, "feedback": node.feedback, "reworks": node.reworks}
+        new = [Node(key=key, item=wanted[key], group=node.key, **like) for key in wanted if key not in self.nodes]
+        for member in Node.objects.bulk_create(new):
+            self.nodes[member.key] = member
+            self._start(member)
+        return None
+
+    def _gather(self, node: Node) -> None:
+        members = self._members(node.key)
+        if failed := [member for member in members if member.state == State.FAILED]:
+            return self._end(
+                node, State.FAILED, f"{len(failed)} of {len(members)} failed; {failed[0]}: {failed[0].summary}"
+            )
+        if not members:
+            return self._end(node, State.SKIPPED, "There was no item for it.", [])
+        return self._end(node, State.SUCCEEDED, f"All {len(members)} succeeded.", [member.output for member in members])
+
+    def _end(self, node: Node, state: str, summary: str, output: Any = None, *, may_go_back: bool = True) -> None:
+        node.state, node.summary, node.output = state, summary, output
+        if spec := self.specs.get(node.key):
+            falls_short = state == State.SUCCEEDED and spec.until and not conditions.evaluate(spec.until, self.known())
+            rolls_back = state == State.FAILED and spec.back_to and may_go_back
+            if (falls_short or rolls_back) and node.round < spec.rounds:
+                return self._go_back(node, spec.back_to or node.key, keep_files=bool(falls_short))
+            if falls_short:
+                node.state, node.summary = State.FAILED, f"After {node.round} rounds, still not {spec.until}: {summary}"
+        return node.save()
+
+    def _go_back(self, judge: Node, point: str, *, keep_files: bool) -> None:
+        """Do `point` and all that depends on it again: on top of the files so far, or without them."""
+        feedback, judge.round = f"{judge}: {_said(judge)}", judge.round + 1
+        latest = [each.task_id for each in self._workers_of(judge.key) if each.task_id]
+        so_far = latest if keep_files else self.nodes[point].reworks
+        audit.record(
+            "graph.went_back", actor=GRAPH, task_id=self.parent.id, node=judge.key, to=point, round=judge.round
+        )
+        for key in (key for key in self.specs if key == point or point in self.before[key]):
+            node = self.nodes[key]
+            undone = Task.objects.filter(id__in=[each.task_id for each in (node, *self._members(key)) if each.task_id])
+            descendants.cancel(undone, actor=GRAPH, reason=f"Its graph went back to {point}.")
+            for member in self._members(key):
+                self.nodes.pop(member.key).delete()
+                member.state = State.WAITING
+            node.state, node.task, node.output, node.summary = State.WAITING, None, None, ""
+            node.tries, node.told, node.merged = 0, False, False
+            node.feedback, node.reworks = feedback, so_far
+            node.save()
+
+
+def _said(node: Node) -> str:
+    is_group = not node.group and node.spec.get("each")
+    output = "" if node.output is None or is_group else f"\nOutput: {json.dumps(node.output, ensure_ascii=False)}"
+    return node.summary + output

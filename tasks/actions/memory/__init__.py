@@ -1,0 +1,1 @@
+"""Write Memories, and the index that recall searches."""

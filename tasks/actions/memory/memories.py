@@ -1,0 +1,211 @@
+"""Memory: written by Tasks, and reviewed, corrected and deleted by people."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import audiences, limits
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.locks import serialize
+from tasks.actions.memory import indexing, retractions
+from tasks.actors import WORKER, Actor
+from tasks.errors import Conflict, Forbidden, Invalid
+from tasks.models import Memory, Task
+from tasks.recall.words import words_of
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+
+CHARACTERS = 2000
+NOTE_DAYS = 7
+# Two texts that share this much of their words, and yet differ, probably say different things about one matter.
+_ALIKE = 0.6
+_COMPARED = 1000
+
+ACTIVE, REVIEW, SUPERSEDED = Memory.State.ACTIVE, Memory.State.REVIEW, Memory.State.SUPERSEDED
+_UNEXPIRED = Q(expires_at=None) | Q(expires_at__gt=Now())
+IN_USE = Q(_UNEXPIRED, state=ACTIVE)
+# Among the rows of `visible_to`, those that wait for a person. A Task's own notes are left to that Task.
+UNDECIDED = (Q(state=REVIEW) | Q(flagged=True)) & _UNEXPIRED & ~Q(level=Memory.Level.TASK)
+
+
+@dataclass(frozen=True)
+class NewMemory:
+    text: str
+    level: str = Memory.Level.PROJECT
+    kind: str = Memory.Kind.FACT
+    rejected: str = ""
+    days: float | None = None
+    replaces: int | None = None
+
+
+def visible_to(actor: Actor) -> QuerySet[Memory]:
+    """What came of a private Task is seen by those who see that Task. Each row says whether it is `flagged`."""
+    standing = Exists(Memory.objects.filter(IN_USE, id=OuterRef("contradicts")))
+    rows = Memory.objects.annotate(flagged=ExpressionWrapper(Q(standing, state=ACTIVE), BooleanField()))
+    if actor.is_admin:
+        return rows
+    not_private = Q(audience__in=audiences.heard_by(audiences.TEAM))
+    everyones = Q(level=Memory.Level.ORGANISATION, state=ACTIVE) & not_private if actor.levels else Q()
+    own = Q(task__created_by=actor.user, task__created_by__isnull=False)
+    return rows.filter(actor.within() & (not_private | own) | everyones)
+
+
+def changeable_by(actor: Actor) -> Q:
+    return Q() if actor.is_admin else actor.within(Level.APPROVER) & ~Q(level=Memory.Level.ORGANISATION)
+
+
+def shows_source(memory: Memory, actor: Actor) -> bool:
+    """All may read the organisation's Memory, but not learn from it of another Project and its Tasks."""
+    return actor.level(memory.project.name) >= Level.VIEWER
+
+
+def _accepted(text: str, project_id: int) -> str:
+    return redact(limits.accept(text, "memory", CHARACTERS), project_id).strip()
+
+
+@transaction.atomic
+def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
+    """The same text again is the same Memory, so a call that is run twice does no harm."""
+    task = lock_leased(lease)
+    text = _accepted(new.text, task.project_id)
+    serialize("memory")
+    peers = _peers(task, new.level)
+    old = peers.filter(id=new.replaces).exclude(state=REVIEW).first() if new.replaces else None
+    if new.replaces and old is None:
+        raise Invalid(f"There is no memory:{new.replaces} at this level.")
+    same = peers.exclude(state=SUPERSEDED).filter(text=text).first()
+    if same and (old in (None, same) or same.replaces == old):
+        return same
+    if old and old.state == SUPERSEDED:
+        raise Invalid(f"{old} has been superseded; recall the newer one, and name that.")
+    days = new.days or (NOTE_DAYS if new.kind == Memory.Kind.NOTE else None)
+    memory = Memory.objects.create(
+        level=new.level,
+        kind=new.kind,
+        state=REVIEW,
+        text=text,
+        rejected=limits.abridge(redact(clean(new.rejected), task.project_id), CHARACTERS),
+        project=task.project,
+        task=task,
+        author="agent",
+        audience=task.audience,
+        expires_at=timezone.now() + timedelta(days=days) if days else None,
+        # What a person said stands until a person says otherwise.
+        replaces=old if old and not old.confirmed else None,
+        contradicts=old if old and old.confirmed else None if old else _alike(text, peers.filter(state=ACTIVE)),
+    )
+    audit.record("memory.written", actor=WORKER, task_id=task.id, memory=memory.id, level=new.level)
+    if new.level == Memory.Level.TASK or (trusted and new.level == Memory.Level.PROJECT):
+        if same and not same.confirmed:
+            _retire(same)
+        _put_in_use(memory)
+    return memory
+
+
+def _peers(task: Task, level: str) -> QuerySet[Memory]:
+    rows = Memory.objects.filter(_UNEXPIRED, level=level, audience=task.audience)
+    if level == Memory.Level.ORGANISATION:
+        return rows.filter(Q(state=ACTIVE) | Q(project=task.project))
+    return rows.filter(task=task) if level == Memory.Level.TASK else rows.filter(project=task.project)
+
+
+def _alike(text: str, among: QuerySet[Memory]) -> Memory | None:
+    ours = set(words_of(text))
+
+    def likeness(other: Memory) -> float:
+        theirs = set(words_of(other.text))
+        return len(ours & theirs) / (len(ours | theirs) or 1)
+
+    nearest = max(among.order_by("-id")[:_COMPARED], key=likeness, default=None)
+    return nearest if nearest and likeness(nearest) >= _ALIKE else None
+
+
+def _put_in_use(memory: Memory) -> None:
+    memory.state = ACTIVE
+    memory.save(update_fields=["state", "confirmed"])
+    if memory.replaces and memory.replaces.state != SUPERSEDED:
+        retractions.retract(memory.replaces, memory)
+        _retire(memory.replaces)
+    _index(Memory.objects.filter(Q(id=memory.id) | Q(id=memory.contradicts_id)))
+
+
+def _retire(memory: Memory) -> None:
+    Memory.objects.filter(id=memory.id).update(state=SUPERSEDED)
+    indexing.remove([str(memory)])
+    _index(Memory.objects.filter(Q(contradicts=memory) | Q(id=memory.contradicts_id)))
+
+
+def _index(rows: QuerySet[Memory]) -> None:
+    indexing.write([indexing.of_memory(row) for row in rows.filter(state=ACTIVE).exclude(level=Memory.Level.TASK)])
+
+
+def _lock(memory_id: int, actor: Actor, level: Level) -> Memory:
+    serialize("memory")
+    if (memory := visible_to(actor).filter(id=memory_id).first()) is None:
+        raise Invalid(f"There is no memory:{memory_id}.")
+    if memory.level == Memory.Level.ORGANISATION and not actor.is_admin:
+        raise Forbidden("Only an admin may change the organisation's Memory.")
+    actor.require(level, memory.project.name)
+    return memory
+
+
+def _audit(action: str, memory: Memory, actor: Actor) -> None:
+    audit.record(f"memory.{action}", actor=actor, task_id=memory.task_id, memory=memory.id)
+
+
+@transaction.atomic
+def approve(memory_id: int, *, actor: Actor) -> Memory:
+    """Put one that waits for review in use; or say of one that is flagged that both are true."""
+    memory = _lock(memory_id, actor, Level.APPROVER)
+    if memory.state == SUPERSEDED:
+        raise Conflict(f"{memory} has been superseded.")
+    opposed = [memory.contradicts_id or 0, *memory.contradictions.values_list("id", flat=True)]
+    if memory.state == ACTIVE:
+        Memory.objects.filter(Q(id=memory.id) | Q(contradicts=memory)).update(contradicts=None)
+        memory.contradicts = None
+    memory.confirmed = True
+    _put_in_use(memory)
+    _index(Memory.objects.filter(id__in=opposed))
+    _audit("approved", memory, actor)
+    return memory
+
+
+@transaction.atomic
+def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
+    old = _lock(memory_id, actor, Level.APPROVER)
+    if old.state == SUPERSEDED:
+        raise Conflict(f"{old} has been superseded; correct the newer one.")
+    kept = ("level", "kind", "rejected", "project", "task", "audience", "expires_at")
+    text = _accepted(text, old.project_id)
+    opposed = Memory.objects.filter(IN_USE, Q(contradicts=old) | Q(contradictions=old)).exclude(text=text)
+    memory = Memory.objects.create(
+        **{name: getattr(old, name) for name in kept},
+        state=ACTIVE,
+        text=text,
+        author=actor.name,
+        confirmed=True,
+        replaces=old,
+        contradicts=_alike(text, opposed),
+    )
+    _put_in_use(memory)
+    if old.state == REVIEW and old.replaces:
+        retractions.retract(old.replaces, memory)
+        _retire(old.replaces)
+    _audit("corrected", memory, actor)
+    return memory
+
+
+@transaction.atomic
+def delete(memory_id: int, *, actor: Actor) -> None:
+    memory = _lock(memory_id, actor, Level.APPROVER)
+    if memory.state != SUPERSEDED:
+        retractions.retract(memory, None)
+    _retire(memory)
+    _audit("deleted", memory, actor)
+    memory.delete()

@@ -1,0 +1,1 @@
+"""Queue Notices and Effects, and record how their delivery ended."""

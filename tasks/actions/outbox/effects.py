@@ -1,0 +1,62 @@
+"""Effects: written with their cause, claimed by the `deliver` queue, and settled once."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+
+from tasks import wakeups
+from tasks.actions import locks
+from tasks.actions.governance import platform
+from tasks.models import Effect
+from tasks.postgres.prepared import Prepared
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+
+LEASE = timedelta(seconds=8)
+# How the key of a tool call's Effect begins.
+OF_A_CALL = "call:"
+
+
+def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) -> Effect:
+    defaults = {"payload": redact(clean(payload), project_id), "project_id": project_id, **fields}
+    effect, made = Effect.objects.get_or_create(key=key, defaults=defaults)
+    if made:
+        wakeups.wake_delivery()
+    return effect
+
+
+@Prepared
+def due() -> QuerySet[Effect]:
+    """Those that can be tried now. In one conversation, each waits for the one before it."""
+    of_a_paused_task = Q(key__startswith=OF_A_CALL, task__paused_at__isnull=False)
+    pending = Effect.objects.filter(~of_a_paused_task, state=Effect.State.PENDING)
+    earlier = pending.filter(channel=OuterRef("channel"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
+    return pending.filter(~Exists(earlier), ~platform.is_paused(), due_at__lte=Now())
+
+
+def claim() -> Effect | None:
+    """Take a due Effect. From now on the record says that it may have happened, in case this process dies."""
+    if not due.exists():
+        return None
+    with transaction.atomic():
+        if effect := locks.unheld(due.queryset()).order_by("id").first():
+            effect.tries += 1
+            Effect.objects.filter(id=effect.id).update(tries=effect.tries, unclear=True, due_at=Now() + LEASE)
+        return effect
+
+
+def held(effect: Effect) -> QuerySet[Effect]:
+    """The number of the try is its fence."""
+    return Effect.objects.filter(id=effect.id, tries=effect.tries, state=Effect.State.PENDING)
+
+
+def renew(effect: Effect) -> bool:
+    return bool(held(effect).update(due_at=Now() + LEASE))
+
+
+def try_later(effect: Effect, error: str, seconds: float, *, unclear: bool) -> None:
+    error = redact(clean(error), effect.project_id)
+    held(effect).update(error=error, unclear=unclear, due_at=Now() + timedelta(seconds=seconds))

@@ -1,0 +1,98 @@
+"""News, from when it is posted until it is told or dropped. What decides between those is `router.notices`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from tasks import wakeups
+from tasks.actions.outbox import effects
+from tasks.models import API, SAY, Approval, Artifact, Effect, Event, Notice, Project, Task
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+from tasks.text.templates import render_macro
+
+# How the reason begins for which a Notice was dropped though it should have been told.
+BROKEN = "It met an internal error"
+
+
+def about(task: Task, kind: Notice.Kind, text: str, *, approval: Approval | None = None) -> None:
+    """Post a Task's news, if there is anywhere that it could be told."""
+    if task.origin_id or task.last_heard_id or task.project.notify:
+        _post(Notice(kind=kind, project_id=task.project_id, task=task, version=task.version, approval=approval), text)
+
+
+def answer(event: Event, kind: Notice.Kind, text: str, task: Task | None = None) -> None:
+    """Post an answer to an Event, for its own conversation."""
+    if event.conversation and not event.bot:
+        project_id, version = (task.project_id, task.version) if task else (event.project_id, 0)
+        _post(Notice(kind=kind, project_id=project_id, task=task, version=version, event=event), text)
+
+
+def for_the_team(project: Project, text: str) -> None:
+    """Post news that belongs to no Task, for the Project's `notify`."""
+    if project.notify:
+        _post(Notice(kind=Notice.Kind.STUCK, project=project), text)
+
+
+def team_place(project: Project) -> tuple[str, str]:
+    """The channel and conversation that its `notify` names. The API's conversations do not begin with its name."""
+    channel, _, conversation = project.notify.partition(":")
+    return (API, conversation) if channel == API and conversation else (channel[:64], project.notify)
+
+
+def _post(notice: Notice, text: str) -> None:
+    notice.text = redact(clean(text), notice.project_id)
+    notice.save()
+    wakeups.wake_delivery()
+
+
+def address(notice: Notice, channel: str, conversation: str, event: Event | None, due_at: datetime) -> None:
+    """Give a new Notice a place and a time. Giving it a second place makes a copy."""
+    if notice.state != Notice.State.NEW:
+        notice.pk = None
+    notice.state, notice.due_at, notice.event = Notice.State.WAITING, due_at, event
+    notice.channel, notice.conversation, notice.place = channel, conversation, event.place if event else ""
+    notice.save()
+
+
+def drop(notice: Notice, reason: str) -> None:
+    Notice.objects.filter(id=notice.id).update(state=Notice.State.DROPPED, reason=reason)
+
+
+def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifact]) -> None:
+    """Make one message of Notices for one place. Each part is an Effect, and the last carries any files and buttons."""
+    first = notices[0]
+    tasks = {notice.task for notice in notices if notice.task}
+    task = tasks.pop() if len(tasks) == 1 else None
+    event = first.event
+    extras = {
+        "approvals": [notice.approval_id for notice in notices if notice.approval_id],
+        "files": [{"name": file.name, "stored": file.file.name} for file in files],
+    }
+    for number, text in enumerate(parts, 1):
+        effect = effects.add(
+            key=f"notice:{first.id}:{number}",
+            kind=SAY,
+            channel=first.channel,
+            conversation=first.conversation,
+            place=first.place,
+            payload={"text": text, "answers": event.id if event else None, **(extras if number == len(parts) else {})},
+            project_id=first.project_id,
+            task=task,
+            thread_id=task.thread_id if task else event and event.thread_id,
+            user_id=event and event.user_id,
+            # An answer may speak of any Project that its asker can see.
+            private=bool(event and (event.private or first.kind == Notice.Kind.ANSWER)),
+        )
+    Notice.objects.filter(id__in=[notice.id for notice in notices]).update(state=Notice.State.TOLD, effect=effect)
+
+
+def undeliverable(effect: Effect, error: str) -> None:
+    """Tell the team of a message that did not arrive. A tool call's Effect is told to its Worker instead."""
+    if not effect.key.startswith(effects.OF_A_CALL) and team_place(effect.project)[1] not in ("", effect.conversation):
+        text = render_macro(
+            f"messages/phrases.{effect.project.language or 'en'}.j2",
+            "undeliverable",
+            channel=effect.channel,
+            error=error,
+        )
+        _post(Notice(kind=Notice.Kind.STUCK, project_id=effect.project_id), text)

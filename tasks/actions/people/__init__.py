@@ -1,0 +1,1 @@
+"""Users, their access levels, logins, API tokens and linked accounts."""

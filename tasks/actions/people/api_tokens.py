@@ -1,0 +1,114 @@
+"""The first admin, and API tokens."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from tasks import limits
+from tasks.access import Level, Scope
+from tasks.actions import audit
+from tasks.actions.locks import serialize
+from tasks.actions.tasks import creation
+from tasks.actors import INSTALLER, Actor
+from tasks.errors import Forbidden, Invalid
+from tasks.models import ApiToken, RevokedToken
+from tasks.postgres.prepared import Prepared
+
+FIRST_ADMIN = "admin"
+FIRST_TOKEN = "first admin"
+LONGEST_DAYS = 3650
+_USE_NOTED_EVERY = timedelta(minutes=1)
+
+
+def _digest(token: str) -> str:
+    # A token is long and random, so a fast hash is enough, and keeps each request cheap.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+@transaction.atomic
+def ensure_first_admin(password: str, token: str) -> bool:
+    """Make the first admin unless it exists, and say whether it was made. A revoked token stays revoked."""
+    serialize("people")
+    user, made = User.objects.get_or_create(username=FIRST_ADMIN, defaults={"is_staff": True, "is_superuser": True})
+    if made:
+        user.set_password(password or None)
+        user.save()
+        audit.record("user.created", actor=INSTALLER, user=FIRST_ADMIN)
+    if token and user.is_active and not was_first_admins(token):
+        ApiToken.objects.update_or_create(user=user, name=FIRST_TOKEN, defaults={"digest": _digest(token)})
+    return made
+
+
+def was_first_admins(token: str) -> bool:
+    """Whether it was the first admin's token, and was revoked."""
+    return RevokedToken.objects.filter(digest=_digest(token)).exists()
+
+
+def tokens_of(actor: Actor) -> QuerySet[ApiToken]:
+    """Their own, or everyone's for an admin."""
+    actor.require_lasting_rights("manage tokens")
+    return ApiToken.objects.filter(Q() if actor.is_admin else Q(user=actor.user)).select_related("user")
+
+
+def _require_own(user: User, actor: Actor) -> None:
+    actor.require_lasting_rights("manage tokens")
+    if not (actor.user == user or actor.is_admin or actor.is_platform):
+        raise Forbidden("Only an admin may manage someone else's tokens.")
+
+
+@transaction.atomic
+def issue_token(
+    user: User,
+    name: str,
+    *,
+    actor: Actor,
+    projects: Sequence[str] = (),
+    level: Level | None = None,
+    expires_at: datetime | None = None,
+) -> str:
+    """Return a new token. It cannot be shown again."""
+    _require_own(user, actor)
+    name = limits.accept(name, "name", 100).strip()
+    if name == FIRST_TOKEN:
+        raise Invalid(f"The name {name!r} is kept for the stack's own token; choose another.")
+    if expires_at and expires_at <= timezone.now():
+        raise Invalid("The expiry has already passed.")
+    owner = Actor.of(user)
+    names = tuple(creation.project_named(project, owner).name for project in dict.fromkeys(projects))
+    scope = str(Scope(level or Level.ADMIN, names)) if level or names else ""
+    token = f"sa_{secrets.token_urlsafe(32)}"
+    ApiToken.objects.create(user=user, name=name, digest=_digest(token), scope=scope, expires_at=expires_at)
+    until = expires_at and expires_at.isoformat()
+    audit.record("token.issued", actor=actor, user=user.get_username(), name=name, scope=scope, expires_at=until)
+    return token
+
+
+@transaction.atomic
+def revoke_token(token: ApiToken, *, actor: Actor) -> None:
+    _require_own(token.user, actor)
+    audit.record("token.revoked", actor=actor, user=token.user.get_username(), name=token.name)
+    if token.name == FIRST_TOKEN:
+        serialize("people")
+        RevokedToken.objects.get_or_create(digest=token.digest)
+    token.delete()
+
+
+_token = Prepared(
+    lambda digest: ApiToken.objects.select_related("user__sign_on").filter(digest=digest, user__is_active=True)
+)
+
+
+def find_token(token: str) -> ApiToken | None:
+    return _token.first(_digest(token))
+
+
+def note_use(token: ApiToken) -> None:
+    now = timezone.now()
+    if token.used_at is None or now - token.used_at >= _USE_NOTED_EVERY:
+        ApiToken.objects.filter(id=token.id, used_at=token.used_at).update(used_at=now)

@@ -1,0 +1,144 @@
+"""Adding people, and giving them rights. Nobody changes their own."""
+
+from django.contrib.auth import SESSION_KEY
+from django.contrib.auth.models import Group, User
+from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+from django.utils.translation import gettext as _
+
+from tasks.access import Level, group_names, levels_in
+from tasks.actions import audit
+from tasks.actions.execution import machines
+from tasks.actions.governance import schedules
+from tasks.actions.locks import serialize
+from tasks.actions.people import api_tokens
+from tasks.actors import Actor
+from tasks.errors import Forbidden, Invalid
+from tasks.models import LinkCode, Project
+
+# The audit log gives these names to parts of the platform.
+RESERVED = {
+    "anonymous",
+    "executor",
+    "installer",
+    "judge",
+    "outbox",
+    "router",
+    "scan",
+    "scheduler",
+    "sso",
+    "superagent",
+    "sweep",
+    "watchdog",
+    "worker",
+}
+
+
+def managed_by(actor: Actor) -> QuerySet[Project]:
+    return Project.objects.filter(actor.within(Level.ADMIN, "name"))
+
+
+def find(name: str) -> User | None:
+    """By their name, or else by their email address."""
+    name = name.strip()
+    by_email = User.objects.filter(email__iexact=name).exclude(email="")
+    return User.objects.filter(username__iexact=name).first() or by_email.first()
+
+
+def _check(user: User, password: str = "") -> None:
+    serialize("people")
+    others = User.objects.exclude(id=user.id)
+    if not user.id and (user.username.lower() in RESERVED or others.filter(username__iexact=user.username).exists()):
+        raise Invalid(_("The name %(name)s is taken.") % {"name": user.username})
+    # Single sign-on knows a person by it.
+    if user.email and others.filter(email__iexact=user.email).exists():
+        raise Invalid(_("Someone else has the address %(email)s.") % {"email": user.email})
+    try:
+        user.clean_fields(exclude=["password"])
+        if password:
+            validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(error.messages[0]) from None
+
+
+@transaction.atomic
+def add(name: str, *, actor: Actor, email: str = "", password: str = "") -> User:
+    """The new person has no level anywhere."""
+    if not (actor.is_admin or actor.is_platform):
+        if not managed_by(actor).exists():
+            raise Forbidden(_("Only an admin, or a Project's admin, may add people."))
+        # Or they would know a password to all that single sign-on later gives the address's owner.
+        if email and password:
+            raise Forbidden(_("Give an email address or a password; only an admin may give both."))
+    user = User(username=User.normalize_username(name.strip()), email=email.strip(), is_staff=True)
+    _check(user, password)
+    user.set_password(password or None)
+    user.save()
+    audit.record("user.created", actor=actor, user=user.username, email=user.email)
+    return user
+
+
+@transaction.atomic
+def set_level(user: User, project: str, level: Level, *, actor: Actor) -> None:
+    """Level.NONE takes them out of the Project."""
+    actor.require(Level.ADMIN, project)
+    if actor.user == user and not actor.is_admin:
+        raise Forbidden(_("Nobody changes their own level; ask another admin."))
+    if not Project.objects.filter(name=project).exists():
+        raise Invalid(_("There is no Project named %(name)s.") % {"name": project})
+    serialize("people")
+    held = list(user.groups.filter(name__in=group_names(project)))
+    was = levels_in(group.name for group in held).get(project, Level.NONE)
+    if was == level:
+        return
+    user.groups.remove(*held)
+    if level:
+        user.groups.add(Group.objects.get_or_create(name=f"{project}:{level!s}")[0])
+    audit.record("member.changed", actor=actor, project=project, user=user.username, was=str(was), level=str(level))
+
+
+@transaction.atomic
+def change(user: User, *, actor: Actor, email: str, active: bool, admin: bool, password: str = "") -> None:
+    """An empty password leaves theirs as it is."""
+    serialize("people")
+    # Read again under the lock, or two admins could each demote the other and leave none.
+    if not (actor.is_admin and User.objects.filter(username=actor.name, is_superuser=True, is_active=True).exists()):
+        raise Forbidden(_("Only an admin may change a person."))
+    if actor.user == user and not (active and admin):
+        raise Forbidden(_("Nobody changes their own level; ask another admin."))
+    # Also on turning them on, as a login or a new token may have been under way when they were turned off.
+    if not active or User.objects.filter(id=user.id, is_active=False).exists():
+        _end_access(user, actor)
+    user.email, user.is_active, user.is_superuser = email.strip(), active, admin
+    _check(user, password)
+    user.save(update_fields=["email", "is_active", "is_superuser"])
+    audit.record("user.changed", actor=actor, user=user.username, email=user.email, active=active, admin=admin)
+    if password:
+        set_password(user, password, actor=actor)
+
+
+def _end_access(user: User, actor: Actor) -> None:
+    """End all that acts for them without a new login."""
+    for token in user.api_tokens.all():
+        api_tokens.revoke_token(token, actor=actor)
+    for machine in user.machines.exclude(digest=""):
+        machines.revoke(machine, actor=actor)
+    LinkCode.objects.filter(user=user).delete()
+    schedules.stop_those_of(user, actor=actor)
+    sessions = Session.objects.filter(expire_date__gt=Now()).iterator()
+    theirs = [session.pk for session in sessions if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
+
+
+@transaction.atomic
+def set_password(user: User, password: str, *, actor: Actor) -> None:
+    """It ends their sessions."""
+    if not (actor.is_admin or actor.user == user):
+        raise Forbidden(_("Only an admin may change a person."))
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    audit.record("user.password_changed", actor=actor, user=user.username)

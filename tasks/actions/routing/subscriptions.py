@@ -1,0 +1,79 @@
+"""Which Task an Event about a subject goes to."""
+
+from django.db import transaction
+
+from tasks import limits
+from tasks.actions import audit, events
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.routing import threads
+from tasks.actions.tasks.transitions import lock_as
+from tasks.actors import WORKER, Actor
+from tasks.errors import Conflict, Invalid, TooLarge
+from tasks.models import API, Event, Message, Subscription, Task
+from tasks.postgres.prepared import insert
+from tasks.text import references
+
+
+def add(task: Task, subjects: list[str]) -> None:
+    subjects = [limits.accept(subject, "subject", limits.SUBJECT_CHARACTERS).strip() for subject in subjects]
+    for subject in subjects:
+        insert(Subscription(task=task, subject=subject), unless_present=True)
+    threads.name(task.thread_id, {name for subject in subjects for name in references.names_of(subject)})
+
+
+@transaction.atomic
+def subscribe(lease: Lease, subject: str, *, actor: Actor = WORKER) -> None:
+    task = lock_leased(lease)
+    if task.subscriptions.count() >= limits.SUBSCRIPTIONS:
+        raise TooLarge(f"A Task can have {limits.SUBSCRIPTIONS} Subscriptions at most.")
+    add(task, [subject])
+    audit.record("subscription.added", actor=actor, task_id=task.id, subject=subject)
+
+
+@transaction.atomic
+def remove(subscription: Subscription, *, actor: Actor) -> None:
+    task = lock_as(subscription.task_id, actor)
+    if subscription.subject == references.task_subject(task.id):
+        raise Conflict("A Task always hears what is said about itself.")
+    audit.record("subscription.removed", actor=actor, task_id=task.id, subject=subscription.subject)
+    subscription.delete()
+
+
+def message_to_hand_back(task_id: str, which: str) -> Message:
+    """The latest message that this number or these words name; with neither, the latest of all."""
+    heard = Message.objects.filter(task=task_id, kind__in=Message.SPOKEN).exclude(step=None).order_by("-id")
+    by_number = heard.filter(step=which).first() if which.isdecimal() and len(which) < 10 else None
+    message = by_number or heard.filter(text__contains=which.strip()).first()
+    if message is None:
+        raise Invalid("There is no such message; only one that arrived after the goal can be handed back.")
+    if message.state == Message.State.HANDED_BACK or (message.event and message.event.handed_back):
+        raise Conflict("That message has been handed back once already, so deal with it or say why you cannot.")
+    return message
+
+
+@transaction.atomic
+def hand_back(lease: Lease, message: Message, reason: str) -> None:
+    """Send a message to the Router, which may give it to any Task but this one."""
+    task = lock_leased(lease)
+    Message.objects.filter(id=message.id).update(state=Message.State.HANDED_BACK)
+    audit.record("message.handed_back", actor=WORKER, task_id=task.id, message=message.id, reason=reason)
+    if message.event_id:
+        rows = Event.objects.select_for_update(no_key=True).filter(id=message.event_id, handed_back__isnull=True)
+        event = rows.first()
+    else:
+        # Answers go to the Task's own conversation where that is the API's, as no channel brought this message.
+        where = task.origin.conversation if task.origin and task.origin.source == API else ""
+        said = events.NewEvent(
+            key=f"message:{message.id}",
+            text=message.text,
+            author=message.sender,
+            scope=message.scope,
+            conversation=where,
+            addressed=True,
+            private=task.thread.private,
+        )
+        event, _ = events.store(said, source=API, project=task.project, user=message.user)
+    if event:  # Otherwise another Task that also got it has handed it back first.
+        event.handed_back = {"task": task.id, "reason": reason}
+        event.thread_id = event.thread_id if event.subject else None
+        events.leave_to_router(event)

@@ -1,0 +1,130 @@
+"""Threads: begun, named, found by name, merged and split."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from textwrap import shorten
+
+from django.db import transaction
+from django.db.models import Q
+
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actors import Actor
+from tasks.errors import Conflict, Invalid
+from tasks.models import Alias, Event, Project, Thread
+from tasks.postgres.prepared import Prepared, each_of, insert
+from tasks.text import references
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+
+
+def title_of(text: str, width: int = 200) -> str:
+    line = " ".join(text[:1000].split())
+    # `shorten` keeps whole words, and so keeps nothing of a language that has no spaces.
+    short = shorten(line, width, placeholder="…")
+    return short if len(short) > min(len(line), width) // 2 else line[: width - 1] + "…" * (len(line) >= width)
+
+
+def begin(project: Project, text: str, *, like: Event | Thread | None = None) -> Thread:
+    """It has the audience of `like`, or else the team."""
+    private, public = audience_of(like)
+    thread = Thread(
+        project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private, public=public
+    )
+    insert(thread)
+    return thread
+
+
+def audience_of(place: Event | Thread | None) -> tuple[bool, bool]:
+    """Whether it is private, and whether it is public. All Tasks of a Thread are alike in this."""
+    return (place.private, place.public) if place else (False, False)
+
+
+def has_work(thread_id: str) -> bool:
+    return Thread.objects.filter(id=thread_id, tasks__isnull=False).exists()
+
+
+def name(thread_id: str, names: Collection[str]) -> None:
+    for each in sorted(names):
+        insert(Alias(thread_id=thread_id, name=each), unless_present=True)
+
+
+@lru_cache(maxsize=64)
+def _aliases(among: Q) -> Prepared[tuple[str, str]]:
+    aliases = Alias.objects.filter(thread__in=Thread.objects.filter(among)).order_by("id")
+    return Prepared(lambda names: aliases.filter(name__in=each_of(names)).values_list("name", "thread"))
+
+
+def named(names: Collection[str], among: Q) -> str | None:
+    """The Thread of the first of these names that has one. A short name that fits several points at none."""
+    found: dict[str, list[str]] = {}
+    if names:
+        for alias, thread_id in _aliases(among).all(list(names)):
+            found.setdefault(alias, []).append(thread_id)
+    certain = (each for each in names if each in found and (len(found[each]) == 1 or not references.is_short(each)))
+    return next((found[each][0] for each in certain), None)
+
+
+@transaction.atomic
+def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
+    """Move all of one Thread into another."""
+    locked = _lock([thread_id, into_id], actor)
+    if thread_id == into_id:
+        raise Invalid("A Thread cannot be merged into itself.")
+    old, kept = locked[thread_id], locked[into_id]
+    if (old.project_id, audience_of(old)) != (kept.project_id, audience_of(kept)):
+        raise Conflict("Only Threads of one Project, and with the same audience, can be merged.")
+    for rows in (old.events, old.tasks):
+        rows.update(thread=kept, indexed=False)
+    old.effects.update(thread=kept)
+    name(kept.id, list(old.aliases.values_list("name", flat=True)))
+    old.aliases.all().delete()
+    Thread.objects.filter(Q(id=old.id) | Q(merged_into=old)).update(merged_into=kept)
+    audit.record("thread.merged", actor=actor, project=old.project.name, thread=old.id, into=kept.id)
+    return kept
+
+
+@transaction.atomic
+def split(thread_id: str, event_ids: Collection[int], task_ids: Collection[str], *, actor: Actor) -> Thread:
+    """Move some Events and Tasks to a new Thread. A Task takes along the Events that reached it, and its subjects."""
+    old = _lock([thread_id], actor)[thread_id]
+    events, tasks = old.events.filter(id__in=event_ids), old.tasks.filter(id__in=task_ids)
+    if not (event_ids or task_ids) or events.count() < len(set(event_ids)) or tasks.count() < len(set(task_ids)):
+        raise Invalid(f"Name one or more Events or Tasks, all of them in Thread {old.id}.")
+    events = old.events.filter(Q(id__in=event_ids) | Q(task__in=task_ids)).order_by("id")
+    texts = [*tasks.values_list("goal", flat=True), *events.values_list("text", flat=True)]
+    new = begin(old.project, texts[0], like=old)
+    events.update(thread=new, indexed=False)
+    tasks.update(thread=new, indexed=False)
+    old.effects.filter(task__in=task_ids).update(thread=new)
+    old.aliases.filter(name__in=_subject_names(new) - _subject_names(old)).update(thread=new)
+    audit.record(
+        "thread.split",
+        actor=actor,
+        project=old.project.name,
+        thread=old.id,
+        into=new.id,
+        events=list(event_ids),
+        tasks=list(task_ids),
+    )
+    return new
+
+
+def _subject_names(thread: Thread) -> set[str]:
+    subjects = {
+        *thread.events.values_list("subject", flat=True),
+        *thread.tasks.values_list("subscriptions__subject", flat=True),
+    }
+    return {each for subject in subjects if subject for each in references.names_of(subject)}
+
+
+def _lock(ids: list[str], actor: Actor) -> dict[str, Thread]:
+    rows = Thread.objects.select_for_update(of=["self"], no_key=True).select_related("project").filter(id__in=ids)
+    locked = {thread.id: thread for thread in rows.filter(actor.within()).order_by("id")}
+    for each in ids:
+        if each not in locked:
+            raise Invalid(f"There is no Thread {each[:64]}.")
+        actor.require(Level.OPERATOR, locked[each].project.name)
+        if locked[each].merged_into_id:
+            raise Conflict(f"Thread {each} has been merged into {locked[each].merged_into_id}.")
+    return locked

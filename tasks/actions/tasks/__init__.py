@@ -1,0 +1,1 @@
+"""Change a Task: create, pause, cancel, retry, send a message, and end it."""

@@ -1,0 +1,55 @@
+"""What a person does with a Task's work: accept it, send it back, or take it over."""
+
+from django.db import transaction
+
+from tasks import limits
+from tasks.actions import audit
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.tasks import creation, lifecycle, pausing
+from tasks.actions.tasks.transitions import interrupt, lock_as, transition
+from tasks.actors import WORKER, Actor
+from tasks.errors import Conflict
+from tasks.models import Task
+from tasks.states import Status
+from tasks.text.templates import render
+
+
+@transaction.atomic
+def accept(task_id: str, *, actor: Actor) -> Task:
+    return _judge(task_id, actor, accepted=True)
+
+
+@transaction.atomic
+def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
+    """Return the follow-up Task, which starts from the result's files with the person's words as its goal."""
+    text = limits.accept(text, "reason", limits.GOAL_CHARACTERS)
+    old = _judge(task_id, actor, accepted=False)
+    background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
+    return lifecycle.follow_up(old, text, actor=actor, cause=creation.Cause(old.thread, old.origin, background))
+
+
+def _judge(task_id: str, actor: Actor, *, accepted: bool) -> Task:
+    task = lock_as(task_id, actor)
+    if task.status != Status.SUCCEEDED:
+        raise Conflict(f"Task {task.id} is {task.status}, so it has no result to accept or send back.")
+    if task.accepted is not None:
+        raise Conflict(f"The result of Task {task.id} has already been {'accepted' if task.accepted else 'sent back'}.")
+    task.accepted, task.tallied = accepted, False
+    task.save(update_fields=["accepted", "tallied"])
+    audit.record("task.accepted" if accepted else "task.sent_back", actor=actor, task_id=task.id)
+    return task
+
+
+@transaction.atomic
+def take_over(task_id: str, *, actor: Actor) -> Task:
+    """Only a Worker can reach the files, so the Task goes to one that hands them over and stops it."""
+    task = lock_as(task_id, actor)
+    pausing.lift(task)
+    interrupt(task, actor=actor, reason=f"{actor.name} is taking it over.", taken_over_by=actor.name)
+    audit.record("task.taken_over", actor=actor, task_id=task.id)
+    return task
+
+
+@transaction.atomic
+def handed_over(lease: Lease, reason: str) -> None:
+    transition(lock_leased(lease), Status.NEEDS_HUMAN, actor=WORKER, reason=reason, taken_over_by="")

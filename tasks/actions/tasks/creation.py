@@ -1,0 +1,223 @@
+"""Making a Task: from a request, or as a child of another."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+from django.db import IntegrityError, transaction
+from django.db.models import Model, Q
+from django.utils import timezone
+
+from tasks import contracts, limits, wakeups
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actions.execution import machines
+from tasks.actions.graphs import resources
+from tasks.actions.routing import subscriptions, threads
+from tasks.actors import GRAPH, Actor
+from tasks.errors import Forbidden, Invalid, TooLarge
+from tasks.models import (
+    DEFAULT_PROJECT,
+    DEFAULT_ROLE,
+    Event,
+    Project,
+    Role,
+    Task,
+    Thread,
+    Workflow,
+)
+from tasks.postgres.prepared import Prepared, insert
+from tasks.text import references
+from tasks.text.cleaning import clean
+
+Named = TypeVar("Named", Project, Role, Workflow)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewTask:
+    goal: str
+    project: str = DEFAULT_PROJECT
+    role: str = DEFAULT_ROLE
+    repo: str = ""
+    base_commit: str = ""
+    setup: str = ""
+    checks: list[str] = field(default_factory=list)
+    toolchain: dict[str, Any] = field(default_factory=dict)
+    machine: str = ""
+    no_sandbox: bool = False
+    pull_request: bool = False
+    priority: int = 0
+    deadline: datetime | None = None
+    max_steps: int = limits.STEPS
+    max_tokens: int | None = None
+    subscribe: list[str] = field(default_factory=list)
+    idempotency_key: str = ""
+    model: str = ""
+    workflow: str = ""
+    input: Any = None
+    output_schema: dict[str, Any] | None = None
+    timeout: int | None = None
+    retries: int = 0
+    claims: list[str] = field(default_factory=list)
+    review: bool = False
+    approve: bool = False
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Where a Task came from. The fields are explained on the model."""
+
+    thread: Thread | None = None
+    origin: Event | None = None
+    background: str = ""
+    asked: bool = True
+    speculative: bool = False
+
+
+DIRECT = Cause()
+
+
+def check_rights(new: NewTask, actor: Actor) -> None:
+    """Refuse what reaches past the sandbox or the default caps, unless an admin asks."""
+    asked = {
+        "name a repository; name its Project instead": new.repo,
+        "give a setup command, as it has the network": new.setup,
+        "name a model; name a Role instead": new.model,
+        "lend a toolchain": new.toolchain,
+        "run a Task with no sandbox": new.no_sandbox,
+        "raise a Task's cap on steps": new.max_steps > limits.STEPS,
+    }
+    for what, value in asked.items():
+        if value and not actor.is_admin:
+            raise Forbidden(f"Only an admin may {what}.")
+
+
+def with_key(key: str, actor: Actor) -> Task | None:
+    """The Task that this person made before with the same idempotency key."""
+    return Task.objects.filter(created_by=actor.user, idempotency_key=clean(key)).first() if key else None
+
+
+def start(new: NewTask, *, actor: Actor, cause: Cause = DIRECT) -> tuple[Task, bool]:
+    """Return the Task, and whether this call made it."""
+    check_rights(new, actor)
+    if earlier := with_key(new.idempotency_key, actor):
+        return earlier, False
+    try:
+        return create(new, actor, cause), True
+    except IntegrityError:
+        # Another request with the same key committed between the look and the insert.
+        if earlier := with_key(new.idempotency_key, actor):
+            return earlier, False
+        raise
+
+
+@transaction.atomic
+def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
+    goal = limits.accept(new.goal, "goal", limits.GOAL_CHARACTERS)
+    for what, given, limit in (
+        ("checks", new.checks, limits.CHECKS),
+        ("subjects", new.subscribe, limits.SUBSCRIPTIONS),
+    ):
+        if len(given) > limit:
+            raise TooLarge(f"There are {len(given)} {what}, and the limit is {limit}.")
+    if new.deadline and new.deadline <= timezone.now():
+        raise Invalid("The deadline has already passed.")
+    project = project_named(new.project, actor)
+    workflow = _named(Workflow, new.workflow, Q()) if new.workflow else None
+    role = (workflow and workflow.role) or _named(Role, new.role, Q())
+    actor.require(Level.OPERATOR, project.name)
+    contracts.require_fit("input", new.input, role.input, workflow.input if workflow else None)
+    ends = [new.deadline, timezone.now() + timedelta(seconds=new.timeout) if new.timeout else None]
+    fields = dict(  # noqa: C408 (these read as the model's fields)
+        project=project,
+        role=role,
+        thread=cause.thread or _thread_for(project, goal, new.subscribe),
+        origin=cause.origin,
+        background=clean(cause.background),
+        asked=cause.asked,
+        speculative=cause.speculative,
+        created_by=actor.user,
+        person=actor.user.get_username() if actor.user else cause.origin.person if cause.origin else "",
+        scope=actor.stored_scope,
+        idempotency_key=clean(new.idempotency_key),
+        goal=goal,
+        fingerprint=_fingerprint(goal, new, cause),
+        priority=new.priority,
+        deadline=min(filter(None, ends), default=None),
+        repo=clean(new.repo) or project.repo,
+        base_commit=new.base_commit,
+        setup=new.setup and limits.accept(new.setup, "setup command", limits.COMMAND_CHARACTERS),
+        checks=[limits.accept(check, "check", limits.COMMAND_CHARACTERS) for check in new.checks],
+        toolchain=clean(new.toolchain),
+        machine=machines.for_new_task(clean(new.machine), project, actor) if new.machine else None,
+        no_sandbox=new.no_sandbox,
+        pull_request=new.pull_request,
+        max_steps=new.max_steps,
+        max_tokens=new.max_tokens,
+        model=clean(new.model),
+        workflow=workflow,
+        input=clean(new.input),
+        output_schema=clean(new.output_schema),
+        timeout=new.timeout,
+        retries_left=new.retries,
+        claims=resources.read(new.claims),
+        review=new.review,
+        approve=new.approve,
+    )
+    task = Task(**fields | links)
+    insert(task)
+    subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
+    audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
+    wakeups.wake_worker(role.capability)
+    return task
+
+
+def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
+    """It works where its parent does, for the same person. Its questions go where its parent's would."""
+    shared = ("repo", "base_commit", "setup", "toolchain", "no_sandbox", "machine", "created_by", "person", "scope")
+    return create(
+        replace(
+            new, project=parent.project.name, priority=parent.priority, max_steps=min(parent.max_steps, limits.STEPS)
+        ),
+        GRAPH,
+        Cause(parent.thread, None, background, asked=parent.asked),
+        **{name: getattr(parent, name) for name in shared},
+        parent=parent,
+        root_id=parent.root_id or parent.id,
+        last_heard_id=parent.last_heard_id or parent.origin_id,
+        bounds=[parent.role_id, *parent.bounds],
+        builds_on=builds_on,
+    )
+
+
+def _fingerprint(goal: str, new: NewTask, cause: Cause) -> str:
+    inputs: list[object] = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, cause.background]
+    inputs += [new.workflow.lower(), new.input, new.output_schema]
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
+    known = threads.named(clean(subjects), Q(project=project, private=False, public=False))
+    return Thread.objects.get(id=known) if known else threads.begin(project, goal)
+
+
+def project_named(name: str, actor: Actor) -> Project:
+    """One that the actor may not see is refused just like one that does not exist."""
+    return _named(Project, name, actor.within(project="name"))
+
+
+def _named(table: type[Named], name: str, among: Q) -> Named:
+    if row := _by_name(table, among).first(clean(name)):
+        return cast(Named, row)
+    known = (
+        ", ".join(table.objects.filter(among).values_list("name", flat=True)[:20]) or "none; ask an admin for access"
+    )
+    raise Invalid(f"There is no {table.__name__} named {name[:64]!r}; the choices are: {known}.")
+
+
+@lru_cache(maxsize=64)
+def _by_name(table: type[Project | Role | Workflow], among: Q) -> Prepared[Model]:
+    return Prepared(lambda name: table.objects.filter(among, name__iexact=name).order_by())

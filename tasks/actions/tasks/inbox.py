@@ -1,0 +1,94 @@
+"""A Task's inbox. Writers and the parking Worker all hold the Task's row, so no message slips between them."""
+
+from typing import Any
+
+from django.db import transaction
+
+from tasks import audiences, limits
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actions.execution import artifacts, machines, steps
+from tasks.actions.execution.leases import Lease, lock_history
+from tasks.actions.tasks.transitions import by_id, lock_as, transition
+from tasks.actors import Actor
+from tasks.errors import Conflict
+from tasks.models import Event, Message, Step, Task
+from tasks.postgres.prepared import Prepared, insert
+from tasks.states import ENDED, Status
+from tasks.text.cleaning import clean
+from tasks.text.redaction import hide_credentials
+
+_waiting = Prepared(lambda task_id: Message.objects.filter(task=task_id, state=Message.State.WAITING).order_by("id"))
+_message = Prepared(lambda id: Message.objects.filter(id=id))
+
+
+@transaction.atomic
+def say(task_id: str, text: str, *, actor: Actor) -> Message:
+    """Give a Task a person's words. They are in its model's next call."""
+    text = limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
+    task = lock_as(task_id, actor)
+    machines.require_use(task, actor)
+    if task.status in ENDED:
+        raise Conflict(f"Task {task.id} has ended ({task.status}), so the message was not delivered.")
+    by_id.update(task.id, spoken_to=True)
+    message = put(task, Message.Kind.PERSON, actor=actor, text=text)
+    audit.record("message.sent", actor=actor, task_id=task.id, message=message.id)
+    return message
+
+
+def deliver(task: Task, event: Event, *, actor: Actor) -> None:
+    """Give a locked Task an Event. It is context, and widens no permission."""
+    actor.require(Level.OPERATOR, task.project.name)
+    machines.require_use(task, actor)
+    if not event.bot:
+        # Its questions go where it was last spoken to, so that must be a place that may hear it.
+        may_answer = event.conversation and audiences.may_hear(event.audience, task.audience)
+        task.last_heard = event if may_answer else task.last_heard
+        by_id.update(task.id, spoken_to=True, last_heard=task.last_heard_id)
+    kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON
+    data = {"subject": event.subject, "files": artifacts.pass_attachments([event], task)}
+    put(task, kind, actor=actor, text=event.text, data=data, event=event)
+
+
+def put(
+    task: Task,
+    kind: Message.Kind,
+    *,
+    actor: Actor,
+    text: str = "",
+    data: dict[str, Any] | None = None,
+    event: Event | None = None,
+) -> Message:
+    """Add to a locked Task's inbox, and wake it if it waits for input."""
+    message = Message(
+        task=task,
+        kind=kind,
+        sender=event.author if event else actor.name,
+        user=actor.user,
+        scope=actor.stored_scope,
+        event=event,
+        text=clean(text),
+        data=hide_credentials(clean(data or {})),
+    )
+    insert(message)
+    if task.status == Status.WAITING_INPUT:
+        transition(task, Status.PENDING, actor=actor, reason="A message arrived.")
+    return message
+
+
+def has_mail(task_id: str) -> bool:
+    return _waiting.exists(task_id)
+
+
+@transaction.atomic
+def take(lease: Lease) -> steps.Stored | None:
+    """Move all that waits into the history, in order."""
+    last_step = lock_history(lease)
+    if not (messages := _waiting.all(lease.task_id)):
+        return None
+    for number, message in enumerate(messages, last_step + 1):
+        _message.update(message.id, state=Message.State.DELIVERED, step=number)
+    entries = [
+        steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in messages
+    ]
+    return steps.append(lease, last_step, entries)

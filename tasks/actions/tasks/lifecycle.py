@@ -1,0 +1,136 @@
+"""What people do to a Task: cancel, retry and follow up."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from django.db import transaction
+
+from tasks import audiences, limits
+from tasks.access import Scope
+from tasks.actions import audit, locks
+from tasks.actions.outbox import notices
+from tasks.actions.tasks import descendants
+from tasks.actions.tasks.creation import Cause, NewTask, create
+from tasks.actions.tasks.transitions import lock_as, transition
+from tasks.actors import Actor
+from tasks.errors import Conflict, Refused
+from tasks.models import (
+    Artifact,
+    Checkpoint,
+    Notice,
+    Task,
+)
+from tasks.postgres.prepared import Prepared
+from tasks.recall import trust
+from tasks.states import ENDED, Status
+from tasks.text import references
+
+
+@transaction.atomic
+def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
+    """End a Task and all that it started. Cancelling it again changes nothing."""
+    task = lock_as(task_id, actor)
+    if task.status != Status.CANCELLED:
+        transition(task, Status.CANCELLED, actor=actor, reason=reason or f"{actor.name} cancelled it.")
+        descendants.cancel(task.children.all(), actor=actor, reason="Its parent was cancelled.")
+    return task
+
+
+@transaction.atomic
+def retry(task_id: str, *, actor: Actor) -> Task:
+    """Start the same work anew in the same Thread: from the repository's present head, or where a follow-up began."""
+    old = lock_as(task_id, actor)
+    if old.status not in ENDED:
+        raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
+    return _try_again(old, actor)
+
+
+def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **links: object) -> Task:
+    workflow = old.workflow.name if old.workflow else ""
+    new = replace(_like(old, old.goal), workflow=workflow, model=old.model, deadline=deadline)
+    asked = old.asked or not actor.is_platform
+    cause = Cause(old.thread, old.origin, old.background, asked)
+    if old.follows:
+        task = _go_on_from(old.follows, new, actor, cause, retry_of=old, **links)
+    else:
+        task = create(new, actor, cause, retry_of=old, **links)
+    sent = old.artifacts.filter(kind=Artifact.Kind.ATTACHMENT)
+    Artifact.objects.bulk_create(Artifact(task=task, kind=a.kind, name=a.name, file=a.file, size=a.size) for a in sent)
+    Task.objects.filter(id=old.id).update(retries_left=0)
+    audit.record("task.retried", actor=actor, task_id=old.id, retry=task.id)
+    return task
+
+
+_to_retry = Prepared(lambda: Task.objects.filter(status=Status.FAILED, retries_left__gt=0))
+
+
+def retry_failed() -> None:
+    """By each Task's own policy."""
+    if not _to_retry.exists():
+        return
+    with transaction.atomic():
+        for old in locks.unheld(_to_retry.queryset())[:100]:
+            actor = Actor("retry policy", old.created_by, is_platform=True, scope=Scope.read(old.scope))
+            try:
+                deadline = None if old.timeout else old.deadline
+                _try_again(old, actor, deadline, retries_left=old.retries_left - 1, person=old.person)
+            except Refused as refusal:
+                _to_retry.queryset().filter(id=old.id).update(retries_left=0)
+                notices.about(old, Notice.Kind.FAILURE, f"{old.reason} It cannot be tried again: {refusal}")
+
+
+@transaction.atomic
+def follow_up(old: Task, goal: str, *, actor: Actor, cause: Cause) -> Task:
+    """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
+    new = _like(old, goal)
+    # One Worker does it, so a person who had to approve a part of the workflow must approve the whole.
+    gated = old.workflow is not None and any(node.get("approve") for node in old.workflow.nodes)
+    return _go_on_from(old, replace(new, approve=new.approve or gated), actor, cause)
+
+
+def _go_on_from(old: Task, new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
+    # Files that are on no branch were given only to the old Task's audience.
+    may_see = cause.origin is None or audiences.may_hear(cause.origin.audience, old.audience)
+    has_files = may_see and not (old.branch or old.merged)
+    checkpoints = list(old.checkpoints.filter(base=old.base_commit).order_by("id")) if has_files else []
+    new = replace(new, base_commit=old.base_commit if checkpoints else "", input=new.input if may_see else None)
+    links["read_outsiders"] = trust.has_heard_outsiders(old)  # It may be in another Thread.
+    task = create(new, actor, cause, follows=old, branch="" if old.merged else old.branch, **links)
+    Checkpoint.objects.bulk_create(
+        Checkpoint(task=task, step=1, base=c.base, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
+    )
+    return task
+
+
+def latest_follow_up(task: Task) -> Task | None:
+    later = task.follow_ups.order_by("-created_at").first()
+    return later and (latest_follow_up(later) or later)
+
+
+def _like(old: Task, goal: str) -> NewTask:
+    """What an admin allowed the old Task stays allowed, as whoever may start this one could steer that one."""
+    if old.parent_id:  # Alone, it would be free of its ancestors' limits, and would push a part as if it were a whole.
+        raise Conflict(f"Task {old.id} is a part of Task {old.parent_id}; tell, retry or send back that one.")
+    subjects = old.subscriptions.exclude(subject=references.task_subject(old.id)).values_list("subject", flat=True)
+    return NewTask(
+        goal=goal,
+        project=old.project.name,
+        role=old.role.name,
+        repo=old.repo,
+        setup=old.setup,
+        checks=old.checks,
+        toolchain=old.toolchain,
+        machine=old.machine.name if old.machine else "",
+        no_sandbox=old.no_sandbox,
+        pull_request=old.pull_request,
+        priority=old.priority,
+        input=old.input,
+        output_schema=old.output_schema,
+        timeout=old.timeout,
+        claims=old.claims,
+        review=old.review,
+        approve=old.approve,
+        subscribe=list(subjects[: limits.SUBSCRIPTIONS]),
+        max_steps=limits.STEPS if old.speculative else old.max_steps,
+        max_tokens=None if old.speculative else old.max_tokens,
+    )

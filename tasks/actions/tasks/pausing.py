@@ -1,0 +1,146 @@
+"""Pause a Task with all below it, and resume just what that pause stopped. No clock runs for a paused Task."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Greatest, Least
+from django.utils import timezone
+
+from tasks import limits
+from tasks.actions import audit, locks
+from tasks.actions.execution import machines
+from tasks.actions.governance import platform
+from tasks.actions.tasks import descendants, inbox
+from tasks.actions.tasks.transitions import lock, lock_as, transition
+from tasks.actors import Actor
+from tasks.errors import Conflict
+from tasks.models import Approval, Message, Platform, Task
+from tasks.states import Status, WaitingFor
+
+# A message or a timer ends these waits, so they can simply go on. For the others, a Worker looks again.
+_RESTORED = (WaitingFor.PERSON, WaitingFor.EVENT, WaitingFor.COMMAND, WaitingFor.CHILD, WaitingFor.TIME)
+
+
+@transaction.atomic
+def pause(task_id: str, *, actor: Actor) -> Task:
+    task = lock_as(task_id, actor)
+    outer = task.pause["of"] if task.pause else None
+    for each in (task, *_below(task)):
+        if each.pause is None:
+            _stop(each, task, actor)
+        elif each.pause["of"] == outer:
+            # An ancestor's pause had stopped it, and that one's resume must no longer let it go.
+            _update(each, pause=each.pause | {"of": task.id})
+    return task
+
+
+@transaction.atomic
+def resume(task_id: str, *, actor: Actor) -> Task:
+    """Let a stopped Task go on. One that was stuck gets fresh tries, and a fresh allowance if it had used up a cap."""
+    task = lock_as(task_id, actor)
+    machines.require_use(task, actor)
+    if task.status != Status.NEEDS_HUMAN:
+        raise Conflict(f"Task {task.id} is {task.status}, and only a Task that needs a human can be resumed.")
+    if above := Task.objects.filter(id=task.parent_id or "").values_list("pause", flat=True).first():
+        raise Conflict(f"Task {task.id} is a part of Task {above['of']}, which is paused; resume that one.")
+    stopped = [each for each in _below(task) if each.pause and each.pause["of"] == task.id]
+    _restore(task, actor, stuck_too=True)
+    for each in stopped:
+        _restore(each, actor, stuck_too=False)
+    return task
+
+
+def _below(task: Task) -> list[Task]:
+    """Locked, and each before its children."""
+    ids = descendants.lock_unfinished(task.children.all())
+    rows = Task.objects.select_related("role", "project").in_bulk(ids)
+    return [rows[id] for id in ids]
+
+
+def _stop(task: Task, paused: Task, actor: Actor) -> None:
+    before = {"of": paused.id, "status": task.status, "waiting_for": task.waiting_for, "reason": task.reason}
+    fields: dict[str, Any] = {
+        "pause": before | {"wake_at": task.wake_at and task.wake_at.isoformat()},
+        "paused_at": timezone.now(),
+    }
+    reason = f"{actor.name} paused it." if task is paused else f"{actor.name} paused Task {paused.id}, above it."
+    if task.status != Status.NEEDS_HUMAN:
+        transition(task, Status.NEEDS_HUMAN, actor=actor, reason=reason, **fields)
+        return
+    # One that is out of quota would otherwise go on by itself. One that is stuck keeps saying why.
+    _update(task, **fields, waiting_for="", wake_at=None, reason=reason if task.waiting_for else task.reason)
+    audit.record("task.paused", actor=actor, task_id=task.id)
+
+
+def lift(task: Task) -> None:
+    """End a locked Task's own pause, and give it the time back. Its status and the Tasks below it are left alone."""
+    if task.paused_at:
+        everything = platform.current().paused_at
+        # From when everything was paused, the end of that pause gives the time back.
+        _extend(Task.objects.filter(id=task.id), max((everything or timezone.now()) - task.paused_at, timedelta()))
+        _update(task, pause=None, paused_at=None)
+
+
+def _restore(task: Task, actor: Actor, *, stuck_too: bool) -> None:
+    before = task.pause or {"status": Status.NEEDS_HUMAN, "waiting_for": ""}
+    lift(task)
+    if before["status"] == Status.NEEDS_HUMAN and not (before["waiting_for"] or stuck_too):
+        return
+    waited = before["status"] == Status.WAITING_INPUT and before["waiting_for"] in _RESTORED
+    if waited and not inbox.has_mail(task.id):
+        wake_at = before["wake_at"] and datetime.fromisoformat(before["wake_at"])
+        wait = {"reason": before["reason"], "waiting_for": before["waiting_for"], "wake_at": wake_at}
+        transition(task, Status.WAITING_INPUT, actor=actor, **wait)
+        return
+    if not waited:
+        Message.objects.create(task=task, kind=Message.Kind.RESUMED, sender=actor.name)
+    transition(
+        task,
+        Status.PENDING,
+        actor=actor,
+        reason=f"{actor.name} resumed it.",
+        tries=0,
+        spoken_to=True,
+        max_steps=task.max_steps if task.model_calls < task.max_steps else task.model_calls + limits.STEPS,
+        max_tokens=task.max_tokens if task.max_tokens and task.tokens < task.max_tokens else None,
+    )
+
+
+@transaction.atomic
+def resume_everything(*, actor: Actor) -> Platform:
+    platform.require_admin(actor)
+    locks.serialize("resuming")  # Or two at once would each give the time back.
+    if since := platform.current().paused_at:
+        _give_time_back(since)
+        # Or the Watchdog would take a command that was suspended for one that hangs.
+        running = locks.unheld(Task.objects.filter(status=Status.RUNNING)).values_list("id", flat=True)
+        Task.objects.filter(id__in=list(running)).update(updated_at=timezone.now())
+        Platform.objects.update(paused_at=None, paused_by="", pause_reason="")
+        platform.restamp()
+        audit.record("platform.resumed", actor=actor)
+    return platform.current()
+
+
+def _give_time_back(since: datetime) -> None:
+    timed = Q(deadline__isnull=False) | Q(id__in=_pending_approvals().values("task"))
+    for id, created_at in Task.objects.unfinished().filter(timed).order_by("id").values_list("id", "created_at"):
+        if lock(id).paused_at:
+            Task.objects.filter(id=id).update(paused_at=Least("paused_at", Greatest("created_at", since)))
+        else:
+            _extend(Task.objects.filter(id=id), timezone.now() - max(since, created_at))
+
+
+def _extend(task: QuerySet[Task], by: timedelta) -> None:
+    task.update(deadline=F("deadline") + by)
+    _pending_approvals().filter(task__in=task).update(expires_at=F("expires_at") + by)
+
+
+def _pending_approvals() -> QuerySet[Approval]:
+    return Approval.objects.filter(status=Approval.Status.PENDING)
+
+
+def _update(task: Task, **fields: Any) -> None:
+    Task.objects.filter(id=task.id).update(**fields)
+    vars(task).update(fields)

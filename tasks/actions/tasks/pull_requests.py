@@ -1,0 +1,105 @@
+"""A Task's pull request: opened, pushed to, reviewed in rounds, and merged or closed."""
+
+from typing import Any
+
+from django.db import transaction
+
+from tasks import audiences
+from tasks.actions import audit
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.outbox import notices
+from tasks.actions.routing import subscriptions
+from tasks.actions.tasks import inbox
+from tasks.actions.tasks.transitions import lock, transition
+from tasks.actors import OUTBOX, WORKER, Actor
+from tasks.models import Message, Notice, PullRequest, Task
+from tasks.states import Status, WaitingFor
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+
+MOST_BOT_ROUNDS = 3
+
+
+def of(task_id: str) -> PullRequest | None:
+    return PullRequest.objects.filter(task=task_id).first()
+
+
+def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, number: int, url: str, state: str) -> None:
+    """Record what the forge now has, in the transaction that settles the Effect."""
+    task = lock(task_id)
+    Task.objects.filter(id=task.id).update(branch=branch, head_commit=head)
+    known = {"subject": subject, "number": number, "url": url, "head": head, "tree": tree}
+    PullRequest.objects.update_or_create(task=task, defaults=known)
+    subscriptions.add(task, [subject])
+    if state != "open":  # It ended before it was on record, so its Event found no Task.
+        close(task.id, merged=state == "merged", actor=OUTBOX)
+
+
+@transaction.atomic
+def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
+    """End a round: answer whoever asked for it, and wait. Say whether the Task now waits."""
+    task = lock_leased(lease)
+    if inbox.has_mail(task.id):
+        return False
+    pull = PullRequest.objects.get(task=task)
+    heard = list(task.inbox.filter(kind__in=Message.SPOKEN, step__gt=pull.answered).select_related("event"))
+    by_people = [message for message in heard if message.kind == Message.Kind.PERSON]
+    bot_rounds = 0 if by_people else pull.bot_rounds + bool(heard)
+    PullRequest.objects.filter(id=pull.id).update(answered=task.last_step, bot_rounds=bot_rounds)
+    summary = redact(clean(summary), task.project_id)
+    outcome: dict[str, Any] = {
+        "result": task.result or summary,
+        "progress": summary,
+        "verified": verified,
+    }
+    reason = f"It waits for the review of {pull.url}"
+    transition(
+        task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.EVENT, tries=0, **outcome
+    )
+
+    # The first round is told to whoever asked for the work. Each reviewer is answered where they wrote.
+    if not pull.answered:
+        notices.about(task, Notice.Kind.RESULT, summary)
+    events = (m.event for m in by_people if m.event and m.state == Message.State.DELIVERED and summary.strip())
+    for event in {(event.conversation, event.place): event for event in events}.values():
+        if event.subject == pull.subject or (pull.answered and audiences.may_hear(event.audience, task.audience)):
+            notices.answer(event, Notice.Kind.ANSWER, summary, task)
+    return True
+
+
+def admits_bot(task: Task, *, actor: Actor) -> bool:
+    """Whether a locked Task may be given a bot's message. When its rounds are used up, it stops for a person."""
+    pull = of(task.id)
+    if pull is None or pull.bot_rounds < MOST_BOT_ROUNDS:
+        return True
+    if task.status == Status.WAITING_INPUT:
+        reason = f"CI or a bot still objects to {pull.url} after {MOST_BOT_ROUNDS} rounds."
+        transition(task, Status.NEEDS_HUMAN, actor=actor, reason=reason)
+        PullRequest.objects.filter(id=pull.id).update(bot_rounds=0)  # The person who resumes it grants more.
+    return False
+
+
+@transaction.atomic
+def close(task_id: str, *, merged: bool, actor: Actor) -> Task:
+    task = lock(task_id)
+    if task.ended_at:
+        return task
+    audit.record("pull_request.merged" if merged else "pull_request.closed", actor=actor, task_id=task.id)
+    if not merged:
+        transition(task, Status.CANCELLED, actor=actor, reason="Its pull request was closed.")
+        return task
+    # Only a running Task can succeed, so a Worker takes it up and ends it, with no model call.
+    Task.objects.filter(id=task.id).update(merged=True)
+    inbox.put(task, Message.Kind.MERGED, actor=actor)
+    if task.status in (Status.WAITING_APPROVAL, Status.NEEDS_HUMAN):
+        transition(task, Status.PENDING, actor=actor, reason="Its pull request was merged.")
+    return task
+
+
+@transaction.atomic
+def end_merged(lease: Lease) -> None:
+    transition(lock_leased(lease), Status.SUCCEEDED, actor=WORKER, reason="Its pull request was merged.")
+
+
+def caught_up(pull: PullRequest) -> None:
+    PullRequest.objects.filter(id=pull.id).update(head=pull.head, tree=pull.tree)

@@ -1,0 +1,47 @@
+"""Taking a Task's files and context back to a checkpoint. Its Steps stay, as the roll-back is one more of them."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from tasks import limits
+from tasks.actions import audit
+from tasks.actions.execution import machines
+from tasks.actions.outbox import effects
+from tasks.actions.tasks import pausing
+from tasks.actions.tasks.transitions import interrupt, lock_as
+from tasks.actors import Actor
+from tasks.errors import Conflict, Invalid
+from tasks.models import Approval, Checkpoint, Effect, Task
+
+
+def choices(task: Task) -> QuerySet[Checkpoint]:
+    """Newest first. Those from before its workspace moved to another commit would undo other people's work."""
+    return task.checkpoints.filter(base=task.base_commit).order_by("-id")
+
+
+@transaction.atomic
+def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: str = "") -> Task:
+    """With no checkpoint, go back to the start. The next Worker does it, before anything else."""
+    task = lock_as(task_id, actor)
+    machines.require_use(task, actor)
+    reason = reason.strip() and limits.accept(reason, "reason", limits.MESSAGE_CHARACTERS)
+    checkpoint = None if checkpoint_id is None else choices(task).filter(id=checkpoint_id).first()
+    if checkpoint_id is not None and checkpoint is None:
+        raise Invalid(f"Task {task.id} has no checkpoint {checkpoint_id} to go back to.")
+    if not task.last_step:
+        raise Conflict(f"Task {task.id} has not begun, so there is nothing to roll back.")
+    if task.effects.filter(state=Effect.State.PENDING, key__startswith=effects.OF_A_CALL).exists():
+        raise Conflict(f"Task {task.id} is changing something outside; roll it back when that has ended.")
+    if task.pause:
+        task = pausing.resume(task.id, actor=actor)  # It goes on, and must not wait for children that stay paused.
+    order(task, checkpoint.step if checkpoint else 0, checkpoint.tree if checkpoint else "", actor=actor, reason=reason)
+    return task
+
+
+def order(task: Task, step: int, tree: str, *, actor: Actor, reason: str) -> None:
+    """For a locked Task. An empty tree is its base's."""
+    where = {"by": actor.name, "reason": reason, "step": step, "tree": tree}
+    interrupt(task, actor=actor, reason=f"{actor.name} is rolling it back.", rolling_back=where)
+    task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
+    audit.record("task.rolled_back", actor=actor, task_id=task.id, step=step, reason=reason)

@@ -1,0 +1,55 @@
+"""Work that nobody asked for: it is adopted, or it expires without a word."""
+
+from django.db import transaction
+
+from tasks import limits
+from tasks.actions import audit
+from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.tasks import inbox
+from tasks.actions.tasks.transitions import lock_as, transition
+from tasks.actors import WORKER, Actor
+from tasks.errors import Conflict
+from tasks.models import Message, Task
+from tasks.states import ENDED, Status
+from tasks.text.cleaning import clean
+
+
+def adopt(task: Task, *, actor: Actor, reason: str) -> None:
+    """Make a locked speculative Task an ordinary one, with an ordinary budget and no expiry."""
+    fields = {"speculative": False, "deadline": None, "max_steps": limits.STEPS, "max_tokens": None}
+    Task.objects.filter(id=task.id).update(**fields)
+    task.speculative = False
+    audit.record("task.promoted", actor=actor, task_id=task.id, reason=reason)
+
+
+@transaction.atomic
+def promote(task_id: str, *, actor: Actor, reason: str = "") -> Task:
+    """Someone wants this work after all. A call that is held stays held until it is decided."""
+    task = lock_as(task_id, actor)
+    if not task.speculative or task.status in ENDED:
+        raise Conflict(f"Task {task.id} is not speculative work that is still open.")
+    adopt(task, actor=actor, reason=reason or f"{actor.name} asked for it.")
+    Task.objects.filter(id=task.id).update(asked=True)
+    inbox.put(task, Message.Kind.PROMOTED, actor=actor)
+    return task
+
+
+@transaction.atomic
+def promote_on_evidence(lease: Lease, reason: str) -> None:
+    task = lock_leased(lease)
+    if task.speculative:
+        adopt(task, actor=WORKER, reason=reason)
+
+
+@transaction.atomic
+def expire(lease: Lease, reason: str, result: str = "") -> bool:
+    """End a speculative Task quietly, unless it was promoted meanwhile. Say whether it ended."""
+    task = lock_leased(lease)
+    if task.speculative:
+        transition(task, Status.CANCELLED, actor=WORKER, reason=f"It expired unasked: {reason}", result=clean(result))
+    return task.speculative
+
+
+def is_in_the_way(capability: str) -> bool:
+    """Whether wanted work waits for a Worker."""
+    return Task.objects.filter(status=Status.PENDING, speculative=False, role__capability=capability).exists()

@@ -1,0 +1,128 @@
+"""The one door through which a Task's status changes."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Max, Q
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import wakeups
+from tasks.access import Level
+from tasks.actions import audit
+from tasks.actions.outbox import effects, notices
+from tasks.actors import Actor
+from tasks.errors import Conflict
+from tasks.models import Approval, Command, Effect, Message, Notice, Step, Task
+from tasks.postgres.prepared import Prepared
+from tasks.states import ENDED, Status, WaitingFor, may_move
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+
+LEASE = timedelta(seconds=6)
+
+# Leases and timers go by the database's clock, which is the same for every host.
+_NOW = Now()
+_LEASE_END = _NOW + LEASE
+
+by_id = Prepared(lambda id: Task.objects.filter(id=id))
+_locked = Prepared(
+    lambda id: by_id.queryset(id).select_for_update(of=["self"], no_key=True).select_related("role", "project")
+)
+open_commands = Prepared(lambda id: Command.objects.filter(task=id, ended_at=None))
+_open_approvals = Prepared(lambda id: Approval.objects.filter(task=id, status=Approval.Status.PENDING))
+_untried_effects = Prepared(
+    lambda id: Effect.objects.filter(
+        task=id, state=Effect.State.PENDING, unclear=False, key__startswith=effects.OF_A_CALL
+    )
+)
+_said = Prepared(lambda id: Message.objects.filter(task=id, kind__in=Message.SPOKEN))
+
+
+def lock(task_id: str) -> Task:
+    for task in _locked.all(task_id):
+        return task
+    raise Task.DoesNotExist(f"There is no Task {task_id}.")
+
+
+def lock_as(task_id: str, actor: Actor, level: Level = Level.OPERATOR) -> Task:
+    task = lock(task_id)
+    actor.require(level, task.project.name)
+    return task
+
+
+def transition(
+    task: Task,
+    status: Status,
+    *,
+    actor: Actor,
+    reason: str = "",
+    waiting_for: WaitingFor | None = None,
+    wake_at: datetime | Combinable | None = None,
+    **fields: object,
+) -> None:
+    """Move a locked Task, and set `fields` with it. The caller holds the transaction."""
+    old = Status(task.status)
+    if not may_move(old, status):
+        raise Conflict(f"Task {task.id} is {old}, so it cannot become {status}.")
+    changes = {
+        "status": status.value,
+        "version": task.version + 1,
+        "reason": redact(clean(reason), task.project_id),
+        "waiting_for": waiting_for or "",
+        "ended_at": timezone.now() if status in ENDED else None,
+        **({"pause": None, "paused_at": None} if old == Status.NEEDS_HUMAN else {}),
+        **({"indexed": False} if status in ENDED or "result" in fields else {}),
+        **fields,
+    }
+    lease_until = _LEASE_END if status == Status.RUNNING else None
+    by_id.update(task.id, **changes, wake_at=wake_at, lease_until=lease_until, updated_at=_NOW)
+    for name, value in changes.items():
+        setattr(task, name, value)
+    wait = {"waiting_for": waiting_for} if waiting_for else {}
+    audit.record(f"task.{status}", actor=actor, task_id=task.id, was=old, reason=reason, version=task.version, **wait)
+
+    if status == Status.PENDING:
+        wakeups.wake_worker(task.role.capability)
+    elif status in ENDED:
+        open_commands.update(task.id, ended_at=_NOW, stopped="its Task ended")
+        _open_approvals.update(task.id, status=Approval.Status.WITHDRAWN, decided_at=_NOW)
+        _untried_effects.update(task.id, state=Effect.State.DROPPED)
+        _return_unheard_messages(task, actor)
+        if task.parent_id or task.claims:
+            wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
+    _post_news(task, actor)
+
+
+def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> None:
+    """Send a locked Task to the front of its queue, whatever it is doing. A Worker that has it loses the lease."""
+    fields = {"spoken_to": True, "tries": 0, **clean(fields)}
+    if task.status == Status.PENDING:
+        by_id.update(task.id, **fields)
+    else:
+        transition(task, Status.PENDING, actor=actor, reason=reason, waiting_for=None, wake_at=None, **fields)
+
+
+def _post_news(task: Task, actor: Actor) -> None:
+    if task.status in ENDED and (task.parent_id or (task.status == Status.FAILED and task.retries_left)):
+        return  # Its parent, or its next try, has the last word.
+    if task.status == Status.SUCCEEDED and not task.merged:  # The pull request was its result.
+        notices.about(task, Notice.Kind.RESULT, task.result)
+    elif task.status == Status.FAILED:
+        notices.about(task, Notice.Kind.FAILURE, task.reason)
+    elif task.status == Status.NEEDS_HUMAN and actor.is_platform:
+        notices.about(task, Notice.Kind.STUCK, task.reason)
+
+
+def _return_unheard_messages(task: Task, actor: Actor) -> None:
+    """Mark what people said that no model answered, whether it still waits or just entered the history."""
+    if not _said.exists(task.id):
+        return
+    said = _said.queryset(task.id)
+    answered = task.steps.filter(kind=Step.Kind.REPLY).aggregate(last=Max("number", default=0))["last"]
+    for message in said.filter(Q(step=None) | Q(step__gt=answered)).select_related("event").order_by("id"):
+        message.state = Message.State.UNDELIVERED
+        message.save(update_fields=["state"])
+        audit.record("message.undelivered", actor=actor, task_id=task.id, message=message.id, sender=message.sender)
+        if message.event and (message.event.asks or not task.speculative):
+            notices.answer(message.event, Notice.Kind.UNDELIVERED, message.text, task)

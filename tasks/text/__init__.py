@@ -1,0 +1,1 @@
+"""Text handling: cleaning, redaction, references, patterns and templates."""

@@ -1,0 +1,212 @@
+"""Take secrets out of text.
+
+A model reads its repository as it is, and only the platform's own credentials are hidden from it. Text for people and
+other services also loses token shapes and its own Project's secrets.
+"""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from tasks.text.patterns import Pattern, stored
+
+T = TypeVar("T")
+
+MARK = "[redacted]"
+SECRET_NAME = re.compile(r"secret|token$|password|key$", re.IGNORECASE)
+
+_OUR_TOKEN = re.compile(r"sa_(?<![\w-]sa_)[\w-]{43}(?![\w-])", re.ASCII)
+# Each begins with a plain letter, which lets the search skip most of a text.
+_SHAPES = re.compile(
+    r"""gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{40,} | glpat-[\w-]{20,} | xox[abeprs]-[\w-]{20,} | xapp-[\w-]{20,}
+      | sk-(?<![\w-]sk-)[\w-]{30,} | A[KS]IA[A-Z0-9]{16}\b | AIza[\w-]{35}
+      | sk_live_[A-Za-z0-9]{24,} | rk_live_[A-Za-z0-9]{24,} | npm_[A-Za-z0-9]{36}\b | hf_[A-Za-z]{34,}\b
+      | -----BEGIN[A-Z\ ]*PRIVATE\ KEY(?:\ BLOCK)?-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END[A-Z\ ]*-----)?""",
+    re.VERBOSE | re.ASCII,
+)
+TOKEN_SHAPES = f"(?x){_SHAPES.pattern}"
+_VARIABLES = re.compile(
+    r"(OPENAI|ANTHROPIC|DEEPSEEK|GEMINI|OPENROUTER)_API_KEY|SUPERAGENT_\w*(SECRET|SECRET_KEYS?|TOKEN|PASSWORD)"
+)
+_SECRET_VARIABLE = re.compile(r"secret|password|(^|_)(token|key)$", re.IGNORECASE)
+# A password such as "postgres", or a placeholder such as "lm-studio". To hide it from a model would damage its code.
+_WORD = re.compile(r"[A-Za-z][a-z_-]{,10}")
+# The platform's own names, which a Project's secret ("postgres") or pattern (forty hex digits) must not damage.
+_OURS = frozenset(
+    {"tree", "base_tree", "base_commit", "commit", "head", "parent", "pack", "stored", "branch", "source", "repo"}
+    | {"id", "call_id", "kind", "tool", "risk", "phase", "approval", "approvals"}
+)
+# Below these, a model or a person chose the keys.
+_FREE_FORM = ("arguments", "input", "output")
+# A shorter value is more likely to be a word than the secret.
+_SHORTEST = 8
+_CACHE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class _Targets:
+    """What to take out."""
+
+    values: tuple[str, ...] = ()
+    shapes: tuple[re.Pattern[str], ...] = ()
+    patterns: tuple[Pattern, ...] = ()  # People's own.
+    for_ours: "_Targets | None" = None  # What to take out of the platform's own names, if that is less.
+
+
+@dataclass(frozen=True)
+class _Known:
+    credentials: tuple[str, ...] = ()
+    projects: dict[int | None, _Targets] = field(default_factory=dict)
+    read_at: float = -math.inf
+
+
+_known = _Known()
+_tried_at = -math.inf
+
+
+def hide_credentials(value: T) -> T:
+    """For what a model reads, in a string or anywhere in JSON data."""
+    return _scrub(value, _Targets(_without_words(_current().credentials), (_OUR_TOKEN,)))
+
+
+def hide_tokens(value: T) -> T:
+    """For what a model reads from other services, where a token is no part of its work."""
+    return _scrub(value, _Targets(shapes=(_SHAPES,)))
+
+
+def hide_secrets(value: T, project_id: int) -> T:
+    """For what an approver reads: only known values. A model could hide a command inside a shape or a pattern."""
+    known = _current()
+    return _scrub(value, _Targets(known.credentials + known.projects.get(project_id, _Targets()).values, (_OUR_TOKEN,)))
+
+
+def redact(value: T, project_id: int | None = None) -> T:
+    """For what people and other services read: credentials, token shapes, and the secrets of the text's Project."""
+    known = _current()
+    own = known.projects.get(project_id, _Targets())
+    common = _Targets(known.credentials, (_OUR_TOKEN, _SHAPES))
+    if not (own.values or own.patterns):
+        return _scrub(value, common)
+    return _scrub(value, _Targets(known.credentials + own.values, common.shapes, own.patterns, for_ours=common))
+
+
+def redact_for_task(value: T, task_id: str | None) -> T:
+    return redact(value, _project_of(task_id) if task_id and _current().projects else None)
+
+
+def redact_offline(value: T) -> T:
+    """For logs and error reports, which are of no one Project and cannot ask the database.
+
+    It goes by what this process last read there.
+    """
+    projects = _known.projects.values()
+    values = [*_known.credentials, *_in_environment(), *(each for project in projects for each in project.values)]
+    patterns = tuple(pattern for project in projects for pattern in project.patterns)
+    return _scrub(value, _Targets(_usable(values), (_OUR_TOKEN, _SHAPES), patterns))
+
+
+def learn(settings: dict[str, Any]) -> None:
+    """Hide a channel's secrets in the log of a process that uses it, though it may never have called `redact`."""
+    global _known
+    secrets = [value for name, value in settings.items() if SECRET_NAME.search(name)]
+    _known = replace(_known, credentials=_usable([*_known.credentials, *secrets]))
+
+
+def forget_known() -> None:
+    global _known
+    _known = replace(_known, read_at=-math.inf)
+
+
+def _current() -> _Known:
+    global _known, _tried_at
+    now = time.monotonic()
+    # No copy is used past its time. In its last second, one thread reads anew while the others go on.
+    if now - _known.read_at > _CACHE_SECONDS or now - _tried_at > _CACHE_SECONDS - 1:
+        _tried_at = now
+        _known = _read_known()
+    return _known
+
+
+def _read_known() -> _Known:
+    # Here, as the log's formatter needs this module before Django has loaded any model.
+    from tasks.models import Channel, LanguageModel, Project, ToolServer
+
+    sealed = [
+        *(channel.readable_settings for channel in Channel.objects.only("sealed")),
+        *({"key": model.readable_key} for model in LanguageModel.objects.exclude(sealed="")),
+    ]
+    credentials = [value for each in sealed for name, value in each.items() if SECRET_NAME.search(name)]
+    for server in ToolServer.objects.exclude(sealed="").only("sealed"):
+        credentials += _of_a_server(server.readable_secrets)
+    projects: dict[int | None, _Targets] = {}
+    for id, env, patterns in Project.objects.values_list("id", "env", "redact"):
+        values = _usable(value for name, value in env.items() if _SECRET_VARIABLE.search(name))
+        if values or patterns:
+            projects[id] = _Targets(values, patterns=tuple(map(stored, patterns)))
+    return _Known(_usable([*credentials, *_in_environment()]), projects, time.monotonic())
+
+
+@lru_cache(maxsize=4096)
+def _project_of(task_id: str) -> int | None:
+    from tasks.models import Task
+
+    return Task.objects.filter(id=task_id).values_list("project", flat=True).first()
+
+
+def _scrub(part: Any, targets: _Targets) -> Any:
+    if isinstance(part, str):
+        return _scrub_text(part, targets)
+    if isinstance(part, list):
+        return [_scrub(item, targets) for item in part]
+    if not isinstance(part, dict):
+        return part
+    if targets.for_ours is None:
+        return {_scrub(key, targets): _scrub(item, targets) for key, item in part.items()}
+    by_key = dict.fromkeys(_OURS, targets.for_ours) | dict.fromkeys(_FREE_FORM, replace(targets, for_ours=None))
+    return {key: _scrub(item, by_key.get(key, targets)) for key, item in part.items()}
+
+
+def _scrub_text(text: str, targets: _Targets) -> str:
+    """All are found before any is replaced, since taking out one could break up another and leave the rest of it."""
+    spans = [span for pattern in targets.patterns for span in pattern.spans(text)]
+    if len(text) >= _SHORTEST:
+        ours = [*targets.shapes, *(re.compile(re.escape(value)) for value in targets.values if value in text)]
+        spans += (found.span() for pattern in ours for found in pattern.finditer(text))
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            parts += [text[done:start], MARK]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _usable(secrets: Iterable[Any]) -> tuple[str, ...]:
+    return tuple({each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST})
+
+
+@lru_cache(maxsize=1)
+def _without_words(credentials: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(each for each in credentials if not _WORD.fullmatch(each))
+
+
+def _of_a_server(secrets: dict[str, Any]) -> Iterator[str]:
+    yield secrets.get("key", "")
+    for name, value in (secrets.get("env", {}) | secrets.get("headers", {})).items():
+        if _SECRET_VARIABLE.search(name.replace("-", "_")) or name.lower().endswith(("authorization", "cookie")):
+            yield from (value, value.rpartition(" ")[2])
+        yield from re.findall(r"://[^\s:/@]*:([^\s@]{1,2000})@", value)
+
+
+def _in_environment() -> Iterator[str]:
+    for name, value in os.environ.items():
+        if _VARIABLES.fullmatch(name):
+            yield from (value, *value.split(","))
+    for name in ("DATABASE_URL", "REDIS_URL", "SUPERAGENT_STORAGE_URL"):
+        password = urlsplit(os.environ.get(name, "")).password or ""
+        yield from (password, unquote(password))

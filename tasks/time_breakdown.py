@@ -1,0 +1,147 @@
+"""How a Task's time was spent, read from its changes of status and its Steps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+from tasks.states import ENDED, Status, WaitingFor
+
+_PLATFORM = frozenset({"worker", "sweep", "executor", "router", "outbox", "watchdog"})
+
+
+class Moment(Enum):
+    LEASED = auto()
+    STEP = auto()
+    OUTAGE = auto()  # A Step that says that the model did not answer.
+    LOST = auto()  # The sweep took the lease back.
+    GIVEN_UP = auto()  # The same, once too often.
+    RESTARTED = auto()  # By the Watchdog.
+    STOPPED = auto()  # For a person, by the platform.
+    AWAY = auto()  # Its executor or machine is.
+    BUSY = auto()  # It waits for work of its own, such as a Command.
+    ASKING = auto()  # It waits for a person, or for the outside world.
+    PAUSED = auto()
+    RESUMED = auto()
+    TAKEN_OVER = auto()
+    ENDED = auto()
+    CANCELLED = auto()
+
+
+def moment_of(status: Status, was: str, actor: str, waiting_for: str) -> Moment | None:
+    """What a change of status means for the course, if anything."""
+    lost = was == Status.RUNNING and actor == "sweep"
+    by_a_person = actor not in _PLATFORM
+    if status in ENDED:
+        return Moment.CANCELLED if status == Status.CANCELLED else Moment.ENDED
+    match status, waiting_for:
+        case Status.RUNNING, _:
+            return Moment.LEASED
+        case Status.PENDING, _:
+            return Moment.LOST if lost else Moment.RESUMED if was == Status.NEEDS_HUMAN and by_a_person else None
+        case Status.NEEDS_HUMAN, _:
+            return Moment.GIVEN_UP if lost else Moment.PAUSED if by_a_person else Moment.STOPPED
+        case _ if was == Status.NEEDS_HUMAN:
+            return Moment.RESUMED
+        case _, WaitingFor.MACHINE:
+            return Moment.AWAY
+        case _, WaitingFor.COMMAND | WaitingFor.EFFECT:
+            return Moment.BUSY
+        case _, WaitingFor.TIME:
+            return None  # The Step before it has said whether this is an outage.
+    return Moment.ASKING
+
+
+@dataclass
+class TimeBreakdown:
+    """The fields are a Tally's."""
+
+    started: int = 0
+    human_interventions: int = 0
+    losses: int = 0
+    recoveries: int = 0
+    model_retries: int = 0
+    start_seconds: float = 0
+    unaided_seconds: float = 0
+    stall_seconds: float = 0
+    recovery_seconds: float = 0
+
+
+History = list[tuple[datetime, Moment]]
+
+_PROGRESS = {Moment.STEP, Moment.BUSY, Moment.ASKING}
+_ENDS = {Moment.ENDED, Moment.CANCELLED}
+
+
+def follow(created_at: datetime, moments: Iterable[tuple[datetime, Moment]]) -> TimeBreakdown:
+    history = _fold_take_overs(sorted(moments, key=lambda each: each[0]))
+    kinds = [moment for _, moment in history]
+    course = TimeBreakdown(
+        human_interventions=kinds.count(Moment.PAUSED) + kinds.count(Moment.RESUMED),
+        model_retries=kinds.count(Moment.OUTAGE),
+        unaided_seconds=_longest_stretch(history),
+        stall_seconds=_stalls(history),
+    )
+    if Moment.LEASED in kinds:
+        course.started = 1
+        course.start_seconds = (history[kinds.index(Moment.LEASED)][0] - created_at).total_seconds()
+    _count_recoveries(course, history)
+    return course
+
+
+def _fold_take_overs(history: History) -> History:
+    """A take-over queues the Task so that a Worker can stop it, and all that is one pause by a person."""
+    folded: History = []
+    handing_over = False
+    for at, moment in history:
+        if moment == Moment.TAKEN_OVER:
+            if folded and folded[-1][1] == Moment.RESUMED and (at - folded[-1][0]).total_seconds() < 1:
+                folded.pop()
+            handing_over, moment = True, Moment.PAUSED
+        elif handing_over and moment == Moment.STOPPED:
+            handing_over, moment = False, Moment.ASKING
+        folded.append((at, moment))
+    return folded
+
+
+def _longest_stretch(history: History) -> float:
+    longest, since = 0.0, None
+    for at, moment in history:
+        if moment == Moment.LEASED:
+            since = since or at
+        elif since and moment in {Moment.ASKING, Moment.PAUSED, Moment.STOPPED, Moment.GIVEN_UP, *_ENDS}:
+            longest, since = max(longest, (at - since).total_seconds()), None
+    return longest
+
+
+def _stalls(history: History) -> float:
+    total, last_sign, since = 0.0, None, None
+    for at, moment in history:
+        if moment in (Moment.LOST, Moment.GIVEN_UP, Moment.RESTARTED):
+            # These are noticed late: the Task has stood still since its last sign of life.
+            since = since or last_sign or at
+        elif moment in (Moment.OUTAGE, Moment.STOPPED, Moment.AWAY):
+            since = since or at
+        elif since and moment in {*_PROGRESS, Moment.PAUSED, *_ENDS}:
+            total, since = total + (at - since).total_seconds(), None
+        if moment in (Moment.LEASED, Moment.STEP):
+            last_sign = at
+    return total
+
+
+def _count_recoveries(course: TimeBreakdown, history: History) -> None:
+    """Leases lost with no Step between them are one loss. One that a person cut short counts neither way."""
+    since = None
+    for at, moment in history:
+        if moment == Moment.LOST:
+            since = since or at
+        elif since and moment in {*_PROGRESS, Moment.OUTAGE}:
+            course.losses += 1
+            course.recoveries += 1
+            course.recovery_seconds += (at - since).total_seconds()
+            since = None
+        elif moment == Moment.GIVEN_UP or (since and moment in (Moment.STOPPED, Moment.ENDED)):
+            course.losses += 1
+            since = None
+        elif moment in (Moment.PAUSED, Moment.CANCELLED):
+            since = None

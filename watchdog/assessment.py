@@ -1,0 +1,72 @@
+"""One look at one Task: what the detectors see, whether to ask the judge, and what follows."""
+
+from dataclasses import replace
+
+from tasks.actions.governance import watches
+from tasks.models import Intervention, Task, Watch
+from tasks.policy import Policy
+from tasks.text.templates import render_macro
+from watchdog import escalation, interventions, judge
+from watchdog.detectors import Finding, detect
+from watchdog.escalation import Trouble
+from watchdog.recent_actions import RecentActions
+
+# All of these count actions, so a Task that does nothing costs nothing.
+COOL_DOWN = 4
+DOUBTFUL_COOL_DOWN = 10
+RECOVERED = 12
+JUDGE_EVERY = 30
+
+
+class Assessment:
+    def __init__(
+        self, task: Task, watch: Watch, rules: Policy, trail: RecentActions, earlier: list[Intervention]
+    ) -> None:
+        self.task, self.watch, self.rules = task, watch, rules
+        self.trail, self.earlier = trail, earlier
+        self.last: Intervention | None = self.earlier[0] if self.earlier else None
+        self.finding = detect(list(self.trail.actions))
+        self.since_last = self.trail.since(self.last.step) if self.last else len(self.trail.steps)
+        self.since_judged = self.trail.since(watch.judged_step)
+        self.suspicion = _trouble(self.finding, self.trail) if self.finding and self._has_cooled(self.finding) else None
+
+    def _has_cooled(self, finding: Finding) -> bool:
+        """The Worker gets time to heed the last intervention, and the judge's last word stands for a while."""
+        if finding.exact:
+            return self.last is None or self.since_last >= COOL_DOWN
+        after_judge = not self.watch.judged_step or self.since_judged >= DOUBTFUL_COOL_DOWN
+        return after_judge and (self.last is None or self.since_last >= DOUBTFUL_COOL_DOWN)
+
+    def _has_recovered(self) -> bool:
+        """A rut may show at only one action in several, so each of the latest is looked at."""
+        actions = list(self.trail.actions)
+        return self.since_last >= RECOVERED and not any(detect(actions[: -back or None]) for back in range(RECOVERED))
+
+    def wants_the_judge(self) -> bool:
+        if self.finding:
+            return self.suspicion is not None and not self.finding.exact
+        # Only the judge can tell whether what only the judge saw is over.
+        unsettled = self.last and self.last.helped is None and self.last.finding in ("looping", "drifting")
+        return min(self.since_judged, self.since_last) >= (DOUBTFUL_COOL_DOWN if unsettled else JUDGE_EVERY)
+
+    def conclude(self, verdict: judge.Verdict | None) -> None:
+        trouble = self.suspicion
+        if verdict and verdict.state == "progressing":
+            trouble = None
+        elif verdict and trouble:
+            trouble = replace(trouble, advice=verdict.advice or "")
+        elif verdict:
+            seen = render_macro(interventions.TEXTS, "judged", state=verdict.state)
+            since = self.trail.steps[-min(judge.ACTIONS, len(self.trail.steps))] - 1
+            trouble = Trouble(verdict.state, escalation.Cause.PLAN, seen, since, verdict.advice or "")
+        if trouble:
+            interventions.climb(self.task, trouble, self.earlier, self.rules)
+        elif self.last and self.last.helped is None and (verdict or self._has_recovered()):
+            watches.conclude(self.last, helped=True)
+        self.watch.step = self.trail.last_step
+
+
+def _trouble(finding: Finding, trail: RecentActions) -> Trouble:
+    seen = render_macro(interventions.TEXTS, "seen", finding=finding)
+    cause = escalation.diagnose(list(trail.errors)[finding.first :])
+    return Trouble(finding.detector, cause, seen, trail.steps[finding.first] - 1)

@@ -1,0 +1,59 @@
+"""Calls that never return. Each kind has a deadline of its own, so this is for when that has failed too."""
+
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks.actions.execution import steps
+from tasks.models import Step, Task
+from tasks.policy import Policy
+from tasks.states import Status
+from tasks.text.templates import render_macro
+from watchdog import interventions
+from watchdog.escalation import HUNG, Cause, Trouble
+from workers import llm
+from workers.context.history import History
+from workers.llm import model_calls
+
+GRACE = timedelta(minutes=2)
+TOOL = timedelta(minutes=15)
+# These may fetch a repository, run its setup and wait for a check.
+SLOW = timedelta(hours=2)
+SLOW_TOOLS = ("finish", "open_pull_request", "check_out_pull_request")
+
+
+def look(policy: Policy) -> None:
+    lately = Step.objects.filter(task=OuterRef("id"), number=OuterRef("last_step"), created_at__gt=Now() - GRACE)
+    quiet = Task.objects.filter(~Exists(lately), status=Status.RUNNING, updated_at__lt=Now() - GRACE)
+    for task in quiet.select_related("role"):
+        last = task.steps.filter(number=task.last_step).values_list("created_at", flat=True).first()
+        silence = timezone.now() - max(task.updated_at, last or task.updated_at)
+        if silence < min(TOOL, _for_its_model(task, policy)):
+            continue
+        what, cause, limit = _awaited(task, policy)
+        if silence > limit:
+            seen = render_macro(interventions.TEXTS, "hung", what=what, minutes=silence // timedelta(minutes=1))
+            earlier = interventions.latest([task.id])[task.id]
+            interventions.climb(task, Trouble(HUNG, cause, seen, task.last_step), earlier, policy)
+
+
+def _awaited(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:
+    history = History(steps.history(task.id))
+    if not history.length:
+        return "Its repository", Cause.ENVIRONMENT, SLOW
+    if not history.awaits_results:
+        return "Its model", Cause.TOOL, _for_its_model(task, policy)
+    name = history.unanswered[0].name if history.unanswered else "finish"
+    is_first = not task.steps.filter(kind=Step.Kind.RESULT, data__data__has_any_keys=["path", "exit_code"]).exists()
+    return f"The tool {name}", Cause.TOOL, SLOW if name in SLOW_TOOLS or (is_first and task.executor_id) else TOOL
+
+
+def _for_its_model(task: Task, policy: Policy) -> timedelta:
+    try:
+        model = model_calls.model_for(policy, "worker", task.model or task.role.model)
+    except llm.ModelError:
+        return SLOW
+    tries = 1 + len(policy.models[model.name].fallback if model.name in policy.models else ())
+    return timedelta(seconds=(model.total_seconds + model.idle_seconds) * tries) + GRACE

@@ -1,0 +1,1 @@
+"""The Worker loop, and the gate that every model call and tool call passes."""

@@ -1,0 +1,86 @@
+"""Making the next request fit its model's window."""
+
+from dataclasses import asdict, dataclass
+
+from tasks.actions.execution.steps import NOTHING, Entry, Spend
+from tasks.models import Step
+from tasks.text.templates import render
+from workers import llm
+from workers.context import folding
+from workers.context.window import Fold, Item, size
+from workers.llm import model_calls
+from workers.worker import Worker
+
+_REPLY_SHARE, _REPLY_TOKENS = 0.125, 32_000
+_SMALLEST_ROOM = 300
+# Such a model is sent a short prompt of its own in place of ours.
+_SMALL_MODELS_PROMPT = 600
+
+
+@dataclass(frozen=True)
+class Folding:
+    fold: Fold
+    spend: Spend  # On its summary.
+
+    @property
+    def step(self) -> tuple[list[Entry], Spend]:
+        return [Entry(Step.Kind.FOLD, asdict(self.fold))], self.spend
+
+
+def usable_of(window: int) -> float:
+    """The tokens that a request may have, so that there is room for the reply."""
+    return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
+
+
+def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> Folding | None:
+    """The fold that the history needs to fit, if any. `request` has the prompt and the tools, and no messages."""
+    history, window, fixed = worker.history, _window(worker, model), _overhead(model, request)
+    ours = fixed + size(history.items)
+    # The provider's count wins where it is the higher, as it is for digits and base64.
+    theirs = max(ours, history.likely_tokens)
+    usable = usable_of(window)
+    if theirs <= usable:
+        return None
+    room = int(usable * ours / theirs) - fixed
+    spent = [NOTHING]
+
+    def summarise(old: list[Item], tokens: int) -> str:
+        if reply := _ask_for_summary(worker, model, old, tokens, int(usable * ours / theirs) - tokens):
+            spent.append(Spend(**asdict(reply.usage)))
+        return reply.text if reply and not (reply.calls or reply.flaw) else ""
+
+    fold = folding.choose(history.items, room, summarise) if room >= _SMALLEST_ROOM else Fold()
+    if size(fold.of(history.items)) > room:
+        raise llm.ModelRefused(
+            f"Its instructions, its tools and what people said do not fit in the {window:,} tokens of {model.name}, "
+            "even when cut short: give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
+        )
+    return Folding(fold, spent[-1])
+
+
+def shrink_window(worker: Worker, model: llm.Model, fixed: llm.Request) -> None:
+    """The provider found the request too long, so this model's window is smaller than was thought."""
+    sent = max(_overhead(model, fixed) + size(worker.history.items), worker.history.likely_tokens)
+    window = min(_window(worker, model), sent) * 3 // 4
+    worker.store([Entry(Step.Kind.NOTE, {"cause": "window", "text": "", "model": model.name, "window": window})])
+
+
+def _window(worker: Worker, model: llm.Model) -> int:
+    return min(model.context_tokens, worker.history.windows.get(model.name, model.context_tokens))
+
+
+def _overhead(model: llm.Model, fixed: llm.Request) -> int:
+    return _SMALL_MODELS_PROMPT if model.constrained else fixed.tokens
+
+
+def _ask_for_summary(worker: Worker, model: llm.Model, old: list[Item], tokens: int, room: int) -> llm.Reply | None:
+    if model.constrained:
+        return None  # Such a model is too small to be believed.
+    if not (old := folding.for_summary(old, room * 0.9)):
+        return None
+    text = render("prompts/summary.j2", items=old, words=tokens // 2)
+    request = llm.Request("", [llm.Message.user(text)])
+    try:
+        return model_calls.ask(model, request, worker.policy, worker.budget, alive=worker.hold.check)[0]
+    except llm.ModelError:
+        return None

@@ -1,0 +1,214 @@
+"""The one gate that every model call and every tool call passes. The model proposes; this decides."""
+
+import itertools
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.db import Error, connection
+
+from tasks import tracing
+from tasks.actions.execution import artifacts, commands
+from tasks.actions.execution.steps import Entry
+from tasks.actions.governance.approvals import Cause, Reach
+from tasks.actions.governance.metering import OutOfQuota
+from tasks.actions.tasks import inbox
+from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
+from tasks.models import Permission, Role, Step
+from tasks.text.redaction import hide_credentials, hide_tokens
+from workers import approvals, breakers, effects
+from workers.agent import images
+from workers.context import prompts
+from workers.errors import ApprovalRequired, CallDeferred, ExecutorAway, NeedsHuman
+from workers.executor.protocol import Refusal
+from workers.llm import Call
+from workers.permissions import Ruling
+from workers.results import handover, speculation
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.tools import registry
+from workers.tools.base import Context, Risk, Tool
+from workers.tools.mcp import listings
+from workers.worker import Worker
+
+MOST_AT_ONCE = 8
+INLINE_CHARACTERS, HEAD_CHARACTERS, TAIL_CHARACTERS = 32_000, 12_000, 4_000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Done:
+    """A call's Steps, and what else must happen in their transaction."""
+
+    entries: list[Entry]
+    then: Callable[[], bool | None] | None
+
+
+def admit_model_call(worker: Worker) -> None:
+    task = worker.task
+    if task.model_calls >= task.max_steps:
+        raise NeedsHuman(f"It reached its cap of {task.max_steps:,} steps; resume it to allow more.")
+    if task.max_tokens and task.tokens >= task.max_tokens:
+        raise NeedsHuman(f"It reached its cap of {task.max_tokens:,} tokens; resume it to allow more.")
+
+
+def offered(worker: Worker) -> list[Tool]:
+    listings.complete(worker)
+    return [
+        tool for tool in registry.under(worker.policy).values() if not tool.is_denied(worker) and tool.needs(worker)
+    ]
+
+
+def run_next(worker: Worker) -> list[Done]:
+    """Run the reply's next call, or its next calls at once if they only read."""
+    calls = worker.history.unanswered
+    if not calls:
+        return [_run(worker, _meaning_of_words(worker))]
+    reads = list(itertools.takewhile(partial(_only_reads, worker), calls[:MOST_AT_ONCE]))
+    if len(reads) < 2 or calls[0].id == worker.history.inherited_call:
+        return [_run(worker, calls[0])]
+    worker.hold.before_waiting()
+    with ThreadPoolExecutor(len(reads)) as pool:
+        return list(pool.map(tracing.carried(partial(_run_on_own_thread, worker)), reads))
+
+
+def _meaning_of_words(worker: Worker) -> Call:
+    # A Command that ended while the model spoke is no longer open, but the model has yet to hear of it.
+    if commands.any_open(worker.task.id) or worker.has_open_graph or inbox.has_mail(worker.task.id):
+        return Call("", "wait", {})
+    return Call("", "finish", {"summary": worker.history.words})
+
+
+def _only_reads(worker: Worker, call: Call) -> bool:
+    """And can be neither held nor parked, which only the first of the open calls can be."""
+    tool = registry.under(worker.policy).get(call.name)
+    if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
+        return False
+    return all(tool.rule(role) == Permission.ALLOW for role in worker.task.roles)
+
+
+def _run_on_own_thread(worker: Worker, call: Call) -> Done:
+    try:
+        return _run(worker, call)
+    finally:
+        connection.close()
+
+
+def _run(worker: Worker, call: Call) -> Done:
+    tool = None
+    try:
+        tool, context, arguments = _admit(worker, call)
+        with tracing.using(tool.name, call.id, ApprovalRequired, CallDeferred) as span:
+            result = _behind_breaker(tool, context, arguments)
+            span.error = result.error or ""
+    except ApprovalRequired as held:
+        worker.workspace.save_before_parking()
+        return Done([], approvals.request(worker, call, held, handover.changes(worker)))
+    except CallDeferred as not_yet:
+        return Done([], not_yet.wait)
+    except Refused as refusal:
+        result = Result(
+            str(refusal), error=ErrorClass.PERMISSION if isinstance(refusal, Forbidden) else ErrorClass.INPUT
+        )
+    except ToolError as error:
+        result = Result(str(error), error=error.error_class)
+    except Refusal as refusal:
+        result = Result(str(refusal), error=ErrorClass.of(refusal.code))
+    except (LeaseLost, NeedsHuman, ExecutorAway, StorageAway, OutOfQuota, Error):
+        raise
+    except Exception as error:
+        logger.exception("The tool %s failed in Task %s", call.name, worker.task.id)
+        result = Result(f"The tool failed: {error!r}", error=ErrorClass.TOOL)
+
+    if tool:
+        worker.budget.note_call(tool.name)
+    shown, unshown = images.keep(worker, call.id, result.images)
+    said = hide_tokens(result.text) if result.data.get("untrusted") else result.text
+    text = "\n".join([_spilled(worker, call, said), *unshown])
+    text = prompts.result_text(text, result.error, restored=worker.workspace.take_news_of_restore())
+    data = {**result.data, "images": shown} if shown else result.data
+    entries = [_entry(call, Result(text, result.error, data), tool), *result.steps]
+    if tool and tool.ends_turn:
+        skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
+        entries[1:1] = [_entry(later, skipped, None) for later in worker.history.unanswered[1:]]
+    return Done(entries, result.then)
+
+
+def _spilled(worker: Worker, call: Call, text: str) -> str:
+    if len(text) <= INLINE_CHARACTERS:
+        return text
+    reference, text = artifacts.spill(worker.task.id, call.id or call.name, text), hide_credentials(text)
+    head, tail = text[:HEAD_CHARACTERS], text[-TAIL_CHARACTERS:]
+    return prompts.say("too_long", head=head, tail=tail, characters=len(text) - len(head + tail), reference=reference)
+
+
+def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> Result:
+    """Only a fault of the tool or of its service counts. What goes wrong in one Task's sandbox is that Task's."""
+    name = f"tool {tool.name} in {context.worker.task.project}"
+    if last := breakers.refusal(name):
+        raise ToolError(ErrorClass.ENVIRONMENT, prompts.say("tool_rests", name=tool.name, error=last))
+    try:
+        result = tool.function(context, **arguments)
+    except ToolError as error:
+        if error.error_class in (ErrorClass.TOOL, ErrorClass.ENVIRONMENT):
+            breakers.failed(name, error)
+        raise
+    breakers.worked(name)
+    return result
+
+
+def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
+    tools = registry.under(worker.policy)
+    tool = tools.get(call.name)
+    tool = tool if tool and tool.needs(worker) else None
+    # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
+    if tool is None or (call.id and tool.is_denied(worker)):
+        names = [each.name for each in offered(worker)]
+        if tool is None:
+            raise ToolError(ErrorClass.INPUT, prompts.say("unknown_tool", name=call.name, tools=names))
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_tool", name=call.name, tools=names))
+    if call.flaw:
+        raise ToolError(ErrorClass.INPUT, call.flaw)
+    arguments = tool.read(call.arguments)
+    rulings = tool.rulings(Context(worker, call.id), arguments)
+    if call.id and (denial := next((each for _, each in rulings if each.permission == Permission.DENY), None)):
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_call", name=tool.name, match=denial.match))
+    was_held = approvals.check_earlier_request(worker)
+    causes = _causes(worker, tool, rulings)
+    if not tool.hands_over:
+        approvals.require(worker, causes)
+    # A tool is called again when its Effect has ended or its own hold is over, and that is still one call.
+    is_repeat = was_held and tool.hands_over
+    if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not effects.is_written(worker):
+        worker.budget.count_call(tool.name)
+    return tool, Context(worker, call.id, causes if tool.hands_over else (), tools), arguments
+
+
+def _causes(worker: Worker, tool: Tool, rulings: list[tuple[Role, Ruling]]) -> list[Cause]:
+    causes = speculation.admit_outward(worker) if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE) else []
+    # What cannot be undone takes a person each time, whatever the Role says.
+    if irreversible := tool.risk == Risk.IRREVERSIBLE:
+        causes.append(Cause(f"{tool.name} cannot be undone, so it needs approval each time.", Reach.IRREVERSIBLE))
+    for role, ruling in rulings:
+        if ruling.permission == Permission.APPROVE and (ruling.match or not irreversible):
+            text = f"{tool.name}{ruling.match and f' with the {ruling.match}'} needs approval in the Role {role}."
+            causes.append(Cause(text, Reach.CALL if irreversible else Reach.GRANTABLE))
+    # The shell would ask for this next.
+    return [*causes, *approvals.causes_to_run(worker)] if causes and tool.name == "shell" else causes
+
+
+def _entry(call: Call, result: Result, ran: Tool | None) -> Entry:
+    return Entry(
+        Step.Kind.RESULT,
+        {
+            "call_id": call.id or None,
+            "tool": call.name,
+            "risk": ran and ran.risk,
+            "error": result.error,
+            "text": result.text,
+            "data": result.data,
+        },
+    )

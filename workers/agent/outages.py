@@ -1,0 +1,65 @@
+"""Waiting out a model, an executor or a bucket that is down, or a Quota that is used up, with no thread held."""
+
+import random
+
+from django.db import transaction
+
+from tasks.actions.execution import steps
+from tasks.actions.execution.steps import Entry
+from tasks.actions.governance.metering import OutOfQuota
+from tasks.actions.tasks import outcomes
+from tasks.errors import StorageAway
+from tasks.models import Step
+from tasks.states import WaitingFor
+from workers import llm
+from workers.errors import ExecutorAway, NeedsHuman
+from workers.worker import Worker
+
+PATIENCE_SECONDS = 3600
+# A Task that cannot make its very first call more likely has a wrong address than an outage, the more so if no
+# other Task has had an answer lately.
+FIRST_CALL_SECONDS = 30
+STRANGER_SECONDS = 3
+LATELY_SECONDS = 300
+LONGEST_PAUSE_SECONDS = 30
+# An executor's report ends the wait. This is for one that works, but cannot report.
+EXECUTOR_PAUSE_SECONDS = 60
+STORAGE_PAUSE_SECONDS = 5
+
+
+def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
+    """After a call that failed in `lasted` seconds, park the Task until its next try. Say whether it is parked."""
+    waited = worker.history.seconds_without_model
+    patience = PATIENCE_SECONDS
+    if isinstance(error, llm.ModelUnreachable) and not worker.task.model_calls:
+        patience = FIRST_CALL_SECONDS if steps.any_reply_within(LATELY_SECONDS) else STRANGER_SECONDS
+    if waited + lasted >= patience:
+        raise NeedsHuman(str(error))
+    # Each pause is as long as all before it. The jitter keeps Tasks that failed together from returning together.
+    pause = min(max(waited, 1), LONGEST_PAUSE_SECONDS) * random.uniform(1, 1.25)
+    seconds = round(max(pause, min(getattr(error, "retry_after", None) or 0, PATIENCE_SECONDS)), 2)
+    worker.workspace.save_if_possible()
+    with transaction.atomic():
+        data = {"waiting_for": WaitingFor.TIME, "reason": str(error), "seconds": seconds, "outage": seconds + lasted}
+        worker.store([Entry(Step.Kind.WAIT, data)])
+        parked = outcomes.park(worker.lease, WaitingFor.TIME, str(error), seconds)
+    worker.expect_mail()
+    return parked
+
+
+def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
+    # The inbox cannot be read before the open call has its result, so mail is no reason to stay.
+    seconds = None if worker.task.machine_id else EXECUTOR_PAUSE_SECONDS
+    return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), seconds, despite_mail=True)
+
+
+def wait_for_storage(worker: Worker, error: StorageAway) -> bool:
+    return outcomes.park(worker.lease, WaitingFor.TIME, str(error), STORAGE_PAUSE_SECONDS, despite_mail=True)
+
+
+def wait_for_quota(worker: Worker, lack: OutOfQuota) -> bool:
+    worker.workspace.save_if_possible()
+    if outcomes.out_of_quota(worker.lease, lack, worker.policy.stamp):
+        return True
+    worker.reread_configuration()
+    return False

@@ -1,0 +1,73 @@
+"""A Task's start, and how the Task of a workflow sees its graph through with no model."""
+
+from dataclasses import asdict, replace
+
+from django.db import transaction
+
+from tasks import audiences
+from tasks.actions.execution.steps import Entry
+from tasks.actions.graphs import planning, resources, scheduler
+from tasks.actions.tasks import outcomes
+from tasks.errors import Refused
+from tasks.graphs.nodes import NodeSpec
+from tasks.models import Node, Step
+from tasks.recall.visibility import Sight
+from tasks.states import WaitingFor
+from workers import llm
+from workers.context import prompts
+from workers.results import child_merges
+from workers.tools import registry
+from workers.worker import Worker
+
+
+def begin(worker: Worker) -> bool:
+    """Store the first Step, and say whether the Task is still this Worker's."""
+    task = worker.task
+    if task.claims and not resources.take_or_wait(worker.lease):
+        return False
+    inherited = child_merges.inherit(worker) if task.parent_id else child_merges.Inherited()
+    on_forge = worker.remote is not None and not task.parent_id
+    # Nobody asked for what it is told unasked, so that must be fit for its pull request.
+    sight = Sight([task.project_id], audiences.of_both(task.audience, worker.forge_audience))
+    brief = prompts.brief(
+        worker.hold,
+        worker.mirror,
+        sight,
+        **asdict(inherited),
+        on_forge=on_forge,
+        wider=worker.forge_is_wider,
+        compact=worker.model.constrained,
+    )
+    if task.workflow is None:
+        worker.store([brief])
+        return True
+    nodes = [NodeSpec(**node) for node in task.workflow.nodes]
+    try:
+        roles = planning.check(task, nodes, registry.risks(worker.policy))
+    except Refused as refusal:
+        return not outcomes.fail(worker.lease, f"The workflow {task.workflow} cannot run here: {refusal}")
+    text = f"{brief.data['text']}\n\n{prompts.say('leads', workflow=task.workflow, nodes=nodes)}"
+    with transaction.atomic():
+        worker.store([replace(brief, data={**brief.data, "text": text})])
+        planning.lay_out(worker.lease, nodes, roles)
+    worker.expect_mail()
+    return True
+
+
+def needs_no_model(worker: Worker) -> bool:
+    return bool(worker.task.workflow_id) and not worker.history.last_reply and not worker.history.needs_thought
+
+
+def go_on(worker: Worker) -> bool:
+    """Wait for the graph, or finish with what its last nodes said. Say whether the Task is still this Worker's."""
+    task = worker.task
+    if scheduler.is_open(task.id) or outcomes.is_spoken_to(task.id):
+        worker.expect_mail()
+        return not outcomes.park(worker.lease, WaitingFor.CHILD, "Its children are at work.")
+    done = list(task.nodes.filter(state=Node.State.SUCCEEDED).order_by("id"))
+    followed = {key for node in done for key in node.spec.get("after", ())}
+    last = [node for node in done if node.task_id and (node.group or node.key) not in followed]
+    summary = prompts.say("workflow_result", nodes=last, workflow=task.workflow)
+    # Plain words mean `finish`, so the result passes the same gate and checks as any other.
+    worker.store([Entry(Step.Kind.REPLY, {**asdict(llm.Reply(summary)), "model": ""})])
+    return True

@@ -1,0 +1,92 @@
+"""Calls that wait for approval. One stays unanswered in the history, and meets the gate again once decided."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from tasks.actions.governance import approvals
+from tasks.actions.governance.approvals import Cause, Reach
+from tasks.models import Approval
+from tasks.text import path_patterns
+from workers.context import prompts
+from workers.errors import ApprovalRequired
+from workers.llm import Call
+from workers.tool_results import ErrorClass, ToolError
+from workers.worker import Worker
+
+DIFF_CHARACTERS = 200_000
+
+
+def require(worker: Worker, causes: Sequence[Cause], tree: str = "") -> None:
+    """Return only if each cause has been approved for the call that is next. Give all that are known, to ask once.
+
+    With `tree`, the approver must have seen those files: a command that ran on, or a person's commit, may change them.
+    """
+    if tree and any(approval.tree != tree for approval in _earlier(worker)):
+        raise ToolError(ErrorClass.PERMISSION, prompts.say("changed_since_approval"))
+    if causes and (missing := approvals.unapproved(worker.task, worker.history.next_call_key, causes)):
+        raise ApprovalRequired(missing)
+
+
+def check_earlier_request(worker: Worker) -> bool:
+    """A call that was held needs its approval, also if the cause has since gone. Say whether it was held."""
+    for approval in (earlier := _earlier(worker)):
+        if approval.status == Approval.Status.PENDING:
+            raise ApprovalRequired([])
+        if approval.status != Approval.Status.APPROVED:
+            raise ToolError(ErrorClass.PERMISSION, prompts.say("not_approved", approval=approval))
+    return bool(earlier)
+
+
+def _earlier(worker: Worker) -> list[Approval]:
+    key = worker.history.next_call_key
+    return approvals.of_call(worker.task.id, key) if key == worker.history.inherited_call else []
+
+
+def causes_to_run(worker: Worker) -> list[Cause]:
+    """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
+    if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_a_bare_machine:
+        text = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
+        return [Cause(text, Reach.GRANTABLE)]
+    return []
+
+
+def require_to_run(worker: Worker) -> None:
+    require(worker, causes_to_run(worker))
+
+
+def causes_for_change(worker: Worker, paths: Iterable[str], lines: int) -> list[Cause]:
+    """For a change that is about to be handed over, by the limits of its Project."""
+    project = worker.task.project
+    limits = [
+        f"to {each}" for each in project.approve_paths if any(path_patterns.matches(path, each) for path in paths)
+    ]
+    if project.approve_lines is not None and lines > project.approve_lines:
+        limits.append(f"of more than {project.approve_lines:,} lines")
+    return [Cause(f"In {project}, a change {limit} needs approval.", Reach.GRANTABLE) for limit in limits]
+
+
+def listed(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:10]) + (f" and {len(paths) - 10:,} more" if len(paths) > 10 else "")
+
+
+def request(worker: Worker, call: Call, held: ApprovalRequired, diff: str) -> Callable[[], bool]:
+    """Return the write that asks for an Approval and makes the Task wait."""
+    asked = approvals.Request(
+        call_id=worker.history.next_call_key,
+        tool=call.name,
+        arguments=call.arguments,
+        causes=held.causes,
+        tree=worker.workspace.checkpoints.tree,
+        why=worker.history.last_said,
+        diff=_bounded(diff),
+    )
+    return partial(approvals.ask, worker.lease, asked)
+
+
+def _bounded(diff: str) -> str:
+    """The files past the cut are still named, or a long change could hide a short one from its approver."""
+    if len(diff) <= DIFF_CHARACTERS:
+        return diff
+    cut = diff.rfind("\n", 0, DIFF_CHARACTERS) + 1
+    unseen = [line for line in diff[cut:].split("\n") if line.startswith("diff --git ")]
+    return diff[:cut] + "\n".join(["[… cut …]", *unseen])

@@ -1,0 +1,102 @@
+"""What a Task is told at its start of the rest of the record: a little, each with a reference to the whole."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from tasks import audiences
+from tasks.models import INSTRUCTIONS, Artifact, SharedDocument, Task
+from tasks.postgres.prepared import Prepared
+from tasks.recall import chain, trust
+from tasks.recall.visibility import Sight
+from tasks.recall.words import words_of
+from tasks.states import Status
+
+EXCERPTS = 3
+DOCUMENTS = 50
+# An excerpt that nobody asked for must hold this many of the goal's longer words.
+_SHARED_WORDS = 3
+_CONSIDERED = 20
+
+
+@dataclass(frozen=True)
+class Known:
+    earlier: list[Task]
+    excerpts: list[chain.Hit]
+    documents: list[SharedDocument]
+    same: Task | None
+    its_files: list[Artifact]
+    # By the Tasks that a child comes after.
+    made: list[Artifact]
+
+
+_ended_in_thread = Prepared(
+    lambda thread, but: Task.objects.filter(
+        ~Q(id=but), thread=thread, parent=None, speculative=False, ended_at__isnull=False
+    )
+)
+_proved_alike = Prepared(
+    lambda fingerprint, project, base: Task.objects.filter(
+        fingerprint=fingerprint, project=project, base_commit=base, verified=True, status=Status.SUCCEEDED
+    ).exclude(accepted=False)
+)
+_documents = Prepared(
+    lambda project: SharedDocument.objects.filter(Q(project=None) | Q(project=project)).exclude(name=INSTRUCTIONS)[
+        :DOCUMENTS
+    ]
+)
+
+
+def known_to(task: Task, sight: Sight) -> Known:
+    own = Sight.of_task(task)
+    earlier = [] if task.parent_id else _open_to(own, _ended_in_thread, task.thread_id, task.follows_id or "")[:3]
+    same = _same(task, sight)
+    outdated = chain.retracted([f"task:{each.id}" for each in [*earlier, same] if each])
+    earlier = [each for each in earlier if f"task:{each.id}" not in outdated]
+    same = None if same and f"task:{same.id}" in outdated else same
+    told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
+    files = _files_of([same.id] if same else [])
+    made = _files_of(task.builds_on)
+    excerpts = [] if task.parent_id else _excerpts(task, sight, [*told, f"event:{task.origin_id}"])
+    if outdated:
+        excerpts = list({hit.reference: hit for hit in [*chain.corrections(outdated, sight), *excerpts]}.values())
+    return Known(earlier, excerpts, _documents.all(task.project_id), same, files, made)
+
+
+def _open_to(sight: Sight, others: Prepared[Task], *values: object) -> list[Task]:
+    """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
+    if not others.exists(*values):
+        return []
+    rows = others.queryset(*values).select_related("thread", "origin").defer("origin__payload")
+    newest = rows.order_by("-created_at")[:_CONSIDERED]
+    return [other for other in newest if audiences.may_hear(sight.audience, other.audience)]
+
+
+def _same(task: Task, sight: Sight) -> Task | None:
+    """A retry is a wish for something else."""
+    if task.retry_of_id or task.follows_id:
+        return None
+    alike = _open_to(sight, _proved_alike, task.fingerprint, task.project_id, task.base_commit)[:1]
+    return next((other for other in alike if not trust.untrusted_among([f"task:{other.id}"])), None)
+
+
+def _files_of(ids: list[str]) -> list[Artifact]:
+    if not ids:
+        return []
+    return list(Artifact.objects.filter(task__in=ids, kind__in=Artifact.HANDED_OVER).order_by("id")[:20])
+
+
+def _excerpts(task: Task, sight: Sight, told: list[str]) -> list[chain.Hit]:
+    def telling(text: str) -> set[str]:
+        return {word[:6] for word in words_of(text[:2000]) if len(word) > 3 or not word.isascii()}
+
+    if len(ours := telling(task.goal)) < _SHARED_WORDS:
+        return []
+    hits = chain.recall(task.goal, sight, hops=1)
+    # Nobody asked for these, so they must not bring a stranger's words into a Task whose Memory is trusted.
+    if hits and not trust.has_heard_outsiders(task):
+        told = [*told, *trust.untrusted_among(hit.reference for hit in hits)]
+    fit = [hit for hit in hits if hit.reference not in told and len(ours & telling(hit.excerpt)) >= _SHARED_WORDS]
+    # A correction takes the place of its sources, also where it has fewer of the goal's words than they have.
+    newer = chain.retracted([hit.reference for hit in fit if hit.outdated]).values()
+    return [hit for hit in hits if (hit in fit and not hit.outdated) or hit.reference in newer][:EXCERPTS]

@@ -1,0 +1,1 @@
+"""The Worker's bare git repositories, through which code enters and leaves."""

@@ -1,0 +1,140 @@
+"""Every model call, whoever makes it: within the Quotas, past the breakers, and on to a fallback if need be."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import cast
+
+from django.db import Error, connection
+from django.utils import timezone
+
+from tasks import tracing
+from tasks.actions import audit
+from tasks.actions.governance import metering
+from tasks.actions.governance.metering import Amounts, Budget, Grant, OutOfQuota
+from tasks.actors import WORKER
+from tasks.errors import Invalid
+from tasks.models.quotas import COST, TOKENS
+from tasks.policy import Policy
+from workers import breakers, llm
+from workers.llm import catalog
+from workers.llm.configuration import Part, default_name
+from workers.llm.model import Api, Quirk
+from workers.llm.usage import cost_of
+
+# What is reserved for a reply. Servers differ in the caps that they accept, so one is sent only near a limit.
+REPLY_TOKENS = 8192
+LEAST_REPLY_TOKENS = 512
+NEAR_SHARE = 0.1
+NEAR_REPLIES = 8
+
+
+def model_for(policy: Policy, part: Part, name: str = "", effort: str = "") -> llm.Model:
+    """The environment's model, with what the configuration overrides. `name` and `effort` are a Role's own."""
+    row = policy.models.get(name or default_name(part))
+    model = llm.configured(part, name, url=row.url if row else "")
+    if row is None:
+        return replace(model, effort=effort) if effort else model
+    if row.sealed:
+        try:
+            model = replace(model, api_key=row.key, key_variable=f"the key of the model {row}")
+        except Invalid as error:
+            raise llm.ModelRefused(str(error)) from None
+    if row.input is not None and row.output is not None:
+        model = replace(model, price=catalog.own_price(row.input, row.output, row.cached, row.cache_write))
+    return replace(
+        model,
+        api=cast(Api, row.api or model.api),
+        context_tokens=row.context_tokens or model.context_tokens,
+        effort=effort or row.effort or model.effort,
+        quirks=model.quirks if row.vision else model.quirks | {Quirk.NO_IMAGES},
+    )
+
+
+def ask(
+    model: llm.Model,
+    request: llm.Request | Callable[[llm.Model], llm.Request],
+    policy: Policy,
+    budget: Budget,
+    *,
+    alive: Callable[[], None] = lambda: None,
+    breaks: bool = True,
+) -> tuple[llm.Reply, llm.Model]:
+    """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is.
+
+    A request that must fit each model's window is given as a function of the model.
+    A call that says little of the model's health, such as one with a short deadline, passes `breaks=False`.
+    """
+    errors: list[Exception] = []
+    row = policy.models.get(model.name)
+    for name in (model.name, *(row.fallback if row else ())):
+        breaker = f"model {name}"
+        if breaks and (last := breakers.refusal(breaker)):
+            errors.append(type(last)(str(last)))
+            continue
+        try:
+            candidate = model if name == model.name else model_for(policy, "worker", name)
+            fitted = request(candidate) if callable(request) else request
+            with tracing.asking(name) as span:
+                reply = _within_quota(candidate, fitted, budget, alive)
+                used = reply.usage
+                span.used(used.prompt_tokens, used.completion_tokens, used.cached_tokens, used.cache_write_tokens)
+        except (llm.ModelBusy, llm.ModelUnreachable) as error:
+            if breaks:
+                breakers.failed(breaker, error)
+                audit.record("model.failed", actor=WORKER, model=name, error=str(error))
+            errors.append(error)
+        except llm.ModelRefused as error:
+            errors.append(error)
+        else:
+            breakers.worked(breaker)
+            return reply, candidate
+    raise min(errors, key=lambda error: isinstance(error, llm.ModelRefused))
+
+
+def _within_quota(model: llm.Model, request: llm.Request, budget: Budget, alive: Callable[[], None]) -> llm.Reply:
+    prompt = request.tokens
+    grant, cap = _reserve(model, prompt, budget)
+    used: Amounts = _amounts(model, prompt, 0)  # A call that we break off has been read all the same.
+    try:
+        alive()
+        connection.close()
+        with budget.keeping(grant):
+            reply = llm.complete(model, replace(request, max_tokens=cap), alive)
+        used = {TOKENS: reply.usage.prompt_tokens + reply.usage.completion_tokens, COST: float(reply.usage.cost or 0)}
+        return reply
+    except llm.ModelError:
+        used = {}
+        raise
+    finally:
+        with suppress(Error):  # The reply has been paid for, and the sweep settles what is left open.
+            metering.settle(grant, used)
+
+
+def _amounts(model: llm.Model, prompt: int, reply: int) -> Amounts:
+    """The most that such a call costs, which is when all of its prompt is written to the cache."""
+    cost = cost_of(llm.Usage(prompt, reply, cache_write_tokens=prompt), model)
+    return {TOKENS: prompt + reply, COST: float(cost or 0)}
+
+
+def _reserve(model: llm.Model, prompt: int, budget: Budget) -> tuple[Grant, int | None]:
+    """Return the grant, and a cap on the reply if a longer one could break a Quota."""
+    if model.price is None and budget.limits(COST):
+        raise OutOfQuota(f"A Quota limits cost, and the price of {model.name} is unknown: give it under `models`.")
+    reply = REPLY_TOKENS
+    while (grant := budget.reserve(_amounts(model, prompt, reply))).reservation is None:
+        least = _amounts(model, prompt, LEAST_REPLY_TOKENS)
+        if spent := [reading for reading in grant.readings if reading.unspent < least[reading.gauge.measure]]:
+            raise OutOfQuota.at(spent[0])
+        # Calls under way mostly use less than they hold, so it is better to wait for them than to cut this reply.
+        if reply <= LEAST_REPLY_TOKENS or any(
+            reading.held > 1e-6 and reading.free < _amounts(model, prompt, reply)[reading.gauge.measure]
+            for reading in grant.readings
+        ):
+            soon = timezone.now() + timedelta(seconds=1)
+            raise OutOfQuota("Calls that are under way hold the rest of its Quota.", soon, brief=True)
+        reply //= 2
+    long = _amounts(model, prompt, NEAR_REPLIES * REPLY_TOKENS)
+    near = any(r.free < r.gauge.limit * NEAR_SHARE + long[r.gauge.measure] for r in grant.readings)
+    return grant, max(min(reply, model.context_tokens - prompt), LEAST_REPLY_TOKENS) if near else None

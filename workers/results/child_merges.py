@@ -1,0 +1,143 @@
+"""How files travel through a graph: as commits with a true ancestry, so that git finds what each branch changed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.core.files.storage import default_storage
+from django.db import transaction
+
+from tasks.actions.execution import artifacts, leases
+from tasks.actions.execution.steps import Entry
+from tasks.models import Node, Step, Task
+from workers.context import prompts
+from workers.executor.protocol import NO_WORKSPACE, Refusal
+from workers.git.repositories import Mirror, Repository
+from workers.results import handover
+from workers.worker import Worker
+
+Line = dict[str, str]  # A `commit`, its `tree`, the `base` that it builds on, and the stored `pack` of all between.
+
+
+@dataclass(frozen=True)
+class Inherited:
+    tree: str = ""
+    conflicts: Sequence[str] = ()
+
+
+def inherit(worker: Worker) -> Inherited:
+    """Give a child the files of its parent and of the Tasks that it comes after, as its first checkpoint."""
+    task = worker.task
+    found = dict(Task.objects.filter(id__in=[task.parent_id, *task.builds_on]).values_list("id", "line"))
+    lines = [line for id in (task.parent_id, *task.builds_on) if (line := found[id or ""])]
+    if not lines:
+        return Inherited()
+    with _repository(worker, lines, []) as repository:
+        commit = _merged(repository, [line["commit"] for line in lines])
+        line = _keep(worker, repository, commit)
+        pack, conflicts = _files(repository, line["tree"], task), repository.in_conflict(line["tree"])
+    artifacts.add_checkpoint(worker.lease, 1, line["tree"], pack)
+    _note(worker, line)
+    return Inherited(line["tree"], conflicts)
+
+
+def publish(worker: Worker, tree: str) -> None:
+    """Make these files the ones that the Task's children, or the Tasks after it, start from."""
+    task = worker.task
+    if tree != (task.line["tree"] if task.line else worker.history.base_tree):
+        with _repository(worker, [task.line] if task.line else [], worker.workspace.checkpoints.packs()) as repository:
+            line = _keep(worker, repository, _own(repository, task, tree))
+        _note(worker, line)
+
+
+def take_in_children(worker: Worker) -> None:
+    """Merge what the graph has made. The files change before the record does, so a Worker that dies does it again."""
+    task, workspace = worker.task, worker.workspace
+    nodes = list(task.nodes.filter(state=Node.State.SUCCEEDED, merged=False).select_related("task").order_by("id"))
+    own = task.line and task.line["commit"]
+    makers = [node.task for node in nodes if node.task and node.task.line and node.task.line["commit"] != own]
+    built_on = {id for maker in makers for id in maker.builds_on}
+    lines = [maker.line for maker in makers if maker.id not in built_on and maker.line]
+    data: dict[str, object] = {"cause": "merged", "text": ""}
+    if lines:
+        ours = _settled(worker)
+        with _repository(worker, [*lines, *([task.line] if task.line else [])], workspace.checkpoints.packs()) as git:
+            commit = _merged(git, [_own(git, task, ours), *(each["commit"] for each in lines)])
+            line = _keep(worker, git, commit)
+            pack, conflicts = _files(git, line["tree"], task), git.in_conflict(line["tree"])
+            paths = git.changed_paths(ours, line["tree"])
+        workspace.replace_files(line["tree"], pack)
+        # What held for each branch must hold for them together.
+        checks = dict.fromkeys(
+            check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ())
+        )
+        text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
+        data |= {"text": text, "conflicts": conflicts, "tree": line["tree"], "checks": list(checks)}
+    with transaction.atomic():
+        if lines:
+            _note(worker, line)
+        task.nodes.filter(id__in=[node.id for node in nodes]).update(merged=True)
+        worker.store([Entry(Step.Kind.NOTE, data)])
+
+
+def _settled(worker: Worker) -> str:
+    try:
+        return worker.workspace.settle()
+    except Refusal as refusal:
+        if refusal.code not in (NO_WORKSPACE, "environment"):
+            raise
+        return worker.workspace.checkpoints.tree
+
+
+@contextmanager
+def _repository(worker: Worker, lines: Sequence[Line], packs: Iterator[bytes] | list[bytes]) -> Iterator[Repository]:
+    worker.hold.before_waiting()
+    with handover.open_repository(worker, packs) as repository:
+        for line in {line["commit"]: line for line in lines}.values():
+            if isinstance(repository, Mirror):
+                repository.fetch(line["base"])
+            with default_storage.open(line["pack"]) as file:
+                repository.add_packs([file.read()])
+        yield repository
+
+
+def _own(repository: Repository, task: Task, tree: str) -> str:
+    return repository.join(tree, [task.line["commit"] if task.line else task.base_commit])
+
+
+def _merged(repository: Repository, commits: Sequence[str]) -> str:
+    """A conflict leaves its markers in the file, so that no edit is lost."""
+    ours, *others = dict.fromkeys(commits)
+    for theirs in others:
+        tree, conflicts = repository.merge(ours, theirs)
+        if conflicts:
+            tree = _with_notes(repository, tree, conflicts, [ours, theirs])
+        ours = repository.join(tree, [ours, theirs])
+    return ours
+
+
+def _with_notes(repository: Repository, tree: str, conflicts: list[str], sides: list[str]) -> str:
+    """Git cannot mark a binary file, a link or a deletion. So a note with markers is put beside it, and what lost."""
+    added: dict[str, bytes] = {}
+    merged, *versions = ({file.path: file.blob for file in repository.files(each)} for each in (tree, *sides))
+    for path in set(conflicts) - set(repository.in_conflict(tree)):
+        blobs = {side[path] for side in versions if path in side} - {merged.get(path)}
+        others = {f"{path}.{blob[:7]}": repository.read(blob) for blob in sorted(blobs)}
+        note = prompts.say("unmarked_conflict", path=path, others=list(others), sides=sides)
+        added |= {f"{path}.conflict": f"{note}\n".encode(errors="replace"), **others}
+    return repository.with_files(tree, added) if added else tree
+
+
+def _keep(worker: Worker, repository: Repository, commit: str) -> Line:
+    base = worker.task.base_commit
+    pack = artifacts.store(worker.lease, repository.pack(commit, without=base))
+    return {"commit": commit, "tree": repository.tree_of(commit), "base": base, "pack": pack}
+
+
+def _files(repository: Repository, tree: str, task: Task) -> bytes:
+    return repository.pack(tree, without=task.base_commit and repository.tree_of(task.base_commit))
+
+
+def _note(worker: Worker, line: Line) -> None:
+    leases.update(worker.lease, line=line)
+    worker.task.line = line

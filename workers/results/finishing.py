@@ -1,0 +1,157 @@
+"""What `finish` does: prove the work, then hand it over, send it back, or keep it for someone to ask."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tasks import contracts
+from tasks.actions.execution import leases
+from tasks.actions.governance.approvals import Cause, Reach
+from tasks.actions.routing.threads import title_of
+from tasks.actions.tasks import outcomes
+from tasks.errors import Refused
+from tasks.models import Permission, PullRequest
+from tasks.models.roles import Risk
+from tasks.text.cleaning import clean
+from tasks.text.redaction import redact
+from workers import approvals, effects, permissions
+from workers.context import prompts
+from workers.executor.protocol import Refusal
+from workers.git.changes import Change
+from workers.results import child_merges, handover, pull_requests, review, self_report, speculation, verification
+from workers.results.verification import Proof
+from workers.tool_results import ErrorClass, Result, ToolError
+from workers.worker import Worker
+
+MOST_FAILURES = 5
+
+_UNOPENED = "Some who read the forge cannot read where it was asked for, and its model wrote no pull request for them."
+
+
+def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfReport, held: Sequence[Cause]) -> Result:
+    if worker.history.reply_has_failure:
+        raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
+    if worker.remote and effects.outcome(worker):
+        return pull_requests.await_review(worker, summary)
+    if worker.has_open_graph:
+        raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
+    _hear_messages_first(worker)
+    task = worker.task
+    if task.workflow_id and output is None:
+        output = dict(task.nodes.filter(group="", output__isnull=False).values_list("key", "output")) or None
+    try:
+        contracts.require_fit("output", output, task.role.output, task.output_schema)
+    except Refused as misfit:
+        return refuse(worker, str(misfit))
+    pull = pull_requests.catch_up(worker) if worker.remote else None
+    try:
+        proof = verification.prove(worker)
+    except Refusal as refusal:
+        failed = Result(str(refusal), ErrorClass.of(refusal.code), {"checks": "failed"})
+        return _bounded(worker, failed, f"Its work could not be checked in {MOST_FAILURES} tries: {refusal}")
+    if unready := send_back(worker, proof):
+        return unready
+    _hear_messages_first(worker)
+    if unwanted := speculation.check_result(worker, proof, summary):
+        return unwanted
+    account = redact(clean(given.stored(task, has_graph=worker.history.has_graph)), task.project_id)
+    causes = [*held, *speculation.offer(worker)]
+    if not (pull and pull.tree == proof.tree):  # What is on the pull request has been judged.
+        if why := review.objection(worker, proof, summary, output):
+            return refuse(worker, why)
+        causes += review.causes(worker, proof, output, account)
+    if account != task.account:
+        leases.update(worker.lease, account=account)
+        task.account = account
+    if (proof.tree != pull.tree if pull else proof.changed) and (leave := _leave_to_push(worker, pull)) is not None:
+        if worker.forge_is_wider and not pull:
+            return _bounded(
+                worker, Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"}), _UNOPENED
+            )
+        title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
+        pull_requests.push(worker, proof, pull, title, summary, [*causes, *leave])
+    if pull and task.events.filter(subject=pull.subject, bot=False).exists():
+        causes += effects.causes_to_publish(worker)  # Its summary is the answer to the reviewers.
+    if not (pull or task.parent_id):
+        causes += _past_limits(worker, proof)
+    approvals.require(worker, causes, proof.tree)
+    if pull:
+        return pull_requests.await_review(worker, summary)
+
+    # A pull request that a child has checked out is no work of its graph.
+    if task.parent_id and worker.history.base_step == 1:
+        child_merges.publish(worker, proof.tree)
+    handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
+    ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
+    data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
+    return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
+
+
+def _reason(proof: Proof) -> str:
+    if proof.verified:
+        return "Its checks passed."
+    if proof.disputed:
+        return "Unverified: its checks pass only with the tests as it changed them."
+    return "Unverified: it has no checks." if proof.changed else "Unverified: it changed nothing, so no check ran."
+
+
+def _leave_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | None:
+    """Why a push must be held, or None if there is to be no push.
+
+    A change that came from a channel is wanted as a pull request, also if the model did not think of opening one.
+    """
+    task = worker.task
+    reviews = worker.history.base_step > 1  # It has checked out someone else's work.
+    if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
+        return None
+    rule = task.role.rule_for("open_pull_request", Risk.OUTWARD)
+    ruling = permissions.evaluate(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
+    if ruling.permission == Permission.APPROVE:
+        return [Cause(f"Pushing needs approval in the Role {task.role}.", Reach.GRANTABLE)]
+    return None if ruling.permission == Permission.DENY else []
+
+
+def _past_limits(worker: Worker, proof: Proof) -> list[Cause]:
+    project, base = worker.task.project, worker.history.base_tree
+    if not proof.changed or (project.approve_lines is None and not project.approve_paths):
+        return []
+    with handover.repository_of(worker) as repository:
+        paths, size = Change(repository, base, proof.tree).names, repository.changed_lines(base, proof.tree)
+    return approvals.causes_for_change(worker, paths, size)
+
+
+def _hear_messages_first(worker: Worker) -> None:
+    if outcomes.is_spoken_to(worker.task.id):
+        raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_message"))
+
+
+def send_back(worker: Worker, proof: Proof) -> Result | None:
+    """Return the work to its model if a check failed, and once for ignored files that it may think are delivered."""
+    known = worker.history.known_ignored
+    made = worker.workspace.checkpoints.ignored
+    ignored = [
+        path for path in made if not any(each == path or (path[-1] == "/" and each.startswith(path)) for each in known)
+    ]
+    left_out = prompts.say("ignored", paths=ignored) if ignored else ""
+    if not proof.failed:
+        text = prompts.say("finish_without", left_out=left_out)
+        return Result(text, ErrorClass.INPUT, {"ignored": ignored}) if ignored else None
+    tries_left = MOST_FAILURES - worker.history.failed_finishes - 1
+    text = prompts.say("checks_failed", checks=proof.failed, changed=proof.changed, tries_left=tries_left)
+    if tries_left <= 0:
+        handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
+    reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
+    data = {"checks": "failed", "tree": proof.tree, "ignored": ignored}
+    return _bounded(worker, Result(f"{left_out}\n{text}".strip(), data=data), reason)
+
+
+def refuse(worker: Worker, why: str) -> Result:
+    reason = f"Its result was sent back {MOST_FAILURES} times, last for this: {why[:1000]}"
+    return _bounded(worker, Result(why, ErrorClass.INPUT, {"checks": "failed"}), reason)
+
+
+def _bounded(worker: Worker, failure: Result, reason: str) -> Result:
+    if worker.history.failed_finishes + 1 < MOST_FAILURES:
+        return failure
+    return replace(failure, then=partial(outcomes.escalate, worker.lease, reason))

@@ -1,0 +1,171 @@
+"""Done means proved: the platform runs the checks on a fresh copy of the very tree that it will hand over."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from tasks.actions.execution import commands, leases
+from tasks.actions.execution.commands import Ending
+from tasks.actions.execution.steps import Entry
+from tasks.models import Step
+from tasks.text.cleaning import clean
+from tasks.text.redaction import hide_credentials, redact
+from workers import approvals
+from workers.executor.inside.git import EMPTY_TREE
+from workers.git.changes import Change
+from workers.git.repositories import Repository, TreeEntry
+from workers.results import handover
+from workers.results.harness import trees
+from workers.worker import Worker
+
+CHECK_SECONDS = 1800
+
+Check = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Proof:
+    tree: str
+    changed: bool
+    # Each has its `command`, and how it ended `before` and `after` the change.
+    checks: list[Check]
+    # The checks that pass only because the change altered their tests, each with those files and their new versions.
+    disputed: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check["after"]["exit_code"] != 0]
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.checks) and not self.failed and not self.disputed
+
+
+def is_verified(evidence: dict[str, Any] | None) -> bool:
+    """What `Proof.verified` says, from stored evidence."""
+    checks = (evidence or {}).get("checks", [])
+    runs = (check[run] for check in checks for run in ("after", "with_old_tests") if run in check)
+    return bool(checks) and all(run["exit_code"] == 0 for run in runs)
+
+
+def prove(worker: Worker) -> Proof:
+    """Stop all that runs, then run each check on the Task's tree, and once for the whole Task on its base."""
+    task, history = worker.task, worker.history
+    own = [*task.checks, *history.childrens_checks]
+    if own or (task.project.checks and history.last_write):
+        approvals.require_to_run(worker)
+    if history.last_write:
+        commands.abandon(worker.lease)
+    tree = worker.workspace.settle()
+    changed = tree != history.start_tree
+    wanted = list(dict.fromkeys([*own, *(task.project.checks if changed else [])]))
+    if changed:
+        _run(worker, "before", [check for check in wanted if check not in history.checks_on_base], history.base_tree)
+    # Opening a pull request and finishing prove the same tree, and once is enough.
+    after = {check: history.passed_checks[tree, check] for check in wanted if (tree, check) in history.passed_checks}
+    after = after if len(after) == len(wanted) else _run(worker, "after", wanted, tree)
+    before = history.checks_on_base if changed else after
+    proof = Proof(
+        tree, changed, [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in wanted]
+    )
+    if changed and wanted and not proof.failed and history.start_tree != EMPTY_TREE:
+        _try_old_tests(worker, proof)
+    for check in proof.checks:
+        if found := history.new_tests_on_base.get((tree, check["command"])):
+            check["new_tests_on_base"] = _ending(found)
+    _record(worker, proof)
+    return proof
+
+
+def check_as_it_is(worker: Worker) -> list[Check]:
+    """Run all checks on the base commit."""
+    wanted = list(dict.fromkeys([*worker.task.checks, *worker.task.project.checks]))
+    return list(_run(worker, "before", wanted, worker.history.base_tree).values())
+
+
+def mends_something(worker: Worker, proof: Proof) -> bool:
+    """Whether a check that passes now fails on the base commit, as that is or with the Task's tests added to it."""
+    if not proof.changed or not proof.verified:
+        return False
+    if any(check["before"]["exit_code"] for check in proof.checks):
+        return True
+    with handover.repository_of(worker) as repository:
+        made = trees.new_tests(Change(repository, worker.history.base_tree, proof.tree))
+        pack = repository.pack(made, without=proof.tree)
+    found = _run(worker, "new tests", [check["command"] for check in proof.checks], made, pack, of=proof.tree)
+    for check in proof.checks:
+        check["new_tests_on_base"] = _ending(found[check["command"]])
+    _record(worker, proof)
+    return any(check["exit_code"] for check in found.values())
+
+
+def untouched_tree(worker: Worker, repository: Repository) -> str:
+    """The files as they would be without this Task: its start, and what people have pushed to its branch since."""
+    history = worker.history
+    entries = {path: TreeEntry(*entry) if entry else None for path, entry in history.before_pushing.items()}
+    return repository.with_entries(history.start_tree, entries) if entries else history.start_tree
+
+
+def _try_old_tests(worker: Worker, proof: Proof) -> None:
+    """Where the change touches a check's tests or what runs them, run it also with those files as they were."""
+    task, history = worker.task, worker.history
+    with handover.repository_of(worker) as repository:
+        change, setup = (
+            Change(repository, untouched_tree(worker, repository), proof.tree),
+            task.setup or task.project.setup,
+        )
+        tests = {c["command"]: old for c in proof.checks if (old := trees.old_tests(change, c["command"], setup))}
+        made = {tree for old in tests.values() for tree in (*old.alone, old.with_new_tests)}
+        packs = {tree: repository.pack(tree, without=proof.tree) for tree in made}
+
+    def run(check: Check, tree: str) -> Check:
+        command = check["command"]
+        known = {(history.base_tree, command): check["before"], (proof.tree, command): check["after"]}
+        found = (known | history.old_tests).get((tree, command))
+        return found or _run(worker, "old tests", [command], tree, packs[tree])[command]
+
+    for check in proof.checks:
+        if old := tests.get(command := check["command"]):
+            ending, files = _verdict(old, partial(run, check))
+            check |= {"with_old_tests": _ending(ending), "changed_tests": clean(list(files.versions))}
+            if ending["exit_code"] != 0:
+                check["changed_tests_diff"], proof.disputed[command] = clean(files.diff), files.versions
+
+
+def _verdict(old: trees.OldTests, run: Callable[[str], Check]) -> tuple[Check, trees.Files]:
+    """The run that decides, and the files in which its tree differs from the change."""
+    for tree in old.alone:
+        if (alone := run(tree))["exit_code"] == 0:
+            break
+    if alone["exit_code"] == 0 and not old.named:
+        return alone, old.put_back
+    together = run(old.with_new_tests)
+    if alone["exit_code"] == 0 or old.needs_new_tests(alone["output"]):
+        return together, old.put_back
+    return alone, old.all_files if together["exit_code"] == 0 else old.put_back
+
+
+def _record(worker: Worker, proof: Proof) -> None:
+    for check in proof.checks:
+        on_base = [check[run] for run in ("before", "new_tests_on_base", "after") if run in check]
+        check["passed_on_base_too"] = proof.changed and all(run["exit_code"] == 0 for run in on_base)
+    evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
+    if proof.checks or worker.history.last_write:
+        leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
+
+
+def _run(worker: Worker, phase: str, checks: list[str], tree: str, pack: bytes = b"", of: str = "") -> dict[str, Check]:
+    """`pack` holds what the executor lacks of the tree. The Steps name the tree `of`, if that is given."""
+    if not checks:
+        return {}
+    found = {}
+    for command, ending in zip(checks, worker.workspace.run_checks(tree, checks, CHECK_SECONDS, pack), strict=True):
+        told = hide_credentials(clean(vars(ending)))
+        found[command] = {"phase": phase, "command": command, "tree": of or tree, **told}
+        worker.store([Entry(Step.Kind.CHECK, found[command])])
+    return found
+
+
+def _ending(check: Check) -> dict[str, Any]:
+    return {name: check[name] for name in vars(Ending())}

@@ -1,0 +1,179 @@
+"""Reaching a Task's executor: choosing one, calling it, and noticing that it is lost."""
+
+import http.client
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from tasks.actions.execution import executors, machines, placement, refused_hosts
+from tasks.errors import LeaseLost
+from tasks.models import Executor, Isolation, Task
+from tasks.postgres.prepared import Prepared
+from tasks.text import redaction
+from workers.errors import ExecutorAway, NeedsHuman
+from workers.executor import protocol
+from workers.executor.protocol import Refusal, Spec
+from workers.git.repositories import is_local
+from workers.leases import ActiveLease
+from workers.workspace import http_transport, relay
+
+PATIENCE_SECONDS = 8  # Long enough for a restart. After that, the Task waits with no thread held.
+
+_BLOCKED = TypeAdapter(list[refused_hosts.Blocked])
+_present = Prepared(lambda: placement.present().select_related("machine"))
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: dict[str, Any] | None  # None while the work goes on.
+    payload: bytes
+
+
+class ExecutorClient:
+    """One lease's requests to its Task's executor."""
+
+    def __init__(self, hold: ActiveLease) -> None:
+        self._hold = hold
+        self._executor: Executor | None = None
+        self._connections = http_transport.Connections()
+        # The ids of requests that an executor may have acted on without our hearing of it.
+        self.unconfirmed: set[str] = set()
+
+    def send(
+        self, op: str, id: str, arguments: dict[str, Any], *, workspace: str, wait: float = 0, payload: bytes = b""
+    ) -> Answer:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                executor = self.executor()
+                # It may hold files all the same: from an earlier stay, or from a Worker that died making them.
+                if not self._hold.task.files_in_place and op not in ("upload", "open"):
+                    raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
+                request = {
+                    "version": protocol.VERSION,
+                    "task": self._hold.task.id,
+                    "fence": self._hold.lease.fence,
+                    "op": op,
+                    "id": id,
+                    "arguments": arguments,
+                    "workspace": workspace,
+                    "wait": wait,
+                    "spec": vars(_spec(self._hold.task, executor)),
+                }
+                self._hold.before_waiting()
+                return self._understand(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
+            except (OSError, http.client.HTTPException) as error:
+                if self._hold.task.opened and not isinstance(error, ConnectionRefusedError):
+                    self.unconfirmed.add(id)
+                if time.monotonic() > deadline:
+                    raise _away(self._hold.task) from error
+            self._executor = None
+            self._hold.before_waiting()
+            time.sleep(0.2)
+
+    def executor(self) -> Executor:
+        self._executor = self._executor or self._choose()
+        return self._executor
+
+    def _post(self, executor: Executor, body: bytes) -> bytes:
+        if not executor.machine:
+            return self._connections.post(executor, body)
+
+        def is_there() -> bool:
+            there = placement.present().filter(name=executor.name).exists()
+            self._hold.before_waiting()
+            return there
+
+        # Its owner may take back what they lent at any time.
+        executor.machine.refresh_from_db()
+        if refused := machines.refusal(executor.machine, self._hold.task):
+            raise NeedsHuman(refused)
+        return relay.ask(executor.name, body, http_transport.ANSWER_SECONDS, is_there)
+
+    def _understand(self, answer: dict[str, Any], payload: bytes) -> Answer:
+        match answer.get("refused"):
+            case None:
+                self._note_refused_hosts(answer.get("result") or {})
+                return Answer(answer.get("result"), payload)
+            case protocol.OLD_FENCE:
+                raise LeaseLost(self._hold.lease)
+            case protocol.TAKEN:
+                raise ConnectionRefusedError(answer["message"])
+            case protocol.CANNOT_SERVE:
+                raise NeedsHuman(answer["message"])
+        raise Refusal(answer["refused"], answer["message"])
+
+    def _note_refused_hosts(self, result: dict[str, Any]) -> None:
+        if blocked := _BLOCKED.validate_python(result.pop("blocked", [])):
+            ending = result.get("setup") or result
+            ending["output"] = refused_hosts.note(self._hold.task.id, blocked, ending.get("output", ""))
+
+    def _choose(self) -> Executor:
+        """The Task's own executor, unless that has fallen silent or will not do, and another will."""
+        task = self._hold.task
+        if task.machine and (refused := machines.refusal(task.machine, task)):
+            raise NeedsHuman(refused)
+        present = [each for each in _present.all() if placement.is_open_to(each, task)]
+        fit = [each for each in present if not placement.lack(each, task)]
+        if own := next((each for each in fit if _is_own(each, task)), None):
+            return own
+        if chosen := placement.place(self._hold.lease, task, fit):
+            return chosen
+        # Its silence may only mean that web is down.
+        own = Executor.objects.filter(name=task.executor_id or "", machine=None).first()
+        if own and _is_own(own, task) and not placement.lack(own, task):
+            return own
+        if fit or not present:
+            raise _away(task, "Every pod is taken" if fit else "No executor answers")
+        if task.machine or not any(_is_isolated(each, task) for each in present):
+            raise NeedsHuman(placement.lack(present[0], task))
+        # A pool with its labels may be scaled to nothing.
+        raise ExecutorAway(placement.lack(next(each for each in present if _is_isolated(each, task)), task))
+
+
+def _is_own(executor: Executor, task: Task) -> bool:
+    return executor.name == task.executor_id and (not executor.pod or executor.serves == task.id)
+
+
+def _is_isolated(executor: Executor, task: Task) -> bool:
+    return task.no_sandbox or Isolation(executor.isolation).satisfies(task.project.isolation)
+
+
+def _away(task: Task, why: str = "No executor answers") -> ExecutorAway:
+    if task.machine:
+        return ExecutorAway(f"The Machine {task.machine} is away; the Task goes on when it returns.")
+    return ExecutorAway(f"{why}; the Task goes on as soon as it can.")
+
+
+def mount_of(task: Task) -> str:
+    """At the checkout's own path, an editable install finds the Task's code where it expects the person's."""
+    return task.repo if task.toolchain and is_local(task.repo) else Spec.mount
+
+
+def _spec(task: Task, executor: Executor) -> Spec:
+    project, toolchain = task.project, task.toolchain
+    return Spec(
+        sandboxed=not task.no_sandbox and executor.isolation == Isolation.BUBBLEWRAP,
+        base=task.base_commit,
+        network=task.network,
+        hosts=project.hosts,
+        mount=mount_of(task),
+        path=toolchain.get("path", []),
+        lend=toolchain.get("lend", []),
+        imports=toolchain.get("imports", []),
+        env={**toolchain.get("env", {}), **project.env},
+        services=project.services,
+        memory_mb=project.memory_mb,
+        processes=project.processes,
+        token_shapes=redaction.TOKEN_SHAPES,
+    )
+
+
+def give_up_on_the_lost() -> None:
+    """An executor that cannot report may still be at work, so it is asked before its Commands are given up."""
+    executors.forget_the_long_gone()
+    for executor in executors.silent_with_commands():
+        if not http_transport.answers(executor):
+            executors.give_up_on(executor)

@@ -1,0 +1,230 @@
+"""A Task's workspace as its Worker sees it: opened on first use, saved as it changes, and restored when it is lost."""
+
+import base64
+import logging
+import secrets
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from django.db import connection
+
+from tasks.actions.execution import leases
+from tasks.actions.execution.commands import Ending
+from tasks.errors import LeaseLost, StorageAway
+from tasks.models import Artifact, Isolation
+from workers.context.history import History
+from workers.errors import ExecutorAway, NeedsHuman
+from workers.executor.inside.git import BASE_PACK, SHALLOW
+from workers.executor.protocol import CHECK, CHUNK_BYTES, NO_WORKSPACE, WORK, Refusal
+from workers.git.repositories import Mirror
+from workers.leases import ActiveLease
+from workers.workspace import setup_network
+from workers.workspace.checkpoints import Checkpoints
+from workers.workspace.executor_client import ExecutorClient
+
+# Between two such waits, the Worker notices that its lease is lost.
+POLL_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+# A repository's whole history is in memory while it is sent.
+_histories = threading.Semaphore(4)
+_savers = ThreadPoolExecutor(4, "checkpoints")
+
+
+class Workspace:
+    def __init__(self, hold: ActiveLease, history: History, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self._hold, self._task, self._history = hold, hold.task, history
+        self._line = ExecutorClient(hold)
+        if history.inherited_call and self._task.executor_id and self._task.opened:
+            self._line.unconfirmed.add(history.inherited_call)
+        self.checkpoints = Checkpoints(hold, history, self._line)
+        self._openings = 0
+        self._restored = False
+        self._placed: tuple[int, int] | None = None
+        self._saving: Future[None] | None = None
+
+    @property
+    def is_a_bare_machine(self) -> bool:
+        """Whether its commands would run on someone's computer with no sandbox."""
+        if not (self._task.machine_id or self._task.role.labels):
+            return False
+        executor = self._line.executor()
+        return bool(executor.machine_id) and executor.isolation == Isolation.NONE
+
+    def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
+        """Make a request of the Task's sandbox, and wait for its end."""
+        while (result := self._request(op, id, arguments, POLL_SECONDS)) is None:
+            pass
+        return result
+
+    def resolve(self, path: str) -> str:
+        """Where a path leads once symlinks are followed: relative to the workspace, or absolute if outside it."""
+        return str(self.call("resolve", _new_id(), path=path)["path"])
+
+    def start_command(self, id: str, command: str, timeout: float, wait: float) -> Ending | None:
+        """Start or rejoin a command, and return how it ended, or None if it still runs after `wait` seconds."""
+        result = self._request("run", id, {"command": command, "timeout": timeout}, wait)
+        return None if result is None else Ending.read(result).spilled(self._task.id, id, result.get("whole", ""))
+
+    def settle(self) -> str:
+        """Stop all that runs, and return the tree of the files as they then are."""
+        if not self._history.last_write:
+            return self._history.base_tree
+        if not self._task.opened:
+            return self.checkpoints.tree
+        try:
+            self._line.send("stop", _new_id(), {}, workspace=WORK)
+            return self.checkpoints.take(name_ignored=True)
+        except Refusal as refusal:
+            if refusal.code != NO_WORKSPACE:
+                raise
+        self._open(self._openings)
+        raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
+
+    def open_anew(self) -> None:
+        """Make the files those of the latest checkpoint, on purpose."""
+        self._open(self._openings)
+        self._restored = False
+
+    def replace_files(self, tree: str, pack: bytes) -> None:
+        with self.checkpoints.lock:
+            self.checkpoints.add(tree, pack)
+            if self._task.opened:
+                self.open_anew()
+
+    def run_checks(self, tree: str, commands: list[str], timeout: float, pack: bytes) -> Iterator[Ending]:
+        """Run commands in a fresh sandbox, on a workspace made from `tree`. `pack` is what no checkpoint has of it."""
+        self.call("touch", _new_id())
+        self._upload("for-checks", pack)
+        failed_setup = self._make(CHECK, tree)
+        for number, command in enumerate(commands):
+            if number and not failed_setup:
+                self._line.send("reset", _new_id(), {}, workspace=CHECK)
+            if failed_setup:
+                yield Ending(output=failed_setup.output, stopped="the setup command failed")
+            else:
+                yield Ending.read(self._until_done("run", {"command": command, "timeout": timeout}, CHECK))
+        self._line.send("stop", _new_id(), {}, workspace=CHECK)
+
+    def save_soon(self) -> None:
+        """Take a checkpoint while the model thinks."""
+        queued = self._saving and not (self._saving.running() or self._saving.done())
+        if self._task.opened and self.checkpoints.may_be_behind and not queued:
+            self._saving = _savers.submit(self._save_in_background)
+
+    def save_before_parking(self) -> None:
+        """A parked Task loses its pod, so while the bucket is away it waits for that first."""
+        self._save(despite=(Refusal, ExecutorAway, NeedsHuman))
+
+    def save_if_possible(self) -> None:
+        self._save(despite=(Refusal, ExecutorAway, NeedsHuman, StorageAway))
+
+    def _save(self, despite: tuple[type[Exception], ...]) -> None:
+        """Take a checkpoint now. If the files are gone already, the next request restores them and says so."""
+        try:
+            if self._task.opened and self.checkpoints.may_be_behind:
+                self._hold.before_waiting()
+                self.checkpoints.catch_up()
+        except despite as error:
+            logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
+
+    def take_news_of_restore(self) -> bool:
+        restored, self._restored = self._restored, False
+        return restored
+
+    def _save_in_background(self) -> None:
+        try:
+            self.save_if_possible()
+        except LeaseLost:
+            pass
+        except Exception:
+            logger.exception("No checkpoint of Task %s could be taken", self._task.id)
+        finally:
+            connection.close()
+
+    def _request(self, op: str, id: str, arguments: dict[str, Any], wait: float) -> dict[str, Any] | None:
+        openings = self._openings
+        try:
+            self._place_attachments()
+            return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+        except Refusal as refusal:
+            if refusal.code != NO_WORKSPACE:
+                raise
+        self._open(openings)
+        if op == "run" and id in self._line.unconfirmed:
+            # It may have reached beyond the workspace, so only the model can decide to run it again.
+            raise Refusal("environment", "it was interrupted when its executor was lost")
+        self._place_attachments()
+        return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+
+    def _place_attachments(self) -> None:
+        """Once a lease, and again when more are sent or the workspace is made anew."""
+        state = self._openings, self._history.files_sent
+        task = self._task
+        if self._placed == state or not (task.origin_id or task.root_id or self._history.files_sent):
+            return
+        owners = {task.id, task.root_id or task.id}
+        for sent in list(Artifact.objects.filter(task__in=owners, kind=Artifact.Kind.ATTACHMENT)):
+            with sent.file.open("rb") as file:
+                arguments = {"path": sent.name, "content": base64.b64encode(file.read()).decode()}
+            try:
+                self._line.send("place", _new_id(), arguments, workspace=WORK)
+            except Refusal as refusal:
+                if refusal.code == NO_WORKSPACE:
+                    raise
+                logger.warning("%s could not be given to %s: %s", sent, self._task, refusal)
+        self._placed = state
+
+    def _open(self, openings: int) -> None:
+        self._hold.before_waiting()
+        with self.checkpoints.lock:
+            if self._openings > openings:
+                return  # Another of the calls that run at once has done it.
+            if self._task.files_in_place:
+                leases.update(self._hold.lease, files_in_place=False)
+                self._task.files_in_place = False
+            if self._task.repo:
+                self._upload_history()
+            for number, pack in enumerate(self.checkpoints.packs()):
+                self._upload(f"checkpoint-{number}", pack)
+            if failed := self._make(WORK, self.checkpoints.tree):
+                how = failed.stopped or f"exit code {failed.exit_code}"
+                raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
+            self._restored = self._task.opened and self._history.last_write > self._history.base_step
+            leases.update(self._hold.lease, opened=True, files_in_place=True)
+            self._task.opened = self._task.files_in_place = True
+            self._openings += 1
+
+    def _upload_history(self) -> None:
+        self._hold.before_waiting()
+        with _histories:
+            pack, shallow = self._mirror.history(self._task.base_commit)
+            self._upload(BASE_PACK, pack)
+        self._upload(SHALLOW, shallow)
+
+    def _upload(self, name: str, data: bytes) -> None:
+        for offset in range(0, len(data), CHUNK_BYTES):
+            chunk = data[offset : offset + CHUNK_BYTES]
+            self._line.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
+
+    def _make(self, workspace: str, tree: str) -> Ending | None:
+        """Build a workspace, and return how its setup ended if that failed."""
+        setup = self._task.setup or self._task.project.setup
+        arguments: dict[str, object] = {"base": self._task.base_commit, "tree": tree, "setup": setup}
+        arguments["setup_network"] = setup_network.for_setup(self._task, self._history, tree, self._mirror)
+        failed = self._until_done("open", arguments, workspace)["setup"]
+        return Ending.read(failed) if failed else None
+
+    def _until_done(self, op: str, arguments: dict[str, Any], workspace: str) -> dict[str, Any]:
+        id = _new_id()
+        while (result := self._line.send(op, id, arguments, workspace=workspace, wait=POLL_SECONDS).result) is None:
+            pass
+        return result
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)
