@@ -8,6 +8,7 @@ from tasks.actions.governance import approvals
 from tasks.actions.tasks import creation
 from tasks.actors import Actor
 from tasks.models import Approval, Project
+from tests.team import router_model, team  # noqa: F401
 
 
 @pytest.fixture

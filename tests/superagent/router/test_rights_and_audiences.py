@@ -16,7 +16,7 @@ from tasks.models import API, Effect, Event, Memory, Notice, Task, Verdict
 from tests.channels import apply
 from tests.record import person
 from tests.scripted_model import call, finish, route, together
-from tests.superagent.router.conftest import Team
+from tests.team import Team
 
 PROJECTS = ["shop", "vault"]
 STAFF = frozenset(["al", "bo", "cy", "di"])
