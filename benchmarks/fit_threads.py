@@ -13,9 +13,8 @@ import click
 import numpy as np
 from scipy.optimize import minimize
 
-from superagent.evaluation.errors import DataError
-from superagent.evaluation.logs import read_logs
-from superagent.evaluation.threads import Tally
+from superagent.evaluation.datasets import DataError
+from superagent.evaluation.threads import Tally, read_logs
 from superagent.ingest.threads import matching, weights
 from superagent.ingest.threads.matching import WINDOW, Line
 

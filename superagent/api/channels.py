@@ -12,7 +12,7 @@ from superagent.api.authentication import AdminsOnly, actor
 from superagent.api.inputs import Input
 from superagent.api.outputs import FindingSerializer
 from superagent.channels import diagnosis
-from superagent.channels.forge import origin
+from superagent.channels.forge import detection
 from tasks.actions.governance import configuration
 from tasks.models import Channel
 from tasks.text.cleaning import clean
@@ -94,4 +94,4 @@ class ForgeOfARemote(APIView):
         """Work out the forge of a git remote, asking its host if the name does not tell. Admins only."""
         form = RemoteSerializer(data=request.data)
         form.is_valid(raise_exception=True)
-        return Response(ForgeSerializer(origin.guess(**form.validated_data)).data)
+        return Response(ForgeSerializer(detection.guess(**form.validated_data)).data)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue, StrictBool, StrictStr
 
-from superagent.evaluation.json_lines import read_rows
+from superagent.evaluation.datasets import read_rows
 from watchdog.detectors import WINDOW, Action, detect
 
 

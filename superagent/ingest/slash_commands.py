@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from superagent.ingest.authorization import Authority
-from superagent.notifications import phrases, wording
+from superagent.notifications import notice_text, phrases
 from tasks import audiences
 from tasks.actions import events
 from tasks.actions.governance import approvals
@@ -61,7 +61,7 @@ def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str)
         with transaction.atomic():
             if not visible.exists():
                 raise Forbidden(f"There is no Approval {approval_id} that {event.author} may decide.")
-            if decision == Decision.APPROVE and wording.action_of(visible.get()) is None:
+            if decision == Decision.APPROVE and notice_text.action_of(visible.get()) is None:
                 raise Conflict("That call cannot be shown here in full, so decide it in the console.")
             approval = approvals.decide(
                 approval_id.lower(), decision, actor=actor, reason=reason, for_task=word.lower() == "always"

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from superagent import channels
 from superagent.channels import registry
-from superagent.notifications import quiet_hours, wording
+from superagent.notifications import notice_text, quiet_hours
 from tasks import limits
 from tasks.actions.locks import is_alone
 from tasks.actions.outbox import notices
@@ -149,7 +149,7 @@ def _tell(channel: str, conversation: str, place: str) -> None:
             fresh.append(notice)
     for _, group in itertools.groupby(sorted(fresh, key=_readers), key=_readers):
         together = list(group)
-        parts = manner.split(wording.message(together, in_full=manner.long_form))
+        parts = manner.split(notice_text.message(together, in_full=manner.long_form))
         notices.tell(together, parts or ["…"], _files(together) if manner.sends_files else [])
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from superagent.channels.base import Channel, Completion, Polled, Receipt
-from superagent.channels.email import events, imap, smtp, writing
+from superagent.channels.email import events, imap, outgoing, smtp
 from superagent.channels.email.settings import EmailSettings
 from superagent.channels.errors import CannotTell, Rejected
 from tasks.access import Level
@@ -34,10 +34,10 @@ class Email(Channel):
     def deliver(self, effect: Effect) -> Receipt:
         if effect.kind != SAY:
             raise Rejected(f"The channel {self.name} can only send mail.")
-        answered, sender = writing.answered_by(effect), self.settings.address
-        to = writing.recipient(effect, answered)
-        smtp.send(self.settings, to, writing.compose(effect, answered, sender, to))
-        return Receipt(writing.message_id(effect, sender), {"to": to, "subject": answered and answered.subject})
+        answered, sender = outgoing.answered_by(effect), self.settings.address
+        to = outgoing.recipient(effect, answered)
+        smtp.send(self.settings, to, outgoing.compose(effect, answered, sender, to))
+        return Receipt(outgoing.message_id(effect, sender), {"to": to, "subject": answered and answered.subject})
 
     def reconcile(self, effect: Effect) -> Receipt | None:
         raise CannotTell("The mail may or may not have been sent. SMTP cannot be asked, so it is not sent again.")

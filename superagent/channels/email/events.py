@@ -5,7 +5,7 @@ import logging
 from datetime import timedelta
 
 from superagent.channels.base import Completion
-from superagent.channels.email import automatic, proof, reading, trimming
+from superagent.channels.email import authentication, automated_mail, parser, quotations
 from superagent.channels.email.imap import Fetched
 from superagent.channels.email.settings import EmailSettings
 from tasks import limits
@@ -36,11 +36,11 @@ def from_mail(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEve
 def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
     if not fetched.raw:
         raise ValueError("The server gave no content.")
-    mail = reading.read(fetched.raw)
-    words = trimming.own_words(mail)
-    kind, doubt = automatic.kind_of(mail, words), proof.doubt(mail, settings.receiving_server)
+    mail = parser.read(fetched.raw)
+    words = quotations.own_words(mail)
+    kind, doubt = automated_mail.kind_of(mail, words), authentication.doubt(mail, settings.receiving_server)
     own = mail.sender == settings.address
-    ignore = automatic.NOISE.get(kind) or (doubt and f"Its sender is not proved: {doubt}.")
+    ignore = automated_mail.NOISE.get(kind) or (doubt and f"Its sender is not proved: {doubt}.")
     # An unproved mail must not take the key of a real one that is yet to come.
     key = mail.id if mail.id and (own or not doubt) else _digest(fetched.raw)
     ancestors = mail.ancestors[:1] + mail.ancestors[1:][-MOST_ANCESTORS:]
@@ -50,7 +50,7 @@ def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
     text = words if mail.is_reply and answerable else _titled(mail.subject, words)
     if fetched.excess:
         text += f"\n[{fetched.excess}: its files were left out.]"
-    trimmed = answerable and words != mail.text.strip() and trimming.copies_another(mail)
+    trimmed = answerable and words != mail.text.strip() and quotations.copies_another(mail)
     return NewEvent(
         key=key,
         kind=kind,

@@ -2,7 +2,7 @@
 
 import re
 
-from superagent.channels.forge.origin import Signs
+from superagent.channels.forge.detection import Signs
 
 # A server that hides all from strangers refuses even this, and points at its API's description.
 _VERSION = re.compile(r'\s*\{\s*"version"\s*:|\s*\{.*(/api/swagger|Only signed in user)')

@@ -16,7 +16,7 @@ from superagent.channels import http
 from superagent.channels.base import Completion, Hook, Parsed, Polled
 from superagent.channels.errors import BadSignature, ChannelError, Rejected
 from superagent.channels.forge import Comment, Forge, Issue, LineComment, Pull
-from superagent.channels.github import events, failures, polling
+from superagent.channels.github import ci_logs, events, polling
 from superagent.channels.github.api import Api
 from superagent.channels.github.events import Json
 from superagent.channels.github.settings import GitHubSettings
@@ -85,7 +85,7 @@ class GitHub(Forge):
 
     def _with_logs(self, repo: str, event: Event) -> str:
         try:
-            return f"{event.text}\n\n{failures.describe(self.api, repo, event.payload)}".strip()
+            return f"{event.text}\n\n{ci_logs.describe(self.api, repo, event.payload)}".strip()
         except ChannelError as error:
             if not isinstance(error, Rejected) and event.tries < LOG_TRIES:
                 raise

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from superagent.channels.forge.origin import Signs
+from superagent.channels.forge.detection import Signs
 
 _CLOUD = re.compile(r"(?:(?:www|ssh|api)\.)?(github\.com|[\w-]+\.ghe\.com)")
 

@@ -14,11 +14,11 @@ from pydantic import Field
 from superagent.channels import chat
 from superagent.channels.base import Completion, Hook, Parsed, Polled, Receipt
 from superagent.channels.errors import BadSignature, Busy, Rejected
-from superagent.channels.slack import catching_up, mrkdwn, payloads
+from superagent.channels.slack import backfill, mrkdwn, payloads
 from superagent.channels.slack.api import Api, Refusal
 from superagent.channels.slack.directory import Directory
+from superagent.channels.slack.outgoing import SECTION_CHARACTERS, Posting
 from superagent.channels.slack.payloads import Said
-from superagent.channels.slack.posting import SECTION_CHARACTERS, Posting
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.models import Effect, Event
@@ -83,18 +83,18 @@ class Slack(chat.Chat):
 
     @property
     def poll_seconds(self) -> float:
-        return catching_up.BEAT_SECONDS
+        return backfill.BEAT_SECONDS
 
     def poll(self, state: dict[str, Any]) -> Polled:
         """Slack is called only after an outage. What a rate limit leaves unread is read by the next poll."""
         now = time.time()
         since, left = state.get("since", now), state.get("left", [])
-        if now - state.get("alive", now) > catching_up.OUTAGE_SECONDS:
-            since, left = max(min(since, state["alive"]), now - catching_up.LONGEST_SECONDS), self._joined()
+        if now - state.get("alive", now) > backfill.OUTAGE_SECONDS:
+            since, left = max(min(since, state["alive"]), now - backfill.LONGEST_SECONDS), self._joined()
         events: list[NewEvent] = []
-        while left and time.time() - now < catching_up.BEAT_SECONDS:
+        while left and time.time() - now < backfill.BEAT_SECONDS:
             try:
-                bodies = catching_up.missed(self._api, left[0], since, self._directory.me()["user_id"])
+                bodies = backfill.missed(self._api, left[0], since, self._directory.me()["user_id"])
             except Busy:
                 break
             except Refusal as refusal:

@@ -13,9 +13,8 @@ import click
 from superagent.cli import client as clients
 from superagent.cli import task_evaluation
 from superagent.cli.ui.screen import Screen, one_line
-from superagent.evaluation.errors import DataError
-from superagent.evaluation.logs import read_logs
-from superagent.evaluation.threads import score
+from superagent.evaluation.datasets import DataError
+from superagent.evaluation.threads import read_logs, score
 from superagent.evaluation.watchdog import read_runs, score_runs
 
 

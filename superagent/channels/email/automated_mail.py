@@ -2,7 +2,7 @@
 
 import re
 
-from superagent.channels.email.reading import Mail
+from superagent.channels.email.parser import Mail
 
 BOUNCER = re.compile(r"(?:mailer-daemon|mail-daemon|postmaster)@")
 NO_REPLY = re.compile(r"[^@]*(?:no|do[-_.]?not)[-_.]?reply[^@]*@")

@@ -2,7 +2,7 @@
 
 import re
 
-from superagent.channels.email.reading import Mail
+from superagent.channels.email.parser import Mail
 
 LONGEST_HEADER = 10_000
 

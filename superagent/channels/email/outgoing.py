@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 from django.core.files.storage import default_storage
 
-from superagent.channels.email.reading import REPLY
+from superagent.channels.email.parser import REPLY
 from superagent.channels.email.settings import ADDRESS
 from superagent.channels.errors import Rejected
 from tasks.models import Effect, Event

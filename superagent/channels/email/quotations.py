@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from superagent.channels.email.reading import FORWARD, Mail
+from superagent.channels.email.parser import FORWARD, Mail
 
 LONGEST_LINE = 400
 SIGNATURE_LINES = 15

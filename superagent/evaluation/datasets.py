@@ -6,9 +6,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from superagent.evaluation.errors import DataError
-
 Row = TypeVar("Row", bound=BaseModel)
+
+
+class DataError(Exception):
+    """A data set cannot be read. The message says where and why."""
 
 
 def read_rows(path: Path, model: type[Row], *, plural: str) -> dict[Path, list[Row]]:
