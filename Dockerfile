@@ -1,4 +1,4 @@
-# The platform's image. Tasks' commands do not run in it, but in your toolchain's: see docs/deploying.md.
+# The platform's image. Tasks' commands do not run in it, but in your toolchain's: see docs/guides/deploy.md.
 FROM python:3.13-slim-trixie AS build
 RUN pip install --no-cache-dir uv
 ENV UV_PROJECT_ENVIRONMENT=/opt/venv UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never

@@ -1,4 +1,4 @@
-# The whole platform on one host. Run `scripts/new-secrets --servers .` first; docs/deploying.md has the rest.
+# The whole platform on one host. Run `scripts/new-secrets --servers .` first; docs/guides/deploy.md has the rest.
 name: superagent
 
 x-confined: &confined

@@ -1,4 +1,4 @@
-"""The chaos suite's long run. docs/promises.md says what it does.
+"""The chaos suite's long run. docs/performance.md says what it does.
 
 .venv/bin/python -m benchmarks.chaos --seed 1 --faults 300
 """

@@ -1,7 +1,7 @@
 # Trend scan → research → fact check → score → outline → compliance.
 # It stops for a person on the topic's direction, on disputed facts, and for the final review.
 # After `superagent apply examples/editorial-team.yaml`, start it on the console's page Workflows.
-# It searches the web if you add a provider (docs/tools.md); without one, name pages to begin from in the goal.
+# It searches the web if you add a provider (docs/guides/tool-servers.md); without one, name pages to begin from in the goal.
 projects:
   - name: magazine
 

@@ -1,5 +1,5 @@
 # Alert → logs and metrics → diagnosis → proposed fix, which waits for a person.
-# Put in your own repository and MCP servers (docs/tools.md has recipes), then: superagent apply examples/on-call.yaml
+# Put in your own repository and MCP servers (docs/guides/tool-servers.md has recipes), then: superagent apply examples/on-call.yaml
 projects:
   - name: service
     repo: https://github.com/acme/service.git

@@ -1,4 +1,4 @@
-"""The manifests in k8s/, filled in and rendered as docs/deploying.md tells ops to."""
+"""The manifests in k8s/, filled in and rendered as docs/guides/deploy.md tells ops to."""
 
 import shutil
 import subprocess

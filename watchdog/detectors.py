@@ -1,6 +1,6 @@
 """Tells from a Task's last actions that it is stuck. Pure, and blind to what any tool is called.
 
-docs/detectors.md gives the scores.
+docs/evaluation.md gives the scores.
 """
 
 import json

@@ -1,4 +1,4 @@
-# Prometheus rules. docs/operating.md says what to do for each alert.
+# Prometheus rules. docs/guides/monitor.md says what to do for each alert.
 # Every web process gives the same numbers, hence `max`. The scrape job must be named superagent.
 groups:
   - name: superagent

@@ -8,7 +8,7 @@ from tasks.text.redaction import redact_for_task
 
 
 class Step(models.Model):
-    """One entry in a Task's history. docs/tasks.md lists what `data` holds for each kind."""
+    """One entry in a Task's history. docs/reference/tasks.md lists the kinds."""
 
     class Kind(models.TextChoices):
         BRIEF = "brief"

@@ -13,7 +13,7 @@ def test_the_table_of_settings_has_each_variable_once_and_none_that_is_not_read(
     source = "\n".join(file.read_text() for room in ROOMS for file in (ROOT / room).rglob("*.py"))
     read = {*map(Environment.variable, Environment.model_fields), *configuration._NAMES}
     read |= set(re.findall(r"\bSUPERAGENT_[A-Z_]*[A-Z]\b", source)) - INTERNAL
-    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE)
     listed = re.findall(r"`(\w+)`", " ".join(first_cells))
     assert len(listed) == len(set(listed))
     assert read - set(listed) == set()

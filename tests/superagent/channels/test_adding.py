@@ -1,4 +1,4 @@
-"""The example of docs/channels/adding.md, installed and configured as that page says."""
+"""The example of docs/guides/add-a-channel.md, installed and configured as that page says."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from tasks.models import Effect, Notice, Verdict
 from tests.channels import apply, delivered, heard
 from tests.stand_ins.receiver import receiving
 
-PAGE = Path(__file__).parents[3] / "docs" / "channels" / "adding.md"
+PAGE = Path(__file__).parents[3] / "docs" / "guides" / "add-a-channel.md"
 
 
 @pytest.fixture

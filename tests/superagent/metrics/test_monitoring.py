@@ -66,7 +66,7 @@ def test_alerts_and_panels_name_only_series_that_are_served(db, client):
 
 
 def test_the_manual_says_what_to_do_for_each_alert():
-    assert set(re.findall(r"^\| `(Superagent\w+)`", (ROOT / "docs/operating.md").read_text(), re.M)) == set(RULES)
+    assert set(re.findall(r"^\| `(Superagent\w+)`", (ROOT / "docs/guides/monitor.md").read_text(), re.M)) == set(RULES)
 
 
 @pytest.mark.slow
