@@ -8,17 +8,20 @@ from tests.statements import statements
 from workers.agent import loop
 
 
-def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench):
+def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench, monkeypatch):
+    monkeypatch.setattr("tasks.text.redaction._CACHE_SECONDS", 3600)  # Or a slow run would count its refresh.
+
     def cost(steps):
-        bench.task(in_turn(*[call("no_such_tool")] * steps))
+        task = bench.task(in_turn(*[call("no_such_tool")] * steps))
         with statements() as queries:
             loop.work("code", lookup)
+        assert len(bench.calls(task)) == steps + 1
         return queries
 
     cost(0)
     bare, long = cost(0), cost(10)
     assert len(bare) <= 31, "\n".join(sql[:150] for sql in bare)
-    assert (len(long) - len(bare)) // 10 == 4
+    assert len(long) - len(bare) == 10 * 4, "\n".join(sql[:150] for sql in long)
 
 
 def test_an_idle_tick_reads_no_whole_rows(transactional_db):

@@ -20,6 +20,12 @@ pytestmark = pytest.mark.django_db
     "secret",
     [
         "gh" + "p_" + "a1B2" * 9,
+        "github" + "_pat_" + "a1B2_" * 9,
+        "gl" + "pat-" + "a1B2-" * 4,
+        "xa" + "pp-1-" + "a1B2" * 5,
+        "AI" + "za" + "a1B2-" * 7,
+        "rk_" + "live_" + "a1B2" * 6,
+        "ASIA" + "A1B2C3D4E5F6G7H8",
         "xox" + "b-1234567890-abcdefghijklmnop",
         "sk-" + "proj-a1B2" * 5,
         "sk_" + "live_" + "a1B2" * 6,
@@ -35,6 +41,13 @@ def test_a_common_shape_of_token_is_read_by_the_model_and_not_shown_to_people(se
     steps.append(lease, 0, [Entry("result", {"text": text})])
     assert steps.history(lease.task_id)[0].data["text"] == text
     assert Step.objects.get().shown["text"] == "key=[redacted], then more"
+
+
+def test_an_api_token_of_the_platform_is_in_no_stored_result():
+    steps.append(leased(), 0, [Entry("result", {"text": "key=sa_" + "a1B2-" * 8 + "xyz, then more"})])
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT data ->> 'text' FROM tasks_step")
+        assert cursor.fetchall() == [("key=[redacted], then more",)]
 
 
 def test_the_platforms_credentials_never_reach_a_model_and_its_own_words_are_never_changed(monkeypatch):
@@ -71,9 +84,19 @@ def test_an_approver_sees_a_command_that_is_dressed_as_a_private_key():
     assert approvals.of_call(lease.task_id, "call")[0].arguments == {"command": command}
 
 
-def test_ordinary_code_is_left_alone():
-    text = "task-queue-with-a-very-long-hyphenated-name, sa_column=Column(), " + "f" * 40
-    assert redaction.redact(text) == text
+@pytest.mark.parametrize(
+    "code",
+    [
+        "task-queue-with-a-very-long-hyphenated-name",
+        "sa_column=Column()",
+        "visa_" + "x" * 43,
+        "sa_" + "x" * 44,
+        "hf_hub_download",
+        "f" * 40,
+    ],
+)
+def test_ordinary_code_beside_a_token_is_left_alone(code):
+    assert redaction.redact(f"{code}, gh" + "p_" + "a1B2" * 9) == f"{code}, [redacted]"
 
 
 def test_a_channels_credential_is_encrypted_at_rest_and_never_sent(monkeypatch):

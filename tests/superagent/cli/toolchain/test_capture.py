@@ -67,7 +67,17 @@ def test_an_activated_environment_is_lent_and_its_editable_install_is_found(repo
     recorded = record(repo)
     assert (recorded["path"][0], recorded["env"]) == (f"{repo}/.venv/bin", {"VIRTUAL_ENV": f"{repo}/.venv"})
     assert (lent_under(repo, recorded), recorded["imports"]) == ({".venv"}, ["src"])
-    assert sys.base_prefix in recorded["lend"] or sys.base_prefix.startswith(("/usr", "/opt"))
+
+
+def test_the_python_that_an_environment_was_made_from_is_lent(repo, home, on_path):
+    # The real one may be in /usr or /opt, which are never lent. Python finds its base by `home` in pyvenv.cfg.
+    base = home / "pythons/3"
+    (base / "bin").mkdir(parents=True)
+    (base / sys.platlibdir).symlink_to(Path(sys.base_prefix, sys.platlibdir))
+    environment(repo / ".venv")
+    (repo / ".venv/pyvenv.cfg").write_text(f"home = {base}/bin\n")
+    on_path(repo / ".venv/bin")
+    assert lent_under(home, record(repo)) == {"my shop/.venv", "pythons/3"}
 
 
 def test_an_editable_install_by_a_finder_is_found(repo, home, on_path):
