@@ -1,5 +1,6 @@
 """Real servers for the tests, started by the stack's own code."""
 
+import gc
 import os
 import shutil
 import signal
@@ -10,18 +11,21 @@ from pathlib import Path
 import dj_database_url
 import pytest
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
+from django.test import TransactionTestCase
 
 from superagent.celery import app
 from superagent.stack import Status, ports, postgres, programs, redis
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.supervisor import supervising
+from tasks.apps import _add_built_ins
 from tasks.text import redaction
 from workers import breakers
 from workers.llm import client
 
 pytest.register_assert_rewrite("tests.stack")
 
+from tests import database  # noqa: E402
 from tests.bench import bench, bench_model  # noqa: E402, F401
 from tests.stack import Stack  # noqa: E402
 
@@ -31,11 +35,18 @@ os.environ.pop("DJANGO_SETTINGS_MODULE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_finish() -> None:
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+
+
 @pytest.fixture(scope="session")
 def servers() -> Iterator[Status]:
     """PostgreSQL and Redis alone, for tests that call the product's functions in this process."""
     home = Home(Path(tempfile.mkdtemp(prefix="superagent-servers-")).resolve())
     try:
+        database.copy_into(home)
         with supervising(home) as supervisor:
             free = ports.free_ports()
             postgres_port, redis_port = next(free), next(free)
@@ -51,32 +62,33 @@ def servers() -> Iterator[Status]:
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(servers: Status, tmp_path_factory: pytest.TempPathFactory) -> None:
-    """pytest-django's hook for pointing `db` and `transactional_db` at a server."""
-    database = dj_database_url.parse(servers.database_url, engine="tasks.postgres")
-    settings.DATABASES["default"].update(database, OPTIONS={"pool": {"min_size": 1, "max_size": 12, "timeout": 30}})
+def django_db_setup(servers: Status, django_db_blocker, tmp_path_factory: pytest.TempPathFactory) -> None:
+    """pytest-django's hook: point `db` and `transactional_db` at the server, which is already migrated."""
+    settings.DATABASES["default"].update(
+        dj_database_url.parse(servers.database_url, engine="tasks.postgres"),
+        NAME=database.TEST_DATABASE,
+        OPTIONS={"pool": {"min_size": 1, "max_size": 12, "timeout": 30}},
+    )
     settings.REDIS_URL = app.conf.broker_url = servers.redis_url
     folder = tmp_path_factory.mktemp("data")
     settings.MEDIA_ROOT, settings.REPOSITORY_CACHE = folder / "storage", folder / "repositories"
-
-    # Triggers refuse to empty the audit log. They are off for the one transaction that cleans up after a test.
-    # On tables this small, DELETE is many times faster than TRUNCATE, which makes each table's files anew.
-    def sql_flush(style, tables, **_):
-        return ["SET LOCAL session_replication_role = replica", "; ".join(f'DELETE FROM "{table}"' for table in tables)]
-
-    connection.ops.sql_flush = sql_flush
+    # Django's own flush also makes every content type and permission again, after each test.
+    TransactionTestCase._fixture_teardown = lambda _: reset_rows()
+    with django_db_blocker.unblock():
+        reset_rows()
 
 
-@pytest.fixture(scope="session")
-def django_db_keepdb() -> bool:
-    """The whole server is thrown away, so dropping the database first would only wait for its connections."""
-    return True
+def reset_rows() -> None:
+    with transaction.atomic(), connection.cursor() as cursor:
+        database.delete_rows(cursor)
+    with transaction.atomic():
+        _add_built_ins()
 
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
     """A whole `superagent up`, which all tests share."""
-    with Stack(tmp_path_factory.mktemp("stack")) as started:
+    with Stack(tmp_path_factory.mktemp("stack")).migrated() as started:
         yield started
 
 

@@ -3,7 +3,11 @@
 pytest-django loads this before any conftest, so it is also where the environment of every test is cleaned.
 """
 
+import gc
 import os
+
+# Imports make next to no garbage, and looking for it takes a third of their time. conftest.py turns it on again.
+gc.disable()
 
 for _name in list(os.environ):
     _models = _name.startswith(("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "GEMINI_", "OPENROUTER_"))

@@ -14,6 +14,7 @@ import psutil
 from superagent.stack import ports
 from superagent.stack.home import Home
 from superagent.stack.status import Status, running
+from tests import database
 from tests.scripted_model import ScriptedModel
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -82,6 +83,11 @@ class Stack:
 
     def __exit__(self, *_) -> None:
         self.close()
+
+    def migrated(self):
+        """Give the home a migrated database before the first `start`, which then takes half as long."""
+        database.copy_into(Home(self.home))
+        return self
 
     def start(self):
         """Run `up` and wait until it is ready. After `stop` or a kill, it starts again on the same home and port."""

@@ -19,7 +19,7 @@ SLOW_SETUP = "sleep 2.417"
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("chaos")) as started:
+    with Stack(tmp_path_factory.mktemp("chaos")).migrated() as started:
         yield started
         assert not started.model.flaws
 

@@ -80,7 +80,7 @@ class World:
     def __enter__(self):
         with ExitStack() as cleanup:
             # With the default of three minutes, a Worker would die before a silent model's deadline came.
-            self.stack = Stack(self.folder / "stack", SUPERAGENT_MODEL_DEADLINES="15,60")
+            self.stack = Stack(self.folder / "stack", SUPERAGENT_MODEL_DEADLINES="15,60").migrated()
             self.stack.command[0] = str(self._python or self.stack.command[0])
             cleanup.enter_context(self.stack)
             self.status = Status.read(Home(self.stack.home))

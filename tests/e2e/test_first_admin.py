@@ -2,7 +2,7 @@ from tests.stack import Stack
 
 
 def test_a_revoked_first_token_stays_so_and_a_restart_gives_the_homes_owner_another(tmp_path):
-    with Stack(tmp_path) as stack:
+    with Stack(tmp_path).migrated() as stack:
         revoked, [row] = stack.token, stack.list("tokens/")
         assert stack.cli("token", "revoke", row["id"]).returncode == 0
         assert "restart a local stack" in stack.cli("task", "list").stderr

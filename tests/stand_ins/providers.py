@@ -9,10 +9,7 @@ import json
 import re
 import traceback
 import uuid
-
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+from pkgutil import resolve_name
 
 from tests.scripted_model import DONE, Answer, Line, Request, ScriptedModel, chunk, event, refuse
 from tests.sdk_types import misfit
@@ -46,7 +43,8 @@ class Refusal(Exception):
 
 class Provider(ScriptedModel):
     api, path = "chat", "/v1/chat/completions"
-    shape = CompletionCreateParamsStreaming
+    # The SDK's type of a request, by name: the SDKs take seconds to import.
+    shape = "openai.types.chat.completion_create_params:CompletionCreateParamsStreaming"
     # What it takes beyond the SDK's types.
     extensions: tuple[str, ...] = ()
 
@@ -65,7 +63,7 @@ class Provider(ScriptedModel):
         return self.signatures[-1]
 
     def read(self, body) -> dict:
-        assert not (wrong := misfit(without(body, *self.extensions), self.shape)), wrong
+        assert not (wrong := misfit(without(body, *self.extensions), resolve_name(self.shape))), wrong
         assert set(re.findall(r"sig-\w{32}", json.dumps(body))) <= set(self.signatures), "another model's reasoning"
         return self.as_chat(body)
 
@@ -121,7 +119,8 @@ class OpenRouter(Provider):
 
 
 class Responses(Provider):
-    api, path, shape = "responses", "/v1/responses", ResponseCreateParamsStreaming
+    api, path = "responses", "/v1/responses"
+    shape = "openai.types.responses.response_create_params:ResponseCreateParamsStreaming"
 
     def as_chat(self, body):
         assert body["store"] is False and "reasoning.encrypted_content" in body["include"]
@@ -168,7 +167,8 @@ class Responses(Provider):
 class Anthropic(Provider):
     """As Claude does, it binds a thinking block to all that came before it."""
 
-    api, path, shape = "anthropic", "/v1/messages", MessageCreateParamsStreaming
+    api, path = "anthropic", "/v1/messages"
+    shape = "anthropic.types.message_create_params:MessageCreateParamsStreaming"
 
     def __init__(self):
         super().__init__()

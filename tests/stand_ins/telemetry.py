@@ -3,9 +3,6 @@
 import threading
 from contextlib import contextmanager
 
-import uvicorn
-from mcp.server import MCPServer
-
 from superagent.stack import ports
 from tests.stack import until
 
@@ -17,6 +14,9 @@ def query(text: str) -> str:
 
 @contextmanager
 def telemetry():
+    import uvicorn
+    from mcp.server import MCPServer  # Slow to import, and every pytest process collects this file.
+
     tools, port = MCPServer("telemetry", log_level="ERROR"), next(ports.free_ports())
     tools.add_tool(query)
     config = uvicorn.Config(tools.streamable_http_app(), port=port, log_config=None, timeout_graceful_shutdown=1)

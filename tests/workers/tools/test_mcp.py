@@ -24,7 +24,6 @@ from tests.record import person
 from tests.scripted_model import call, finish, in_turn
 from tests.stack import until
 from tests.superagent.console.forms import page_of, refusals, save
-from workers.tools.mcp import connection
 
 UNRULY = [sys.executable, str(Path(__file__).parents[2] / "stand_ins/unruly_mcp.py")]
 SECRET = "a-secret-for-the-server"
@@ -94,6 +93,8 @@ def test_an_approved_call_runs_but_one_that_a_lost_worker_sent_does_not_run_agai
     script = in_turn(call("u__count"), call("u__note", file=str(tmp_path / "notes")), call("u__count"), finish("Done."))
     task = bench.work(bench.task(script, role="careful"))
     approvals.decide(task.approvals.get().id, approvals.Decision.APPROVE, actor=person())
+    from workers.tools.mcp import connection  # Slow to import, and every pytest process collects this file.
+
     real = connection.Connection.call
 
     def lose_the_answer(self, tool, *more):
