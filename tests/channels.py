@@ -1,5 +1,8 @@
 """Channels in this process: configured as a user does it, and driven as the queues drive them."""
 
+import base64
+import hmac
+
 from superagent.channels import registry
 from superagent.ingest import channel_events
 from superagent.notifications import delivery
@@ -19,6 +22,12 @@ def connect(name, kind, **settings):
     """Configure a channel, and return its object."""
     apply(channels=[{"name": name, "kind": kind, **settings}])
     return registry.named(name)
+
+
+def signature(secret: str, id: str, timestamp: str, body: bytes) -> str:
+    """Sign a message by the Standard Webhooks scheme, as another program would."""
+    key = base64.b64decode(secret.removeprefix("whsec_")) if secret.startswith("whsec_") else secret.encode()
+    return "v1," + base64.b64encode(hmac.digest(key, f"{id}.{timestamp}.".encode() + body, "sha256")).decode()
 
 
 def heard() -> list[Event]:

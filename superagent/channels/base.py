@@ -4,7 +4,9 @@ import hmac
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, cast
+
+from cachetools import TTLCache, cached
 
 from superagent.channels import json_body
 from superagent.channels.errors import BadSignature, CannotTell, Rejected
@@ -13,6 +15,9 @@ from tasks.actions.events import NewEvent
 from tasks.actions.execution.artifacts import File
 from tasks.configuration.values import Settings
 from tasks.models import Effect, Event
+
+Json = dict[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class ChannelSettings(Settings):
@@ -36,6 +41,12 @@ class Hook:
         """Compare a signature or a token in constant time."""
         if not hmac.compare_digest(self.headers.get(header, "").encode(), expected.encode()):
             raise BadSignature(f"The header {header} is missing or wrong.")
+
+    def require_hmac(self, header: str, secret: str, prefix: str = "") -> None:
+        """Check that a header holds the body's HMAC-SHA256, in hex after `prefix`."""
+        if not secret:
+            raise BadSignature("The channel has no `secret`, so it accepts no webhooks.")
+        self.require(header, prefix + hmac.new(secret.encode(), self.body, "sha256").hexdigest())
 
 
 @dataclass(frozen=True)
@@ -155,6 +166,11 @@ class Channel:
     def check(self) -> str:
         """Test the credentials, and say in a few words what was found."""
         return "it has no credentials to test"
+
+
+def cached_lookup(seconds: float = 300) -> Callable[[Function], Function]:
+    """Cache a look-up long enough to spare the rate limit, and briefly enough to notice a change of rights."""
+    return cast(Callable[[Function], Function], cached(TTLCache(maxsize=10_000, ttl=seconds), lock=threading.Lock()))
 
 
 def split_text(text: str, limit: int, size: Callable[[str], int] = len) -> list[str]:

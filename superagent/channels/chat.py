@@ -2,10 +2,11 @@
 
 import logging
 import re
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import httpx2
@@ -13,7 +14,7 @@ from django.core.files.storage import default_storage
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from superagent.channels import http
-from superagent.channels.base import Channel, ChannelSettings, split_text
+from superagent.channels.base import Channel, ChannelSettings, Json, split_text
 from superagent.channels.errors import Busy, Rejected, Unclear
 from tasks import limits
 from tasks.access import Level
@@ -24,7 +25,7 @@ from tasks.configuration.values import Link, Settings, listed, matching, one_of
 from tasks.models import Effect
 
 LEVELS = {str(level): level for level in Level if level < Level.ADMIN}
-DECISIONS = ("approve", "reject")
+BUTTON_STYLES = {"approve": "primary", "reject": "danger"}
 
 logger = logging.getLogger(__name__)
 
@@ -65,8 +66,34 @@ class Upload:
     fetch: Callable[[], bytes]
 
 
-class Chat(Channel):
+@dataclass(frozen=True)
+class Button:
+    label: str
+    # A press sends this back, and `pressed` reads it.
+    command: str
+    style: str
+
+
+class Chat(Channel, ABC):
     sends_files = True
+
+    @cached_property
+    def groups(self) -> dict[str, Group]:
+        return {group.id: group for group in self.settings.groups}
+
+    @abstractmethod
+    def read_events(self, body: Json) -> list[NewEvent]:
+        """Read one payload, whether it came by webhook or over a connection."""
+
+    def dispatch(self, hear: Callable[[NewEvent], None], body: Json) -> None:
+        """Pass a payload's Events to `hear`. A malformed payload is only logged, as it must not end a connection."""
+        try:
+            events = self.read_events(body)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            logger.warning("An event has an unexpected shape", exc_info=True)
+        else:
+            for event in events:
+                hear(event)
 
     def event(self, *, chat: str, message: str, root: str, sender: str, **fields: Any) -> NewEvent:
         """An Event in its place. `message` and `root` are keys; a message outside any thread has no root."""
@@ -106,25 +133,6 @@ class Chat(Channel):
         return files, notes
 
 
-class Memo:
-    """Look-ups, kept for a few minutes: long enough to spare the rate limit, short enough for a change of rights."""
-
-    SECONDS = 300
-    MOST = 10_000
-
-    def __init__(self) -> None:
-        self._kept: dict[str, tuple[float, Any]] = {}
-
-    def get(self, key: str, look_up: Callable[[], Any]) -> Any:
-        until, value = self._kept.get(key, (0, None))
-        if time.monotonic() >= until:
-            value = look_up()
-            if len(self._kept) >= self.MOST:
-                self._kept.clear()
-            self._kept[key] = time.monotonic() + self.SECONDS, value
-        return value
-
-
 def chat_of(conversation: str) -> str:
     return conversation.partition(":")[2]
 
@@ -132,15 +140,6 @@ def chat_of(conversation: str) -> str:
 def handle(name: str) -> str:
     """The agent's own name as one word, which is what a command such as /stop may follow."""
     return "@" + "-".join(name.split())
-
-
-def readable(read: Callable[[dict[str, Any]], list[NewEvent]], body: dict[str, Any]) -> list[NewEvent]:
-    """On a connection there is no 400 to answer with, and one odd payload must not end it."""
-    try:
-        return read(body)
-    except (LookupError, TypeError, ValueError, AttributeError):
-        logger.warning("An event has an unexpected shape", exc_info=True)
-        return []
 
 
 def split_markdown(text: str, limit: int, size: Callable[[str], int]) -> list[str]:
@@ -196,11 +195,14 @@ def partly_sent() -> Iterator[None]:
         raise Unclear(str(error)) from None
 
 
-def button_label(decision: str, approval: str, approvals: list[str]) -> str:
-    return decision.title() + (f" {approval}" if len(approvals) > 1 else "")
+def button_rows(approvals: list[str]) -> Iterator[list[Button]]:
+    """Yield the buttons of each Approval. Their labels name it only if the message has several."""
+    for approval in approvals:
+        which = f" {approval}" if len(approvals) > 1 else ""
+        yield [Button(word.title() + which, f"{word} {approval}", style) for word, style in BUTTON_STYLES.items()]
 
 
 def pressed(command: object) -> str:
     """The command that one of our buttons stands for, or nothing if it is another button."""
     decision, _, approval = str(command).partition(" ")
-    return f"/{decision} {approval}" if decision in DECISIONS and approval.isalnum() else ""
+    return f"/{decision} {approval}" if decision in BUTTON_STYLES and approval.isalnum() else ""

@@ -33,11 +33,7 @@ REMEMBERED = 1_000
 
 
 def _web_address(typed: str) -> str:
-    try:
-        url = httpx2.URL(typed.strip())
-    except httpx2.InvalidURL:
-        url = httpx2.URL()
-    if url.scheme not in ("http", "https") or not url.host:
+    if not http.is_web_url(typed.strip()):
         raise ValueError("a feed's address begins with https:// or http:// and a host")
     return typed.strip()
 

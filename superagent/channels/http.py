@@ -18,11 +18,21 @@ def _client(*, direct: bool) -> httpx2.Client:
 
 
 def client_for(url: str) -> httpx2.Client:
-    """A shared client, which passes over any proxy for an address on this host."""
-    host = httpx2.URL(url).host
+    """Return a shared client. It bypasses any proxy for a loopback address."""
+    return _client(direct=is_loopback(httpx2.URL(url).host))
+
+
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
-        return _client(direct=ipaddress.ip_address(host).is_loopback)
-    return _client(direct=host == "localhost")
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def is_web_url(url: str) -> bool:
+    with suppress(httpx2.InvalidURL):
+        parts = httpx2.URL(url)
+        return parts.scheme in ("http", "https") and bool(parts.host)
+    return False
 
 
 def send(method: str, url: str, **options: Any) -> httpx2.Response:
@@ -48,6 +58,6 @@ def require_success(response: httpx2.Response) -> httpx2.Response:
     raise Rejected(message, response.status_code)
 
 
-def retry_after(response: httpx2.Response) -> float | None:
-    seconds = response.headers.get("Retry-After", "")
+def retry_after(response: httpx2.Response, header: str = "Retry-After") -> float | None:
+    seconds = response.headers.get(header, "")
     return float(seconds) if seconds.isdecimal() else None

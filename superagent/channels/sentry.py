@@ -1,11 +1,10 @@
 """Sentry's integration hooks: issues, errors, issue alerts and metric alerts."""
 
 import hashlib
-import hmac
 from typing import Any
 
 from superagent.channels.base import Channel, ChannelSettings, Hook, Parsed
-from superagent.channels.errors import BadSignature, Rejected
+from superagent.channels.errors import Rejected
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.configuration.values import Text
@@ -26,9 +25,7 @@ class Sentry(Channel):
     settings: SentrySettings
 
     def verify(self, hook: Hook) -> None:
-        if not self.settings.secret:
-            raise BadSignature(f"The channel {self.name} has no `secret`, so it takes no hooks.")
-        hook.require("Sentry-Hook-Signature", hmac.new(self.settings.secret.encode(), hook.body, "sha256").hexdigest())
+        hook.require_hmac("Sentry-Hook-Signature", self.settings.secret)
 
     def parse(self, hook: Hook) -> Parsed:
         resource = hook.headers.get("Sentry-Hook-Resource", "")

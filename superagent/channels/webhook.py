@@ -1,15 +1,13 @@
 """Any program of a team's own, in and out, signed by the Standard Webhooks scheme."""
 
 import base64
-import binascii
-import hmac
 import json
-import re
-import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import httpx2
+import standardwebhooks
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from superagent.channels import http
@@ -21,43 +19,34 @@ from tasks.actions.events import NewEvent
 from tasks.configuration.values import Text
 from tasks.models import SAY, Effect, Event
 
-TOLERANCE_SECONDS = 300
 KEY_CHARACTERS = 1000
-ENCODED = "whsec_"
+BASE64_PREFIX = "whsec_"
 
 
 def _key(secret: str) -> bytes:
-    if not secret.startswith(ENCODED):
+    if not secret.startswith(BASE64_PREFIX):
         return secret.encode()
-    encoded = secret.removeprefix(ENCODED).rstrip("=")
+    encoded = secret.removeprefix(BASE64_PREFIX).rstrip("=")
     return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
 
 
-def _readable(secret: str) -> str:
+def _valid_secret(secret: str) -> str:
     try:
         _key(secret)
-    except (binascii.Error, ValueError):
-        raise ValueError(f"what follows {ENCODED} must be base64") from None
+    except ValueError:
+        raise ValueError(f"what follows {BASE64_PREFIX} must be base64") from None
     return secret
 
 
-def _address(url: str) -> str:
-    try:
-        if not url or (httpx2.URL(url).scheme in ("http", "https") and httpx2.URL(url).host):
-            return url
-    except httpx2.InvalidURL:
-        pass
-    raise ValueError("this must be an http or https URL")
-
-
-def signature(secret: str, message_id: str, timestamp: str, body: bytes) -> str:
-    digest = hmac.digest(_key(secret), f"{message_id}.{timestamp}.".encode() + body, "sha256")
-    return f"v1,{base64.b64encode(digest).decode()}"
+def _valid_url(url: str) -> str:
+    if url and not http.is_web_url(url):
+        raise ValueError("this must be an http or https URL")
+    return url
 
 
 class WebhookSettings(ChannelSettings):
-    secret: Annotated[Text, AfterValidator(_readable)] = ""
-    url: Annotated[Text, AfterValidator(str.strip), AfterValidator(_address)] = ""
+    secret: Annotated[Text, AfterValidator(_valid_secret)] = ""
+    url: Annotated[Text, AfterValidator(str.strip), AfterValidator(_valid_url)] = ""
     # Whether the receiver drops a `webhook-id` that it has seen, which makes another try safe.
     deduplicates: bool = False
 
@@ -88,18 +77,12 @@ class Webhook(Channel):
     long_form = True
 
     def verify(self, hook: Hook) -> None:
-        if not _key(self.settings.secret):
-            raise BadSignature(f"The channel {self.name} has no `secret`, so it takes no hooks.")
-        message_id, timestamp = hook.headers.get("webhook-id", ""), hook.headers.get("webhook-timestamp", "")
-        if not message_id or not re.fullmatch(r"[0-9]{1,15}", timestamp):
-            raise BadSignature("The headers webhook-id and webhook-timestamp (in whole seconds) are needed.")
-        expected = signature(self.settings.secret, message_id, timestamp, hook.body).encode()
-        # A sender that is changing its secret signs with both.
-        given = hook.headers.get("webhook-signature", "").split()
-        if not any(hmac.compare_digest(each.encode(), expected) for each in given):
-            raise BadSignature("The header webhook-signature is missing or wrong.")
-        if abs(time.time() - int(timestamp)) > TOLERANCE_SECONDS:
-            raise BadSignature(f"The header webhook-timestamp is more than {TOLERANCE_SECONDS} seconds from now.")
+        if not (key := _key(self.settings.secret)):
+            raise BadSignature(f"The channel {self.name} has no `secret`, so it accepts no webhooks.")
+        try:
+            standardwebhooks.Webhook(key).verify(hook.body, dict(hook.headers), json_parse=False)
+        except standardwebhooks.WebhookVerificationError as error:
+            raise BadSignature(f"{error}: check webhook-id, webhook-timestamp and webhook-signature.") from None
 
     def parse(self, hook: Hook) -> Parsed:
         try:
@@ -121,7 +104,7 @@ class Webhook(Channel):
         return bool(settings.get("url"))
 
     def deliver(self, effect: Effect) -> Receipt:
-        if not (self.settings.url and _key(self.settings.secret)):
+        if not (self.settings.url and (key := _key(self.settings.secret))):
             raise Rejected(f"The channel {self.name} needs a `url` and a `secret` to send anything.")
         if effect.kind != SAY:
             raise Rejected(f"The channel {self.name} can only send messages.")
@@ -136,12 +119,12 @@ class Webhook(Channel):
             "task": effect.task_id,
             "approvals": effect.payload.get("approvals", []),
         }
-        body, timestamp = json.dumps(message).encode(), str(int(time.time()))
+        body, now = json.dumps(message).encode(), datetime.now(UTC)
         headers = {
             "Content-Type": "application/json",
             "webhook-id": effect.marker,
-            "webhook-timestamp": timestamp,
-            "webhook-signature": signature(self.settings.secret, effect.marker, timestamp, body),
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": standardwebhooks.Webhook(key).sign(effect.marker, now, body),
         }
         http.require_success(http.send("POST", self.settings.url, content=body, headers=headers))
         return Receipt(effect.marker)

@@ -10,8 +10,9 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from superagent import channels
 from superagent.channels import registry
+from superagent.channels.base import Channel
+from superagent.channels.errors import ChannelError
 from superagent.notifications import notice_text, quiet_hours
 from tasks import limits
 from tasks.actions.locks import is_alone
@@ -160,12 +161,12 @@ def _readers(notice: Notice) -> tuple[int, int]:
     return notice.project_id, (event and alone and event.user_id) or 0
 
 
-def _manner_of(name: str) -> channels.Channel:
+def _manner_of(name: str) -> Channel:
     """A channel that is off or broken is treated as a plain one, and its Effects then fail where people see them."""
-    with suppress(channels.ChannelError):
+    with suppress(ChannelError):
         if name != API:
             return registry.named(name)
-    return channels.Channel(name, None)
+    return Channel(name, None)
 
 
 def _files(together: list[Notice]) -> list[Artifact]:

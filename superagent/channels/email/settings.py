@@ -1,12 +1,12 @@
 """A mailbox's settings, and how each of its two servers is reached."""
 
-import ipaddress
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from superagent.channels import http
 from superagent.channels.base import ChannelSettings
 from tasks.configuration.values import Text, listed, matching
 
@@ -72,12 +72,5 @@ class EmailSettings(ChannelSettings):
         port = url.port or PORTS[url.scheme]
         if url.scheme != protocol:
             return Server(url.hostname, port, "tls")
-        upgrades = not _is_loopback(url.hostname) if self.starttls is None else self.starttls
+        upgrades = not http.is_loopback(url.hostname) if self.starttls is None else self.starttls
         return Server(url.hostname, port, "starttls" if upgrades else "none")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -65,8 +65,7 @@ def _read(response: httpx2.Response) -> dict[str, Any]:
         http.require_success(response)
         raise Unclear("Feishu's answer cannot be read.") from None
     if code in THROTTLED or response.status_code == httpx2.codes.TOO_MANY_REQUESTS:
-        reset = response.headers.get("x-ogw-ratelimit-reset", "")
-        raise Busy("Feishu's rate limit is reached.", float(reset) if reset.isdecimal() else None)
+        raise Busy("Feishu's rate limit is reached.", http.retry_after(response, "x-ogw-ratelimit-reset"))
     if code == BEING_SENT or response.is_server_error:
         raise Unclear(f"Feishu answered {response.status_code} with the code {code}.")
     if code:

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
 from urllib.parse import quote
 
 from django.utils import timezone
 from pydantic import Field
 
 from superagent.channels import chat
-from superagent.channels.base import Completion, Hook, Parsed, Receipt, split_text
+from superagent.channels.base import Completion, Hook, Json, Parsed, Receipt, cached_lookup, split_text
 from superagent.channels.errors import CannotTell, Rejected
 from superagent.channels.feishu import callbacks, connection, content
 from superagent.channels.feishu.api import Api, Refusal
@@ -47,8 +46,6 @@ class Feishu(chat.Chat):
     def __init__(self, name: str, settings: FeishuSettings) -> None:
         super().__init__(name, settings)
         self._api = Api(settings.api_url, settings.app_id, settings.app_secret)
-        self._groups = {group.id: group for group in settings.groups}
-        self._memo = chat.Memo()
 
     def verify(self, hook: Hook) -> None:
         callbacks.verify(hook, self.settings.encrypt_key, self.settings.verification_token)
@@ -57,29 +54,25 @@ class Feishu(chat.Chat):
         body = callbacks.opened(hook, self.settings.encrypt_key)
         if body.get("type") == "url_verification":
             return Parsed(answer={"challenge": body["challenge"]})
-        return Parsed(self._events(body), answer={})
+        return Parsed(self.read_events(body), answer={})
 
     @property
     def listens(self) -> bool:
         return not self.settings.encrypt_key
 
     def listen(self, hear: Callable[[NewEvent], None], stop: threading.Event) -> None:
-        def take(body: dict[str, Any]) -> None:
-            for new in chat.readable(self._events, body):
-                hear(new)
-
         self._api.call("GET", "/bot/v3/info")  # Wrong credentials show here with their cause, and cheaply.
         credentials = self.settings.model_dump(include={"app_id", "app_secret"}) | {"domain": self.settings.api_url}
-        connection.listen(credentials, take, stop)
+        connection.listen(credentials, partial(self.dispatch, hear), stop)
 
-    def _events(self, body: dict[str, Any]) -> list[NewEvent]:
+    def read_events(self, body: Json) -> list[NewEvent]:
         header = body.get("header", {})
         readers = {"im.message.receive_v1": self._message, "card.action.trigger": self._press}
         reader = readers.get(header.get("event_type"))
         new = reader(header, body["event"]) if reader else None
         return [new] if new else []
 
-    def _message(self, header: dict[str, Any], event: dict[str, Any]) -> NewEvent | None:
+    def _message(self, header: Json, event: Json) -> NewEvent | None:
         message, sender = event["message"], event["sender"]
         said = content.read(message["message_type"], message["content"])
         if not said.text:
@@ -101,9 +94,9 @@ class Feishu(chat.Chat):
             payload={"sender": sender["sender_id"]["open_id"], "mentions": mentions, "files": said.files},
         )
         may_be_ours = any(each.get("mentioned_type") != "user" for each in message.get("mentions") or [])
-        return self._admit(new, sender.get("tenant_key") == header.get("tenant_key"), may_be_ours)
+        return self._admit(new, header, sender, may_be_addressed=may_be_ours)
 
-    def _press(self, header: dict[str, Any], event: dict[str, Any]) -> NewEvent | None:
+    def _press(self, header: Json, event: Json) -> NewEvent | None:
         value, presser, context = event["action"].get("value"), event["operator"], event["context"]
         if not isinstance(value, dict) or not (command := chat.pressed(value.get("command"))):
             return None
@@ -120,12 +113,13 @@ class Feishu(chat.Chat):
             private=value.get("direct") == context["open_chat_id"],
             payload={"sender": presser["open_id"], "mentions": [], "files": []},
         )
-        return self._admit(new, presser.get("tenant_key") == header.get("tenant_key"), True)
+        return self._admit(new, header, presser, may_be_addressed=True)
 
-    def _admit(self, new: NewEvent, colleague: bool, may_be_addressed: bool) -> NewEvent | None:
-        group = self._groups.get(chat.chat_of(new.conversation))
+    def _admit(self, new: NewEvent, header: Json, sender: Json, *, may_be_addressed: bool) -> NewEvent | None:
+        group = self.groups.get(chat.chat_of(new.conversation))
         if group or new.private:
-            granted = self.rights(new.account, group, member=colleague and not new.bot)
+            is_colleague = sender.get("tenant_key") == header.get("tenant_key")
+            granted = self.rights(new.account, group, member=is_colleague and not new.bot)
             private = not group or group.audience != "team"
             return replace(new, granted=granted, project=(group and group.project) or "", private=private)
         # With no account, not even a linked user has rights in a group that is not listed.
@@ -141,15 +135,13 @@ class Feishu(chat.Chat):
             text = text.replace(f"@{name}", chat.handle(name))
         uploads = (chat.Upload(each["name"], partial(self._download, event, each)) for each in event.payload["files"])
         files, notes = self.fetch(event.account, Level(event.granted), uploads)
-        group = self._groups.get(chat.chat_of(event.conversation))
-        about = (
-            {} if not group or group.audience == "team" else self._memo.get(group.id, partial(self._about, group.id))
-        )
+        group = self.groups.get(chat.chat_of(event.conversation))
+        about = self._about(group.id) if group and group.audience != "team" else {}
         is_open = about.get("chat_type") == "public" and not (about.get("external") or (group and group.audience))
         return Completion(
             private=False if is_open else None,
             public=bool(about.get("external")),
-            author=self._memo.get(sender, partial(self._name, sender)),
+            author=self._name(sender),
             text=text + notes,
             addressed=event.addressed or bool(ours),
             own=sender == me.get("open_id"),
@@ -157,19 +149,22 @@ class Feishu(chat.Chat):
         )
 
     def grants(self, event: Event) -> Level:
-        group = self._groups.get(chat.chat_of(event.conversation))
+        group = self.groups.get(chat.chat_of(event.conversation))
         now = self.rights(event.account, group, member=True) if group or event.private else Level.NONE
         return min(Level(event.granted), now)
 
-    def _me(self) -> dict[str, Any]:
-        return self._memo.get("me", lambda: self._api.call("GET", "/bot/v3/info")["bot"])
+    @cached_lookup()
+    def _me(self) -> Json:
+        return self._api.call("GET", "/bot/v3/info")["bot"]
 
-    def _about(self, group: str) -> dict[str, Any]:
+    @cached_lookup()
+    def _about(self, group: str) -> Json:
         try:
             return dict(self._api.call("GET", f"/im/v1/chats/{quote(group, safe='')}")["data"])
         except Rejected:
             return {"external": True}  # Without the scope to ask, it must be taken to have outsiders in it.
 
+    @cached_lookup()
     def _name(self, open_id: str) -> str:
         try:
             answer = self._api.call("GET", f"/contact/v3/users/{quote(open_id, safe='')}")
@@ -205,7 +200,7 @@ class Feishu(chat.Chat):
                 self._send(effect, f"-file-{number}", "file", {"file_key": stored["data"]["file_key"]})
         return Receipt(sent)
 
-    def _send(self, effect: Effect, part: str, kind: str, body: dict[str, Any]) -> str:
+    def _send(self, effect: Effect, part: str, kind: str, body: Json) -> str:
         message = {"msg_type": kind, "content": json.dumps(body, ensure_ascii=False), "uuid": effect.marker + part}
         if effect.place:
             try:
@@ -226,10 +221,9 @@ class Feishu(chat.Chat):
 
     def check(self) -> str:
         name = self._api.call("GET", "/bot/v3/info")["bot"]["app_name"]
-        for group in self._groups:
-            if not self._api.call("GET", f"/im/v1/chats/{quote(group, safe='')}/members/is_in_chat")["data"][
-                "is_in_chat"
-            ]:
+        for group in self.groups:
+            found = self._api.call("GET", f"/im/v1/chats/{quote(group, safe='')}/members/is_in_chat")
+            if not found["data"]["is_in_chat"]:
                 raise Rejected(f"The bot {name} is not in the group {group}; add it there.")
         if self.settings.encrypt_key and not self.settings.verification_token:
             raise Rejected("Set verification_token too, or Feishu cannot confirm the address for callbacks.")

@@ -77,11 +77,11 @@ def card(text: str, approvals: list[str], context: dict[str, Any]) -> dict[str, 
     buttons = [
         {
             "tag": "button",
-            "type": "primary" if decision == "approve" else "danger",
-            "text": {"tag": "plain_text", "content": chat.button_label(decision, approval, approvals)},
-            "behaviors": [{"type": "callback", "value": {"command": f"{decision} {approval}", **context}}],
+            "type": button.style,
+            "text": {"tag": "plain_text", "content": button.label},
+            "behaviors": [{"type": "callback", "value": {"command": button.command, **context}}],
         }
-        for approval in approvals
-        for decision in chat.DECISIONS
+        for row in chat.button_rows(approvals)
+        for button in row
     ]
     return {"schema": "2.0", "body": {"elements": [{"tag": "markdown", "content": defused(text)}, *buttons]}}

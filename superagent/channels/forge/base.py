@@ -2,24 +2,25 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 from urllib.parse import urlsplit
 
+import httpx2
 from django.core.files.storage import default_storage
 from django.db import connection
 from pydantic import BeforeValidator, Field
 
-from superagent.channels.base import Channel, ChannelSettings, Receipt, split_text
-from superagent.channels.chat import Memo
+from superagent.channels.base import Channel, ChannelSettings, Completion, Json, Receipt, cached_lookup, split_text
 from superagent.channels.errors import Busy, ChannelError, Rejected
 from superagent.channels.forge.text import defuse, marker
 from tasks.limits import abridge
-from tasks.models import PUSH, SAY, Effect, Project
+from tasks.models import PUSH, SAY, Effect, Event, Project, PullRequest
 from workers.git.repositories import GitFailed, Mirror, is_local
 
+CI_FAILED = "ci.failed"
 REVIEW = "review"
 MERGE = "merge"
 COMMENT_CHARACTERS = 60_000
@@ -39,14 +40,35 @@ class ForgeSettings(ChannelSettings):
 
 
 @dataclass(frozen=True)
+class Detection:
+    """How `superagent init` recognises a git remote on one kind of forge."""
+
+    # Other names for the kind, such as a fork's.
+    aliases: tuple[str, ...]
+    # A pattern for the hosts that are recognised by name alone.
+    hosts: str
+    # Gives the API's URL from the website's.
+    api_url: Callable[[str], str]
+    # Any other host gets a request for this API path, with no token, and `matches` tests the response.
+    probe: str
+    matches: Callable[[httpx2.Response], bool]
+    # Gives the environment variables that usually hold a token for an API URL.
+    token_variables: Callable[[str], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
 class Pull:
     number: int
     url: str
-    open: bool
-    merged: bool
+    state: str  # open, closed or merged
     head: str  # a commit
-    base: str  # the commit of the branch that it would be merged into
-    into: str  # that branch
+    into: str  # the target branch
+
+    @classmethod
+    def from_json(cls, pull: Json) -> Self:
+        """Read a pull request in GitHub's format, which Gitea shares."""
+        state = "merged" if pull.get("merged_at") or pull.get("merged") else pull["state"]
+        return cls(pull["number"], pull["html_url"], state, pull["head"]["sha"], pull["base"]["ref"])
 
 
 @dataclass(frozen=True)
@@ -79,6 +101,19 @@ class Forge(Channel, ABC):
     long_form = True
     # Folders whose files make the forge run code.
     workflows: ClassVar[tuple[str, ...]]
+    detection: ClassVar[Detection]
+
+    @abstractmethod
+    def look_up(self, event: Event, repo: str) -> Completion:
+        """Do this forge's part of `complete`: everything except the Project and the repository's visibility."""
+
+    @abstractmethod
+    def has_visibility(self, payload: Json) -> bool:
+        """Say whether an Event's payload states its repository's visibility. Webhooks do, and polls do not."""
+
+    @abstractmethod
+    def read_visibility(self, repo: str) -> bool:
+        """Ask the forge whether people outside the team can read a repository."""
 
     @abstractmethod
     def git_url(self, repo: str) -> str:
@@ -123,16 +158,29 @@ class Forge(Channel, ABC):
     def merge(self, repo: str, number: int, commit: str) -> None:
         """Merge, but only if the head is still this commit."""
 
-    def read_visibility(self, repo: str) -> bool:
-        """Ask the forge whether people outside the team can read a repository."""
-        return True
-
+    @cached_lookup()
     def is_public(self, repo: str) -> bool:
-        return bool(self._visibility.get(repo, partial(self.read_visibility, repo)))
+        return self.read_visibility(repo)
 
-    @cached_property
-    def _visibility(self) -> Memo:
-        return Memo()
+    def complete(self, event: Event) -> Completion:
+        repo = self.repo_of(event)
+        project = self.project_of(repo)
+        found = self.look_up(event, repo)
+        return replace(
+            found, project=project, public=None if self.has_visibility(event.payload) else self.is_public(repo)
+        )
+
+    def repo_of(self, event: Event) -> str:
+        return self._locate(event.subject)[0]
+
+    def watched_pulls(self) -> dict[str, list[int]]:
+        """Return the numbers of the pull requests of unfinished Tasks, for each repository."""
+        rows = PullRequest.objects.filter(task__ended_at=None, subject__startswith=f"{self.name}:")
+        pulls = list(rows.values_list("subject", "number"))
+        return {
+            repo: [number for subject, number in pulls if subject == self.subject(repo, number)]
+            for repo in self.settings.repos
+        }
 
     @property
     def poll_seconds(self) -> float:
@@ -192,7 +240,7 @@ class Forge(Channel, ABC):
             return self._receipt(payload["repo"], ended) if ended and ended.head == payload["head"] else None
         repo, number = self._locate(effect.conversation)
         if effect.kind == MERGE:
-            return Receipt() if self.read_pull(repo, number).merged else None
+            return Receipt() if self.read_pull(repo, number).state == "merged" else None
         if effect.kind == REVIEW:
             found = self.find_review(repo, number, marker(effect.marker))
         else:
@@ -209,8 +257,8 @@ class Forge(Channel, ABC):
         payload = effect.payload
         repo, branch = payload["repo"], payload["branch"]
         pull = self.read_pull(repo, payload["number"]) if payload["number"] else None
-        if pull and not pull.open and pull.head != payload["head"]:
-            raise Rejected(f"{pull.url} has been {'merged' if pull.merged else 'closed'}, so nothing was pushed.")
+        if pull and pull.state != "open" and pull.head != payload["head"]:
+            raise Rejected(f"{pull.url} has been {pull.state}, so nothing was pushed.")
         _push_branch(
             Mirror(payload["source"], self.header_for), branch, payload["parent"], payload["head"], payload["pack"]
         )
@@ -229,10 +277,8 @@ class Forge(Channel, ABC):
             raise GitFailed(f"The channel {self.name} has no token for {repo}: {error}") from error
 
     def _receipt(self, repo: str, pull: Pull) -> Receipt:
-        state = "open" if pull.open else "merged" if pull.merged else "closed"
-        return Receipt(
-            result={"subject": self.subject(repo, pull.number), "number": pull.number, "url": pull.url, "state": state}
-        )
+        subject = self.subject(repo, pull.number)
+        return Receipt(result={"subject": subject, "number": pull.number, "url": pull.url, "state": pull.state})
 
     def _open(self, effect: Effect) -> Pull:
         payload = effect.payload

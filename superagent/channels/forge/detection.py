@@ -1,11 +1,8 @@
 """Which forge a git remote is on. Each kind of forge describes itself by `SIGNS`, in its package's module `origin`."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 import httpx2
@@ -13,25 +10,10 @@ from pydantic import ValidationError
 
 from superagent.channels import http, registry
 from superagent.channels.errors import ChannelError
-from superagent.channels.forge.base import Forge
+from superagent.channels.forge.base import Detection, Forge
 from tasks.configuration.document import channel_kinds
 from tasks.errors import Invalid
 from tasks.text.spelling import suggest
-
-
-@dataclass(frozen=True)
-class Signs:
-    # Other words for the kind, such as a fork's name.
-    aliases: tuple[str, ...]
-    # A pattern for the hosts whose name is enough.
-    hosts: str
-    # The API's address, from that of the web pages.
-    api_url: Callable[[str], str]
-    # Any other host is asked for this path under the API, with no token, and known by its answer.
-    probe: str
-    answers: Callable[[httpx2.Response], bool]
-    # Where people usually keep a token for the API at this address.
-    token_variables: Callable[[str], tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -63,10 +45,7 @@ def guess(remote: str, kind: str = "", api_url: str = "") -> Guess:
 
 
 def _is_web_address(url: str) -> bool:
-    with suppress(httpx2.InvalidURL):
-        parts = httpx2.URL(url)
-        return parts.scheme in ("http", "https") and bool(parts.host) and not parts.userinfo
-    return False
+    return http.is_web_url(url) and not httpx2.URL(url).userinfo
 
 
 def _read(remote: str) -> tuple[str, str]:
@@ -90,26 +69,27 @@ def _read(remote: str) -> tuple[str, str]:
     return site, "/".join(parts[-2:])
 
 
-def _forges() -> dict[str, Signs]:
-    packages = {kind: import_module(point.module) for kind, point in channel_kinds().items()}
-    modules = {kind: f"{each.__name__}.origin" for kind, each in packages.items() if hasattr(each, "__path__")}
-    return {kind: import_module(module).SIGNS for kind, module in modules.items() if find_spec(module)}
+def _forges() -> dict[str, Detection]:
+    classes = {kind: registry.class_of(kind) for kind in channel_kinds()}
+    return {kind: each.detection for kind, each in classes.items() if issubclass(each, Forge)}
 
 
-def _named(forges: dict[str, Signs], word: str) -> str:
-    kinds = {name: kind for kind, signs in forges.items() for name in (kind, *signs.aliases)}
+def _named(forges: dict[str, Detection], word: str) -> str:
+    kinds = {name: kind for kind, detection in forges.items() for name in (kind, *detection.aliases)}
     if word.lower() not in kinds:
         raise Invalid(f"There is no forge {word[:64]!r}; {suggest(word, kinds)}")
     return kinds[word.lower()]
 
 
-def _recognised(forges: dict[str, Signs], site: str, api_url: str) -> str:
+def _recognised(forges: dict[str, Detection], site: str, api_url: str) -> str:
     host = urlsplit(api_url or site).hostname or ""
-    for kind, signs in forges.items():
-        if re.fullmatch(signs.hosts, host):
+    for kind, detection in forges.items():
+        if re.fullmatch(detection.hosts, host):
             return kind
-    for kind, signs in forges.items():
+    for kind, detection in forges.items():
         with suppress(ChannelError):
-            if signs.answers(http.send("GET", f"{api_url or signs.api_url(site)}/{signs.probe}", timeout=5)):
+            if detection.matches(
+                http.send("GET", f"{api_url or detection.api_url(site)}/{detection.probe}", timeout=5)
+            ):
                 return kind
     raise Invalid(f"{host} does not answer as a known forge; say which it is with --forge {' or '.join(forges)}.")

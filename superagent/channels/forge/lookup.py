@@ -22,6 +22,12 @@ def _forges() -> Iterator[tuple[Channel, Forge]]:
             yield row, forge
 
 
+def forge_of(remote: Remote) -> Forge:
+    forge = registry.named(remote.channel)
+    assert isinstance(forge, Forge)
+    return forge
+
+
 def _host(url: str) -> str | None:
     return urlsplit(url if "://" in url else f"ssh://{url.replace(':', '/', 1)}").hostname
 
@@ -40,8 +46,7 @@ def remote_of(task: Task) -> Remote | None:
 
 def is_public(remote: Remote) -> bool:
     try:
-        forge = registry.named(remote.channel)
-        assert isinstance(forge, Forge)
+        forge = forge_of(remote)
         if not connection.in_atomic_block:
             connection.close()
         return forge.is_public(remote.repo)

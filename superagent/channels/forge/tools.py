@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from superagent.channels import registry
 from superagent.channels.errors import ChannelError, Rejected
 from superagent.channels.forge.base import COMMENT_CHARACTERS, MERGE, REVIEW, Forge
+from superagent.channels.forge.lookup import forge_of
 from superagent.channels.forge.text import visible
 from tasks.actions.execution import leases
 from tasks.actions.tasks import pull_requests
@@ -42,8 +42,7 @@ def _forge(context: Context) -> Iterator[tuple[Forge, str]]:
     remote = context.worker.remote
     assert remote is not None
     try:
-        forge = registry.named(remote.channel)
-        assert isinstance(forge, Forge)
+        forge = forge_of(remote)
         context.worker.hold.before_waiting()
         yield forge, remote.repo
     except ChannelError as error:

@@ -7,8 +7,7 @@ from typing import Any
 import httpx2
 
 from superagent.channels import http
-
-Json = dict[str, Any]
+from superagent.channels.base import Json
 
 PAGE = 50
 

@@ -1,22 +1,24 @@
 """Hearing Gitea: its hooks, its polls, and the look-ups that complete an Event."""
 
-import hashlib
-import hmac
+import base64
 import re
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
+import httpx2
 from django.db import connection
 
-from superagent.channels.base import Completion, Hook, Parsed, Polled
-from superagent.channels.errors import BadSignature, Rejected
+from superagent.channels import http
+from superagent.channels.base import Completion, Hook, Json, Parsed, Polled
+from superagent.channels.errors import Busy, Rejected
+from superagent.channels.forge.base import CI_FAILED, Comment, Forge, Issue, LineComment, Pull
 from superagent.channels.gitea import polling
-from superagent.channels.gitea.api import Json
-from superagent.channels.gitea.calls import Calls
-from superagent.channels.gitea.events import CI_FAILED, RED, REVIEW_HINT, Repository, time_of
+from superagent.channels.gitea.api import Api
+from superagent.channels.gitea.events import RED, REVIEW_HINT, Repository, on_line
+from superagent.channels.gitea.settings import DETECTION, GiteaSettings
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.models import Event, PullRequest
@@ -24,6 +26,7 @@ from tasks.models import Event, PullRequest
 # A row bears the time at which its transaction began, so each look goes back a little over the last.
 OVERLAP = timedelta(seconds=30)
 LOG_CHARACTERS = 4000
+WRITERS = ("write", "admin", "owner")
 
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`|^ *>[^\n]*", re.DOTALL | re.MULTILINE)
 
@@ -33,12 +36,22 @@ def _is_public(repository: Json) -> bool:
     return not (repository["private"] or repository.get("internal"))
 
 
-class Gitea(Calls):
+class Gitea(Forge):
+    Settings = GiteaSettings
+    detection = DETECTION
+    workflows = (".gitea/workflows/", ".forgejo/workflows/", ".github/workflows/", ".woodpecker", ".drone.")
+
+    def __init__(self, name: str, settings: GiteaSettings) -> None:
+        super().__init__(name, settings)
+        self.api = Api(settings.api_url, settings.token)
+
+    def repository(self, repo: str) -> Repository:
+        return Repository(self.name, self.known(repo) or repo, frozenset(bot.lower() for bot in self.settings.bots))
+
+    # Receiving.
+
     def verify(self, hook: Hook) -> None:
-        if not self.settings.secret:
-            raise BadSignature(f"The channel {self.name} has no `secret`, so it takes no hooks.")
-        signature = hmac.new(self.settings.secret.encode(), hook.body, hashlib.sha256).hexdigest()
-        hook.require("X-Gitea-Signature", signature)
+        hook.require_hmac("X-Gitea-Signature", self.settings.secret)
 
     def parse(self, hook: Hook) -> Parsed:
         data = hook.json()
@@ -49,30 +62,29 @@ class Gitea(Calls):
             event = replace(event, public=public, payload=event.payload | {"public": public})
         return Parsed([event] if event else [])
 
-    def complete(self, event: Event) -> Completion:
-        repo = event.payload["repo"]
-        found = self._complete(event, repo)
-        # A hook says, and a poll does not.
-        return found if "public" in event.payload else replace(found, public=self.is_public(repo))
+    def repo_of(self, event: Event) -> str:
+        return event.payload["repo"]  # A failed commit status has no subject yet.
+
+    def has_visibility(self, payload: Json) -> bool:
+        return "public" in payload
 
     def read_visibility(self, repo: str) -> bool:
         return _is_public(self.api.get(f"repos/{repo}"))
 
-    def _complete(self, event: Event, repo: str) -> Completion:
-        project = self.project_of(repo)
+    def look_up(self, event: Event, repo: str) -> Completion:
         is_own_pull = PullRequest.objects.filter(subject=event.subject).exists()
         connection.close()
         if event.closes:
-            return Completion(project=project)
+            return Completion()
         if event.kind == CI_FAILED:
-            return self._place_failure(event, project)
+            return self._place_failure(event)
         if event.kind == REVIEW_HINT:
             found = polling.reviews(self.api, self.repository(repo), event.payload["number"], event.time - OVERLAP)
-            return Completion(project=project, events=list(found), ignore="The review is an Event of its own.")
+            return Completion(events=list(found), ignore="The review is an Event of its own.")
         allowed = self.may_command(repo, event.author) if event.account else self.allows(event.author)
         # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
         addressed = (is_own_pull and allowed) or self._is_mentioned(event.payload["words"])
-        return Completion(granted=Level.OPERATOR if allowed else Level.NONE, project=project, addressed=addressed)
+        return Completion(granted=Level.OPERATOR if allowed else Level.NONE, addressed=addressed)
 
     @cached_property
     def login(self) -> str:
@@ -84,17 +96,17 @@ class Gitea(Calls):
         name = re.escape(self.settings.mention.removeprefix("@") or self.login)
         return bool(re.search(rf"(?<![\w/@])@{name}(?![\w/-]|\.\w)", _QUOTED.sub("", text), re.IGNORECASE | re.ASCII))
 
-    def _place_failure(self, event: Event, project: str) -> Completion:
+    def _place_failure(self, event: Event) -> Completion:
         """Only someone who may write to a repository can set a status in it."""
         repo, commit = event.payload["repo"], event.payload["commit"]
         pull = next((p for p in self.api.each(f"repos/{repo}/pulls", state="open") if p["head"]["sha"] == commit), None)
         if pull is None:
-            return Completion(project=project, ignore="Its commit is not the head of an open pull request.")
+            return Completion(ignore="Its commit is not the head of an open pull request.")
         if pull["head"]["repo_id"] != pull["base"]["repo_id"]:
-            return Completion(project=project, ignore="It ran on a fork, whose author decides what its log says.")
+            return Completion(ignore="It ran on a fork, whose author decides what its log says.")
         subject = self.subject(repo, pull["number"])
         text = f"{event.text}\n\n{self._log(repo, commit, event.payload['check'])}".strip()
-        return Completion(granted=Level.OPERATOR, project=project, subject=subject, conversation=subject, text=text)
+        return Completion(granted=Level.OPERATOR, subject=subject, conversation=subject, text=text)
 
     def _log(self, repo: str, commit: str, check: str) -> str:
         """A job of Actions sets a status named `WORKFLOW / JOB (EVENT)`. Any other CI keeps its logs to itself."""
@@ -103,27 +115,26 @@ class Gitea(Calls):
         try:
             jobs = self.api.get(f"repos/{repo}/actions/jobs", status="failure", limit=50)["jobs"] or []
             job = next((job for job in jobs if job["head_sha"] == commit and f" / {job['name']} (" in check), None)
-            return (
-                self.api.call("GET", f"repos/{repo}/actions/jobs/{job['id']}/logs").text[-LOG_CHARACTERS:]
-                if job
-                else ""
-            )
+            if job is None:
+                return ""
+            return self.api.call("GET", f"repos/{repo}/actions/jobs/{job['id']}/logs").text[-LOG_CHARACTERS:]
         except Rejected:
             return ""  # Only a repository's owner may list its jobs, and the failure is news without a log too.
 
     def poll(self, state: dict[str, Any]) -> Polled:
         """The state holds, for each repository, the time from which to look, by the server's clock."""
-        watched = PullRequest.objects.filter(subject__startswith=f"{self.name}:", task__ended_at=None)
-        pulls = list(watched.values_list("subject", "number"))
+        pulls = self.watched_pulls()
         connection.close()
         now = parsedate_to_datetime(self.api.call("GET", "version").headers["Date"])
         events: list[NewEvent] = []
         after, problems = {}, []
         for name in self.settings.repos:
-            repo, since = self.repository(name), time_of(state[name]) if name in state else now
+            repo, since = self.repository(name), datetime.fromisoformat(state[name]) if name in state else now
             try:
-                numbers = {number for subject, number in pulls if subject == self.subject(name, number)}
-                events += [*polling.news(self.api, repo, since), *polling.red_statuses(self.api, repo, numbers)]
+                events += [
+                    *polling.news(self.api, repo, since),
+                    *polling.red_statuses(self.api, repo, set(pulls[name])),
+                ]
                 since = max(since, now - OVERLAP)
             except Rejected as error:
                 problems.append(f"{name}: {error}")
@@ -138,6 +149,94 @@ class Gitea(Calls):
                 raise Rejected(f"The token cannot push to {repo}; give its account write access.")
             found += f"; it can push to {repo}{'' if rights['admin'] else ', where only `allow` gives rights'}"
         return found
+
+    # The calls of the pull-request flow.
+
+    def git_url(self, repo: str) -> str:
+        return f"{self.api.site}/{repo}.git"
+
+    def git_header(self, repo: str) -> str:
+        token = self.settings.token
+        return f"Basic {base64.b64encode(f'superagent:{token}'.encode()).decode()}" if token else ""
+
+    def may_command(self, repo: str, user: str) -> bool:
+        if self.allows(user):
+            return True
+        response = self.api.send("GET", f"repos/{repo}/collaborators/{user}/permission")
+        if response.status_code == httpx2.codes.FORBIDDEN:
+            raise Rejected(f"Only an administrator of {repo} is told who may write to it; be one, or use `allow`.", 403)
+        if response.status_code == httpx2.codes.NOT_FOUND:
+            return False
+        return http.require_success(response).json()["permission"] in WRITERS
+
+    def find_pull(self, repo: str, branch: str, state: str = "open") -> Pull | None:
+        # A fork's branch may have the same name.
+        pulls = self.api.each(f"repos/{repo}/pulls", state=state)
+        ours = (p for p in pulls if p["head"]["ref"] == branch and p["head"]["repo_id"] == p["base"]["repo_id"])
+        return next(map(Pull.from_json, ours), None)
+
+    def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
+        base = self.api.get(f"repos/{repo}")["default_branch"]
+        return Pull.from_json(self.api.post(f"repos/{repo}/pulls", head=branch, base=base, title=title, body=body))
+
+    def read_pull(self, repo: str, number: int) -> Pull:
+        return Pull.from_json(self.api.get(f"repos/{repo}/pulls/{number}"))
+
+    def read_issue(self, repo: str, number: int) -> Issue:
+        issue = self.api.get(f"repos/{repo}/issues/{number}")
+        said = [(c["created_at"], c["user"], c["body"]) for c in self.api.get(f"repos/{repo}/issues/{number}/comments")]
+        for review, lines in self.api.reviews(repo, number) if issue["pull_request"] else ():
+            said += [(review["submitted_at"], review["user"], review["body"])] if review["body"] else []
+            said += [(line["created_at"], line["user"], on_line(line)) for line in lines]
+        said = [("", issue["user"], issue["body"]), *sorted(said, key=lambda each: datetime.fromisoformat(each[0]))]
+        trusted = {login: self._is_trusted(repo, login) for login in {user["login"] for _, user, _ in said}}
+        comments = [Comment(user["login"], text, trusted[user["login"]]) for _, user, text in said]
+        return Issue(issue["title"], issue["state"], comments)
+
+    def _is_trusted(self, repo: str, user: str) -> bool:
+        try:
+            return self.may_command(repo, user)
+        except Rejected:
+            return False
+
+    def read_diff(self, repo: str, number: int) -> str:
+        return self.api.call("GET", f"repos/{repo}/pulls/{number}.diff").text
+
+    def comment(self, repo: str, number: int, place: str, text: str) -> str:
+        """The API has no call for a reply, but comments on one line of one file are shown as one thread."""
+        names = self.repository(repo)
+        asked = next((line for line in self._lines(repo, number) if str(line["id"]) == place), None) if place else None
+        if asked is None:
+            return names.comment_key(self.api.post(f"repos/{repo}/issues/{number}/comments", body=text)["id"])
+        where = {"path": asked["path"], "new_position": asked["position"], "old_position": asked["original_position"]}
+        path = f"repos/{repo}/pulls/{number}/reviews"
+        review = self.api.post(path, event="COMMENT", comments=[{**where, "body": text}])
+        return names.comment_key(self.api.get(f"{path}/{review['id']}/comments")[-1]["id"])
+
+    def find_comment(self, repo: str, number: int, place: str, marker: str) -> str | None:
+        comments = self.api.get(f"repos/{repo}/issues/{number}/comments") + (self._lines(repo, number) if place else [])
+        return next((self.repository(repo).comment_key(c["id"]) for c in comments if marker in c["body"]), None)
+
+    def _lines(self, repo: str, number: int) -> list[Json]:
+        return [line for _, lines in self.api.reviews(repo, number) for line in lines]
+
+    def review(self, repo: str, number: int, commit: str, text: str, comments: list[LineComment]) -> str:
+        lines = [{"path": each.path, "new_position": each.line, "body": each.text} for each in comments]
+        path = f"repos/{repo}/pulls/{number}/reviews"
+        review = self.api.post(path, event="COMMENT", commit_id=commit, body=text, comments=lines)
+        return self.repository(repo).review_key(review["id"])
+
+    def find_review(self, repo: str, number: int, marker: str) -> str | None:
+        reviews = self.api.each(f"repos/{repo}/pulls/{number}/reviews")
+        return next((self.repository(repo).review_key(r["id"]) for r in reviews if marker in r["body"]), None)
+
+    def merge(self, repo: str, number: int, commit: str) -> None:
+        how = {"Do": self.api.get(f"repos/{repo}")["default_merge_style"], "head_commit_id": commit}
+        response = self.api.send("POST", f"repos/{repo}/pulls/{number}/merge", json=how)
+        # It says the same of a conflict, which no wait mends, as of a pull request that it has yet to check.
+        if "try again later" in response.text and self.api.get(f"repos/{repo}/pulls/{number}")["mergeable"]:
+            raise Busy("Gitea is still checking whether it can be merged.")
+        http.require_success(response)
 
 
 def _event_of(repo: Repository, hook: Hook, data: Json) -> NewEvent | None:

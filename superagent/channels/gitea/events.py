@@ -5,21 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from superagent.channels.forge import is_ours, visible
-from superagent.channels.gitea.api import Json
+from superagent.channels.base import Json
+from superagent.channels.forge.base import CI_FAILED
+from superagent.channels.forge.text import is_ours, visible
 from tasks.actions.events import NewEvent
 
 # The hook for a review has neither its id nor its comments on lines, so it only says where to look.
 REVIEW_HINT = "pull_request_review.hinted"
-CI_FAILED = "ci.failed"
 RED = ("failure", "error")
 HUNK_LINES = 12
 
 _VERDICTS = {"APPROVED": "Approved.", "REQUEST_CHANGES": "Changes requested."}
-
-
-def time_of(text: str) -> datetime:
-    return datetime.fromisoformat(text)
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Repository:
         return self._said(f"{self.name}:opened:{number}", kind, number, issue, issue["created_at"], text)
 
     def closed(self, pull: Json, *, merged: bool) -> NewEvent:
-        number, how, time = pull["number"], "merged" if merged else "closed", time_of(pull["closed_at"])
+        number, how, time = pull["number"], "merged" if merged else "closed", datetime.fromisoformat(pull["closed_at"])
         # One that was closed can be opened and closed again.
         key = f"{self.name}:{how}:{number}{'' if merged else f':{time.timestamp():.0f}'}"
         text = f"The pull request was {how}: {visible(pull['title'])}"
@@ -55,20 +51,22 @@ class Repository:
         """A review and each of its comments are Events of their own, as each is answered in its own thread."""
         submitted, found = review["submitted_at"], []
         # An approval with no words asks for nothing, and a bare review of lines is only their envelope.
-        if time_of(submitted) >= since and (visible(review["body"]) or review["state"] == "REQUEST_CHANGES"):
+        if datetime.fromisoformat(submitted) >= since and (
+            visible(review["body"]) or review["state"] == "REQUEST_CHANGES"
+        ):
             text = f"{_VERDICTS.get(review['state'], '')} {visible(review['body'])}".strip()
             key, kind = self.review_key(review["id"]), "pull_request_review.submitted"
             found.append(self._said(key, kind, number, review, submitted, text))
         for line in lines:
             # A draft is older than its review, and a reply is newer.
-            time = max(submitted, line["created_at"], key=time_of)
-            if time_of(time) >= since:
+            time = max(submitted, line["created_at"], key=datetime.fromisoformat)
+            if datetime.fromisoformat(time) >= since:
                 key, kind = self.comment_key(line["id"]), "pull_request_review_comment.created"
                 found.append(self._said(key, kind, number, line, time, on_line(line), str(line["id"])))
         return found
 
     def review_hint(self, pull: Json, sender: Json, body: bytes) -> NewEvent:
-        key, time = f"{self.name}:hint:{hashlib.sha256(body).hexdigest()}", time_of(pull["updated_at"])
+        key, time = f"{self.name}:hint:{hashlib.sha256(body).hexdigest()}", datetime.fromisoformat(pull["updated_at"])
         return self._event(key, REVIEW_HINT, pull["number"], text="", author=sender["login"], time=time)
 
     def red_status(self, commit: str, status: Json) -> NewEvent:
@@ -100,7 +98,7 @@ class Repository:
             account=str(user["id"]) if is_person else "",
             bot=not is_person or user["login"].lower() in self.bots,
             own=is_ours(thing["body"]),
-            time=time_of(time),
+            time=datetime.fromisoformat(time),
             place=place,
         )
 

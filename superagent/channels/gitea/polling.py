@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from superagent.channels.gitea.api import Api
-from superagent.channels.gitea.events import RED, Repository, time_of
+from superagent.channels.gitea.events import RED, Repository
 from tasks.actions.events import NewEvent
 
 
@@ -17,14 +17,16 @@ def _news(api: Api, repo: Repository, since: datetime) -> Iterator[NewEvent]:
     # A comment or a review counts as a change to its issue, and pull requests are among the issues.
     for issue in api.each(f"repos/{repo.name}/issues", state="all", since=since.isoformat()):
         number, pull = issue["number"], issue["pull_request"]
-        if time_of(issue["created_at"]) >= since:
+        if datetime.fromisoformat(issue["created_at"]) >= since:
             yield repo.opened(issue, is_pull=bool(pull))
         if issue["comments"]:
             comments = api.get(f"repos/{repo.name}/issues/{number}/comments", since=since.isoformat())
-            yield from (repo.comment(number, each) for each in comments if time_of(each["created_at"]) >= since)
+            yield from (
+                repo.comment(number, each) for each in comments if datetime.fromisoformat(each["created_at"]) >= since
+            )
         if pull:
             yield from reviews(api, repo, number, since)
-            if issue["state"] == "closed" and time_of(issue["closed_at"]) >= since:
+            if issue["state"] == "closed" and datetime.fromisoformat(issue["closed_at"]) >= since:
                 yield repo.closed(issue, merged=pull["merged"])
 
 

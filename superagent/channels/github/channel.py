@@ -1,11 +1,7 @@
 import base64
 import binascii
-import hashlib
-import hmac
-import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -13,13 +9,12 @@ import httpx2
 from django.db import connection
 
 from superagent.channels import http
-from superagent.channels.base import Completion, Hook, Parsed, Polled
-from superagent.channels.errors import BadSignature, ChannelError, Rejected
-from superagent.channels.forge import Comment, Forge, Issue, LineComment, Pull
+from superagent.channels.base import Completion, Hook, Json, Parsed, Polled, cached_lookup
+from superagent.channels.errors import ChannelError, Rejected
+from superagent.channels.forge.base import CI_FAILED, Comment, Forge, Issue, LineComment, Pull
 from superagent.channels.github import ci_logs, events, polling
 from superagent.channels.github.api import Api
-from superagent.channels.github.events import Json
-from superagent.channels.github.settings import GitHubSettings
+from superagent.channels.github.settings import DETECTION, GitHubSettings
 from tasks.access import Level
 from tasks.models import Event, PullRequest
 
@@ -32,20 +27,17 @@ MERGE_METHODS = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", 
 
 class GitHub(Forge):
     Settings = GitHubSettings
+    detection = DETECTION
     workflows = (".github/workflows/", ".github/actions/")
 
     def __init__(self, name: str, settings: GitHubSettings) -> None:
         super().__init__(name, settings)
         self.api = Api(settings)
-        self._rights: dict[tuple[str, str], tuple[bool, float]] = {}
 
     # Hearing.
 
     def verify(self, hook: Hook) -> None:
-        if not self.settings.secret:
-            raise BadSignature(f"The channel {self.name} has no secret, so it takes no hooks.")
-        digest = hmac.new(self.settings.secret.encode(), hook.body, hashlib.sha256).hexdigest()
-        hook.require("X-Hub-Signature-256", f"sha256={digest}")
+        hook.require_hmac("X-Hub-Signature-256", self.settings.secret, prefix="sha256=")
 
     def parse(self, hook: Hook) -> Parsed:
         if hook.body.startswith(b"payload="):  # A new webhook sends a form unless it is told otherwise.
@@ -57,31 +49,27 @@ class GitHub(Forge):
     def poll(self, state: dict[str, Any]) -> Polled:
         return polling.poll(self, self.api, state)
 
-    def complete(self, event: Event) -> Completion:
-        repo, _ = self._locate(event.subject)
-        found = self._complete(event, repo)
-        said = "private" in event.payload.get("repository", {})  # A hook says, and a poll does not.
-        return found if said else replace(found, public=self.is_public(repo))
+    def has_visibility(self, payload: Json) -> bool:
+        return "private" in payload.get("repository", {})
 
     def read_visibility(self, repo: str) -> bool:
         return not self.api.get(repo, "")["private"]
 
-    def _complete(self, event: Event, repo: str) -> Completion:
-        project = self.project_of(repo)
+    def look_up(self, event: Event, repo: str) -> Completion:
         on_our_pull = event.kind in events.REMARKS and PullRequest.objects.filter(subject=event.subject).exists()
         connection.close()  # The calls are slow, and others need the pool.
         if event.closes:
-            return Completion(project=project)  # Not an echo even if the agent merged it, as it ends the Task.
-        if event.kind == events.CI_FAILED:
-            return Completion(project=project, text=self._with_logs(repo, event))
+            return Completion()  # Not an echo even if the agent merged it, as it ends the Task.
+        if event.kind == CI_FAILED:
+            return Completion(text=self._with_logs(repo, event))
         if event.bot and self.settings.app_id and self._is_me(event.author):
-            return Completion(project=project, own=True)
+            return Completion(own=True)
         if (asked := events.asked(event.payload)) and not self._is_me(asked):
-            return Completion(project=project, ignore=f"It asks {asked}, and not the agent.")
+            return Completion(ignore=f"It asks {asked}, and not the agent.")
         allowed = self._may_command(repo, event.author, bot=event.bot)
         # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
         addressed = bool(asked) or (on_our_pull and allowed) or self._is_mentioned(event)
-        return Completion(project=project, addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
+        return Completion(addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
 
     def _with_logs(self, repo: str, event: Event) -> str:
         try:
@@ -102,20 +90,17 @@ class GitHub(Forge):
             return False  # Some tokens may not ask whose they are.
 
     def _may_command(self, repo: str, login: str, *, bot: bool) -> bool:
-        if self.allows(login) or bot:
-            return self.allows(login)
-        writes, until = self._rights.get((repo, login), (False, 0))
-        if until <= time.monotonic():
-            try:
-                permission = self.api.get(repo, f"/collaborators/{quote(login, safe='')}/permission")["permission"]
-            except Rejected as error:
-                if error.status != httpx2.codes.NOT_FOUND:
-                    raise
-                permission = "none"
-            writes, now = permission in ("admin", "write"), time.monotonic()
-            fresh = {who: known for who, known in self._rights.items() if known[1] > now}
-            self._rights = fresh | {(repo, login): (writes, now + RIGHTS_SECONDS)}
-        return writes
+        return self.allows(login) or (not bot and self._may_write(repo, login))
+
+    @cached_lookup(RIGHTS_SECONDS)
+    def _may_write(self, repo: str, login: str) -> bool:
+        try:
+            found = self.api.get(repo, f"/collaborators/{quote(login, safe='')}/permission")
+        except Rejected as error:
+            if error.status != httpx2.codes.NOT_FOUND:
+                raise
+            return False
+        return found["permission"] in ("admin", "write")
 
     # The calls of the pull-request flow.
 
@@ -127,12 +112,14 @@ class GitHub(Forge):
 
     def find_pull(self, repo: str, branch: str, state: str = "open") -> Pull | None:
         found = self.api.get(repo, "/pulls", state=state, head=f"{repo.partition('/')[0]}:{branch}")
-        return _pull(found[0]) if found else None
+        return Pull.from_json(found[0]) if found else None
 
     def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
         base = self.api.get(repo, "")["default_branch"]
         try:
-            return _pull(self.api.write("POST", repo, "/pulls", title=title, body=body, head=branch, base=base))
+            return Pull.from_json(
+                self.api.write("POST", repo, "/pulls", title=title, body=body, head=branch, base=base)
+            )
         except Rejected as error:
             # A try that timed out may have got through only now.
             if error.status == httpx2.codes.UNPROCESSABLE_CONTENT and (pull := self.find_pull(repo, branch)):
@@ -140,7 +127,7 @@ class GitHub(Forge):
             raise
 
     def read_pull(self, repo: str, number: int) -> Pull:
-        return _pull(self.api.get(repo, f"/pulls/{number}"))
+        return Pull.from_json(self.api.get(repo, f"/pulls/{number}"))
 
     def read_issue(self, repo: str, number: int) -> Issue:
         issue = self.api.get(repo, f"/issues/{number}")
@@ -208,13 +195,6 @@ class GitHub(Forge):
             if self.settings.token and permissions.get("push") is False:
                 raise Rejected(f"{login} can read {repo}, but needs write access to it.")
         return f"{login} reaches {', '.join(self.settings.repos)}"
-
-
-def _pull(pull: Json) -> Pull:
-    is_open, merged = pull["state"] == "open", bool(pull.get("merged_at"))
-    return Pull(
-        pull["number"], pull["html_url"], is_open, merged, pull["head"]["sha"], pull["base"]["sha"], pull["base"]["ref"]
-    )
 
 
 def _marked(name: str, things: Iterable[Json], marker: str) -> str | None:

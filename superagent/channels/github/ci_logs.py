@@ -7,10 +7,11 @@ from textwrap import indent
 import httpx2
 
 from superagent.channels import http
+from superagent.channels.base import Json
 from superagent.channels.errors import Rejected, Unclear
-from superagent.channels.forge import visible
+from superagent.channels.forge.text import visible
 from superagent.channels.github.api import Api
-from superagent.channels.github.events import RED, Json, suite_of
+from superagent.channels.github.events import RED, suite_of
 from tasks.limits import abridge
 
 MOST_LOGS = 3

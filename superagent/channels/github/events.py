@@ -6,15 +6,13 @@ from datetime import datetime
 from textwrap import indent
 from typing import Any
 
+from superagent.channels.base import Json
 from superagent.channels.command_syntax import DECIDE, LINK, STOP
-from superagent.channels.forge import Forge, is_ours, visible
-from superagent.channels.forge.text import as_code
+from superagent.channels.forge.base import CI_FAILED, Forge
+from superagent.channels.forge.text import as_code, is_ours, visible
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 
-Json = dict[str, Any]
-
-CI_FAILED = "ci.failed"
 RED = ("failure", "timed_out", "startup_failure")
 REMARKS = ("issue_comment.created", "pull_request_review.submitted", "pull_request_review_comment.created")
 OPENINGS = ("issues.opened", "pull_request.opened")

@@ -10,26 +10,23 @@ from typing import Any
 import httpx2
 from django.db import connection
 
-from superagent.channels.base import Polled
+from superagent.channels.base import Json, Polled
 from superagent.channels.errors import Rejected, Unclear
-from superagent.channels.forge import Forge
+from superagent.channels.forge.base import Forge
 from superagent.channels.github import events
 from superagent.channels.github.api import PAGE_SIZE, Api, decode
-from superagent.channels.github.events import Json
 from tasks.actions.events import NewEvent
-from tasks.models import PullRequest
 
 # A listing may show a thing later than a newer one. What is read twice has the same key.
 OVERLAP = timedelta(minutes=2)
 
 
 def poll(forge: Forge, api: Api, state: Json) -> Polled:
-    ours = PullRequest.objects.filter(task__ended_at=None, subject__startswith=f"{forge.name}:")
-    pulls = list(ours.values_list("subject", "number"))
+    pulls = forge.watched_pulls()
     connection.close()  # The calls are slow, and others need the pool.
     polls = [_Poll(forge, api, repo, state.get(repo, {})) for repo in forge.settings.repos]
     for each in polls:
-        each.run([number for subject, number in pulls if subject == forge.subject(each.repo, number)])
+        each.run(pulls[each.repo])
     now = datetime.now(UTC)
     return Polled(
         sorted((event for each in polls for event in each.found), key=lambda event: event.time or now),

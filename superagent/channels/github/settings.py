@@ -1,10 +1,15 @@
+"""GitHub's settings, and how `superagent init` recognises a GitHub remote."""
+
+import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from superagent.channels.forge import ForgeSettings
+from superagent.channels.forge.base import Detection, ForgeSettings
 from tasks.configuration.values import as_text
+
+_CLOUD = re.compile(r"(?:(?:www|ssh|api)\.)?(github\.com|[\w-]+\.ghe\.com)")
 
 
 class GitHubSettings(ForgeSettings):
@@ -25,3 +30,25 @@ class GitHubSettings(ForgeSettings):
         if url.path:
             return url.geturl().removesuffix("/api/v3")
         return f"{url.scheme}://{url.netloc.removeprefix('api.')}"
+
+
+def _api_url(site: str) -> str:
+    cloud = _CLOUD.fullmatch(urlsplit(site).hostname or "")
+    return f"https://api.{cloud[1]}" if cloud else f"{site}/api/v3"
+
+
+def _token_variables(api_url: str) -> tuple[str, ...]:
+    """As GitHub's own `gh` has it, so that a token for the cloud is not sent to someone's server."""
+    if _CLOUD.fullmatch(urlsplit(api_url).hostname or ""):
+        return "GH_TOKEN", "GITHUB_TOKEN"
+    return "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"
+
+
+DETECTION = Detection(
+    aliases=(),
+    hosts=rf"{_CLOUD.pattern}|github\..+",
+    api_url=_api_url,
+    probe="meta",
+    matches=lambda response: any(name.lower().startswith("x-github-") for name in response.headers),
+    token_variables=_token_variables,
+)

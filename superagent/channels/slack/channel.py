@@ -43,7 +43,6 @@ class Slack(chat.Chat):
         super().__init__(name, settings)
         self._api = Api(settings.api_url, settings.token)
         self._directory = Directory(self._api)
-        self._groups = {group.id: group for group in settings.groups}
         self._named = {group.id.lower(): group for group in settings.groups if group.id.startswith("#")}
 
     def verify(self, hook: Hook) -> None:
@@ -66,7 +65,7 @@ class Slack(chat.Chat):
         body = hook.json()
         if body.get("type") == "url_verification":
             return Parsed(answer={"challenge": body["challenge"]})
-        return Parsed(self._events(body))
+        return Parsed(self.read_events(body))
 
     @property
     def listens(self) -> bool:
@@ -75,11 +74,7 @@ class Slack(chat.Chat):
     def listen(self, hear: Callable[[NewEvent], None], stop: threading.Event) -> None:
         from superagent.channels.slack import socket_mode
 
-        def take(body: dict[str, Any]) -> None:
-            for new in chat.readable(self._events, body):
-                hear(new)
-
-        socket_mode.listen(Api(self.settings.api_url, self.settings.app_token), take, stop)
+        socket_mode.listen(Api(self.settings.api_url, self.settings.app_token), partial(self.dispatch, hear), stop)
 
     @property
     def poll_seconds(self) -> float:
@@ -101,7 +96,8 @@ class Slack(chat.Chat):
                 if refusal.code not in ("channel_not_found", "not_in_channel"):
                     raise
                 bodies = []
-            events += [new for body in bodies for new in chat.readable(self._events, body)]
+            for body in bodies:
+                self.dispatch(events.append, body)
             left = left[1:]
         return Polled(events, {"alive": now, "since": since, "left": left} if left else {"alive": now})
 
@@ -111,14 +107,14 @@ class Slack(chat.Chat):
         return [
             {name: each.get(name) for name in ("id", "is_im", "is_private", "is_ext_shared")}
             for each in found
-            if each.get("is_im") or each["id"] in self._groups or f"#{each['name']}" in self._named
+            if each.get("is_im") or each["id"] in self.groups or f"#{each['name']}" in self._named
         ]
 
-    def _events(self, body: dict[str, Any]) -> list[NewEvent]:
+    def read_events(self, body: dict[str, Any]) -> list[NewEvent]:
         said = payloads.read(body)
         if said is None:
             return []
-        group = self._groups.get(said.channel)
+        group = self.groups.get(said.channel)
         heard = bool(group) or said.private
         # Only a look-up tells whether a channel is one that is listed by its name.
         if not (heard or self._named or (said.addressed and not said.bot)):
@@ -150,7 +146,7 @@ class Slack(chat.Chat):
         said, me = Said(**event.payload), self._directory.me()
         if said.sender == me["user_id"] or said.bot_id == me["bot_id"]:
             return Completion(own=True, author=me["user"])
-        group = self._groups.get(said.channel)
+        group = self.groups.get(said.channel)
         if self._named and not (group or said.private):
             group = self._named.get(self._directory.name_of(said.channel))
         mentioned = mrkdwn.mentioned(said.text)
@@ -217,13 +213,12 @@ class Slack(chat.Chat):
             Api(self.settings.api_url, self.settings.app_token).call("apps.connections.open")
         self._api.call("users.info", user=me["user_id"])
         self._joined()
-        for group in self._groups:
+        for group in self.groups:
             self._directory.joined(group)
         return f"the bot is {me['user']} in {me['team']}, and it is in every listed channel"
 
 
 def _text(said: Said, names: dict[str, str]) -> str:
-    """The words before an edit also keep an edited command from being obeyed again."""
-    return ("[edited an earlier message to read:] " if said.kind == "message.edited" else "") + mrkdwn.read(
-        said.text, names
-    )
+    # The prefix also stops an edited command from running again.
+    prefix = "[edited an earlier message to read:] " if said.kind == "message.edited" else ""
+    return prefix + mrkdwn.read(said.text, names)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from superagent.channels.chat import Memo
+from superagent.channels.base import cached_lookup
 from superagent.channels.errors import Rejected
 from superagent.channels.slack.api import Api, Refusal
 
@@ -17,15 +17,14 @@ class Person:
 
 class Directory:
     def __init__(self, api: Api) -> None:
-        self._api, self._memo = api, Memo()
+        self._api = api
 
+    @cached_lookup()
     def me(self) -> dict[str, Any]:
-        return self._memo.get("me", lambda: self._api.call("auth.test"))
+        return self._api.call("auth.test")
 
+    @cached_lookup()
     def person(self, id: str) -> Person:
-        return self._memo.get(f"person:{id}", lambda: self._person(id))
-
-    def _person(self, id: str) -> Person:
         try:
             user = self._api.call("users.info", user=id)["user"]
         except Refusal as refusal:
@@ -36,23 +35,22 @@ class Directory:
         organisation = user.get("enterprise_user", {}).get("enterprise_id")
         ours = user.get("team_id") == me["team_id"] or bool(organisation and organisation == me.get("enterprise_id"))
         limited = any(map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")))
-        return Person(
-            profile.get("display_name") or profile.get("real_name") or user.get("name") or id, ours and not limited
-        )
+        name = profile.get("display_name") or profile.get("real_name") or user.get("name") or id
+        return Person(name, member=ours and not limited)
 
+    @cached_lookup()
     def channel(self, id: str) -> dict[str, Any]:
-        return dict(
-            self._memo.get(f"channel:{id}", lambda: self._api.call("conversations.info", channel=id))["channel"]
-        )
+        return self._api.call("conversations.info", channel=id)["channel"]
 
     def name_of(self, channel: str) -> str:
         return f"#{self.channel(channel).get('name', '')}"
 
+    @cached_lookup()
     def id_of(self, where: str) -> str:
         """The id of a conversation that is given as an id, as a #name, or as a person's id."""
         if where.startswith(("U", "W")):
-            return self._memo.get(where, lambda: self._api.call("conversations.open", users=where)["channel"]["id"])
-        return self._memo.get(where, lambda: self.joined(where)) if where.startswith("#") else where
+            return self._api.call("conversations.open", users=where)["channel"]["id"]
+        return self.joined(where) if where.startswith("#") else where
 
     def joined(self, where: str) -> str:
         for channel in self._api.each("users.conversations", "channels", types="public_channel,private_channel"):

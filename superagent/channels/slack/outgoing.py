@@ -76,16 +76,16 @@ def _with_buttons(text: str, approvals: list[str]) -> list[dict[str, Any]]:
         {"type": "section", "text": {"type": "mrkdwn", "text": part, "verbatim": True}}
         for part in split_text(text, SECTION_CHARACTERS)
     ]
-    for approval in approvals:
+    for row in chat.button_rows(approvals):
         buttons = [
             {
                 "type": "button",
-                "action_id": f"{decision}-{approval}",
-                "style": "primary" if decision == "approve" else "danger",
-                "text": {"type": "plain_text", "text": chat.button_label(decision, approval, approvals)},
-                "value": f"{decision} {approval}",
+                "action_id": button.command.replace(" ", "-"),
+                "style": button.style,
+                "text": {"type": "plain_text", "text": button.label},
+                "value": button.command,
             }
-            for decision in chat.DECISIONS
+            for button in row
         ]
         blocks.append({"type": "actions", "elements": buttons})
     return blocks[:50]

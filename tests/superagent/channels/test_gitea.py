@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from superagent.channels.errors import Rejected
-from superagent.channels.forge import LineComment
+from superagent.channels.forge.base import LineComment
 from superagent.channels.gitea.events import REVIEW_HINT
 from tasks.models import Effect, Event
 from tests.channels import connect, delivered, effect, heard, polled
@@ -164,7 +164,7 @@ def test_what_it_says_is_found_again_after_an_unclear_try_and_comes_back_as_an_e
     with pytest.raises(Rejected):
         channel.merge(repo, 1, "1" * 40)
     channel.merge(repo, 1, head)
-    assert channel.read_pull(repo, 1).merged
+    assert channel.read_pull(repo, 1).state == "merged"
 
     gitea.call("PUT", f"repos/{repo}/collaborators/{AGENT}", permission="write")
     with pytest.raises(Rejected, match="use `allow`"):

@@ -5,11 +5,10 @@ import tracemalloc
 import pytest
 
 from superagent.channels import json_body
-from superagent.channels.webhook import signature
 from tasks import limits
 from tasks.actions.execution.artifacts import open_for_people
 from tasks.models import Event, Verdict
-from tests.channels import apply, connect, heard
+from tests.channels import apply, connect, heard, signature
 from tests.scripted_model import finish
 
 SECRET = "a-secret-0123456789"

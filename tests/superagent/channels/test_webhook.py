@@ -3,10 +3,9 @@ import time
 
 import pytest
 
-from superagent.channels.webhook import signature
 from tasks.errors import Invalid
 from tasks.models import Effect, Event, Verdict
-from tests.channels import apply, connect, delivered, effect, heard
+from tests.channels import apply, connect, delivered, effect, heard, signature
 from tests.stand_ins.receiver import receiving
 
 SECRET = "whsec_c2VjcmV0LW9mLXRoZS10ZXN0cw=="
