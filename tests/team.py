@@ -60,7 +60,7 @@ class Team:
     def hears(self, conversation="ops") -> list[str]:
         """Let the short delays pass, and return what has been said there since the last look."""
         for _ in range(2):
-            Notice.objects.filter(due_at__lt=Now() + notice_policy.GATHERING * 5).update(due_at=Now())
+            Notice.objects.filter(due_at__lt=Now() + notice_policy.BATCH_DELAY * 5).update(due_at=Now())
             notice_policy.dispatch()
         delivery.deliver_due()
         said = Effect.objects.filter(conversation=conversation, state="done").exclude(id__in=self._read).order_by("id")

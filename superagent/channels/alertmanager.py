@@ -18,7 +18,7 @@ AUTHOR = "Alertmanager"
 PRIORITIES = {"critical": 50, "page": 50, "error": 30, "high": 30, "warning": 10}
 LISTED_ALERTS = 20
 VALUE_CHARACTERS = 1000
-REMEMBERED = timedelta(days=30)
+REPEAT_WINDOW = timedelta(days=30)
 
 Alert = dict[str, Any]
 
@@ -33,7 +33,7 @@ class Alertmanager(Channel):
 
     def verify(self, hook: Hook) -> None:
         if not self.settings.token:
-            raise BadSignature(f"The channel {self.name} has no `token`, so it takes no hooks.")
+            raise BadSignature(f"The channel {self.name} has no `token`, so it accepts no webhooks.")
         hook.require("Authorization", f"Bearer {self.settings.token}")
 
     def parse(self, hook: Hook) -> Parsed:
@@ -48,7 +48,7 @@ class Alertmanager(Channel):
             raise Unreadable("An alert is neither firing nor resolved.")
         firing = _with_status(group, "firing")
         subject = f"{self.name}:{_name_of(group)[:100]}/{_digest([group.get('groupKey'), _labels(group)])}"
-        # Annotations hold live values, and a firing alert's end moves, so neither is part of what changed.
+        # The key leaves out annotations, which hold live values, and a firing alert's end time, which moves.
         state = [_identities(firing), _identities(_with_status(group, "resolved"))]
         event = NewEvent(
             key=f"{subject}:{_digest(state)}",
@@ -64,11 +64,11 @@ class Alertmanager(Channel):
         return Parsed([event])
 
     def complete(self, event: Event) -> Completion:
-        """A resolved alert is sent once, so the next repeat of its group has a new key though nothing changed."""
-        lately = Event.objects.filter(author=AUTHOR, created_at__gt=event.created_at - REMEMBERED, id__lt=event.id)
-        last = lately.filter(source=self.name, subject=event.subject).order_by("id").last()
-        are_whole = last and last.payload and ABRIDGED not in last.payload | event.payload
-        if last and are_whole and not _with_status(event.payload, "resolved"):
+        """Ignore an unchanged group. A resolved alert is sent only once, so the next repeat has a new key."""
+        recent = Event.objects.filter(author=AUTHOR, created_at__gt=event.created_at - REPEAT_WINDOW, id__lt=event.id)
+        last = recent.filter(source=self.name, subject=event.subject).order_by("id").last()
+        are_complete = last and last.payload and ABRIDGED not in last.payload | event.payload
+        if last and are_complete and not _with_status(event.payload, "resolved"):
             before, now = (_identities(_with_status(each.payload, "firing")) for each in (last, event))
             if before == now:
                 return Completion(ignore=f"The same alerts fire as in {last}.")
@@ -76,8 +76,8 @@ class Alertmanager(Channel):
 
     def check(self) -> str:
         if not self.settings.token:
-            raise Rejected("It has no `token`, so it refuses every alert.")
-        return f"it takes alerts at /hooks/{self.name}/"
+            raise Rejected("The channel has no `token`, so it refuses every alert.")
+        return f"it accepts alerts at /hooks/{self.name}/"
 
 
 def _digest(value: object) -> str:
@@ -89,7 +89,7 @@ def _with_status(group: dict[str, Any], status: str) -> list[Alert]:
 
 
 def _identities(alerts: list[Alert]) -> list[str]:
-    """An alert that fires anew has the same labels and a later start."""
+    """Identify alerts by labels and start time. An alert that fires again has the same labels and a later start."""
     return sorted(_digest([alert["labels"], alert.get("startsAt")]) for alert in alerts)
 
 
@@ -98,7 +98,7 @@ def _labels(group: dict[str, Any], which: str = "groupLabels") -> dict[str, str]
 
 
 def _name_of(group: dict[str, Any]) -> str:
-    """Only from what the group is made by, as its common labels change with its members."""
+    """Name a group by its grouping labels only, as its common labels change with its members."""
     return "-".join((_labels(group).get("alertname") or group.get("receiver") or "alerts").split())
 
 
@@ -113,7 +113,7 @@ def _notes(notes: dict[str, str], without: dict[str, str]) -> list[str]:
 
 
 def _describe(group: dict[str, Any]) -> str:
-    """What all the alerts share is said once."""
+    """Describe a group of alerts. Shared labels and annotations are listed once."""
     common, notes = _labels(group, "commonLabels"), _labels(group, "commonAnnotations")
     by_status = {status: _with_status(group, status) for status in ("firing", "resolved")}
     counts = ", ".join(f"{len(alerts)} {status}" for status, alerts in by_status.items() if alerts)

@@ -1,4 +1,4 @@
-"""The Channel seam. A channel turns a service's messages into Events and Effects into its calls, and writes no row."""
+"""The Channel plug-in API. A channel turns a service's messages into Events and performs Effects. It writes no row."""
 
 import hmac
 import threading
@@ -21,15 +21,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class ChannelSettings(Settings):
-    """A kind's own settings. A name that ends in `key` or `token`, or holds `secret` or `password`, is secret."""
+    """Settings of one kind. A name that ends in `key` or `token`, or contains `secret` or `password`, is secret."""
 
-    # Whom someone who is not allowed should ask.
+    # The person to ask for access. It is named in the reply to someone who has none.
     contact: str = ""
 
 
 @dataclass(frozen=True)
 class Hook:
-    """A request to /hooks/NAME/. Its headers are found in any case."""
+    """A webhook request to /hooks/NAME/. Header names are case-insensitive."""
 
     headers: Mapping[str, str]
     body: bytes
@@ -73,33 +73,33 @@ class Completion:
     private: bool | None = None
     public: bool | None = None
     files: list[File] = field(default_factory=list)
-    # Events that it only pointed at. They are stored as if they had been heard.
+    # Other Events that this one only referred to. They are stored like received Events.
     events: list[NewEvent] = field(default_factory=list)
-    # A reason for which nothing is to be made of it.
+    # If set, the Event is ignored for this reason.
     ignore: str = ""
 
 
 @dataclass(frozen=True)
 class Polled:
     events: list[NewEvent]
-    # Handed to the next poll, once these Events are stored.
+    # Passed to the next poll, once these Events are stored.
     state: dict[str, Any]
-    # What a person should know, though the poll as a whole worked.
+    # A partial failure to show to people. The poll still counts as done.
     problem: str = ""
 
 
 @dataclass(frozen=True)
 class Receipt:
-    # The service's name for what was made. An Event's `reply_to` or `key` that equals it is an answer or an echo.
+    # The service's id for the new message. A reply has it as `reply_to`, and an echo as `key`.
     external_id: str = ""
     result: dict[str, Any] = field(default_factory=dict)
 
 
 class Channel:
-    """One object serves many threads until its settings change, so it may cache, such as a token."""
+    """One instance serves many threads until its settings change, so it may cache values such as a token."""
 
     Settings: ClassVar[type[ChannelSettings]] = ChannelSettings
-    # Whether a result is told in full, as on a pull request, or in a few sentences, as in a chat.
+    # Whether results are sent in full, as on a pull request, or in a few sentences, as in a chat.
     long_form: ClassVar[bool] = False
     # Whether a message that only says "on it" is worth sending.
     acknowledges: ClassVar[bool] = True
@@ -109,14 +109,14 @@ class Channel:
         self.name = name
         self.settings = settings
 
-    # Hearing. An Event's conversation begins with the channel's name and a colon.
+    # Receiving. An Event's conversation begins with the channel's name and a colon.
 
     def verify(self, hook: Hook) -> None:
-        """Raise BadSignature unless the hook is the service's."""
-        raise BadSignature(f"The channel {self.name} takes no hooks.")
+        """Raise BadSignature unless the webhook comes from the service."""
+        raise BadSignature(f"The channel {self.name} accepts no webhooks.")
 
     def parse(self, hook: Hook) -> Parsed:
-        """Read a verified hook, with no call to the service: the answer has a deadline. Unused kinds give no Event."""
+        """Read a verified webhook. Never call the service, which is waiting. Return no Event for unused kinds."""
         return Parsed()
 
     def complete(self, event: Event) -> Completion:
@@ -124,17 +124,17 @@ class Channel:
         return Completion()
 
     def grants(self, event: Event) -> Level:
-        """What an earlier Event's author is granted now. Override it if `parse` grants by the settings."""
+        """Return the current rights of an earlier Event's author. Override this if `parse` sets `granted`."""
         granted = self.complete(event).granted
         return Level(event.granted) if granted is None else granted
 
     @property
     def poll_seconds(self) -> float:
-        """How often to poll; 0 is never."""
+        """The time between polls. 0 turns polling off."""
         return 0
 
     def poll(self, state: dict[str, Any]) -> Polled:
-        """`state` is empty the first time, when the past must not be replayed as news."""
+        """Fetch new Events. `state` is empty in the first poll, which must not return old messages."""
         return Polled([], state)
 
     @property
@@ -144,24 +144,24 @@ class Channel:
     def listen(self, hear: Callable[[NewEvent], None], stop: threading.Event) -> None:
         """Hold a connection to the service until `stop` is set. `hear` returns once the Event is stored."""
 
-    # Speaking.
+    # Sending.
 
     @classmethod
     def sends(cls, settings: Mapping[str, Any]) -> bool:
-        """Whether a channel with these settings can send messages, so that a Project's `notify` may name it."""
+        """Say whether a channel with these settings can send messages, so that a Project's `notify` may name it."""
         return cls.deliver is not Channel.deliver
 
     def split(self, text: str) -> list[str]:
-        """Markdown, in parts that each fit one message. Each becomes an Effect of its own."""
+        """Split Markdown into parts that each fit one message. Each part becomes an Effect."""
         return [text]
 
     def deliver(self, effect: Effect) -> Receipt:
         """Perform an Effect, or raise Busy, Unclear or Rejected."""
-        raise Rejected(f"The channel {self.name} only listens.")
+        raise Rejected(f"The channel {self.name} cannot send messages.")
 
     def reconcile(self, effect: Effect) -> Receipt | None:
-        """After an unclear try: find what it made, by the Effect's marker. None means that trying again is safe."""
-        raise CannotTell(f"The channel {self.name} cannot tell whether an earlier try arrived.")
+        """Find by the Effect's marker what an unclear attempt made. Return None if it is safe to try again."""
+        raise CannotTell(f"The channel {self.name} cannot tell whether an earlier attempt arrived.")
 
     def check(self) -> str:
         """Test the credentials, and say in a few words what was found."""
@@ -174,7 +174,7 @@ def cached_lookup(seconds: float = 300) -> Callable[[Function], Function]:
 
 
 def split_text(text: str, limit: int, size: Callable[[str], int] = len) -> list[str]:
-    """Cut a text into parts of at most `limit` by `size`, at a paragraph, a line or a space where one is near."""
+    """Split a text into parts of at most `limit` by `size`, at a paragraph, a line or a space where one is near."""
     parts = []
     while size(text) > limit:
         end = min(limit, len(text))

@@ -1,4 +1,4 @@
-"""What team chats share: which groups are heard, who has which rights, how threads are named, and files."""
+"""Code that team chats share: listed groups, rights, thread names, files and approval buttons."""
 
 import logging
 import re
@@ -41,7 +41,7 @@ class Group(Settings):
     id: str = Field(min_length=1, max_length=200)
     project: Link = None
     members: Rights = Level.OPERATOR
-    # Who may hear what is said there. By default the service says, or else only the group's members may.
+    # Who may be shown the group's messages. By default the service decides; if it cannot, only members.
     audience: Literal["team", "members"] | None = None
 
     @model_validator(mode="before")
@@ -52,7 +52,7 @@ class Group(Settings):
 
 class ChatSettings(ChannelSettings):
     groups: Annotated[list[Group], BeforeValidator(listed)] = []
-    # The ids of people who are operators wherever they are heard.
+    # The ids of people who are operators in every listed group and in direct messages.
     allow: Annotated[list[str], BeforeValidator(listed)] = []
     # The rights of anyone in the organisation who sends a direct message.
     direct: Rights = Level.NONE
@@ -96,9 +96,9 @@ class Chat(Channel, ABC):
                 hear(event)
 
     def event(self, *, chat: str, message: str, root: str, sender: str, **fields: Any) -> NewEvent:
-        """An Event in its place. `message` and `root` are keys; a message outside any thread has no root."""
+        """Build a message's Event. `message` and `root` are Event keys; `root` is empty outside a thread."""
         private = fields.get("private", False)
-        # Each new subject begins a Thread, so talk outside a thread has none and is grouped by likeness.
+        # Each new subject begins a Thread, so a message outside a thread has none and is grouped by similarity.
         in_thread = bool(root) and root != message
         new = NewEvent(
             key=message,
@@ -113,12 +113,12 @@ class Chat(Channel, ABC):
         return replace(new, **fields | {"addressed": private or fields.get("addressed", False)})
 
     def rights(self, sender: str, group: Group | None, *, member: bool) -> Level:
-        """In a listed group or, with none, in a direct message. Bots, guests and outsiders are not members."""
+        """Return a sender's rights in a group, or in a direct message. Bots, guests and outsiders are not members."""
         default = (group.members if group else self.settings.direct) if member else Level.NONE
         return max(default, Level.OPERATOR if sender in self.settings.allow else Level.NONE)
 
     def fetch(self, account: str, granted: Level, uploads: Iterable[Upload]) -> tuple[list[File], str]:
-        """The files of an Event, and lines for its text about those left out. A stranger cannot fill the disk."""
+        """Return an Event's files, and notes on those left out. A stranger's are skipped, to protect the disk."""
         if not granted and not accounts.owner_of(self.name, account):
             return [], ""
         files: list[File] = []
@@ -138,14 +138,14 @@ def chat_of(conversation: str) -> str:
 
 
 def handle(name: str) -> str:
-    """The agent's own name as one word, which is what a command such as /stop may follow."""
+    """Return the agent's name as one word, so that a command such as /stop can follow it."""
     return "@" + "-".join(name.split())
 
 
 def split_markdown(text: str, limit: int, size: Callable[[str], int]) -> list[str]:
-    """A block of code that is cut is closed, and opened again in the next part."""
+    """Split Markdown, closing and reopening a code block that is cut, which semantic-text-splitter does not do."""
     parts, fence = [], ""
-    # What is too long by its characters alone need not be measured.
+    # Skip the costly `size` for text that already has too many characters.
     for part in split_text(text, limit, lambda some: len(some) if len(some) > limit else size(some)):
         opening = f"{fence}\n" if fence else ""
         for mark, rest in re.findall(r"^ {0,3}(`{3,10}|~{3,10})([^`\n]*)$", part, re.MULTILINE):
@@ -175,7 +175,7 @@ def download(url: str, token: str, check: Callable[[httpx2.Response], object] = 
 
 
 def files_of(effect: Effect) -> Iterator[File]:
-    """The files to send. No chat takes an empty one."""
+    """Yield an Effect's files, except empty ones, which no chat accepts."""
     for each in effect.payload.get("files", []):
         try:
             with default_storage.open(each["stored"]) as stored:
@@ -188,7 +188,7 @@ def files_of(effect: Effect) -> Iterator[File]:
 
 @contextmanager
 def partly_sent() -> Iterator[None]:
-    """Once part of an Effect is out, no failure may claim that nothing happened."""
+    """Turn Busy into Unclear. Once part of an Effect is sent, no error may claim that nothing happened."""
     try:
         yield
     except Busy as error:
@@ -203,6 +203,6 @@ def button_rows(approvals: list[str]) -> Iterator[list[Button]]:
 
 
 def pressed(command: object) -> str:
-    """The command that one of our buttons stands for, or nothing if it is another button."""
+    """Return the slash command for one of our buttons, or "" for any other button."""
     decision, _, approval = str(command).partition(" ")
     return f"/{decision} {approval}" if decision in BUTTON_STYLES and approval.isalnum() else ""

@@ -1,4 +1,4 @@
-"""The slash commands that people can type in any channel. `ingest.slash_commands` carries them out."""
+"""The slash commands that people can type in any channel. `ingest.slash_commands` runs them."""
 
 import re
 

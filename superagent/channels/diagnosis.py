@@ -1,4 +1,4 @@
-"""What a person needs to set a channel up: its hook's address, and whether its credentials work."""
+"""Help with setting up a channel: find its webhook URL, and test its credentials."""
 
 import logging
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Finding:
 
 
 def hook_url(row: models.Channel) -> str:
-    """Nothing, for a kind that takes no hooks."""
+    """Return the channel's webhook URL, or "" if its kind accepts no webhooks."""
     try:
         takes_hooks = registry.class_of(row.kind).verify is not Channel.verify
     except Rejected:
@@ -34,7 +34,7 @@ def hook_url(row: models.Channel) -> str:
 
 
 def check(row: models.Channel) -> Finding:
-    """The row need not be stored. It gets an object of its own, as the shared one may remember an earlier answer."""
+    """Test a channel, stored or not. This uses a new instance, as the shared one may have cached an old answer."""
     try:
         kind = registry.class_of(row.kind)
         found = kind(row.name, kind.Settings.model_validate(row.settings)).check()
@@ -43,10 +43,10 @@ def check(row: models.Channel) -> Finding:
     except (Busy, Unclear) as error:
         detail, advice = str(error), "Check its address, and that the stack's host can reach it."
     except ChannelError as error:
-        detail, advice = str(error), f"Mend its credentials or settings, as docs/channels/{row.kind}.md describes."
+        detail, advice = str(error), f"Correct its credentials or settings, as docs/channels/{row.kind}.md describes."
     except Exception as error:
-        logger.warning("The test of the channel %s met %s", row, type(error).__name__)
-        detail = f"The service's answer made no sense ({type(error).__name__})."
+        logger.warning("The test of the channel %s raised %s", row, type(error).__name__)
+        detail = f"The service's response could not be read ({type(error).__name__})."
         advice = f"Check its address and settings against docs/channels/{row.kind}.md."
     else:
         return Finding(row.name, True, without_secrets(found, row))
@@ -54,7 +54,7 @@ def check(row: models.Channel) -> Finding:
 
 
 def without_secrets(text: str, row: models.Channel) -> str:
-    """A service may quote the credential that it refuses."""
+    """Remove a channel's secrets from a text, as a service may quote the credential that it refuses."""
     for name, value in row.readable_settings.items() if text else ():
         if SECRET_NAME.search(name) and isinstance(value, str) and len(value) >= 8:
             text = text.replace(value, "[secret]")

@@ -1,4 +1,4 @@
-"""What can go wrong on a channel. Each error's text is one sentence for a person, and holds no credential."""
+"""Channel errors. People see their messages, so a message must never contain a credential."""
 
 
 class ChannelError(Exception):
@@ -6,15 +6,15 @@ class ChannelError(Exception):
 
 
 class BadSignature(ChannelError):
-    """A hook is not provably from the service. It gets 401, and nothing is stored."""
+    """A webhook cannot be shown to come from the service. It gets 401, and nothing is stored."""
 
 
 class Unreadable(ChannelError):
-    """A hook is from the service, but makes no sense. It gets 400."""
+    """A webhook comes from the service, but is malformed. It gets 400."""
 
 
 class Busy(ChannelError):
-    """The service certainly did not act, and may later."""
+    """The service certainly did not act. A later attempt may work."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)

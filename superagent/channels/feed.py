@@ -24,12 +24,12 @@ from tasks.limits import abridge
 from tasks.models import Artifact
 from tasks.text.cleaning import clean
 
-MOST_BYTES = 5_000_000
-MOST_SECONDS = 60
-MOST_REDIRECTS = 5
+MAX_BYTES = 5_000_000
+MAX_SECONDS = 60
+MAX_REDIRECTS = 5
 TEXT_CHARACTERS = 8_000
 # Entries that have left a feed are remembered too, as a stale cache can bring them back.
-REMEMBERED = 1_000
+REMEMBERED_ENTRIES = 1_000
 
 
 def _web_address(typed: str) -> str:
@@ -56,8 +56,8 @@ class Feed(Channel):
         for number, url in enumerate(self.settings.urls, 1):
             name = _digest(url)  # An address can hold a token, and the state is not secret.
             try:
-                news, after[name] = _poll(url, state.get(name))
-                events += news
+                new_entries, after[name] = _poll(url, state.get(name))
+                events += new_entries
             except ChannelError as error:
                 problems.append(_problem(number, url, error))
                 after[name] = state.get(name)
@@ -80,7 +80,7 @@ def _problem(number: int, url: str, error: ChannelError) -> str:
 
 
 def _poll(url: str, before: dict[str, Any] | None) -> tuple[list[NewEvent], dict[str, Any] | None]:
-    """Return one feed's news and its next state. It has no state until it has been read once."""
+    """Return one feed's new entries and its next state. The state is None until the feed has been read once."""
     fetched = _fetch(url, before["conditions"] if before else {})
     if fetched is None:
         return [], before
@@ -90,15 +90,15 @@ def _poll(url: str, before: dict[str, Any] | None) -> tuple[list[NewEvent], dict
     conditions = {"If-None-Match": headers.get("etag"), "If-Modified-Since": headers.get("last-modified")}
     return [entry for key, entry in entries.items() if key not in seen], {
         "conditions": {name: value for name, value in conditions.items() if value and value.isascii()},
-        "seen": [*entries, *[key for key in seen if key not in entries][:REMEMBERED]],
+        "seen": [*entries, *[key for key in seen if key not in entries][:REMEMBERED_ENTRIES]],
     }
 
 
 def _fetch(url: str, conditions: dict[str, str]) -> tuple[bytes, Mapping[str, str]] | None:
-    """None means that it has not changed."""
-    deadline, site = time.monotonic() + MOST_SECONDS, httpx2.URL(url).host.removeprefix("www.")
+    """Return the feed's body and headers, or None if it has not changed."""
+    deadline, site = time.monotonic() + MAX_SECONDS, httpx2.URL(url).host.removeprefix("www.")
     try:
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             with http.client_for(url).stream("GET", url, headers=conditions) as response:
                 if response.status_code == httpx2.codes.NOT_MODIFIED:
                     return None
@@ -111,7 +111,7 @@ def _fetch(url: str, conditions: dict[str, str]) -> tuple[bytes, Mapping[str, st
             url = str(target)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Busy(f"It could not be fetched ({type(error).__name__}).") from None
-    raise Rejected(f"It redirects more than {MOST_REDIRECTS} times.")
+    raise Rejected(f"It redirects more than {MAX_REDIRECTS} times.")
 
 
 def _body(response: httpx2.Response, deadline: float) -> bytes:
@@ -120,27 +120,27 @@ def _body(response: httpx2.Response, deadline: float) -> bytes:
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
-        if len(body) > MOST_BYTES:
-            raise Rejected(f"It is larger than the limit of {MOST_BYTES:,} bytes.")
+        if len(body) > MAX_BYTES:
+            raise Rejected(f"It is larger than the limit of {MAX_BYTES:,} bytes.")
         if time.monotonic() > deadline:
-            raise Busy(f"It took more than {MOST_SECONDS} seconds.")
+            raise Busy(f"It took more than {MAX_SECONDS} seconds.")
     return bytes(body)
 
 
 def read(url: str, body: bytes, headers: Mapping[str, str]) -> list[NewEvent]:
-    """A feed's entries, oldest first."""
-    known = {"content-type": headers.get("content-type", "application/xml")}
+    """Return a feed's entries, oldest first."""
+    declared = {"content-type": headers.get("content-type", "application/xml")}
     try:
-        # Given a stream, feedparser cannot take the body for the name of a file. Its sanitiser would drop the
-        # styles that show a text to be hidden.
-        parsed = feedparser.parse(io.BytesIO(body), response_headers=known, sanitize_html=False)
+        # With a stream, feedparser cannot mistake the body for a file name. Its sanitiser is off, as it would
+        # drop the styles by which we detect hidden text.
+        parsed = feedparser.parse(io.BytesIO(body), response_headers=declared, sanitize_html=False)
     except Exception as error:
         raise Rejected(f"It cannot be read ({type(error).__name__}).") from None
     if not parsed.get("version") and not parsed.entries:
         raise Rejected("It is not RSS or Atom.")
-    # The lenient parser reads past a stray `&`, but would also make an entry out of half of one.
-    flaw = str(parsed.get("bozo_exception", ""))
-    if "no element found" in flaw or "unclosed" in flaw:
+    # The lenient parser accepts a stray `&`, but would also accept an entry that is cut off.
+    parse_error = str(parsed.get("bozo_exception", ""))
+    if "no element found" in parse_error or "unclosed" in parse_error:
         raise Rejected("It is cut off before its end.")
     title = _text(parsed.feed.get("title_detail")) or httpx2.URL(url).host
     events = [_event(url, title, entry) for entry in reversed(parsed.entries)]
@@ -152,7 +152,7 @@ def _event(url: str, feed: str, entry: dict[str, Any]) -> NewEvent:
     bodies = [*entry.get("content", []), entry.get("summary_detail")]
     whole = max(map(_text, bodies), key=len)
     body = abridge(whole, TEXT_CHARACTERS, f"the attachment {Artifact.WHOLE_TEXT}")
-    # A changelog's entries may all share one link. Words get corrected, so they name an entry only as a last resort.
+    # Entries may share one link, as in a changelog. Text gets edited, so it is the last resort for an id.
     identity = entry.get("id") or f"{link}\n{(link and entry.get('published')) or title or body}"
     if link.startswith("/") and not link.startswith("//"):
         link = f"{httpx2.URL(url).scheme}://{httpx2.URL(url).netloc.decode()}{link}"

@@ -1,31 +1,34 @@
-"""HTML as the text that its reader sees: what is hidden from a person must not reach a model."""
+"""Convert HTML to the text that a person would see, so that hidden text cannot reach a model.
+
+inscriptis, html-text and trafilatura all keep text that is hidden by attributes or styles.
+"""
 
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from html.parser import HTMLParser
 
-UNSEEN = {"script", "style", "title", "template", "xml", "svg", "iframe", "object", "noscript"}
+UNRENDERED = {"script", "style", "title", "template", "xml", "svg", "iframe", "object", "noscript"}
 VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "pre", "table", "ul", "ol"}
 BLOCKS = PARAGRAPHS | {"div", "blockquote", "li", "tr", "hr", "dt", "dd", "section", "article", "header", "footer"}
 # Zero-width spaces, overrides of direction, and tag characters, which spell ASCII invisibly.
 INVISIBLE = re.compile("[\u00ad\u034f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
-NOTHING = re.compile(r"(?:0*\.)?0+[a-z%]*|0?\.0\d*[a-z%]*")
+ZERO = re.compile(r"(?:0*\.)?0+[a-z%]*|0?\.0\d*[a-z%]*")
 TINY = re.compile(r"(?:[01](?:\.\d+)?|\.\d+)p[xt]")
 COLOURS = {"white": "#ffffff", "#fff": "#ffffff", "rgb(255,255,255)": "#ffffff", "black": "#000000", "#000": "#000000"}
 PROPERTIES = re.compile(
     "display|visibility|opacity|overflow|(?:max-)?(?:height|width)|(?:margin-)?left|top|text-indent|font-size|color"
     "|background(?:-color)?"
 )
-DEEPEST_QUOTE = 10
+MAX_QUOTE_DEPTH = 10
 
 
 @dataclass(frozen=True)
 class _Element:
     tag: str = ""
-    gone: bool = False
-    # A child can undo these three.
+    hidden: bool = False
+    # A child element can override these three, but not `hidden`.
     tiny: bool = False
     colour: str = "#000000"
     background: str = "#ffffff"
@@ -35,16 +38,16 @@ class _Element:
 
     @property
     def visible(self) -> bool:
-        return not (self.gone or self.tiny or self.colour in (self.background, "transparent"))
+        return not (self.hidden or self.tiny or self.colour in (self.background, "transparent"))
 
 
 def text_of(html: str) -> str:
-    """Quotations are marked with `>`, and a link's address follows its words."""
-    reader = _Reader(_style_sheet(html))
+    """Return the visible text. Quotations are marked with `>`, and a link's URL follows its text."""
+    parser = _TextParser(_style_sheet(html))
     # The parser raises on a marked section that it does not know, which a browser takes for a comment.
     # A last tag flushes the text, as `close()` takes quadratic time over tags that never end.
-    reader.feed(html.replace("<![", "<!_[") + "<br>")
-    text = "\n".join(line.rstrip() for line in "".join(reader.written).split("\n"))
+    parser.feed(html.replace("<![", "<!_[") + "<br>")
+    text = "\n".join(line.rstrip() for line in "".join(parser.written).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", INVISIBLE.sub("", text)).strip()
 
 
@@ -59,7 +62,7 @@ def _without_comments(css: str) -> str:
 
 
 def _style_sheet(html: str) -> dict[str, dict[str, str]]:
-    """The rules that name one class or id. Those within `@media` hold only on some screens, and are left out."""
+    """Return the CSS rules for a single class or id. Rules in `@media` apply only to some screens, and are skipped."""
     rules: dict[str, dict[str, str]] = {}
     for sheet in re.findall(r"<style\b[^<>]*>(.*?)(?:</style|\Z)", html, re.DOTALL | re.IGNORECASE):
         depth, selectors = 0, ""
@@ -76,25 +79,25 @@ def _style_sheet(html: str) -> dict[str, dict[str, str]]:
     return rules
 
 
-def _is_gone(style: dict[str, str]) -> bool:
-    flat = any(NOTHING.fullmatch(style.get(name, "")) for name in ("height", "max-height", "width", "max-width"))
+def _is_hidden(style: dict[str, str]) -> bool:
+    flat = any(ZERO.fullmatch(style.get(name, "")) for name in ("height", "max-height", "width", "max-width"))
     return bool(
         style.get("display") == "none"
         or style.get("visibility") in ("hidden", "collapse")
-        or NOTHING.fullmatch(style.get("opacity", ""))
+        or ZERO.fullmatch(style.get("opacity", ""))
         or (flat and style.get("overflow") == "hidden")
         or any(re.match(r"-\d{3}", style.get(name, "")) for name in ("left", "top", "text-indent", "margin-left"))
     )
 
 
-class _Reader(HTMLParser):
+class _TextParser(HTMLParser):
     def __init__(self, sheet: dict[str, dict[str, str]]) -> None:
         super().__init__()
         self.sheet = sheet
         self.open = [_Element()]
         self.open_tags: Counter[str] = Counter()
         self.written: list[str] = []
-        self.breaks = 2  # The line ends that what is written ends with.
+        self.breaks = 2  # The number of newlines at the end of `written`.
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in ("p", "li", "td") and self.open[-1].tag == tag:
@@ -103,7 +106,7 @@ class _Reader(HTMLParser):
         if tag not in VOID:
             self.open.append(element)
             self.open_tags[tag] += 1
-        if element.gone:
+        if element.hidden:
             return
         if tag == "br":
             self._end_line(self.breaks + 1)
@@ -126,7 +129,7 @@ class _Reader(HTMLParser):
                 self.handle_data(f" ({element.link})")
             self.open.pop()
             self.open_tags[element.tag] -= 1
-            if element.tag in BLOCKS and not element.gone:
+            if element.tag in BLOCKS and not element.hidden:
                 self._end_line(2 if element.tag in PARAGRAPHS else 1)
             if element.tag == tag:
                 return
@@ -160,11 +163,11 @@ class _Reader(HTMLParser):
         return replace(
             parent,
             tag=tag,
-            gone=parent.gone or tag in UNSEEN or "hidden" in attributes or _is_gone(style),
-            tiny=bool(NOTHING.fullmatch(size) or TINY.fullmatch(size)) if size else parent.tiny,
+            hidden=parent.hidden or tag in UNRENDERED or "hidden" in attributes or _is_hidden(style),
+            tiny=bool(ZERO.fullmatch(size) or TINY.fullmatch(size)) if size else parent.tiny,
             colour=COLOURS.get(colour, colour),
             background=COLOURS.get(background, background),
-            quoted=min(parent.quoted + (tag == "blockquote"), DEEPEST_QUOTE),
+            quoted=min(parent.quoted + (tag == "blockquote"), MAX_QUOTE_DEPTH),
             verbatim=parent.verbatim or tag == "pre",
             link=address if tag == "a" and re.fullmatch(r"https?://\S{1,500}", address) else "",
         )

@@ -1,4 +1,4 @@
-"""Calls to a service, with each failure sorted by whether the service may have acted."""
+"""HTTP calls to a service. A failure raises Busy, Unclear or Rejected, by whether the service may have acted."""
 
 import ipaddress
 from contextlib import suppress
@@ -49,8 +49,8 @@ def send(method: str, url: str, **options: Any) -> httpx2.Response:
 def require_success(response: httpx2.Response) -> httpx2.Response:
     if response.is_success or response.status_code == httpx2.codes.NOT_MODIFIED:
         return response
-    said = " ".join(response.text[:300].split())
-    message = f"{response.request.url.host} answered {response.status_code}{f' ({said})' if said else ''}."
+    body = " ".join(response.text[:300].split())
+    message = f"{response.request.url.host} answered {response.status_code}{f' ({body})' if body else ''}."
     if response.status_code == httpx2.codes.TOO_MANY_REQUESTS:
         raise Busy(message, retry_after(response))
     if response.is_server_error or response.status_code == httpx2.codes.REQUEST_TIMEOUT:

@@ -1,4 +1,4 @@
-"""The kinds of channel that are installed, and the object for each configured one."""
+"""Load the installed kinds of channel, and keep one instance for each configured channel."""
 
 from superagent.channels.base import Channel
 from superagent.channels.errors import Rejected

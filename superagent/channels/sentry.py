@@ -1,4 +1,4 @@
-"""Sentry's integration hooks: issues, errors, issue alerts and metric alerts."""
+"""Sentry's integration webhooks: issues, errors, issue alerts and metric alerts."""
 
 import hashlib
 from typing import Any
@@ -33,7 +33,7 @@ class Sentry(Channel):
             return Parsed()
         body = hook.json()
         action, data = body["action"], body["data"]
-        # Each try has a new Request-ID, so a change that can recur is known only by what is said of it.
+        # Each retry has a new Request-ID, so a change that can recur is identified by its body.
         instance = hashlib.sha256(hook.body).hexdigest()[:16]
         if resource == "metric_alert":
             about, level = f"metric/{data['metric_alert']['alert_rule']['id']}", action
@@ -57,23 +57,23 @@ class Sentry(Channel):
             bot=True,
             granted=Level.OPERATOR,
             priority=PRIORITIES.get(level or "", 0),
-            payload=_without_users_data(body),
+            payload=_without_user_data(body),
         )
         return Parsed([event])
 
     def check(self) -> str:
         if not self.settings.secret:
-            raise Rejected("It has no `secret`, so it refuses every hook.")
-        return f"it takes hooks at /hooks/{self.name}/"
+            raise Rejected("The channel has no `secret`, so it refuses every webhook.")
+        return f"it accepts webhooks at /hooks/{self.name}/"
 
 
-def _without_users_data(value: Any) -> Any:
-    """Local variables, and a request's cookies, headers and body, hold what the application's users typed."""
+def _without_user_data(value: Any) -> Any:
+    """Remove local variables and a request's cookies, headers and body, which hold what end users typed."""
     if isinstance(value, list):
-        return [_without_users_data(item) for item in value]
+        return [_without_user_data(item) for item in value]
     if not isinstance(value, dict):
         return value
-    kept = {name: _without_users_data(item) for name, item in value.items() if name != "vars"}
+    kept = {name: _without_user_data(item) for name, item in value.items() if name != "vars"}
     if isinstance(request := kept.get("request"), dict):
         kept["request"] = {name: request.get(name) for name in ("method", "url")}
     return kept
@@ -118,10 +118,10 @@ def _error(what: str, error: dict[str, Any]) -> list[str]:
         lines += ["", f"… {earlier} earlier exceptions."]
     for raised in filter(None, chain[-LISTED_EXCEPTIONS:]):
         frames = [frame for frame in (raised.get("stacktrace") or {}).get("frames") or [] if frame]
-        ours = [frame for frame in frames if frame.get("in_app")] or frames
+        in_app = [frame for frame in frames if frame.get("in_app")] or frames
         lines += ["", f"{raised.get('type') or 'Error'}: {abridge(str(raised.get('value') or ''), VALUE_CHARACTERS)}"]
-        lines += map(_frame, reversed(ours[-LISTED_FRAMES:]))
-        if more := len(ours[:-LISTED_FRAMES]):
+        lines += map(_frame, reversed(in_app[-LISTED_FRAMES:]))
+        if more := len(in_app[:-LISTED_FRAMES]):
             lines.append(f"  … and {more} more.")
     return lines
 

@@ -1,4 +1,4 @@
-"""Fit an Event to the limits. No service can be asked to send less, so the whole is kept as an attachment."""
+"""Shorten an Event to the size limits. Services cannot be asked to send less, so the full content is attached."""
 
 import json
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from tasks import limits
 from tasks.actions.execution import artifacts
 from tasks.models import Artifact, Event
 
-# The key that marks a payload of which only a part is stored.
+# This key marks a payload that was shortened.
 ABRIDGED = "superagent_abridged"
-# The longest string and the most items of a list or an object, tried in turn until the payload fits.
+# Pairs of (longest string, most items in a list or an object), tried in turn until the payload fits.
 _SIZES = ((10_000, 1000), (1000, 1000), (1000, 100), (200, 50), (200, 10), (0, 0))
 
 
@@ -19,7 +19,7 @@ _SIZES = ((10_000, 1000), (1000, 1000), (1000, 100), (200, 50), (200, 10), (0, 0
 class Fitted:
     text: str
     payload: dict[str, Any]
-    wholes: dict[str, str]
+    wholes: dict[str, str]  # the full content of each shortened part, by attachment name
 
     def attach_to(self, event: Event) -> None:
         for name, whole in self.wholes.items():
@@ -29,7 +29,7 @@ class Fitted:
 def fit(text: str, payload: dict[str, Any]) -> Fitted:
     wholes, note = {}, ""
     if len(whole := _as_json(payload)) > limits.PAYLOAD_CHARACTERS:
-        parts = (_part_of(payload, *sizes) for sizes in _SIZES)
+        parts = (_shortened(payload, *sizes) for sizes in _SIZES)
         payload = next(part for part in parts if len(_as_json(part)) <= limits.PAYLOAD_CHARACTERS) | {ABRIDGED: True}
         wholes[Artifact.WHOLE_PAYLOAD] = whole
         note = f"\n[The payload has {len(whole):,} characters; the whole is in {_attached(Artifact.WHOLE_PAYLOAD)}.]"
@@ -47,9 +47,9 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def _part_of(value: Any, characters: int, items: int) -> Any:
+def _shortened(value: Any, characters: int, items: int) -> Any:
     if isinstance(value, dict):
-        return {key: _part_of(each, characters, items) for key, each in islice(value.items(), items)}
+        return {key: _shortened(each, characters, items) for key, each in islice(value.items(), items)}
     if isinstance(value, list):
-        return [_part_of(each, characters, items) for each in value[:items]]
+        return [_shortened(each, characters, items) for each in value[:items]]
     return limits.abridge(value, characters) if isinstance(value, str) else value

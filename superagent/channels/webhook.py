@@ -1,4 +1,4 @@
-"""Any program of a team's own, in and out, signed by the Standard Webhooks scheme."""
+"""The generic channel for a team's own programs. Messages in both directions are signed as Standard Webhooks."""
 
 import base64
 import json
@@ -47,7 +47,7 @@ def _valid_url(url: str) -> str:
 class WebhookSettings(ChannelSettings):
     secret: Annotated[Text, AfterValidator(_valid_secret)] = ""
     url: Annotated[Text, AfterValidator(str.strip), AfterValidator(_valid_url)] = ""
-    # Whether the receiver drops a `webhook-id` that it has seen, which makes another try safe.
+    # Whether the receiver drops a repeated `webhook-id`, which makes a retry safe.
     deduplicates: bool = False
 
 
@@ -86,18 +86,18 @@ class Webhook(Channel):
 
     def parse(self, hook: Hook) -> Parsed:
         try:
-            said = Incoming.model_validate({name: value for name, value in hook.json().items() if value is not None})
+            message = Incoming.model_validate({name: value for name, value in hook.json().items() if value is not None})
         except ValidationError as error:
-            flaw = error.errors()[0]
-            raise Unreadable(f"The field `{str(flaw['loc'][0])[:64]}` will not do ({flaw['msg']}).") from None
+            problem = error.errors()[0]
+            raise Unreadable(f"The field `{str(problem['loc'][0])[:64]}` is invalid ({problem['msg']}).") from None
         # With no `url` there is nowhere to answer, so news goes to the Project's `notify`.
-        answerable = said.conversation and self.settings.url
-        ours: dict[str, Any] = {
-            "key": said.key or hook.headers["webhook-id"],
-            "author": said.author or self.name,
-            "conversation": f"{self.name}:{said.conversation}" if answerable else "",
+        answerable = message.conversation and self.settings.url
+        overrides: dict[str, Any] = {
+            "key": message.key or hook.headers["webhook-id"],
+            "author": message.author or self.name,
+            "conversation": f"{self.name}:{message.conversation}" if answerable else "",
         }
-        return Parsed([NewEvent(**dict(said) | ours, granted=Level.OPERATOR)])
+        return Parsed([NewEvent(**dict(message) | overrides, granted=Level.OPERATOR)])
 
     @classmethod
     def sends(cls, settings: Mapping[str, Any]) -> bool:
@@ -134,6 +134,6 @@ class Webhook(Channel):
 
     def check(self) -> str:
         if not _key(self.settings.secret):
-            raise Rejected("It has no `secret`, so it can neither take nor send anything.")
+            raise Rejected("The channel has no `secret`, so it can neither receive nor send anything.")
         sends = f", and sends to {httpx2.URL(self.settings.url).host}" if self.settings.url else ""
-        return f"it takes hooks at /hooks/{self.name}/{sends}"
+        return f"it accepts webhooks at /hooks/{self.name}/{sends}"

@@ -1,1 +1,1 @@
-"""Scores of the shipped parts on labelled data, for `superagent eval`."""
+"""Score thread matching and the Watchdog on labelled data, for `superagent eval`."""

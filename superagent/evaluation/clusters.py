@@ -1,4 +1,4 @@
-"""How well two groupings of the same messages agree. Each takes how many messages a found and a true Thread share."""
+"""Measure how well two groupings of messages agree, from the number that each found and true Thread share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -10,7 +10,7 @@ Overlaps = Mapping[tuple[Hashable, Hashable], int]
 
 
 def one_to_one(overlaps: Overlaps) -> float:
-    """The share of messages that the best one-to-one pairing of found and true Threads covers."""
+    """Return the share of messages that the best one-to-one pairing of found and true Threads covers."""
     covered = 0
     for table in _tables(overlaps):
         pairs = Munkres().compute([[-shared for shared in row] for row in table])
@@ -19,7 +19,7 @@ def one_to_one(overlaps: Overlaps) -> float:
 
 
 def vi(overlaps: Overlaps) -> float:
-    """1 less the variation of information, as a share of the most that it can be."""
+    """Return 1 minus the variation of information, scaled by its maximum."""
     found_sizes: Counter[Hashable] = Counter()
     true_sizes: Counter[Hashable] = Counter()
     for (found, true), shared in overlaps.items():
@@ -31,7 +31,7 @@ def vi(overlaps: Overlaps) -> float:
 
 
 def _tables(overlaps: Overlaps) -> Iterator[list[list[int]]]:
-    """A table for each set of Threads that messages connect: pairing takes cubic time, and these sets are small."""
+    """Yield a table for each connected set of Threads. Pairing takes cubic time, and these sets are small."""
     trues_of, founds_of = defaultdict(set), defaultdict(set)
     for found, true in overlaps:
         trues_of[found].add(true)
@@ -40,7 +40,7 @@ def _tables(overlaps: Overlaps) -> Iterator[list[list[int]]]:
     while left:
         rows = [left.pop()]
         columns: set[Hashable] = set()
-        for found in rows:  # which grows as the search goes
+        for found in rows:  # `rows` grows during the loop.
             for true in trues_of[found] - columns:
                 columns.add(true)
                 rows += founds_of[true] & left

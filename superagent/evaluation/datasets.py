@@ -1,4 +1,4 @@
-"""Reads data sets that hold a JSON object a line."""
+"""Read data sets in JSON Lines format."""
 
 import codecs
 from pathlib import Path
@@ -14,9 +14,9 @@ class DataError(Exception):
 
 
 def read_rows(path: Path, model: type[Row], *, plural: str) -> dict[Path, list[Row]]:
-    """The rows of a file, or of a folder's `.jsonl` files.
+    """Return the rows of a file, or of a folder's `.jsonl` files.
 
-    The description of each of the model's fields ends the sentence that refuses a wrong value.
+    Each field's description completes the error message '"FIELD" must be …'.
     """
     if not path.exists():
         raise DataError(f"{path} does not exist: name a .jsonl log, or a folder of them.")

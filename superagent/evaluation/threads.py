@@ -1,4 +1,4 @@
-"""Scores thread matching on labelled logs, one message at a time, with no look ahead."""
+"""Score thread matching on labelled logs, one message at a time, with no look ahead."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -18,7 +18,7 @@ Candidates = Callable[[Line, Sequence[Line]], list[str]]
 
 
 class Entry(BaseModel):
-    """One line of a log. Each description ends the sentence that refuses a wrong value."""
+    """One line of a chat log, labelled with its true Thread. The descriptions appear in error messages."""
 
     time: datetime = Field(description="a time such as 2026-01-31T09:30:00Z")
     author: StrictStr | None = Field(description="a string, or null for a system line")
@@ -27,7 +27,7 @@ class Entry(BaseModel):
 
 
 def read_logs(path: Path) -> dict[Path, list[Line]]:
-    """The log in a file, or those in a folder's `.jsonl` files."""
+    """Read the log in a file, or the logs in a folder's `.jsonl` files."""
     logs = read_rows(path, Entry, plural="messages")
     return {file: [_line(entry) for entry in entries] for file, entries in logs.items()}
 

@@ -1,4 +1,4 @@
-"""Replays recorded agent runs through the Watchdog's detectors."""
+"""Replay recorded agent runs through the Watchdog's detectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Run(BaseModel):
 
 @dataclass(frozen=True)
 class Scores:
-    """A share is None when there is nothing to take it of."""
+    """A ratio is None when its denominator is 0."""
 
     stuck: int
     caught: int
@@ -37,12 +37,12 @@ class Scores:
 
 
 def read_runs(path: Path) -> list[Run]:
-    """The runs in a file, or those in a folder's `.jsonl` files."""
+    """Read the runs in a file, or in a folder's `.jsonl` files."""
     return [run for runs in read_rows(path, Run, plural="runs").values() for run in runs]
 
 
 def first_alarm(run: Run) -> int | None:
-    """How many steps had been taken when the detectors first found something."""
+    """Return how many steps had been taken when a detector first fired."""
     actions = [Action(step.tool, step.arguments, step.result or "", step.failed) for step in run.steps]
     return next((n for n in range(1, len(actions) + 1) if detect(actions[max(n - WINDOW, 0) : n])), None)
 

@@ -1,4 +1,4 @@
-"""The notice policy: whether news is told, where, when and how briefly. Each message costs someone's attention."""
+"""Decide whether, where, when and how briefly each Notice is sent. Every message costs someone's attention."""
 
 import itertools
 import logging
@@ -23,14 +23,14 @@ from tasks.states import Status
 
 Kind = Notice.Kind
 
-# An acknowledgement waits, in case the answer itself comes first. Other news waits for its neighbours.
+# An acknowledgement waits in case the answer comes first. Other Notices wait to be batched.
 DELAYS = {Kind.ANSWER: timedelta(0), Kind.ACKNOWLEDGEMENT: timedelta(seconds=3)}
-GATHERING = timedelta(seconds=2)
-# Someone who spoke this lately is awake, whatever the hour.
-PRESENT = timedelta(minutes=30)
-REPEAT = timedelta(hours=1)
+BATCH_DELAY = timedelta(seconds=2)
+# Someone who wrote this recently is awake, so quiet hours do not apply.
+AWAKE_WINDOW = timedelta(minutes=30)
+REPEAT_WINDOW = timedelta(hours=1)
 URGENT_PRIORITY = 50
-MOST_FILES = 5
+MAX_FILES = 5
 
 logger = logging.getLogger(__name__)
 
@@ -45,67 +45,67 @@ def dispatch() -> None:
     if not _due.exists(timezone.now()):
         return
     with transaction.atomic():
-        # Every delivery job comes through here, and waiting would use up the connections that sending needs.
-        # What this one leaves is taken by the next, which beat sends.
+        # Every delivery job runs this, and waiting for the lock would use up the connections that sending needs.
+        # Any Notices that are left go to the next job, which beat sends.
         if not is_alone("notices"):
             return
-        for notice in _open(Notice.State.NEW)[:200]:
-            with _apart(Notice.objects.filter(id=notice.id)):
+        for notice in _in_state(Notice.State.NEW)[:200]:
+            with _isolated(Notice.objects.filter(id=notice.id)):
                 _address(notice)
-        due = _open(Notice.State.WAITING).filter(due_at__lte=timezone.now())
+        due = _in_state(Notice.State.WAITING).filter(due_at__lte=timezone.now())
         for channel, conversation, place in set(due.values_list("channel", "conversation", "place")[:200]):
-            with _apart(due.filter(channel=channel, conversation=conversation, place=place)):
-                _tell(channel, conversation, place)
+            with _isolated(due.filter(channel=channel, conversation=conversation, place=place)):
+                _send_due(channel, conversation, place)
 
 
 @contextmanager
-def _apart(concerned: QuerySet[Notice]) -> Iterator[None]:
-    """An error with some Notices must not keep all the others from being told."""
+def _isolated(affected: QuerySet[Notice]) -> Iterator[None]:
+    """Drop these Notices on an error, so that they do not block all the others."""
     try:
         with transaction.atomic():
             yield
     except (OperationalError, InterfaceError):
         raise
     except Exception as error:
-        logger.exception("Some Notices could not be told")
-        for notice in concerned:
+        logger.exception("Some Notices could not be sent")
+        for notice in affected:
             notices.drop(notice, f"{notices.BROKEN} ({error!r}).")
 
 
-def _open(state: Notice.State) -> QuerySet[Notice]:
+def _in_state(state: Notice.State) -> QuerySet[Notice]:
     related = ("project", "approval", "event", "task__origin", "task__last_heard")
     return Notice.objects.filter(state=state).select_related(*related).order_by("id")
 
 
 def _address(notice: Notice) -> None:
-    if reason := _why_not(notice):
+    if reason := _why_unwanted(notice):
         return notices.drop(notice, reason)
     asker, (channel, notify) = _asker(notice), notices.team_place(notice.project)
-    # The asker must know why nothing happens, but it may take someone else to decide or to mend.
+    # The asker must learn why nothing happens, but someone else may have to approve or fix it.
     for_the_team = notice.event is None and (asker is None or notice.kind in (Kind.APPROVAL, Kind.STUCK))
     private = notice.task is not None and notice.task.thread.private
     if asker:
-        notices.address(notice, asker.source, asker.conversation, asker, _when(notice, asker))
+        notices.address(notice, asker.source, asker.conversation, asker, _due_time(notice, asker))
     if notify and for_the_team and not private and not (asker and asker.conversation == notify):
-        notices.address(notice, channel, notify, None, _when(notice, None))
+        notices.address(notice, channel, notify, None, _due_time(notice, None))
     elif not asker:
         notices.drop(notice, "It has no conversation, and its Project has no `notify`.")
     return None
 
 
-def _why_not(notice: Notice) -> str:
+def _why_unwanted(notice: Notice) -> str:
     task = notice.task
     if task is None or notice.event:
         return ""
     if task.speculative and notice.kind != Kind.APPROVAL:
         return "Nobody asked for this work."
     if notice.kind == Kind.RESULT and not task.asked and not (notice.text.strip() or task.head_commit):
-        return "Nobody asked for this work, and it found nothing to tell."
+        return "Nobody asked for this work, and it found nothing to report."
     return ""
 
 
 def _asker(notice: Notice) -> Event | None:
-    """The Event in whose conversation this is told: for a question the latest, and for the rest the first."""
+    """Return the Event whose conversation gets the Notice: the latest for a question, and otherwise the first."""
     task = notice.task
     if notice.event or task is None:
         return notice.event
@@ -116,11 +116,11 @@ def _asker(notice: Notice) -> Event | None:
     return next((event for event in order if event and event.conversation), None)
 
 
-def _when(notice: Notice, asker: Event | None) -> datetime:
+def _due_time(notice: Notice, asker: Event | None) -> datetime:
     now, task, project = timezone.now(), notice.task, notice.project
-    soon = now + DELAYS.get(Kind(notice.kind), GATHERING)
+    soon = now + DELAYS.get(Kind(notice.kind), BATCH_DELAY)
     spoke = [event.created_at for event in (asker, asker and task and task.last_heard) if event and not event.bot]
-    if (spoke and now - max(spoke) < PRESENT) or (task and task.priority >= URGENT_PRIORITY):
+    if (spoke and now - max(spoke) < AWAKE_WINDOW) or (task and task.priority >= URGENT_PRIORITY):
         return now if asker and notice.kind == Kind.RESULT and not _has_work(asker) else soon
     if asker is None and notice.kind == Kind.RESULT and project.digest:
         return quiet_hours.next_of(project.digest, project.timezone, now)
@@ -128,41 +128,41 @@ def _when(notice: Notice, asker: Event | None) -> datetime:
 
 
 def _has_work(asker: Event) -> bool:
-    """With no other Task under way for its conversation, a result has no neighbour to wait for."""
+    """Say whether the conversation has an unfinished Task. If not, a result need not wait to be batched."""
     return (
         Task.objects.unfinished().filter(origin__source=asker.source, origin__conversation=asker.conversation).exists()
     )
 
 
-def _tell(channel: str, conversation: str, place: str) -> None:
-    """One message for all that is due in a place, or about to be."""
+def _send_due(channel: str, conversation: str, place: str) -> None:
+    """Send one message for all Notices that are due, or nearly due, in one place."""
     here = Notice.objects.filter(channel=channel, conversation=conversation, place=place)
-    waiting = list(_open(Notice.State.WAITING) & here.filter(due_at__lte=timezone.now() + GATHERING))
-    told = here.filter(state=Notice.State.TOLD, kind=Kind.STUCK, created_at__gt=timezone.now() - REPEAT)
-    manner = _manner_of(channel)
+    waiting = list(_in_state(Notice.State.WAITING) & here.filter(due_at__lte=timezone.now() + BATCH_DELAY))
+    recently_sent = here.filter(state=Notice.State.TOLD, kind=Kind.STUCK, created_at__gt=timezone.now() - REPEAT_WINDOW)
+    sender = _channel_or_default(channel)
     fresh: list[Notice] = []
     for notice in waiting:
-        if notice.kind == Kind.ACKNOWLEDGEMENT and not manner.acknowledges:
+        if notice.kind == Kind.ACKNOWLEDGEMENT and not sender.acknowledges:
             notices.drop(notice, "Its channel sends no acknowledgements.")
-        elif reason := _why_stale(notice, fresh, told):
+        elif reason := _why_stale(notice, fresh, recently_sent):
             notices.drop(notice, reason)
         else:
             fresh.append(notice)
     for _, group in itertools.groupby(sorted(fresh, key=_readers), key=_readers):
         together = list(group)
-        parts = manner.split(notice_text.message(together, in_full=manner.long_form))
-        notices.tell(together, parts or ["…"], _files(together) if manner.sends_files else [])
+        parts = sender.split(notice_text.message(together, in_full=sender.long_form))
+        notices.tell(together, parts or ["…"], _files(together) if sender.sends_files else [])
 
 
 def _readers(notice: Notice) -> tuple[int, int]:
-    """Notices share a message only if the same people may read them in the record."""
+    """Return a grouping key. Notices share a message only if the same people may read the stored message."""
     event = notice.event
     alone = event and event.source == API and (event.private or notice.kind == Kind.ANSWER)
     return notice.project_id, (event and alone and event.user_id) or 0
 
 
-def _manner_of(name: str) -> Channel:
-    """A channel that is off or broken is treated as a plain one, and its Effects then fail where people see them."""
+def _channel_or_default(name: str) -> Channel:
+    """Return the channel, or a default one if it is off or broken. Its Effects then fail where people see them."""
     with suppress(ChannelError):
         if name != API:
             return registry.named(name)
@@ -170,21 +170,21 @@ def _manner_of(name: str) -> Channel:
 
 
 def _files(together: list[Notice]) -> list[Artifact]:
-    """With no repository, a Task's files are its result."""
+    """Return the files to attach. Only a Task with no repository has files as its result."""
     tasks = [notice.task for notice in together if notice.kind == Kind.RESULT and notice.task and not notice.task.repo]
     made = Artifact.objects.filter(task__in=tasks, size__range=(1, limits.ATTACHMENT_BYTES)).filter(
         kind__in=Artifact.HANDED_OVER
     )
-    return list(made.order_by("id")[:MOST_FILES]) if tasks else []
+    return list(made.order_by("id")[:MAX_FILES]) if tasks else []
 
 
-def _why_stale(notice: Notice, beside: list[Notice], told: QuerySet[Notice]) -> str:
+def _why_stale(notice: Notice, batch: list[Notice], recently_sent: QuerySet[Notice]) -> str:
     task = notice.task
     match notice.kind:
         case Kind.ACKNOWLEDGEMENT if task:
             later = task.notices.filter(id__gt=notice.id, conversation__in=["", notice.conversation])
             if later.exclude(state=Notice.State.DROPPED).exists() or task.status == Status.CANCELLED:
-                return "Later news of its Task says enough."
+                return "A later Notice of its Task replaces it."
         case Kind.QUESTION if task:
             if task.ended_at or task.inbox.filter(kind=Message.Kind.PERSON, created_at__gt=notice.created_at).exists():
                 return "It has been answered."
@@ -193,8 +193,8 @@ def _why_stale(notice: Notice, beside: list[Notice], told: QuerySet[Notice]) -> 
         case Kind.STUCK if task and task.version != notice.version:
             return "Its Task has moved on."
         case Kind.STUCK:
-            # One cause, such as a wrong key, stops many Tasks. The same Task stopping again is news.
-            same = told.filter(text=notice.text)
-            if (same.exclude(task=task) if task else same).exists() or any(n.text == notice.text for n in beside):
-                return "The same cause has just been told here."
+            # One cause, such as a wrong key, stops many Tasks and is reported once. A repeat for one Task is sent.
+            same = recently_sent.filter(text=notice.text)
+            if (same.exclude(task=task) if task else same).exists() or any(n.text == notice.text for n in batch):
+                return "The same cause has just been reported here."
     return ""

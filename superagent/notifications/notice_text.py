@@ -1,4 +1,4 @@
-"""Notices as one message: a few sentences each, and a link to the rest."""
+"""Write Notices as one message: a few sentences for each, and a link to the rest."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from tasks.text.redaction import redact
 
 BRIEF_CHARACTERS = 600
 QUESTION_CHARACTERS = 3000
-MOST_IN_FULL = 10
+MANY_NOTICES = 10
 
 
 def link(task: Task) -> str:
@@ -25,7 +25,7 @@ def link(task: Task) -> str:
 
 
 def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
-    """The whole sentences that fit."""
+    """Shorten a text to the whole sentences that fit."""
     text = text.strip()
     if len(text) <= characters:
         return text
@@ -34,26 +34,26 @@ def brief(text: str, characters: int = BRIEF_CHARACTERS) -> str:
 
 
 def action_of(approval: Approval) -> str | None:
-    """A held call's arguments, whole or not at all: what is approved in a conversation must have been seen there."""
+    """Return a call's arguments for its approver, who must see all of them, or None if they cannot all be shown."""
     action = json.dumps(approval.arguments, ensure_ascii=False)
-    # JSON's own escapes for what is invisible, or would end the block of code that it is shown in.
-    action = re.sub(r"`|[^ -~]", lambda found: _spelt_out(found[0]), action)
-    # What looks like a secret is taken out of each message, and a command could hide in it.
+    # Escape invisible characters, and backticks, which would end the code block around the arguments.
+    action = re.sub(r"`|[^ -~]", lambda found: _escaped(found[0]), action)
+    # Messages are redacted, and a command could hide in text that looks like a secret.
     is_whole = len(action) <= QUESTION_CHARACTERS and redact(action, approval.task.project_id) == action
     return action if is_whole else None
 
 
-def _spelt_out(letter: str) -> str:
-    return r"\u0060" if letter == "`" else json.dumps(letter)[1:-1] if is_invisible(letter) else letter
+def _escaped(character: str) -> str:
+    return r"\u0060" if character == "`" else json.dumps(character)[1:-1] if is_invisible(character) else character
 
 
 def message(notices: Sequence[Notice], *, in_full: bool) -> str:
-    characters = BRIEF_CHARACTERS if len(notices) <= MOST_IN_FULL else BRIEF_CHARACTERS // 4
+    characters = BRIEF_CHARACTERS if len(notices) <= MANY_NOTICES else BRIEF_CHARACTERS // 4
     characters = limits.MESSAGE_CHARACTERS if in_full else characters
-    return "\n\n".join(dict.fromkeys(_one(notice, characters) for notice in notices))
+    return "\n\n".join(dict.fromkeys(_render(notice, characters) for notice in notices))
 
 
-def _one(notice: Notice, characters: int) -> str:
+def _render(notice: Notice, characters: int) -> str:
     task = notice.task
     if task is None or notice.kind in (Notice.Kind.ANSWER, Notice.Kind.ACKNOWLEDGEMENT):
         return notice.text
@@ -63,7 +63,7 @@ def _one(notice: Notice, characters: int) -> str:
         and not audiences.may_hear(notice.event.audience, task.audience)
     ):
         return phrases.say("undelivered_elsewhere", notice.event.text)
-    heard = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"
+    sample = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"
     text = brief(
         notice.text, max(QUESTION_CHARACTERS, characters) if notice.kind == Notice.Kind.QUESTION else characters
     )
@@ -71,6 +71,6 @@ def _one(notice: Notice, characters: int) -> str:
     if approval := notice.approval:
         action = action_of(approval) or "…"
         return phrases.say(
-            "approval", heard, language, task=task, text=text, link=link(task), approval=approval, action=action
+            "approval", sample, language, task=task, text=text, link=link(task), approval=approval, action=action
         )
-    return phrases.say(notice.kind, heard, language, task=task, text=text, link=link(task))
+    return phrases.say(notice.kind, sample, language, task=task, text=text, link=link(task))

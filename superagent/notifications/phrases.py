@@ -1,4 +1,4 @@
-"""The agent's own fixed sentences, in the language of the person that they answer."""
+"""The agent's fixed sentences, in the language of the person who reads them."""
 
 import re
 from functools import partial
@@ -20,14 +20,15 @@ def language_of(text: str) -> str:
     return "zh" if _HAN.search(text) and not _KANA_OR_HANGUL.search(text) else "en"
 
 
-def say(phrase: str, heard: str, /, language: str = "", **arguments: object) -> str:
-    """`heard` is something that the reader wrote."""
+def say(phrase: str, sample: str, /, language: str = "", **arguments: object) -> str:
+    """Render a phrase. Unless `language` is given, it is guessed from `sample`, a text that the reader wrote."""
     title = partial(_title, getattr(arguments.get("task"), "project_id", None))
-    return render_macro(f"messages/phrases.{language or language_of(heard)}.j2", phrase, title=title, **arguments)
+    return render_macro(f"messages/phrases.{language or language_of(sample)}.j2", phrase, title=title, **arguments)
 
 
 def _title(project_id: int | None, text: str, width: int) -> str:
-    return title_of(redact(text, project_id), width)  # Before the cut, as half a secret no longer has its shape.
+    # Redact before shortening, as half a secret no longer matches its pattern.
+    return title_of(redact(text, project_id), width)
 
 
 def is_thanks(text: str) -> bool:

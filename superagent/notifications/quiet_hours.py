@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 
 def next_of(times: list[str], zone: str, now: datetime) -> datetime:
-    """The first of these times of day that comes after `now`."""
+    """Return the first of these times of day that comes after `now`."""
     today = now.astimezone(ZoneInfo(zone)).date()
     days = (today, today + timedelta(days=1))
     moments = (datetime.combine(day, time.fromisoformat(at), ZoneInfo(zone)) for day in days for at in times)
@@ -13,7 +13,7 @@ def next_of(times: list[str], zone: str, now: datetime) -> datetime:
 
 
 def after_quiet(quiet_hours: str, zone: str, moment: datetime) -> datetime:
-    """The moment itself, or if it lies in hours such as 22:00-08:00, their end."""
+    """Return `moment`, or the end of the quiet hours (such as 22:00-08:00) if it falls within them."""
     if not quiet_hours:
         return moment
     start, end = (next_of([at], zone, moment) for at in quiet_hours.split("-"))

@@ -1,17 +1,20 @@
-"""Whether a From line is proved, by the Authentication-Results header (RFC 8601) that our own server put on top."""
+"""Authenticate a mail's sender by the topmost Authentication-Results header (RFC 8601), which our own server adds.
+
+The authres package refuses headers such as `dmarc=pass action=none header.from=…`.
+"""
 
 import re
 
 from superagent.channels.email.parser import Mail
 
-LONGEST_HEADER = 10_000
+MAX_HEADER_LENGTH = 10_000
 
 
-def doubt(mail: Mail, receiving_server: str) -> str:
-    """Why the sender is not proved, or nothing if they are."""
+def failure(mail: Mail, receiving_server: str) -> str:
+    """Return why the sender is not authenticated, or "" if they are."""
     if not mail.sender:
         return "its From line does not hold exactly one plain address"
-    # Any header below the topmost may be the sender's own work.
+    # The sender may have forged any header below the topmost.
     statements = _statements(mail.header("authentication-results"))
     if not statements:
         return "it has no readable Authentication-Results header"
@@ -20,12 +23,12 @@ def doubt(mail: Mail, receiving_server: str) -> str:
         return f"its topmost Authentication-Results header is by {' '.join(server)[:80]!r}, not by {receiving_server}"
     domain = mail.sender.rpartition("@")[2]
     outcomes = {words[0] for words in results if words}
-    if "dmarc=fail" in outcomes or not any(_vouches_for(words) == domain for words in results if words):
+    if "dmarc=fail" in outcomes or not any(_authenticated_domain(words) == domain for words in results if words):
         return f"{receiving_server} found no passing DMARC, DKIM or SPF for {domain}"
     return ""
 
 
-def _vouches_for(words: list[str]) -> str:
+def _authenticated_domain(words: list[str]) -> str:
     facts = {name: value for name, _, value in (word.partition("=") for word in reversed(words))}
     identity = {
         "dmarc=pass": facts.get("header.from"),
@@ -36,9 +39,9 @@ def _vouches_for(words: list[str]) -> str:
 
 
 def _statements(header: str) -> list[list[str]]:
-    """The words of each statement. Comments and quoted strings repeat what the sender chose, so they make no words."""
+    """Split a header into statements of words. The sender controls comments and quoted text, so neither adds a word."""
     kept, depth, quoted = [], 0, False
-    for piece in re.findall(r"\\.|.", header.lower()) if len(header) <= LONGEST_HEADER else ():
+    for piece in re.findall(r"\\.|.", header.lower()) if len(header) <= MAX_HEADER_LENGTH else ():
         if piece == '"' and not depth:
             quoted = not quoted
         elif quoted:

@@ -1,10 +1,10 @@
-"""Mail that no person is waiting on. Answering it starts loops."""
+"""Recognise mail from programs, such as bounces and absence notices. Answering it would start loops."""
 
 import re
 
 from superagent.channels.email.parser import Mail
 
-BOUNCER = re.compile(r"(?:mailer-daemon|mail-daemon|postmaster)@")
+BOUNCE_SENDER = re.compile(r"(?:mailer-daemon|mail-daemon|postmaster)@")
 NO_REPLY = re.compile(r"[^@]*(?:no|do[-_.]?not)[-_.]?reply[^@]*@")
 ABSENT_SUBJECT = re.compile(
     r"\W{0,3}(?:(?:re|aw):\s*)?(?:"
@@ -23,15 +23,15 @@ ABSENT_TEXT = re.compile(
     r"|我.{0,10}(?:休假中|正在休假|不在办公室)|这是.{0,15}自动回复",
     re.IGNORECASE,
 )
-# These two kinds say nothing, while a Rule may want the others.
-NOISE = {"bounce": "It is a bounce or a receipt.", "auto_reply": "It is an automatic reply or an absence notice."}
+# These two kinds are always ignored. A Rule may want the others.
+IGNORED = {"bounce": "It is a bounce or a receipt.", "auto_reply": "It is an automatic reply or an absence notice."}
 
 
 def kind_of(mail: Mail, words: str) -> str:
-    """`message` is a person's. `words` is its text without quotations."""
+    """Return the Event's kind, which is `message` for mail from a person. `words` is the text without quotations."""
     submitted = re.split(r"[\s;(]", mail.header("auto-submitted").lower())[0]
     precedence = mail.header("precedence").lower()
-    if mail.is_report or BOUNCER.match(mail.sender) or mail.header("x-failed-recipients"):
+    if mail.is_report or BOUNCE_SENDER.match(mail.sender) or mail.header("x-failed-recipients"):
         return "bounce"
     if (
         submitted == "auto-replied"

@@ -22,7 +22,7 @@ class Email(Channel):
         return self.settings.poll_seconds if self.settings.imap_url else 0
 
     def poll(self, state: dict[str, Any]) -> Polled:
-        mails, state = imap.news(self.settings, state)
+        mails, state = imap.fetch_new(self.settings, state)
         return Polled([events.from_mail(self.name, self.settings, mail) for mail in mails], state)
 
     def complete(self, event: Event) -> Completion:
@@ -40,12 +40,12 @@ class Email(Channel):
         return Receipt(outgoing.message_id(effect, sender), {"to": to, "subject": answered and answered.subject})
 
     def reconcile(self, effect: Effect) -> Receipt | None:
-        raise CannotTell("The mail may or may not have been sent. SMTP cannot be asked, so it is not sent again.")
+        raise CannotTell("The mail may or may not have been sent. SMTP has no way to check, so it is not sent again.")
 
     def check(self) -> str:
         with smtp.connected(self.settings):
             sends = f"it can send as {self.settings.address}"
         if not self.settings.imap_url:
             return sends
-        with imap.opened(self.settings):
+        with imap.connected(self.settings):
             return f"{sends}, and read {self.settings.folder}"

@@ -1,4 +1,4 @@
-"""A mail as an Event: who is proved to have sent it, and which thread it belongs to."""
+"""Turn a mail into an Event, with its authenticated sender and its thread."""
 
 import hashlib
 import logging
@@ -15,18 +15,18 @@ from tasks.actions.events import NewEvent
 from tasks.actions.execution.artifacts import File
 from tasks.models import Effect, Event, Verdict
 
-MOST_ANCESTORS = 20
-# A slow loop stays under the hourly cap, so a day allows only this many hours' worth.
-HOURS_A_DAY = 5
+MAX_ANCESTORS = 20
+# A slow loop stays under the hourly limit, so the daily limit is this many times the hourly one.
+DAILY_LIMIT_FACTOR = 5
 
 logger = logging.getLogger(__name__)
 
 
 def from_mail(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
-    """A mail that cannot be read is an Event too, which is ignored with that cause."""
+    """Return a mail's Event. An unreadable mail gets one too, which is ignored and records the cause."""
     try:
         return _event(channel, settings, fetched)
-    except Exception as error:  # Whatever one mail does to the parser, those behind it must still be read.
+    except Exception as error:  # One mail that breaks the parser must not block the mails after it.
         logger.warning("A mail to the channel %s could not be read", channel, exc_info=True)
         cause = f"The mail with UID {fetched.uid} cannot be read ({type(error).__name__})."
         key = _digest(fetched.raw or str(fetched.uid).encode())
@@ -37,27 +37,27 @@ def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
     if not fetched.raw:
         raise ValueError("The server gave no content.")
     mail = parser.read(fetched.raw)
-    words = quotations.own_words(mail)
-    kind, doubt = automated_mail.kind_of(mail, words), authentication.doubt(mail, settings.receiving_server)
+    words = quotations.new_text(mail)
+    kind, auth_failure = automated_mail.kind_of(mail, words), authentication.failure(mail, settings.receiving_server)
     own = mail.sender == settings.address
-    ignore = automated_mail.NOISE.get(kind) or (doubt and f"Its sender is not proved: {doubt}.")
-    # An unproved mail must not take the key of a real one that is yet to come.
-    key = mail.id if mail.id and (own or not doubt) else _digest(fetched.raw)
-    ancestors = mail.ancestors[:1] + mail.ancestors[1:][-MOST_ANCESTORS:]
+    ignore = automated_mail.IGNORED.get(kind) or (auth_failure and f"Its sender is not authenticated: {auth_failure}.")
+    # An unauthenticated mail must not take the key of a real one that arrives later.
+    key = mail.id if mail.id and (own or not auth_failure) else _digest(fetched.raw)
+    ancestors = mail.ancestors[:1] + mail.ancestors[1:][-MAX_ANCESTORS:]
     answerable = kind == "message" and not (ignore or own)
     thread = f"{channel}:thread/{_digest([*ancestors, key][0].encode())}" if answerable else ""
     only_copied = settings.address in mail.addresses("cc") and settings.address not in mail.addresses("to")
-    text = words if mail.is_reply and answerable else _titled(mail.subject, words)
+    text = words if mail.is_reply and answerable else _with_title(mail.subject, words)
     if fetched.excess:
         text += f"\n[{fetched.excess}: its files were left out.]"
-    trimmed = answerable and words != mail.text.strip() and quotations.copies_another(mail)
+    trimmed = answerable and words != mail.text.strip() and quotations.quotes_earlier_mail(mail)
     return NewEvent(
         key=key,
         kind=kind,
         text=text,
-        # A display name is anyone's to choose.
+        # The display name is not used, as anyone can choose any.
         author=mail.sender or mail.header("from"),
-        account="" if doubt else mail.sender,
+        account="" if auth_failure else mail.sender,
         granted=Level.OPERATOR if not ignore and settings.allows(mail.sender) else Level.NONE,
         addressed=answerable and not only_copied,
         bot=kind != "message",
@@ -80,37 +80,37 @@ def _event(channel: str, settings: EmailSettings, fetched: Fetched) -> NewEvent:
 
 
 def complete(event: Event, settings: EmailSettings) -> Completion:
-    if ignore := event.payload["ignore"] or _flood(event, settings.mails_an_hour):
+    if ignore := event.payload["ignore"] or _rate_limit_reason(event, settings.mails_an_hour):
         return Completion(ignore=ignore)
     if not event.conversation:
         return Completion()
-    # Some programs name only the parent, so a thread is known by the nearest mail of it that we have.
+    # Some mail programs name only the parent, so the thread is found by the nearest stored ancestor.
     for ancestor in reversed(event.payload["ancestors"]):
         if ours := Effect.objects.filter(channel=event.source, external_id=ancestor).first():
             return Completion(conversation=ours.conversation, subject=ours.result.get("subject"))
         theirs = Event.objects.filter(digest=events.digest(event.source, ancestor, None)).exclude(conversation="")
         if parent := theirs.exclude(verdict=Verdict.NOT_ALLOWED).first():
             return Completion(conversation=parent.conversation, subject=parent.subject)
-    # We have seen nothing of its thread, so its title and whatever it quotes are news.
+    # No earlier mail of the thread is stored, so keep the subject line and the quoted text.
     untrimmed = event.payload["untrimmed"]
     return Completion(
-        text=_titled(event.payload["title"], event.text) if event.payload["is_reply"] else None,
+        text=_with_title(event.payload["title"], event.text) if event.payload["is_reply"] else None,
         files=[File("whole-mail.txt", untrimmed.encode())] if untrimmed else [],
     )
 
 
-def _flood(event: Event, an_hour: int) -> str:
-    """One mail left unanswered ends a loop with a program that passes for a person."""
+def _rate_limit_reason(event: Event, per_hour: int) -> str:
+    """Return why a sender is over the rate limit, or "". One unanswered mail ends a loop with an undetected program."""
     earlier = Event.objects.filter(source=event.source, author=event.author, id__lt=event.id).exclude(conversation="")
-    for most, hours, period in ((an_hour, 1, "an hour"), (an_hour * HOURS_A_DAY, 24, "a day")):
+    for limit, hours, period in ((per_hour, 1, "an hour"), (per_hour * DAILY_LIMIT_FACTOR, 24, "a day")):
         since = event.created_at - timedelta(hours=hours)
-        if event.conversation and earlier.filter(created_at__gt=since).count() >= most:
-            return f"{event.author} has sent {most} mails within {period}, which is the limit."
+        if event.conversation and earlier.filter(created_at__gt=since).count() >= limit:
+            return f"{event.author} has sent {limit} mails within {period}, which is the limit."
     return ""
 
 
-def _titled(title: str, words: str) -> str:
-    """A command such as /link must stand alone."""
+def _with_title(title: str, words: str) -> str:
+    """Put the subject line above the text, except for a command such as /link, which must stand alone."""
     return words if words.startswith(("/link", "/stop", "/approve", "/reject")) else f"{title}\n\n{words}".strip()
 
 

@@ -1,4 +1,4 @@
-"""New mail, by UID. The mailbox is opened read-only, so people can use it too."""
+"""Fetch new mail by UID. The mailbox is connected read-only, so people can use it too."""
 
 import imaplib
 import re
@@ -15,10 +15,10 @@ from imap_tools.errors import ImapToolsError, MailboxFolderSelectError, MailboxL
 from superagent.channels.email.settings import TIMEOUT_SECONDS, EmailSettings, Server
 from superagent.channels.errors import Busy, Rejected
 
-MOST_BYTES = 30_000_000
+MAX_BYTES = 30_000_000
 # Of a larger mail, only the start is read, where its headers and text are.
 START_BYTES = 200_000
-MAILS_A_POLL = 100
+MAILS_PER_POLL = 100
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Fetched:
 
     @property
     def excess(self) -> str:
-        """Why only its start was read, if so."""
-        return f"The mail has {self.size:,} bytes, and the limit is {MOST_BYTES:,}" if self.size > MOST_BYTES else ""
+        """Why only the start of the mail was read, or "" if all of it was."""
+        return f"The mail has {self.size:,} bytes, and the limit is {MAX_BYTES:,}" if self.size > MAX_BYTES else ""
 
 
 @contextmanager
-def opened(settings: EmailSettings) -> Iterator[BaseMailBox]:
+def connected(settings: EmailSettings) -> Iterator[BaseMailBox]:
     server = settings.server("imap")
     try:
         box = _connect(server)
@@ -52,8 +52,8 @@ def opened(settings: EmailSettings) -> Iterator[BaseMailBox]:
     except ssl.SSLCertVerificationError as error:
         raise Rejected(f"The certificate of {server.host} is not trusted ({error.verify_message}).") from None
     except (OSError, imaplib.IMAP4.error, ImapToolsError) as error:
-        said = str(error).replace(settings.password, "…") if settings.password else str(error)
-        raise Busy(f"The mailbox at {server.host} cannot be read ({said[:200]}).") from None
+        detail = str(error).replace(settings.password, "…") if settings.password else str(error)
+        raise Busy(f"The mailbox at {server.host} cannot be read ({detail[:200]}).") from None
 
 
 def _connect(server: Server) -> BaseMailBox:
@@ -64,26 +64,26 @@ def _connect(server: Server) -> BaseMailBox:
     return kind(server.host, server.port, TIMEOUT_SECONDS, ssl_context=ssl.create_default_context())
 
 
-def news(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched], dict[str, Any]]:
+def fetch_new(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched], dict[str, Any]]:
     """Return the mails that came since `state`, and the next state."""
-    with opened(settings) as box:
+    with connected(settings) as box:
         status = box.folder.status(options=["MESSAGES", "UIDVALIDITY", "UIDNEXT"])
         mailbox = f"{settings.login} {settings.server('imap').host} {settings.folder}"
         now: dict[str, Any] = {"mailbox": mailbox, "validity": status["UIDVALIDITY"], "next": status["UIDNEXT"]}
         if state.get("mailbox") != mailbox:
             state = now
-        # By the server's clock, all that arrived before `since` has been heard, or is no news.
+        # Mail that arrived before `since`, by the server's clock, is already stored or predates the channel.
         since = state.get("since") or 1 + max(_arrivals(box, "*" if status["MESSAGES"] else "").values(), default=0)
         if state["validity"] != now["validity"]:
-            # The server has renumbered the folder. A mail that is heard twice is one Event.
+            # The server has renumbered the folder. A mail that is fetched twice is still one Event.
             arrived = _arrivals(box, "1:*" if status["MESSAGES"] else "")
             state = now | {"owed": sorted(uid for uid in arrived if arrived[uid] >= since and uid < now["next"])}
         # `N:*` always holds the last mail, even if its UID is below N.
         new = sorted(uid for uid in map(int, box.uids(f"UID {state['next']}:*")) if uid >= state["next"])
         owed, mails = state.get("owed", []), list[Fetched]()
-        for uid in [*owed, *new][:MAILS_A_POLL]:
+        for uid in [*owed, *new][:MAILS_PER_POLL]:
             mails.append(_fetch(box, uid))
-            if sum(len(mail.raw) for mail in mails) > MOST_BYTES:
+            if sum(len(mail.raw) for mail in mails) > MAX_BYTES:
                 break
         uids = [mail.uid for mail in mails]
         if len(mails) >= len(owed) + len(new):
@@ -93,18 +93,18 @@ def news(settings: EmailSettings, state: dict[str, Any]) -> tuple[list[Fetched],
 
 
 def _arrivals(box: BaseMailBox, uids: str) -> dict[int, float]:
-    """When the server received each of these."""
+    """Return when the server received each of these mails."""
     lines = box.client.uid("FETCH", uids, "(INTERNALDATE)")[1] if uids else []
     found = ((re.search(rb"UID (\d+)", line), imaplib.Internaldate2tuple(line)) for line in lines if line)
     return {int(uid[1]): time.mktime(when) for uid, when in found if uid and when}
 
 
 def _fetch(box: BaseMailBox, uid: int) -> Fetched:
-    """imap-tools' own fetch has no limit on size. A mail that the server refuses to give comes back empty."""
+    """Fetch a mail up to the size limit, which imap-tools' own fetch lacks. A mail that the server refuses is empty."""
     _, sizes = box.client.uid("FETCH", str(uid), "(RFC822.SIZE)")
     found = re.search(r"RFC822\.SIZE (\d+)", str(sizes))
     size = int(found[1]) if found else 0
-    _, parts = box.client.uid("FETCH", str(uid), f"(BODY.PEEK[]<0.{START_BYTES if size > MOST_BYTES else MOST_BYTES}>)")
+    _, parts = box.client.uid("FETCH", str(uid), f"(BODY.PEEK[]<0.{START_BYTES if size > MAX_BYTES else MAX_BYTES}>)")
     if b"[UNAVAILABLE]" in (parts[-1] or b""):
-        raise Busy("The IMAP server cannot give out mail just now.")
+        raise Busy("The IMAP server cannot return mail right now.")
     return Fetched(uid, size, next((part[1] for part in parts if isinstance(part, tuple)), b""))

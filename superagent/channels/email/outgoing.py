@@ -1,4 +1,4 @@
-"""An Effect as a mail."""
+"""Compose the mail for an Effect."""
 
 import email.policy
 import mimetypes
@@ -19,7 +19,7 @@ POLICY = email.policy.SMTP.clone(cte_type="7bit")
 
 
 def answered_by(effect: Effect) -> Event | None:
-    """The mail that an Effect answers. With none, it is news for the address that its conversation names."""
+    """Return the mail that an Effect answers. If there is none, the Effect goes to its conversation's address."""
     mails = Event.objects.filter(source=effect.channel, conversation=effect.conversation).exclude(account="")
     if answers := effect.payload.get("answers"):
         return mails.filter(id=answers).first()
@@ -27,10 +27,12 @@ def answered_by(effect: Effect) -> Event | None:
 
 
 def recipient(effect: Effect, answered: Event | None) -> str:
-    """Never Reply-To or Cc, which nothing proves."""
+    """Return the address to send to. Reply-To and Cc are never used, as nothing authenticates them."""
     address = answered.account if answered else effect.conversation.partition(":")[2]
     if not re.fullmatch(ADDRESS, address):
-        raise Rejected(f"{effect.conversation[:80]!r} is neither one mail address nor the thread of a proved sender.")
+        raise Rejected(
+            f"{effect.conversation[:80]!r} is neither one mail address nor the thread of an authenticated sender."
+        )
     return address
 
 
@@ -40,16 +42,16 @@ def message_id(effect: Effect, sender: str) -> str:
 
 def compose(effect: Effect, answered: Event | None, sender: str, to: str) -> bytes:
     mail = EmailMessage(POLICY)
-    _fill(mail, effect)
+    _add_content(mail, effect)
     mail["From"], mail["To"], mail["Date"] = sender, to, formatdate(usegmt=True)
     mail["Subject"] = _subject(effect, answered)
     mail["Auto-Submitted"] = "auto-replied" if answered else "auto-generated"
     mail["X-Auto-Response-Suppress"] = "All"
     ids = {"Message-ID": [message_id(effect, sender)]}
-    if answered and answered.payload:  # An old mail's may be pruned.
+    if answered and answered.payload:  # An old mail's payload may have been pruned.
         parent = [answered.payload["id"]] if answered.payload["id"] else []
         ids |= {"In-Reply-To": parent, "References": answered.payload["ancestors"] + parent}
-    # Written as they are: the library would encode a long id as words, which breaks threading.
+    # These are written by hand: the library would encode a long id by RFC 2047, which breaks threading.
     lines = [f"{name}: " + "\r\n ".join(values) + "\r\n" for name, values in ids.items() if values]
     return "".join(lines).encode("ascii") + mail.as_bytes()
 
@@ -65,22 +67,22 @@ def _subject(effect: Effect, answered: Event | None) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in title).split()).replace("=?", "= ?")
 
 
-def _fill(mail: EmailMessage, effect: Effect) -> None:
-    text, room, files = effect.payload["text"], FILE_BYTES, []
+def _add_content(mail: EmailMessage, effect: Effect) -> None:
+    text, bytes_left, files = effect.payload["text"], FILE_BYTES, []
     for file in effect.payload.get("files", []):
         name = re.sub(r"[^\w. -]", "_", file["name"].rpartition("/")[2])[-100:] or "file"
         if not default_storage.exists(file["stored"]):
             text += f"\n\n[{name} is no longer stored.]"
-        elif default_storage.size(file["stored"]) > room:
+        elif default_storage.size(file["stored"]) > bytes_left:
             text += f"\n\n[{name} was left out: a mail carries {FILE_BYTES:,} bytes of files.]"
         else:
             with default_storage.open(file["stored"]) as stored:
                 files.append((name, stored.read()))
-            room -= len(files[-1][1])
+            bytes_left -= len(files[-1][1])
     mail.set_content(text, cte="quoted-printable")
     for name, data in files:
-        kind, packed = mimetypes.guess_type(name)
-        # A mail within a mail may not be in base64, so it goes as plain bytes.
-        known = kind if kind and not packed and not kind.startswith("message/") else "application/octet-stream"
+        kind, compression = mimetypes.guess_type(name)
+        # A message/* part must not be in base64, so an attached mail is sent as application/octet-stream.
+        known = kind if kind and not compression and not kind.startswith("message/") else "application/octet-stream"
         maintype, _, subtype = known.partition("/")
         mail.add_attachment(data, maintype=maintype, subtype=subtype, filename=name)

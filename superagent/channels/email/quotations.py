@@ -1,11 +1,14 @@
-"""A mail's own words, without the earlier mail that it quotes and without its signature."""
+"""Remove the quoted earlier mail and the signature from a reply.
+
+mail-parser-reply cuts a reply off at its first list item; it, email-reply-parser and quotequail miss common quotations.
+"""
 
 import re
 from itertools import groupby
 
 from superagent.channels.email.parser import FORWARD, Mail
 
-LONGEST_LINE = 400
+MAX_LINE_LENGTH = 400
 SIGNATURE_LINES = 15
 WROTE = re.compile(
     r"(?:wrote|writes|schrieb|a écrit|escribió|escreveu|ha scritto|schreef|skrev|napisał|написал|пишет|写道|寫道|작성)"
@@ -37,8 +40,8 @@ SENT_FROM = re.compile(
 )
 
 
-def own_words(mail: Mail) -> str:
-    """What a first mail or a forward quotes is its point, and stays. So do the quotations between inline answers."""
+def new_text(mail: Mail) -> str:
+    """Return the sender's text. Quotations stay in a first mail, in a forward, and between inline answers."""
     lines = mail.text.split("\n")
     end = _start_of_copy(lines)
     if FORWARD.match(mail.subject) or any(FORWARDED.match(line.strip()) for line in lines[:end]):
@@ -46,14 +49,14 @@ def own_words(mail: Mail) -> str:
     return "\n".join(_without_signature(_without_quotation(lines[:end]) if mail.is_reply else lines[:end])).strip()
 
 
-def copies_another(mail: Mail) -> bool:
+def quotes_earlier_mail(mail: Mail) -> bool:
     lines = mail.text.split("\n")
     return mail.is_reply or _start_of_copy(lines) < len(lines)
 
 
 def _start_of_copy(lines: list[str]) -> int:
-    """Where the earlier mail follows with no `>`, under a separator or a block of its headers."""
-    heads = [line.strip()[:LONGEST_LINE] for line in lines]
+    """Return the line where an earlier mail starts without `>` marks, under a separator or a block of its headers."""
+    heads = [line.strip()[:MAX_LINE_LENGTH] for line in lines]
     for number, line in enumerate(heads):
         if SEPARATOR.fullmatch(line):
             return number
@@ -79,11 +82,11 @@ def _without_quotation(lines: list[str]) -> list[str]:
 
 
 def _blocks(lines: list[str]) -> list[tuple[bool, list[str]]]:
-    """Runs of quoted and of unquoted lines. A blank line goes with the line above it."""
+    """Group the lines into quoted and unquoted runs. A blank line goes with the line above it."""
     marked, quoted = [], False
     for line in lines:
         if line.strip():
-            # A run that begins three deep is Python's prompt.
+            # A run that begins with `>>> ` is Python's prompt, not a quotation.
             quoted = line.startswith(">") and (quoted or not line.startswith(">>> "))
         marked.append((quoted, line))
     return [(quoted, [line for _, line in run]) for quoted, run in groupby(marked, key=lambda pair: pair[0])]
@@ -93,11 +96,11 @@ def _without_attribution(lines: list[str]) -> list[str]:
     """Drop a closing "On Monday, Ana wrote:", which may be wrapped over two lines."""
     kept = "\n".join(lines).rstrip().split("\n")
     last, above = kept[-1].strip(), kept[-2].strip() if len(kept) > 1 else ""
-    wrapped = re.match(r"(?:On|Am|Le|El|Em|Il|Op) .*\d|在 ?\d{4}|\d+[./年-]\d+[./月-]\d", above[:LONGEST_LINE])
+    wrapped = re.match(r"(?:On|Am|Le|El|Em|Il|Op) .*\d|在 ?\d{4}|\d+[./年-]\d+[./月-]\d", above[:MAX_LINE_LENGTH])
     whole = re.match(r"(?:On|Am|Le|El|Em|Il|Op) |在|\d+[./年-]\d", last)
     count = 2 if wrapped and not whole else 1
     line = " ".join(map(str.strip, kept[-count:]))
-    if len(line) <= LONGEST_LINE and WROTE.search(line) and (whole or DATED.search(line)):
+    if len(line) <= MAX_LINE_LENGTH and WROTE.search(line) and (whole or DATED.search(line)):
         return kept[:-count]
     return lines
 

@@ -36,10 +36,10 @@ class EmailSettings(ChannelSettings):
     username: Text = ""
     password: Text = ""
     folder: Text = "INBOX"
-    # The name with which our own server signs its Authentication-Results header.
+    # The name that our own mail server puts in its Authentication-Results header.
     receiving_server: Annotated[str, AfterValidator(str.lower)] = ""
     allow: Annotated[list[Allowed], BeforeValidator(listed)] = []
-    # Unset, it is on for any host but this one.
+    # By default, it is on for every host except loopback.
     starttls: bool | None = None
     poll_seconds: Annotated[float, Field(ge=1, le=24 * 3600)] = 30
     mails_an_hour: Annotated[int, Field(ge=1)] = 20
@@ -51,7 +51,7 @@ class EmailSettings(ChannelSettings):
             self.server("imap")
             if not self.receiving_server:
                 raise ValueError(
-                    "no sender can be proved without `receiving_server`: it is the first word of the topmost "
+                    "senders cannot be authenticated without `receiving_server`: it is the first word of the topmost "
                     "Authentication-Results header of a mail in this mailbox"
                 )
         if not all(text.isascii() and text.isprintable() for text in (self.username, self.password)):

@@ -1,4 +1,4 @@
-"""Sending, with each failure sorted by whether the server may have taken the mail."""
+"""Send mail. A failure raises Busy, Unclear or Rejected, by whether the server may have accepted the mail."""
 
 import re
 import smtplib
@@ -36,8 +36,8 @@ def connected(settings: EmailSettings) -> Iterator[smtplib.SMTP]:
     except smtplib.SMTPAuthenticationError as error:
         raise _refusal(server.host, error.smtp_code, f"it refused the login of {settings.login}") from None
     except smtplib.SMTPResponseException as error:
-        said = error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
-        raise _refusal(server.host, error.smtp_code, said) from None
+        detail = error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
+        raise _refusal(server.host, error.smtp_code, detail) from None
     except smtplib.SMTPNotSupportedError:
         raise Rejected(f"{server.host} offers no STARTTLS: use smtps://, or set `starttls: false`.") from None
     except ssl.SSLCertVerificationError as error:
@@ -47,7 +47,7 @@ def connected(settings: EmailSettings) -> Iterator[smtplib.SMTP]:
 
 
 def send(settings: EmailSettings, recipient: str, mail: bytes) -> None:
-    """Step by step, as smtplib's `sendmail` does not say whether the data had gone when a connection broke."""
+    """Send step by step, as smtplib's `sendmail` does not say whether the data was sent before a connection broke."""
     with connected(settings) as client:
         _expect(client.mail(settings.address), 250)
         _expect(client.rcpt(recipient), 250, 251)
@@ -60,9 +60,9 @@ def send(settings: EmailSettings, recipient: str, mail: bytes) -> None:
         except OSError:
             reply = (0, b"")
         if reply[0] != 250 and not 400 <= reply[0] < 600:
-            raise Unclear(f"{settings.server('smtp').host} was sent the mail, and did not say whether it took it.")
+            raise Unclear(f"{settings.server('smtp').host} was sent the mail, and did not say whether it accepted it.")
         _expect(reply, 250)
-        client.sock.settimeout(1)  # The mail is taken, so the goodbye is not worth waiting for.
+        client.sock.settimeout(1)  # The mail is accepted, so do not wait long for the reply to QUIT.
 
 
 def _expect(reply: tuple[int, bytes], *codes: int) -> None:
@@ -70,6 +70,6 @@ def _expect(reply: tuple[int, bytes], *codes: int) -> None:
         raise smtplib.SMTPResponseException(*reply)
 
 
-def _refusal(host: str, code: int, said: str) -> ChannelError:
-    message = f"{host} answered {code} ({' '.join(said.split())[:200]})."
+def _refusal(host: str, code: int, detail: str) -> ChannelError:
+    message = f"{host} answered {code} ({' '.join(detail.split())[:200]})."
     return Rejected(message, code) if code >= 500 else Busy(message)

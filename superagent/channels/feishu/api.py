@@ -17,8 +17,8 @@ BAD_TOKEN = {99991661, 99991663, 99991664, 99991665}
 
 
 class Refusal(Rejected):
-    def __init__(self, code: int, said: str) -> None:
-        super().__init__(f"Feishu answered with the code {code} ({said[:300]}).")
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(f"Feishu answered with the code {code} ({message[:300]}).")
         self.code = code
 
 
@@ -26,7 +26,7 @@ class Api:
     def __init__(self, url: str, app_id: str, app_secret: str) -> None:
         self._url = f"{url}/open-apis"
         self._credentials = {"app_id": app_id, "app_secret": app_secret}
-        self._token, self._good_until = "", 0.0
+        self._token, self._valid_until = "", 0.0
 
     def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         return self._with_token(
@@ -40,7 +40,7 @@ class Api:
 
     def _with_token(self, request: Callable[[str], T]) -> T:
         try:
-            return request(self._token if time.monotonic() < self._good_until else self._renew())
+            return request(self._token if time.monotonic() < self._valid_until else self._renew())
         except Refusal as refusal:
             if refusal.code not in BAD_TOKEN:
                 raise
@@ -52,12 +52,12 @@ class Api:
             answer = _read(http.send("POST", url, json=self._credentials))
         except Unclear as error:
             raise Busy(str(error)) from None  # The call that needed the token was never made.
-        self._token, self._good_until = answer["tenant_access_token"], time.monotonic() + answer["expire"] - 300
+        self._token, self._valid_until = answer["tenant_access_token"], time.monotonic() + answer["expire"] - 300
         return self._token
 
 
 def _read(response: httpx2.Response) -> dict[str, Any]:
-    """The code in the body says more than the status, and a failure can come with 200."""
+    """Return the body, or raise an error by the code in it. A failure may come with the status 200."""
     try:
         body = response.json()
         code = int(body["code"])

@@ -1,4 +1,4 @@
-"""Proving and decrypting a callback."""
+"""Verify and decrypt Feishu's callbacks."""
 
 import base64
 import hashlib
@@ -24,7 +24,7 @@ def decrypt(encrypted: str, key: str) -> bytes:
     return unpadder.update(cipher.update(data[16:]) + cipher.finalize()) + unpadder.finalize()
 
 
-def opened(hook: Hook, key: str) -> dict[str, Any]:
+def read_body(hook: Hook, key: str) -> dict[str, Any]:
     body = hook.json()
     if "encrypt" not in body:
         return body
@@ -36,14 +36,14 @@ def opened(hook: Hook, key: str) -> dict[str, Any]:
 
 def verify(hook: Hook, key: str, token: str) -> None:
     if not key:
-        raise BadSignature("The channel has no encrypt_key, so it takes no callbacks.")
+        raise BadSignature("The channel has no encrypt_key, so it accepts no callbacks.")
     if SIGNATURE not in hook.headers:
         return _verify_challenge(hook, key, token)
     stamp, nonce = (hook.headers.get(f"X-Lark-Request-{name}", "") for name in ("Timestamp", "Nonce"))
     hook.require(SIGNATURE, hashlib.sha256(f"{stamp}{nonce}{key}".encode() + hook.body).hexdigest())
     if not stamp.isdecimal():
-        # The header is not promised to be a number. The body is signed too, and its time begins with the seconds.
-        header = opened(hook, key).get("header")
+        # The header may not be a number. The body is signed too, and its time begins with the seconds.
+        header = read_body(hook, key).get("header")
         stamp = str(header.get("create_time"))[:10] if isinstance(header, dict) else ""
     if not stamp.isdecimal() or abs(time.time() - float(stamp)) > OLDEST_SECONDS:
         raise BadSignature("The timestamp is missing or stale.")
@@ -51,11 +51,11 @@ def verify(hook: Hook, key: str, token: str) -> None:
 
 
 def _verify_challenge(hook: Hook, key: str, token: str) -> None:
-    """The one callback that comes unsigned. Every failure reads the same, or it would be a padding oracle."""
+    """Verify the only unsigned callback. All failures give the same error, to avoid a padding oracle."""
     try:
-        body = opened(hook, key)
+        body = read_body(hook, key)
     except Unreadable:
         body = {}
-    said = str(body.get("token")).encode(errors="replace")
-    if not (token and body.get("type") == "url_verification" and hmac.compare_digest(said, token.encode())):
-        raise BadSignature(f"The header {SIGNATURE} is missing, and this is no challenge with the verification_token.")
+    given = str(body.get("token")).encode(errors="replace")
+    if not (token and body.get("type") == "url_verification" and hmac.compare_digest(given, token.encode())):
+        raise BadSignature(f"The header {SIGNATURE} is missing, and the body is not a challenge with the right token.")

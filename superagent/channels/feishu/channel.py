@@ -24,10 +24,10 @@ from tasks.models import Effect, Event
 CARD_BYTES = 20_000
 TEXT_BYTES = 100_000
 CARD_REFUSED = {230001, 230025, 230099}
-# The root is gone or takes no reply, or the group has no threads.
+# The root message is deleted or accepts no reply, or the group has no threads.
 NO_THREAD = {230011, 230019, 230050, 230054, 230071, 230072, 230110, 230111}
-# A uuid is honoured for an hour.
-UUID_LIFE = timedelta(minutes=55)
+# Feishu drops a message with a repeated uuid for an hour.
+UUID_LIFETIME = timedelta(minutes=55)
 
 
 class FeishuSettings(chat.ChatSettings):
@@ -51,7 +51,7 @@ class Feishu(chat.Chat):
         callbacks.verify(hook, self.settings.encrypt_key, self.settings.verification_token)
 
     def parse(self, hook: Hook) -> Parsed:
-        body = callbacks.opened(hook, self.settings.encrypt_key)
+        body = callbacks.read_body(hook, self.settings.encrypt_key)
         if body.get("type") == "url_verification":
             return Parsed(answer={"challenge": body["challenge"]})
         return Parsed(self.read_events(body), answer={})
@@ -74,8 +74,8 @@ class Feishu(chat.Chat):
 
     def _message(self, header: Json, event: Json) -> NewEvent | None:
         message, sender = event["message"], event["sender"]
-        said = content.read(message["message_type"], message["content"])
-        if not said.text:
+        parsed = content.read(message["message_type"], message["content"])
+        if not parsed.text:
             return None
         mentions = [
             {"key": each["key"], "id": each["id"].get("open_id"), "name": each["name"]}
@@ -87,11 +87,11 @@ class Feishu(chat.Chat):
             message=message["message_id"],
             root=message.get("root_id") or "",
             sender=sender["sender_id"]["open_id"],
-            text=content.with_names(said.text, {each["key"]: f"@{each['name']}" for each in mentions}),
+            text=content.with_names(parsed.text, {each["key"]: f"@{each['name']}" for each in mentions}),
             private=message.get("chat_type") == "p2p",
             bot=sender["sender_type"] != "user",
             time=datetime.fromtimestamp(int(sent) / 1000, UTC) if sent else None,
-            payload={"sender": sender["sender_id"]["open_id"], "mentions": mentions, "files": said.files},
+            payload={"sender": sender["sender_id"]["open_id"], "mentions": mentions, "files": parsed.files},
         )
         may_be_ours = any(each.get("mentioned_type") != "user" for each in message.get("mentions") or [])
         return self._admit(new, header, sender, may_be_addressed=may_be_ours)
@@ -128,22 +128,22 @@ class Feishu(chat.Chat):
     def complete(self, event: Event) -> Completion:
         sender, text = event.payload["sender"], event.text
         me = self._me() if event.bot or event.payload["mentions"] else {}
-        ours = [each["name"] for each in event.payload["mentions"] if each["id"] == me["open_id"]]
-        if not (event.account or event.addressed or ours):
+        own_names = [each["name"] for each in event.payload["mentions"] if each["id"] == me["open_id"]]
+        if not (event.account or event.addressed or own_names):
             return Completion(text="", payload={}, ignore="Its group is not listed, and it mentions someone else.")
-        for name in ours:
+        for name in own_names:
             text = text.replace(f"@{name}", chat.handle(name))
         uploads = (chat.Upload(each["name"], partial(self._download, event, each)) for each in event.payload["files"])
         files, notes = self.fetch(event.account, Level(event.granted), uploads)
         group = self.groups.get(chat.chat_of(event.conversation))
-        about = self._about(group.id) if group and group.audience != "team" else {}
-        is_open = about.get("chat_type") == "public" and not (about.get("external") or (group and group.audience))
+        info = self._group_info(group.id) if group and group.audience != "team" else {}
+        is_open = info.get("chat_type") == "public" and not (info.get("external") or (group and group.audience))
         return Completion(
             private=False if is_open else None,
-            public=bool(about.get("external")),
+            public=bool(info.get("external")),
             author=self._name(sender),
             text=text + notes,
-            addressed=event.addressed or bool(ours),
+            addressed=event.addressed or bool(own_names),
             own=sender == me.get("open_id"),
             files=files,
         )
@@ -158,18 +158,18 @@ class Feishu(chat.Chat):
         return self._api.call("GET", "/bot/v3/info")["bot"]
 
     @cached_lookup()
-    def _about(self, group: str) -> Json:
+    def _group_info(self, group: str) -> Json:
         try:
             return dict(self._api.call("GET", f"/im/v1/chats/{quote(group, safe='')}")["data"])
         except Rejected:
-            return {"external": True}  # Without the scope to ask, it must be taken to have outsiders in it.
+            return {"external": True}  # The app lacks the scope to ask, so assume that the group has outsiders.
 
     @cached_lookup()
     def _name(self, open_id: str) -> str:
         try:
             answer = self._api.call("GET", f"/contact/v3/users/{quote(open_id, safe='')}")
         except Rejected:
-            return open_id  # The app's contact range need not hold everyone in a group.
+            return open_id  # The app may not be allowed to see everyone in a group.
         return answer["data"]["user"].get("name") or open_id
 
     def _download(self, event: Event, file: dict[str, str]) -> bytes:
@@ -189,7 +189,7 @@ class Feishu(chat.Chat):
             if refusal.code not in CARD_REFUSED:
                 raise
             first, *rest = split_text(content.defused(text), TEXT_BYTES, content.size) or [text]
-            # It has the card's uuid, so that one of the two arrives at most.
+            # It reuses the card's uuid, so at most one of the two arrives.
             sent = self._send(effect, "", "text", {"text": first})
         with chat.partly_sent():
             for number, part in enumerate(rest):
@@ -214,9 +214,9 @@ class Feishu(chat.Chat):
         return self._api.call("POST", path, json=message | {"receive_id": to})["data"]["message_id"]
 
     def reconcile(self, effect: Effect) -> Receipt:
-        """Sending the same uuid again is the way to ask. Done here, a failure leaves the Effect in doubt."""
-        if timezone.now() - effect.created_at > UUID_LIFE:
-            raise CannotTell("An earlier try may have arrived, and Feishu recognises a repeat only within an hour.")
+        """Send again with the same uuid. Doing that here means that a failure leaves the Effect unclear."""
+        if timezone.now() - effect.created_at > UUID_LIFETIME:
+            raise CannotTell("An earlier attempt may have arrived, and Feishu recognises a repeat only within an hour.")
         return self.deliver(effect)
 
     def check(self) -> str:

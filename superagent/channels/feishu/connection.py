@@ -1,4 +1,4 @@
-"""The long connection. The SDK's client is large, owns a global loop and cannot be stopped, so it gets a process."""
+"""Feishu's long connection. The SDK's client runs in a subprocess: it is large, owns a global loop and cannot stop."""
 
 import importlib.util
 import json
@@ -22,21 +22,21 @@ def require_sdk() -> None:
         )
 
 
-def listen(credentials: dict[str, str], take: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
-    """An event is acknowledged only once `take` has returned."""
+def listen(credentials: dict[str, str], handle: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
+    """Pass each event to `handle`, and acknowledge it only once `handle` has returned."""
     require_sdk()
     # With -P, the modules beside the script cannot hide those that the SDK imports.
     command = [sys.executable, "-P", str(Path(__file__).with_name("sdk_process.py"))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
         assert child.stdin and child.stdout
-        threading.Thread(target=_end_on, args=(stop, child), daemon=True).start()
+        threading.Thread(target=_kill_on_stop, args=(stop, child), daemon=True).start()
         try:
             with suppress(BrokenPipeError):
                 child.stdin.write(json.dumps(credentials).encode() + b"\n")
                 for line in child.stdout:
                     if stop.is_set():
                         break
-                    take(json.loads(line))
+                    handle(json.loads(line))
                     child.stdin.write(b"\n")
         finally:
             child.kill()
@@ -44,7 +44,7 @@ def listen(credentials: dict[str, str], take: Callable[[dict[str, Any]], None], 
         raise Busy("The long connection ended; the listener's log has the cause.")
 
 
-def _end_on(stop: threading.Event, child: subprocess.Popen[bytes]) -> None:
+def _kill_on_stop(stop: threading.Event, child: subprocess.Popen[bytes]) -> None:
     while child.poll() is None:
         if stop.wait(1):
             child.kill()

@@ -1,4 +1,4 @@
-"""What a message holds: read into text and files, and written as a card."""
+"""Read a Feishu message into text and files, and write text as a card."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from superagent.channels import chat
 
 @dataclass
 class Content:
-    # Mentions stand in it as keys, such as @_user_1.
+    # Mentions appear as keys, such as @_user_1.
     text: str = ""
     files: list[dict[str, str]] = field(default_factory=list)
 
@@ -20,14 +20,14 @@ class Content:
 
 
 def read(kind: str, raw: str) -> Content:
-    """Stickers, shared contacts and the like have no text."""
+    """Read a message's content. Stickers, shared contacts and the like give no text."""
     content = Content()
     if kind == "text":
         content.text = json.loads(raw)["text"]
     elif kind == "post":
         post = json.loads(raw)
         if "content" not in post:
-            post = next(iter(post.values()))  # It is under its language.
+            post = next(iter(post.values()))  # The post is nested under its language.
         lines = ["".join(_element(each, content) for each in line) for line in post["content"]]
         content.text = "\n".join([post.get("title") or "", *lines]).strip()
     elif kind in ("image", "file", "audio", "media"):
@@ -63,17 +63,17 @@ def with_names(text: str, names: dict[str, str]) -> str:
 
 
 def defused(text: str) -> str:
-    """A space of no width keeps a tag that would mention someone from being one."""
+    """Break mention tags with a zero-width space, so that they ping nobody."""
     return re.sub(r"<(?=\s*(?:at|person)\b)", "<\u200b", text, flags=re.IGNORECASE)
 
 
 def size(text: str) -> int:
-    """Its bytes in a request, where it is JSON inside JSON."""
+    """Return the text's size in bytes in a request, where it is JSON inside JSON."""
     return len(json.dumps(json.dumps(defused(text), ensure_ascii=False), ensure_ascii=False).encode())
 
 
 def card(text: str, approvals: list[str], context: dict[str, Any]) -> dict[str, Any]:
-    """`context` comes back with the press of a button."""
+    """Build a card with approval buttons. A press sends `context` back."""
     buttons = [
         {
             "tag": "button",

@@ -1,4 +1,4 @@
-"""Run as a script: holds the long connection with Feishu's SDK, and imports nothing of ours.
+"""A script that holds the long connection with Feishu's SDK. It imports nothing from superagent.
 
 It reads its credentials as a line. It writes each event as a line, and acknowledges it once it reads a line back.
 """
@@ -38,7 +38,7 @@ def main() -> None:
         # At INFO it would log the connection's address, which holds a ticket.
         lark.ws.Client(**credentials, event_handler=handler, log_level=lark.LogLevel.WARNING).start()
     finally:
-        os._exit(1)  # It has logged why, and a normal exit would wait for the thread that reads.
+        os._exit(1)  # The SDK has logged the cause, and a normal exit would wait for the reading thread.
 
 
 if __name__ == "__main__":

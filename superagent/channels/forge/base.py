@@ -1,4 +1,4 @@
-"""What a forge must be able to do, and the Effects that are made of those calls."""
+"""The Forge base class: the calls that each forge implements, and the Effects that are built from them."""
 
 import re
 from abc import ABC, abstractmethod
@@ -96,7 +96,7 @@ class LineComment:
 
 
 class Forge(Channel, ABC):
-    """An issue or pull request is both a subject and a conversation. A `place` is the id of a review comment."""
+    """A Git host. An issue or pull request is a subject and a conversation. A `place` is a review comment's id."""
 
     long_form = True
     # Folders whose files make the forge run code.
@@ -117,19 +117,19 @@ class Forge(Channel, ABC):
 
     @abstractmethod
     def git_url(self, repo: str) -> str:
-        """Where git finds a repository, made from the settings and never from a payload."""
+        """Return a repository's git URL. Build it from the settings, never from a payload."""
 
     @abstractmethod
     def git_header(self, repo: str) -> str:
-        """The Authorization header for git, whole."""
+        """Return the value of the Authorization header for git."""
 
     @abstractmethod
     def find_pull(self, repo: str, branch: str, state: str = "open") -> Pull | None:
-        """The newest pull request from this branch that is `open`, or `closed`, as a merged one is."""
+        """Return the newest pull request from this branch in a state: `open`, or `closed`, which includes merged."""
 
     @abstractmethod
     def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
-        """Open one against the default branch."""
+        """Open a pull request against the default branch."""
 
     @abstractmethod
     def read_pull(self, repo: str, number: int) -> Pull: ...
@@ -171,7 +171,7 @@ class Forge(Channel, ABC):
         )
 
     def repo_of(self, event: Event) -> str:
-        return self._locate(event.subject)[0]
+        return self._parse_subject(event.subject)[0]
 
     def watched_pulls(self) -> dict[str, list[int]]:
         """Return the numbers of the pull requests of unfinished Tasks, for each repository."""
@@ -187,25 +187,27 @@ class Forge(Channel, ABC):
         return self.settings.poll
 
     def subject(self, repo: str, number: int) -> str:
-        return f"{self.name}:{self.known(repo) or repo}#{number}"
+        return f"{self.name}:{self.listed_repo(repo) or repo}#{number}"
 
-    def known(self, repo: str) -> str | None:
-        """A repository's name as the settings spell it, if it is one of them."""
+    def listed_repo(self, repo: str) -> str | None:
+        """Return a repository's name as the settings spell it, or None if they do not list it."""
         return next((name for name in self.settings.repos if name.lower() == repo.lower()), None)
 
     def repo_at(self, source: str) -> str | None:
-        """The one of its repositories that a git URL or path names."""
-        return self.known("/".join(Path(source.replace(":", "/").removesuffix("/").removesuffix(".git")).parts[-2:]))
+        """Return the listed repository that a git URL or path names."""
+        return self.listed_repo(
+            "/".join(Path(source.replace(":", "/").removesuffix("/").removesuffix(".git")).parts[-2:])
+        )
 
     def project_of(self, repo: str) -> str:
-        """The Project whose repository this is, or nothing for the channel's own. It reads the database."""
+        """Query the name of the Project with this repository. "" stands for the channel's own Project."""
         projects = (
             Project.objects.filter(repo__icontains=repo).order_by("id").values_list("name", "repo", "channels__name")
         )
         matching = [
             (channel != self.name, name)
             for name, source, channel in projects
-            if self.repo_at(source) == self.known(repo)
+            if self.repo_at(source) == self.listed_repo(repo)
         ]
         return min(matching)[1] if matching else ""
 
@@ -219,14 +221,15 @@ class Forge(Channel, ABC):
         payload = effect.payload
         if effect.kind == PUSH:
             return self._push(effect)
-        repo, number = self._locate(effect.conversation)
+        repo, number = self._parse_subject(effect.conversation)
         if effect.kind == SAY:
-            return Receipt(self.comment(repo, number, effect.place, _signed(effect, payload["text"])))
+            return Receipt(self.comment(repo, number, effect.place, _with_marker(effect, payload["text"])))
         if effect.kind == REVIEW:
             lines = [
-                LineComment(each["path"], each["line"], _signed(effect, each["text"])) for each in payload["comments"]
+                LineComment(each["path"], each["line"], _with_marker(effect, each["text"]))
+                for each in payload["comments"]
             ]
-            return Receipt(self.review(repo, number, payload["commit"], _signed(effect, payload["text"]), lines))
+            return Receipt(self.review(repo, number, payload["commit"], _with_marker(effect, payload["text"]), lines))
         if effect.kind == MERGE:
             self.merge(repo, number, payload["commit"])
             return Receipt()
@@ -234,11 +237,11 @@ class Forge(Channel, ABC):
 
     def reconcile(self, effect: Effect) -> Receipt | None:
         if effect.kind == PUSH:
-            # Each of its two steps looks before it acts, but only for a pull request that is still open.
+            # Pushing and opening are safe to repeat, but only while the pull request is still open.
             payload = effect.payload
             ended = None if payload["number"] else self.find_pull(payload["repo"], payload["branch"], "closed")
             return self._receipt(payload["repo"], ended) if ended and ended.head == payload["head"] else None
-        repo, number = self._locate(effect.conversation)
+        repo, number = self._parse_subject(effect.conversation)
         if effect.kind == MERGE:
             return Receipt() if self.read_pull(repo, number).state == "merged" else None
         if effect.kind == REVIEW:
@@ -247,9 +250,9 @@ class Forge(Channel, ABC):
             found = self.find_comment(repo, number, effect.place, marker(effect.marker))
         return Receipt(found) if found else None
 
-    def _locate(self, conversation: str) -> tuple[str, int]:
+    def _parse_subject(self, conversation: str) -> tuple[str, int]:
         found = _SUBJECT.fullmatch(conversation)
-        if not found or not self.known(found[1]):
+        if not found or not self.listed_repo(found[1]):
             raise Rejected(f"{conversation} is not an issue or pull request in the repositories of {self.name}.")
         return found[1], int(found[2])
 
@@ -264,7 +267,7 @@ class Forge(Channel, ABC):
         )
         connection.close()
         if pull is None:
-            pull = self.find_pull(repo, branch) or self._open(effect)
+            pull = self.find_pull(repo, branch) or self._open_pull(effect)
         return self._receipt(repo, pull)
 
     def header_for(self, url: str) -> str:
@@ -280,33 +283,33 @@ class Forge(Channel, ABC):
         subject = self.subject(repo, pull.number)
         return Receipt(result={"subject": subject, "number": pull.number, "url": pull.url, "state": pull.state})
 
-    def _open(self, effect: Effect) -> Pull:
+    def _open_pull(self, effect: Effect) -> Pull:
         payload = effect.payload
-        repo, body = payload["repo"], _signed(effect, abridge(payload["text"], COMMENT_CHARACTERS))
+        repo, body = payload["repo"], _with_marker(effect, abridge(payload["text"], COMMENT_CHARACTERS))
         try:
             return self.create_pull(repo, payload["branch"], defuse(payload["title"]), body)
         except Rejected as error:
             if not is_local(payload["source"]):
                 raise
-            cure = f"The branch went to a local path; make {self.git_url(repo)} the Project's repository."
-            raise Rejected(f"{error} {cure}", error.status) from None
+            advice = f"The branch went to a local path; make {self.git_url(repo)} the Project's repository."
+            raise Rejected(f"{error} {advice}", error.status) from None
 
 
-def _signed(effect: Effect, text: str) -> str:
+def _with_marker(effect: Effect, text: str) -> str:
     return f"{defuse(text, effect.payload.get('earned', ()))}\n\n{marker(effect.marker)}"
 
 
 def _push_branch(mirror: Mirror, branch: str, parent: str, head: str, pack: str) -> None:
-    """Only ever a fast-forward, so no person's commit can be lost."""
+    """Push only as a fast-forward, so that no person's commit can be lost."""
     try:
         mirror.fetch(parent)
         with default_storage.open(pack) as file:
             mirror.add_packs([file.read()])
         tip = mirror.tip(branch)
         if tip and tip != parent and mirror.descends(mirror.fetch(tip), head):
-            return  # An earlier try got through.
+            return  # An earlier attempt succeeded.
         if tip and tip != parent:
-            raise Rejected(f"Someone has pushed to {branch} meanwhile; try again, which takes their commits in.")
+            raise Rejected(f"Someone has pushed to {branch} meanwhile. Try again to include their commits.")
         mirror.push(head, branch, expected=tip)
     except GitFailed as error:
         if re.search(

@@ -1,4 +1,4 @@
-"""Which forge a git remote is on. Each kind of forge describes itself by `SIGNS`, in its package's module `origin`."""
+"""Work out which forge hosts a git remote, from each Forge class's `detection`."""
 
 import re
 from contextlib import suppress
@@ -26,14 +26,14 @@ class Guess:
 
 
 def guess(remote: str, kind: str = "", api_url: str = "") -> Guess:
-    """`kind` and `api_url` are what the person said, if anything."""
-    site, repo = _read(remote)
+    """Work out the channel settings for a remote. `kind` and `api_url` are the user's choices, if any."""
+    site, repo = _split_remote(remote)
     if not (site or api_url):
-        raise Invalid("The remote is a folder, which says nothing of its forge; give --forge and --api-url.")
+        raise Invalid("The remote is a folder, so its forge is unknown; give --forge and --api-url.")
     if api_url and not _is_web_address(api_url):
         raise Invalid("The API's address must be an http or https URL with no password.")
     forges = _forges()
-    kind = _named(forges, kind) if kind else _recognised(forges, site, api_url.rstrip("/"))
+    kind = _kind_by_name(forges, kind) if kind else _kind_by_host(forges, site, api_url.rstrip("/"))
     api_url = api_url.rstrip("/") or forges[kind].api_url(site)
     channel = registry.class_of(kind)
     try:
@@ -48,8 +48,8 @@ def _is_web_address(url: str) -> bool:
     return http.is_web_url(url) and not httpx2.URL(url).userinfo
 
 
-def _read(remote: str) -> tuple[str, str]:
-    """The address of the forge's web pages, or nothing for a folder; and the repository's name."""
+def _split_remote(remote: str) -> tuple[str, str]:
+    """Return the URL of the forge's website ("" for a folder) and the repository's name."""
     if "://" not in remote and re.match("[^/]+:", remote):
         remote = f"ssh://{remote.replace(':', '/', 1)}"
     try:
@@ -62,7 +62,7 @@ def _read(remote: str) -> tuple[str, str]:
     if url.scheme in ("http", "https"):
         site = "/".join([f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}", *parts[:-2]])
     else:
-        # A token works over HTTPS, whose port is not that of SSH.
+        # Tokens work over HTTPS, so any SSH port is dropped.
         site = f"https://{url.hostname}" if url.hostname else ""
     if site and not _is_web_address(site):
         raise Invalid("The remote is not a URL that git could use.")
@@ -74,14 +74,14 @@ def _forges() -> dict[str, Detection]:
     return {kind: each.detection for kind, each in classes.items() if issubclass(each, Forge)}
 
 
-def _named(forges: dict[str, Detection], word: str) -> str:
+def _kind_by_name(forges: dict[str, Detection], word: str) -> str:
     kinds = {name: kind for kind, detection in forges.items() for name in (kind, *detection.aliases)}
     if word.lower() not in kinds:
         raise Invalid(f"There is no forge {word[:64]!r}; {suggest(word, kinds)}")
     return kinds[word.lower()]
 
 
-def _recognised(forges: dict[str, Detection], site: str, api_url: str) -> str:
+def _kind_by_host(forges: dict[str, Detection], site: str, api_url: str) -> str:
     host = urlsplit(api_url or site).hostname or ""
     for kind, detection in forges.items():
         if re.fullmatch(detection.hosts, host):

@@ -1,4 +1,4 @@
-"""Find the forge channel that hosts a repository. This module is the `Forges` that Workers are given."""
+"""Find the forge channel that hosts a repository. Workers are given this module as their `Forges`."""
 
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -55,7 +55,7 @@ def is_public(remote: Remote) -> bool:
 
 
 def git_header(url: str) -> str:
-    """A token goes only to its own forge's address."""
+    """Return git's Authorization header for a URL. A token goes only to its own forge's address."""
     forges = [forge for _, forge in _forges()]
     if not connection.in_atomic_block:
         connection.close()

@@ -1,4 +1,4 @@
-"""A Worker's tools on its own repository's forge. They only read, or write Effects."""
+"""Worker tools for the forge of a Task's repository. They only read, or create Effects."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,7 +97,7 @@ def check_out_pull_request(context: Context, number: Number) -> Result:
         pull = forge.read_pull(repo, number)
     mirror = worker.mirror
     tree = mirror.tree_of(mirror.fetch(pull.head))
-    # Noted with the files themselves, which stay even if this call fails later.
+    # `read_outsiders` is saved together with the files, which stay even if this call fails later.
     worker.move_to(pull.head, tree, tree, b"", also=partial(leases.update, worker.lease, read_outsiders=True))
     checks = verification.check_as_it_is(worker)
     return Result(

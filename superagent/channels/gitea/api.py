@@ -30,7 +30,7 @@ class Api:
         return self.call("POST", path, json=body).json()
 
     def each(self, path: str, **query: Any) -> Iterator[Json]:
-        """A server may cap a page below what was asked for, and not every list has a `Link`, but each has its total."""
+        """Yield a listing's items up to its total, as a server may cap the page size and may send no `Link`."""
         seen = 0
         for page in itertools.count(1):
             response = self.call("GET", path, params={**query, "page": page, "limit": PAGE})
@@ -41,7 +41,7 @@ class Api:
                 return
 
     def reviews(self, repo: str, number: int) -> Iterator[tuple[Json, list[Json]]]:
-        """The submitted reviews of a pull request, each with its comments on lines."""
+        """Yield a pull request's submitted reviews, each with its line comments."""
         path = f"repos/{repo}/pulls/{number}/reviews"
         for review in self.each(path):
             if review["state"] not in ("PENDING", "REQUEST_REVIEW") and review["user"]:

@@ -1,4 +1,4 @@
-"""Hearing Gitea: its hooks, its polls, and the look-ups that complete an Event."""
+"""The Gitea channel: webhooks, polls, look-ups of rights, and the calls of the pull-request flow."""
 
 import base64
 import re
@@ -17,13 +17,13 @@ from superagent.channels.errors import Busy, Rejected
 from superagent.channels.forge.base import CI_FAILED, Comment, Forge, Issue, LineComment, Pull
 from superagent.channels.gitea import polling
 from superagent.channels.gitea.api import Api
-from superagent.channels.gitea.events import RED, REVIEW_HINT, Repository, on_line
+from superagent.channels.gitea.events import FAILED, REVIEW_HINT, Repository, line_comment_text
 from superagent.channels.gitea.settings import DETECTION, GiteaSettings
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.models import Event, PullRequest
 
-# A row bears the time at which its transaction began, so each look goes back a little over the last.
+# A row has the time at which its transaction began, so each poll overlaps the last a little.
 OVERLAP = timedelta(seconds=30)
 LOG_CHARACTERS = 4000
 WRITERS = ("write", "admin", "owner")
@@ -32,7 +32,7 @@ _QUOTED = re.compile(r"```.*?```|`[^`\n]*`|^ *>[^\n]*", re.DOTALL | re.MULTILINE
 
 
 def _is_public(repository: Json) -> bool:
-    """An `internal` repository is a private organisation's."""
+    """Say whether outsiders can read a repository. An `internal` one belongs to a private organisation."""
     return not (repository["private"] or repository.get("internal"))
 
 
@@ -46,7 +46,8 @@ class Gitea(Forge):
         self.api = Api(settings.api_url, settings.token)
 
     def repository(self, repo: str) -> Repository:
-        return Repository(self.name, self.known(repo) or repo, frozenset(bot.lower() for bot in self.settings.bots))
+        bots = frozenset(bot.lower() for bot in self.settings.bots)
+        return Repository(self.name, self.listed_repo(repo) or repo, bots)
 
     # Receiving.
 
@@ -55,7 +56,7 @@ class Gitea(Forge):
 
     def parse(self, hook: Hook) -> Parsed:
         data = hook.json()
-        repo = self.known((data.get("repository") or {}).get("full_name", ""))
+        repo = self.listed_repo((data.get("repository") or {}).get("full_name", ""))
         event = _event_of(self.repository(repo), hook, data) if repo else None
         if event and "private" in data["repository"]:
             public = _is_public(data["repository"])
@@ -77,7 +78,7 @@ class Gitea(Forge):
         if event.closes:
             return Completion()
         if event.kind == CI_FAILED:
-            return self._place_failure(event)
+            return self._look_up_failure(event)
         if event.kind == REVIEW_HINT:
             found = polling.reviews(self.api, self.repository(repo), event.payload["number"], event.time - OVERLAP)
             return Completion(events=list(found), ignore="The review is an Event of its own.")
@@ -96,20 +97,20 @@ class Gitea(Forge):
         name = re.escape(self.settings.mention.removeprefix("@") or self.login)
         return bool(re.search(rf"(?<![\w/@])@{name}(?![\w/-]|\.\w)", _QUOTED.sub("", text), re.IGNORECASE | re.ASCII))
 
-    def _place_failure(self, event: Event) -> Completion:
-        """Only someone who may write to a repository can set a status in it."""
+    def _look_up_failure(self, event: Event) -> Completion:
+        """Link a failed status to its pull request. It is trusted, as setting a status needs write access."""
         repo, commit = event.payload["repo"], event.payload["commit"]
         pull = next((p for p in self.api.each(f"repos/{repo}/pulls", state="open") if p["head"]["sha"] == commit), None)
         if pull is None:
             return Completion(ignore="Its commit is not the head of an open pull request.")
         if pull["head"]["repo_id"] != pull["base"]["repo_id"]:
-            return Completion(ignore="It ran on a fork, whose author decides what its log says.")
+            return Completion(ignore="It ran on a fork, whose author controls the log.")
         subject = self.subject(repo, pull["number"])
         text = f"{event.text}\n\n{self._log(repo, commit, event.payload['check'])}".strip()
         return Completion(granted=Level.OPERATOR, subject=subject, conversation=subject, text=text)
 
     def _log(self, repo: str, commit: str, check: str) -> str:
-        """A job of Actions sets a status named `WORKFLOW / JOB (EVENT)`. Any other CI keeps its logs to itself."""
+        """Return the end of an Actions job's log. Its status is `WORKFLOW / JOB (EVENT)`; other CI gives no log."""
         if " / " not in check:
             return ""
         try:
@@ -119,10 +120,10 @@ class Gitea(Forge):
                 return ""
             return self.api.call("GET", f"repos/{repo}/actions/jobs/{job['id']}/logs").text[-LOG_CHARACTERS:]
         except Rejected:
-            return ""  # Only a repository's owner may list its jobs, and the failure is news without a log too.
+            return ""  # Only a repository's owner may list its jobs. The failure is reported without a log.
 
     def poll(self, state: dict[str, Any]) -> Polled:
-        """The state holds, for each repository, the time from which to look, by the server's clock."""
+        """Poll each repository. The state holds the time to poll each from, by the server's clock."""
         pulls = self.watched_pulls()
         connection.close()
         now = parsedate_to_datetime(self.api.call("GET", "version").headers["Date"])
@@ -132,8 +133,8 @@ class Gitea(Forge):
             repo, since = self.repository(name), datetime.fromisoformat(state[name]) if name in state else now
             try:
                 events += [
-                    *polling.news(self.api, repo, since),
-                    *polling.red_statuses(self.api, repo, set(pulls[name])),
+                    *polling.new_events(self.api, repo, since),
+                    *polling.failed_statuses(self.api, repo, set(pulls[name])),
                 ]
                 since = max(since, now - OVERLAP)
             except Rejected as error:
@@ -164,7 +165,7 @@ class Gitea(Forge):
             return True
         response = self.api.send("GET", f"repos/{repo}/collaborators/{user}/permission")
         if response.status_code == httpx2.codes.FORBIDDEN:
-            raise Rejected(f"Only an administrator of {repo} is told who may write to it; be one, or use `allow`.", 403)
+            raise Rejected(f"Only an administrator of {repo} can look up its writers; be one, or use `allow`.", 403)
         if response.status_code == httpx2.codes.NOT_FOUND:
             return False
         return http.require_success(response).json()["permission"] in WRITERS
@@ -184,13 +185,13 @@ class Gitea(Forge):
 
     def read_issue(self, repo: str, number: int) -> Issue:
         issue = self.api.get(f"repos/{repo}/issues/{number}")
-        said = [(c["created_at"], c["user"], c["body"]) for c in self.api.get(f"repos/{repo}/issues/{number}/comments")]
+        posts = [(each["created_at"], each["user"], each["body"]) for each in self._comments(repo, number)]
         for review, lines in self.api.reviews(repo, number) if issue["pull_request"] else ():
-            said += [(review["submitted_at"], review["user"], review["body"])] if review["body"] else []
-            said += [(line["created_at"], line["user"], on_line(line)) for line in lines]
-        said = [("", issue["user"], issue["body"]), *sorted(said, key=lambda each: datetime.fromisoformat(each[0]))]
-        trusted = {login: self._is_trusted(repo, login) for login in {user["login"] for _, user, _ in said}}
-        comments = [Comment(user["login"], text, trusted[user["login"]]) for _, user, text in said]
+            posts += [(review["submitted_at"], review["user"], review["body"])] if review["body"] else []
+            posts += [(line["created_at"], line["user"], line_comment_text(line)) for line in lines]
+        posts = [("", issue["user"], issue["body"]), *sorted(posts, key=lambda each: datetime.fromisoformat(each[0]))]
+        trusted = {login: self._is_trusted(repo, login) for login in {user["login"] for _, user, _ in posts}}
+        comments = [Comment(user["login"], text, trusted[user["login"]]) for _, user, text in posts]
         return Issue(issue["title"], issue["state"], comments)
 
     def _is_trusted(self, repo: str, user: str) -> bool:
@@ -203,21 +204,29 @@ class Gitea(Forge):
         return self.api.call("GET", f"repos/{repo}/pulls/{number}.diff").text
 
     def comment(self, repo: str, number: int, place: str, text: str) -> str:
-        """The API has no call for a reply, but comments on one line of one file are shown as one thread."""
+        """Post a comment. The API has no call for a reply, but comments on the same line are shown as one thread."""
         names = self.repository(repo)
-        asked = next((line for line in self._lines(repo, number) if str(line["id"]) == place), None) if place else None
-        if asked is None:
+        lines = self._line_comments(repo, number) if place else []
+        parent = next((line for line in lines if str(line["id"]) == place), None)
+        if parent is None:
             return names.comment_key(self.api.post(f"repos/{repo}/issues/{number}/comments", body=text)["id"])
-        where = {"path": asked["path"], "new_position": asked["position"], "old_position": asked["original_position"]}
+        where = {
+            "path": parent["path"],
+            "new_position": parent["position"],
+            "old_position": parent["original_position"],
+        }
         path = f"repos/{repo}/pulls/{number}/reviews"
         review = self.api.post(path, event="COMMENT", comments=[{**where, "body": text}])
         return names.comment_key(self.api.get(f"{path}/{review['id']}/comments")[-1]["id"])
 
     def find_comment(self, repo: str, number: int, place: str, marker: str) -> str | None:
-        comments = self.api.get(f"repos/{repo}/issues/{number}/comments") + (self._lines(repo, number) if place else [])
+        comments = self._comments(repo, number) + (self._line_comments(repo, number) if place else [])
         return next((self.repository(repo).comment_key(c["id"]) for c in comments if marker in c["body"]), None)
 
-    def _lines(self, repo: str, number: int) -> list[Json]:
+    def _comments(self, repo: str, number: int) -> list[Json]:
+        return self.api.get(f"repos/{repo}/issues/{number}/comments")
+
+    def _line_comments(self, repo: str, number: int) -> list[Json]:
         return [line for _, lines in self.api.reviews(repo, number) for line in lines]
 
     def review(self, repo: str, number: int, commit: str, text: str, comments: list[LineComment]) -> str:
@@ -233,7 +242,7 @@ class Gitea(Forge):
     def merge(self, repo: str, number: int, commit: str) -> None:
         how = {"Do": self.api.get(f"repos/{repo}")["default_merge_style"], "head_commit_id": commit}
         response = self.api.send("POST", f"repos/{repo}/pulls/{number}/merge", json=how)
-        # It says the same of a conflict, which no wait mends, as of a pull request that it has yet to check.
+        # Gitea says this both of a pull request that it has not checked yet and of a conflict, which is final.
         if "try again later" in response.text and self.api.get(f"repos/{repo}/pulls/{number}")["mergeable"]:
             raise Busy("Gitea is still checking whether it can be merged.")
         http.require_success(response)
@@ -247,13 +256,13 @@ def _event_of(repo: Repository, hook: Hook, data: Json) -> NewEvent | None:
             return repo.opened(data["pull_request"], is_pull=True)
         case "pull_request", "closed":
             return repo.closed(data["pull_request"], merged=data["pull_request"]["merged"])
-        # A reply under a comment on a line comes as a plain comment, which does not name the line.
+        # A reply to a line comment arrives as a plain comment, which does not name the line.
         case "issue_comment", "created" if "/files#" in data["comment"]["html_url"]:
             return repo.review_hint(data["issue"], data["sender"], hook.body)
         case "issue_comment", "created":
             return repo.comment(data["issue"]["number"], data["comment"])
         case _, "reviewed":
             return repo.review_hint(data["pull_request"], data["sender"], hook.body)
-        case "status", _ if data["state"] in RED:
-            return repo.red_status(data["sha"], data)
+        case "status", _ if data["state"] in FAILED:
+            return repo.failed_status(data["sha"], data)
     return None

@@ -1,19 +1,19 @@
-"""What has happened in a repository since a time, asked for in place of hooks or beside them."""
+"""Poll a repository for changes since a given time, instead of webhooks or as well as them."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from superagent.channels.gitea.api import Api
-from superagent.channels.gitea.events import RED, Repository
+from superagent.channels.gitea.events import FAILED, Repository
 from tasks.actions.events import NewEvent
 
 
-def news(api: Api, repo: Repository, since: datetime) -> list[NewEvent]:
-    """In the order in which it happened, so that a review is heard before the merge that followed it."""
-    return sorted(_news(api, repo, since), key=lambda event: (event.time, bool(event.closes)))
+def new_events(api: Api, repo: Repository, since: datetime) -> list[NewEvent]:
+    """Return the new Events, oldest first, so that a review comes before the merge that followed it."""
+    return sorted(_unsorted_events(api, repo, since), key=lambda event: (event.time, bool(event.closes)))
 
 
-def _news(api: Api, repo: Repository, since: datetime) -> Iterator[NewEvent]:
+def _unsorted_events(api: Api, repo: Repository, since: datetime) -> Iterator[NewEvent]:
     # A comment or a review counts as a change to its issue, and pull requests are among the issues.
     for issue in api.each(f"repos/{repo.name}/issues", state="all", since=since.isoformat()):
         number, pull = issue["number"], issue["pull_request"]
@@ -35,12 +35,12 @@ def reviews(api: Api, repo: Repository, number: int, since: datetime) -> Iterato
         yield from repo.reviews(number, review, lines, since)
 
 
-def red_statuses(api: Api, repo: Repository, numbers: Iterable[int]) -> Iterator[NewEvent]:
-    """A status changes no issue, so each of these pull requests is asked for its own."""
+def failed_statuses(api: Api, repo: Repository, numbers: Iterable[int]) -> Iterator[NewEvent]:
+    """Yield failed statuses. A status does not update its issue, so each pull request is fetched."""
     for number in numbers:
         response = api.send("GET", f"repos/{repo.name}/pulls/{number}")
-        # One that was deleted must not stop the poll of all else.
+        # A deleted pull request must not stop the rest of the poll.
         if response.is_success and (pull := response.json())["state"] == "open":
             commit = pull["head"]["sha"]
             statuses = api.get(f"repos/{repo.name}/commits/{commit}/status", limit=50)["statuses"] or []
-            yield from (repo.red_status(commit, status) for status in statuses if status["status"] in RED)
+            yield from (repo.failed_status(commit, status) for status in statuses if status["status"] in FAILED)

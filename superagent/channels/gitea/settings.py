@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from superagent.channels.forge.base import Detection, ForgeSettings
 from tasks.configuration.values import listed
 
-# A server that hides all from strangers refuses even this, and points at its API's description.
+# A server that requires sign-in refuses even /version, with a message that is recognisable too.
 _VERSION = re.compile(r'\s*\{\s*"version"\s*:|\s*\{.*(/api/swagger|Only signed in user)')
 
 DETECTION = Detection(
@@ -22,9 +22,7 @@ DETECTION = Detection(
 
 
 class GiteaSettings(ForgeSettings):
-    # The name after the @ that calls the agent. It is the token's own account unless given.
+    # The name by which people @mention the agent. By default it is the token's account.
     mention: str = Field("", pattern=r"^@?[\w.-]*$")
-    # Gitea does not say which accounts are bots, and only a bot's rounds of review are bounded.
+    # Gitea does not say which accounts are bots. It matters, as only bots have a limit on review rounds.
     bots: Annotated[list[str], BeforeValidator(listed)] = []
-
-

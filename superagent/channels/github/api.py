@@ -15,13 +15,13 @@ from superagent.channels.errors import Busy, Rejected, Unclear
 from superagent.channels.github.settings import GitHubSettings
 
 PAGE_SIZE = 100
-MOST_PAGES = 100
+MAX_PAGES = 100
 # GitHub asks for a second between writes, and for a minute's pause when a limit names no time.
 WRITE_SPACING_SECONDS = 1.0
 LIMITED_SECONDS = 60
 # A short sleep that takes longer than this means that the process froze.
 FROZEN_SECONDS = 2
-# A token that git is given has to outlast a long fetch.
+# A token for git must stay valid through a long fetch.
 TOKEN_MARGIN_SECONDS = 600
 
 
@@ -35,26 +35,26 @@ class Api:
 
     @cached_property
     def login(self) -> str:
-        """The name under which the agent writes."""
+        """The agent's own login."""
         if self.settings.app_id:
             return f"{self._as_app('GET', '/app')['slug']}[bot]"
         return decode(http.require_success(self._send("GET", "/user", self.settings.token)))["login"]
 
     def token(self, repo: str) -> str:
-        """An App's token reaches only the one repository."""
+        """Return a token for a repository. An App's token is limited to that repository."""
         if not self.settings.app_id:
             return self.settings.token
         token, expiry = self._tokens.get(repo, ("", 0))
         if expiry - time.time() < TOKEN_MARGIN_SECONDS:
             installation = self._as_app("GET", f"/repos/{repo}/installation")["id"]
             scope = {"repositories": [repo.partition("/")[2]]}
-            made = self._as_app("POST", f"/app/installations/{installation}/access_tokens", json=scope)
-            token = made["token"]
-            self._tokens[repo] = token, datetime.fromisoformat(made["expires_at"]).timestamp()
+            issued = self._as_app("POST", f"/app/installations/{installation}/access_tokens", json=scope)
+            token = issued["token"]
+            self._tokens[repo] = token, datetime.fromisoformat(issued["expires_at"]).timestamp()
         return token
 
     def request(self, method: str, repo: str, path: str, **options: Any) -> httpx2.Response:
-        """Call a path under a repository. The response may have any status but a rate limit's."""
+        """Call a path under a repository. Raise Busy on a rate limit, and return any other response."""
         response = self._send(method, f"/repos/{repo}{path}", self.token(repo), **options)
         if response.status_code == httpx2.codes.UNAUTHORIZED and self.settings.app_id:
             self._tokens.pop(repo, None)
@@ -73,7 +73,7 @@ class Api:
         return decode(http.require_success(self.request(method, repo, path, json=body)))
 
     def _wait_for_turn(self) -> None:
-        """A process that froze meanwhile may have lost its Effect to another, so it must not write."""
+        """Space out writes. A process that froze while waiting must not write, as another may now own its Effect."""
         with self._writing:
             turn = max(self._next_write, now := time.monotonic())
             self._next_write = turn + WRITE_SPACING_SECONDS
@@ -84,12 +84,12 @@ class Api:
             now = later
 
     def every(self, repo: str, path: str, *, under: str = "", **params: Any) -> Iterator[Any]:
-        """The items of a listing. Some listings keep them `under` a key."""
+        """Yield the items of a listing. Some listings keep them `under` a key."""
         return self.follow(repo, path, self.read(repo, path, per_page=PAGE_SIZE, **params), under=under)
 
     def follow(self, repo: str, path: str, page: httpx2.Response, *, under: str = "") -> Iterator[Any]:
-        """The items of this page and the later ones. Of a link, only the query is used: its host gets no token."""
-        for _ in range(MOST_PAGES):
+        """Yield the items of this page and later ones. Only a link's query is used, so its host gets no token."""
+        for _ in range(MAX_PAGES):
             yield from decode(page)[under] if under else decode(page)
             if "next" not in page.links:
                 return
@@ -98,7 +98,7 @@ class Api:
 
     def _as_app(self, method: str, path: str, **options: Any) -> Any:
         now = int(time.time())
-        claims = {"iss": self.settings.app_id, "iat": now - 60, "exp": now + 480}  # Both allow for a clock that is off.
+        claims = {"iss": self.settings.app_id, "iat": now - 60, "exp": now + 480}  # Both allow for clock skew.
         try:
             # In an environment variable, a key's line breaks are often written as \n.
             signed = jwt.encode(claims, self.settings.private_key.replace("\\n", "\n"), "RS256")
@@ -107,16 +107,16 @@ class Api:
         try:
             return decode(http.require_success(self._send(method, path, signed, **options)))
         except Unclear as error:
-            raise Busy(str(error)) from None  # The call that needs the token has not been made.
+            raise Busy(str(error)) from None  # The call that needs the token has not been issued.
 
     def _send(
         self, method: str, path: str, token: str, headers: dict[str, str] | None = None, **options: Any
     ) -> httpx2.Response:
         # GitHub may ban a client that goes on calling while it is limited.
         if (wait := self._limited_until - time.monotonic()) <= 0:
-            usual = {"Authorization": f"Bearer {token.strip()}", "Accept": "application/vnd.github+json"}
+            defaults = {"Authorization": f"Bearer {token.strip()}", "Accept": "application/vnd.github+json"}
             url = self.settings.api_url.rstrip("/") + path
-            response = http.send(method, url, headers=usual | (headers or {}), **options)
+            response = http.send(method, url, headers=defaults | (headers or {}), **options)
             if not (wait := _limited_for(response)):
                 return response
             self._limited_until = time.monotonic() + wait
@@ -131,7 +131,7 @@ def decode(response: httpx2.Response) -> Any:
 
 
 def _limited_for(response: httpx2.Response) -> float:
-    """A 403 is a rate limit only if it says so; otherwise it is a missing permission."""
+    """Return the seconds to wait, or 0. A 403 is a missing permission unless it says that it is a rate limit."""
     if response.status_code not in (httpx2.codes.FORBIDDEN, httpx2.codes.TOO_MANY_REQUESTS):
         return 0
     if (seconds := http.retry_after(response)) is not None:

@@ -1,3 +1,5 @@
+"""The GitHub channel: webhooks, look-ups of rights, and the calls of the pull-request flow."""
+
 import base64
 import binascii
 from collections.abc import Iterable
@@ -20,7 +22,7 @@ from tasks.models import Event, PullRequest
 
 OWN_NAME = "superagent"
 RIGHTS_SECONDS = 60
-# After this many tries, a failure is told without its log.
+# After this many attempts, a CI failure is reported without its log.
 LOG_TRIES = 3
 MERGE_METHODS = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
 
@@ -34,14 +36,14 @@ class GitHub(Forge):
         super().__init__(name, settings)
         self.api = Api(settings)
 
-    # Hearing.
+    # Receiving.
 
     def verify(self, hook: Hook) -> None:
         hook.require_hmac("X-Hub-Signature-256", self.settings.secret, prefix="sha256=")
 
     def parse(self, hook: Hook) -> Parsed:
-        if hook.body.startswith(b"payload="):  # A new webhook sends a form unless it is told otherwise.
-            # As quoted-printable, since `unquote` makes an object of each escape.
+        if hook.body.startswith(b"payload="):  # GitHub's webhooks send a form by default.
+            # Decoded as quoted-printable to save memory: `unquote` makes an object for each escape.
             quoted = hook.body.removeprefix(b"payload=").replace(b"+", b" ").replace(b"=", b"%3D").replace(b"%", b"=")
             hook = Hook(hook.headers, binascii.a2b_qp(quoted))
         return Parsed(events.read(self, hook.headers.get("X-GitHub-Event", ""), hook.json()))
@@ -56,7 +58,7 @@ class GitHub(Forge):
         return not self.api.get(repo, "")["private"]
 
     def look_up(self, event: Event, repo: str) -> Completion:
-        on_our_pull = event.kind in events.REMARKS and PullRequest.objects.filter(subject=event.subject).exists()
+        on_our_pull = event.kind in events.COMMENTS and PullRequest.objects.filter(subject=event.subject).exists()
         connection.close()  # The calls are slow, and others need the pool.
         if event.closes:
             return Completion()  # Not an echo even if the agent merged it, as it ends the Task.
@@ -64,11 +66,11 @@ class GitHub(Forge):
             return Completion(text=self._with_logs(repo, event))
         if event.bot and self.settings.app_id and self._is_me(event.author):
             return Completion(own=True)
-        if (asked := events.asked(event.payload)) and not self._is_me(asked):
-            return Completion(ignore=f"It asks {asked}, and not the agent.")
+        if (requested := events.requested_login(event.payload)) and not self._is_me(requested):
+            return Completion(ignore=f"The request is for {requested}, not for the agent.")
         allowed = self._may_command(repo, event.author, bot=event.bot)
         # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
-        addressed = bool(asked) or (on_our_pull and allowed) or self._is_mentioned(event)
+        addressed = bool(requested) or (on_our_pull and allowed) or self._is_mentioned(event)
         return Completion(addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
 
     def _with_logs(self, repo: str, event: Event) -> str:
@@ -87,7 +89,7 @@ class GitHub(Forge):
         try:
             return login.lower() == self.api.login.lower()
         except Rejected:
-            return False  # Some tokens may not ask whose they are.
+            return False  # Some tokens are not allowed to look up their own user.
 
     def _may_command(self, repo: str, login: str, *, bot: bool) -> bool:
         return self.allows(login) or (not bot and self._may_write(repo, login))
@@ -121,7 +123,7 @@ class GitHub(Forge):
                 self.api.write("POST", repo, "/pulls", title=title, body=body, head=branch, base=base)
             )
         except Rejected as error:
-            # A try that timed out may have got through only now.
+            # An earlier attempt that timed out may have created it after all.
             if error.status == httpx2.codes.UNPROCESSABLE_CONTENT and (pull := self.find_pull(repo, branch)):
                 return pull
             raise
@@ -131,19 +133,18 @@ class GitHub(Forge):
 
     def read_issue(self, repo: str, number: int) -> Issue:
         issue = self.api.get(repo, f"/issues/{number}")
-        said = list(self.api.every(repo, f"/issues/{number}/comments"))
+        comments = list(self.api.every(repo, f"/issues/{number}/comments"))
         if pull := issue.get("pull_request"):
             reviews = self.api.every(repo, f"/pulls/{number}/reviews")
-            said += [review for review in reviews if review.get("body") and review.get("submitted_at")]
-            said += [
-                {**each, "body": events.on_line(each)} for each in self.api.every(repo, f"/pulls/{number}/comments")
-            ]
-        said.sort(key=lambda each: each.get("submitted_at") or each["created_at"])
-        users = {user["login"]: user for user in map(events.author, [issue, *said])}
+            comments += [review for review in reviews if review.get("body") and review.get("submitted_at")]
+            lines = self.api.every(repo, f"/pulls/{number}/comments")
+            comments += [{**each, "body": events.line_comment_text(each)} for each in lines]
+        comments.sort(key=lambda each: each.get("submitted_at") or each["created_at"])
+        users = {user["login"]: user for user in map(events.author, [issue, *comments])}
         trusted = {login for login, user in users.items() if self._trusts(repo, user)}
-        logins = ((events.author(each)["login"], each.get("body") or "") for each in [issue, *said])
-        comments = [Comment(login, text, login in trusted) for login, text in logins]
-        return Issue(issue["title"], "merged" if pull and pull.get("merged_at") else issue["state"], comments)
+        logins = ((events.author(each)["login"], each.get("body") or "") for each in [issue, *comments])
+        history = [Comment(login, text, login in trusted) for login, text in logins]
+        return Issue(issue["title"], "merged" if pull and pull.get("merged_at") else issue["state"], history)
 
     def _trusts(self, repo: str, user: Json) -> bool:
         with suppress(ChannelError):
@@ -167,7 +168,7 @@ class GitHub(Forge):
 
     def find_comment(self, repo: str, number: int, place: str, marker: str) -> str | None:
         replies = self.api.every(repo, f"/pulls/{number}/comments") if place else ()
-        return _marked("pull_request_review_comment", replies, marker) or _marked(
+        return _find_marked("pull_request_review_comment", replies, marker) or _find_marked(
             "issue_comment", self.api.every(repo, f"/issues/{number}/comments"), marker
         )
 
@@ -177,7 +178,7 @@ class GitHub(Forge):
         return events.key("pull_request_review", self.api.write("POST", repo, f"/pulls/{number}/reviews", **review))
 
     def find_review(self, repo: str, number: int, marker: str) -> str | None:
-        return _marked("pull_request_review", self.api.every(repo, f"/pulls/{number}/reviews"), marker)
+        return _find_marked("pull_request_review", self.api.every(repo, f"/pulls/{number}/reviews"), marker)
 
     def merge(self, repo: str, number: int, commit: str) -> None:
         allowed = self.api.get(repo, "")
@@ -191,11 +192,11 @@ class GitHub(Forge):
                 permissions = self.api.get(repo, "").get("permissions", {})
             except Rejected as error:
                 raise Rejected(f"{login} cannot read {repo}: {error}", error.status) from None
-            # These are a user's rights, which say nothing about an App.
+            # `permissions` describes a user, and does not apply to an App.
             if self.settings.token and permissions.get("push") is False:
                 raise Rejected(f"{login} can read {repo}, but needs write access to it.")
         return f"{login} reaches {', '.join(self.settings.repos)}"
 
 
-def _marked(name: str, things: Iterable[Json], marker: str) -> str | None:
-    return next((events.key(name, thing) for thing in things if marker in (thing.get("body") or "")), None)
+def _find_marked(name: str, items: Iterable[Json], marker: str) -> str | None:
+    return next((events.key(name, item) for item in items if marker in (item.get("body") or "")), None)

@@ -1,4 +1,4 @@
-"""A hook's payload becomes Events. Polling builds the same payloads, so a thing has one key however it arrives."""
+"""Turn webhook payloads into Events. Polling builds the same payloads, so an item has one key however it arrives."""
 
 import re
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ from typing import Any
 from superagent.channels.base import Json
 from superagent.channels.command_syntax import DECIDE, LINK, STOP
 from superagent.channels.forge.base import CI_FAILED, Forge
-from superagent.channels.forge.text import as_code, is_ours, visible
+from superagent.channels.forge.text import is_ours, title_and_body, visible, without_invisible
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 
-RED = ("failure", "timed_out", "startup_failure")
-REMARKS = ("issue_comment.created", "pull_request_review.submitted", "pull_request_review_comment.created")
+FAILED = ("failure", "timed_out", "startup_failure")
+COMMENTS = ("issue_comment.created", "pull_request_review.submitted", "pull_request_review_comment.created")
 OPENINGS = ("issues.opened", "pull_request.opened")
 HUNK_LINES = 20
 
-# What people do without words. A label on a pull request is left out, as it would wake that one's Task for nothing.
-_ACTS = {
+# Actions that have no text. Labelling a pull request is left out, as it would wake its Task for nothing.
+_ACTIONS = {
     "issues.assigned": "Assigned to {}",
     "issues.labeled": "Labeled {}",
     "issues.reopened": "Reopened",
@@ -35,62 +35,62 @@ _GHOST = {"login": "ghost"}
 
 
 def read(forge: Forge, name: str, payload: Json) -> list[NewEvent]:
-    """`name` is the hook's X-GitHub-Event."""
-    repo = forge.known((payload.get("repository") or {}).get("full_name") or "")
+    """Return a payload's Events. `name` is the webhook's X-GitHub-Event header."""
+    repo = forge.listed_repo((payload.get("repository") or {}).get("full_name") or "")
     if repo is None:
         return []
-    reading = _Reading(forge, repo, f"{name}.{payload.get('action')}", payload)
-    if reading.kind in ("check_run.completed", "check_suite.completed", "workflow_run.completed"):
-        return reading.failures(payload[name])
-    event = reading.event()
+    parser = _Parser(forge, repo, f"{name}.{payload.get('action')}", payload)
+    if parser.kind in ("check_run.completed", "check_suite.completed", "workflow_run.completed"):
+        return parser.failures(payload[name])
+    event = parser.event()
     return [event] if event else []
 
 
-def key(name: str, thing: Json) -> str:
-    """Of a comment or a review, by the name of its hook."""
-    return f"{name}:{thing['id']}"
+def key(name: str, item: Json) -> str:
+    """Return the Event key of a comment or a review. `name` is its webhook's name."""
+    return f"{name}:{item['id']}"
 
 
-def author(thing: Json) -> Json:
-    return thing.get("user") or _GHOST
+def author(item: Json) -> Json:
+    return item.get("user") or _GHOST
 
 
-def asked(payload: Json) -> str:
-    """The login of whoever was assigned, or asked for a review."""
+def requested_login(payload: Json) -> str:
+    """Return the login of the person who was assigned, or whose review was requested."""
     field = {"assigned": "assignee", "review_requested": "requested_reviewer"}.get(payload["action"], "")
     return (payload.get(field) or {}).get("login", "")
 
 
 def mentions(kind: str, payload: Json) -> set[str]:
-    """The names that its author calls, in lower case. Those in code or in a quotation are not called."""
-    if kind not in (*REMARKS, *OPENINGS):
+    """Return the names that the text mentions outside code and quotations, in lower case."""
+    if kind not in (*COMMENTS, *OPENINGS):
         return set()
-    said = payload.get("comment") or payload.get("review") or _topic(payload)
-    words = _QUOTED.sub(" ", f"{said.get('title', '')}\n{said.get('body') or ''}")
-    return set(re.findall(r"(?<![\w/])@([\w-]+)(?![\w/-])", words.lower(), re.ASCII))
+    item = payload.get("comment") or payload.get("review") or _issue_of(payload)
+    text = _QUOTED.sub(" ", f"{item.get('title', '')}\n{item.get('body') or ''}")
+    return set(re.findall(r"(?<![\w/])@([\w-]+)(?![\w/-])", text.lower(), re.ASCII))
 
 
-def on_line(comment: Json) -> str:
-    """A review comment with its file, line and hunk. The hunk ends at that line."""
+def line_comment_text(comment: Json) -> str:
+    """Return a review comment with its file, line and diff hunk. The hunk ends at that line."""
     line = comment.get("line") or comment.get("original_line")
     first = comment.get("start_line")
     lines = f", lines {first}-{line}" if line and first and first != line else f", line {line}" if line else ""
     old = " of the old file" if line and comment.get("side") == "LEFT" else ""
-    hunk = "\n".join(each[:300] for each in as_code(comment.get("diff_hunk")).splitlines()[-HUNK_LINES:])
+    hunk = "\n".join(each[:300] for each in without_invisible(comment.get("diff_hunk")).splitlines()[-HUNK_LINES:])
     return f"{visible(comment['body'])}\n\nOn {comment['path']}{lines}{old}:\n\n{indent(hunk, '    ')}".strip()
 
 
-def _topic(payload: Json) -> Json:
+def _issue_of(payload: Json) -> Json:
     return payload.get("pull_request") or payload["issue"]
 
 
-def _is_command(words: str) -> bool:
-    """A command counts only if it is the whole text, so nothing may be added to it."""
-    return any(command.fullmatch(words) for command in (STOP, DECIDE, LINK))
+def _is_command(text: str) -> bool:
+    """Say whether the text is a slash command. Nothing may be added to one, as it must be the whole text."""
+    return any(command.fullmatch(text) for command in (STOP, DECIDE, LINK))
 
 
 def _trimmed(value: Any) -> Any:
-    """The payload that is kept for Rules, without the API's links and without hidden text."""
+    """Return the payload to store for Rules, without API links and hidden text."""
     if isinstance(value, dict):
         kept = (name for name in value if name == "html_url" or not name.endswith(("url", "_links")))
         return {name: _trimmed(value[name]) for name in kept}
@@ -100,24 +100,24 @@ def _trimmed(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Parser:
     forge: Forge
     repo: str
     kind: str
     payload: Json
 
     def event(self) -> NewEvent | None:
-        if self.kind in REMARKS:
-            return self._remark()
+        if self.kind in COMMENTS:
+            return self._comment()
         if self.kind in OPENINGS:
             return self._opening()
-        if self.kind in _ACTS:
-            return self._act()
+        if self.kind in _ACTIONS:
+            return self._action()
         return self._closing() if self.kind == "pull_request.closed" else None
 
     def failures(self, run: Json) -> list[NewEvent]:
-        """A run, its suite and its workflow each report the one failure, so the suite names it."""
-        if run["conclusion"] not in RED:
+        """Return a failed run's Events. The key names the suite, as run, suite and workflow all report it."""
+        if run["conclusion"] not in FAILED:
             return []
         suite = suite_of(self.payload)
         # GitHub also lists pull requests into other repositories, and those that have since moved on.
@@ -141,50 +141,51 @@ class _Reading:
         ]
 
     def _opening(self) -> NewEvent:
-        topic = _topic(self.payload)
-        text = f"{visible(topic['title'])}\n\n{visible(topic.get('body'))}".strip()
-        own = is_ours(topic.get("body"))
-        return self._by(author(topic), topic["created_at"], key=self._key("opened"), text=text, own=own)
+        issue = _issue_of(self.payload)
+        text = title_and_body(issue)
+        own = is_ours(issue.get("body"))
+        return self._event_by(author(issue), issue["created_at"], key=self._key("opened"), text=text, own=own)
 
-    def _remark(self) -> NewEvent | None:
+    def _comment(self) -> NewEvent | None:
         name = self.kind.partition(".")[0]
-        said = self.payload["review" if name == "pull_request_review" else "comment"]
-        text, place = visible(said.get("body")), ""
+        item = self.payload["review" if name == "pull_request_review" else "comment"]
+        text, place = visible(item.get("body")), ""
         if name == "pull_request_review_comment":
-            place = str(said.get("in_reply_to_id") or said["id"])
-            text = text if _is_command(text) else on_line(said)
+            place = str(item.get("in_reply_to_id") or item["id"])
+            text = text if _is_command(text) else line_comment_text(item)
         elif name == "pull_request_review":
-            state = said["state"].lower()
+            state = item["state"].lower()
             if (text or state == "changes_requested") and not _is_command(text):
                 text = f"{_VERDICTS.get(state, '')}\n\n{text}".strip()
         if not text:
             return None
-        time = said.get("submitted_at") or said.get("created_at")
-        own = is_ours(said.get("body"))
-        return self._by(author(said), time, key=key(name, said), text=text, place=place, own=own)
+        time = item.get("submitted_at") or item.get("created_at")
+        own = is_ours(item.get("body"))
+        return self._event_by(author(item), time, key=key(name, item), text=text, place=place, own=own)
 
-    def _act(self) -> NewEvent | None:
-        topic, action = _topic(self.payload), self.payload["action"]
-        detail = (self.payload.get("label") or {}).get("name", "") if action == "labeled" else asked(self.payload)
-        if "{}" in _ACTS[self.kind] and not detail:
+    def _action(self) -> NewEvent | None:
+        issue, action = _issue_of(self.payload), self.payload["action"]
+        label = (self.payload.get("label") or {}).get("name", "")
+        detail = label if action == "labeled" else requested_login(self.payload)
+        if "{}" in _ACTIONS[self.kind] and not detail:
             return None  # Such as a request to a team.
-        # Whoever acts is not whoever wrote it, and must not seem to have said those words.
-        written = indent(f"{visible(topic['title'])}\n\n{visible(topic.get('body'))}".strip(), "> ", lambda _: True)
+        # The text is quoted, so that the sender does not seem to have written it.
+        written = indent(title_and_body(issue), "> ", lambda _: True)
         what = "issue" if self.kind.startswith("issues.") else "pull request"
         text = (
-            f"{_ACTS[self.kind].format(detail)}: {what} #{topic['number']}, "
-            f"in which {author(topic)['login']} wrote:\n\n{written}"
+            f"{_ACTIONS[self.kind].format(detail)}: {what} #{issue['number']}, "
+            f"in which {author(issue)['login']} wrote:\n\n{written}"
         )
-        # A hook and a poll share no id and no time for an act, so its key has neither.
+        # A webhook and a poll give different ids and times for an action, so its key has neither.
         name = self._key(f"{action}:{detail.lower()}")
         sender = self.payload.get("sender") or _GHOST
-        by_the_team = topic.get("author_association") in ("OWNER", "MEMBER", "COLLABORATOR") or author(topic) == sender
-        return self._by(sender, topic.get("updated_at"), key=name, text=text, quotes_outsider=not by_the_team)
+        by_the_team = issue.get("author_association") in ("OWNER", "MEMBER", "COLLABORATOR") or author(issue) == sender
+        return self._event_by(sender, issue.get("updated_at"), key=name, text=text, quotes_outsider=not by_the_team)
 
     def _closing(self) -> NewEvent:
-        pull = _topic(self.payload)
+        pull = _issue_of(self.payload)
         closes = "merged" if pull.get("merged_at") or pull.get("merged") else "closed"
-        return self._by(
+        return self._event_by(
             self.payload.get("sender") or _GHOST,
             pull["closed_at"],
             key=self._key(f"{closes}:{pull['closed_at']}"),
@@ -193,11 +194,11 @@ class _Reading:
         )
 
     def _key(self, what: str) -> str:
-        return f"{self.repo.lower()}#{_topic(self.payload)['number']}:{what}"
+        return f"{self.repo.lower()}#{_issue_of(self.payload)['number']}:{what}"
 
-    def _by(self, user: Json, time: str | None, **fields: Any) -> NewEvent:
+    def _event_by(self, user: Json, time: str | None, **fields: Any) -> NewEvent:
         return self._new(
-            _topic(self.payload)["number"],
+            _issue_of(self.payload)["number"],
             time,
             kind=self.kind,
             author=user["login"],

@@ -1,4 +1,4 @@
-"""All that hooks tell, found by asking. A listing that has not changed answers 304, which costs no quota."""
+"""Poll for the same Events that webhooks send. An unchanged listing answers 304, which uses no quota."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -17,7 +17,7 @@ from superagent.channels.github import events
 from superagent.channels.github.api import PAGE_SIZE, Api, decode
 from tasks.actions.events import NewEvent
 
-# A listing may show a thing later than a newer one. What is read twice has the same key.
+# An item may appear in a listing after a newer one, so polls overlap. An item read twice has one key.
 OVERLAP = timedelta(minutes=2)
 
 
@@ -36,7 +36,7 @@ def poll(forge: Forge, api: Api, state: Json) -> Polled:
 
 
 class _Poll:
-    """One poll of one repository. Its state is when polling began, and a mark for each path that was read."""
+    """One poll of one repository. Its state is the time when polling began, and a cursor for each path."""
 
     def __init__(self, forge: Forge, api: Api, repo: str, state: Json) -> None:
         self.forge, self.api, self.repo = forge, api, repo
@@ -56,14 +56,14 @@ class _Poll:
         if not self.began:
             self._try(self._begin)
         if self.began:
-            for step in (self._issues, self._acts, self._comments, self._review_comments):
+            for step in (self._issues, self._issue_events, self._comments, self._review_comments):
                 self._try(step)
             for number in pulls:
                 self._try(partial(self._reviews, number))
                 self._try(partial(self._our_pull, number))
 
     def _try(self, step: Callable[[], None]) -> None:
-        """A step that fails keeps its old marks, and does not silence the others."""
+        """Run one step. A step that fails keeps its old cursors, and does not stop the other steps."""
         before = dict(self.new)
         try:
             step()
@@ -72,7 +72,7 @@ class _Poll:
             self.problems.append(str(error))
 
     def _begin(self) -> None:
-        """News is what happens from now on, by GitHub's clock."""
+        """Note the start time by GitHub's clock. Nothing older becomes an Event."""
         response = self.api.read(self.repo, "")
         self.id = decode(response)["id"]
         date = response.headers.get("Date")
@@ -82,43 +82,43 @@ class _Poll:
         for issue in self._updated("/issues", state="all"):
             self.issues[issue["number"]] = issue
             if issue["created_at"] >= self.began:
-                self._hear_about(issue, "opened", sender=issue["user"])
+                self._add_for_issue(issue, "opened", sender=issue["user"])
             if issue.get("pull_request"):
                 self._reviews(issue["number"])
 
-    def _acts(self) -> None:
+    def _issue_events(self) -> None:
         path = "/issues/events"  # Newest first, with no `since`.
         since = self._since(path)
-        acts = list(takewhile(lambda act: act["created_at"] >= since, self._changed(path)))
-        self._advance(path, [act["created_at"] for act in acts])
-        for act in reversed(acts):
+        changes = list(takewhile(lambda change: change["created_at"] >= since, self._changed(path)))
+        self._advance(path, [change["created_at"] for change in changes])
+        for change in reversed(changes):
             # Only a pull request itself says whether its close was a merge.
-            if act.get("issue") and act["event"] not in ("closed", "opened"):
-                details = {name: act[name] for name in ("label", "assignee", "requested_reviewer") if name in act}
-                issue = {**act["issue"], "updated_at": act["created_at"]}
-                self._hear_about(issue, act["event"], sender=act["actor"], **details)
+            if change.get("issue") and change["event"] not in ("closed", "opened"):
+                details = {name: change[name] for name in ("label", "assignee", "requested_reviewer") if name in change}
+                issue = {**change["issue"], "updated_at": change["created_at"]}
+                self._add_for_issue(issue, change["event"], sender=change["actor"], **details)
 
     def _comments(self) -> None:
         for comment in self._updated("/issues/comments"):
             if comment["created_at"] >= self.began:
                 issue = self._issue(_number_in(comment["issue_url"]))
-                self._hear("issue_comment", "created", comment=comment, issue=issue, sender=comment["user"])
+                self._add("issue_comment", "created", comment=comment, issue=issue, sender=comment["user"])
 
     def _review_comments(self) -> None:
         for comment in self._updated("/pulls/comments"):
             if comment["created_at"] >= self.began:
                 pull = self._issue(_number_in(comment["pull_request_url"]))
                 parts = {"comment": comment, "pull_request": pull, "sender": comment["user"]}
-                self._hear("pull_request_review_comment", "created", **parts)
+                self._add("pull_request_review_comment", "created", **parts)
 
     def _reviews(self, number: int) -> None:
         path = f"/pulls/{number}/reviews"
         if path in self.new:
             return
-        for review in self._changed(path, whole=True):
-            if (review.get("submitted_at") or "") >= self.began:  # One that is pending has no time.
+        for review in self._changed(path, any_page=True):
+            if (review.get("submitted_at") or "") >= self.began:  # A pending review has no time.
                 parts = {"review": {**review, "state": review["state"].lower()}, "sender": review["user"]}
-                self._hear("pull_request_review", "submitted", pull_request=self._issue(number), **parts)
+                self._add("pull_request_review", "submitted", pull_request=self._issue(number), **parts)
 
     def _our_pull(self, number: int) -> None:
         path = f"/pulls/{number}"
@@ -126,52 +126,50 @@ class _Poll:
             pull = decode(response)
             self.new[path]["head"] = pull["head"]["sha"] if pull["state"] == "open" else ""
             if pull["state"] != "open":
-                self._hear("pull_request", "closed", pull_request=pull, sender=pull.get("merged_by"))
+                self._add("pull_request", "closed", pull_request=pull, sender=pull.get("merged_by"))
         if head := self.new[path]["head"]:
             self._checks(number, head)
 
     def _checks(self, number: int, head: str) -> None:
         try:
-            name, runs = "check_run", list(self._changed(f"/commits/{head}/check-runs", "check_runs", whole=True))
+            name, runs = "check_run", list(self._changed(f"/commits/{head}/check-runs", "check_runs", any_page=True))
         except Rejected as error:
             if error.status != httpx2.codes.FORBIDDEN:
                 raise
             # A fine-grained token may be able to read Actions, and not checks.
-            name, runs = (
-                "workflow_run",
-                list(self.api.every(self.repo, "/actions/runs", under="workflow_runs", head_sha=head)),
-            )
+            name = "workflow_run"
+            runs = list(self.api.every(self.repo, "/actions/runs", under="workflow_runs", head_sha=head))
         pull = {"number": number, "head": {"sha": head}, "base": {"repo": {"id": self.id}}}
         for run in runs:
-            self._hear(name, "completed", **{name: {**run, "pull_requests": [pull]}})
+            self._add(name, "completed", **{name: {**run, "pull_requests": [pull]}})
 
     def _issue(self, number: int) -> Json:
         return self.issues.get(number, {"number": number})
 
-    def _hear_about(self, issue: Json, action: str, **parts: Any) -> None:
+    def _add_for_issue(self, issue: Json, action: str, **parts: Any) -> None:
         if issue.get("pull_request"):
-            self._hear("pull_request", action, pull_request=issue, **parts)
+            self._add("pull_request", action, pull_request=issue, **parts)
         else:
-            self._hear("issues", action, issue=issue, **parts)
+            self._add("issues", action, issue=issue, **parts)
 
-    def _hear(self, name: str, action: str, **parts: Any) -> None:
+    def _add(self, name: str, action: str, **parts: Any) -> None:
         payload = {"action": action, "repository": {"id": self.id, "full_name": self.repo}, **parts}
         self.found += events.read(self.forge, name, payload)
 
     def _read(self, path: str, **params: Any) -> httpx2.Response | None:
-        """None if it is as it was at the last poll."""
-        mark = self.old.get(path, {})
-        response = self.api.read(self.repo, path, etag=mark.get("etag", ""), **params)
+        """Fetch a path. Return None if it has not changed since the last poll."""
+        cursor = self.old.get(path, {})
+        response = self.api.read(self.repo, path, etag=cursor.get("etag", ""), **params)
         unchanged = response.status_code == httpx2.codes.NOT_MODIFIED
-        self.new[path] = {**mark} if unchanged else {**mark, "etag": response.headers.get("ETag", "")}
+        self.new[path] = {**cursor} if unchanged else {**cursor, "etag": response.headers.get("ETag", "")}
         return None if unchanged else response
 
-    def _changed(self, path: str, under: str = "", *, whole: bool = False, **params: Any) -> Iterator[Json]:
-        """A listing's items, or none if it has not changed. `whole` is for one whose news may be on any page."""
+    def _changed(self, path: str, under: str = "", *, any_page: bool = False, **params: Any) -> Iterator[Json]:
+        """Yield a listing's items if it has changed. Set `any_page` if new items may be on any page."""
         if response := self._read(path, per_page=PAGE_SIZE, **params):
             for count, item in enumerate(self.api.follow(self.repo, path, response, under=under), 1):
-                if whole and (count >= PAGE_SIZE or "next" in response.links):
-                    self.new[path]["etag"] = ""  # It speaks only for the first page.
+                if any_page and (count >= PAGE_SIZE or "next" in response.links):
+                    self.new[path]["etag"] = ""  # An ETag covers only the first page.
                 yield item
 
     def _updated(self, path: str, **params: Any) -> list[Json]:
@@ -189,7 +187,7 @@ class _Poll:
 
 
 def _stamp(time: datetime) -> str:
-    """As GitHub writes times, in which form they sort as text."""
+    """Format a time as GitHub does. This form sorts as text."""
     return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 

@@ -25,7 +25,7 @@ class GitHubSettings(ForgeSettings):
 
     @property
     def web_url(self) -> str:
-        """An Enterprise Server has its API under a path, and GitHub's own cloud on a host of its own."""
+        """The website's URL. An Enterprise Server has its API under a path, and GitHub's cloud on an `api.` host."""
         url = urlsplit(self.api_url.rstrip("/"))
         if url.path:
             return url.geturl().removesuffix("/api/v3")
@@ -38,7 +38,7 @@ def _api_url(site: str) -> str:
 
 
 def _token_variables(api_url: str) -> tuple[str, ...]:
-    """As GitHub's own `gh` has it, so that a token for the cloud is not sent to someone's server."""
+    """Use the same variables as `gh`, so that a token for the cloud is not sent to someone's server."""
     if _CLOUD.fullmatch(urlsplit(api_url).hostname or ""):
         return "GH_TOKEN", "GITHUB_TOKEN"
     return "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"

@@ -1,4 +1,4 @@
-"""Calls to the Web API. The SDK's client is not used: it cannot tell a call that was never sent from one in doubt."""
+"""Calls to Slack's Web API. The SDK's client is not used, as it cannot tell an unsent call from an unclear one."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class Api:
         self._url, self._token = url, token
 
     def call(self, method: str, **arguments: Any) -> dict[str, Any]:
-        """Every method takes a form, and only some take JSON."""
+        """Call a method. The arguments are sent as a form, as only some methods accept JSON."""
         form = {
             name: value if isinstance(value, str) else json.dumps(value)
             for name, value in arguments.items()
@@ -41,7 +41,7 @@ class Api:
         if answer.get("ok"):
             return answer
         if answer.get("error") in BUSY:
-            raise Busy(f"Slack put off {method} ({answer['error']}).", http.retry_after(response))
+            raise Busy(f"Slack cannot run {method} now ({answer['error']}).", http.retry_after(response))
         if answer.get("error") in UNCLEAR:
             raise Unclear(f"Slack failed during {method} ({answer['error']}).")
         raise Refusal(method, answer)
@@ -55,20 +55,20 @@ class Api:
                 return
 
     def download(self, url: str) -> bytes:
-        return chat.download(self._own(url), self._token)
+        return chat.download(self._require_slack_host(url), self._token)
 
     def upload(self, name: str, data: bytes) -> str:
-        """Return the id of a file that no one sees yet."""
+        """Upload a file without sharing it, and return its id."""
         slot = self.call("files.getUploadURLExternal", filename=name, length=len(data))
-        http.require_success(http.send("POST", self._own(slot["upload_url"]), content=data))
+        http.require_success(http.send("POST", self._require_slack_host(slot["upload_url"]), content=data))
         return slot["file_id"]
 
-    def _own(self, url: str) -> str:
-        """Files are on the API's host or on one below it, as files.slack.com is."""
+    def _require_slack_host(self, url: str) -> str:
+        """Refuse a file URL unless it is on the API's host or on a subdomain of it, such as files.slack.com."""
         try:
-            api, asked = httpx2.URL(self._url), httpx2.URL(url)
+            api, file = httpx2.URL(self._url), httpx2.URL(url)
         except httpx2.InvalidURL:
             raise Rejected("Its address cannot be read.") from None
-        if (asked.scheme, asked.port) != (api.scheme, api.port) or not f".{asked.host}".endswith(f".{api.host}"):
+        if (file.scheme, file.port) != (api.scheme, api.port) or not f".{file.host}".endswith(f".{api.host}"):
             raise Rejected("It is not kept on Slack's own hosts.")
         return url

@@ -1,20 +1,20 @@
-"""Read from the history what was said while the stack was down, as Slack retries an event for only five minutes."""
+"""Fetch the messages that were sent while the stack was down, as Slack retries an event for only five minutes."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from superagent.channels.slack.api import Api
 
-BEAT_SECONDS = 60
+POLL_SECONDS = 60
 # A longer gap between two polls is an outage.
 OUTAGE_SECONDS = 240
-LONGEST_SECONDS = 7 * 24 * 3600
-# The history lists a reply only under its thread, so this many older messages are looked at for new replies.
+MAX_SECONDS = 7 * 24 * 3600
+# The history lists replies only under their threads, so this many older messages are checked for new ones.
 OLDER_THREADS = 200
 
 
 def missed(api: Api, conversation: dict[str, Any], since: float, bot_user: str) -> list[dict[str, Any]]:
-    """Oldest first, and in the form that the Events API gives."""
+    """Return a conversation's missed messages as Events API payloads, oldest first."""
     kind = "im" if conversation.get("is_im") else "group" if conversation.get("is_private") else "channel"
     found = {each["ts"]: each for each in _messages(api, conversation["id"], since) if float(each["ts"]) > since}
     return [
@@ -22,7 +22,7 @@ def missed(api: Api, conversation: dict[str, Any], since: float, bot_user: str) 
             "type": "event_callback",
             "is_ext_shared_channel": conversation.get("is_ext_shared"),
             "authorizations": [{"user_id": bot_user, "is_bot": True}],
-            # An edit of a message that was never heard would have nothing to follow.
+            # The original was never received, so an edited message counts as a new one.
             "event": found[ts] | {"channel": conversation["id"], "channel_type": kind, "edited": None},
         }
         for ts in sorted(found, key=float)

@@ -17,13 +17,13 @@ from superagent.channels.errors import BadSignature, Busy, Rejected
 from superagent.channels.slack import backfill, mrkdwn, payloads
 from superagent.channels.slack.api import Api, Refusal
 from superagent.channels.slack.directory import Directory
-from superagent.channels.slack.outgoing import SECTION_CHARACTERS, Posting
-from superagent.channels.slack.payloads import Said
+from superagent.channels.slack.outgoing import SECTION_CHARACTERS, OutgoingMessage
+from superagent.channels.slack.payloads import Message
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.models import Effect, Event
 
-MOST_NAMES = 20
+MAX_NAMES = 20
 
 
 class SlackSettings(chat.ChatSettings):
@@ -43,13 +43,13 @@ class Slack(chat.Chat):
         super().__init__(name, settings)
         self._api = Api(settings.api_url, settings.token)
         self._directory = Directory(self._api)
-        self._named = {group.id.lower(): group for group in settings.groups if group.id.startswith("#")}
+        self._groups_by_name = {group.id.lower(): group for group in settings.groups if group.id.startswith("#")}
 
     def verify(self, hook: Hook) -> None:
         from slack_sdk.signature import SignatureVerifier  # The SDK is slow to import, and most processes need none.
 
         if not self.settings.signing_secret:
-            raise BadSignature("The channel has no signing_secret, so it takes no hooks.")
+            raise BadSignature("The channel has no signing_secret, so it accepts no webhooks.")
         stamp, signature = (hook.headers.get(f"X-Slack-{name}", "") for name in ("Request-Timestamp", "Signature"))
         try:
             valid = SignatureVerifier(self.settings.signing_secret).is_valid(hook.body, stamp, signature)
@@ -60,7 +60,7 @@ class Slack(chat.Chat):
 
     def parse(self, hook: Hook) -> Parsed:
         if hook.headers.get("Content-Type", "").startswith("application/x-www-form-urlencoded"):
-            # The press of a button is JSON in a form.
+            # A button press is JSON inside a form.
             hook = Hook(hook.headers, parse_qs(hook.body.decode()).get("payload", ["{}"])[0].encode())
         body = hook.json()
         if body.get("type") == "url_verification":
@@ -78,16 +78,16 @@ class Slack(chat.Chat):
 
     @property
     def poll_seconds(self) -> float:
-        return backfill.BEAT_SECONDS
+        return backfill.POLL_SECONDS
 
     def poll(self, state: dict[str, Any]) -> Polled:
-        """Slack is called only after an outage. What a rate limit leaves unread is read by the next poll."""
+        """Backfill after an outage; otherwise make no call. If a rate limit stops it, the next poll continues."""
         now = time.time()
         since, left = state.get("since", now), state.get("left", [])
         if now - state.get("alive", now) > backfill.OUTAGE_SECONDS:
-            since, left = max(min(since, state["alive"]), now - backfill.LONGEST_SECONDS), self._joined()
+            since, left = max(min(since, state["alive"]), now - backfill.MAX_SECONDS), self._joined()
         events: list[NewEvent] = []
-        while left and time.time() - now < backfill.BEAT_SECONDS:
+        while left and time.time() - now < backfill.POLL_SECONDS:
             try:
                 bodies = backfill.missed(self._api, left[0], since, self._directory.me()["user_id"])
             except Busy:
@@ -102,91 +102,91 @@ class Slack(chat.Chat):
         return Polled(events, {"alive": now, "since": since, "left": left} if left else {"alive": now})
 
     def _joined(self) -> list[dict[str, Any]]:
-        """The listed channels that the bot is in, and its direct messages."""
+        """Return the listed channels that the bot is in, and its direct messages."""
         found = self._api.each("users.conversations", "channels", types="public_channel,private_channel,im")
         return [
             {name: each.get(name) for name in ("id", "is_im", "is_private", "is_ext_shared")}
             for each in found
-            if each.get("is_im") or each["id"] in self.groups or f"#{each['name']}" in self._named
+            if each.get("is_im") or each["id"] in self.groups or f"#{each['name']}" in self._groups_by_name
         ]
 
     def read_events(self, body: dict[str, Any]) -> list[NewEvent]:
-        said = payloads.read(body)
-        if said is None:
+        message = payloads.read(body)
+        if message is None:
             return []
-        group = self.groups.get(said.channel)
-        heard = bool(group) or said.private
-        # Only a look-up tells whether a channel is one that is listed by its name.
-        if not (heard or self._named or (said.addressed and not said.bot)):
+        group = self.groups.get(message.channel)
+        is_listed = bool(group) or message.private
+        # If channels are listed by name, only a look-up can tell whether this is one of them.
+        if not (is_listed or self._groups_by_name or (message.addressed and not message.bot)):
             return []
-        message, root = f"{said.channel}/{said.ts}", said.thread_ts and f"{said.channel}/{said.thread_ts}"
+        key, root = f"{message.channel}/{message.ts}", message.thread_ts and f"{message.channel}/{message.thread_ts}"
         new = self.event(
-            chat=said.channel,
-            message=message,
+            chat=message.channel,
+            message=key,
             root=root,
-            sender=said.sender,
-            key=message + said.change,
-            kind=said.kind,
-            text=_text(said, {}) if heard or said.addressed else "",
-            reply_to=root if root and root != message else message if said.change else "",
+            sender=message.sender,
+            key=key + message.change,
+            kind=message.kind,
+            text=_text(message, {}) if is_listed or message.addressed else "",
+            reply_to=root if root and root != key else key if message.change else "",
             # With no account, not even a linked user has rights in a channel that is not listed.
-            account=said.sender if heard else "",
-            granted=self.rights(said.sender, group, member=False) if heard else Level.NONE,
+            account=message.sender if is_listed else "",
+            granted=self.rights(message.sender, group, member=False) if is_listed else Level.NONE,
             project=(group and group.project) or "",
-            addressed=said.addressed,
-            private=said.private,
-            bot=said.bot,
-            time=None if said.change else datetime.fromtimestamp(float(said.ts), UTC),
-            payload=asdict(said),
+            addressed=message.addressed,
+            private=message.private,
+            bot=message.bot,
+            time=None if message.change else datetime.fromtimestamp(float(message.ts), UTC),
+            payload=asdict(message),
         )
-        # Until `complete` has found out otherwise, it is for those in the conversation alone.
+        # The Event is private until `complete` has looked up its audience.
         return [replace(new, private=True)]
 
     def complete(self, event: Event) -> Completion:
-        said, me = Said(**event.payload), self._directory.me()
-        if said.sender == me["user_id"] or said.bot_id == me["bot_id"]:
+        message, me = Message(**event.payload), self._directory.me()
+        if message.sender == me["user_id"] or message.bot_id == me["bot_id"]:
             return Completion(own=True, author=me["user"])
-        group = self.groups.get(said.channel)
-        if self._named and not (group or said.private):
-            group = self._named.get(self._directory.name_of(said.channel))
-        mentioned = mrkdwn.mentioned(said.text)
+        group = self.groups.get(message.channel)
+        if self._groups_by_name and not (group or message.private):
+            group = self._groups_by_name.get(self._directory.name_of(message.channel))
+        mentioned = mrkdwn.mentioned(message.text)
         addressed = event.addressed or me["user_id"] in mentioned
         if not (group or addressed):
             return Completion(payload={}, ignore="Its channel is not listed.")
-        sender = None if said.bot else self._directory.person(said.sender)
-        author = sender.name if sender else said.bot_name or said.sender
-        if not (group or said.private):
+        sender = None if message.bot else self._directory.person(message.sender)
+        author = sender.name if sender else message.bot_name or message.sender
+        if not (group or message.private):
             return Completion(author=author, addressed=True)
-        granted = self.rights(said.sender, group, member=bool(sender and sender.member))
-        names = {id: f"@{self._directory.person(id).name}" for id in mentioned[:MOST_NAMES]}
+        granted = self.rights(message.sender, group, member=bool(sender and sender.member))
+        names = {id: f"@{self._directory.person(id).name}" for id in mentioned[:MAX_NAMES]}
         if me["user_id"] in names:
             names[me["user_id"]] = chat.handle(names[me["user_id"]][1:])
-        uploads = (chat.Upload(each["name"], partial(self._download, each)) for each in said.files)
-        files, notes = self.fetch(said.sender, granted, uploads)
-        private, public = self._audience(said, group)
+        uploads = (chat.Upload(each["name"], partial(self._download, each)) for each in message.files)
+        files, notes = self.fetch(message.sender, granted, uploads)
+        private, public = self._audience(message, group)
         return Completion(
             private=private,
             public=public,
-            account=said.sender,
+            account=message.sender,
             granted=granted,
             author=author,
-            text=_text(said, names) + notes,
-            # Spelt as it is listed, a channel is the same conversation as the `notify` that names it.
+            text=_text(message, names) + notes,
+            # Use the listed spelling, so that the conversation equals a `notify` that names it.
             conversation=f"{self.name}:{group.id}" if group else None,
             project=group.project if group else None,
             addressed=addressed,
             files=files,
         )
 
-    def _audience(self, said: Said, group: chat.Group | None) -> tuple[bool, bool]:
-        """Whether only its members read the conversation, and whether outsiders are among them."""
+    def _audience(self, message: Message, group: chat.Group | None) -> tuple[bool, bool]:
+        """Return `private` (only its members can read the conversation) and `public` (outsiders are among them)."""
         if group is None or group.audience == "team":
-            return group is None, group is None and bool(said.shared)
-        if said.channel_type:
-            private, shared = said.channel_type != "channel", bool(said.shared)
+            return group is None, group is None and bool(message.shared)
+        if message.channel_type:
+            private, shared = message.channel_type != "channel", bool(message.shared)
         else:
-            found = self._directory.channel(said.channel)
-            private, shared = bool(found.get("is_private")), bool(said.shared or found.get("is_ext_shared"))
+            found = self._directory.channel(message.channel)
+            private, shared = bool(found.get("is_private")), bool(message.shared or found.get("is_ext_shared"))
         return private or shared or group.audience == "members", shared
 
     def _download(self, file: dict[str, str]) -> bytes:
@@ -198,17 +198,17 @@ class Slack(chat.Chat):
         return chat.split_markdown(text, SECTION_CHARACTERS - 100, lambda part: len(mrkdwn.write(part)))
 
     def deliver(self, effect: Effect) -> Receipt:
-        return Posting(effect, self._api, self._directory).post()
+        return OutgoingMessage(effect, self._api, self._directory).post()
 
     def reconcile(self, effect: Effect) -> Receipt | None:
-        return Posting(effect, self._api, self._directory).find()
+        return OutgoingMessage(effect, self._api, self._directory).find()
 
     def check(self) -> str:
         me = self._api.call("auth.test")
         if "bot_id" not in me:
             raise Rejected("The token is not a bot's; use the one that begins with xoxb-.")
         if not (self.settings.signing_secret or self.listens):
-            raise Rejected("It can hear nothing: set signing_secret for the Events API, or app_token for Socket Mode.")
+            raise Rejected("To receive messages, set signing_secret for the Events API, or app_token for Socket Mode.")
         if self.listens:
             Api(self.settings.api_url, self.settings.app_token).call("apps.connections.open")
         self._api.call("users.info", user=me["user_id"])
@@ -218,7 +218,7 @@ class Slack(chat.Chat):
         return f"the bot is {me['user']} in {me['team']}, and it is in every listed channel"
 
 
-def _text(said: Said, names: dict[str, str]) -> str:
+def _text(message: Message, names: dict[str, str]) -> str:
     # The prefix also stops an edited command from running again.
-    prefix = "[edited an earlier message to read:] " if said.kind == "message.edited" else ""
-    return prefix + mrkdwn.read(said.text, names)
+    prefix = "[edited an earlier message to read:] " if message.kind == "message.edited" else ""
+    return prefix + mrkdwn.read(message.text, names)

@@ -1,4 +1,4 @@
-"""Who and what Slack's ids stand for."""
+"""Cached look-ups of Slack's users and channels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from superagent.channels.slack.api import Api, Refusal
 @dataclass(frozen=True)
 class Person:
     name: str
-    # A full member of our workspace or organisation: no guest, and no one from a shared channel's other side.
+    # A full member of our workspace or organisation: not a guest, and not from another organisation.
     member: bool
 
 
@@ -47,7 +47,7 @@ class Directory:
 
     @cached_lookup()
     def id_of(self, where: str) -> str:
-        """The id of a conversation that is given as an id, as a #name, or as a person's id."""
+        """Return the id of a conversation that is given as an id, as a #name, or as a user's id."""
         if where.startswith(("U", "W")):
             return self._api.call("conversations.open", users=where)["channel"]["id"]
         return self.joined(where) if where.startswith("#") else where

@@ -1,4 +1,7 @@
-"""Slack's own text format, written from Markdown and read into plain text."""
+"""Convert Markdown to Slack's mrkdwn format, and mrkdwn to plain text.
+
+slackify-markdown and markdown-to-mrkdwn let pings such as `<!channel>` through.
+"""
 
 import html
 import re
@@ -13,7 +16,7 @@ _MARKS = {"strong": "*", "em": "_", "s": "~"}
 
 
 def write(markdown: str) -> str:
-    """Every mention in Slack is in angle brackets, and here only a link to the web or to a mailbox gets those."""
+    """Convert Markdown. Mentions need angle brackets, and only web and mailto links get those here."""
     text = _blocks(SyntaxTreeNode(_MARKDOWN.parse(markdown)), "\n\n")
     return text if text.strip() else _escape(markdown)
 
@@ -88,7 +91,7 @@ def mentioned(text: str) -> list[str]:
 
 
 def read(text: str, names: Mapping[str, str]) -> str:
-    """`names` has what to write for the ids of people."""
+    """Convert mrkdwn to plain text. `names` maps user ids to the text that replaces them."""
 
     def plain(found: re.Match[str]) -> str:
         target, _, label = found[1].partition("|")

@@ -1,4 +1,4 @@
-"""Posting an Effect, and finding it again. Slack has no idempotency key, so the marker goes in the metadata."""
+"""Post an Effect to Slack, and find it again. Slack has no idempotency key, so the marker goes in the metadata."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ SECTION_CHARACTERS = 3000
 SKEW_SECONDS = 300
 
 
-class Posting:
+class OutgoingMessage:
     def __init__(self, effect: Effect, api: Api, directory: Directory) -> None:
         self._effect, self._api, self._directory = effect, api, directory
         channel, _, self._thread = effect.place.rpartition("/")
@@ -37,33 +37,35 @@ class Posting:
         return Receipt(f"{self._channel}/{posted['ts']}")
 
     def find(self) -> Receipt | None:
-        """If its text is there and its files are not, they are sent now."""
+        """Find the message from an earlier attempt, and send any of its files that are missing."""
         me = self._directory.me()
         ours = [
-            each for each in self._since() if each.get("bot_id") == me["bot_id"] or each.get("user") == me["user_id"]
+            each
+            for each in self._recent_messages()
+            if each.get("bot_id") == me["bot_id"] or each.get("user") == me["user_id"]
         ]
         for message in ours:
             if message.get("metadata", {}).get("event_payload", {}).get("marker") == self._effect.marker:
-                # A file carries no metadata, so it is known by its title and by following the text.
+                # A file has no metadata, so it is matched by its title among our later messages.
                 later = (each for each in ours if float(each["ts"]) > float(message["ts"]))
                 self._share_files({file.get("title") for each in later for file in each.get("files", [])})
                 return Receipt(f"{self._channel}/{message['ts']}")
         return None
 
-    def _since(self) -> list[dict[str, Any]]:
+    def _recent_messages(self) -> list[dict[str, Any]]:
         oldest = f"{self._effect.created_at.timestamp() - SKEW_SECONDS:.6f}"
-        asked = {"channel": self._channel, "oldest": oldest, "include_all_metadata": True}
+        query = {"channel": self._channel, "oldest": oldest, "include_all_metadata": True}
         if self._thread:
             try:
-                return list(self._api.each("conversations.replies", "messages", ts=self._thread, **asked))
+                return list(self._api.each("conversations.replies", "messages", ts=self._thread, **query))
             except Refusal as refusal:
-                # A reply to a message that is gone lands in the channel.
+                # A reply to a deleted message is posted in the channel.
                 if refusal.code != "thread_not_found":
                     raise
-        return list(self._api.each("conversations.history", "messages", **asked))
+        return list(self._api.each("conversations.history", "messages", **query))
 
-    def _share_files(self, there: set[str]) -> None:
-        missing = (file for file in chat.files_of(self._effect) if file.name not in there)
+    def _share_files(self, already_shared: set[str]) -> None:
+        missing = (file for file in chat.files_of(self._effect) if file.name not in already_shared)
         if files := [{"id": self._api.upload(file.name, file.data), "title": file.name} for file in missing]:
             self._api.call(
                 "files.completeUploadExternal", files=files, channel_id=self._channel, thread_ts=self._thread
@@ -71,7 +73,7 @@ class Posting:
 
 
 def _with_buttons(text: str, approvals: list[str]) -> list[dict[str, Any]]:
-    # Unless it is verbatim, Slack makes mentions of plain @names in a section.
+    # Without `verbatim`, Slack turns plain @names in a section into mentions.
     blocks: list[dict[str, Any]] = [
         {"type": "section", "text": {"type": "mrkdwn", "text": part, "verbatim": True}}
         for part in split_text(text, SECTION_CHARACTERS)

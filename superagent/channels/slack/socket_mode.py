@@ -10,15 +10,15 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from superagent.channels.slack.api import Api
 
 
-def listen(api: Api, take: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
-    """`api` has the app's token. An envelope is acknowledged only once `take` has returned, or Slack sends it again."""
+def listen(api: Api, handle: Callable[[dict[str, Any]], None], stop: threading.Event) -> None:
+    """Pass payloads to `handle`, with the app token in `api`. Slack resends a payload unless `handle` returns."""
 
     class Client(SocketModeClient):
         def issue_new_wss_url(self) -> str:
             return api.call("apps.connections.open")["url"]
 
     def on_request(_: object, request: SocketModeRequest) -> None:
-        take(request.payload)
+        handle(request.payload)
         client.send_socket_mode_response({"envelope_id": request.envelope_id})
 
     # One at a time, so that messages are stored in their order.

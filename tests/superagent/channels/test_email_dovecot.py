@@ -55,7 +55,7 @@ def test_new_mail_is_heard_once_and_answered_while_old_mail_is_left_alone(office
 
 
 def test_an_unreadable_or_oversized_mail_does_not_block_the_rest(office, monkeypatch):
-    monkeypatch.setattr(imap, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(imap, "MAX_BYTES", 100_000)
     monkeypatch.setattr(imap, "START_BYTES", 5_000)
     office.connect()
     polled()

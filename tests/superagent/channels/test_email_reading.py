@@ -49,7 +49,7 @@ def test_a_sender_is_proved_by_dmarc_or_by_aligned_dkim_or_spf(results):
 def test_a_from_line_alone_authorises_nothing_and_gives_nowhere_to_answer(mail):
     event = read(letter(files=[("a.bin", b"1")], **mail))
     assert (event.account, event.granted, event.addressed, event.conversation) == ("", Level.NONE, False, "")
-    assert "not proved" in event.payload["ignore"]
+    assert "not authenticated" in event.payload["ignore"]
     assert not event.files
 
 

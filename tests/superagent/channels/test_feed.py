@@ -75,7 +75,7 @@ def test_an_entry_with_no_id_keeps_its_key_when_it_moves_or_is_corrected():
     ids=range(6),
 )
 def test_a_broken_feed_is_reported_and_stops_no_other(site, monkeypatch, page, cause):
-    monkeypatch.setattr(feed, "MOST_BYTES", 1000)
+    monkeypatch.setattr(feed, "MAX_BYTES", 1000)
     channel = reader(site, "/broken?token=secret", "/a")
     site.pages = {"/broken?token=secret": rss("Old"), "/a": rss()}
     state = channel.poll({}).state

@@ -397,13 +397,13 @@ def test_an_answer_to_a_deleted_thread_goes_on_the_pull_request_and_pings_no_cro
 
 def test_a_branch_has_one_pull_request_which_is_merged_only_at_the_approved_commit(github):
     channel = alone(github)
-    github.push(REPO, "main", {"README": "old\n"})
+    base = github.push(REPO, "main", {"README": "old\n"})
     github.push(REPO, "fix", {"README": "new\n"})
     assert channel.find_pull(REPO, "fix") is None
     pull = channel.create_pull(REPO, "fix", "A fix", "Words.")
     assert channel.create_pull(REPO, "fix", "A fix", "Words.") == channel.read_pull(REPO, 1) == pull
     with pytest.raises(Rejected, match="modified"):
-        channel.merge(REPO, 1, pull.base)
+        channel.merge(REPO, 1, base)
 
 
 def test_a_pull_request_is_read_with_its_diff_and_with_strangers_marked(github):

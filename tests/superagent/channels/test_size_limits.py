@@ -54,7 +54,7 @@ def test_a_large_payload_is_attached_and_rules_still_read_its_small_fields(post)
 
 
 def test_too_many_values_are_refused_before_they_are_parsed(post):
-    assert post({"text": "Hi.", "payload": {"rows": [{}] * json_body.MOST_VALUES}}).status_code == 413
+    assert post({"text": "Hi.", "payload": {"rows": [{}] * json_body.MAX_VALUES}}).status_code == 413
     assert not Event.objects.exists()
     body = b'{"a":[' + b"{}," * 7_000_000 + b"{}]}"
     tracemalloc.start()
