@@ -75,7 +75,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "superagent.api.middleware.admit_neighbours",
+    "superagent.api.middleware.allow_any_host_internally",
     "django.middleware.security.SecurityMiddleware",
     "superagent.api.middleware.refuse_nul",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -136,9 +136,9 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["superagent.api.parsers.CleanJSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_PAGINATION_CLASS": "superagent.api.pagination.Pages",
+    "DEFAULT_PAGINATION_CLASS": "superagent.api.pagination.CursorPages",
     "DEFAULT_SCHEMA_CLASS": "superagent.api.schema.AutoSchema",
-    "EXCEPTION_HANDLER": "superagent.api.errors.answer",
+    "EXCEPTION_HANDLER": "superagent.api.errors.handle_exception",
     "URL_FORMAT_OVERRIDE": None,
 }
 SPECTACULAR_SETTINGS = {

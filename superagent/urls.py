@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
-from superagent.api import executors, health, metrics
+from superagent.api import executors, health, prometheus
 from superagent.console import flower, login, sso
 from superagent.ingest import webhooks
 
@@ -15,7 +15,7 @@ urlpatterns = [
     path("hooks/<str:name>/", webhooks.receive, name="hook"),
     path("healthz", health.alive),
     path("readyz", health.ready),
-    path("metrics", metrics.scrape),
+    path("metrics", prometheus.scrape),
     path("sso/", sso.view, name="sso"),
     path("sso/callback/", sso.view, {"returning": True}, name="sso_callback"),
     path("admin/password_change/", admin.site.admin_view(login.change_password)),

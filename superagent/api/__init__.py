@@ -1,1 +1,1 @@
-"""The HTTP API. Its views read the record, and change it only through `tasks.actions`."""
+"""The HTTP API. Its views read the models directly, and write only through `tasks.actions`."""

@@ -1,4 +1,4 @@
-"""Searching and exporting the audit log. The console's page uses the same filter and the same download."""
+"""Search and export the audit log. The console's page uses the same filter and the same download."""
 
 from datetime import UTC, datetime
 
@@ -15,6 +15,7 @@ from rest_framework.request import Request
 from superagent.api.authentication import actor
 from superagent.api.outputs import AuditEntrySerializer
 from superagent.api.tasks import require_visible
+from superagent.api.views import wants_newest_first
 from tasks import audit_log
 from tasks.actions import audit
 from tasks.actors import Actor
@@ -45,7 +46,7 @@ class AuditFilter(django_filters.FilterSet):
     project = django_filters.CharFilter(label=_("Project"))
     since = _TimeFilter("created_at", "gte", label=_("From"))
     until = _TimeFilter("created_at", "lt", label=_("Before"))
-    newest = django_filters.BooleanFilter(method=lambda entries, *rest: entries, label="Turn the order round.")
+    newest = django_filters.BooleanFilter(method=lambda entries, *rest: entries, label="List the newest first.")
 
 
 def download(entries: QuerySet[AuditEntry], kind: str, *, actor: Actor) -> StreamingHttpResponse:
@@ -73,8 +74,7 @@ class Audit(_Entries, generics.ListAPIView):
 
     @property
     def ordering(self) -> tuple[str, str]:
-        newest = self.request.query_params.get("newest", "").lower() in ("true", "1")
-        return ("-created_at", "-id") if newest else ("created_at", "id")
+        return ("-created_at", "-id") if wants_newest_first(self.request) else ("created_at", "id")
 
 
 class Export(_Entries):
@@ -84,6 +84,6 @@ class Export(_Entries):
         responses={(200, each.content_type): str for each in audit_log.FORMATS.values()},
     )
     def get(self, request: Request) -> StreamingHttpResponse:
-        """All that the same filters find, oldest first, as one stream."""
+        """Stream all entries that match the filters, oldest first."""
         entries = self.filter_queryset(self.get_queryset())
         return download(entries, request.query_params.get("format", "jsonl"), actor=actor(request))

@@ -1,4 +1,4 @@
-"""Who is calling: the owner of the bearer token."""
+"""Authenticate API requests by their bearer token."""
 
 from typing import cast
 
@@ -22,7 +22,7 @@ def bearer_token(request: HttpRequest) -> str:
 
 
 def actor(request: Request) -> Actor:
-    """The same one throughout a request, so that the caller's groups are read once."""
+    """Return the request's Actor. It is one object for the whole request, so the caller's groups are read once."""
     return cast(Actor, request.auth)
 
 
@@ -46,7 +46,7 @@ class BearerAuthentication(BaseAuthentication):
             )
         api_tokens.note_use(row)
         who = row.actor()
-        # A viewer may still ask the agent things, which costs money and leaves a record.
+        # The actions let a viewer send messages to the agent, which costs money. A read-only token must not.
         if who.scope and who.scope.level == Level.VIEWER and request.method not in SAFE_METHODS:
             raise PermissionDenied("This token may only read.")
         return row.user, who

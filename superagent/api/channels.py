@@ -1,4 +1,4 @@
-"""Channels, for admins: their state, a test of their credentials, and the two steps by which `init` adds one."""
+"""List channels and test their credentials. `superagent init` also finds a forge and tries a channel here."""
 
 from django.db import transaction
 from drf_spectacular.utils import extend_schema
@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from superagent.api.authentication import AdminsOnly, actor
-from superagent.api.inputs import Input
+from superagent.api.inputs import Input, validate
 from superagent.api.outputs import FindingSerializer
 from superagent.channels import diagnosis
 from superagent.channels.forge import detection
@@ -68,7 +68,7 @@ class Trial(APIView):
             changes = configuration.apply(request.data, tools=registry.names(), actor=actor(request))
             rows = list(Channel.objects.filter(name__in=[each.name for each in changes if each.kind == "Channel"]))
             transaction.set_rollback(True)
-        # The services may be slow, so they are asked once the configuration's lock is let go.
+        # The services may be slow, so call them only after the configuration's lock is released.
         return Response(TrialSerializer({"channels": [diagnosis.check(row) for row in rows]}).data)
 
 
@@ -82,16 +82,14 @@ class ForgeSerializer(serializers.Serializer):
     kind = serializers.CharField()
     api_url = serializers.CharField()
     repo = serializers.CharField(help_text="Such as acme/shop.")
-    git_url = serializers.CharField(help_text="Where the channel's token opens the repository.")
-    token_variables = serializers.ListField(child=serializers.CharField(), help_text="Where a token usually is.")
+    git_url = serializers.CharField(help_text="The URL to clone with the channel's token.")
+    token_variables = serializers.ListField(child=serializers.CharField(), help_text="Usual variables for a token.")
 
 
-class ForgeOfARemote(APIView):
+class IdentifyForge(APIView):
     permission_classes = [AdminsOnly]
 
     @extend_schema(request=RemoteSerializer, responses=ForgeSerializer)
     def post(self, request: Request) -> Response:
-        """Work out the forge of a git remote, asking its host if the name does not tell. Admins only."""
-        form = RemoteSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        return Response(ForgeSerializer(detection.guess(**form.validated_data)).data)
+        """Identify the forge of a git remote. Its host is asked if the name is not enough. Admins only."""
+        return Response(ForgeSerializer(detection.guess(**validate(RemoteSerializer, request.data))).data)

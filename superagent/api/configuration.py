@@ -1,3 +1,5 @@
+"""Export and apply the configuration."""
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -13,7 +15,7 @@ class ChangeSerializer(serializers.Serializer):
     kind = serializers.CharField()
     name = serializers.CharField()
     outcome = serializers.ChoiceField(["created", "changed", "unchanged"])
-    settings = serializers.ListField(child=serializers.CharField(), help_text="Those that got a new value.")
+    settings = serializers.ListField(child=serializers.CharField(), help_text="The settings that changed.")
 
 
 class AppliedSerializer(serializers.Serializer):
@@ -23,11 +25,11 @@ class AppliedSerializer(serializers.Serializer):
 class Configuration(APIView):
     @extend_schema(responses=dict)
     def get(self, request: Request) -> Response:
-        """All of the configuration, less its secrets. Admins only."""
+        """Export the configuration without its secrets. Admins only."""
         return Response(configuration.export(actor=actor(request)))
 
     @extend_schema(request=dict, responses=AppliedSerializer)
     def post(self, request: Request) -> Response:
-        """Set what the document names, all of it or none. Admins only."""
+        """Apply a configuration document in one transaction. Admins only."""
         changes = configuration.apply(request.data, tools=registry.names(), actor=actor(request))
         return Response(AppliedSerializer({"changes": changes}).data)

@@ -1,3 +1,5 @@
+"""Serve artifacts as downloads."""
+
 from pathlib import PurePosixPath
 
 from django.http import FileResponse, Http404
@@ -7,7 +9,7 @@ from tasks.models import Artifact
 
 
 def attachment(artifact: Artifact) -> FileResponse:
-    """Send a file that a model wrote, so that no browser will show or run it."""
+    """Send a file that a model wrote, with headers that keep browsers from showing or running it."""
     try:
         content = open_for_people(artifact)
     except FileNotFoundError:

@@ -1,15 +1,15 @@
-"""Changes to the outside world, and sending again one that went undelivered."""
+"""List Effects, and retry one that was not delivered."""
 
 import django_filters
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from superagent.api import visibility
 from superagent.api.authentication import actor
+from superagent.api.views import ResourceViewSet, choice_filter
 from tasks.actions.outbox import effect_outcomes
 from tasks.models import Effect
 
@@ -32,9 +32,7 @@ class EffectSerializer(serializers.ModelSerializer):
 
 
 class EffectFilter(django_filters.FilterSet):
-    state = django_filters.ChoiceFilter(
-        choices=[(state, state) for state in (*Effect.State.values, "undelivered")], method="in_state"
-    )
+    state = choice_filter([*Effect.State.values, "undelivered"], method="in_state")
     channel = django_filters.CharFilter()
     task = django_filters.CharFilter("task_id")
 
@@ -42,12 +40,12 @@ class EffectFilter(django_filters.FilterSet):
         return effects.filter(state__in=UNDELIVERED if state == "undelivered" else [state])
 
 
-class Effects(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Effects(ResourceViewSet):
+    """Changes to the outside world, such as messages and pushes, newest first."""
+
     queryset = Effect.objects.none()
     serializer_class = EffectSerializer
     filterset_class = EffectFilter
-    ordering = ("-id",)
-    lookup_field = "id"
 
     def get_queryset(self) -> QuerySet[Effect]:
         return Effect.objects.visible_to(actor(self.request)).select_related("project")
@@ -56,5 +54,5 @@ class Effects(mixins.ListModelMixin, viewsets.GenericViewSet):
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, id: str) -> Response:
         """Send again a message that is `failed` or `unknown`. An unknown one may then arrive twice."""
-        effect = visibility.find(self.get_queryset(), id)
-        return Response(self.get_serializer(effect_outcomes.send_again(effect.id, actor=actor(request))).data)
+        effect = effect_outcomes.send_again(self.get_object().id, actor=actor(request))
+        return Response(self.get_serializer(effect).data)

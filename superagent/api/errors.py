@@ -1,4 +1,4 @@
-"""Every refusal is `{"detail": one sentence}`."""
+"""Turn exceptions into API errors, each of the form `{"detail": one sentence}`."""
 
 import logging
 from typing import Any
@@ -30,12 +30,12 @@ _RETRY = {"Retry-After": "60"}
 logger = logging.getLogger(__name__)
 
 
-def answer(error: Exception, context: dict[str, Any]) -> Response | None:
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return Response({"detail": str(error)}, status, headers=_RETRY if status == 429 else None)
     if isinstance(error, ValidationError):
-        return Response({"detail": _first_flaw(error.detail)}, 400)
+        return Response({"detail": _first_error(error.detail)}, 400)
     if isinstance(error, RequestDataTooBig):
         return Response({"detail": f"The request is larger than the limit of {limits.REQUEST_BYTES:,} bytes."}, 413)
     if isinstance(error, OperationalError):
@@ -44,16 +44,16 @@ def answer(error: Exception, context: dict[str, Any]) -> Response | None:
     return exception_handler(error, context)
 
 
-def _first_flaw(detail: Any, place: str = "") -> str:
+def _first_error(detail: Any, place: str = "") -> str:
     if isinstance(detail, list):
-        return _first_flaw(detail[0], place)
+        return _first_error(detail[0], place)
     if isinstance(detail, dict):
         key, inner = next(iter(detail.items()))
         if isinstance(key, int):
             place = f"{place}[{key}]"
         elif key != api_settings.NON_FIELD_ERRORS_KEY:
             place = f"{place}.{key}" if place else key
-        return _first_flaw(inner, place)
+        return _first_error(inner, place)
     return f"{place}: {detail}" if place else str(detail)
 
 

@@ -1,4 +1,4 @@
-"""Where each executor reports, twice a second, and where a Machine gets its work. That rate is why these are plain."""
+"""Endpoints for executors' reports and Machines' work. They are called twice a second, so they bypass DRF."""
 
 import hmac
 import json
@@ -19,7 +19,7 @@ from tasks.models import Machine
 from tasks.text.cleaning import clean
 from workers.workspace import executor_bundle, relay
 
-# A report carries the output of several finished commands, so it may pass the limit on other requests.
+# A report carries the output of several finished commands, so its limit is higher than that of other requests.
 REPORT_BYTES = 4 * 1024 * 1024
 # An answer may carry a checkpoint.
 ANSWER_BYTES = 128 * 1024 * 1024
@@ -40,23 +40,23 @@ def _executor_name(machine: Machine) -> str:
 @require_POST
 def report(request: HttpRequest) -> JsonResponse:
     token, expected, machine = bearer_token(request), settings.EXECUTOR_TOKEN.encode(), None
-    is_ours = expected and hmac.compare_digest(token.encode(errors="replace"), expected)
-    if not is_ours and not (machine := machines.with_token(token)):
+    is_shared_token = expected and hmac.compare_digest(token.encode(errors="replace"), expected)
+    if not is_shared_token and not (machine := machines.with_token(token)):
         return _refuse(401, _WRONG_TOKEN)
     body = request.read(REPORT_BYTES + 1)
     if len(body) > REPORT_BYTES:
         return _refuse(413, f"The report is larger than the limit of {REPORT_BYTES:,} bytes.")
     try:
-        heard = _REPORT.validate_python(clean(json.loads(body)))
+        received = _REPORT.validate_python(clean(json.loads(body)))
     except (ValueError, RecursionError) as error:
         return _refuse(400, f"This is not a report: {' '.join(str(error).split())[:300]}")
     if machine:
-        if heard.name.lower() != machine.name.lower():
-            return _refuse(403, f"This token is that of the Machine {machine}, and not of {heard.name[:64]}.")
-        heard = replace(heard, name=_executor_name(machine), url="", pod=False)
-    elif ":" in heard.name or not 0 < len(heard.name) <= 200:
+        if received.name.lower() != machine.name.lower():
+            return _refuse(403, f"This token belongs to the Machine {machine}, not to {received.name[:64]}.")
+        received = replace(received, name=_executor_name(machine), url="", pod=False)
+    elif ":" in received.name or not 0 < len(received.name) <= 200:
         return _refuse(403, "An executor's name is up to 200 characters, with no colon.")
-    return JsonResponse(asdict(executors.hear(heard, machine)))
+    return JsonResponse(asdict(executors.hear(received, machine)))
 
 
 def _for_machines(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

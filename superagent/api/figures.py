@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
+from superagent.api.inputs import validate
 from superagent.metrics import report
 from superagent.metrics.definitions import FIGURES, Sums
 from tasks.errors import Invalid
@@ -42,8 +43,8 @@ class SliceSerializer(SummarySerializer):
 
 
 class FiguresSerializer(SummarySerializer):
-    projects = NamedSummarySerializer(many=True, help_text="Those with Tasks, the busiest first.")
-    roles = NamedSummarySerializer(many=True, help_text="Those with Tasks, the busiest first.")
+    projects = NamedSummarySerializer(many=True, help_text="Projects with Tasks, the busiest first.")
+    roles = NamedSummarySerializer(many=True, help_text="Roles with Tasks, the busiest first.")
     slices = SliceSerializer(many=True, help_text="The period's hours, days or weeks, oldest first.")
 
 
@@ -54,19 +55,17 @@ def _summary(sums: Sums) -> dict[str, Any]:
 class Figures(APIView):
     @extend_schema(parameters=[FiguresQuerySerializer], responses=FiguresSerializer)
     def get(self, request: Request) -> Response:
-        """How the Tasks went that ended in a period, within the caller's Projects."""
-        query = FiguresQuerySerializer(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        asked = query.validated_data
+        """Show the figures for the Tasks that ended in a period, within the caller's Projects."""
+        query = validate(FiguresQuerySerializer, request.query_params)
         try:
-            made = report.make(actor(request), report.Period(asked["period"]), asked["project"], asked["role"])
+            found = report.make(actor(request), report.Period(query["period"]), query["project"], query["role"])
         except Invalid as unknown:
             raise NotFound(str(unknown)) from None
         return Response(
             {
-                **_summary(made.whole),
-                "projects": [{"name": name, **_summary(sums)} for name, sums in made.projects.items()],
-                "roles": [{"name": name, **_summary(sums)} for name, sums in made.roles.items()],
-                "slices": [{"start": start, **_summary(sums)} for start, sums in made.slices.items()],
+                **_summary(found.whole),
+                "projects": [{"name": name, **_summary(sums)} for name, sums in found.projects.items()],
+                "roles": [{"name": name, **_summary(sums)} for name, sums in found.roles.items()],
+                "slices": [{"start": start, **_summary(sums)} for start, sums in found.slices.items()],
             }
         )

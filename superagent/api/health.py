@@ -1,4 +1,4 @@
-"""Probes, which need no token."""
+"""Liveness and readiness probes. They need no token."""
 
 from django.db import DatabaseError
 from django.http import HttpRequest, JsonResponse
@@ -11,7 +11,10 @@ def alive(request: HttpRequest) -> JsonResponse:
 
 
 def ready(request: HttpRequest) -> JsonResponse:
-    """Redis is left out, as requests are stored without it. `?executor` also asks for one, which needs web first."""
+    """Check the database, and with `?executor` also that an executor has reported.
+
+    Redis is not checked, as requests are stored without it. Executors are optional, as they need web to be up first.
+    """
     try:
         if placement.present().exists() or "executor" not in request.GET:
             return JsonResponse({"detail": "Ready."})
@@ -19,6 +22,6 @@ def ready(request: HttpRequest) -> JsonResponse:
     except DatabaseError:
         problem = "The database does not answer."
     response = JsonResponse({"detail": problem}, status=503)
-    # Django logs every 5xx as an error, and a probe that asks each second during a start is none.
+    # Django logs every 5xx as an error, but a probe that fails each second during start-up is normal.
     response._has_been_logged = True  # type: ignore[attr-defined]
     return response

@@ -1,4 +1,4 @@
-"""What callers may send. The limits on text are those of `tasks.limits`, which the actions enforce."""
+"""Serializers for request bodies. The actions enforce the limits on text, which are in `tasks.limits`."""
 
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,8 +14,15 @@ from tasks.text.spelling import suggest
 KEY_CHARACTERS = 1000
 
 
+def validate(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
+    """Return the validated data, or raise ValidationError."""
+    form = serializer(data=data)
+    form.is_valid(raise_exception=True)
+    return form.validated_data
+
+
 class Input(serializers.Serializer):
-    """Refuses a field that it does not know, since a misspelt `checks` would leave a Task unproved."""
+    """Refuses unknown fields, since a misspelt `checks` would leave a Task unverified."""
 
     default_error_messages = {"null": "No data provided."}
 
@@ -53,7 +60,7 @@ def _folders(validator: Any, help_text: str) -> serializers.ListField:
 
 class ToolchainSerializer(Input):
     path = _folders(_absolute, "The folders of PATH.")
-    lend = _folders(_absolute, "Folders that the sandbox gets to read, each at its own path.")
+    lend = _folders(_absolute, "Folders to mount read-only in the sandbox, at the same paths.")
     env = serializers.DictField(child=_text(), required=False)
     imports = _folders(_inside_the_repository, "Where Python imports the project from, for a Task with no sandbox.")
 
@@ -80,15 +87,15 @@ class NewTaskSerializer(Input):
     max_tokens = serializers.IntegerField(required=False, min_value=1, max_value=10**12)
     subscribe = serializers.ListField(child=_text(), required=False, help_text="Subjects whose events it gets.")
     idempotency_key = _text(required=False, max_length=200)
-    model = serializers.CharField(required=False, max_length=200, help_text="In place of its Role's. Admins only.")
+    model = serializers.CharField(required=False, max_length=200, help_text="Overrides the Role's model. Admins only.")
     workflow = serializers.CharField(required=False, help_text="The name of a workflow to run.")
     input = serializers.JSONField(required=False, help_text="Data, which must fit its Role's and workflow's schemas.")
     output_schema = serializers.JSONField(required=False, help_text="A JSON Schema that its output must fit.")
     timeout = serializers.IntegerField(required=False, min_value=1, max_value=10**8, help_text="Seconds, for each try.")
     retries = serializers.IntegerField(required=False, min_value=0, max_value=limits.ROUNDS, help_text="If it fails.")
-    claims = serializers.ListField(child=_text(), required=False, help_text="Resources that it needs to itself.")
-    review = serializers.BooleanField(required=False, help_text="A model with a fresh context judges its result.")
-    approve = serializers.BooleanField(required=False, help_text="A person judges its result.")
+    claims = serializers.ListField(child=_text(), required=False, help_text="Resources to lock while it runs.")
+    review = serializers.BooleanField(required=False, help_text="A model with a fresh context reviews its result.")
+    approve = serializers.BooleanField(required=False, help_text="A person must approve its result.")
 
     def validate_output_schema(self, typed: Any) -> Any:
         try:
@@ -117,14 +124,14 @@ def _mapping(payload: object) -> None:
 
 
 class NewEventSerializer(Input):
-    key = serializers.CharField(max_length=KEY_CHARACTERS, help_text="The same key again is the same Event.")
+    key = serializers.CharField(max_length=KEY_CHARACTERS, help_text="A repeated key returns the earlier Event.")
     text = _text(help_text=f"At most {limits.MESSAGE_CHARACTERS:,} characters.")
     subject = _label("The thing that it is about, such as github:acme/shop#12.")
     conversation = _label("The place in which to answer.")
     author = _label("By default, the caller's name. It gives no rights: the Event has the caller's.")
     kind = serializers.CharField(required=False, help_text="By default, `message`.")
     addressed = serializers.BooleanField(required=False, help_text="It was said to the agent.")
-    bot = serializers.BooleanField(required=False, help_text="A machine said it.")
+    bot = serializers.BooleanField(required=False, help_text="A bot wrote it.")
     private = serializers.BooleanField(required=False, help_text="Only the caller and admins see what comes of it.")
     public = serializers.BooleanField(required=False, help_text="People outside the team can read it, and the answer.")
     reply_to = serializers.CharField(
@@ -133,7 +140,7 @@ class NewEventSerializer(Input):
     priority = serializers.IntegerField(required=False, min_value=-limits.PRIORITY, max_value=limits.PRIORITY)
     time = serializers.DateTimeField(required=False, help_text="When it happened; by default, now.")
     payload = serializers.JSONField(required=False, validators=[_mapping], help_text="An object that Rules can test.")
-    project = _label("By default, the default one.")
+    project = _label("By default, the Project named `default`.")
 
 
 class ActivityQuerySerializer(Input):
@@ -143,7 +150,7 @@ class ActivityQuerySerializer(Input):
 
 class DecisionSerializer(Input):
     decision = serializers.CharField(help_text=f"One of: {', '.join(Decision)}.")
-    reason = _text(default="", help_text="The Worker gets these words. `request_info` needs them.")
+    reason = _text(default="", help_text="Passed to the Worker. Required for `request_info`.")
     for_task = serializers.BooleanField(default=False, help_text="Approve this kind of call for the rest of the Task.")
 
     def validate_decision(self, decision: str) -> str:
@@ -165,4 +172,4 @@ class RollBackSerializer(Input):
     checkpoint = serializers.IntegerField(
         default=None, min_value=1, max_value=2**62, help_text="By default, its start."
     )
-    reason = _text(default="", help_text="The Worker gets these words.")
+    reason = _text(default="", help_text="Passed to the Worker.")

@@ -1,15 +1,16 @@
-"""Enrolling, sharing and revoking Machines."""
+"""Enrol, share and revoke Machines."""
 
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import Http404
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from superagent.api.authentication import actor
-from superagent.api.inputs import Input
+from superagent.api.inputs import Input, validate
+from superagent.api.views import ResourceViewSet
 from tasks.actions.execution import machines, placement
 from tasks.actions.tasks import creation
 from tasks.models import Machine
@@ -20,7 +21,7 @@ class NewMachineSerializer(Input):
 
 
 class SharingSerializer(Input):
-    projects = serializers.ListField(child=serializers.CharField(), max_length=200, help_text="All that may use it.")
+    projects = serializers.ListField(child=serializers.CharField(), max_length=200, help_text="Who may use it.")
 
 
 class MachineSerializer(serializers.ModelSerializer):
@@ -43,12 +44,11 @@ class MachineTokenSerializer(serializers.Serializer):
     token = serializers.CharField(help_text="It is never shown again.")
 
 
-class Machines(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Machines(ResourceViewSet):
     """The caller's Machines, and those that are shared with their Projects."""
 
     queryset = Machine.objects.none()
     serializer_class = MachineSerializer
-    ordering = ("-id",)
     lookup_field = "name"
 
     def get_queryset(self) -> QuerySet[Machine]:
@@ -62,29 +62,28 @@ class Machines(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=NewMachineSerializer, responses={201: MachineTokenSerializer})
     def create(self, request: Request) -> Response:
         """Enrol a Machine, or replace the token of one of yours."""
-        form = NewMachineSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        machine, token = machines.issue_token(form.validated_data["name"], actor=actor(request))
+        name = validate(NewMachineSerializer, request.data)["name"]
+        machine, token = machines.issue_token(name, actor=actor(request))
         return Response({"name": machine.name, "token": token}, 201, headers={"Cache-Control": "no-store"})
 
     @extend_schema(request=SharingSerializer)
     @action(detail=True, methods=["post"])
     def share(self, request: Request, name: str) -> Response:
-        """Name the Projects that may use it."""
-        machine, form, who = self._find(name), SharingSerializer(data=request.data), actor(request)
-        form.is_valid(raise_exception=True)
-        projects = [creation.project_named(each, who) for each in form.validated_data["projects"]]
+        """Set the Projects that may use a Machine."""
+        machine, who = self.get_object(), actor(request)
+        projects = [creation.project_named(each, who) for each in validate(SharingSerializer, request.data)["projects"]]
         machines.share(machine, projects, actor=who)
-        return Response(MachineSerializer(self._find(name)).data)
+        return Response(MachineSerializer(self.get_object()).data)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def revoke(self, request: Request, name: str) -> Response:
-        """End its token at once."""
-        machines.revoke(self._find(name), actor=actor(request))
-        return Response(MachineSerializer(self._find(name)).data)
+        """Revoke a Machine's token."""
+        machines.revoke(self.get_object(), actor=actor(request))
+        return Response(MachineSerializer(self.get_object()).data)
 
-    def _find(self, name: str) -> Machine:
+    def get_object(self) -> Machine:
+        name = self.kwargs["name"]
         if machine := self.get_queryset().filter(name__iexact=name).first():
             return machine
         raise Http404(f"There is no Machine named {name[:64]!r}.")

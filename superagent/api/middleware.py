@@ -1,16 +1,18 @@
+"""Middleware that runs before Django's own."""
+
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
-# Probes, Prometheus and executors call these at a pod's address or a Service's name. No answer holds a link.
-_FOR_NEIGHBOURS = ("/healthz", "/readyz", "/metrics", "/executors/report/")
+# These are called by a pod's address or a Service's name. Their responses have no links, so any Host is safe.
+_INTERNAL_PATHS = ("/healthz", "/readyz", "/metrics", "/executors/report/")
 
 
-def admit_neighbours(handle: Handler) -> Handler:
+def allow_any_host_internally(handle: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
-        if request.path in _FOR_NEIGHBOURS:
+        if request.path in _INTERNAL_PATHS:
             request.META["HTTP_HOST"] = "localhost"
         return handle(request)
 
@@ -18,7 +20,7 @@ def admit_neighbours(handle: Handler) -> Handler:
 
 
 def refuse_nul(handle: Handler) -> Handler:
-    """PostgreSQL cannot even compare with NUL, so no address that holds one can name anything."""
+    """Refuse a URL that contains NUL. PostgreSQL raises on it, and no row could match."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if "%00" in request.get_full_path():

@@ -1,4 +1,4 @@
-"""The Workers' model, as web's own variables name it."""
+"""Show and test the configured models, as the web process's environment names them."""
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -23,7 +23,7 @@ class ModelNameSerializer(serializers.Serializer):
 class Model(APIView):
     @extend_schema(parameters=[OpenApiParameter("role")], responses=ModelNameSerializer)
     def get(self, request: Request) -> Response:
-        """The model that a Role's Tasks use."""
+        """Show the model that a Role's Tasks use."""
         role = Role.objects.filter(name__iexact=clean(request.query_params.get("role") or DEFAULT_ROLE)).first()
         try:
             return Response(
@@ -34,7 +34,7 @@ class Model(APIView):
 
 
 class ModelCheckSerializer(FindingSerializer):
-    models = FindingSerializer(many=True, help_text="What was found for each.")
+    models = FindingSerializer(many=True, help_text="The result for each model.")
 
 
 class Check(APIView):
@@ -42,7 +42,7 @@ class Check(APIView):
 
     @extend_schema(request=None, responses=ModelCheckSerializer)
     def post(self, request: Request) -> Response:
-        """Have each model that is in use call a tool and read its result. Admins only."""
+        """Test each model in use: it must call a tool and read the result. Admins only."""
         findings = model_checks.in_use() if llm.is_configured() else []
         failed = [finding for finding in findings if not finding.ok]
         detail = " ".join(f"{finding.detail} {finding.advice}".strip() for finding in failed or findings)

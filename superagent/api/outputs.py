@@ -1,4 +1,4 @@
-"""The record, as callers see it."""
+"""Serializers for responses."""
 
 from typing import Any, ClassVar
 
@@ -28,30 +28,30 @@ class RefusalSerializer(serializers.Serializer):
     detail = serializers.CharField()
 
 
-class Redacting(serializers.ModelSerializer):
-    """Rows hold what people and models wrote as they wrote it, which may be a pasted token."""
+class RedactingSerializer(serializers.ModelSerializer):
+    """Redacts the `redacted_fields`, which are stored as people and models wrote them and may contain a token."""
 
-    written: ClassVar[tuple[str, ...]]
+    redacted_fields: ClassVar[tuple[str, ...]]
 
     def to_representation(self, row: Any) -> dict[str, Any]:
-        shown = super().to_representation(row)
-        return shown | self.redacted(row, {name: shown[name] for name in self.written if name in shown})
+        data = super().to_representation(row)
+        return data | self.redacted(row, {name: data[name] for name in self.redacted_fields if name in data})
 
     def redacted(self, row: Any, fields: dict[str, Any]) -> dict[str, Any]:
         return redact(fields, row.project_id)
 
 
-class MessageSerializer(Redacting):
-    written = ("text",)
-
-    def redacted(self, row: Message, fields: dict[str, Any]) -> dict[str, Any]:
-        return redact_for_task(fields, row.task_id)
+class MessageSerializer(RedactingSerializer):
+    redacted_fields = ("text",)
 
     id = serializers.CharField()
 
     class Meta:
         model = Message
         fields = ["id", "sender", "text", "state", "step", "created_at"]
+
+    def redacted(self, row: Message, fields: dict[str, Any]) -> dict[str, Any]:
+        return redact_for_task(fields, row.task_id)
 
 
 class UsageSerializer(serializers.Serializer):
@@ -69,8 +69,8 @@ class UsageSerializer(serializers.Serializer):
         return round(max((until - task.created_at).total_seconds(), 0), 3)
 
 
-class TaskSerializer(Redacting):
-    written = ("goal", "input", "result", "output")
+class TaskSerializer(RedactingSerializer):
+    redacted_fields = ("goal", "input", "result", "output")
 
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name")
@@ -78,7 +78,7 @@ class TaskSerializer(Redacting):
     machine = serializers.CharField(source="machine.name", allow_null=True)
     workflow = serializers.CharField(source="workflow.name", allow_null=True)
     usage = UsageSerializer(source="*")
-    undelivered = MessageSerializer(many=True, help_text="What people said that no model heard before the end.")
+    undelivered = MessageSerializer(many=True, help_text="Messages that the model had not read when the Task ended.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="The Event that it came from.")
     pull_request_url = serializers.CharField(source="pull.url", allow_null=True, help_text="Null until one is open.")
     interruptions = serializers.IntegerField(help_text="How many messages about it people were sent.")
@@ -102,7 +102,7 @@ class TaskSerializer(Redacting):
 
 
 def as_posted(task: Task, reader: Any) -> dict[str, Any]:
-    """Whoever posted a goal gets it back as it was."""
+    """Return the unredacted goal and input if the reader posted this Task, or else nothing."""
     is_own = reader and task.created_by_id == reader.pk and not (task.parent_id or task.origin_id or task.retry_of_id)
     return {"goal": task.goal, "input": task.input} if is_own else {}
 
@@ -147,8 +147,8 @@ class CheckpointSerializer(serializers.ModelSerializer):
         fields = ["id", "step", "tree", "created_at"]
 
 
-class ThreadSerializer(Redacting):
-    written = ("title",)
+class ThreadSerializer(RedactingSerializer):
+    redacted_fields = ("title",)
 
     project = serializers.CharField(source="project.name")
     tasks: serializers.Field = serializers.SlugRelatedField(slug_field="id", many=True, read_only=True)
@@ -158,8 +158,8 @@ class ThreadSerializer(Redacting):
         fields = ["id", "title", "project", "private", "public", "merged_into", "tasks", "created_at"]
 
 
-class EventSerializer(Redacting):
-    written = ("text", "reason", "handed_back", "payload")
+class EventSerializer(RedactingSerializer):
+    redacted_fields = ("text", "reason", "handed_back", "payload")
 
     id = serializers.CharField()
     project = serializers.CharField(source="project.name")
@@ -175,7 +175,7 @@ class EventSerializer(Redacting):
         read_only_fields = fields
 
 
-class WholeEventSerializer(EventSerializer):
+class EventWithPayloadSerializer(EventSerializer):
     class Meta(EventSerializer.Meta):
         fields = [*EventSerializer.Meta.fields, "payload"]
 
@@ -197,8 +197,8 @@ class ReplySerializer(serializers.ModelSerializer):
         fields = ["id", "text", "task", "thread", "conversation", "created_at"]
 
 
-class OpenTaskSerializer(Redacting):
-    written = ("goal",)
+class OpenTaskSerializer(RedactingSerializer):
+    redacted_fields = ("goal",)
 
     class Meta:
         model = Task
@@ -208,14 +208,11 @@ class OpenTaskSerializer(Redacting):
 class ActivitySerializer(serializers.Serializer):
     undecided = serializers.IntegerField(help_text="Events that have no verdict yet.")
     tasks = OpenTaskSerializer(many=True, help_text="The unfinished Tasks that the Events started or reached.")
-    replies_due = serializers.IntegerField(help_text="News that is about to be told.")
+    replies_due = serializers.IntegerField(help_text="Replies that are about to be sent.")
 
 
-class ApprovalSerializer(Redacting):
-    written = ("goal",)
-
-    def redacted(self, row: Approval, fields: dict[str, Any]) -> dict[str, Any]:
-        return redact(fields, row.task.project_id)
+class ApprovalSerializer(RedactingSerializer):
+    redacted_fields = ("goal",)
 
     project = serializers.CharField(source="task.project.name")
     goal = serializers.CharField(source="task.goal")
@@ -226,19 +223,13 @@ class ApprovalSerializer(Redacting):
         model = Approval
         fields = [
             *("id", "task", "project", "goal", "tool", "arguments", "cause", "why", "diff", "evidence", "speculative"),
-            *(
-                "status",
-                "escalated",
-                "grantable",
-                "for_task",
-                "decided_by",
-                "reason",
-                "created_at",
-                "expires_at",
-                "decided_at",
-            ),
+            *("status", "escalated", "grantable", "for_task", "decided_by", "reason"),
+            *("created_at", "expires_at", "decided_at"),
         ]
         read_only_fields = fields
+
+    def redacted(self, row: Approval, fields: dict[str, Any]) -> dict[str, Any]:
+        return redact(fields, row.task.project_id)
 
 
 class AuditEntrySerializer(serializers.ModelSerializer):
@@ -253,4 +244,4 @@ class FindingSerializer(serializers.Serializer):
     name = serializers.CharField()
     ok = serializers.BooleanField()
     detail = serializers.CharField(help_text="What the test found.")
-    advice = serializers.CharField(help_text="How to mend it, where `detail` does not say.")
+    advice = serializers.CharField(help_text="How to fix it, if `detail` does not say.")

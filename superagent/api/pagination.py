@@ -1,4 +1,4 @@
-"""Lists come as `{"results": […], "next": URL or null}`, and a page costs the same at any depth."""
+"""Cursor pagination. Lists come as `{"results": […], "next": URL or null}`, and every page costs the same."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 
-class Pages(CursorPagination):
-    """In the order of the view's `ordering`."""
+class CursorPages(CursorPagination):
+    """Pages in the order of the view's `ordering`."""
 
     page_size = 100
     page_size_query_param = "limit"

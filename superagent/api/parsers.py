@@ -1,3 +1,5 @@
+"""The parser of request bodies."""
+
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -8,7 +10,7 @@ from tasks.text.cleaning import clean
 
 
 class CleanJSONParser(JSONParser):
-    """JSON whose every string PostgreSQL accepts."""
+    """Parses JSON, and replaces the characters that PostgreSQL refuses."""
 
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None

@@ -1,4 +1,4 @@
-"""The one switch that pauses everything."""
+"""Pause and resume the whole platform."""
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from superagent.api.authentication import actor
-from superagent.api.inputs import Input
+from superagent.api.inputs import Input, validate
 from tasks.actions.governance import platform
 from tasks.actions.tasks import pausing
 
@@ -23,7 +23,7 @@ class PauseSerializer(serializers.Serializer):
     since = serializers.DateTimeField(allow_null=True)
 
 
-def _switch() -> Response:
+def _pause_state() -> Response:
     row = platform.current()
     facts = {"paused": bool(row.paused_at), "by": row.paused_by, "reason": row.pause_reason, "since": row.paused_at}
     return Response(PauseSerializer(facts).data)
@@ -32,19 +32,17 @@ def _switch() -> Response:
 class Pause(APIView):
     @extend_schema(responses=PauseSerializer)
     def get(self, request: Request) -> Response:
-        """Whether everything is paused."""
-        return _switch()
+        """Show whether everything is paused."""
+        return _pause_state()
 
     @extend_schema(request=PausingSerializer, responses=PauseSerializer)
     def post(self, request: Request) -> Response:
         """Pause everything. Admins only."""
-        form = PausingSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        platform.pause(actor=actor(request), reason=form.validated_data["reason"])
-        return _switch()
+        platform.pause(actor=actor(request), reason=validate(PausingSerializer, request.data)["reason"])
+        return _pause_state()
 
     @extend_schema(responses={200: PauseSerializer})
     def delete(self, request: Request) -> Response:
-        """Let everything go on. Admins only."""
+        """Resume everything. Admins only."""
         pausing.resume_everything(actor=actor(request))
-        return _switch()
+        return _pause_state()

@@ -1,3 +1,5 @@
+"""The caller's identity, and the code that links their channel account."""
+
 from typing import cast
 
 from django.contrib.auth.models import User
@@ -20,20 +22,20 @@ class CallerSerializer(serializers.Serializer):
 class Me(APIView):
     @extend_schema(responses=CallerSerializer)
     def get(self, request: Request) -> Response:
-        """The owner of the token, and what they may do."""
+        """Show the token's owner and their access levels."""
         return Response(CallerSerializer(actor(request)).data)
 
 
 class LinkCodeSerializer(serializers.Serializer):
-    code = serializers.CharField(help_text="To be said to the agent as `/link CODE`.")
+    code = serializers.CharField(help_text="Send it to the agent as `/link CODE`.")
     user = serializers.CharField()
-    seconds = serializers.IntegerField(help_text="How long it lasts.")
+    seconds = serializers.IntegerField(help_text="Until it expires.")
 
 
 class LinkCode(APIView):
     @extend_schema(request=None, responses={201: LinkCodeSerializer})
     def post(self, request: Request) -> Response:
-        """A one-time code that links the account which says it to the caller. It replaces their earlier one."""
+        """Issue a one-time code that links a channel account to the caller. It replaces their earlier code."""
         actor(request).require_lasting_rights("link an account")
         user = cast(User, request.user)
         issued = {"code": accounts.issue_code(user), "user": user, "seconds": accounts.CODE_LIFE.total_seconds()}

@@ -1,4 +1,4 @@
-"""Quotas, with their present use."""
+"""List Quotas with their current usage."""
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -13,8 +13,8 @@ from tasks.models import Quota
 
 class UseSerializer(serializers.Serializer):
     measure = serializers.CharField(help_text="tokens, cost, concurrent, or calls: and a tool's name.")
-    name = serializers.CharField(help_text="The Task, Role, Project or person. Empty while no one has used any.")
-    used = serializers.FloatField(help_text="With what is reserved for calls that are under way.")
+    name = serializers.CharField(help_text="The Task, Role, Project or person. Empty if nothing has been used yet.")
+    used = serializers.FloatField(help_text="Includes reservations for calls in progress.")
     limit = serializers.FloatField()
 
 
@@ -22,14 +22,14 @@ class QuotaSerializer(serializers.ModelSerializer):
     scope = serializers.CharField(help_text=f"One of: {', '.join(Quota.Scope.values)}.")
     period = serializers.CharField(help_text=f"One of: {', '.join(Quota.Period.values)}.")
     cost = serializers.FloatField(allow_null=True)
-    use = UseSerializer(many=True, help_text="In its present period, fullest first.")
+    use = UseSerializer(many=True, help_text="In the current period, highest first.")
 
     class Meta:
         model = Quota
         fields = ["scope", "name", "period", "tokens", "cost", "concurrent", "calls", "use"]
 
 
-class StandingSerializer(serializers.Serializer):
+class QuotaListSerializer(serializers.Serializer):
     results = QuotaSerializer(many=True)
     next = serializers.URLField(allow_null=True, help_text="Null, as all are on one page.")
     parked = serializers.IntegerField(help_text="How many Tasks wait for a Quota.")
@@ -38,8 +38,8 @@ class StandingSerializer(serializers.Serializer):
 class Quotas(APIView):
     permission_classes = [AdminsOnly]
 
-    @extend_schema(responses=StandingSerializer)
+    @extend_schema(responses=QuotaListSerializer)
     def get(self, request: Request) -> Response:
-        """Every Quota, with how full it is now. Admins only."""
-        results = [{**vars(quota), "use": uses} for quota, uses in quota_use.standing()]
-        return Response(StandingSerializer({"results": results, "next": None, "parked": quota_use.parked()}).data)
+        """List every Quota with its current usage. Admins only."""
+        results = [{**vars(quota), "use": uses} for quota, uses in quota_use.current_uses()]
+        return Response(QuotaListSerializer({"results": results, "next": None, "parked": quota_use.parked()}).data)

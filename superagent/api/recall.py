@@ -1,11 +1,11 @@
-"""Searching the record, and the Memory in it."""
+"""Search past work (`recall`), and review Memory."""
 
 from typing import Any
 
 import django_filters
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, inline_serializer
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,7 +13,8 @@ from rest_framework.views import APIView
 
 from superagent.api import visibility
 from superagent.api.authentication import actor
-from superagent.api.inputs import Input
+from superagent.api.inputs import Input, validate
+from superagent.api.views import ResourceViewSet, choice_filter
 from tasks.actions.memory import memories
 from tasks.models import Memory
 from tasks.recall import chain
@@ -30,7 +31,7 @@ class RecallQuerySerializer(serializers.Serializer):
 
 class HitSerializer(serializers.Serializer):
     reference = serializers.CharField(help_text="Such as task:ID, event:5 or memory:3.")
-    project = serializers.CharField(allow_null=True, help_text="Null for what is the organisation's.")
+    project = serializers.CharField(allow_null=True, help_text="Null if it belongs to the whole organisation.")
     author = serializers.CharField()
     time = serializers.DateTimeField()
     excerpt = serializers.CharField()
@@ -44,11 +45,9 @@ class Recall(APIView):
         parameters=[RecallQuerySerializer], responses=inline_serializer("Hits", {"results": HitSerializer(many=True)})
     )
     def get(self, request: Request) -> Response:
-        """Search what the caller may see, and follow its references. The best comes first."""
-        form = RecallQuerySerializer(data=request.query_params)
-        form.is_valid(raise_exception=True)
-        query, limit = form.validated_data["query"], form.validated_data["limit"]
-        hits = chain.recall(query, Sight.of_person(actor(request)), most=limit, tokens=None)
+        """Search all that the caller may see, and follow references from the hits. The best hit comes first."""
+        given = validate(RecallQuerySerializer, request.query_params)
+        hits = chain.recall(given["query"], Sight.of_person(actor(request)), most=given["limit"], tokens=None)
         return Response({"results": HitSerializer(hits, many=True).data})
 
 
@@ -77,48 +76,36 @@ class CorrectionSerializer(Input):
 
 
 class MemoryFilter(django_filters.FilterSet):
-    state = django_filters.ChoiceFilter(choices=[(each, each) for each in Memory.State.values])
-    level = django_filters.ChoiceFilter(choices=[(each, each) for each in Memory.Level.values])
+    state = choice_filter(Memory.State.values)
+    level = choice_filter(Memory.Level.values)
     flagged = django_filters.BooleanFilter()
     project = visibility.ProjectFilter()
 
 
-class Memories(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Memories(mixins.RetrieveModelMixin, ResourceViewSet):
     """What Tasks have remembered, newest first."""
 
     queryset = Memory.objects.none()
     serializer_class = MemorySerializer
     filterset_class = MemoryFilter
-    ordering = ("-id",)
-    lookup_field = "id"
 
     def get_queryset(self) -> QuerySet[Memory]:
         return memories.visible_to(actor(self.request)).select_related("project")
 
-    def retrieve(self, request: Request, id: str) -> Response:
-        return self._show(id)
-
     def destroy(self, request: Request, id: str) -> Response:
-        """Delete it for good."""
-        memories.delete(self._find(id).id, actor=actor(request))
+        """Delete a Memory permanently."""
+        memories.delete(self.get_object().id, actor=actor(request))
         return Response(status=204)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, id: str) -> Response:
-        """Put one that waits for review in use; or say of one that is flagged that both are true."""
-        return self._show(memories.approve(self._find(id).id, actor=actor(request)).id)
+        """Approve a Memory that waits for review. For a flagged one, confirm that both it and the other are true."""
+        return self.show(memories.approve(self.get_object().id, actor=actor(request)).id)
 
     @extend_schema(request=CorrectionSerializer, responses={201: MemorySerializer})
     @action(detail=True, methods=["post"])
     def correct(self, request: Request, id: str) -> Response:
-        """Supersede it with other words, and return the new one."""
-        old, form = self._find(id), CorrectionSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        return self._show(memories.correct(old.id, form.validated_data["text"], actor=actor(request)).id, 201)
-
-    def _find(self, id: object) -> Memory:
-        return visibility.find(self.get_queryset(), str(id))
-
-    def _show(self, id: object, status: int = 200) -> Response:
-        return Response(self.get_serializer(self._find(id)).data, status)
+        """Replace a Memory by one with a new text, and return the new one."""
+        old, text = self.get_object(), validate(CorrectionSerializer, request.data)["text"]
+        return self.show(memories.correct(old.id, text, actor=actor(request)).id, 201)

@@ -1,4 +1,4 @@
-"""Reading schedules."""
+"""List schedules."""
 
 import django_filters
 from django.db.models import QuerySet
@@ -6,13 +6,13 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import generics, serializers
 
 from superagent.api.authentication import actor
-from superagent.api.outputs import Redacting
+from superagent.api.outputs import RedactingSerializer
 from tasks.actions.governance import schedules
 from tasks.models import Schedule
 
 
-class ScheduleSerializer(Redacting):
-    written = ("goal", "input")
+class ScheduleSerializer(RedactingSerializer):
+    redacted_fields = ("goal", "input")
 
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name", allow_null=True)
@@ -22,21 +22,10 @@ class ScheduleSerializer(Redacting):
 
     class Meta:
         model = Schedule
-        fields = (
-            "name",
-            "cron",
-            "timezone",
-            "next_run",
-            "goal",
-            "project",
-            "role",
-            "workflow",
-            "input",
-            "enabled",
-            "error",
-            "created_by",
-            "last_task",
-        )
+        fields = [
+            *("name", "cron", "timezone", "next_run", "goal", "project", "role", "workflow", "input"),
+            *("enabled", "error", "created_by", "last_task"),
+        ]
 
     @extend_schema_field({"type": "string", "format": "date-time", "nullable": True})
     def get_next_run(self, schedule: Schedule) -> str | None:
@@ -49,7 +38,7 @@ class ScheduleFilter(django_filters.FilterSet):
 
 
 class Schedules(generics.ListAPIView):
-    """Work that recurs, by name, each with its time zone and its next run."""
+    """The schedules by name, each with its time zone and its next run."""
 
     queryset = Schedule.objects.none()
     serializer_class = ScheduleSerializer

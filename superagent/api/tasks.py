@@ -1,4 +1,4 @@
-"""Starting, reading and steering Tasks."""
+"""Start, read and steer Tasks."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,15 +8,21 @@ import django_filters
 from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from superagent.api import visibility
 from superagent.api.authentication import actor
-from superagent.api.inputs import NewMessageSerializer, NewTaskSerializer, RollBackSerializer, UnderstandingSerializer
+from superagent.api.inputs import (
+    NewMessageSerializer,
+    NewTaskSerializer,
+    RollBackSerializer,
+    UnderstandingSerializer,
+    validate,
+)
 from superagent.api.outputs import TaskSerializer, as_posted
+from superagent.api.views import ResourceViewSet, choice_filter
 from superagent.channels.forge import lookup
 from tasks.actions.tasks import acceptance, creation, lifecycle, pausing, rollback, speculation
 from tasks.actions.tasks.understanding import Understanding, correct
@@ -26,8 +32,8 @@ from tasks.models import Message, Notice, Task
 from tasks.states import Status
 from workers.git import repositories
 
-# Making a serializer's fields costs more than using them.
-_GIVEN, _SHOWN = NewTaskSerializer(), TaskSerializer()
+# Shared between requests, because building a serializer's fields costs more than using them.
+_INPUT, _OUTPUT = NewTaskSerializer(), TaskSerializer()
 
 
 def require_visible(request: Request, task_id: str) -> None:
@@ -35,7 +41,7 @@ def require_visible(request: Request, task_id: str) -> None:
 
 
 class TaskFilter(django_filters.FilterSet):
-    status = django_filters.ChoiceFilter(choices=[(status.value, status.value) for status in Status])
+    status = choice_filter(status.value for status in Status)
     project = visibility.ProjectFilter()
     thread = django_filters.CharFilter("thread_id")
     parent = django_filters.CharFilter("parent_id")
@@ -43,35 +49,36 @@ class TaskFilter(django_filters.FilterSet):
     speculative = django_filters.BooleanFilter()
 
 
-class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Tasks(ResourceViewSet):
+    """Tasks, newest first."""
+
     queryset = Task.objects.none()
     serializer_class = TaskSerializer
     filterset_class = TaskFilter
     ordering = ("-created_at", "id")
-    lookup_field = "id"
 
     def get_queryset(self) -> QuerySet[Task]:
         undelivered = Message.objects.filter(state=Message.State.UNDELIVERED).order_by("id")
-        told = Notice.objects.filter(task=OuterRef("id")).values("task").annotate(count=Count("effect", distinct=True))
+        sent = Notice.objects.filter(task=OuterRef("id")).values("task").annotate(count=Count("effect", distinct=True))
         return (
             Task.objects.visible_to(actor(self.request))
             .select_related("project", "role", "created_by", "pull", "machine", "workflow")
-            .annotate(interruptions=Coalesce(Subquery(told.values("count")), 0))
+            .annotate(interruptions=Coalesce(Subquery(sent.values("count")), 0))
             .prefetch_related(Prefetch("inbox", undelivered, to_attr="undelivered"))
         )
 
     def retrieve(self, request: Request, id: str) -> Response:
-        return self._show(id)
+        return self.show(id)
 
     @extend_schema(request=NewTaskSerializer, responses={201: TaskSerializer, 200: TaskSerializer})
     def create(self, request: Request) -> Response:
-        """Start a Task. An `idempotency_key` that was seen before gives 200 and the earlier Task."""
-        task, made = _start(creation.NewTask(**_GIVEN.run_validation(request.data)), actor(request))
-        if not made:
-            return self._show(task.id)
+        """Start a Task. A repeated `idempotency_key` returns 200 and the earlier Task."""
+        task, created = _start(creation.NewTask(**_INPUT.run_validation(request.data)), actor(request))
+        if not created:
+            return self.show(task.id)
         vars(task).update(interruptions=0, undelivered=[])
         Task.pull.related.set_cached_value(task, None)
-        return Response(_SHOWN.to_representation(task) | as_posted(task, request.user), 201)
+        return Response(_OUTPUT.to_representation(task) | as_posted(task, request.user), 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
@@ -88,19 +95,19 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, id: str) -> Response:
-        """Let a Task that needs a human go on."""
+        """Resume a Task that is in `needs_human`."""
         return self._steer(pausing.resume, id)
 
     @extend_schema(request=None, responses={201: TaskSerializer})
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, id: str) -> Response:
-        """Start an ended Task's work anew, as a new Task in the same Thread."""
+        """Retry an ended Task, as a new Task in the same Thread."""
         return self._steer(lifecycle.retry, id, 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def promote(self, request: Request, id: str) -> Response:
-        """Say that a speculative Task is wanted, which makes it an ordinary one."""
+        """Turn a speculative Task into an ordinary one."""
         return self._steer(speculation.promote, id)
 
     @extend_schema(request=None)
@@ -112,11 +119,9 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=NewMessageSerializer, responses={201: TaskSerializer})
     @action(detail=True, methods=["post"], url_path="send-back")
     def send_back(self, request: Request, id: str) -> Response:
-        """Say what is wrong with a result. A new Task follows it up."""
+        """Reject a result and say why. This starts a follow-up Task."""
         require_visible(request, id)
-        form = NewMessageSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        return self._steer(partial(acceptance.send_back, **form.validated_data), id, 201)
+        return self._steer(partial(acceptance.send_back, **validate(NewMessageSerializer, request.data)), id, 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="take-over")
@@ -127,34 +132,31 @@ class Tasks(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=RollBackSerializer)
     @action(detail=True, methods=["post"], url_path="roll-back")
     def roll_back(self, request: Request, id: str) -> Response:
-        """Take the Task's files and context back to one of its checkpoints."""
+        """Restore the Task's files and context from one of its checkpoints."""
         require_visible(request, id)
-        form = RollBackSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        given = form.validated_data
+        given = validate(RollBackSerializer, request.data)
         return self._steer(partial(rollback.roll_back, checkpoint_id=given["checkpoint"], reason=given["reason"]), id)
 
     @extend_schema(request=UnderstandingSerializer)
     @action(detail=True, methods=["post"])
     def understanding(self, request: Request, id: str) -> Response:
-        """Correct what the Task takes its goal to mean."""
+        """Correct the Task's understanding of its goal."""
         require_visible(request, id)
-        form = UnderstandingSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        return self._steer(partial(correct, understanding=Understanding(**form.validated_data)), id)
+        understanding = Understanding(**validate(UnderstandingSerializer, request.data))
+        return self._steer(partial(correct, understanding=understanding), id)
 
     def _steer(self, act: Callable[..., Task], task_id: str, status: int = 200) -> Response:
         require_visible(self.request, task_id)
-        return self._show(act(task_id, actor=actor(self.request)).id, status)
+        return self.show(act(task_id, actor=actor(self.request)).id, status)
 
-    def _show(self, task_id: str, status: int = 200) -> Response:
-        task = visibility.find(self.get_queryset(), task_id)
-        return Response(_SHOWN.to_representation(task) | as_posted(task, self.request.user), status)
+    def show(self, id: object, status: int = 200) -> Response:
+        task = visibility.find(self.get_queryset(), str(id))
+        return Response(_OUTPUT.to_representation(task) | as_posted(task, self.request.user), status)
 
 
 def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
     if new.repo or new.pull_request:
-        # Rights come first, or the refusal would tell a stranger which paths exist.
+        # Check rights first, or the error would tell an outsider which paths exist.
         creation.check_rights(new, who)
         if earlier := creation.with_key(new.idempotency_key, who):
             return earlier, False
@@ -170,7 +172,7 @@ def _require_forge(new: creation.NewTask, who: Actor) -> None:
     project = creation.project_named(new.project, who)
     repo = new.repo or project.repo
     if not lookup.remote_of(Task(project=project, repo=repo)):
-        lack = (
+        problem = (
             "no forge channel holds the Task's repository" if repo else f"the Project {project.name} has no repository"
         )
-        raise Invalid(f"A pull request cannot be opened, as {lack}: run `superagent init` in a checkout of it.")
+        raise Invalid(f"A pull request cannot be opened, as {problem}: run `superagent init` in a checkout of it.")

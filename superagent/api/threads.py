@@ -1,17 +1,17 @@
-"""Reading, merging and splitting Threads."""
+"""Read, merge and split Threads."""
 
 import django_filters
 from django.db.models import Prefetch, QuerySet
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from superagent.api import visibility
 from superagent.api.authentication import actor
-from superagent.api.inputs import MergeSerializer, SplitSerializer
+from superagent.api.inputs import MergeSerializer, SplitSerializer, validate
 from superagent.api.outputs import ThreadSerializer
+from superagent.api.views import ResourceViewSet
 from tasks.actions.routing import threads
 from tasks.models import Event, Task, Thread
 
@@ -20,14 +20,13 @@ class ThreadFilter(django_filters.FilterSet):
     project = visibility.ProjectFilter()
 
 
-class Threads(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Threads(ResourceViewSet):
     """Topics, newest first, each with the ids of its Tasks. One that was merged into another is not listed."""
 
     queryset = Thread.objects.none()
     serializer_class = ThreadSerializer
     filterset_class = ThreadFilter
     ordering = ("-created_at", "id")
-    lookup_field = "id"
 
     def get_queryset(self) -> QuerySet[Thread]:
         who = actor(self.request)
@@ -39,7 +38,7 @@ class Threads(mixins.ListModelMixin, viewsets.GenericViewSet):
 
     def retrieve(self, request: Request, id: str) -> Response:
         """One Thread. `events/?thread=` lists its Events."""
-        return self._show(id)
+        return self.show(id)
 
     @extend_schema(request=MergeSerializer)
     @action(detail=True, methods=["post"])
@@ -47,10 +46,8 @@ class Threads(mixins.ListModelMixin, viewsets.GenericViewSet):
         """Move all of this Thread into another, and return that one."""
         who = actor(request)
         visibility.find(visibility.threads(who), id)
-        form = MergeSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        into = visibility.find(visibility.threads(who), form.validated_data["into"])
-        return self._show(threads.merge(id, into.id, actor=who).id)
+        into = visibility.find(visibility.threads(who), validate(MergeSerializer, request.data)["into"])
+        return self.show(threads.merge(id, into.id, actor=who).id)
 
     @extend_schema(request=SplitSerializer, responses={201: ThreadSerializer})
     @action(detail=True, methods=["post"])
@@ -58,12 +55,8 @@ class Threads(mixins.ListModelMixin, viewsets.GenericViewSet):
         """Move some Events and Tasks to a new Thread, and return that one."""
         who = actor(request)
         visibility.find(visibility.threads(who), id)
-        form = SplitSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        # The new Thread takes its title from what is moved, so that must be the caller's to read.
-        events = [visibility.find(Event.objects.visible_to(who), each).id for each in form.validated_data["events"]]
-        tasks = [visibility.find(Task.objects.visible_to(who), each).id for each in form.validated_data["tasks"]]
-        return self._show(threads.split(id, events, tasks, actor=who).id, 201)
-
-    def _show(self, thread_id: str, status: int = 200) -> Response:
-        return Response(ThreadSerializer(visibility.find(self.get_queryset(), thread_id)).data, status)
+        given = validate(SplitSerializer, request.data)
+        # The new Thread takes its title from the moved rows, so the caller must be allowed to read them.
+        events = [visibility.find(Event.objects.visible_to(who), each).id for each in given["events"]]
+        tasks = [visibility.find(Task.objects.visible_to(who), each).id for each in given["tasks"]]
+        return self.show(threads.split(id, events, tasks, actor=who).id, 201)

@@ -1,4 +1,4 @@
-"""Making, listing and revoking API tokens."""
+"""Issue, list and revoke API tokens."""
 
 from datetime import timedelta
 from typing import cast
@@ -7,14 +7,14 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from superagent.api import visibility
 from superagent.api.authentication import actor
-from superagent.api.inputs import Input
+from superagent.api.inputs import Input, validate
+from superagent.api.views import ResourceViewSet
 from tasks.access import Level, Scope
 from tasks.actions.people import api_tokens, members
 from tasks.actors import Actor
@@ -27,7 +27,7 @@ class NewTokenSerializer(Input):
     user = serializers.CharField(required=False, help_text="Its owner, if an admin makes it for someone else.")
     projects = serializers.ListField(child=serializers.CharField(), max_length=100, default=list)
     level = serializers.ChoiceField(
-        [str(level) for level in Level if level], required=False, help_text="The most that it may do."
+        [str(level) for level in Level if level], required=False, help_text="Its highest access level."
     )
     days = serializers.IntegerField(
         min_value=1, max_value=api_tokens.LONGEST_DAYS, required=False, help_text="Until it expires."
@@ -37,7 +37,7 @@ class NewTokenSerializer(Input):
 class TokenSerializer(serializers.ModelSerializer):
     id = serializers.CharField()
     user = serializers.CharField()
-    projects = serializers.SerializerMethodField(help_text="With none, all of its owner's.")
+    projects = serializers.SerializerMethodField(help_text="Empty means all of its owner's Projects.")
     level = serializers.SerializerMethodField(help_text="Null for a token with no scope.")
 
     class Meta:
@@ -61,13 +61,11 @@ class IssuedTokenSerializer(TokenSerializer):
         return self.context["secret"]
 
 
-class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Tokens(ResourceViewSet):
     """The caller's tokens, or everyone's for an admin, newest first. Only a token with no scope or expiry may ask."""
 
     queryset = ApiToken.objects.none()
     serializer_class = TokenSerializer
-    ordering = ("-id",)
-    lookup_field = "id"
 
     def get_queryset(self) -> QuerySet[ApiToken]:
         return api_tokens.tokens_of(actor(self.request))
@@ -75,9 +73,7 @@ class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=NewTokenSerializer, responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
         """Make a token."""
-        form = NewTokenSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        who, fields = actor(request), form.validated_data
+        who, fields = actor(request), validate(NewTokenSerializer, request.data)
         secret = api_tokens.issue_token(
             _owner(fields.get("user", who.name), who),
             fields["name"],
@@ -92,8 +88,8 @@ class Tokens(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def revoke(self, request: Request, id: str) -> Response:
-        """End a token at once."""
-        token = visibility.find(self.get_queryset(), id)
+        """Revoke a token."""
+        token = self.get_object()
         shown = TokenSerializer(token).data
         api_tokens.revoke_token(token, actor=actor(request))
         return Response(shown)

@@ -1,4 +1,4 @@
-"""What a person may see. A row that they may not is answered like one that does not exist."""
+"""Querysets of the rows that a person may see. A hidden row gets the same 404 as a missing one."""
 
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ def find(rows: QuerySet[Row], id: str) -> Row:
 
 
 class ProjectFilter(django_filters.CharFilter):
-    """Finds the Project first. Given a name that matches none of the caller's, PostgreSQL would read every row."""
+    """Looks the Project up first. With a join, a name that matches nothing makes PostgreSQL read every row."""
 
     def filter(self, rows: QuerySet[Row], name: str) -> QuerySet[Row]:
         if not name:
@@ -34,10 +34,10 @@ class ProjectFilter(django_filters.CharFilter):
 def threads(actor: Actor) -> QuerySet[Thread]:
     if actor.is_admin:
         return Thread.objects.all()
-    # Given EXISTS, PostgreSQL would first gather all that this person ever said, and not just look in each Thread.
-    spoke = IsNull(Subquery(Event.objects.filter(thread=OuterRef("id"), user=actor.user).values("id")[:1]), False)
+    # With EXISTS, PostgreSQL would first load all of this person's Events, instead of looking in each Thread.
+    wrote = IsNull(Subquery(Event.objects.filter(thread=OuterRef("id"), user=actor.user).values("id")[:1]), False)
     asked = IsNull(Subquery(Task.objects.filter(thread=OuterRef("id"), created_by=actor.user).values("id")[:1]), False)
-    return Thread.objects.filter(actor.within(), Q(private=False) | Q(spoke) | Q(asked))
+    return Thread.objects.filter(actor.within(), Q(private=False) | Q(wrote) | Q(asked))
 
 
 def approvals(actor: Actor) -> QuerySet[Approval]:
@@ -49,5 +49,5 @@ def subscriptions(actor: Actor) -> QuerySet[Subscription]:
 
 
 def of_tasks(actor: Actor) -> Q:
-    """A filter for the rows that belong to a Task which the actor sees."""
+    """Return a filter for the rows of the Tasks that the actor may see."""
     return Q() if actor.is_admin else Q(task__in=Task.objects.visible_to(actor))

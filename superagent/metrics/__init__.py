@@ -1,1 +1,1 @@
-"""How well the work goes: the same figures for the console, the API and Prometheus."""
+"""Metrics on how well the work goes, shared by the console, the API and Prometheus."""

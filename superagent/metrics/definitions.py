@@ -1,4 +1,4 @@
-"""Each figure is a ratio of sums over Tallies, so it is the same sum for a Project, a Role, a day or the whole."""
+"""The definition of each figure: a ratio of sums over Tallies, so one formula serves a Project, a Role or a day."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
-# By the name of a field of Tally or Overhead; `tasks` counts the Tallies.
+# Totals by field name of Tally or Overhead. The key `tasks` is the number of Tallies.
 Sums = Mapping[str, float]
 
 
@@ -25,26 +25,30 @@ class Unit(StrEnum):
 
 @dataclass(frozen=True)
 class Part:
+    """One component of a Figure, such as the Router's part of the cost."""
+
     name: str
     title: StrOrPromise
     field: str
-    # Counts what is missing from `field`, since it had no price.
+    # The field that counts the calls which `field` leaves out because their price is unknown.
     unpriced: str = ""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A value is None if there was nothing to measure, or if a price is unknown."""
+    """A Figure's value for one group of Tasks. It is None if there was nothing to measure, or a price is unknown."""
 
     value: float | None
     parts: dict[str, float | None]
     sample: int
-    # If a price is unknown, what is known without it.
+    # If a price is unknown: the total of the costs that are known.
     at_least: float | None = None
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A metric: the sum of the field or Parts in `of`, divided by the sum of the field `per`."""
+
     name: str
     title: StrOrPromise
     meaning: StrOrPromise
@@ -62,7 +66,7 @@ class Figure:
             return Reading(None, {}, 0)
         if isinstance(self.of, str):
             return Reading(sums[self.of] / sample, {}, sample)
-        # A Role has no Overhead, and so lacks those parts.
+        # Overhead is not recorded by Role, so a Role's sums lack those parts.
         parts = [part for part in self.of if part.field in sums]
         values = {part.name: None if sums.get(part.unpriced) else sums[part.field] / sample for part in parts}
         known = sum(sums[part.field] for part in parts) / sample

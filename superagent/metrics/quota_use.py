@@ -1,4 +1,4 @@
-"""How full each Quota is, as the console and the API show it."""
+"""The current usage of each Quota, for the console and the API."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -18,7 +18,7 @@ MOST_SHOWN = 5
 @dataclass(frozen=True)
 class Use:
     measure: str
-    # The Task, Role, Project or person. Empty while no one has used any.
+    # The Task, Role, Project or person. Empty if nothing has been used yet.
     name: str
     used: float
     limit: float
@@ -28,31 +28,31 @@ class Use:
         return min(self.used / self.limit, 1) if self.limit else 1
 
 
-def standing() -> list[tuple[Quota, list[Use]]]:
-    """Each Quota's fullest few uses in its present period."""
-    every = list(Quota.objects.all())
-    parts = [_fullest(quota, measure, every) for quota in every for measure in quota.limits]
-    read = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
-    running = quotas.running(every).most_common()
+def current_uses() -> list[tuple[Quota, list[Use]]]:
+    """Return each Quota with its highest uses in the current period."""
+    all_quotas = list(Quota.objects.all())
+    parts = [_top_meters(quota, measure, all_quotas) for quota in all_quotas for measure in quota.limits]
+    rows = list(parts[0].union(*parts[1:], all=True) if len(parts) > 1 else chain(*parts))
+    running = quotas.running(all_quotas).most_common()
     found = []
-    for quota in every:
+    for quota in all_quotas:
         uses = []
         for measure, limit in quota.limits.items():
-            own = [Use(measure, name, used, limit) for id, of, name, used in read if (id, of) == (quota.id, measure)]
+            own = [Use(measure, name, used, limit) for id, m, name, used in rows if (id, m) == (quota.id, measure)]
             uses += own or [Use(measure, "", 0, limit)]
         if quota.concurrent is not None:
-            busiest = [(name, tasks) for (its, name), tasks in running if its == quota][:MOST_SHOWN] or [("", 0)]
+            busiest = [(name, tasks) for (owner, name), tasks in running if owner == quota][:MOST_SHOWN] or [("", 0)]
             uses += [Use(CONCURRENT, name, tasks, quota.concurrent) for name, tasks in busiest]
         found.append((quota, sorted(uses, key=lambda use: (-use.share, -use.used))))
     return found
 
 
-def _fullest(quota: Quota, measure: str, every: list[Quota]) -> QuerySet[Meter, tuple[int, str, str, float]]:
+def _top_meters(quota: Quota, measure: str, all_quotas: list[Quota]) -> QuerySet[Meter, tuple[int, str, str, float]]:
     meters = Meter.objects.filter(scope=quota.scope, measure=measure).alias(lower=Lower("name"))
     if quota.name:
         meters = meters.filter(lower=Lower(Value(quota.name)))
     else:
-        named = [each.name for each in every if (each.scope, each.period) == (quota.scope, quota.period)]
+        named = [each.name for each in all_quotas if (each.scope, each.period) == (quota.scope, quota.period)]
         meters = meters.exclude(lower__in=[Lower(Value(name)) for name in named])
     if quota.scope == Quota.Scope.TASK:
         meters = meters.filter(name__in=Task.objects.unfinished().values("id"))

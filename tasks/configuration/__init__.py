@@ -1,4 +1,4 @@
-"""The shape of a configuration document, read as people type it. A new section is a Spec and a line in Document."""
+"""The schema and validation of the configuration document. To add a section, write a Spec and list it in Document."""
 
 from tasks.configuration.document import Document
 from tasks.configuration.specs import Spec

@@ -1,4 +1,4 @@
-"""A Rule's `when`, as it is stored: each condition is a list of patterns, of which one must fit."""
+"""A Rule's `when`. Each condition is stored as a list of patterns, of which one must match."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ from tasks.configuration.patterns import text_pattern
 from tasks.configuration.values import Settings, Text
 
 
-def _some(typed: object) -> object:
+def _nonempty(typed: object) -> object:
     # An empty condition would be no condition, and the Rule would quietly match more than was meant.
     if typed == []:
         raise ValueError("give at least one pattern, or leave the condition out")
@@ -24,7 +24,7 @@ def _leaves(mapping: dict[str, Any], above: str = "") -> Iterator[tuple[str, obj
             yield f"{above}{key}", value
 
 
-def _by_path(typed: object) -> object:
+def _flatten_paths(typed: object) -> object:
     if not isinstance(typed, dict):
         return typed
     paths: dict[str, object] = {}
@@ -35,11 +35,12 @@ def _by_path(typed: object) -> object:
     return paths
 
 
-Globs = Annotated[list[Text], BeforeValidator(_some)]
-Expressions = Annotated[list[Annotated[Text, AfterValidator(text_pattern)]], BeforeValidator(_some)]
+Globs = Annotated[list[Text], BeforeValidator(_nonempty)]
+Expressions = Annotated[list[Annotated[Text, AfterValidator(text_pattern)]], BeforeValidator(_nonempty)]
 # A payload's values are compared as their JSON text.
 FieldGlobs = Annotated[
-    list[Annotated[Text, BeforeValidator(lambda value: "null" if value is None else value)]], BeforeValidator(_some)
+    list[Annotated[Text, BeforeValidator(lambda value: "null" if value is None else value)]],
+    BeforeValidator(_nonempty),
 ]
 
 
@@ -51,8 +52,8 @@ class Conditions(Settings):
     author: Globs = []
     subject: Globs = []
     text: Expressions = []
-    payload: Annotated[dict[str, FieldGlobs], BeforeValidator(_by_path)] = {}
+    payload: Annotated[dict[str, FieldGlobs], BeforeValidator(_flatten_paths)] = {}
 
     @model_serializer
-    def _only_those_given(self) -> dict[str, Any]:
+    def _omit_empty(self) -> dict[str, Any]:
         return {name: patterns for name, patterns in self if patterns}

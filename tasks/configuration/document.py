@@ -1,3 +1,5 @@
+"""The top level of a configuration document, and the list of its sections."""
+
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Annotated, Self, get_args
@@ -10,7 +12,7 @@ from tasks.configuration.permissions import Tools
 from tasks.configuration.rules import RuleSpec
 from tasks.configuration.schedules import ScheduleSpec
 from tasks.configuration.specs import ChannelSpec, ProjectSpec, RoleSpec, Spec
-from tasks.configuration.tool_servers import ToolServerSpec, open_servers
+from tasks.configuration.tool_servers import ToolServerSpec, unlisted_servers
 from tasks.configuration.values import Settings
 from tasks.configuration.workflows import WorkflowSpec
 from tasks.errors import Invalid
@@ -18,11 +20,11 @@ from tasks.errors import Invalid
 
 @cache
 def channel_kinds() -> dict[str, EntryPoint]:
-    """The kinds of channel that are installed. None is imported until it is used."""
+    """Return the installed kinds of channel, without importing them."""
     return {point.name: point for point in entry_points(group="superagent.channels")}
 
 
-def _each_once(specs: list[Spec]) -> list[Spec]:
+def _unique_names(specs: list[Spec]) -> list[Spec]:
     seen = set()
     for spec in specs:
         if spec.label.casefold() in seen:
@@ -32,26 +34,26 @@ def _each_once(specs: list[Spec]) -> list[Spec]:
 
 
 class Document(Settings):
-    """Sections are applied in this order, so each may name the rows of those above it."""
+    """Sections are applied in this order, so an entry may refer to entries of the sections above it."""
 
     key_word = "section"
 
-    projects: Annotated[list[ProjectSpec], AfterValidator(_each_once)] = []
-    tool_servers: Annotated[list[ToolServerSpec], AfterValidator(_each_once)] = []
-    roles: Annotated[list[RoleSpec], AfterValidator(_each_once)] = []
-    workflows: Annotated[list[WorkflowSpec], AfterValidator(_each_once)] = []
-    channels: Annotated[list[ChannelSpec], AfterValidator(_each_once)] = []
-    rules: Annotated[list[RuleSpec], AfterValidator(_each_once)] = []
-    schedules: Annotated[list[ScheduleSpec], AfterValidator(_each_once)] = []
-    quotas: Annotated[list[QuotaSpec], AfterValidator(_each_once)] = []
-    models: Annotated[list[ModelSpec], AfterValidator(_each_once)] = []
-    documents: Annotated[list[DocumentSpec], AfterValidator(_each_once)] = []
+    projects: Annotated[list[ProjectSpec], AfterValidator(_unique_names)] = []
+    tool_servers: Annotated[list[ToolServerSpec], AfterValidator(_unique_names)] = []
+    roles: Annotated[list[RoleSpec], AfterValidator(_unique_names)] = []
+    workflows: Annotated[list[WorkflowSpec], AfterValidator(_unique_names)] = []
+    channels: Annotated[list[ChannelSpec], AfterValidator(_unique_names)] = []
+    rules: Annotated[list[RuleSpec], AfterValidator(_unique_names)] = []
+    schedules: Annotated[list[ScheduleSpec], AfterValidator(_unique_names)] = []
+    quotas: Annotated[list[QuotaSpec], AfterValidator(_unique_names)] = []
+    models: Annotated[list[ModelSpec], AfterValidator(_unique_names)] = []
+    documents: Annotated[list[DocumentSpec], AfterValidator(_unique_names)] = []
 
     @classmethod
     def read(cls, typed: object, tools: Tools) -> Self:
         try:
             return cls.model_validate(
-                typed, context={"tools": tools, "servers": open_servers(typed), "channel_kinds": channel_kinds()}
+                typed, context={"tools": tools, "servers": unlisted_servers(typed), "channel_kinds": channel_kinds()}
             )
         except ValidationError as error:
             raise Invalid(explain(error.errors()[0], typed)) from None

@@ -1,4 +1,4 @@
-"""What is configured and cannot work. A change that adds such a flaw is refused, and any other raises an Alarm."""
+"""Find stored settings that cannot work. A change that adds a flaw is refused; other flaws raise an Alarm."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class Flaw:
     row: Project | Rule | Schedule
     setting: str
     problem: str = field(compare=False)
-    # What was set. Two flaws are the same if this is, though a suggestion in their words may differ.
+    # The faulty setting's value. Flaws are compared by this, because the suggestion in `problem` may change.
     values: object
 
     def __str__(self) -> str:
@@ -24,17 +24,17 @@ class Flaw:
 
 
 def find() -> list[Flaw]:
-    return [*_of_notify(), *_of_input()]
+    return [*_notify_flaws(), *_input_flaws()]
 
 
-def _of_notify() -> Iterator[Flaw]:
+def _notify_flaws() -> Iterator[Flaw]:
     channels = {channel.name: channel for channel in Channel.objects.all()}
     for project in Project.objects.exclude(notify=""):
-        if problem := _why_unheard(project.notify, channels):
+        if problem := _notify_problem(project.notify, channels):
             yield Flaw(project, "notify", problem, project.notify)
 
 
-def _why_unheard(typed: str, channels: dict[str, Channel]) -> str:
+def _notify_problem(typed: str, channels: dict[str, Channel]) -> str:
     name, _, within = typed.partition(":")
     if not within.strip():
         return f"{typed[:64]!r} is not CHANNEL:CONVERSATION, such as slack:#shop-dev, or {API}:team for the API."
@@ -43,14 +43,14 @@ def _why_unheard(typed: str, channels: dict[str, Channel]) -> str:
     if (channel := channels.get(name)) is None:
         return f"there is no channel {name[:64]!r}; {suggest(name, [*channels, API])}"
     if not channel.enabled:
-        return f"the channel {name} is turned off, so its news needs another place."
+        return f"the channel {name} is turned off, so notices cannot be sent there."
     kind = channel_kinds().get(channel.kind)
     if kind is None or not kind.load().sends(channel.readable_settings):
         return f"the channel {name} cannot send messages."
     return ""
 
 
-def _of_input() -> Iterator[Flaw]:
+def _input_flaws() -> Iterator[Flaw]:
     rules = Rule.objects.exclude(then=Rule.Then.IGNORE).exclude(then=Rule.Then.ASK, role=None, workflow=None)
     for rows in (rules, Schedule.objects.all()):
         for row in rows.filter(enabled=True).select_related("role", "workflow__role", "project"):

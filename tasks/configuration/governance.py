@@ -29,7 +29,7 @@ _PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "mont
 
 
 def _number(typed: object) -> object:
-    """As people write it: 2,000,000, 2M, 500k or $12.50."""
+    """Parse a number such as 2,000,000, 2M, 500k or $12.50."""
     if isinstance(typed, bool):
         raise ValueError("this must be a number")
     if isinstance(typed, str) and (found := _NUMBER.fullmatch(typed.strip())):
@@ -40,6 +40,12 @@ def _number(typed: object) -> object:
 
 def _period(typed: object) -> str:
     return one_of(Quota.Period.values, "period", _PERIODS.get(str(typed).strip().lower(), typed))
+
+
+def _ascii_key(key: str) -> str:
+    if not key.isascii():
+        raise ValueError("a key is one line of ASCII characters")
+    return key
 
 
 Count = Annotated[Annotated[int, Field(ge=0, le=10**15)] | None, BeforeValidator(_number)]
@@ -62,13 +68,13 @@ class QuotaSpec(Spec):
 
     @field_validator("calls", mode="before")
     @classmethod
-    def _name_real_tools(cls, calls: Any, info: ValidationInfo) -> Any:
+    def _check_tool_names(cls, calls: Any, info: ValidationInfo) -> Any:
         return keyed_by(tools_for(calls, info), "tool", calls) if isinstance(calls, dict) else calls
 
     @model_validator(mode="after")
-    def _no_task_is_named(self) -> Self:
+    def _task_scope_has_no_name(self) -> Self:
         if self.name and self.scope == Quota.Scope.TASK:
-            raise ValueError("a Quota for Tasks binds each of them, and takes no name")
+            raise ValueError("a Quota for Tasks applies to every Task, and takes no name")
         return self
 
     @property
@@ -112,7 +118,7 @@ class ModelSpec(Spec):
     api: Annotated[str, choice_or_none(Api)] = ""
     effort: Annotated[str, choice_or_none(Effort)] = ""
     vision: bool = True
-    key: Annotated[str, line(1000), AfterValidator(lambda key: key if key.isascii() else _bad_key())] = ""
+    key: Annotated[str, line(1000), AfterValidator(_ascii_key)] = ""
 
     @classmethod
     def columns(cls) -> list[str]:
@@ -125,14 +131,10 @@ class ModelSpec(Spec):
         if given.get("key") and not given.get("url", row.url):
             raise Invalid(f"In models > {self.name}: a key needs the url that it is for.")
         if row.sealed and given.get("url", row.url) != row.url:
-            given.setdefault("key", "")  # A key must not follow its model to another server.
+            given.setdefault("key", "")  # Never send the stored key to a different server.
         if "key" in given and row.sealed and not row.readable_key:
             row.sealed = ""
         return given
-
-
-def _bad_key() -> str:
-    raise ValueError("a key is one line of ASCII characters")
 
 
 class DocumentSpec(Spec):

@@ -12,20 +12,18 @@ from tasks.graphs import conditions, validation
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import DEFAULT_ROLE, Role, Workflow
 
-_SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 
-
-def _storable(input: Any) -> Any:
+def _require_json(input: Any) -> Any:
     try:
         text = json.dumps(input, ensure_ascii=False, allow_nan=False)
     except ValueError:
-        raise ValueError("this holds a number that JSON does not have") from None
+        raise ValueError("this contains a number that JSON cannot store, such as NaN") from None
     if len(text) > limits.DATA_CHARACTERS:
         raise ValueError(f"this is longer than the limit of {limits.DATA_CHARACTERS:,} characters")
     return input
 
 
-Input = Annotated[JsonValue, AfterValidator(_storable)]
+Input = Annotated[JsonValue, AfterValidator(_require_json)]
 
 
 def role_of(role: Role | None, workflow: Workflow | None) -> Role:
@@ -33,22 +31,24 @@ def role_of(role: Role | None, workflow: Workflow | None) -> Role:
 
 
 def require_fit(input: Any, role: Role | None, workflow: Workflow | None) -> None:
-    """Raise Invalid unless a Task could start with this input, and so could each node to which it passes it."""
+    """Raise Invalid unless the input fits the schemas of the Role, the workflow and each node that receives it."""
     role = role_of(role, workflow)
     _require(input, role.input, f"the Role {role}")
     if workflow is None:
         return
     _require(input, workflow.input, f"the workflow {workflow}")
-    for node, roles in _nodes(role, workflow):
+    for node, roles in _nodes_with_roles(role, workflow):
         given = [input]
         if node.each:
             if conditions.path_of(node.each)[0] != "input" or node.when:
                 continue
             if not isinstance(given := conditions.value_of(node.each, {"input": input}), list):
                 raise Invalid(f"the node {node.id} of the workflow {workflow} needs a list as {node.each}.")
-        for its in roles:
+        for node_role in roles:
             for each in given:
-                _require(each, its.input, f"the Role {its}, in the node {node.id} of the workflow {workflow}")
+                _require(
+                    each, node_role.input, f"the Role {node_role}, in the node {node.id} of the workflow {workflow}"
+                )
 
 
 def _require(input: Any, schema: dict[str, Any] | None, whose: str) -> None:
@@ -58,16 +58,16 @@ def _require(input: Any, schema: dict[str, Any] | None, whose: str) -> None:
         raise Invalid(f"for {whose}, t{str(error)[1:]}") from None
 
 
-def _nodes(role: Role, workflow: Workflow) -> list[tuple[NodeSpec, list[Role]]]:
+def _nodes_with_roles(role: Role, workflow: Workflow) -> list[tuple[NodeSpec, list[Role]]]:
     known, nodes = list(Role.objects.all()), [NodeSpec(**node) for node in workflow.nodes]
     try:
         return [(node, validation.roles_for(node, known, [role], {})) for node in nodes]
-    except validation.Unsound as flaw:
-        raise Invalid(f"in the workflow {workflow}, {flaw}") from None
+    except validation.InvalidGraph as error:
+        raise Invalid(f"in the workflow {workflow}, {error}") from None
 
 
 def read(given: dict[str, Any], row: Any) -> dict[str, Any]:
-    """An entry's settings, with the numbers and switches of its input read back: YAML gives each value as text."""
+    """Convert an entry's `input` to the types that its schemas ask for, because YAML gives each value as text."""
     if "input" not in given:
         return given
 
@@ -82,35 +82,36 @@ def read(given: dict[str, Any], row: Any) -> dict[str, Any]:
     if workflow:
         names = [node.get("role", "") for node in workflow.nodes if not node.get("each")]
         schemas += [each.input for each in Role.objects.all() if each.name.lower() in map(str.lower, names)]
-    input = row.input if _is_text_of(given["input"], row.input) else given["input"]
+    input = row.input if _equals_as_text(given["input"], row.input) else given["input"]
     for schema in schemas:
-        input = _typed(input, schema)
+        input = _convert(input, schema)
     return given | {"input": input}
 
 
-def _is_text_of(typed: Any, stored: Any) -> bool:
+def _equals_as_text(typed: Any, stored: Any) -> bool:
     if isinstance(typed, dict) and isinstance(stored, dict):
-        return typed.keys() == stored.keys() and all(_is_text_of(typed[key], stored[key]) for key in typed)
+        return typed.keys() == stored.keys() and all(_equals_as_text(typed[key], stored[key]) for key in typed)
     if isinstance(typed, list) and isinstance(stored, list):
-        return len(typed) == len(stored) and all(map(_is_text_of, typed, stored))
+        return len(typed) == len(stored) and all(map(_equals_as_text, typed, stored))
     return bool(typed == stored or (isinstance(stored, int | float) and contracts.literal(typed) == stored))
 
 
-def _typed(value: Any, schema: Any) -> Any:
+def _convert(value: Any, schema: Any) -> Any:
     if not isinstance(schema, dict):
         return value
     for part in schema.get("allOf", ()):
-        value = _typed(value, part)
+        value = _convert(value, part)
     if isinstance(value, dict):
         named, others = schema.get("properties", {}), schema.get("additionalProperties")
-        return {key: _typed(each, named.get(key, others)) for key, each in value.items()}
+        return {key: _convert(each, named.get(key, others)) for key, each in value.items()}
     if isinstance(value, list):
-        return [_typed(each, schema.get("items")) for each in value]
+        return [_convert(each, schema.get("items")) for each in value]
     types = schema.get("type", ())
     types = {types} if isinstance(types, str) else set(types)
     if types == {"string"}:
         return as_text(value)
     if isinstance(value, str) and "string" not in types and types & {"integer", "number", "boolean"}:
         number = contracts.literal(value)
-        return _SWITCHES.get(value.lower(), number if type(number) in (int, float) and abs(number) < 1e308 else value)
+        is_number = type(number) in (int, float) and abs(number) < 1e308
+        return conditions.BOOLEANS.get(value.lower(), number if is_number else value)
     return value

@@ -1,4 +1,4 @@
-"""A Project's `hosts` and a Role's `network`, each read as people type it."""
+"""Network settings: a Project's `hosts`, `sources` and `private_networks`, and a Role's `network`."""
 
 import ipaddress
 import re
@@ -15,7 +15,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def _host(typed: str) -> str:
-    """As host or host:port. People paste whole URLs."""
+    """Normalize to host or host:port. A whole URL is accepted too."""
     if "@" in typed:
         raise ValueError("give a host or host:port, with no user or password")
     with suppress(ValueError):
@@ -23,11 +23,11 @@ def _host(typed: str) -> str:
         url = urlsplit(f"//[{typed}]" if bare_ipv6 else typed if "://" in typed else f"//{typed}")
         port = _PORTS.get(url.scheme) if url.port is None else url.port
         if port != 0 and (url.scheme or url.path in ("", "/")) and not re.search(r"[\s%]", typed):
-            return _spelt(url.hostname or "") + (f":{port}" if port else "")
-    raise ValueError(f"{typed[:64]!r} will not do; give one host, such as npm.acme.internal, or 10.0.0.7:5432")
+            return _normalize_host(url.hostname or "") + (f":{port}" if port else "")
+    raise ValueError(f"{typed[:64]!r} is not valid; give one host, such as npm.acme.internal, or 10.0.0.7:5432")
 
 
-def _spelt(host: str) -> str:
+def _normalize_host(host: str) -> str:
     if ":" in host:
         return f"[{ipaddress.IPv6Address(host)}]"
     name = host.removesuffix(".").encode("idna").decode()
@@ -36,7 +36,7 @@ def _spelt(host: str) -> str:
     return str(ipaddress.IPv4Address(name)) if name.rpartition(".")[2].isdecimal() else name
 
 
-def _network(typed: object) -> Network:
+def _role_network(typed: object) -> Network:
     if str(typed).strip().lower() == PACKAGES:
         return PACKAGES
     try:
@@ -45,7 +45,28 @@ def _network(typed: object) -> Network:
         raise ValueError(f"this must be false, packages or true, not {repr(typed)[:64]}") from None
 
 
+def _source(typed: str) -> str:
+    """Normalize to host[/path]. A whole URL and *.example.org are accepted too."""
+    found = re.fullmatch(r"(?:https?://)?(?:\*?\.)?([-\w.]*[-\w])\.?(?::\d+)?(/[^\s?#*]*)?\*?", typed, re.IGNORECASE)
+    if not found:
+        raise ValueError(f"{typed[:64]!r} is not valid; give a site such as python.org, or python.org/doc for a part")
+    return found[1].lower() + (found[2] or "").rstrip("/")
+
+
+def _ip_network(typed: str) -> str:
+    try:
+        return str(ipaddress.ip_network(typed, strict=False))
+    except ValueError:
+        raise ValueError(f"{typed[:64]!r} is not valid; give an address, or a network such as 10.1.0.0/16") from None
+
+
 Hosts = Annotated[
     list[Annotated[str, line(500), AfterValidator(_host)]], Field(max_length=100), BeforeValidator(listed)
 ]
-RoleNetwork = Annotated[Network, BeforeValidator(_network)]
+Sources = Annotated[
+    list[Annotated[str, line(500), AfterValidator(_source)]], Field(max_length=1000), BeforeValidator(listed)
+]
+Networks = Annotated[
+    list[Annotated[str, line(50), AfterValidator(_ip_network)]], Field(max_length=100), BeforeValidator(listed)
+]
+RoleNetwork = Annotated[Network, BeforeValidator(_role_network)]

@@ -1,4 +1,4 @@
-"""People's regular expressions, as they are configured."""
+"""Validators for the regular expressions in the configuration."""
 
 from tasks.text.patterns import Pattern
 
@@ -6,7 +6,7 @@ from tasks.text.patterns import Pattern
 def secret_pattern(source: str) -> str:
     pattern = Pattern(source)
     if pattern.is_in("") or len(list(pattern.spans("A plain line of text."))) > 2:
-        raise ValueError(f"{source[:64]!r} would take out ordinary text")
+        raise ValueError(f"{source[:64]!r} would redact ordinary text")
     return source
 
 

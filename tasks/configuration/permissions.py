@@ -1,4 +1,4 @@
-"""A Role's `tools`: for a tool or a risk class, a permission, or patterns that choose one by a call's arguments."""
+"""A Role's `tools`: for each tool or risk class, a permission, or patterns that choose one by the call's arguments."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -11,7 +11,7 @@ from tasks.models import Permission
 from tasks.models.roles import OTHERWISE, Risk
 from tasks.models.tool_servers import JOINT
 
-# The arguments that patterns can test, by the name of each tool.
+# For each tool's name, the arguments that patterns can test.
 Tools = Mapping[str, Collection[str]]
 
 
@@ -37,14 +37,14 @@ Patterns = Annotated[list[str], BeforeValidator(_patterns), AfterValidator(_path
 
 
 def tools_for(typed: dict[str, Any], info: ValidationInfo) -> Tools:
-    """The tools that are known, and those that `typed` names of a server that has yet to list its own."""
+    """Return the known tools, plus those that `typed` names on a server whose tools are not listed yet."""
     assert info.context is not None
-    believed = {
+    unlisted = {
         name: [str(each) for tests in _values(rule) if isinstance(tests, dict) for each in tests]
         for name, rule in typed.items()
         if re.fullmatch(rf"[-\w]+{JOINT}[-\w]+", str(name)) and name.partition(JOINT)[0] in info.context["servers"]
     }
-    return {**believed, **info.context["tools"]}
+    return {**unlisted, **info.context["tools"]}
 
 
 def _values(rule: object) -> list[object]:

@@ -13,7 +13,7 @@ from tasks.configuration.values import Link, Text, line, matching
 from tasks.models import DEFAULT_PROJECT, Project, Schedule
 
 Cron = Annotated[str, line(200), AfterValidator(cron.read)]
-# None stands for the Project's.
+# None means the Project's time zone.
 OwnZone = Annotated[Zone | None, BeforeValidator(lambda zone: None if zone == "" else zone)]
 
 
@@ -39,7 +39,7 @@ class ScheduleSpec(Spec):
             project = Project.objects.filter(name__iexact=given.get("project") or row.project.name).first()
             given["timezone"] = project.timezone if project else "UTC"
         timing = {name: given.get(name, getattr(row, name)) for name in ("cron", "timezone", "enabled")}
-        # An unchanged schedule keeps its time, or applying the file after downtime would lose the missed run.
+        # Keep an unchanged schedule's next run, or applying the file after downtime would skip the missed run.
         if any(value != getattr(row, name) for name, value in timing.items()):
             runs = timing["enabled"] and timing["cron"]
             next_at = cron.next_after(timing["cron"], timing["timezone"], now()) if runs else None

@@ -1,11 +1,11 @@
-"""Finding the secrets in a setting's text: by a known value or shape, by where they stand, or by how they look."""
+"""Find the secrets in a setting's text: by known value, by token format, by the name before them, or by randomness."""
 
 import re
 from collections.abc import Callable, Iterable
 
 from tasks.text import redaction
 
-# Takes the place of each. Stored text never holds it.
+# Replaces each secret. Stored text never contains NUL.
 GAP = "\0"
 
 NAME = re.compile(
@@ -19,7 +19,7 @@ _LOGIN = re.compile(r"(?<![\w+.-])([\w+.-]+://)([^\s/]{0,999}|[^\s/:]{0,99}:(?!\
 _PARAMETER = re.compile(r"""(?<=[?&#])([\w.%-]+)=([^\s&#"']+)""")
 # As in user:password@tcp(host)/name.
 _BARE_LOGIN = re.compile(r"(?<![\w:/])(\w+:)(?!//|\$)[^\s@]{1,200}(?=@)")
-# Each finds a name, with the pattern of the value that follows it.
+# Pairs of patterns: one for a name, and one for the value that follows it.
 _NAMED = [
     (re.compile(r"""(?<=["'])([\w-]+):[ \t]*"""), _REST_OF_QUOTE),
     (re.compile(r"""(?<![\w.-])([\w.-]+)\\?["']?[ \t]*[=:][ \t]*(?!//)"""), _WORD),
@@ -41,51 +41,51 @@ _NO_SECRET = re.compile(r'"?((Bearer|Basic) )?\$([A-Z_][A-Z0-9_]*|\{\w+\}|\(\w+)
 
 
 def refresh() -> None:
-    """Read the known secrets anew."""
+    """Reload the known secrets from the database."""
     redaction.forget_known()
     redaction.redact("")
 
 
 def in_prose(text: str) -> str:
-    """Here a plain word after `key:` is more likely to be part of a sentence."""
-    return _without_random(_without_named(text, keeps=_is_plain))
+    """Mask free text. A plain word after `key:` is kept, as it is probably part of a sentence."""
+    return _mask_random(_mask_named(text, keeps=_is_plain))
 
 
 def in_command(text: str) -> str:
-    text = _BARE_LOGIN.sub(rf"\1{GAP}", _without_named(text))
-    return _without_random(_without(text, _UNNAMED.finditer(text), _WORD))
+    text = _BARE_LOGIN.sub(rf"\1{GAP}", _mask_named(text))
+    return _mask_random(_mask_values(text, _UNNAMED.finditer(text), _WORD))
 
 
 def in_address(url: str) -> str:
-    """For many services, the path is the credential."""
+    """Mask a URL, including its path, which is the credential for many services."""
     parts = in_command(url).split("/")
     return "/".join([*parts[:3], *(part if _is_plain(part) else GAP for part in parts[3:])])
 
 
 def in_variable(name: str, value: str) -> str:
-    """A variable's name proves nothing, so only a value that is plainly no secret is left."""
+    """Mask an environment variable. Any name may hold a secret, so only a plainly harmless value is kept."""
     if NAME.search(name):
         return value and GAP
     rest = in_command(value)
     return rest if _is_plain(rest) else GAP
 
 
-def _without_named(text: str, keeps: Callable[[str], bool] = lambda value: False) -> str:
+def _mask_named(text: str, keeps: Callable[[str], bool] = lambda value: False) -> str:
     pieces = text.split(redaction.MARK)
     text = redaction.MARK.join(redaction.redact_offline(piece).replace(redaction.MARK, GAP) for piece in pieces)
-    text = _PARAMETER.sub(_without_parameter, _LOGIN.sub(_without_login, text))
+    text = _PARAMETER.sub(_mask_parameter, _LOGIN.sub(_mask_login, text))
     for name, value in _NAMED:
-        text = _without(text, (found for found in name.finditer(text) if NAME.search(found[1])), value, keeps)
+        text = _mask_values(text, (found for found in name.finditer(text) if NAME.search(found[1])), value, keeps)
     return text
 
 
-def _without(
+def _mask_values(
     text: str,
     names: Iterable[re.Match[str]],
     value: re.Pattern[str],
     keeps: Callable[[str], bool] = lambda value: False,
 ) -> str:
-    """Take out the value that follows each name."""
+    """Mask the value that follows each name."""
     parts, done = [], 0
     for name in names:
         found = value.match(text, name.end()) if name.end() >= done else None
@@ -95,7 +95,7 @@ def _without(
     return "".join([*parts, text[done:]])
 
 
-def _without_login(login: re.Match[str]) -> str:
+def _mask_login(login: re.Match[str]) -> str:
     scheme, (user, colon, password) = login[1], login[2].partition(":")
     # Over HTTP, a token is often given as the user.
     if user and scheme.lower().endswith(("http://", "https://")) and not _NO_SECRET.fullmatch(user):
@@ -103,17 +103,17 @@ def _without_login(login: re.Match[str]) -> str:
     return f"{scheme}{user}{colon}{GAP if password and not _NO_SECRET.fullmatch(password) else password}@"
 
 
-def _without_parameter(pair: re.Match[str]) -> str:
+def _mask_parameter(pair: re.Match[str]) -> str:
     name, value = pair.groups()
     return pair[0] if _NO_SECRET.fullmatch(value) or (_is_plain(value) and not NAME.search(name)) else f"{name}={GAP}"
 
 
-def _without_random(text: str) -> str:
+def _mask_random(text: str) -> str:
     return _TOKEN.sub(lambda token: GAP if any(map(_looks_random, _RUN.findall(token[0]))) else token[0], text)
 
 
 def _is_plain(text: str) -> bool:
-    """Words, and short numbers."""
+    """Check that the text has only words and short numbers."""
     return all(_PLAIN_RUN.fullmatch(run) for run in _RUN.findall(text))
 
 

@@ -1,4 +1,4 @@
-"""What each section's entries may say. A setting has the name of its model's field."""
+"""The base class of a section's entries, and the sections `projects`, `roles` and `channels`."""
 
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
@@ -16,10 +16,9 @@ from pydantic import (
 
 from tasks import limits
 from tasks.configuration.error_messages import HIDDEN, explain
-from tasks.configuration.network import Hosts, RoleNetwork
+from tasks.configuration.network import Hosts, Networks, RoleNetwork, Sources
 from tasks.configuration.patterns import secret_pattern
 from tasks.configuration.permissions import Patterns, read_tools
-from tasks.configuration.sources import Networks, Sources
 from tasks.configuration.times import Hours, TimesOfDay, Zone
 from tasks.configuration.values import (
     Command,
@@ -52,41 +51,41 @@ Capability = Annotated[
 
 
 class Spec(Settings):
-    """One named row. Only the settings that were given are applied."""
+    """One entry of a section. Each setting has the name of its model's field, and only those given are applied."""
 
     table: ClassVar[Any]
-    # `${NAME}` may have put a secret in these, and nothing can be taken out of the audit log again.
+    # Settings whose values stay out of the audit log: `${NAME}` may have put a secret there, and the log is permanent.
     private: ClassVar[frozenset[str]] = frozenset()
-    # A new row cannot do without these.
+    # Settings that a new row requires.
     needed: ClassVar[frozenset[str]] = frozenset()
 
     name: Name
 
     @classmethod
     def columns(cls) -> list[str]:
-        """The settings that can be read back."""
+        """Return the settings that can be exported."""
         return list(cls.model_fields)
 
     @classmethod
     def links(cls) -> dict[str, Any]:
-        """The settings that name another row, each with that row's table."""
+        """Return the settings that are foreign keys, each with the model that it points to."""
         fields = (cls.table._meta.get_field(setting) for setting in cls.columns())
         return {field.name: field.related_model for field in fields if field.is_relation}
 
     @property
     def label(self) -> str:
-        """What tells it from the others of its section."""
+        """The entry's unique name within its section."""
         return self.name
 
     def row(self) -> Any:
-        """The row that it names, or a new one that is unsaved."""
+        """Return the entry's stored row, or a new unsaved one."""
         return self.table.objects.filter(name__iexact=self.name).first() or self.table(name=self.name)
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=self.model_fields_set - {"name"})
 
     def changes_to(self, row: Any) -> dict[str, Any]:
-        """The values to set on a row, which is unsaved if it is new."""
+        """Return the values to set on `row`, which is unsaved if it is new."""
         return self.given()
 
     @classmethod
@@ -163,14 +162,14 @@ class RoleSpec(Spec):
     output: Schema = None
 
 
-def _without_secret(flaw: Any) -> Any:
-    """A sentence may quote a wrong value, but not a secret one."""
-    is_secret = flaw["loc"] and SECRET_NAME.search(str(flaw["loc"][0]))
-    return {**flaw, "input": HIDDEN} if is_secret and not isinstance(flaw["input"], dict | list) else flaw
+def _without_secret(error: Any) -> Any:
+    """Keep a secret value out of an error message."""
+    is_secret = error["loc"] and SECRET_NAME.search(str(error["loc"][0]))
+    return {**error, "input": HIDDEN} if is_secret and not isinstance(error["input"], dict | list) else error
 
 
 class ChannelSpec(Spec):
-    """Beside the settings that every channel has, an entry holds those of its kind, which that kind reads."""
+    """A channel: the common settings, and those of its kind, which the kind's own Settings class validates."""
 
     table = Channel
     private = frozenset({"settings"})
@@ -178,12 +177,12 @@ class ChannelSpec(Spec):
     kind: str = ""
     project: Link = None
     enabled: bool = True
-    _own: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _kind_settings: dict[str, Any] = PrivateAttr(default_factory=dict)
     _kinds: Any = PrivateAttr(None)
 
     @model_validator(mode="wrap")
     @classmethod
-    def _set_aside_the_kinds_own(cls, typed: Any, read: Any, info: ValidationInfo) -> Any:
+    def _split_kind_settings(cls, typed: Any, read: Any, info: ValidationInfo) -> Any:
         if not isinstance(typed, dict):
             return read(typed)
         assert info.context is not None
@@ -191,7 +190,8 @@ class ChannelSpec(Spec):
         spec = read(common)
         if spec.name.lower() == API:
             raise ValueError(f"the name {API} stands for the HTTP API")
-        spec._own, spec._kinds = {k: v for k, v in typed.items() if k not in common}, info.context["channel_kinds"]
+        spec._kind_settings = {key: value for key, value in typed.items() if key not in common}
+        spec._kinds = info.context["channel_kinds"]
         spec.kind = spec.kind and one_of(spec._kinds, "kind of channel", spec.kind)
         return spec
 
@@ -202,13 +202,13 @@ class ChannelSpec(Spec):
             raise Invalid(f"In {place} > kind: a new Channel needs this.")
         if kind not in self._kinds:
             raise Invalid(f"In {place}: its kind, {kind}, is no longer installed.")
-        shape = self._kinds[kind].load().Settings
+        settings_class = self._kinds[kind].load().Settings
         typed: dict[str, Any] = {}
         try:
             typed = (row.readable_settings if kind == row.kind else {}) | keyed_by(
-                [*shape.model_fields, *type(self).model_fields], "setting", self._own
+                [*settings_class.model_fields, *type(self).model_fields], "setting", self._kind_settings
             )
-            settings = shape.model_validate(typed).model_dump(mode="json")
+            settings = settings_class.model_validate(typed).model_dump(mode="json")
         except ValidationError as error:
             raise Invalid(explain(_without_secret(error.errors()[0]), typed, within=place)) from None
         except ValueError as error:
@@ -219,7 +219,7 @@ class ChannelSpec(Spec):
 
     @classmethod
     def export(cls) -> list[dict[str, Any]]:
-        """Secrets are left out. Applying the result keeps them, as `apply` changes only what it names."""
+        """Export without secrets. Applying the export keeps them, because `apply` changes only the given settings."""
         shown = {
             row.name: {name: value for name, value in row.readable_settings.items() if not SECRET_NAME.search(name)}
             for row in Channel.objects.all()

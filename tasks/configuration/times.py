@@ -1,4 +1,4 @@
-"""Times of day, durations and time zones, each stored in one form however it was typed."""
+"""Parsers for times of day, durations and time zones. Each is stored in one form, however it was typed."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ _UNITS = {
 }
 
 
-def _plain(typed: object) -> str:
+def _normalize(typed: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(typed)).lower().split())
 
 
@@ -33,7 +33,7 @@ def _time_of_day(typed: object) -> str:
     if isinstance(typed, int) and typed >= 60:
         # Most YAML readers make 1320 of 22:00, and a person may mean 13:20 by it.
         raise ValueError(f"the number {typed} is no time of day; in YAML, put quotes around a time such as '22:00'")
-    if found := _CLOCK.fullmatch(_plain(typed)):
+    if found := _CLOCK.fullmatch(_normalize(typed)):
         hour, minute, half = int(found[1]), int(found[2] or 0), found[3]
         if half and 1 <= hour <= 12:
             return f"{hour % 12 + 12 * (half == 'p'):02}:{minute:02}"
@@ -43,12 +43,12 @@ def _time_of_day(typed: object) -> str:
 
 
 def _times_of_day(typed: object) -> list[str]:
-    times = _plain(typed).split(",") if isinstance(typed, str) and typed else listed(typed)
+    times = _normalize(typed).split(",") if isinstance(typed, str) and typed else listed(typed)
     return sorted({_time_of_day(each) for each in times})
 
 
 def _hours(typed: object) -> str:
-    ends = _UNTIL.split(_plain(typed)) if isinstance(typed, str) and typed else listed(typed)
+    ends = _UNTIL.split(_normalize(typed)) if isinstance(typed, str) and typed else listed(typed)
     if not ends:
         return ""
     if len(ends) != 2:
@@ -62,8 +62,8 @@ def _hours(typed: object) -> str:
 def _seconds(typed: object) -> object:
     if not isinstance(typed, str) or typed.strip().isdecimal():
         return typed
-    amounts = _AMOUNT.findall(_plain(typed))
-    if not amounts or _AMOUNT.sub("", _plain(typed)) or any(unit not in _UNITS for _, unit in amounts):
+    amounts = _AMOUNT.findall(_normalize(typed))
+    if not amounts or _AMOUNT.sub("", _normalize(typed)) or any(unit not in _UNITS for _, unit in amounts):
         raise ValueError(f"{typed[:64]!r} is no duration; give whole seconds, or write it like 90s, 5m or 1h30m")
     return round(sum(float(number) * _UNITS[unit] for number, unit in amounts))
 

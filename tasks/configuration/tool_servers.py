@@ -14,7 +14,7 @@ from tasks.models import Project, ToolServer
 from tasks.models.roles import Risk
 
 SECRETS = ("key", "env", "headers")
-_TAKES = {
+_SETTINGS_BY_KIND = {
     "command": ("an MCP server with a command", {"command", "env", "only", "risks"}),
     "mcp": ("an MCP server with a url", {"url", "key", "headers", "only", "risks"}),
     "searxng": ("SearXNG", {"url", "key", "headers"}),
@@ -34,7 +34,7 @@ def _command(typed: object) -> object:
     return typed
 
 
-# These refusals quote nothing, as what is wrong may be a secret.
+# These errors never quote the value, which may be a secret.
 def _header_value(typed: object) -> str:
     text = as_text(typed)
     if not isinstance(text, str) or not re.fullmatch(r"[ -~]{0,8000}", text.strip()):
@@ -90,7 +90,7 @@ class ToolServerSpec(Spec):
         if "projects" in given:
             given["projects"] = sorted({named(Project, name, f"{place} > projects").name for name in self.projects})
         moved = any(given.get(name, getattr(row, name)) != getattr(row, name) for name in ("kind", "url", "command"))
-        # Secrets must not follow a server to another address, or to another program.
+        # Never send the stored secrets to a different address or program.
         secrets = ({} if moved else row.readable_secrets) | {name: given.pop(name) for name in SECRETS if name in given}
         secrets = {name: value for name, value in secrets.items() if value}
         _check({name: getattr(row, name) for name in self.columns()} | given | secrets, place)
@@ -104,7 +104,7 @@ def _check(settings: dict[str, Any], place: str) -> None:
     kind = settings["kind"]
     if kind == ToolServer.Kind.MCP and bool(settings["command"]) == bool(settings["url"]):
         raise Invalid(f"{place}: an MCP server needs either a command or a url.")
-    what, takes = _TAKES["command" if kind == ToolServer.Kind.MCP and settings["command"] else kind]
+    what, takes = _SETTINGS_BY_KIND["command" if kind == ToolServer.Kind.MCP and settings["command"] else kind]
     for name in ("command", "only", "risks", *SECRETS):
         if settings.get(name) and name not in takes:
             raise Invalid(f"{place} > {name}: {what} does not take this.")
@@ -113,8 +113,8 @@ def _check(settings: dict[str, Any], place: str) -> None:
         raise Invalid(f"{place} > {needs}: {what} needs this.")
 
 
-def open_servers(document: object) -> set[str]:
-    """The servers whose tools are not known yet, or may be about to change, so that any name must be believed."""
+def unlisted_servers(document: object) -> set[str]:
+    """Return the servers whose tools are not listed yet or may be about to change. Any tool name is accepted there."""
     names = set(
         ToolServer.objects.filter(kind=ToolServer.Kind.MCP, listing__isnull=True).values_list("name", flat=True)
     )

@@ -1,4 +1,4 @@
-"""The kinds of value that settings share, each read as people type it."""
+"""Value types and validators that several sections share."""
 
 import json
 import re
@@ -16,19 +16,20 @@ from tasks.text.spelling import suggest
 VARIABLE_NAME = r"\A[A-Za-z_][A-Za-z0-9_]*\Z"
 
 
+def normalize_key(key: object) -> str:
+    return re.sub(r"[-\s]", "_", str(key).strip().lower())
+
+
 def one_of(names: Collection[str], what: str, typed: object) -> str:
-    """The name that was meant, whatever its case, and with hyphens or spaces for its underscores."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"[-\s]", "_", name.strip().lower())
-
+    """Return the name that matches `typed`, ignoring case and reading hyphens and spaces as underscores."""
     for name in names:
-        if plain(name) == plain(str(typed)):
+        if normalize_key(name) == normalize_key(typed):
             return name
     raise ValueError(f"there is no {what} {str(typed)[:64]!r}; {suggest(str(typed), names)}")
 
 
 def keyed_by(names: Collection[str], what: str, mapping: dict[str, Any]) -> dict[str, Any]:
+    """Return the mapping with each key replaced by the name that it matches."""
     keyed: dict[str, Any] = {}
     for typed, value in mapping.items():
         name = one_of(names, what, typed)
@@ -39,6 +40,7 @@ def keyed_by(names: Collection[str], what: str, mapping: dict[str, Any]) -> dict
 
 
 def named(table: Any, name: str, place: str) -> Any:
+    """Return the row with this name, or raise Invalid with a suggestion."""
     if row := table.objects.filter(name__iexact=name).first():
         return row
     names = table.objects.values_list("name", flat=True)
@@ -56,7 +58,7 @@ def choice_or_none(choices: type[models.TextChoices]) -> BeforeValidator:
 def matching(pattern: str, rule: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text[:64]!r} will not do; {rule}")
+            raise ValueError(f"{text[:64]!r} is not valid; {rule}")
         return text
 
     return AfterValidator(check)
@@ -67,6 +69,7 @@ def as_text(value: object) -> object:
 
 
 def listed(value: object) -> list[Any]:
+    """Accept a single value in place of a list."""
     if value == "":
         return []
     return value if isinstance(value, list) else [value]
@@ -84,7 +87,7 @@ def _percent(typed: object) -> object:
 
 
 def line(most: int) -> BeforeValidator:
-    """Short text, for a column of this width."""
+    """Validate short text, for a column of `most` characters."""
 
     def read(typed: object) -> object:
         text = as_text(typed)
@@ -105,13 +108,13 @@ Name = Annotated[
 ]
 Variable = Annotated[str, matching(VARIABLE_NAME, "a variable's name is letters, digits and underscores")]
 Value = Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)]
-# The name of a row of another section, which the same document may make.
+# The name of an entry in another section, which the same document may create.
 Link = Annotated[Name | None, BeforeValidator(lambda name: None if name == "" else name)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent)]
 
 
 class Settings(BaseModel):
-    """A mapping whose keys may be in any case. A key with no value stands for its default."""
+    """A mapping whose keys may be in any case. A key with no value gets its default."""
 
     key_word: ClassVar[str] = "setting"
 

@@ -1,1 +1,1 @@
-"""What a plan or a workflow may say, and whether it is sound. `tasks.actions.graphs.scheduler` runs it."""
+"""The format and validation of plans and workflows. `tasks.actions.graphs.scheduler` runs them."""

@@ -8,8 +8,15 @@ from typing import Any
 from tasks.contracts import literal
 
 _FORM = re.compile(r"""(not\s+)?([\w-]+(?:\.[\w-]+)*)(?:\s*(==|!=|<=|>=|<|>)\s*("[^"]*"|'[^']*'|[^\s"'=]+))?""")
-_OPERATORS = {"==": operator.eq, "!=": operator.ne, "<=": operator.le, ">=": operator.ge, "<": operator.lt}
-_OPERATORS[">"] = operator.gt
+_OPERATORS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def _parse(condition: str) -> re.Match[str]:
@@ -19,7 +26,7 @@ def _parse(condition: str) -> re.Match[str]:
 
 
 def path_of(condition: str) -> list[str]:
-    """It begins with the node that it reads, or `input` or `item`."""
+    """Return the path that a condition reads. It starts with a node's id, `input` or `item`."""
     return _parse(condition)[2].split(".")
 
 
@@ -33,22 +40,22 @@ def value_of(condition: str, known: Mapping[str, Any]) -> Any:
     return value
 
 
-def _like(value: Any, typed: str) -> Any:
-    """What was typed, read as the kind of value that it is compared with."""
+def _convert_like(value: Any, typed: str) -> Any:
+    """Convert `typed` to the type of the value that it is compared with."""
     plain = typed[1:-1] if typed[0] in "\"'" else typed
     if isinstance(value, bool):
-        return {"true": True, "yes": True, "false": False, "no": False}.get(plain.lower(), literal(plain))
+        return BOOLEANS.get(plain.lower(), literal(plain))
     return plain if isinstance(value, str) and plain != typed else literal(plain)
 
 
 def evaluate(condition: str, known: Mapping[str, Any]) -> bool | None:
-    """None if what it reads is missing, or cannot be compared. Of a fan-out's outputs, any one is enough."""
+    """Return None if the value is missing or cannot be compared. For a fan-out, one matching output is enough."""
     negated, _, sign, wanted = _parse(condition).groups()
     if (value := value_of(condition, known)) is None:
         return None
     values = value if isinstance(value, list) else [value]
     try:
-        holds = any(_OPERATORS[sign](each, _like(each, wanted)) if sign else each for each in values)
+        is_true = any(_OPERATORS[sign](each, _convert_like(each, wanted)) if sign else each for each in values)
     except TypeError:
         return None
-    return holds != bool(negated)
+    return is_true != bool(negated)

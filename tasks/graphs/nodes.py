@@ -1,4 +1,4 @@
-"""One node, as a model's plan or a workflow gives it. A model reads these descriptions."""
+"""The schema of one node in a plan or a workflow. The fields' descriptions are sent to models."""
 
 from typing import Annotated, Any
 
@@ -18,30 +18,30 @@ def _condition(text: str) -> str:
     return text
 
 
-def _switch(typed: Any) -> Any:
+def _yes_or_no(typed: Any) -> Any:
     plain = str(typed).strip().lower()
     return "true" if plain in ("true", "yes") else "" if plain in ("false", "no") else typed
 
 
-def _listed(typed: Any) -> Any:
+def _as_list(typed: Any) -> Any:
     return typed if isinstance(typed, list) else [typed] if typed else []
 
 
-def _key(text: str) -> str:
+def _node_id(text: str) -> str:
     if not text.replace("-", "a").replace("_", "a").isalnum() or len(text) > 64 or text in RESERVED:
         raise ValueError("an id is up to 64 letters, digits, hyphens and underscores, and not input or item")
     return text
 
 
 Condition = Annotated[str, AfterValidator(_condition)]
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
 Schema = Annotated[dict[str, Any] | None, BeforeValidator(read_schema), WithJsonSchema({"type": "object"})]
 
 
 class NodeSpec(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
-    id: Annotated[str, AfterValidator(_key)]
+    id: Annotated[str, AfterValidator(_node_id)]
     goal: str = Field(min_length=1, max_length=limits.GOAL_CHARACTERS)
     role: str = Field("", description="A Role, or a capability. By default yours.")
     after: Names = Field([], description="Ids whose results and files it starts from.")
@@ -52,7 +52,7 @@ class NodeSpec(BaseModel):
     until: Condition = Field("", description="Else it is redone, from back_to.")
     back_to: str = ""
     rounds: int = Field(3, ge=1, le=limits.ROUNDS)
-    approve: Annotated[Condition, BeforeValidator(_switch)] = Field("", description="true, or when a person must.")
+    approve: Annotated[Condition, BeforeValidator(_yes_or_no)] = Field("", description="true, or when a person must.")
     review: bool = False
     claims: Names = Field([], description="Resources that it needs to itself.")
     retries: int = Field(0, ge=0, le=limits.ROUNDS)
@@ -61,7 +61,7 @@ class NodeSpec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_other_keys(cls, typed: Any) -> Any:
+    def _refuse_unknown_keys(cls, typed: Any) -> Any:
         if not isinstance(typed, dict):
             return typed
         given = {str(key).strip().lower().replace("-", "_"): value for key, value in typed.items()}

@@ -1,4 +1,4 @@
-"""Whether a graph is sound, before any of it runs."""
+"""Validate a graph before any of it runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -11,39 +11,39 @@ from tasks.models import Role
 from tasks.models.roles import NETWORKS, Risk
 from tasks.text.spelling import suggest
 
-# These are offered only to a Role that names them, or has the network.
-_REACHING_OUT = ("fetch", "web_search")
+# These tools are offered only to a Role that names them or has network access.
+_NETWORK_TOOLS = ("fetch", "web_search")
 
 
-class Unsound(Invalid):
+class InvalidGraph(Invalid):
     def __init__(self, node: str, setting: str, problem: str) -> None:
         super().__init__(f"{node} > {setting}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
 
 def ancestors(nodes: Mapping[str, NodeSpec]) -> dict[str, set[str]]:
-    """All that each node comes after, in an order in which they can run."""
+    """Return each node's ancestors, with the nodes in an order in which they can run."""
     for node in nodes.values():
         for name in set(node.after) - nodes.keys():
-            raise Unsound(node.id, "after", f"there is no node {name[:64]!r}; {suggest(name, nodes)}")
+            raise InvalidGraph(node.id, "after", f"there is no node {name[:64]!r}; {suggest(name, nodes)}")
     found: dict[str, set[str]] = {}
     try:
         for key in TopologicalSorter({key: node.after for key, node in nodes.items()}).static_order():
             found[key] = set(nodes[key].after).union(*(found[each] for each in nodes[key].after))
     except CycleError as error:
-        raise Unsound(error.args[1][0], "after", f"this is a cycle: {' → '.join(error.args[1])}") from None
+        raise InvalidGraph(error.args[1][0], "after", f"this is a cycle: {' → '.join(error.args[1])}") from None
     return found
 
 
 def check_shape(new: Sequence[NodeSpec], kept: Iterable[NodeSpec] = ()) -> dict[str, NodeSpec]:
-    """Return the whole graph."""
+    """Check ids, edges and conditions of the new nodes, and return the whole graph."""
     nodes, seen = {node.id: node for node in kept}, set()
     for node in new:
         if node.id in seen:
-            raise Unsound(node.id, "id", "two nodes have this id")
+            raise InvalidGraph(node.id, "id", "two nodes have this id")
         seen.add(node.id)
         nodes[node.id] = node
     if len(nodes) > limits.NODES:
-        raise Unsound(new[-1].id, "id", f"the graph is too wide, as the limit is {limits.NODES} nodes")
+        raise InvalidGraph(new[-1].id, "id", f"the graph is too wide, as the limit is {limits.NODES} nodes")
     before = ancestors(nodes)
     for node in new:
         earlier, item = {"input", *before[node.id]}, {"item"} if node.each else set()
@@ -51,48 +51,56 @@ def check_shape(new: Sequence[NodeSpec], kept: Iterable[NodeSpec] = ()) -> dict[
         for setting, readable in {"each": earlier, "when": earlier | item, "until": own, "approve": own}.items():
             condition = getattr(node, setting)
             if condition and (setting, condition) != ("approve", "true"):
-                _check_reading(node, setting, readable, nodes)
+                _check_condition(node, setting, readable, nodes)
         if node.back_to and node.back_to not in before[node.id] | {node.id}:
-            raise Unsound(node.id, "back_to", f"{node.back_to[:64]!r} is not a node that this one comes after")
+            raise InvalidGraph(node.id, "back_to", f"{node.back_to[:64]!r} is not a node that this one comes after")
     return nodes
 
 
-def _check_reading(node: NodeSpec, setting: str, readable: set[str], nodes: Mapping[str, NodeSpec]) -> None:
+def _check_condition(node: NodeSpec, setting: str, readable: set[str], nodes: Mapping[str, NodeSpec]) -> None:
     source, *path = conditions.path_of(getattr(node, setting))
     if source not in readable:
-        raise Unsound(node.id, setting, f"it reads {source!r}, and may read only {', '.join(sorted(readable)[:20])}")
-    # A misspelt field would be missing in every run, and its node would be skipped with no word.
+        raise InvalidGraph(
+            node.id, setting, f"it reads {source!r}, and may read only {', '.join(sorted(readable)[:20])}"
+        )
+    # A misspelt field would be missing in every run, and the node would be skipped silently.
     schema = (nodes[source].output if source in nodes else None) or {}
     fields = [*schema.get("properties", ()), *schema.get("required", ())]
     if path and "properties" in schema and path[0] not in fields:
-        raise Unsound(node.id, setting, f"the output of {source} has no {path[0]!r}; {suggest(path[0], fields)}")
+        raise InvalidGraph(node.id, setting, f"the output of {source} has no {path[0]!r}; {suggest(path[0], fields)}")
 
 
 def roles_for(node: NodeSpec, known: Sequence[Role], bounds: Sequence[Role], risks: Mapping[str, str]) -> list[Role]:
-    """Those that may take a node, under the Roles of its ancestors, the nearest first. `risks` is by tool."""
+    """Return the Roles that may run a node.
+
+    `bounds` are the Roles of the ancestor Tasks, nearest first. `risks` maps each tool to its risk class.
+    """
     name = (node.role or bounds[0].name).lower()
     named = [role for role in known if role.name.lower() == name] or [r for r in known if r.capability == name]
     if not named:
-        raise Unsound(node.id, "role", f"there is no Role {name[:64]!r}; {suggest(name, [r.name for r in known])}")
+        raise InvalidGraph(node.id, "role", f"there is no Role {name[:64]!r}; {suggest(name, [r.name for r in known])}")
     if not node.role:
-        return named  # It is its parent's, and is narrowed as that is.
+        return named  # The node inherits its parent's Role, with the same limits.
     excess = {role: next(filter(None, (_excess(role, bound, risks) for bound in bounds)), "") for role in named}
     if all(excess.values()):
-        raise Unsound(node.id, "role", f"{excess[named[0]]}, and a child never has more permissions than its parent")
+        raise InvalidGraph(
+            node.id, "role", f"{excess[named[0]]}, and a child never has more permissions than its parent"
+        )
     fit = [role for role in named if not excess[role]]
-    # Or a change would go to the reviewer whenever that is the less busy.
+    # Keep only the Roles with the most permissions, or a change could go to a reviewer that is less busy.
     return [a for a in fit if not any(_excess(b, a, risks) and not _excess(a, b, risks) for b in fit)] or fit
 
 
 def may_use(role: Role, key: str, risk: str) -> bool:
-    """Whether any call of a tool, or of a whole risk class, could run."""
-    return (key not in _REACHING_OUT or role.may_reach_out(key)) and not role.always_denies(key, risk)
+    """Check whether the Role could run any call of a tool, or of a risk class."""
+    return (key not in _NETWORK_TOOLS or role.may_reach_out(key)) and not role.always_denies(key, risk)
 
 
 def _excess(role: Role, bound: Role, risks: Mapping[str, str]) -> str:
+    """Describe a permission that `role` has and `bound` lacks, or return an empty string."""
     if NETWORKS.index(role.network) > NETWORKS.index(bound.network):
         return f"the Role {role} has more of the network than {bound} has"
-    classes = {**{risk: risk for risk in Risk.values}, **dict.fromkeys(_REACHING_OUT, Risk.READ), **risks}
+    classes = {**{risk: risk for risk in Risk.values}, **dict.fromkeys(_NETWORK_TOOLS, Risk.READ), **risks}
     for key in classes if role.tools is None else role.tools.keys() & classes.keys():
         if may_use(role, key, classes[key]) and not may_use(bound, key, classes[key]):
             return f"the Role {role} may use {key}, which {bound} may not"
@@ -100,15 +108,15 @@ def _excess(role: Role, bound: Role, risks: Mapping[str, str]) -> str:
 
 
 def check_verification(nodes: Mapping[str, NodeSpec], roles: Mapping[str, Sequence[Role]]) -> None:
-    """For a repository with no checks: each node that can change it must be judged, by itself or by a later one."""
+    """For a repository with no checks: require that each node which can edit it is verified, by itself or later."""
 
     def edits(key: str) -> bool:
         return any(may_use(role, tool, Risk.WRITE) for role in roles[key] for tool in ("shell", "write_file"))
 
     before = ancestors(nodes)
-    judges = [key for key, node in nodes.items() if node.checks or node.review or node.approve or node.until]
-    judged = set(judges).union(*(before[key] for key in judges))
+    verifiers = [key for key, node in nodes.items() if node.checks or node.review or node.approve or node.until]
+    verified = set(verifiers).union(*(before[key] for key in verifiers))
     for key in roles:
-        if key not in judged and edits(key):
+        if key not in verified and edits(key):
             problem = "its change would have no verification; give it or a later node checks, review or approve"
-            raise Unsound(key, "checks", problem)
+            raise InvalidGraph(key, "checks", problem)

@@ -1,4 +1,4 @@
-"""The one boundary at which outside text becomes text that PostgreSQL and the providers accept."""
+"""Make outside text safe for PostgreSQL and model providers. All incoming text passes through `clean`."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-# Letters and marks by their category, yet drawn as nothing.
+# Unicode classes these as letters or marks, but they are invisible.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
@@ -24,5 +24,5 @@ def clean(value: T) -> T:
 
 
 def is_invisible(letter: str) -> bool:
-    """Whether it is drawn as nothing or reorders others, and so must be spelt out for an approver."""
+    """Check whether a character is invisible or reorders text. An approver is shown its code instead."""
     return unicodedata.category(letter)[0] in "CZ" or bool(_BLANK.match(letter))

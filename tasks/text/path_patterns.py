@@ -1,6 +1,6 @@
 """Path patterns, read as git reads .gitignore, and run in linear time.
 
-pathspec's own use of RE2 raises on a file name that is not UTF-8, so it only translates.
+pathspec's own RE2 backend raises on a file name that is not UTF-8, so it is used only to translate the patterns.
 """
 
 from functools import lru_cache
@@ -12,7 +12,7 @@ from tasks.text.patterns import Pattern, stored
 
 
 def check(pattern: str) -> None:
-    """Raises ValueError."""
+    """Raise ValueError if the pattern is invalid."""
     for source in _expressions(pattern):
         Pattern(source)
 
@@ -23,6 +23,6 @@ def matches(path: str, pattern: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _expressions(pattern: str) -> list[str]:
-    """None for a comment or a negation, which alone matches nothing."""
+    """Translate a pattern to regular expressions. A comment or a negation gives none."""
     read = GitIgnoreSpec.from_lines([pattern], backend="simple").patterns
     return [each.regex.pattern for each in read if each.include and each.regex]

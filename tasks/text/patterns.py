@@ -18,7 +18,7 @@ _CLASSES = (r"\d", r"\D", r"\s", r"\S", r"\w", r"\W")
 
 
 class Pattern:
-    """Raises ValueError if RE2 cannot run it."""
+    """A regular expression compiled by RE2. The constructor raises ValueError if RE2 cannot run it."""
 
     def __init__(self, source: str, *, ignore_case: bool = False) -> None:
         options = re2.Options()
@@ -37,7 +37,7 @@ class Pattern:
         return self._compiled.search(clean(text).encode()) is not None
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Where it matches. If the time runs out, all the rest of the text counts as a match."""
+        """Yield the span of each match. After a timeout, the rest of the text counts as a match."""
         # Each search is linear, but with a pattern such as `a.*b|a`, each of many may read to the end of the text.
         deadline, done = time.thread_time() + _seconds_for(text), 0
         try:
@@ -56,7 +56,7 @@ class Pattern:
 
 
 class _Backtracking(Pattern):
-    """One that is in the database though RE2 cannot run it. To skip it would leak what it hides."""
+    """A stored pattern that RE2 cannot run. Skipping it would leak the secrets that it redacts."""
 
     def __init__(self, source: str, *, ignore_case: bool) -> None:
         import regex
@@ -80,7 +80,7 @@ class _Backtracking(Pattern):
 
 @lru_cache(maxsize=1024)
 def stored(source: str, *, ignore_case: bool = False) -> Pattern:
-    """It never fails. The Watchdog raises an Alarm for each that RE2 cannot run."""
+    """Compile a pattern from the database, and never fail. The Watchdog raises an Alarm if RE2 cannot run it."""
     try:
         return Pattern(source, ignore_case=ignore_case)
     except ValueError:
@@ -96,7 +96,7 @@ def _seconds_for(text: str) -> float:
 
 
 def _for_re2(source: str) -> Iterator[str]:
-    """RE2 reads some of the usual syntax in its own way, and would then miss a secret with no error."""
+    """Translate Python's syntax to RE2's, which would otherwise read some of it differently and miss a secret."""
     tokens, members, has_boundary = _TOKEN.findall(source), None, False
     for token in tokens:
         if token in _CLASSES:
@@ -120,7 +120,7 @@ def _for_re2(source: str) -> Iterator[str]:
 
 @cache
 def _ranges(escape: str) -> str:
-    """The members of a class in every script. RE2's own have only ASCII."""
+    """Return the Unicode ranges of a class such as digits. RE2's own classes cover only ASCII."""
     everything = array("I", range(sys.maxunicode + 1)).tobytes().decode("utf-32", "surrogatepass")
     runs = re.finditer(f"{escape}+", everything)
     return "".join(rf"\x{{{run.start():x}}}-\x{{{run.end() - 1:x}}}" for run in runs)

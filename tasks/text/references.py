@@ -1,4 +1,4 @@
-"""The names by which text points at a thing, so that `#12`, `acme/shop#12` and its URL all find one subject."""
+"""Find references in text, and normalize them so that `#12`, `acme/shop#12` and its URL name one subject."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -25,6 +25,7 @@ def task_subject(task_id: str) -> str:
 
 
 def names_of(subject: str) -> list[str]:
+    """Return the names by which text may refer to a subject, longest first."""
     numbered = _NUMBERED_SUBJECT.fullmatch(subject)
     return [subject, (numbered[1] + numbered[2]).lower(), numbered[2]] if numbered else [subject]
 
@@ -34,7 +35,7 @@ def is_short(name: str) -> bool:
 
 
 def links_in(text: str) -> list[str]:
-    """The addresses that name one thing. A site's front page does not."""
+    """Return the URLs that name one specific page. A site's front page is left out."""
     names = []
     for url in (found.rstrip(".,;:!?*") for found in _URL.findall(text)[:MOST]):
         if numbered := _NUMBERED_URL.fullmatch(url):
@@ -45,7 +46,7 @@ def links_in(text: str) -> list[str]:
 
 
 def mentioned_in(text: str) -> list[str]:
-    """All names in a text, the most exact first."""
+    """Return all references in a text, the most specific first."""
     numbered = ["".join(found).lower() for found in _NUMBERED.findall(_URL.sub(" ", text))[:MOST]]
     tasks = map(task_subject, _TASK.findall(text)[:MOST])
     return list(dict.fromkeys([*tasks, *links_in(text), *sorted(numbered, key=is_short)]))
@@ -57,7 +58,7 @@ def numbers_in(subjects: Iterable[str], channel: str, repo: str) -> list[int]:
 
 
 def defuse_closing(text: str, earned: Collection[int]) -> str:
-    """A forge closes the issue that follows words such as "fixes". Only those that the Task came from may be closed."""
+    """Keep words such as "fixes #12" from closing an issue, unless its number is in `earned` (the Task's own)."""
     kept = {f"#{number}" for number in earned}
     return _CLOSING.sub(lambda found: found[0] if found[3] in kept else f"{found[1]}{found[2]}(see) {found[3]}", text)
 
@@ -67,6 +68,6 @@ def commit_name(commit: str) -> str:
 
 
 def targets_in(text: str) -> list[str]:
-    """What a text links to, for `recall`."""
+    """Return everything that a text refers to, for `recall`."""
     commits = map(commit_name, _COMMIT.findall(text)[:MOST])
     return [*mentioned_in(text), *_STORED.findall(text)[:MOST], *commits]

@@ -96,7 +96,7 @@ class QuotaAdmin(SpecAdmin):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listed = super().get_changelist_instance(request)
-        uses = {quota.id: each for quota, each in quota_use.standing()}
+        uses = {quota.id: each for quota, each in quota_use.current_uses()}
         for quota in listed.result_list:
             quota.uses = uses.get(quota.id, [])
         return listed
@@ -108,7 +108,7 @@ class QuotaAdmin(SpecAdmin):
         return f"{self.covers(row)} · {self.its_period(row)}"
 
     def facts(self, request: HttpRequest, row: Quota) -> dict[Any, Any]:
-        uses = dict(quota_use.standing()).get(row, [])
+        uses = dict(quota_use.current_uses()).get(row, [])
         return {_("Used now"): _bars(uses), _("Tasks parked on any Quota"): quota_use.parked()}
 
     @display(description=_("For"))

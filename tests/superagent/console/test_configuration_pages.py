@@ -44,7 +44,7 @@ def test_a_project_is_typed_in_lines_and_checked_and_audited_as_apply_is(console
         (Project, "services", "- [", "line 1"),
         (Project, "redact", "(", "regular expression"),
         (Project, "memory_mb", "9" * 30, "less than"),
-        (Project, "name", "a b: c > d", "will not do"),
+        (Project, "name", "a b: c > d", "is not valid"),
         (Project, "setup", "a\x00", "Null"),
         (Role, "patterns_shell", "just words", "Begin with"),
         (Role, "patterns_shell", "denny: {command: [x]}", "deny"),

@@ -45,7 +45,7 @@ def test_a_task_parks_within_its_quota_and_goes_on_when_that_is_raised(bench):
 
 
 def shown(scope):
-    uses = next(uses for quota, uses in quota_use.standing() if quota.scope == scope)
+    uses = next(uses for quota, uses in quota_use.current_uses() if quota.scope == scope)
     return {(use.measure, use.name): use.used for use in uses}
 
 

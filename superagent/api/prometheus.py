@@ -1,10 +1,11 @@
-"""Prometheus metrics. They are read from the record at each scrape, so every web process gives the same numbers."""
+"""Prometheus metrics. They are read from the database at each scrape, so every web process gives the same numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Count, F, Min
+from django.db.models import Count, F, Min, QuerySet
 from django.db.models.functions import Now
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -29,23 +30,31 @@ from watchdog import platform_health
 _ANYONE = Actor("prometheus", is_platform=True)
 
 
-class Record(Collector):
+class DatabaseCollector(Collector):
     def __init__(self, reader: Actor | None) -> None:
         self.reader = reader
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        counts = dict(Task.objects.values_list("status").annotate(count=Count("*")))
-        tasks = GaugeMetricFamily("superagent_tasks", "Tasks by status.", labels=["status"])
-        for status in Status:
-            tasks.add_metric([status], counts.get(status, 0))
-        yield tasks
+        yield _count_by("status", Status, Task.objects.all(), "superagent_tasks", "Tasks by status.")
         yield from _backlog()
         yield from _events()
         yield from _figures(self.reader)
-        yield _undelivered()
+        undelivered = Effect.objects.filter(state__in=UNDELIVERED)
+        yield _count_by(
+            "state", UNDELIVERED, undelivered, "superagent_effects_undelivered", "Effects that were given up on."
+        )
         yield from _watchdog()
         yield GaugeMetricFamily("superagent_paused", "1 if all is paused.", bool(platform.current().paused_at))
         yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placement.present().count())
+
+
+def _count_by(field: str, values: Iterable[str], rows: QuerySet[Any], name: str, help_text: str) -> GaugeMetricFamily:
+    """Return a gauge of the number of rows with each of the field's values."""
+    counts = dict(rows.values_list(field).annotate(count=Count("*")))
+    gauge = GaugeMetricFamily(name, help_text, labels=[field])
+    for value in values:
+        gauge.add_metric([str(value)], counts.get(value, 0))
+    return gauge
 
 
 def _backlog() -> Iterator[GaugeMetricFamily]:
@@ -54,7 +63,7 @@ def _backlog() -> Iterator[GaugeMetricFamily]:
     waiting = {capability: (count, age.total_seconds()) for capability, count, age in rows}
     sizes = GaugeMetricFamily("superagent_backlog", "Tasks, Events or Effects that are due.", labels=["queue"])
     ages = GaugeMetricFamily("superagent_backlog_age_seconds", "How long the oldest has waited.", labels=["queue"])
-    # An empty queue says 0, since a missing series would leave an autoscaler at its last value.
+    # An empty queue reports 0, since a missing series would leave an autoscaler at its last value.
     for capability in sorted(set(Role.objects.values_list("capability", flat=True))):
         count, age = waiting.get(capability, (0, 0))
         sizes.add_metric([wakeups.work_queue(capability)], count)
@@ -69,20 +78,16 @@ def _backlog() -> Iterator[GaugeMetricFamily]:
 
 def _events() -> Iterator[GaugeMetricFamily]:
     decided = Event.objects.filter(decided_at__gt=Now() - timedelta(hours=1))
-    counts = dict(decided.values_list("verdict").annotate(count=Count("*")))
-    verdicts = GaugeMetricFamily("superagent_events", "Events decided in the last hour.", labels=["verdict"])
-    for verdict in Verdict.values:
-        verdicts.add_metric([verdict], counts.get(verdict, 0))
-    yield verdicts
+    yield _count_by("verdict", Verdict.values, decided, "superagent_events", "Events decided in the last hour.")
     yield GaugeMetricFamily("superagent_events_undecided", "Events with no verdict.", Event.objects.undecided().count())
 
 
 def _figures(reader: Actor | None) -> Iterator[GaugeMetricFamily]:
-    """The last 24 hours'. Anyone may scrape, so Projects and Roles are named only to a reader with a token."""
-    made = report.make(reader or _ANYONE, report.Period.DAY)
-    groups: list[tuple[str, str, dict[str, Sums]]] = [("", "", {"": made.whole})]
+    """Yield the figures of the last 24 hours. Anyone may scrape, so Project and Role names need a token."""
+    found = report.make(reader or _ANYONE, report.Period.DAY)
+    groups: list[tuple[str, str, dict[str, Sums]]] = [("", "", {"": found.whole})]
     if reader:
-        groups += [("_by_project", "project", made.projects), ("_by_role", "role", made.roles)]
+        groups += [("_by_project", "project", found.projects), ("_by_role", "role", found.roles)]
     for suffix, label, members in groups:
         ended = GaugeMetricFamily(f"superagent_tasks_ended{suffix}", "Tasks that ended in the last 24 hours.")
         families = {f: GaugeMetricFamily(f"superagent_{f.name}{suffix}", str(f.meaning)) for f in FIGURES}
@@ -91,31 +96,20 @@ def _figures(reader: Actor | None) -> Iterator[GaugeMetricFamily]:
             ended.add_sample(ended.name, labels, sums["tasks"])
             for figure, family in families.items():
                 reading = figure.read(sums)
-                # NaN stays NaN in a sum, where a zero or a missing series would pass for a known value.
+                # NaN stays NaN in a sum, while a zero or a missing series would look like a known value.
                 for part, value in (reading.parts or {"": reading.value}).items():
                     with_part = labels | {"part": part} if part else labels
                     family.add_sample(family.name, with_part, math.nan if value is None else value)
         yield from (ended, *families.values())
 
 
-def _undelivered() -> GaugeMetricFamily:
-    counts = dict(Effect.objects.filter(state__in=UNDELIVERED).values_list("state").annotate(count=Count("*")))
-    effects = GaugeMetricFamily("superagent_effects_undelivered", "Effects that were given up on.", labels=["state"])
-    for state in UNDELIVERED:
-        effects.add_metric([state.value], counts.get(state, 0))
-    return effects
-
-
 def _watchdog() -> Iterator[GaugeMetricFamily]:
     age = Platform.objects.annotate(age=Now() - F("scanned_at")).values_list("age", flat=True).get()
     seconds = math.inf if age is None else age.total_seconds()
     yield GaugeMetricFamily("superagent_watchdog_scan_age_seconds", "Since the Watchdog's last scan.", seconds)
-    # Not by what each is about, which may name a Project.
-    counts = dict(Alarm.objects.filter(cleared_at=None).values_list("kind").annotate(count=Count("*")))
-    alarms = GaugeMetricFamily("superagent_alarms", "Open Alarms.", labels=["kind"])
-    for kind in platform_health.Kind:
-        alarms.add_metric([kind.value], counts.get(kind, 0))
-    yield alarms
+    # Counted by kind only, because an Alarm's subject may name a Project.
+    alarms = Alarm.objects.filter(cleared_at=None)
+    yield _count_by("kind", platform_health.Kind, alarms, "superagent_alarms", "Open Alarms.")
 
 
 def scrape(request: HttpRequest) -> HttpResponse:
@@ -123,4 +117,4 @@ def scrape(request: HttpRequest) -> HttpResponse:
         reader = BearerAuthentication().authenticate(Request(request))[1] if bearer_token(request) else None
     except AuthenticationFailed as refusal:
         return JsonResponse({"detail": refusal.detail}, status=401)
-    return HttpResponse(generate_latest(Record(reader)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(DatabaseCollector(reader)), content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,4 +1,4 @@
-"""What belongs to one Task: its Steps, the messages sent to it, and its files."""
+"""A Task's sub-resources: its Steps, graph, messages, checkpoints and artifacts."""
 
 import django_filters
 from django.db.models import F, QuerySet
@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from superagent.api.authentication import actor
 from superagent.api.downloads import attachment
-from superagent.api.inputs import NewMessageSerializer
+from superagent.api.inputs import NewMessageSerializer, validate
 from superagent.api.outputs import (
     ArtifactSerializer,
     CheckpointSerializer,
@@ -24,7 +24,7 @@ from tasks.actions.tasks import direct_messages
 from tasks.models import Artifact, Checkpoint, Message, Node, Step
 
 
-class OfOneTask(generics.GenericAPIView):
+class TaskResource(generics.GenericAPIView):
     def initial(self, request: Request, *args: object, **kwargs: str) -> None:
         super().initial(request, *args, **kwargs)
         require_visible(request, kwargs["id"])
@@ -39,7 +39,7 @@ class StepFilter(django_filters.FilterSet):
     )
 
 
-class Steps(OfOneTask, generics.ListAPIView):
+class Steps(TaskResource, generics.ListAPIView):
     """A Task's history, oldest first."""
 
     queryset = Step.objects.all()
@@ -48,7 +48,7 @@ class Steps(OfOneTask, generics.ListAPIView):
     ordering = ("number",)
 
 
-class Nodes(OfOneTask, generics.ListAPIView):
+class Nodes(TaskResource, generics.ListAPIView):
     """A Task's graph."""
 
     queryset = Node.objects.all()
@@ -59,8 +59,8 @@ class Nodes(OfOneTask, generics.ListAPIView):
         return queryset.filter(parent=self.kwargs["id"])
 
 
-class Messages(OfOneTask, generics.ListAPIView):
-    """What people said to a Task, and whether its model heard it."""
+class Messages(TaskResource, generics.ListAPIView):
+    """The messages that people sent to a Task, and whether its model has read each."""
 
     queryset = Message.objects.filter(kind=Message.Kind.PERSON)
     serializer_class = MessageSerializer
@@ -68,15 +68,12 @@ class Messages(OfOneTask, generics.ListAPIView):
 
     @extend_schema(request=NewMessageSerializer, responses={201: MessageSerializer})
     def post(self, request: Request, id: str) -> Response:
-        """Say something to a Task. It is in the model's next call, and promotes a speculative Task."""
-        form = NewMessageSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        return Response(
-            MessageSerializer(direct_messages.say(id, form.validated_data["text"], actor=actor(request))).data, 201
-        )
+        """Send a Task a message. The model reads it in its next call, and a speculative Task is promoted."""
+        text = validate(NewMessageSerializer, request.data)["text"]
+        return Response(MessageSerializer(direct_messages.say(id, text, actor=actor(request))).data, 201)
 
 
-class Artifacts(OfOneTask, generics.ListAPIView):
+class Artifacts(TaskResource, generics.ListAPIView):
     """The files that a Task made."""
 
     queryset = Artifact.objects.all()
@@ -84,15 +81,15 @@ class Artifacts(OfOneTask, generics.ListAPIView):
     ordering = ("id",)
 
 
-class Checkpoints(OfOneTask, generics.ListAPIView):
-    """The states of its files that a Task can be rolled back to, oldest first."""
+class Checkpoints(TaskResource, generics.ListAPIView):
+    """The checkpoints that a Task can be rolled back to, oldest first."""
 
     queryset = Checkpoint.objects.filter(base=F("task__base_commit"))
     serializer_class = CheckpointSerializer
     ordering = ("id",)
 
 
-class Download(OfOneTask):
+class Download(TaskResource):
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple:
         # The file is sent as it is, whatever the caller accepts.
         return super().perform_content_negotiation(request, force=True)
