@@ -86,7 +86,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "superagent.console.policy.restrict_content",
+    "superagent.console.content_security.restrict_content",
 ]
 
 TEMPLATES = [

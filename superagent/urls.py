@@ -17,7 +17,7 @@ urlpatterns = [
     path("readyz", health.ready),
     path("metrics", prometheus.scrape),
     path("sso/", sso.view, name="sso"),
-    path("sso/callback/", sso.view, {"returning": True}, name="sso_callback"),
+    path("sso/callback/", sso.view, {"step": "callback"}, name="sso_callback"),
     path("admin/password_change/", admin.site.admin_view(login.change_password)),
     path("admin/", include("superagent.console.urls")),
     path("admin/", admin.site.urls),

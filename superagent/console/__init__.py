@@ -1,1 +1,1 @@
-"""The console: the Django admin, and Flower behind its login."""
+"""The console: pages built on the Django admin, and Flower behind the same login."""

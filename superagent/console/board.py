@@ -1,4 +1,4 @@
-"""Tasks in columns, by their state."""
+"""The board page: Tasks in columns by their state."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
-from superagent.console.admin.base import actor, projects, sheet
+from superagent.console.admin.base import actor, render_page, visible_projects
 from tasks.models import Task
 from tasks.states import ENDED, Status, WaitingFor
 
@@ -18,8 +18,8 @@ MOST_COUNTED = 999
 
 class Column(NamedTuple):
     title: str | Promise
-    holds: Q
-    query: str  # The nearest filter of the list of Tasks.
+    condition: Q
+    query: str  # The query string of the closest filter in the list of Tasks.
 
 
 ASKING = Q(status=Status.WAITING_INPUT, waiting_for=WaitingFor.PERSON)
@@ -37,7 +37,7 @@ _ENDED = Column(_("Ended"), Q(status__in=ENDED), "ended_at__isnull=False")
 
 
 def cards(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    """Tasks with only what a line or a card shows, as a goal may be pages long."""
+    """Load only the fields that a card shows, since a goal may be pages long."""
     shown = ("status", "waiting_for", "reason", "progress", "speculative", "verified", "updated_at", "project__name")
     return tasks.select_related("project").only(*shown).annotate(title=Left("goal", 800), outcome=Left("result", 800))
 
@@ -53,10 +53,15 @@ def page(request: HttpRequest) -> HttpResponse:
     columns = [
         {
             **column._asdict(),
-            "count": "" if column is _ENDED else count(tasks.filter(column.holds)),
-            "tasks": list(cards(tasks.filter(column.holds)).order_by("-created_at")[:CARDS]),
+            "count": "" if column is _ENDED else count(tasks.filter(column.condition)),
+            "tasks": list(cards(tasks.filter(column.condition)).order_by("-created_at")[:CARDS]),
         }
         for column in (*UNDER_WAY, _STOPPED, _ENDED)
     ]
-    context = {"columns": columns, "cards": CARDS, "project": project, "projects": projects(request).only("name")}
-    return sheet(request, "admin/board.html", title=_("Board"), is_fullwidth="1", **context)
+    context = {
+        "columns": columns,
+        "cards": CARDS,
+        "project": project,
+        "projects": visible_projects(request).only("name"),
+    }
+    return render_page(request, "admin/board.html", title=_("Board"), is_fullwidth="1", **context)

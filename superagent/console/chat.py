@@ -1,4 +1,4 @@
-"""Talking to the agent. It is the same private conversation as the visitor's `superagent chat`."""
+"""The chat page. It shows the same private conversation as the user's `superagent chat`."""
 
 import uuid
 
@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
 from superagent.console import board
-from superagent.console.admin.base import actor, keeping_words, projects, sheet
+from superagent.console.admin.base import actor, keep_draft, render_page, visible_projects
 from superagent.ingest import intake
 from tasks import limits
 from tasks.actions.events import NewEvent
@@ -16,41 +16,41 @@ from tasks.actions.tasks import creation
 from tasks.models import API, DEFAULT_PROJECT, SAY, Effect, Event, Task, Verdict
 
 SHOWN = 40
-UNHEARD = (Verdict.NOT_ALLOWED, Verdict.UNJUDGED, Verdict.IGNORED)
+UNANSWERED = (Verdict.NOT_ALLOWED, Verdict.UNJUDGED, Verdict.IGNORED)
 
 
 def page(request: HttpRequest) -> HttpResponse:
     who = actor(request)
     conversation = f"chat:{who.name}"
     if request.method == "POST":
-        _say(request, conversation)
+        _post_message(request, conversation)
         return redirect("chat")
     mine = Q(conversation=conversation, user=who.user)
-    said = list(Event.objects.filter(mine, source=API).defer("payload").order_by("-id")[:SHOWN])
+    events = list(Event.objects.filter(mine, source=API).defer("payload").order_by("-id")[:SHOWN])
     replies = Effect.objects.filter(mine, channel=API, kind=SAY, state=Effect.State.DONE).order_by("-id")[:SHOWN]
-    turns: list[Event | Effect] = [*said, *replies]
-    started = Task.objects.visible_to(who).filter(id__in=[event.task_id for event in said if event.task_id])
-    choices = list(projects(request).only("name"))
-    return sheet(
+    turns: list[Event | Effect] = [*events, *replies]
+    started = Task.objects.visible_to(who).filter(id__in=[event.task_id for event in events if event.task_id])
+    choices = list(visible_projects(request).only("name"))
+    return render_page(
         request,
         "admin/chat.html",
         title=_("Chat"),
         turns=sorted(turns, key=lambda turn: turn.created_at)[-SHOWN:],
-        unheard=UNHEARD,
-        thinking=any(event.verdict is None for event in said),
+        unanswered=UNANSWERED,
+        thinking=any(event.verdict is None for event in events),
         tasks=board.cards(started.unfinished()).order_by("created_at"),
         projects=choices,
-        project=next((each.name for each in choices if said and each.id == said[0].project_id), DEFAULT_PROJECT),
+        project=next((each.name for each in choices if events and each.id == events[0].project_id), DEFAULT_PROJECT),
         key=uuid.uuid4().hex,
     )
 
 
-def _say(request: HttpRequest, conversation: str) -> None:
+def _post_message(request: HttpRequest, conversation: str) -> None:
     who = actor(request)
-    with keeping_words(request) as text:
+    with keep_draft(request) as text:
         limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
         project = creation.project_named(request.POST.get("project", DEFAULT_PROJECT), who)
-        # A form that is sent twice is heard once. One that the Back button brings up again has new words.
+        # A form that is sent twice has the same key. The text is included, as the Back button reuses the form's key.
         key = uuid.uuid5(uuid.NAMESPACE_OID, ascii([request.POST.get("key") or uuid.uuid4(), text])).hex
         new = NewEvent(key=key, text=text, author=who.name, conversation=conversation, addressed=True, private=True)
         intake.receive(new, source=API, project=project, user=who.user)

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from superagent import yaml_files
 from tasks.errors import Invalid
 
-# No command and no variable's name begins with this, so it can mark a line that continues the one above.
+# Marks a line that continues the one above. No command or variable name starts with it.
 CONTINUED = "|"
 
 
@@ -33,7 +33,7 @@ class Prose(forms.CharField):
         return value if isinstance(value, str) else self.write(value) if value else ""
 
     def to_python(self, value: Any) -> str:
-        # A browser ends a text area's lines with CRLF, which a shell would take for part of each command.
+        # Browsers end a text area's lines with CRLF, and a shell would read the CR as part of each command.
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
     def clean(self, value: Any) -> Any:
@@ -92,32 +92,32 @@ class Pairs(Commands):
 
 
 class Yaml(Code):
-    """A nested value, as it would stand in a configuration file."""
+    """A nested value, written as in a configuration file."""
 
     def write(self, value: Any) -> str:
         return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=10**6).removesuffix("\n")
 
     def read(self, text: str) -> Any:
         try:
-            # The variables here would be web's own, with its keys among them.
+            # Do not expand `${NAME}`: it would read the web process's environment, which has its keys.
             return yaml_files.read(text.encode(), "YAML", variables=False) if text.strip() else None
         except Invalid as failure:
             raise forms.ValidationError(str(failure)) from None
 
 
-class _UnseenArea(forms.Textarea):
+class _BlankTextarea(forms.Textarea):
     def format_value(self, value: Any) -> None:
         return None
 
 
 class Secret(forms.CharField):
-    """Its widget is always drawn empty, whatever was stored or typed."""
+    """A field that is always rendered empty, whatever was stored or typed."""
 
     def __init__(self, *, is_set: bool, several_lines: bool = False, required: bool = False, **options: Any) -> None:
         attributes = {"autocomplete": "new-password", "spellcheck": "false"}
         if is_set:
             attributes["placeholder"] = _("Stored. Leave this empty to keep it.")
-        widget = _UnseenArea({**attributes, "rows": 3}) if several_lines else forms.PasswordInput(attributes)
+        widget = _BlankTextarea({**attributes, "rows": 3}) if several_lines else forms.PasswordInput(attributes)
         super().__init__(widget=widget, required=required and not is_set, **options)
 
     def to_python(self, value: Any) -> str:
@@ -125,7 +125,7 @@ class Secret(forms.CharField):
 
 
 class Named(forms.ChoiceField):
-    """Another row of the configuration, by its name."""
+    """A choice of another configuration row, by its name."""
 
     def __init__(self, table: Any, *, empty: Any = None, **options: Any) -> None:
         def choices() -> list[tuple[str, Any]]:

@@ -1,4 +1,4 @@
-"""Flower, relayed for admins who are logged in. Its own password never leaves the platform."""
+"""Proxy Flower for logged-in admins. Flower's own password is never sent to a browser."""
 
 import httpx2
 from django.conf import settings
@@ -7,17 +7,17 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
-_PASSED_ON = ("Content-Type", "Accept", "X-XSRFToken")
-_PASSED_BACK = ("Content-Type", "Location", "Cache-Control")
+_REQUEST_HEADERS = ("Content-Type", "Accept", "X-XSRFToken")
+_RESPONSE_HEADERS = ("Content-Type", "Location", "Cache-Control")
 
 
-# Flower's pages know nothing of Django's CSRF token, so the browser's Origin header stands in for it.
+# Flower's pages do not send Django's CSRF token, so the browser's Origin header is checked instead.
 @csrf_exempt
 @staff_member_required
 def relay(request: HttpRequest) -> HttpResponse:
     if not request.user.is_superuser:
         raise PermissionDenied
-    if request.method not in ("GET", "HEAD") and not _is_from_our_page(request):
+    if request.method not in ("GET", "HEAD") and not _is_same_origin(request):
         raise PermissionDenied
     if not settings.FLOWER_URL:
         return HttpResponse("Flower is not set up: SUPERAGENT_FLOWER_URL is empty.", "text/plain", 503)
@@ -26,15 +26,17 @@ def relay(request: HttpRequest) -> HttpResponse:
             request.method or "GET",
             httpx2.URL(settings.FLOWER_URL).copy_with(raw_path=request.get_full_path().encode()),
             content=request.body,
-            headers={name: value for name in _PASSED_ON if (value := request.headers.get(name)) and value.isascii()},
+            headers={
+                name: value for name in _REQUEST_HEADERS if (value := request.headers.get(name)) and value.isascii()
+            },
             timeout=15,
             trust_env=False,
         )
     except httpx2.HTTPError:
         return HttpResponse("Flower does not answer; try again shortly.", "text/plain", 502)
-    headers = {name: answer.headers[name] for name in _PASSED_BACK if name in answer.headers}
+    headers = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
     return HttpResponse(answer.content, status=answer.status_code, headers=headers)
 
 
-def _is_from_our_page(request: HttpRequest) -> bool:
+def _is_same_origin(request: HttpRequest) -> bool:
     return request.headers.get("Origin", "").partition("://")[2] == request.get_host()

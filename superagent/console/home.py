@@ -1,4 +1,4 @@
-"""The first page: what needs the visitor now, then what is running. And the one switch that pauses everything."""
+"""The home page: what needs the user now, what is running, and the switch that pauses everything."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from superagent.api import visibility
 from superagent.api.effects import UNDELIVERED
 from superagent.console import board
-from superagent.console.admin.base import actor, sheet, telling_refusals, typed
+from superagent.console.admin.base import actor, posted_text, render_page, show_refusals
 from tasks.access import Level
 from tasks.actions.governance import platform
 from tasks.actions.governance.approvals import PUBLISHING
@@ -26,19 +26,19 @@ from tasks.models import Alarm, Approval, Effect, Task
 from tasks.states import Status
 
 SHOWN = 6
-# Older results and lost messages are still in their lists, but no longer ask for attention.
-LATELY = timedelta(days=14)
+# Older results and undelivered messages stay in their lists, but leave the home page.
+RECENT = timedelta(days=14)
 
 
 @dataclass(frozen=True)
-class Pile:
+class Section:
     title: str
     rows: list[Any]
-    more: str  # The address of the whole list, if these are not all.
+    more: str  # The URL of the whole list, if there are more rows than are shown.
 
 
 def page(request: HttpRequest) -> HttpResponse:
-    who, since = actor(request), timezone.now() - LATELY
+    who, since = actor(request), timezone.now() - RECENT
     tasks = board.cards(Task.objects.visible_to(who)).order_by("-created_at")
     mine = tasks.filter(who.within(Level.OPERATOR))
     deciding = Q(escalated=False) & who.within(Level.APPROVER, "task__project__name")
@@ -50,47 +50,47 @@ def page(request: HttpRequest) -> HttpResponse:
     approvals = approvals.select_related("task__project").defer("diff", "evidence", "arguments").order_by("expires_at")
     results = mine.filter(status=Status.SUCCEEDED, accepted=None, merged=False, parent=None, created_at__gt=since)
     lost = Effect.objects.visible_to(who).filter(who.within(Level.OPERATOR), state__in=UNDELIVERED)
-    doubtful = memories.visible_to(who).filter(memories.UNDECIDED, memories.changeable_by(who)).order_by("id")
+    to_review = memories.visible_to(who).filter(memories.UNDECIDED, memories.changeable_by(who)).order_by("id")
     now = platform.current()
-    piles = {
-        "approvals": _pile(_("Approvals to decide"), approvals, "approval", "status=pending"),
-        "questions": _pile(_("Questions for you"), mine.filter(board.ASKING), "task", "waiting_for=person"),
-        "stopped": _pile(_("Stopped Tasks"), mine.filter(status=Status.NEEDS_HUMAN), "task", "status=needs_human"),
-        "lost": _pile(
+    sections = {
+        "approvals": _section(_("Approvals to decide"), approvals, "approval", "status=pending"),
+        "questions": _section(_("Questions for you"), mine.filter(board.ASKING), "task", "waiting_for=person"),
+        "stopped": _section(_("Stopped Tasks"), mine.filter(status=Status.NEEDS_HUMAN), "task", "status=needs_human"),
+        "lost": _section(
             _("Not delivered"), lost.filter(created_at__gt=since).order_by("-id"), "effect", "undelivered=yes"
         ),
-        "memories": _pile(_("Memory to review"), doubtful.select_related("project"), "memory", "undecided=yes"),
-        "results": _pile(_("Results to accept"), results, "task", "status=succeeded&accepted__isnull=True"),
+        "memories": _section(_("Memory to review"), to_review.select_related("project"), "memory", "undecided=yes"),
+        "results": _section(_("Results to accept"), results, "task", "status=succeeded&accepted__isnull=True"),
     }
-    return sheet(
+    return render_page(
         request,
         "admin/home.html",
         title=_("Home"),
-        piles=piles,
-        needed=any(pile.rows for pile in piles.values()),
+        sections=sections,
+        needed=any(section.rows for section in sections.values()),
         alarms=Alarm.objects.filter(who.within(), cleared_at=None).order_by("-id")[:20],
         platform=now,
         scan_has_stopped=platform.scan_has_stopped(now),
         running=tasks.filter(status=Status.RUNNING)[: 2 * SHOWN],
-        counts=[(column.title, board.count(tasks.filter(column.holds))) for column in board.UNDER_WAY],
+        counts=[(column.title, board.count(tasks.filter(column.condition))) for column in board.UNDER_WAY],
     )
 
 
-def _pile(title: str, rows: QuerySet[Any], model: str, query: str) -> Pile:
+def _section(title: str, rows: QuerySet[Any], model: str, query: str) -> Section:
     found = list(rows[: SHOWN + 1])
     more = f"{reverse(f'admin:tasks_{model}_changelist')}?{query}" if len(found) > SHOWN else ""
-    return Pile(title, found[:SHOWN], more)
+    return Section(title, found[:SHOWN], more)
 
 
 @require_POST
 def switch(request: HttpRequest) -> HttpResponse:
-    with telling_refusals(request):
+    with show_refusals(request):
         match request.POST.get("verb"):
             case "pause":
-                platform.pause(actor=actor(request), reason=typed(request, "reason"))
+                platform.pause(actor=actor(request), reason=posted_text(request, "reason"))
             case "resume":
                 pausing.resume_everything(actor=actor(request))
-                messages.success(request, _("Work goes on."))
+                messages.success(request, _("Work is resumed."))
             case _unknown:
                 raise Http404
     return redirect("admin:index")

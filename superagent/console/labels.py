@@ -1,4 +1,4 @@
-"""The record's states and verdicts, each with its words and its colour."""
+"""The label and colour of each state and verdict."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -48,7 +48,7 @@ DECISIONS: dict[str, Label] = {
     Approval.Status.PENDING: Label(_("To decide"), "warning"),
     Approval.Status.APPROVED: Label(_("Approved"), "success"),
     Approval.Status.REJECTED: Label(_("Rejected"), "danger"),
-    Approval.Status.INFO_REQUESTED: Label(_("More was asked for"), "info"),
+    Approval.Status.INFO_REQUESTED: Label(_("More information requested"), "info"),
     Approval.Status.EXPIRED: Label(_("Expired")),
     Approval.Status.WITHDRAWN: Label(_("Withdrawn")),
 }
@@ -67,9 +67,9 @@ VERDICTS: dict[str, Label] = {
     Verdict.CANCELLED: Label(_("Cancelled a Task"), "info"),
     Verdict.PAUSED: Label(_("Paused a Task"), "info"),
     Verdict.RESUMED: Label(_("Resumed a Task"), "info"),
-    Verdict.OBEYED: Label(_("Obeyed"), "info"),
+    Verdict.OBEYED: Label(_("Chat command run"), "info"),
     Verdict.CLOSED: Label(_("Closed a Task"), "info"),
-    Verdict.UNJUDGED: Label(_("Could not be judged"), "danger"),
+    Verdict.UNJUDGED: Label(_("Could not be routed"), "danger"),
 }
 _INTERVENTIONS: dict[str, Label] = {
     Intervention.Kind.NUDGE: Label(_("The Watchdog nudged it"), "warning"),
@@ -91,7 +91,7 @@ def of(row: Task | Approval | Event | Intervention | Memory) -> Label:
         case Approval():
             return DECISIONS[row.status]
         case Event():
-            return VERDICTS[row.verdict] if row.verdict else Label(_("Not yet judged"))
+            return VERDICTS[row.verdict] if row.verdict else Label(_("Not yet routed"))
         case Memory(expires_at=datetime() as expiry) if expiry < timezone.now():
             return Label(_("Expired"))
         case Memory() if vars(row).get("flagged"):

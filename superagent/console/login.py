@@ -1,4 +1,4 @@
-"""The forms for logging in with a password, and for changing it."""
+"""Log in with a password, and change the password."""
 
 from typing import Any, cast
 
@@ -20,14 +20,14 @@ from tasks.errors import Refused
 
 
 def address_of(request: HttpRequest) -> str:
-    # With https there is a proxy in front, and only the last address in the header is its own word.
+    # With https there is a proxy in front. Only the header's last address is from the proxy; clients set the rest.
     forwarded = request.headers.get("X-Forwarded-For", "") if settings.SECURE_PROXY_SSL_HEADER else ""
     return forwarded.rpartition(",")[2].strip()[:64] or request.META.get("REMOTE_ADDR", "")
 
 
 class Backend(ModelBackend):
     def get_user(self, user_id: int) -> User | None:
-        """A session lasts no longer than the word of single sign-on."""
+        """End a session once the user's single sign-on has lapsed."""
         user = super().get_user(user_id)
         return None if user is None or sign_ons.has_lapsed(user) else user
 
@@ -58,7 +58,7 @@ class PasswordForm(AdminOwnPasswordChangeForm):
 
 
 def change_password(request: HttpRequest) -> HttpResponse:
-    """Django's own page, with a form that audits."""
+    """Show Django's own page, with a form that writes the audit log."""
     done, context = reverse("admin:password_change_done"), admin.site.each_context(request)
     view = PasswordChangeView.as_view(form_class=PasswordForm, success_url=done, extra_context=context)
     return cast(HttpResponse, view(request))

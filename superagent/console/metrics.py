@@ -1,4 +1,4 @@
-"""The metrics page. Its charts are drawn here as SVG, so they need no script and take the theme's colours."""
+"""The metrics page. Its charts are rendered here as SVG, so they need no script and use the theme's colours."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,7 +17,7 @@ from superagent.metrics.definitions import FIGURES, SECTIONS, Figure, Reading, S
 from superagent.metrics.report import Period
 from tasks.errors import Invalid
 
-# A chart compares the busiest; the others are found by the filters.
+# A chart compares this many of the busiest Projects or Roles. The filters reach the others.
 COMPARED = 6
 
 
@@ -38,65 +38,64 @@ class Chart:
 def page(request: HttpRequest) -> HttpResponse:
     asked = request.GET.get("period")
     period = Period(asked) if asked in Period.values else Period.WEEK
-    project, role, by_role = (
-        request.GET.get("project", ""),
-        request.GET.get("role", ""),
-        request.GET.get("by") == "role",
-    )
+    project, role = request.GET.get("project", ""), request.GET.get("role", "")
+    by_role = request.GET.get("by") == "role"
     try:
-        made = report.make(actor(request), period, project, role)
+        found = report.make(actor(request), period, project, role)
     except Invalid:
         raise Http404 from None
-    groups = made.roles if by_role else made.projects
+    groups = found.roles if by_role else found.projects
     compared = dict(islice(groups.items(), COMPARED))
-    names = [_name(start, period) for start in made.slices]
-    charts = {figure: _chart(figure, made, names, compared) for figure in FIGURES}
+    names = [_slice_label(start, period) for start in found.slices]
+    charts = {figure: _chart(figure, found, names, compared) for figure in FIGURES}
     context = {
         **admin.site.each_context(request),
         "title": _("Metrics"),
         "periods": Period.choices,
         "chosen": {"period": period.value, "project": project, "role": role, "by_role": by_role},
-        "report": made,
-        "count": made.whole["tasks"],
+        "report": found,
+        "count": found.whole["tasks"],
         "compared": len(compared) if len(compared) < len(groups) else None,
         "sections": [(title, [charts[figure] for figure in figures]) for title, figures in SECTIONS.items()],
         "slices": names,
-        "counts": [sums["tasks"] for sums in made.slices.values()],
+        "counts": [sums["tasks"] for sums in found.slices.values()],
     }
     return render(request, "admin/metrics.html", context)
 
 
-def _name(start: datetime, period: Period) -> str:
+def _slice_label(start: datetime, period: Period) -> str:
     return f"{start:%H:%M}" if period == Period.DAY else date_format(start, _("M j"))
 
 
-def _chart(figure: Figure, made: report.Report, names: list[str], compared: dict[str, Sums]) -> Chart:
-    whole = figure.read(made.whole)
-    trend = [figure.read(sums) for sums in made.slices.values()]
-    values = [_words(reading, figure.unit) for reading in trend]
-    top = _top(figure, trend)
+def _chart(figure: Figure, found: report.Report, names: list[str], compared: dict[str, Sums]) -> Chart:
+    whole = figure.read(found.whole)
+    trend = [figure.read(sums) for sums in found.slices.values()]
+    values = [_format_reading(reading, figure.unit) for reading in trend]
+    top = _scale_max(figure, trend)
     readings = {name: figure.read(sums) for name, sums in compared.items()}
-    widest = _top(figure, list(readings.values()))
+    widest = _scale_max(figure, list(readings.values()))
     return Chart(
         figure=figure,
-        words=_words(whole, figure.unit),
+        words=_format_reading(whole, figure.unit),
         at_least=amount(whole.at_least, figure.unit) if whole.at_least else "",
         parts=[(p.title, amount(whole.parts[p.name], figure.unit)) for p in figure.parts if p.name in whole.parts],
         top=amount(top, figure.unit) if top else "",
         columns=_columns(trend, top, [f"{name}: {value}" for name, value in zip(names, values, strict=True)]),
-        bars=[(name, _bar(reading, widest), _words(reading, figure.unit)) for name, reading in readings.items()],
+        bars=[
+            (name, _bar(reading, widest), _format_reading(reading, figure.unit)) for name, reading in readings.items()
+        ],
         row=format_html_join("", "<td>{}</td>", zip(values)),
     )
 
 
-def _top(figure: Figure, readings: list[Reading]) -> float:
+def _scale_max(figure: Figure, readings: list[Reading]) -> float:
     if figure.unit == Unit.SHARE and not figure.parts:
         return 1
     return max((reading.value or 0 for reading in readings), default=0)
 
 
 def _spans(reading: Reading, top: float) -> list[tuple[int, float, float]]:
-    """For each part that shows: its number, and where it starts and ends in hundredths of the scale."""
+    """Return each visible part's number, and its start and end as percentages of the scale."""
     if not reading.value:
         return []
     edges = accumulate(((value or 0) / top * 100 for value in reading.parts.values() or [reading.value]), initial=0.0)
@@ -108,7 +107,7 @@ def _columns(trend: list[Reading], top: float, titles: list[str]) -> str:
     drawn = []
     for place, (reading, title) in enumerate(zip(trend, titles, strict=True)):
         across = f'x="{(place + 0.12) * width:.2f}%" width="{0.76 * width:.2f}%"'
-        # A slice with Tasks has a pale column behind it, so that a zero differs from nothing to measure.
+        # A slice with Tasks has a pale column behind it, so that zero looks different from no data.
         back = "unknown" if reading.at_least is not None else "measured" if reading.sample else "empty"
         shapes = f'<rect class="{back}" {across} height="100%"/>' + "".join(
             f'<rect class="part{number}" {across} y="{100 - end:.1f}%" height="{end - start:.1f}%"/>'
@@ -123,7 +122,7 @@ def _bar(reading: Reading, top: float) -> str:
     return format_html_join("", '<rect class="part{}" x="{}%" width="{}%" height="100%"/>', spans)
 
 
-def _words(reading: Reading, unit: Unit) -> str:
+def _format_reading(reading: Reading, unit: Unit) -> str:
     return amount(reading.value, unit) if reading.sample else "–"
 
 

@@ -1,4 +1,4 @@
-"""The console's sidebar. A list's line shows only to those whom its admin lets in."""
+"""The console's sidebar. It links only to the pages that the user may open."""
 
 from typing import Any
 
@@ -8,18 +8,18 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-Line = dict[str, Any] | None
+Link = dict[str, Any] | None
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
-    def page(title: str, icon: str, link: str, *, for_admins: bool = False) -> Line:
+    def page(title: str, icon: str, link: str, *, for_admins: bool = False) -> Link:
         if for_admins and not request.user.is_superuser:
             return None
-        # The theme would also light a line whose address merely begins this page's.
+        # The theme would also highlight a link whose URL is merely a prefix of this page's.
         active = request.path == link or (link != reverse("admin:index") and request.path.startswith(link))
         return {"title": title, "icon": icon, "link": link, "active": active}
 
-    def rows(title: str, icon: str, model: str) -> Line:
+    def model_list(title: str, icon: str, model: str) -> Link:
         if not admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request):
             return None
         return page(title, icon, reverse(f"admin:{model.replace('.', '_').lower()}_changelist"))
@@ -29,39 +29,39 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             page(_("Home"), "home", reverse("admin:index")),
             page(_("Chat"), "chat", reverse("chat")),
             page(_("Board"), "view_kanban", reverse("board")),
-            rows(_("Tasks"), "task_alt", "tasks.Task"),
-            rows(_("Approvals"), "approval", "tasks.Approval"),
-            rows(_("Threads"), "forum", "tasks.Thread"),
-            rows(_("Events"), "hearing", "tasks.Event"),
+            model_list(_("Tasks"), "task_alt", "tasks.Task"),
+            model_list(_("Approvals"), "approval", "tasks.Approval"),
+            model_list(_("Threads"), "forum", "tasks.Thread"),
+            model_list(_("Events"), "hearing", "tasks.Event"),
             page(_("Recall"), "search", reverse("recall")),
-            rows(_("Memory"), "psychology", "tasks.Memory"),
+            model_list(_("Memory"), "psychology", "tasks.Memory"),
             page(_("Metrics"), "bar_chart", reverse("metrics")),
-            rows(_("Audit log"), "history", "tasks.AuditEntry"),
+            model_list(_("Audit log"), "history", "tasks.AuditEntry"),
         ],
         _("Configuration"): [
-            rows(_("Projects"), "folder", "tasks.Project"),
-            rows(_("Documents"), "description", "tasks.SharedDocument"),
-            rows(_("Roles"), "badge", "tasks.Role"),
-            rows(_("Rules"), "rule", "tasks.Rule"),
-            rows(_("Workflows"), "account_tree", "tasks.Workflow"),
-            rows(_("Quotas"), "speed", "tasks.Quota"),
-            rows(_("Models"), "neurology", "tasks.LanguageModel"),
-            rows(_("Tool servers"), "handyman", "tasks.ToolServer"),
-            rows(_("Channels"), "cable", "tasks.Channel"),
-            rows(_("Schedules"), "schedule", "tasks.Schedule"),
+            model_list(_("Projects"), "folder", "tasks.Project"),
+            model_list(_("Documents"), "description", "tasks.SharedDocument"),
+            model_list(_("Roles"), "badge", "tasks.Role"),
+            model_list(_("Rules"), "rule", "tasks.Rule"),
+            model_list(_("Workflows"), "account_tree", "tasks.Workflow"),
+            model_list(_("Quotas"), "speed", "tasks.Quota"),
+            model_list(_("Models"), "neurology", "tasks.LanguageModel"),
+            model_list(_("Tool servers"), "handyman", "tasks.ToolServer"),
+            model_list(_("Channels"), "cable", "tasks.Channel"),
+            model_list(_("Schedules"), "schedule", "tasks.Schedule"),
         ],
         _("People"): [
-            rows(_("People"), "person", "auth.User"),
-            rows(_("Accounts"), "link", "tasks.Account"),
-            rows(_("API tokens"), "key", "tasks.ApiToken"),
+            model_list(_("People"), "person", "auth.User"),
+            model_list(_("Accounts"), "link", "tasks.Account"),
+            model_list(_("API tokens"), "key", "tasks.ApiToken"),
         ],
         _("Platform"): [
-            rows(_("Subscriptions"), "rss_feed", "tasks.Subscription"),
-            rows(_("Notices"), "notifications", "tasks.Notice"),
-            rows(_("Effects"), "outbox", "tasks.Effect"),
-            rows(_("Commands"), "terminal", "tasks.Command"),
-            rows(_("Executors"), "dns", "tasks.Executor"),
-            rows(_("Machines"), "laptop", "tasks.Machine"),
+            model_list(_("Subscriptions"), "rss_feed", "tasks.Subscription"),
+            model_list(_("Notices"), "notifications", "tasks.Notice"),
+            model_list(_("Effects"), "outbox", "tasks.Effect"),
+            model_list(_("Commands"), "terminal", "tasks.Command"),
+            model_list(_("Executors"), "dns", "tasks.Executor"),
+            model_list(_("Machines"), "laptop", "tasks.Machine"),
             page(_("Queues"), "monitoring", "/flower/", for_admins=True),
         ],
     }

@@ -1,4 +1,4 @@
-"""What a page may show of an artifact. Only a raster image is served as itself: HTML and SVG are shown as source."""
+"""Previews of artifacts. Only raster images are served as they are; HTML and SVG are shown as source."""
 
 import codecs
 import re
@@ -36,7 +36,7 @@ def of(artifact: Artifact, most: int = BYTES) -> Preview:
     if _image_type(head):
         return Preview("image")
     try:
-        # An incremental decoder leaves out a character that the cut has halved.
+        # An incremental decoder drops a character that was cut in half at the end.
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
     except UnicodeDecodeError:
         if artifact.kind != Artifact.Kind.DIFF:
@@ -51,7 +51,7 @@ def of(artifact: Artifact, most: int = BYTES) -> Preview:
 
 
 def image(artifact: Artifact) -> FileResponse:
-    """The type comes from the file's first bytes, and never from the name that a model gave it."""
+    """Serve an image. Its type comes from the file's first bytes, never from the name that a model gave it."""
     content_type = _image_type(_head(artifact, 16) or b"")
     if not content_type:
         raise Http404

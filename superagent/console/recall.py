@@ -1,4 +1,4 @@
-"""One search box for all that was said and done."""
+"""The Recall page: one search box for past messages, results, files, Memory and documents."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from superagent.api.recall import MOST_HITS
-from superagent.console.admin.base import actor, sheet
+from superagent.console.admin.base import actor, render_page
 from tasks.models import Artifact
 from tasks.recall import chain
 from tasks.recall.search import QUERY_CHARACTERS
@@ -20,10 +20,10 @@ def page(request: HttpRequest) -> HttpResponse:
     query, sight = request.GET.get("query", "")[:QUERY_CHARACTERS].strip(), Sight.of_person(actor(request))
     hits = chain.recall(query, sight, most=MOST_HITS, tokens=None) if query else []
     named = {name for hit in hits for name in (hit.reference, *hit.path)}
-    # A path also holds names that a text merely mentions.
+    # A path may contain names that a text only mentions, so link only to those that the user may see.
     pages = _pages(sight.passages().filter(reference__in=named).values_list("reference", flat=True))
     rows = [(hit, pages.get(hit.reference), [(name, pages.get(name)) for name in hit.path]) for hit in hits]
-    return sheet(request, "admin/recall.html", title=_("Recall"), query=query, most=QUERY_CHARACTERS, hits=rows)
+    return render_page(request, "admin/recall.html", title=_("Recall"), query=query, most=QUERY_CHARACTERS, hits=rows)
 
 
 def _pages(references: Collection[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The console's pages that belong to no one model."""
+"""The URLs of the console pages that belong to no one model."""
 
 from django.contrib import admin
 from django.urls import path

@@ -80,7 +80,7 @@ SECTIONS: dict[StrOrPromise, tuple[Figure, ...]] = {
         Figure(
             "completion_rate",
             _("Completion rate"),
-            _("The share of Tasks that succeeded, leaving out speculative ones that nobody took up."),
+            _("The share of Tasks that succeeded, leaving out speculative ones that nobody promoted."),
             Unit.SHARE,
             "succeeded",
             per="wanted",
@@ -155,7 +155,7 @@ SECTIONS: dict[StrOrPromise, tuple[Figure, ...]] = {
         Figure(
             "recovery_rate",
             _("Recovery rate"),
-            _("Of the times that a Task lost its Worker, the share in which it went on with nobody's help."),
+            _("Of the times that a Task lost its Worker, the share in which it continued without help."),
             Unit.SHARE,
             "recoveries",
             per="losses",
@@ -171,7 +171,7 @@ SECTIONS: dict[StrOrPromise, tuple[Figure, ...]] = {
         Figure(
             "retries_per_task",
             _("Retries per Task"),
-            _("Model calls put off for another try, and Tasks that were a retry of another."),
+            _("Model calls that were postponed for another try, and Tasks that retried another Task."),
             Unit.COUNT,
             (Part("model_calls", _("Model calls"), "model_retries"), Part("tasks", _("Whole Tasks"), "is_retry")),
         ),

@@ -21,8 +21,9 @@ from tasks.configuration.values import (
     one_of,
 )
 from tasks.errors import Invalid
+from tasks.model_apis import Api
 from tasks.models import LanguageModel, Project, Quota, Role, SharedDocument
-from tasks.models.language_models import Api, Effort
+from tasks.models.language_models import Effort
 
 _NUMBER = re.compile(r"\$?\s*(\d{1,3}(?:[,_ ]\d{3})+|\d+)(\.\d+)?\s*([km]?)", re.IGNORECASE)
 _PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "": "ever"}

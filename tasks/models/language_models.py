@@ -3,12 +3,7 @@ from django.utils.translation import gettext_lazy as _
 
 from tasks import vault
 from tasks.errors import Invalid
-
-
-class Api(models.TextChoices):
-    CHAT = "chat", "Chat Completions"
-    RESPONSES = "responses", "OpenAI Responses"
-    ANTHROPIC = "anthropic", "Anthropic Messages"
+from tasks.model_apis import Api
 
 
 class Effort(models.TextChoices):

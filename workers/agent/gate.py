@@ -56,7 +56,7 @@ def admit_model_call(worker: Worker) -> None:
 
 
 def offered(worker: Worker) -> list[Tool]:
-    listings.complete(worker)
+    listings.fetch_missing(worker)
     return [
         tool for tool in registry.under(worker.policy).values() if not tool.is_denied(worker) and tool.needs(worker)
     ]

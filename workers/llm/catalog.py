@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
-# Only their makers serve these, so at an unknown URL they are behind a gateway. Open weights may be self-hosted, at
-# no price and with any window.
+# Only their makers serve these models, so an unknown URL must be a gateway with the same prices. Open weights may
+# be self-hosted, for free and with any window.
 _HOSTED = re.compile(r"(\w+/)?(gpt-\d|o\d|claude-|gemini-|grok-|deepseek-(flash|v4))[\w.-]*")
 
 
@@ -21,13 +21,13 @@ def window(name: str, url: str) -> int | None:
 
 
 def price(name: str, url: str) -> "ModelPrice | None":
-    """The price at this moment, as some providers charge less at night."""
+    """Return the current price. Some providers charge less at night."""
     entry = _entry(name, url)
     return entry.get_prices(datetime.now(UTC)) if entry else None
 
 
 def own_price(input: float, output: float, cached: float | None = None, written: float | None = None) -> "ModelPrice":
-    """In dollars a million tokens. Cache reads and writes cost the same as other input unless they are given."""
+    """Build a price from dollars per million tokens. Cache reads and writes default to the input price."""
     from genai_prices.types import ModelPrice
 
     rates = {"input_mtok": input, "output_mtok": output, "cache_read_mtok": cached, "cache_write_mtok": written}

@@ -1,4 +1,4 @@
-"""Ask a model for its next reply."""
+"""Call a model, with quick retries and adaptation to the server's quirks."""
 
 import json
 import random
@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 
 from pydantic_core import PydanticSerializationError
 
+from tasks.model_apis import Api
 from tasks.text.cleaning import clean
 from workers.llm import constrained, transport
 from workers.llm.apis import anthropic, chat, responses
@@ -17,20 +18,20 @@ from workers.llm.apis.draft import Draft, RawCall, Stop
 from workers.llm.errors import ModelBusy, ModelError, ModelRefused, ModelUnreachable, PartRefused
 from workers.llm.messages import Call, Request
 from workers.llm.model import Model, Quirk
-from workers.llm.refusals import BadCall, BadPart, FoundQuirk, UnknownModel, quote
-from workers.llm.replies import Reply, flaw_of_words, read_call
+from workers.llm.replies import Reply, flaw_of_text, read_call
+from workers.llm.server_errors import BadCall, BadPart, FoundQuirk, UnknownModel, quote
 from workers.llm.usage import CHARACTERS_A_TOKEN, Usage, estimate_tokens, measure, truncation_warning
 
-PAUSES = (0.25, 1.0)  # Before each retry, unless the server names its own.
-PATIENCE_SECONDS = 3  # No retry starts later than this. A longer wait is the caller's, who can wait without a thread.
+PAUSES = (0.25, 1.0)  # Seconds before each retry, unless the server asks for longer.
+RETRY_WINDOW_SECONDS = 3  # No retry starts later. The caller handles longer waits, without using a thread.
 
-_APIS = {"chat": chat, "responses": responses, "anthropic": anthropic}
-# What servers' refusals have taught this process, by the model's identity.
+_APIS = {Api.CHAT: chat, Api.RESPONSES: responses, Api.ANTHROPIC: anthropic}
+# The quirks that this process has learnt from servers' errors, by the model's identity.
 _learnt: dict[str, frozenset[Quirk]] = defaultdict(frozenset)
 
 
 def complete(model: Model, request: Request, alive: Callable[[], None] = lambda: None) -> Reply:
-    """`alive` is called as the reply arrives, and raises to abort."""
+    """Return the model's next reply. `alive` is called while it streams in, and may raise to abort."""
     while True:
         model = replace(model, quirks=model.quirks | _learnt[model.identity])
         sent = (constrained.constrain(request) if model.constrained else request).for_model(model)
@@ -39,7 +40,7 @@ def complete(model: Model, request: Request, alive: Callable[[], None] = lambda:
         except FoundQuirk as found:
             _learnt[model.identity] |= {found.quirk}
         except UnknownModel as error:
-            raise _with_names(model, error) from None
+            raise _with_model_names(model, error) from None
         except BadPart as error:
             if any(getattr(message, error.part) for message in sent.messages):
                 raise PartRefused(str(error), error.part) from None
@@ -55,7 +56,7 @@ def complete(model: Model, request: Request, alive: Callable[[], None] = lambda:
 def _post(model: Model, request: Request, alive: Callable[[], None]) -> Draft:
     api = _APIS[model.api]
     body = api.body(request, model)
-    last_start = time.monotonic() + PATIENCE_SECONDS
+    last_start = time.monotonic() + RETRY_WINDOW_SECONDS
     pauses = iter(PAUSES)
     while True:
         draft: Draft = api.Draft()
@@ -63,7 +64,7 @@ def _post(model: Model, request: Request, alive: Callable[[], None]) -> Draft:
             try:
                 transport.post(model, api.PATH, body, draft, alive)
             except PydanticSerializationError:
-                # Cleaning every history costs too much, and only text that missed the boundary needs it.
+                # Cleaning every request would be slow, and only text that was not cleaned on arrival needs it.
                 transport.post(model, api.PATH, clean(body), draft, alive)
             return draft
         except (ModelBusy, ModelUnreachable) as error:
@@ -103,13 +104,13 @@ def _reply(model: Model, asked: Request, sent: Request, draft: Draft) -> Reply:
         return reply
     if draft.stop == Stop.PAUSED:
         return replace(reply, flaw="paused", warning=f"The provider paused the turn of {model.name} before its end.")
-    flaw = flaw_of_words(reply.text, [tool.name for tool in asked.tools], cut=cut)
-    # A schema allows only calls, so words are a failed attempt at one.
+    flaw = flaw_of_text(reply.text, [tool.name for tool in asked.tools], cut=cut)
+    # The schema allows only calls, so plain text is a failed attempt at one.
     return replace(reply, flaw=flaw or ("markup" if sent.schema else ""))
 
 
 def _calls(raw_calls: list[RawCall], request: Request, *, cut: bool) -> list[Call]:
-    """Each gets an id of ours. It keeps the provider's beside that, unless the history already holds it."""
+    """Give each call our own id. Keep the provider's id too, unless the history already uses it."""
     taken = {id for message in request.messages for call in message.calls for id in (call.id, call.provider_id)}
     calls = []
     for index, raw in enumerate(raw_calls):
@@ -120,13 +121,13 @@ def _calls(raw_calls: list[RawCall], request: Request, *, cut: bool) -> list[Cal
     return calls
 
 
-def _with_names(model: Model, error: UnknownModel) -> ModelRefused:
+def _with_model_names(model: Model, error: UnknownModel) -> ModelRefused:
     try:
         names = transport.model_names(model)
     except ModelError:
         return error
     if not names:
         return error
-    # A big provider has hundreds, so those that are likeliest to have been meant come first.
+    # A large provider has hundreds of models, so list the most similar names first.
     names.sort(key=lambda name: -SequenceMatcher(None, name, model.name).ratio())
     return ModelRefused(f"{str(error).rstrip('.')} ({quote(model, ', '.join(names[:12]))}).")

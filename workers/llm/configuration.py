@@ -1,4 +1,4 @@
-"""Which model each part of the platform uses, read from the environment."""
+"""Read from the environment which model each part of the platform uses."""
 
 import os
 import re
@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from tasks.model_apis import Api
 from workers.llm import catalog, providers
 from workers.llm.errors import ModelRefused
-from workers.llm.model import Api, Model
+from workers.llm.model import Model
 from workers.llm.providers import ANTHROPIC, AZURE, OPENAI, PROVIDERS, Provider
 
 Part = Literal["worker", "router", "watchdog"]
@@ -59,7 +60,7 @@ class _Variables(BaseSettings):
         return str(getattr(self, provider.key_variable.lower()))
 
     def url_of(self, provider: Provider) -> str:
-        """Where its key belongs. A URL variable moves the key to a gateway, as it does in the providers' SDKs."""
+        """Return the URL that the provider's key is for. A URL variable redirects it, as in the providers' SDKs."""
         variable = f"{provider.id}_base_url"
         url = getattr(self, variable, "").rstrip("/") or provider.url
         if not _is_url(url):
@@ -71,7 +72,7 @@ _NAMES = tuple(name.upper() for name in _Variables.model_fields)
 
 
 def is_configured() -> bool:
-    """Whether a key or a URL is set. If not, the local stack serves a model itself."""
+    """Check whether a key or a URL is set. If not, the local stack serves a model itself."""
     return any(os.environ.get(name, "").strip() for name in SERVER_VARIABLES)
 
 
@@ -87,7 +88,7 @@ def default_name(part: Part) -> str:
 
 
 def configured(part: Part, name: str = "", url: str = "") -> Model:
-    """The model of one part of the platform. `name` is a Role's own choice, and `url` that model's own server."""
+    """Return the model of one part of the platform. `name` is a Role's choice, and `url` that model's own server."""
     variables = _variables()
     is_light = part != "worker" and not (
         name or getattr(variables, f"superagent_{part}_model") or variables.superagent_worker_model
@@ -96,10 +97,10 @@ def configured(part: Part, name: str = "", url: str = "") -> Model:
     chosen = None if url else _provider_for(variables, name)
     url = variables.url_of(chosen) if chosen else url
     known = providers.at(url)
-    # The variable of the provider at that URL comes first, so that one key never has to be stored under two names.
+    # Prefer the key of the provider at that URL, so that no key has to be stored under two names.
     owner = known if known and _has_key_for(variables, known, url) else chosen
     provider = known.id if known else AZURE if providers.is_azure(url) else ""
-    url, api = providers.endpoint(url, "anthropic" if chosen is ANTHROPIC else known.api if known else "chat")
+    url, api = providers.endpoint(url, Api.ANTHROPIC if chosen is ANTHROPIC else known.api if known else Api.CHAT)
     if chosen is OPENAI:
         api = variables.superagent_model_api or api
     is_free = name == variables.superagent_free_model
@@ -121,7 +122,7 @@ def configured(part: Part, name: str = "", url: str = "") -> Model:
 
 
 def _usual_window(provider: str) -> int:
-    """For a model that is newer than the catalog. A provider refuses what is too long, and a server may cut it."""
+    """Guess a window that the catalog lacks. A provider refuses a long request, but other servers may cut it."""
     return 200_000 if provider else Model.context_tokens
 
 
@@ -130,7 +131,7 @@ def _has_key_for(variables: _Variables, provider: Provider, url: str) -> bool:
 
 
 def _provider_for(variables: _Variables, name: str) -> Provider:
-    """Whose variables serve a model that has no URL of its own."""
+    """Return the provider whose variables apply to a model with no URL of its own."""
     if variables.openai_base_url:
         return OPENAI
     keyed = [provider for provider in PROVIDERS if variables.key_of(provider)]
@@ -146,7 +147,7 @@ def _variables() -> _Variables:
 
 @lru_cache(maxsize=1)
 def _read(values: tuple[str | None, ...]) -> _Variables:
-    """Parsing costs more than a model call's own work, so `values` keys a cache."""
+    """Parse the environment. `values` is only the cache key: parsing costs more CPU than a model call."""
     try:
         return _Variables()
     except ValidationError as error:

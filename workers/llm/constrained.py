@@ -1,4 +1,4 @@
-"""Tool calls from a model that has no good tool calling: a JSON Schema allows nothing but a call as the reply."""
+"""Constrained tool calling, for models that are bad at native calls: a JSON Schema forces the reply to be a call."""
 
 import json
 import re
@@ -11,10 +11,10 @@ from workers.llm.messages import Call, Json, Message, Request, Text, ToolSchema
 from workers.llm.replies import read_call
 
 TEXTS = "prompts/constrained.j2"
-# A small model does better with few choices, so a caller that offers all of these is offered nothing else.
+# A small model does better with few choices, so if a request has all of these tools, it gets only these.
 FILE_TOOLS = ("read_file", "write_file", "finish")
-PLAN = "plan"  # An extra key of write_file, kept as the reply's words.
-MAX_TOKENS = 1500  # Small models fall into repeating themselves.
+PLAN = "plan"  # An extra argument of write_file, which becomes the reply's text.
+MAX_TOKENS = 1500  # Small models tend to repeat themselves.
 
 _TOOL = re.compile(r'"tool"\s*:\s*"([^"]*)"')
 _FILE_NAME = re.compile(r"(?<![\w./-])\w[\w./-]*\.[A-Za-z]\w*")
@@ -25,14 +25,14 @@ Turn = tuple[str, str]  # A role and its text.
 
 
 def constrain(request: Request) -> Request:
-    """A request with no tools, which says what the native one would."""
+    """Rewrite a request to use a response schema instead of native tools."""
     tools = {tool.name: tool for tool in request.tools}
-    system, turns, temperature = request.system, [turn for m in request.messages for turn in _plain(m)], 0.2
+    system, turns, temperature = request.system, [turn for m in request.messages for turn in _text_turns(m)], 0.2
     offered = list(request.tools)
     if all(name in tools for name in FILE_TOOLS):
         offered = _file_tools(tools, request.messages)
         if any(call.name == "finish" for message in request.messages for call in message.calls):
-            temperature = 0.7  # The likeliest answer has failed, and would come again.
+            temperature = 0.7  # The likeliest answer has failed, and a low temperature would repeat it.
         (_, system), *example = _worked_example()
         turns = [*example, *turns]
     elif tools:
@@ -49,7 +49,7 @@ def constrain(request: Request) -> Request:
 
 
 def read(call_id: str, text: str, *, cut: bool) -> tuple[str, list[Call]]:
-    """A reply's words and its call. There is no call if the server ignored the schema."""
+    """Parse a reply into its text and its call. There is no call if the server ignored the schema."""
     named = _TOOL.search(text)
     if not named:
         return text, []
@@ -75,12 +75,12 @@ def _schema(tools: list[ToolSchema]) -> Json:
 
 
 def _file_tools(tools: dict[str, ToolSchema], messages: Sequence[Message]) -> list[ToolSchema]:
-    """The choices that make sense now. A small model invents paths, rewrites tests, and repeats its last call."""
+    """Return only the choices that make sense now. A small model invents paths, rewrites tests and repeats calls."""
     calls = [call for message in messages for call in message.calls]
     read = [call.arguments.get("path") for call in calls[-6:] if call.name == "read_file"]
-    told = "\n".join(message.text for message in messages if message.role == "user")
-    named = list(dict.fromkeys(_FILE_NAME.findall(told)))
-    asked = _FILE_NAME.findall(told.partition("\n")[0])
+    user_text = "\n".join(message.text for message in messages if message.role == "user")
+    named = list(dict.fromkeys(_FILE_NAME.findall(user_text)))
+    asked = _FILE_NAME.findall(user_text.partition("\n")[0])
     unread = [path for path in named if path not in read]
     writable = [path for path in named if path in asked or (path in read and not _TEST_FILE.search(path))]
 
@@ -101,23 +101,23 @@ def _with_plan(tool: ToolSchema) -> ToolSchema:
 
 
 def _narrowed(tool: ToolSchema, **schemas: Json) -> ToolSchema:
-    """The tool with its required arguments alone, and with `schemas` in place of their own."""
+    """Keep only the tool's required arguments, and replace their schemas by those in `schemas`."""
     properties = {name: schemas.get(name, tool.parameters["properties"][name]) for name in tool.parameters["required"]}
     return replace(tool, parameters={**tool.parameters, "properties": properties})
 
 
 def _worked_example() -> list[Turn]:
-    """The system prompt and the example, whose turns the template marks with lines such as "[user]"."""
+    """Return the system prompt and the example. The template marks their turns with lines such as "[user]"."""
     parts = re.split(r"^\[(system|user|assistant)\]$", render_macro(TEXTS, "file_tools"), flags=re.MULTILINE)
     return [(role, text.strip()) for role, text in zip(parts[1::2], parts[2::2], strict=True)]
 
 
-def _plain(message: Message) -> list[Turn]:
-    texts = [_spell(call, message.text) for call in message.calls] or [message.without_images("cannot_see").text]
+def _text_turns(message: Message) -> list[Turn]:
+    texts = [_call_as_json(call, message.text) for call in message.calls] or [message.without_images("cannot_see").text]
     return [("assistant" if message.role == "assistant" else "user", text) for text in texts]
 
 
-def _spell(call: Call, words: str) -> str:
+def _call_as_json(call: Call, words: str) -> str:
     # jsonb reorders arguments, but the schema makes the model write the path before the content.
     ordered = sorted(call.arguments.items(), key=lambda argument: (argument[0] != "path", argument[0]))
     plan = {PLAN: words} if words and call.name == "write_file" else {}
@@ -125,7 +125,7 @@ def _spell(call: Call, words: str) -> str:
 
 
 def _alternating(turns: list[Turn]) -> list[Message]:
-    """Join neighbours with the same role, which many chat templates refuse."""
+    """Join consecutive turns of the same role, which many chat templates refuse."""
     return [
         Message("user" if role == "user" else "assistant", (Text("\n\n".join(text for _, text in same)),))
         for role, same in groupby(turns, key=lambda turn: turn[0])

@@ -1,4 +1,4 @@
-"""Why a model call failed. Each class asks something different of the caller, and reads as one sentence."""
+"""The errors of a model call. The caller handles each class differently, and each message is one sentence."""
 
 from workers.llm.model import Model
 
@@ -32,7 +32,7 @@ class ContextOverflow(ModelError):
 
 
 class PartRefused(ModelError):
-    """The provider does not accept the history's `reasoning` or `images`, so the request must go without those.
+    """The provider refuses the history's `reasoning` or `images`, so the request must be sent without them.
 
     Claude binds its thinking to all that came before, which a fold or a changed Role alters. Encrypted reasoning can be
     read only by the account that made it. A server may limit the number or size of images.

@@ -3,7 +3,7 @@
 import io
 from dataclasses import dataclass
 
-# Claude and OpenAI scale a larger image down themselves, and still charge for the time that it takes to send.
+# Claude and OpenAI scale larger images down anyway, so sending more only takes time.
 LONGEST_SIDE = 1568
 # Twenty of these, in base64, stay under Gemini's 20 MB for a request.
 MOST_BYTES = 700_000
@@ -24,7 +24,7 @@ class Scaled:
 
 
 def scale(data: bytes) -> Scaled:
-    """Always encoded anew, as one damaged image in a history would make the provider refuse every later request."""
+    """Scale and re-encode an image. One damaged image in a history makes the provider refuse all later requests."""
     from PIL import Image, ImageOps
 
     try:

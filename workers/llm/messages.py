@@ -1,4 +1,4 @@
-"""What a model is sent, in no API's form. The same parts always give the same bytes, so providers' caches hit."""
+"""API-neutral requests and messages. The same parts always give the same bytes, so that providers' caches hit."""
 
 import base64
 import json
@@ -13,9 +13,9 @@ from tasks.text.templates import render_macro
 from workers.llm.model import Model, Quirk
 
 NOTES = "prompts/model_client.j2"
-# Claude shrinks its size limit for a request with more. The oldest go ten at a time, so that the cache seldom misses.
+# Claude lowers its size limit above 20 images. The oldest are dropped ten at a time, so the cache seldom misses.
 MOST_IMAGES, IMAGES_DROPPED = 20, 10
-_BYTES_A_TOKEN = 3  # A cautious figure, which also holds for Chinese.
+_BYTES_A_TOKEN = 3  # A cautious figure, which is also safe for Chinese.
 _FRAME_BYTES = 40  # The role, ids and brackets around a part.
 _PIXELS_A_TOKEN = 750
 
@@ -40,7 +40,7 @@ class Image:
 
     @cached_property
     def base64(self) -> str:
-        """Empty if the file is gone."""
+        """The file's content, or an empty string if it is gone."""
         try:
             with default_storage.open(self.file) as file:
                 return base64.b64encode(file.read()).decode()
@@ -58,7 +58,7 @@ class Call:
     name: str
     arguments: Json
     flaw: str = ""  # If set, the tool must not run, and this is what the model is told.
-    provider_id: str = ""  # What the model called it, if that is usable.
+    provider_id: str = ""  # The provider's id for the call, if it is usable.
 
     @cached_property
     def json(self) -> str:
@@ -74,7 +74,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Reasoning:
-    """A whole turn as its provider sent it, in JSON. Its author gets this in place of the turn's text and calls.
+    """A whole turn in JSON, as its provider sent it. The same model gets this instead of the turn's text and calls.
 
     Signatures cover a turn's blocks and their order, so it is not taken apart.
     """
@@ -128,7 +128,7 @@ class Message:
 
     @cached_property
     def tokens(self) -> int:
-        """A size that it is unlikely to pass."""
+        """A cautious upper estimate of the size."""
         visible = _tokens(self.text) + sum(_tokens(call.id, call.name, call.json) for call in self.calls)
         pixels = sum(image.width * image.height for image in self.images)
         return max(visible, self.reasoning.tokens if self.reasoning else 0) + pixels // _PIXELS_A_TOKEN
@@ -139,7 +139,7 @@ class Message:
         return replace(self, parts=tuple(part for part in self.parts if not isinstance(part, Reasoning)))
 
     def without_images(self, note: str) -> "Message":
-        """Each image becomes a line of text, which the macro `note` words."""
+        """Replace each image by a line of text from the macro `note`."""
         if not self.images:
             return self
         parts = (Text(render_macro(NOTES, note, image=p)) if isinstance(p, Image) else p for p in self.parts)
@@ -163,9 +163,9 @@ class Request:
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
     call_prefix: str = "call"  # The ids of the reply's calls begin with this.
-    # Names a conversation that will go on. Only such a one is worth writing to a provider's cache.
+    # Identifies a conversation that will continue. Only those are worth writing to a provider's cache.
     cache_key: str = ""
-    # The most that it may count as, if the caller knows better than a guess from its length.
+    # An upper limit of the size, if the caller knows a better one than the estimate from its length.
     known_tokens: int = 0
     max_tokens: int | None = None
     temperature: float | None = None
@@ -173,21 +173,21 @@ class Request:
 
     @property
     def tokens(self) -> int:
-        """A size that it is unlikely to pass."""
+        """A cautious upper estimate of the size."""
         if self.known_tokens:
             return self.known_tokens
         return _tokens(self.system) + sum(m.tokens for m in self.messages) + sum(tool.tokens for tool in self.tools)
 
     @cached_property
     def provider_ids(self) -> dict[str, str]:
-        """By our id, for the calls whose author is the model that is asked. The rest go under our own id."""
+        """Provider ids by our id, for the calls that the target model made. Other calls are sent under our id."""
         return {c.id: c.provider_id for m in self.messages if m.author for c in m.calls if c.provider_id}
 
     def id_of(self, call_id: str) -> str:
         return self.provider_ids.get(call_id, call_id)
 
     def for_model(self, model: Model) -> "Request":
-        """Without other models' reasoning and call ids, and without the images that this model cannot be shown."""
+        """Drop other models' reasoning and call ids, and the images that this model cannot take."""
         images = sum(len(message.images) for message in self.messages)
         surplus = -(-max(images - MOST_IMAGES, 0) // IMAGES_DROPPED) * IMAGES_DROPPED
         messages = []

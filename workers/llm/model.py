@@ -3,18 +3,17 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+from tasks.model_apis import Api
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
 
-Api = Literal["chat", "responses", "anthropic"]
-API_NAMES = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Anthropic Messages"}
-
 
 class Quirk(Enum):
-    """A way in which a server differs from the rest. The client also learns these from a server's refusals."""
+    """A way in which a server differs from most. The client also learns these from a server's errors."""
 
     NO_IMAGES = auto()
     NO_CACHE_KEY = auto()
@@ -29,8 +28,8 @@ class Quirk(Enum):
 class Model:
     name: str
     base_url: str
-    api: Api = "chat"
-    provider: str = ""  # The id of a known provider, if the URL is one's.
+    api: Api = Api.CHAT
+    provider: str = ""  # The id of the known provider that the URL belongs to, if any.
     api_key: str = field(default="", repr=False)
     key_variable: str = "OPENAI_API_KEY"  # Where a person sets the key, for error messages.
     context_tokens: int = 32_768
@@ -43,11 +42,11 @@ class Model:
 
     @cached_property
     def address(self) -> str:
-        """The URL without the parts that may hold a secret, for messages."""
+        """The URL without the parts that may contain a secret, for messages."""
         url = urlsplit(self.base_url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
     @cached_property
     def identity(self) -> str:
-        """Reasoning and call ids go back only to the identity that made them."""
+        """Identifies the model and its server. Reasoning and call ids are sent back only to the same identity."""
         return f"{self.name} {self.api} {self.address}"

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import cast
 
 from django.db import Error, connection
 from django.utils import timezone
@@ -15,12 +14,13 @@ from tasks.actions.governance import metering
 from tasks.actions.governance.metering import Amounts, Budget, Grant, OutOfQuota
 from tasks.actors import WORKER
 from tasks.errors import Invalid
+from tasks.model_apis import Api
 from tasks.models.quotas import COST, TOKENS
 from tasks.policy import Policy
 from workers import breakers, llm
 from workers.llm import catalog
 from workers.llm.configuration import Part, default_name
-from workers.llm.model import Api, Quirk
+from workers.llm.model import Quirk
 from workers.llm.usage import cost_of
 
 # What is reserved for a reply. Servers differ in the caps that they accept, so one is sent only near a limit.
@@ -45,7 +45,7 @@ def model_for(policy: Policy, part: Part, name: str = "", effort: str = "") -> l
         model = replace(model, price=catalog.own_price(row.input, row.output, row.cached, row.cache_write))
     return replace(
         model,
-        api=cast(Api, row.api or model.api),
+        api=Api(row.api or model.api),
         context_tokens=row.context_tokens or model.context_tokens,
         effort=effort or row.effort or model.effort,
         quirks=model.quirks if row.vision else model.quirks | {Quirk.NO_IMAGES},

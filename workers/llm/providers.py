@@ -1,10 +1,11 @@
-"""The providers for which one key is enough, and what is known of a server from its URL and its model's name."""
+"""The known providers, which need only a key, and what a server's URL and a model's name tell about it."""
 
 import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from workers.llm.model import Api, Quirk
+from tasks.model_apis import Api
+from workers.llm.model import Quirk
 
 
 @dataclass(frozen=True)
@@ -21,19 +22,19 @@ class Provider:
         return f"{self.id.upper()}_API_KEY"
 
 
-OPENAI = Provider("openai", "https://api.openai.com/v1", "responses", r"gpt-|o\d", "gpt-6.2-sol", "gpt-6-luna")
+OPENAI = Provider("openai", "https://api.openai.com/v1", Api.RESPONSES, r"gpt-|o\d", "gpt-6.2-sol", "gpt-6-luna")
 ANTHROPIC = Provider(
-    "anthropic", "https://api.anthropic.com", "anthropic", "claude-", "claude-sonnet-5-6", "claude-haiku-5-5"
+    "anthropic", "https://api.anthropic.com", Api.ANTHROPIC, "claude-", "claude-sonnet-5-6", "claude-haiku-5-5"
 )
 # With several keys set, the first one's provider is the default.
 PROVIDERS = (
-    Provider("deepseek", "https://api.deepseek.com", "chat", "deepseek[^/]*$", "deepseek-flash", "deepseek-flash"),
+    Provider("deepseek", "https://api.deepseek.com", Api.CHAT, "deepseek[^/]*$", "deepseek-flash", "deepseek-flash"),
     OPENAI,
     ANTHROPIC,
     Provider(
         "gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
-        "chat",
+        Api.CHAT,
         "gemini-|gemma-",
         "gemini-4-hydrogen",
         "gemini-3.5-flash-lite",
@@ -41,7 +42,7 @@ PROVIDERS = (
     Provider(
         "openrouter",
         "https://openrouter.ai/api/v1",
-        "chat",
+        Api.CHAT,
         "[^/]+/",
         "anthropic/claude-sonnet-5.6",
         "anthropic/claude-haiku-5.5",
@@ -52,18 +53,18 @@ _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.
 
 
 def at(url: str) -> Provider | None:
-    """A regional host, such as eu.api.openai.com, is its provider's too."""
+    """Return the provider at a URL. Regional hosts, such as eu.api.openai.com, count too."""
     host = f".{urlsplit(url).hostname}"
     return next((provider for provider in PROVIDERS if host.endswith(f".{urlsplit(provider.url).hostname}")), None)
 
 
 def endpoint(url: str, usual: Api) -> tuple[str, Api]:
-    """The URL to call, and the API that it speaks."""
+    """Return the URL to call, and the API that it uses."""
     parts = urlsplit(url)
     if parts.path.rstrip("/").endswith("/anthropic") and (at(url) or is_azure(url)):
-        return url, "anthropic"
+        return url, Api.ANTHROPIC
     if is_azure(url) and "/deployments/" not in parts.path:
-        return parts._replace(path=parts.path.rstrip("/") or "/openai/v1").geturl(), "responses"
+        return parts._replace(path=parts.path.rstrip("/") or "/openai/v1").geturl(), Api.RESPONSES
     return url, usual
 
 
@@ -83,4 +84,4 @@ def quirks_of(provider: str, name: str) -> frozenset[Quirk]:
         Quirk.NEEDS_MAX_COMPLETION_TOKENS: provider in (OPENAI.id, AZURE),
         Quirk.NO_IMAGES: name.startswith("deepseek-v4-pro"),
     }
-    return frozenset(quirk for quirk, holds in known.items() if holds)
+    return frozenset(quirk for quirk, applies in known.items() if applies)

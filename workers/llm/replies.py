@@ -13,7 +13,7 @@ from workers.llm.model import Model
 from workers.llm.usage import Usage
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-# How model families write a call. It reaches us as text when the server has no parser for that family.
+# How model families write a tool call. It arrives as text if the server has no parser for that family.
 _MARKUP = re.compile(
     r"""<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)> | <function= | <invoke\ name= | \[TOOL_CALLS\]
       | <[|｜]+\ ?(?:tool[_▁]call|python_tag|DSML) | <\|channel\|>\w+\ to=""",
@@ -55,15 +55,15 @@ class Reply:
         return Message("assistant", (*reasoning, Text(text), *self.calls), self.author)
 
     def complaint(self, model: Model) -> str:
-        """For the person who must mend a model that gives such replies."""
+        """Describe the reply's flaw, with advice for the person who must fix the model."""
         return f"The model {model.name} {_COMPLAINTS[self.flaw]}."
 
 
 def read_call(call_id: str, name: str, arguments: str, *, cut: bool) -> Call:
-    """`cut` says that the reply reached the length limit during this call."""
+    """Parse one tool call. `cut` means that the reply reached its length limit during this call."""
     name = name.strip()
     if not _LEGAL_NAME.fullmatch(name):
-        # Providers refuse a history with such a name. Mending it instead could run a tool that was not asked for.
+        # Providers refuse a history with such a name. Repairing it could run a tool that was not asked for.
         name = ("invalid_" + re.sub(r"[^A-Za-z0-9_-]", "_", name or "name"))[:64]
     if cut:
         # Even arguments that parse may be only a part, as some servers close the open brackets.
@@ -82,8 +82,8 @@ def read_call(call_id: str, name: str, arguments: str, *, cut: bool) -> Call:
     return Call(call_id, name, {}, render_macro(NOTES, flaw))
 
 
-def flaw_of_words(text: str, tools: list[str], *, cut: bool) -> str:
-    """Why a reply with no calls cannot be taken as an answer, if it cannot. `tools` are those it could call."""
+def flaw_of_text(text: str, tools: list[str], *, cut: bool) -> str:
+    """Return the flaw of a reply with no calls, or "" if it is a valid answer. `tools` are those it could call."""
     if cut:
         return "cut"
     if not (said := _THOUGHT.sub("", text).strip()):
@@ -98,7 +98,7 @@ def flaw_of_words(text: str, tools: list[str], *, cut: bool) -> str:
 
 
 def _number(text: str) -> float:
-    """A number that jsonb gives back as it was: jsonb has no NaN, and respells 1e22 and -0.0."""
+    """Parse a number so that it survives jsonb, which has no NaN and rewrites 1e22 and -0.0."""
     number = float(text)
     if not math.isfinite(number):
         raise ValueError(text)

@@ -1,4 +1,4 @@
-"""Tools' schemas, from typed arguments."""
+"""Generate a tool's JSON Schema from its typed arguments."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from workers.llm.messages import ToolSchema
 
 
 class _Plain(GenerateJsonSchema):
-    """Leaves out what tells a model nothing, as each request pays for it."""
+    """Leaves out titles and null types, which tell a model nothing and cost tokens in every request."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -29,7 +29,7 @@ def function_schema(name: str, description: str, arguments: type[BaseModel]) -> 
     definitions = parameters.pop("$defs", {})
 
     def inline(part: Any) -> Any:
-        """Not every provider follows a reference."""
+        """Replace each `$ref` by its target, as not every provider follows references."""
         if isinstance(part, dict) and "$ref" in part:
             return inline({k: v for k, v in definitions[part["$ref"].rpartition("/")[2]].items() if k != "title"})
         if isinstance(part, dict):

@@ -1,4 +1,4 @@
-"""One request through a provider's SDK, within its deadlines. Only this module loads the SDKs, which is slow."""
+"""Send one request through a provider's SDK, within its deadlines. Only this module loads the slow SDK imports."""
 
 import ipaddress
 import json
@@ -20,32 +20,32 @@ from workers.llm.apis.draft import Draft, Stop
 from workers.llm.errors import ModelBusy, ModelUnreachable
 from workers.llm.messages import Json
 from workers.llm.model import Model
-from workers.llm.refusals import not_an_api, quote, refusal
+from workers.llm.server_errors import not_an_api, quote, refusal
 
 CONNECT_SECONDS = 10
 LISTING_SECONDS = 15
 EVENT_BYTES = 32 * 2**20  # The last event of a Response holds all of it.
 
-_making_client = threading.Lock()
+_client_lock = threading.Lock()
 
 
 def post(model: Model, path: str, body: Json, draft: Draft, alive: Callable[[], None]) -> None:
     """Fill `draft` with the reply. `alive` is called as it arrives, and raises to abort."""
     started = time.monotonic()
     timeout = httpx2.Timeout(min(model.idle_seconds, model.total_seconds), connect=CONNECT_SECONDS)
-    with _our_errors(model):
+    with _translate_errors(model):
         # The SDKs' `create` walks the whole history to check its types, which costs more than the rest of a Step.
         response: httpx2.Response = _client(model).post(
             path, content=to_json(body), cast_to=httpx2.Response, options={"timeout": timeout}, stream=True
         )
         with closing(response):
-            stream = response.stream = _Timed(response.stream, model, started, alive)
+            stream = response.stream = _DeadlineStream(response.stream, model, started, alive)
             for event in _events(model, response):
                 if event == "[DONE]":
                     draft.stop, draft.is_over = draft.stop or Stop.DONE, True
                 elif event and _add(model, draft, event):
                     stream.progressed = time.monotonic()
-                # Reading to the end keeps the connection for the next call, but only a known length is sure to end.
+                # Reading to the end lets the connection be reused, but only a body of known length is sure to end.
                 if draft.is_over and "content-length" not in response.headers:
                     break
     if draft.stop in (None, Stop.BROKEN):
@@ -54,7 +54,7 @@ def post(model: Model, path: str, body: Json, draft: Draft, alive: Callable[[], 
 
 def model_names(model: Model) -> list[str]:
     path = "/v1/models" if model.api == "anthropic" else "/models"
-    with _our_errors(model):
+    with _translate_errors(model):
         response = _client(model).get(path, cast_to=httpx2.Response, options={"timeout": LISTING_SECONDS})
     try:
         return sorted(str(entry["id"]) for entry in response.json()["data"])
@@ -84,15 +84,15 @@ def _add(model: Model, draft: Draft, event: str) -> bool:
 
 @contextmanager
 def readable(model: Model) -> Iterator[None]:
-    """For code that takes a reply apart."""
+    """Turn an error in parsing a reply into ModelBusy."""
     try:
         yield
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
         raise ModelBusy(f"The model server at {model.address} sent a garbled reply: try again later.") from error
 
 
-class _Timed(httpx2.SyncByteStream):
-    """Checks the deadlines below the event parser, which hides keep-alive lines and with them the passing time."""
+class _DeadlineStream(httpx2.SyncByteStream):
+    """Checks the deadlines on the raw bytes. The event parser hides keep-alive lines, so it could wait for ever."""
 
     def __init__(self, stream: Any, model: Model, started: float, alive: Callable[[], None]) -> None:
         self._stream, self._model, self._started, self._alive = stream, model, started, alive
@@ -120,12 +120,12 @@ def _too_slow(model: Model, what: str) -> ModelBusy:
 
 
 @contextmanager
-def _our_errors(model: Model) -> Iterator[None]:
+def _translate_errors(model: Model) -> Iterator[None]:
     sdk = import_module(_sdk_name(model))
     try:
         yield
     except sdk.APIStatusError as error:
-        # The cause holds the server's words as they came, which may quote the key.
+        # Drop the cause: it has the server's raw text, which may quote the key.
         raise refusal(model, error.status_code, error.body, error.response.headers) from None
     except (sdk.APIConnectionError, httpx2.RequestError) as error:
         cause = error.__cause__ if isinstance(error, sdk.APIConnectionError) else error
@@ -148,7 +148,7 @@ def _sdk_name(model: Model) -> str:
 
 def _client(model: Model) -> Any:
     # Without the lock, each thread of a first burst would make a client of its own.
-    with _making_client:
+    with _client_lock:
         return _shared_client(_sdk_name(model), model.base_url, model.api_key)
 
 
@@ -156,11 +156,11 @@ def _client(model: Model) -> Any:
 def _shared_client(sdk_name: str, url: str, key: str) -> Any:
     sdk, (base_url, _, query) = import_module(sdk_name), url.partition("?")
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
-    # A transport of our own makes httpx ignore the proxy variables: a proxy's loopback is not ours.
+    # A custom transport makes httpx ignore the proxy variables. A proxy cannot reach our loopback.
     direct = httpx2.HTTPTransport(limits=limits) if _is_loopback(url) else None
     options = {
-        "api_key": key
-        or "none",  # Without one the SDK looks for a key of its own. A server that needs none ignores it.
+        # Without a key, the SDK looks for one in the environment. A server that needs no key ignores this one.
+        "api_key": key or "none",
         "max_retries": 0,
         "default_query": dict(parse_qsl(query)),
         "default_headers": dict.fromkeys(_foreign_headers(sdk_name, url), sdk.omit),
@@ -175,7 +175,7 @@ def _shared_client(sdk_name: str, url: str, key: str) -> Any:
 
 
 def _foreign_headers(sdk_name: str, url: str) -> list[str]:
-    """The headers that the SDK takes from the environment, unless this is the server that they were set for."""
+    """Return the headers that the SDK takes from the environment, unless they were set for this server."""
     prefix, usual = sdk_name.upper(), providers.ANTHROPIC if sdk_name == "anthropic" else providers.OPENAI
     if urlsplit(os.environ.get(f"{prefix}_BASE_URL") or usual.url).netloc == urlsplit(url).netloc:
         return []

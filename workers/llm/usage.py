@@ -1,4 +1,4 @@
-"""What a call used and what it cost."""
+"""Token usage and cost of a model call."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -20,7 +20,7 @@ class Usage:
 
     @classmethod
     def reported(cls, *counts: Any) -> "Usage":
-        """From a server's own counts, any of which may be null."""
+        """Build a Usage from a server's counts, any of which may be null."""
         prompt, completion, cached, written = (max(0, int(count or 0)) for count in counts)
         return cls(prompt, completion, cached, written)
 
@@ -43,7 +43,7 @@ def cost_of(usage: Usage, model: Model) -> Decimal | None:
 
 
 def estimate_tokens(request: Request) -> int:
-    """A likely size of a request. It leaves out past reasoning, which many servers drop, and images."""
+    """Estimate a request's likely size. Images are left out, and so is past reasoning, which many servers drop."""
     characters = len(request.system) + sum(tool.tokens * 3 for tool in request.tools)
     for message in request.messages:
         characters += len(message.text) + sum(len(call.json) for call in message.calls)
@@ -51,7 +51,7 @@ def estimate_tokens(request: Request) -> int:
 
 
 def measure(reported: Usage, model: Model, *, sent: int, received: int) -> Usage:
-    """The server's own counts, or the estimates `sent` and `received` where it gave none."""
+    """Return the server's counts with their cost, using the estimates `sent` and `received` for missing counts."""
     prompt, completion = reported.prompt_tokens or sent, reported.completion_tokens or received
     cached = min(prompt, reported.cached_tokens)
     usage = Usage(prompt, completion, cached, min(prompt - cached, reported.cache_write_tokens))
@@ -59,7 +59,7 @@ def measure(reported: Usage, model: Model, *, sent: int, received: int) -> Usage
 
 
 def truncation_warning(usage: Usage, sent: int) -> str:
-    """Ollama, for one, cuts a long prompt without a word. The margin is wide because `sent` is an estimate."""
+    """Warn if the server silently cut the prompt, as Ollama does. The margin is wide, as `sent` is an estimate."""
     if sent < 2000 or usage.prompt_tokens >= sent * 0.45:
         return ""
     return (

@@ -1,12 +1,13 @@
-"""The admin's pages. Importing a module registers its own."""
+"""The admin page of each model. Importing a module registers its pages."""
 
-from superagent.console.admin import (
+from superagent.console.admin import (  # noqa: F401
     accounts,
     approvals,
     audit,
     channels,
     documents,
     events,
+    executors,
     language_models,
     machines,
     memories,
@@ -14,7 +15,6 @@ from superagent.console.admin import (
     people,
     projects,
     quotas,
-    records,
     roles,
     rules,
     schedules,
@@ -25,29 +25,3 @@ from superagent.console.admin import (
     tool_servers,
     workflows,
 )
-
-__all__ = [
-    "accounts",
-    "approvals",
-    "audit",
-    "channels",
-    "documents",
-    "events",
-    "language_models",
-    "machines",
-    "memories",
-    "outbox",
-    "people",
-    "projects",
-    "quotas",
-    "records",
-    "roles",
-    "rules",
-    "schedules",
-    "subscriptions",
-    "tasks",
-    "threads",
-    "tokens",
-    "tool_servers",
-    "workflows",
-]

@@ -1,4 +1,4 @@
-"""People's accounts on channels."""
+"""The list of people's accounts on channels."""
 
 from typing import Any
 
@@ -8,13 +8,13 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
-from superagent.console.admin.base import ForAdmins, actor
+from superagent.console.admin.base import SuperuserAdmin, actor
 from tasks.actions.people import accounts
 from tasks.models import Account
 
 
 @admin.register(Account)
-class AccountAdmin(ForAdmins):
+class AccountAdmin(SuperuserAdmin):
     intro = _(
         "An account tells the agent who someone is on a channel, so that their rights follow them there. "
         "People link their own with “superagent link”."

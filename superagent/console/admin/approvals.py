@@ -1,4 +1,4 @@
-"""Held tool calls, each on a page with all that its approver needs."""
+"""The list of Approvals, and the page on which a person decides one."""
 
 import json
 from typing import Any
@@ -7,17 +7,14 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
-from django.views.decorators.http import require_POST
-from unfold.decorators import display
 
 from superagent.api import visibility
 from superagent.console import labels
-from superagent.console.admin.base import ForMembers, actor, keeping_words, sheet
-from superagent.console.admin.cells import OfATask, by_label, short
+from superagent.console.admin.base import MemberAdmin, actor, keep_draft
+from superagent.console.admin.columns import TaskLinkMixin, ago_column, column, label_filter, shorten
 from superagent.console.admin.tasks import checks_of
-from superagent.console.templatetags import shown
+from superagent.console.templatetags import formatting
 from tasks.actions.governance import approvals
 from tasks.actions.governance.approvals import Decision
 from tasks.models import Approval
@@ -26,50 +23,31 @@ FOR_TASK = "approve_for_task"
 
 
 @admin.register(Approval)
-class ApprovalAdmin(OfATask, ForMembers):
-    list_display = ["short_cause", "state", "its_tool", "its_task", "decider", "asked"]
-    list_filter = [by_label("status", _("State"), labels.DECISIONS), "escalated"]
+class ApprovalAdmin(TaskLinkMixin, MemberAdmin):
+    list_display = ["short_cause", "state", "tool_name", "task_link", "decider", "asked"]
+    list_filter = [label_filter("status", _("State"), labels.DECISIONS), "escalated"]
     search_fields = ["id__exact", "=tool", "task__id__exact"]
     search_help_text = _("A tool, or the id of an Approval or a Task")
     ordering = ["-created_at"]
     sortable_by = ["asked"]
+    post_views = ("decide",)
+
+    short_cause = column(_("Why it needs approval"), lambda approval: shorten(approval.cause))
+    state = column(_("State"), formatting.label)
+    tool_name = column(_("Tool"), "tool")
+    decider = column(_("Decided by"), "decided_by")
+    asked = ago_column(_("Asked"), ordering="created_at")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
         return visibility.approvals(actor(request)).defer("diff", "evidence", "arguments")
 
-    @display(description=_("Why it is held"))
-    def short_cause(self, approval: Approval) -> str:
-        return short(approval.cause)
-
-    @display(description=_("State"))
-    def state(self, approval: Approval) -> str:
-        return shown.label(approval)
-
-    @display(description=_("Tool"))
-    def its_tool(self, approval: Approval) -> str:
-        return approval.tool
-
-    @display(description=_("Decided by"))
-    def decider(self, approval: Approval) -> str:
-        return approval.decided_by
-
-    @display(description=_("Asked"), ordering="created_at")
-    def asked(self, approval: Approval) -> str:
-        return shown.ago(approval.created_at)
-
-    def get_urls(self) -> list[URLPattern]:
-        decide = self.admin_site.admin_view(require_POST(self.decide))
-        return [path("<id>/decide/", decide, name="tasks_approval_decide"), *super().get_urls()]
-
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         approval = get_object_or_404(visibility.approvals(actor(request)).select_related("task__project"), id=object_id)
         needed = approvals.level_to_decide(approval)
-        return sheet(
+        return self.render_row(
             request,
             "admin/tasks/approval/page.html",
-            title=self.title_of(approval),
-            opts=self.opts,
-            original=approval,
+            approval,
             approval=approval,
             arguments=[
                 (name, value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
@@ -86,7 +64,7 @@ class ApprovalAdmin(OfATask, ForMembers):
         if chosen not in (*Decision, FOR_TASK):
             raise Http404
         decision = Decision.APPROVE if chosen == FOR_TASK else Decision(chosen)
-        with keeping_words(request, "reason") as reason:
+        with keep_draft(request, "reason") as reason:
             approvals.decide(approval.id, decision, actor=actor(request), reason=reason, for_task=chosen == FOR_TASK)
             messages.success(request, _("Your decision is recorded."))
             return redirect("admin:tasks_task_change", approval.task_id)

@@ -1,4 +1,4 @@
-"""Who may see and do what on a page."""
+"""The base classes of the admin pages, with their access rules, and helpers that all console views share."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,49 +9,51 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
 from unfold.admin import ModelAdmin
 from unfold.paginator import InfinitePaginator
 
-from superagent.console import searching  # noqa: F401 (it registers a lookup)
+from superagent.console import lookups  # noqa: F401 (it registers a lookup)
 from tasks.actors import Actor
 from tasks.errors import Refused
 from tasks.models import Project
 
 
-def visitor(request: HttpRequest) -> User:
+def current_user(request: HttpRequest) -> User:
     return cast(User, request.user)
 
 
 def actor(request: HttpRequest) -> Actor:
-    # An Actor remembers its levels, so one for the whole request asks for them once.
+    # An Actor caches its levels, so sharing one within a request reads them once.
     if not hasattr(request, "actor"):
-        vars(request)["actor"] = Actor.of(visitor(request))
+        vars(request)["actor"] = Actor.of(current_user(request))
     return vars(request)["actor"]
 
 
-def projects(request: HttpRequest) -> QuerySet[Project]:
+def visible_projects(request: HttpRequest) -> QuerySet[Project]:
     return Project.objects.filter(actor(request).within(project="name")).order_by("name")
 
 
-def typed(request: HttpRequest, field: str = "text") -> str:
+def posted_text(request: HttpRequest, field: str = "text") -> str:
     return request.POST.get(field, "").replace("\r\n", "\n")
 
 
-def number(text: str | None) -> int | None:
+def parse_id(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else None
 
 
-def sheet(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
-    """A page whose template extends `frame`. When console.js asks for news, it gets the content alone."""
+def render_page(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+    """Render a template that extends `frame`. When console.js polls for updates, it gets only the content."""
     if "X-Live" in request.headers:
         return TemplateResponse(request, template, {"frame": "admin/live.html", **context})
-    whole = {"frame": "admin/sheet.html", "draft": request.session.pop("draft", "")}
+    whole = {"frame": "admin/page.html", "draft": request.session.pop("draft", "")}
     return TemplateResponse(request, template, {**admin.site.each_context(request), **whole, **context})
 
 
 @contextlib.contextmanager
-def telling_refusals(request: HttpRequest) -> Iterator[None]:
+def show_refusals(request: HttpRequest) -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
@@ -59,37 +61,37 @@ def telling_refusals(request: HttpRequest) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def keeping_words(request: HttpRequest, field: str = "text") -> Iterator[str]:
-    """Give what was typed. If it is refused, the next page says why and has it in its box again."""
-    with telling_refusals(request):
+def keep_draft(request: HttpRequest, field: str = "text") -> Iterator[str]:
+    """Yield a field's text. If the action refuses it, the next page shows the error and restores the text."""
+    with show_refusals(request):
         try:
-            yield typed(request, field)
+            yield posted_text(request, field)
         except Refused:
-            request.session["draft"] = typed(request, field)
+            request.session["draft"] = posted_text(request, field)
             raise
 
 
-class ByProject(admin.SimpleListFilter):
-    """Django's own filter would name the Projects of others."""
+class ProjectFilter(admin.SimpleListFilter):
+    """Offers only the user's own Projects. Django's filter would list all of them."""
 
     title = _("Project")
     parameter_name = "project"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return list(projects(request).values_list("name", "name"))
+        return list(visible_projects(request).values_list("name", "name"))
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(project__name=self.value()) if self.value() else queryset
 
 
-class ForAdmins(ModelAdmin):
-    """Only admins get here, whatever Django's own permissions say. Nothing is deleted, as history points at it."""
+class SuperuserAdmin(ModelAdmin):
+    """A page for admins only, whatever Django's permissions say. Rows cannot be deleted, as history refers to them."""
 
     list_per_page = 25
     show_full_result_count = False
 
     def title_of(self, row: Any) -> str:
-        """In the visitor's language, where `str` gives only its kind and id."""
+        """Return a row's title, translated if `str` gives only the model's name and the id."""
         return f"{self.opts.verbose_name} {row.pk}" if str(row) == f"{self.opts.object_name} {row.pk}" else str(row)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -108,14 +110,14 @@ class ForAdmins(ModelAdmin):
         return False
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        """History is in the audit log. Django's page would tell an outsider which ids exist."""
+        """Hide Django's history page, which would tell an outsider which ids exist. History is in the audit log."""
         raise Http404
 
     def _get_obj_does_not_exist_redirect(self, request: HttpRequest, opts: Any, object_id: str) -> HttpResponse:
         raise Http404
 
 
-class ReadOnly(ForAdmins):
+class ReadOnlyAdmin(SuperuserAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
@@ -123,12 +125,25 @@ class ReadOnly(ForAdmins):
         return False
 
 
-class ForMembers(ReadOnly):
-    """A record that grows without end, so it is never counted. `get_queryset` gives the visitor's part of it."""
+class MemberAdmin(ReadOnlyAdmin):
+    """A page for all users, who see the rows of `get_queryset`. The table grows without limit, so it is not counted."""
 
     paginator = InfinitePaginator
     show_facets = admin.ShowFacets.NEVER
     list_disable_select_all = True
+    # The methods that a row's page posts to. Each takes the request and the row's id.
+    post_views: tuple[str, ...] = ()
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.is_staff
+
+    def get_urls(self) -> list[URLPattern]:
+        def route(name: str) -> URLPattern:
+            view = self.admin_site.admin_view(require_POST(getattr(self, name)))
+            return path(f"<id>/{name}/", view, name=f"tasks_{self.opts.model_name}_{name}")
+
+        return [*map(route, self.post_views), *super().get_urls()]
+
+    def render_row(self, request: HttpRequest, template: str, row: Any, **context: Any) -> HttpResponse:
+        about = {"title": self.title_of(row), "opts": self.opts, "original": row}
+        return render_page(request, template, **about | context)

@@ -1,4 +1,4 @@
-"""Channels. A form's fields come from its kind's Settings, and a credential is written here and never read."""
+"""The pages of channels. A form's fields come from its kind's Settings, and credentials are never shown again."""
 
 from importlib import import_module
 from types import NoneType
@@ -11,14 +11,14 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from pydantic.fields import FieldInfo
-from unfold.decorators import display
 
 from superagent.channels import diagnosis, registry
 from superagent.channels.chat import LEVELS
 from superagent.console import fields
-from superagent.console.admin.cells import short
-from superagent.console.admin.channel_words import KINDS, WORDS
+from superagent.console.admin.channel_labels import KINDS, SETTINGS
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from superagent.console.admin.detail_pages import Button
 from tasks.access import Level
 from tasks.configuration.document import channel_kinds
 from tasks.models import DEFAULT_PROJECT, Channel, Project
@@ -26,7 +26,7 @@ from tasks.text.redaction import SECRET_NAME
 
 
 def _field(setting: FieldInfo, **options: Any) -> forms.Field:
-    """The simplest field that can hold a setting of this type."""
+    """Return the simplest form field for a setting's type."""
     kind: Any = setting.annotation
     if kind is bool:
         return fields.switch(options["label"], options["help_text"])
@@ -47,7 +47,7 @@ class ChannelForm(SpecForm):
     table = Channel
 
     name = name_field()
-    project = fields.Named(Project, label=_("Project"), help_text=_("What it hears belongs here by default."))
+    project = fields.Named(Project, label=_("Project"), help_text=_("Its Events belong to this Project by default."))
     enabled = fields.switch(_("Turned on"))
 
     def build(self) -> None:
@@ -59,7 +59,7 @@ class ChannelForm(SpecForm):
         for name, setting in sorted(
             settings.items(), key=lambda item: (not item[1].is_required(), item[0] == "contact")
         ):
-            label, help_text = WORDS.get(name, (name.replace("_", " ").capitalize(), ""))
+            label, help_text = SETTINGS.get(name, (name.replace("_", " ").capitalize(), ""))
             options = {"label": label, "help_text": setting.description or help_text, "required": setting.is_required()}
             if SECRET_NAME.search(name):
                 # A password input would drop the line breaks of a PEM file.
@@ -86,15 +86,20 @@ class ChannelForm(SpecForm):
 class ChannelAdmin(SpecAdmin):
     heading = _("Channels")
     intro = _("A channel connects the agent to a place where your team works, so that it can listen and answer there.")
-    empty = _("No channel is connected, so the agent hears only this console, the command line and the API.")
+    empty = _("No channel is connected, so messages come only from this console, the command line and the API.")
     add_label = _("Connect a channel")
     spec_form = ChannelForm
     buttons = ("test",)
+    action_button = Button("test", _("Test"), _("Tries the settings and credentials as they were last saved."))
     page_template = "admin/configuration/channel.html"
-    list_display = ["name", "its_kind", "its_project", "hook_url", "health"]
+    list_display = ["name", "kind_name", "project_name", "hook_url", "health"]
     list_select_related = ["project"]
     search_fields = ["name", "kind"]
     actions = ["test_each"]
+
+    kind_name = column(_("Kind"), "kind", ordering="kind")
+    project_name = column(_("Project"), "project")
+    hook_url = column(_("Hook URL"), diagnosis.hook_url)
 
     def changeform_view(self, request: HttpRequest, object_id: Any = None, *ignored: Any, **unused: Any) -> Any:
         if not object_id and self.has_add_permission(request) and request.GET.get("kind") not in channel_kinds():
@@ -120,29 +125,19 @@ class ChannelAdmin(SpecAdmin):
         for row in selected:
             self.test(request, row)
 
-    @display(description=_("Kind"), ordering="kind")
-    def its_kind(self, row: Channel) -> str:
-        return row.kind
-
-    @display(description=_("Project"))
-    def its_project(self, row: Channel) -> Project:
-        return row.project
-
-    @display(description=_("Hook URL"))
-    def hook_url(self, row: Channel) -> str:
-        return diagnosis.hook_url(row)
-
-    @display(description=_("State"))
+    @admin.display(description=_("State"))
     def health(self, row: Channel) -> Any:
         if not row.enabled:
             return _("Turned off")
         if row.error:
-            return format_html('<span class="is-bad">{}</span>', short(diagnosis.without_secrets(row.error, row), 300))
+            return format_html(
+                '<span class="is-bad">{}</span>', shorten(diagnosis.without_secrets(row.error, row), 300)
+            )
         return _("On, with no error so far")
 
 
 def _summary(kind: str) -> str:
-    """For a plug-in, the first line on its package, or else on the module in which it is written."""
+    """Describe a kind of channel. For a plug-in, use the first docstring line of its package or else its module."""
     if kind in KINDS:
         return str(KINDS[kind])
     modules = (channel_kinds()[kind].module, registry.class_of(kind).__module__)

@@ -1,4 +1,4 @@
-"""A form is one more way to write a document for `apply`, with the same checks and audit."""
+"""The base of the configuration's forms. Each builds a document for `apply`, so it gets the same checks and audit."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from superagent.console import fields
 from superagent.console.admin.base import actor
-from superagent.console.admin.explained import Explained
+from superagent.console.admin.detail_pages import DetailAdmin
 from tasks.actions.governance import configuration
 from tasks.actors import Actor
 from tasks.configuration import Document
@@ -25,7 +25,7 @@ from tasks.errors import Refused
 from tasks.text.redaction import redact
 from workers.tools import registry
 
-# Begins the name of the checkbox that removes a stored secret.
+# The prefix of the checkbox that removes a stored secret.
 FORGET = "forget_"
 
 
@@ -35,7 +35,7 @@ def name_field() -> forms.CharField:
 
 
 class SpecForm(forms.Form):
-    """One entry of a section. A field has the name of its setting."""
+    """The form for one entry of a section. Each field has the name of its setting."""
 
     table: ClassVar[Any]
     # Files, scripts and Tasks refer to a row by these, so they cannot be changed.
@@ -44,7 +44,7 @@ class SpecForm(forms.Form):
     groups: dict[Any, list[str]]
 
     def __init__(self, data: Any, row: Any, who: Actor, chosen: dict[str, str]) -> None:
-        """`chosen` is what the link to a new row's form has filled in."""
+        """Build the form. `chosen` has the query parameters, which prefill the form of a new row."""
         super().__init__(data, label_suffix="")
         self.row, self.who, self.chosen = row, who, chosen
         self.initial = self.stored(row or self.table())
@@ -64,7 +64,7 @@ class SpecForm(forms.Form):
         return {name: str(value) if isinstance(value, Model) else value for name, value in values.items()}
 
     def add_secret(self, name: str, *, is_set: bool, required: bool = False, **options: Any) -> list[str]:
-        """Returns the names of the fields that it added."""
+        """Add the fields for a secret, and return their names."""
         self.fields[name] = fields.Secret(is_set=is_set, required=required, **options)
         if required or not is_set:
             return [name]
@@ -77,12 +77,12 @@ class SpecForm(forms.Form):
     def secrets(self) -> list[str]:
         return [name for name, field in self.fields.items() if isinstance(field, fields.Secret)]
 
-    def lost_a_secret(self) -> bool:
-        """Whether a credential was typed, which the form that comes back does not hold."""
+    def has_typed_secret(self) -> bool:
+        """Check whether a credential was typed. A form that is shown again never contains it."""
         return any(self.data.get(name) for name in self.secrets())
 
     def entry(self) -> dict[str, Any]:
-        # A value from a file may be more than its field can show, so one that was not touched stays as it is.
+        # A value from a file may not survive a round trip through its field, so keep the stored one if unchanged.
         kept = {name: value for name, value in self.initial.items() if self.row and name not in self.changed_data}
         entry = {name: kept.get(name, value) for name, value in self.cleaned_data.items()}
         for name in self.secrets():
@@ -91,25 +91,25 @@ class SpecForm(forms.Form):
                 del entry[name]
         return entry
 
-    def namesake(self) -> Any:
-        """The row that this entry is about, if it exists."""
+    def existing_row(self) -> Any:
+        """Return the stored row with this entry's name, if there is one."""
         return self.table.objects.filter(name__iexact=self.cleaned_data["name"]).first()
 
     def clean(self) -> None:
-        if not (self.row or self.errors) and self.namesake():
-            self.add_error(None, _("%(name)s exists already; open it from the list.") % {"name": self.namesake()})
+        if not (self.row or self.errors) and self.existing_row():
+            self.add_error(None, _("%(name)s exists already; open it from the list.") % {"name": self.existing_row()})
 
     def apply(self) -> bool:
-        """Whether it was accepted. If not, the refusal is among the form's errors."""
+        """Apply the entry, and return whether it was accepted. If not, the reason is added to the form's errors."""
         section = next(name for name, spec in Document.sections().items() if spec.table is self.table)
         try:
             configuration.apply({section: [self.entry()]}, tools=registry.names(), actor=self.who)
         except Refused as refusal:
-            self.add_error(*self.place(self._without_secrets(str(refusal))))
+            self.add_error(*self.locate_error(self._without_secrets(str(refusal))))
         return not self.errors
 
-    def place(self, refusal: str) -> tuple[str | None, str]:
-        """The field that a refusal is about, if it names one, and the rest of its sentence."""
+    def locate_error(self, refusal: str) -> tuple[str | None, str]:
+        """Split an error into the field that it names, if any, and the rest of its text."""
         settings = "|".join(map(re.escape, self.fields))
         if found := re.fullmatch(rf"In \w+ > .*? > ({settings})(?: > (.*?))?: (.*)", refusal, re.DOTALL):
             name, within, problem = found.groups()
@@ -123,7 +123,7 @@ class SpecForm(forms.Form):
         return refusal
 
     def facts(self, names: Iterable[str]) -> dict[Any, Any]:
-        """The stored values in words, for someone who may only read."""
+        """Return the stored values as text by label, for a user who may only read."""
 
         def words(field: forms.Field, value: Any) -> Any:
             if isinstance(field, forms.BooleanField):
@@ -135,14 +135,14 @@ class SpecForm(forms.Form):
         return {self.fields[name].label: words(self.fields[name], self.initial[name]) for name in names}
 
 
-class SpecAdmin(Explained):
+class SpecAdmin(DetailAdmin):
     spec_form: type[SpecForm]
     search_fields = ["name"]
     show_full_result_count = True
     add_label: Any = ""
-    # What removing a row leads to. With none, it cannot be removed.
+    # The warning that is shown before a row is removed. If it is empty, rows cannot be removed.
     removal: Any = ""
-    # The settings that those who cannot change the row are shown.
+    # The settings that are shown to users who cannot change the row.
     public: tuple[str, ...] = ()
     buttons: tuple[str, ...] = ("remove",)
 
@@ -163,7 +163,7 @@ class SpecAdmin(Explained):
             request.POST if request.method == "POST" else None, row, actor(request), request.GET.dict()
         )
         if form.is_valid() and form.apply():
-            row = row or form.namesake()
+            row = row or form.existing_row()
             messages.success(request, _("%(name)s is saved, and in effect now.") % {"name": row or ""})
             return redirect(self.url("change", row.pk) if row else self.url("changelist"))
         return self.page(request, row, form=form, removal=row and self.removal)

@@ -1,4 +1,4 @@
-"""The team's prose for the agent, with who changed what and when."""
+"""The pages of shared documents, with the history of their changes."""
 
 import difflib
 from itertools import islice, zip_longest
@@ -9,13 +9,12 @@ from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
 from superagent.console import fields
-from superagent.console.admin.base import actor
-from superagent.console.admin.cells import short
+from superagent.console.admin.base import actor, parse_id
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
-from superagent.console.templatetags.shown import clock
+from superagent.console.templatetags.formatting import clock
 from tasks.access import Level
 from tasks.actions.governance import configuration
 from tasks.actors import Actor
@@ -27,12 +26,8 @@ REVISIONS_A_PAGE = 10
 _MARKS = {"+": "added", "-": "removed", "@": "gap"}
 
 
-def _number(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdecimal() and len(text) < 18 else None
-
-
 def _diff(old: str, new: str) -> list[tuple[str, str]]:
-    """Each line's kind and text, with one line of context."""
+    """Return each line's kind and text, with one line of context."""
     lines = islice(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""), 3, None)
     return [(_MARKS.get(line[0], "same"), "…" if line[0] == "@" else line[1:]) for line in lines]
 
@@ -61,7 +56,7 @@ class DocumentForm(SpecForm):
         self.fields["project"].choices = [*everywhere, *own]  # type: ignore[attr-defined]
         self.initial["name"] = self.initial["name"] or INSTRUCTIONS
 
-    def namesake(self) -> SharedDocument | None:
+    def existing_row(self) -> SharedDocument | None:
         name, project = self.cleaned_data["name"], self.cleaned_data["project"]
         return SharedDocument.objects.filter(name__iexact=name, project__name=project or None).first()
 
@@ -80,13 +75,17 @@ class DocumentAdmin(SpecAdmin):
     for_members = True
     buttons = ("remove", "restore")
     page_template = "admin/configuration/document.html"
-    list_display = ["name", "its_project", "opening", "changed"]
+    list_display = ["name", "project_name", "short_text", "changed"]
     list_select_related = ["project"]
+
+    project_name = column(_("Project"), lambda document: document.project or _("All Projects"))
+    short_text = column(_("Text"), lambda document: shorten(document.text))
+    changed = column(_("Changed"), lambda document: clock(document.updated_at), ordering="updated_at")
 
     def visible(self, who: Actor) -> QuerySet[SharedDocument]:
         if who.is_admin:
             return SharedDocument.objects.all()
-        # One that is for all Projects is for hers too.
+        # A member of any Project also sees the documents that are for all Projects.
         return SharedDocument.objects.filter(who.within() | Q(project=None) if who.levels else Q(pk=None))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -100,11 +99,11 @@ class DocumentAdmin(SpecAdmin):
     def facts(self, request: HttpRequest, row: SharedDocument) -> dict[Any, Any]:
         if self.has_change_permission(request, row):
             return {}
-        return {_("Project"): self.its_project(row), _("Text"): row.text}
+        return {_("Project"): self.project_name(row), _("Text"): row.text}
 
     def page_context(self, request: HttpRequest, row: SharedDocument) -> dict[str, Any]:
         revisions = row.revisions.order_by("-id")
-        if before := _number(request.GET.get("before", "")):
+        if before := parse_id(request.GET.get("before", "")):
             revisions = revisions.filter(id__lt=before)
         found = list(revisions[: REVISIONS_A_PAGE + 1])
         pairs = zip_longest(found[:REVISIONS_A_PAGE], found[1:])
@@ -114,21 +113,9 @@ class DocumentAdmin(SpecAdmin):
         }
 
     def restore(self, request: HttpRequest, row: SharedDocument) -> None:
-        revision = row.revisions.filter(id=_number(request.POST.get("revision", "")) or 0).first()
+        revision = row.revisions.filter(id=parse_id(request.POST.get("revision", "")) or 0).first()
         if revision is None:
             raise Http404
         entry = {"name": row.name, "project": row.project and row.project.name, "text": revision.text}
         configuration.apply({"documents": [entry]}, tools=registry.names(), actor=actor(request))
         messages.success(request, _("The earlier text is back, and the one that it replaced is in the history."))
-
-    @display(description=_("Project"))
-    def its_project(self, document: SharedDocument) -> Any:
-        return document.project or _("All Projects")
-
-    @display(description=_("Text"))
-    def opening(self, document: SharedDocument) -> str:
-        return short(document.text)
-
-    @display(description=_("Changed"), ordering="updated_at")
-    def changed(self, document: SharedDocument) -> Any:
-        return clock(document.updated_at)

@@ -1,4 +1,4 @@
-"""Models, with their prices and fallbacks. A key is written here and never read."""
+"""The pages of language models, with their prices and fallbacks. A key is never shown again."""
 
 import re
 from typing import Any
@@ -10,16 +10,17 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
-from unfold.decorators import display
 
 from superagent import model_checks
 from superagent.channels.diagnosis import Finding
 from superagent.console import fields
-from superagent.console.admin.cells import short
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
+from superagent.console.admin.detail_pages import Button
 from tasks import policy
+from tasks.model_apis import Api
 from tasks.models import LanguageModel
-from tasks.models.language_models import Api, Effort
+from tasks.models.language_models import Effort
 from workers import llm
 from workers.llm import model_calls
 
@@ -35,17 +36,17 @@ class LanguageModelForm(SpecForm):
     name = fields.line(_("Name"), _("Exactly as its server names it."), example="deepseek-flash", required=True)
     input = fields.fraction(_("Input"), _("Empty means its list price. An unknown price is never counted as free."))
     cached = fields.fraction(_("Cached input"), _("Empty means the same as input."))
-    cache_write = fields.fraction(_("Input that it caches"), _("Empty means the same as input."))
+    cache_write = fields.fraction(_("Cache writes"), _("Empty means the same as input."))
     output = fields.fraction(_("Output"))
     fallback = fields.Lines(
         label=_("Fallbacks"), help_text=_("Models to ask, in order, while this one fails. One a line.")
     )
     stronger = fields.line(_("A stronger model"), _("The Watchdog moves a stuck Task to this one."))
     context_tokens = fields.number(_("Context window"), _("In tokens. Empty means the default."))
-    effort = effort_field(_("Its provider's"))
+    effort = effort_field(_("The provider's default"))
     vision = fields.switch(_("Send it images"))
     url = fields.line(_("Address"), _("Empty means the default server."), example="https://api.example.org/v1")
-    api = forms.ChoiceField(label="API", choices=[("", _("Its provider's")), *Api.choices], required=False)
+    api = forms.ChoiceField(label="API", choices=[("", _("The provider's default")), *Api.choices], required=False)
 
     def build(self) -> None:
         help_text = _("It is stored encrypted and never shown again, and is dropped if the address changes.")
@@ -66,7 +67,7 @@ def _resolved(row: LanguageModel) -> llm.Model | None:
 
 
 def _price(row: LanguageModel, own: float | None, *listed: str) -> Any:
-    """The row's own price, or else the first of the catalog's that is given."""
+    """Format the row's own price, or else the first of the `listed` catalog prices that is known."""
     if own is None and (model := _resolved(row)) and model.price:
         rate = next((rate for name in listed if (rate := getattr(model.price, name)) is not None), None)
         own = getattr(rate, "base", rate)
@@ -91,9 +92,19 @@ class LanguageModelAdmin(SpecAdmin):
     removal = _("Its prices, fallbacks and key are forgotten. Costs that were already counted stay.")
     spec_form = LanguageModelForm
     list_display = ["name", "input_price", "cached_price", "output_price", "fallbacks"]
-    page_template = "admin/configuration/model.html"
     change_list_template = "admin/configuration/models.html"
     buttons = ("remove", "test")
+    action_button = Button(
+        "test", _("Test"), _("Asks the model to call a tool and read the result, with the last saved settings.")
+    )
+
+    input_price = column(_("Input"), lambda row: _price(row, row.input, "input_mtok"), ordering="input")
+    cached_price = column(
+        _("Cached input"),
+        lambda row: _price(row, row.input if row.cached is None else row.cached, "cache_read_mtok", "input_mtok"),
+    )
+    output_price = column(_("Output"), lambda row: _price(row, row.output, "output_mtok"), ordering="output")
+    fallbacks = column(_("Fallbacks"), lambda row: shorten(", ".join(row.fallback)))
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(require_POST(self.test_all))
@@ -113,19 +124,3 @@ class LanguageModelAdmin(SpecAdmin):
             return {_("Address"): _("unknown")}
         window = f"{model.context_tokens:,}"
         return {_("Address"): model.address, "API": Api(model.api).label, _("Context window"): window}
-
-    @display(description=_("Input"), ordering="input")
-    def input_price(self, model: LanguageModel) -> Any:
-        return _price(model, model.input, "input_mtok")
-
-    @display(description=_("Cached input"))
-    def cached_price(self, model: LanguageModel) -> Any:
-        return _price(model, model.input if model.cached is None else model.cached, "cache_read_mtok", "input_mtok")
-
-    @display(description=_("Output"), ordering="output")
-    def output_price(self, model: LanguageModel) -> Any:
-        return _price(model, model.output, "output_mtok")
-
-    @display(description=_("Fallbacks"))
-    def fallbacks(self, model: LanguageModel) -> str:
-        return short(", ".join(model.fallback))

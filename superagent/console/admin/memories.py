@@ -1,4 +1,4 @@
-"""What Tasks have remembered, for people to read, approve, correct and delete."""
+"""The pages on which people read, approve, correct and delete Memory."""
 
 from typing import Any
 
@@ -6,66 +6,42 @@ from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
-from django.views.decorators.http import require_POST
-from unfold.decorators import display
 
-from superagent.console.admin.base import ForMembers, actor, keeping_words, number, sheet, telling_refusals
-from superagent.console.admin.cells import short
-from superagent.console.templatetags import shown
+from superagent.console.admin.base import MemberAdmin, actor, keep_draft, parse_id, show_refusals
+from superagent.console.admin.columns import ago_column, column, flag_filter, shorten
+from superagent.console.templatetags import formatting
 from tasks.actions.memory import memories
 from tasks.models import Memory
 
-
-class Undecided(admin.SimpleListFilter):
-    title = _("Attention")
-    parameter_name = "undecided"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("yes", str(_("Memory to review")))]
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return queryset.filter(memories.UNDECIDED) if self.value() else queryset
+UNDECIDED = flag_filter("undecided", _("Attention"), _("Memory to review"), memories.UNDECIDED)
 
 
 @admin.register(Memory)
-class MemoryAdmin(ForMembers):
-    list_display = ["short_text", "its_state", "level", "kind", "author", "written"]
-    list_filter = [Undecided, "state", "level", "kind"]
+class MemoryAdmin(MemberAdmin):
+    list_display = ["short_text", "state_label", "level", "kind", "author", "written"]
+    list_filter = [UNDECIDED, "state", "level", "kind"]
     search_fields = ["text__mentions"]
     ordering = ["-id"]
     sortable_by = ()
+    post_views = ("decide",)
+
+    short_text = column(_("Text"), lambda memory: shorten(memory.text))
+    state_label = column(_("State"), formatting.label)
+    written = ago_column(_("Written"))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Memory]:
         return memories.visible_to(actor(request))
 
-    @display(description=_("Text"))
-    def short_text(self, memory: Memory) -> str:
-        return short(memory.text)
-
-    @display(description=_("State"))
-    def its_state(self, memory: Memory) -> str:
-        return shown.label(memory)
-
-    @display(description=_("Written"))
-    def written(self, memory: Memory) -> str:
-        return shown.ago(memory.created_at)
-
-    def get_urls(self) -> list[URLPattern]:
-        decide = self.admin_site.admin_view(require_POST(self.decide))
-        return [path("<id>/decide/", decide, name="tasks_memory_decide"), *super().get_urls()]
-
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         who, visible = actor(request), self.get_queryset(request)
-        memory = get_object_or_404(visible.select_related("project"), id=number(object_id))
+        memory = get_object_or_404(visible.select_related("project"), id=parse_id(object_id))
         opposed = visible.filter(Q(id=memory.contradicts_id) | Q(contradicts=memory), memories.IN_USE)
-        return sheet(
+        return self.render_row(
             request,
             "admin/tasks/memory/page.html",
+            memory,
             title=f"{self.opts.verbose_name} {memory.id}",
-            opts=self.opts,
-            original=memory,
             memory=memory,
             shows_source=memories.shows_source(memory, who),
             opposed=[] if memory.state == Memory.State.SUPERSEDED else list(opposed),
@@ -76,18 +52,18 @@ class MemoryAdmin(ForMembers):
         )
 
     def decide(self, request: HttpRequest, id: str) -> HttpResponse:
-        memory, who = get_object_or_404(self.get_queryset(request), id=number(id)), actor(request)
+        memory, who = get_object_or_404(self.get_queryset(request), id=parse_id(id)), actor(request)
         match request.POST.get("verb"):
             case "approve":
-                with telling_refusals(request):
+                with show_refusals(request):
                     memories.approve(memory.id, actor=who)
                     messages.success(request, _("Your decision is recorded."))
             case "correct":
-                with keeping_words(request) as text:
+                with keep_draft(request) as text:
                     memory = memories.correct(memory.id, text, actor=who)
                     messages.success(request, _("Your decision is recorded."))
             case "delete":
-                with telling_refusals(request):
+                with show_refusals(request):
                     memories.delete(memory.id, actor=who)
                     messages.success(request, _("The Memory is deleted."))
                     return redirect("admin:tasks_memory_changelist")

@@ -1,27 +1,26 @@
-"""News, with whether it was told, and the changes that were made to the outside world."""
+"""The pages of Notices (news for people) and Effects (changes to the outside world)."""
 
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 from unfold.paginator import InfinitePaginator
 
 from superagent.api.effects import UNDELIVERED
-from superagent.console.admin.base import actor, telling_refusals
-from superagent.console.admin.cells import OfATask, link, short
-from superagent.console.admin.explained import Explained
+from superagent.console.admin.base import actor, show_refusals
+from superagent.console.admin.columns import TaskLinkMixin, column, flag_filter, link, shorten
+from superagent.console.admin.detail_pages import DetailAdmin
 from superagent.console.fields import Yaml
-from superagent.console.templatetags.shown import clock
+from superagent.console.templatetags.formatting import clock
 from tasks.access import Level
 from tasks.actions.outbox import effect_outcomes, effects
 from tasks.actors import Actor
 from tasks.models import Effect, Notice
 
-NEWS = {
+NOTICE_KINDS: dict[str, Any] = {
     Notice.Kind.ACKNOWLEDGEMENT: _("Acknowledgement"),
     Notice.Kind.ANSWER: _("Answer"),
     Notice.Kind.QUESTION: _("Question"),
@@ -31,13 +30,13 @@ NEWS = {
     Notice.Kind.APPROVAL: _("Approval"),
     Notice.Kind.UNDELIVERED: _("Undelivered"),
 }
-NOTICE_STATES = {
+NOTICE_STATES: dict[str, Any] = {
     Notice.State.NEW: _("New"),
     Notice.State.WAITING: _("Kept for later"),
-    Notice.State.TOLD: _("Told"),
-    Notice.State.DROPPED: _("Not told"),
+    Notice.State.TOLD: _("Sent"),
+    Notice.State.DROPPED: _("Not sent"),
 }
-EFFECT_STATES = {
+EFFECT_STATES: dict[str, Any] = {
     Effect.State.PENDING: _("On its way"),
     Effect.State.DONE: _("Delivered"),
     Effect.State.FAILED: _("Not delivered"),
@@ -46,25 +45,31 @@ EFFECT_STATES = {
 }
 
 
-@admin.register(Notice)
-class NoticeAdmin(OfATask, Explained):
-    heading = _("Notices")
-    intro = _(
-        "A Notice is news that someone may want, such as a result or a question. "
-        "Here you see whether each was told, kept for later or left unsaid, and why."
-    )
-    empty = _("There is no news yet. It appears when a Task ends, asks something or needs approval.")
-    list_display = ["news", "where", "outcome", "its_task", "when"]
-    search_fields = ["conversation__exact", "task__id__exact"]
+class OutboxAdmin(TaskLinkMixin, DetailAdmin):
     search_help_text = _("A conversation's whole name, or a Task's id")
     ordering = ["-id"]
     paginator = InfinitePaginator
+    when = column(_("When"), lambda row: clock(row.created_at))
+
+
+@admin.register(Notice)
+class NoticeAdmin(OutboxAdmin):
+    heading = _("Notices")
+    intro = _(
+        "A Notice is news that someone may want, such as a result or a question. "
+        "Here you see whether each was sent, kept for later or dropped, and why."
+    )
+    empty = _("There is no news yet. It appears when a Task ends, asks something or needs approval.")
+    list_display = ["news", "where", "outcome", "task_link", "when"]
+    search_fields = ["conversation__exact", "task__id__exact"]
+
+    where = column(_("Where"), lambda notice: shorten(notice.conversation, 40))
 
     def facts(self, request: HttpRequest, row: Notice) -> dict[Any, Any]:
         return {
-            _("Kind"): NEWS.get(row.kind, row.kind),  # type: ignore[call-overload]
+            _("Kind"): NOTICE_KINDS.get(row.kind, row.kind),
             _("Text"): row.text,
-            _("Outcome"): NOTICE_STATES[Notice.State(row.state)],
+            _("Outcome"): NOTICE_STATES[row.state],
             _("Why"): row.reason,
             _("Due"): row.state == Notice.State.WAITING and clock(row.due_at),
             _("Where"): row.conversation,
@@ -76,55 +81,36 @@ class NoticeAdmin(OfATask, Explained):
             _("When"): clock(row.created_at),
         }
 
-    @display(description=_("News"))
+    @admin.display(description=_("News"))
     def news(self, notice: Notice) -> Any:
-        kind = NEWS.get(notice.kind, notice.kind)  # type: ignore[call-overload]
-        return f"{kind}: {short(notice.text, 60)}" if notice.text else kind
+        kind = NOTICE_KINDS.get(notice.kind, notice.kind)
+        return f"{kind}: {shorten(notice.text, 60)}" if notice.text else kind
 
-    @display(description=_("Where"))
-    def where(self, notice: Notice) -> str:
-        return short(notice.conversation, 40)
-
-    @display(description=_("Outcome"))
+    @admin.display(description=_("Outcome"))
     def outcome(self, notice: Notice) -> Any:
-        state = NOTICE_STATES[Notice.State(notice.state)]
-        return f"{state}: {short(notice.reason)}" if notice.reason else state
-
-    @display(description=_("When"))
-    def when(self, notice: Notice) -> Any:
-        return clock(notice.created_at)
-
-
-class Undelivered(admin.SimpleListFilter):
-    title = _("delivery")
-    parameter_name = "undelivered"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("yes", _("Undelivered"))]
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Effect]) -> QuerySet[Effect]:
-        return queryset.filter(state__in=UNDELIVERED) if self.value() else queryset
+        state = NOTICE_STATES[notice.state]
+        return f"{state}: {shorten(notice.reason)}" if notice.reason else state
 
 
 @admin.register(Effect)
-class EffectAdmin(OfATask, Explained):
+class EffectAdmin(OutboxAdmin):
     heading = _("Effects")
     intro = _(
         "An Effect is one thing that the agent did outside, such as a message or a push. "
-        "One that did not arrive says why, and a message can be sent again once the cause is mended."
+        "One that did not arrive says why, and a message can be sent again once the cause is fixed."
     )
     empty = _("The agent has sent nothing yet.")
     for_members = True
     buttons = ("send",)
     page_template = "admin/configuration/effect.html"
     change_list_template = "admin/configuration/effects.html"
-    list_display = ["what", "where", "outcome", "its_task", "when"]
-    list_filter = [Undelivered]
+    list_display = ["what", "where", "outcome", "task_link", "when"]
+    list_filter = [flag_filter("undelivered", _("delivery"), _("Undelivered"), Q(state__in=UNDELIVERED))]
     actions = ["send_again"]
     search_fields = ["marker__exact", "conversation__exact", "task__id__exact"]
-    search_help_text = _("A conversation's whole name, or a Task's id")
-    ordering = ["-id"]
-    paginator = InfinitePaginator
+
+    what = column(_("What"), lambda effect: shorten(str(effect.payload.get("text") or effect.kind), 60))
+    where = column(_("Where"), lambda effect: shorten(effect.conversation or effect.channel, 40))
 
     def visible(self, who: Actor) -> QuerySet[Effect]:
         return Effect.objects.visible_to(who)
@@ -132,7 +118,7 @@ class EffectAdmin(OfATask, Explained):
     def facts(self, request: HttpRequest, row: Effect) -> dict[Any, Any]:
         details = {name: value for name, value in row.payload.items() if name != "text"}
         return {
-            _("Outcome"): EFFECT_STATES[Effect.State(row.state)],
+            _("Outcome"): EFFECT_STATES[row.state],
             _("Why"): row.error,
             _("Tries"): row.tries,
             _("Kind"): row.kind,
@@ -158,22 +144,10 @@ class EffectAdmin(OfATask, Explained):
     @admin.action(description=_("Send the selected Effects again"))
     def send_again(self, request: HttpRequest, selected: QuerySet[Effect]) -> None:
         for effect in selected.order_by("id"):
-            with telling_refusals(request):
+            with show_refusals(request):
                 self.send(request, effect)
 
-    @display(description=_("What"))
-    def what(self, effect: Effect) -> str:
-        return short(str(effect.payload.get("text") or effect.kind), 60)
-
-    @display(description=_("Where"))
-    def where(self, effect: Effect) -> str:
-        return short(effect.conversation or effect.channel, 40)
-
-    @display(description=_("Outcome"))
+    @admin.display(description=_("Outcome"))
     def outcome(self, effect: Effect) -> str:
-        state, tone = EFFECT_STATES[Effect.State(effect.state)], "is-bad" if effect.state in UNDELIVERED else ""
-        return format_html('<span><span class="{}">{}</span> {}</span>', tone, state, short(effect.error, 120))
-
-    @display(description=_("When"))
-    def when(self, effect: Effect) -> Any:
-        return clock(effect.created_at)
+        state, tone = EFFECT_STATES[effect.state], "is-bad" if effect.state in UNDELIVERED else ""
+        return format_html('<span><span class="{}">{}</span> {}</span>', tone, state, shorten(effect.error, 120))

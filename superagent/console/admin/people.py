@@ -1,4 +1,4 @@
-"""People and their levels, for admins and for each Project's admins."""
+"""The pages on which admins, and each Project's admins, manage people and their access levels."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from superagent.console.admin.base import ReadOnly, actor, sheet
+from superagent.console.admin.base import ReadOnlyAdmin, actor, render_page
 from tasks.access import Level, group_names, levels_in
 from tasks.actions.people import members
 from tasks.errors import Invalid, Refused
@@ -42,8 +42,8 @@ def _password_field(label: Any, help_text: Any) -> forms.CharField:
 
 
 @contextlib.contextmanager
-def refusing_in(form: forms.Form) -> Iterator[None]:
-    """Do all or nothing. A refusal goes into the form, which keeps what was typed."""
+def refusals_as_form_errors(form: forms.Form) -> Iterator[None]:
+    """Run in one transaction. If the action is refused, add the reason to the form's errors."""
     try:
         with transaction.atomic():
             yield
@@ -74,37 +74,35 @@ class PersonForm(forms.Form):
     active = forms.BooleanField(
         label=_("Active"),
         required=False,
-        help_text=_("Off ends their sessions and tokens for good, and turns their schedules off."),
+        help_text=_("Turning this off ends their sessions, revokes their tokens and disables their schedules."),
     )
     admin = forms.BooleanField(label=_("Admin"), required=False, help_text=_("May do anything, in every Project."))
 
 
 @admin.register(User)
-class UserAdmin(ReadOnly):
+class UserAdmin(ReadOnlyAdmin):
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.is_staff and (actor(request).is_admin or Level.ADMIN in actor(request).levels.values())
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        """For a person's own page, which only admins have."""
+        """Return the people whose own page the user may open. Only admins may."""
         return User.objects.all() if actor(request).is_admin else User.objects.none()
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
-        projects, verb = (
-            list(members.managed_by(actor(request)).values_list("name", flat=True)),
-            request.POST.get("verb"),
-        )
+        projects = list(members.managed_by(actor(request)).values_list("name", flat=True))
+        verb = request.POST.get("verb")
         leveling = LevelForm(projects, request.POST if verb == "level" else None, initial=request.GET.dict())
         adding = NewPersonForm(projects, request.POST if verb == "add" else None, auto_id="new_%s")
         for form in (leveling, adding):
             if form.is_valid():
-                with refusing_in(form):
+                with refusals_as_form_errors(form):
                     _submit(request, form)
                     return redirect(request.path)
         page = Paginator(_people(request, projects), 50).get_page(request.GET.get("page"))
         context = {"page": page, "rows": [(person, _levels(person, projects)) for person in page]}
-        return sheet(
+        return render_page(
             request, "admin/auth/user/people.html", title=_("People"), leveling=leveling, adding=adding, **context
         )
 
@@ -114,12 +112,12 @@ class UserAdmin(ReadOnly):
         now = {"email": person.email, "active": person.is_active, "admin": person.is_superuser}
         form = PersonForm(request.POST if request.method == "POST" else None, initial=now)
         if form.is_valid():
-            with refusing_in(form):
+            with refusals_as_form_errors(form):
                 members.change(person, actor=actor(request), **form.cleaned_data)
                 update_session_auth_hash(request, person)
                 messages.success(request, _("Saved %(name)s.") % {"name": person})
                 return redirect("admin:auth_user_changelist")
-        return sheet(request, "admin/auth/user/person.html", title=person.username, person=person, form=form)
+        return render_page(request, "admin/auth/user/person.html", title=person.username, person=person, form=form)
 
 
 def _submit(request: HttpRequest, form: LevelForm) -> None:

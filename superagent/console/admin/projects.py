@@ -1,4 +1,4 @@
-"""Projects. A member reads her own, without the settings into which a file may have put a secret."""
+"""The pages of Projects. Members can read their own, except for the settings that may contain a secret."""
 
 from typing import Any
 
@@ -6,16 +6,15 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
 from superagent.console import fields
-from superagent.console.admin.cells import short
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.actors import Actor
 from tasks.models import Autonomy, Isolation, Project
 from tasks.models.projects import Language
 
-AUTONOMY = {
+AUTONOMY: dict[str, Any] = {
     Autonomy.OBSERVE: _("Observe: only record what it would have done"),
     Autonomy.SUGGEST: _("Suggest: look into it, then ask"),
     Autonomy.ACT: _("Act: go ahead when there is evidence"),
@@ -26,16 +25,18 @@ class ProjectForm(SpecForm):
     table = Project
     groups = {
         _("What it is"): ["name", "description", "repo"],
-        _("How work is prepared and proved"): ["setup", "checks", "forbid_paths", "review"],
+        _("Setup and checks"): ["setup", "checks", "forbid_paths", "review"],
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
-        _("When and where it speaks"): ["notify", "language", "timezone", "quiet_hours", "digest"],
-        _("What it may read on the web"): ["sources", "private_networks"],
+        _("Notifications"): ["notify", "language", "timezone", "quiet_hours", "digest"],
+        _("Web access"): ["sources", "private_networks"],
         _("The sandbox"): ["env", "services", "hosts", "isolation", "memory_mb", "processes", "redact"],
     }
 
     name = name_field()
     description = fields.Prose(
-        label=_("Description"), help_text=_("A sentence or two, by which the agent tells what belongs here."), rows=2
+        label=_("Description"),
+        help_text=_("A sentence or two. The agent uses it to decide which work belongs here."),
+        rows=2,
     )
     repo = fields.line(
         _("Repository"),
@@ -77,20 +78,24 @@ class ProjectForm(SpecForm):
         example="migrations/*",
     )
     notify = fields.line(
-        _("Where news goes"), _("The conversation for news that answers no one."), example="slack:#shop-dev"
+        _("Where notices go"),
+        _("The conversation for notices that are not a reply to anyone."),
+        example="slack:#shop-dev",
     )
     language = forms.ChoiceField(
         label=_("Language of notices"),
         required=False,
-        choices=[("", _("That of whoever asked")), (Language.ENGLISH, "English"), (Language.CHINESE, "简体中文")],
+        choices=[("", _("The language of the request")), (Language.ENGLISH, "English"), (Language.CHINESE, "简体中文")],
     )
     timezone = fields.line(_("Time zone"), _("Such as Europe/Berlin or Asia/Shanghai."), required=True)
     quiet_hours = fields.line(
-        _("Quiet hours"), _("News that nobody is waiting for is kept until their end."), example="22:00-08:00"
+        _("Quiet hours"),
+        _("Notices that nobody is waiting for are delayed until these hours end."),
+        example="22:00-08:00",
     )
     digest = fields.Lines(
         label=_("Digest times"),
-        help_text=_("Results are told together at these times, one a line. With none, each is told at once."),
+        help_text=_("Results are sent together at these times, one a line. With none, each is sent at once."),
         rows=2,
         example="09:00",
     )
@@ -122,18 +127,18 @@ class ProjectForm(SpecForm):
         example="npm.acme.internal",
     )
     isolation = forms.ChoiceField(
-        label=_("Least isolation"),
+        label=_("Minimum isolation"),
         choices=[
             (Isolation.BUBBLEWRAP, _("A sandbox of its own (bubblewrap)")),
             (Isolation.POD, _("A pod, or a sandbox")),
-            (Isolation.NONE, _("None: commands may run with nothing to hold them in")),
+            (Isolation.NONE, _("None: commands may run without a sandbox")),
         ],
     )
     memory_mb = fields.number(_("Memory (MB)"), _("The most that one sandbox may use."))
-    processes = fields.number(_("Processes"), _("The most that one sandbox may hold."))
+    processes = fields.number(_("Processes"), _("The most that one sandbox may run."))
     redact = fields.Lines(
         label=_("Secrets to hide"),
-        help_text=_("Regular expressions, one a line. What they match is taken out of all text."),
+        help_text=_("Regular expressions, one a line. Their matches are redacted from all text."),
         rows=2,
         example="acme_[0-9a-f]{32}",
     )
@@ -143,7 +148,7 @@ class ProjectForm(SpecForm):
 class ProjectAdmin(SpecAdmin):
     heading = _("Projects")
     intro = _(
-        "A Project is a body of work: its repository, how a change is proved, and how freely the agent may act there."
+        "A Project is a body of work: its repository, how a change is checked, and how freely the agent may act there."
     )
     empty = _("You are in no Project yet. Ask an admin to add you to one.")
     add_label = _("Add a Project")
@@ -154,19 +159,11 @@ class ProjectAdmin(SpecAdmin):
         *("description", "autonomy", "confidence", "approve_lines", "approve_paths"),
         *("notify", "language", "timezone", "quiet_hours", "digest", "isolation", "sources"),
     )
-    list_display = ["name", "about", "unasked", "proof"]
+    list_display = ["name", "short_description", "autonomy_label", "check_count"]
+
+    short_description = column(_("Description"), lambda project: shorten(project.description))
+    autonomy_label = column(_("Work that nobody asked for"), lambda row: AUTONOMY[row.autonomy], ordering="autonomy")
+    check_count = column(_("Checks"), lambda project: len(project.checks) or _("None, so results are unverified"))
 
     def visible(self, who: Actor) -> QuerySet[Project]:
         return Project.objects.filter(who.within(project="name"))
-
-    @display(description=_("Description"))
-    def about(self, project: Project) -> str:
-        return short(project.description)
-
-    @display(description=_("Work that nobody asked for"), ordering="autonomy")
-    def unasked(self, project: Project) -> Any:
-        return AUTONOMY[Autonomy(project.autonomy)]
-
-    @display(description=_("Checks"))
-    def proof(self, project: Project) -> Any:
-        return len(project.checks) or _("None, so results are unverified")

@@ -1,4 +1,4 @@
-"""Quotas, each with how full it is now."""
+"""The pages of Quotas, with their current usage."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
 from superagent.console import fields
+from superagent.console.admin.columns import column
 from superagent.console.admin.configuration import SpecAdmin, SpecForm
 from superagent.metrics import quota_use
 from tasks.models import Quota
@@ -21,7 +21,7 @@ SCOPES = {
     Quota.Scope.USER: (_("Person"), _("Each person")),
     Quota.Scope.TASK: (_("Task"), _("Each Task")),
 }
-PERIODS = {
+PERIODS: dict[str, Any] = {
     Quota.Period.MINUTE: _("A minute"),
     Quota.Period.HOUR: _("An hour"),
     Quota.Period.DAY: _("A day"),
@@ -60,7 +60,7 @@ class QuotaForm(SpecForm):
             self.initial["period"] = self.chosen.get("period", Quota.Period.DAY)
             self.groups = dict(reversed(self.groups.items()))
 
-    def namesake(self) -> Quota | None:
+    def existing_row(self) -> Quota | None:
         scope, name, period = (self.cleaned_data[setting] for setting in self.identity)
         return Quota.objects.filter(scope=scope, name__iexact=name, period=period).first()
 
@@ -88,11 +88,14 @@ class QuotaAdmin(SpecAdmin):
     )
     empty = _("There is no Quota, so nothing caps what the agent spends. Add a daily one for each Project.")
     add_label = _("Add a Quota")
-    removal = _("Nothing will be held to these limits any more.")
+    removal = _("These limits will no longer apply.")
     spec_form = QuotaForm
     change_list_template = "admin/configuration/quotas.html"
-    list_display = ["covers", "its_period", "fullness"]
+    list_display = ["covers", "period_label", "usage"]
     search_fields = []
+
+    period_label = column(_("Period"), lambda quota: PERIODS[quota.period])
+    usage = column(_("Used now"), lambda quota: _bars(quota.uses))
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listed = super().get_changelist_instance(request)
@@ -105,21 +108,13 @@ class QuotaAdmin(SpecAdmin):
         return super().changelist_view(request, {"parked": quota_use.parked()})
 
     def title_of(self, row: Quota) -> str:
-        return f"{self.covers(row)} · {self.its_period(row)}"
+        return f"{self.covers(row)} · {self.period_label(row)}"
 
     def facts(self, request: HttpRequest, row: Quota) -> dict[Any, Any]:
         uses = dict(quota_use.current_uses()).get(row, [])
         return {_("Used now"): _bars(uses), _("Tasks parked on any Quota"): quota_use.parked()}
 
-    @display(description=_("For"))
+    @admin.display(description=_("For"))
     def covers(self, quota: Quota) -> Any:
         one, each = SCOPES[Quota.Scope(quota.scope)]
         return f"{one} {quota.name}" if quota.name else each
-
-    @display(description=_("Period"))
-    def its_period(self, quota: Quota) -> Any:
-        return PERIODS[Quota.Period(quota.period)]
-
-    @display(description=_("Used now"))
-    def fullness(self, quota: Any) -> str:
-        return _bars(quota.uses)

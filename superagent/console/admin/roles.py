@@ -1,4 +1,4 @@
-"""Roles, with a table of what each tool may do."""
+"""The pages of Roles, with a table of each tool's permission."""
 
 import re
 from collections.abc import Iterable
@@ -8,10 +8,9 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
 from superagent.console import fields
-from superagent.console.admin.cells import short
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from superagent.console.admin.language_models import effort_field
 from tasks import policy
@@ -39,8 +38,8 @@ NETWORKS = {
 
 
 @dataclass(frozen=True)
-class Line:
-    """A tool or a whole risk class, in the table."""
+class ToolRow:
+    """One row of the permissions table: a tool, or a whole risk class."""
 
     tool: str
     does: Any
@@ -55,7 +54,7 @@ def _defaults() -> dict[str, str]:
 
 
 def _lines(tools: dict[str, Tool], named: Iterable[str]) -> list[tuple[str, Any, Risk]]:
-    """Each risk class and then its tools: the key in `Role.tools`, what it does, and its class."""
+    """List each risk class followed by its tools, as (key in `Role.tools`, description, risk class)."""
     lines: list[tuple[str, Any, Risk]] = []
     for risk, (_label, meaning) in RISKS.items():
         lines.append((risk.value, meaning, risk))
@@ -63,7 +62,7 @@ def _lines(tools: dict[str, Tool], named: Iterable[str]) -> list[tuple[str, Any,
             if tool.risk == risk:
                 lines.append((name, re.split(r"(?<=\.) ", tool.schema.description)[0], risk))
         if risk == Risk.OUTWARD:
-            # Or saving the form would drop what the Role says of a server that has yet to list its tools.
+            # Keep the tools of a server that has not listed them yet, or saving the form would drop their rules.
             lines += [(name, "", risk) for name in named if name not in tools and name not in Risk.values]
     return lines
 
@@ -82,7 +81,7 @@ class RoleForm(SpecForm):
         label=_("Instructions"), help_text=_("Its Workers read these before each Task."), rows=6
     )
     model = fields.line(_("Model"), _("Empty means the Workers' default model."))
-    effort = effort_field(_("Its model's"))
+    effort = effort_field(_("The model's default"))
     capability = fields.line(_("Pool"), _("Its Tasks run in the pool of Workers with this name."), required=True)
     labels = fields.Lines(label=_("Labels"), help_text=_("What its executor must have, one on each line."), rows=2)
     network = forms.ChoiceField(
@@ -108,10 +107,10 @@ class RoleForm(SpecForm):
                 area = self.fields[f"patterns_{key}"] = fields.Yaml(rows=4, help_text=named)
                 area.widget.attrs["aria-label"] = _("Exceptions for %(tool)s") % {"tool": key}
 
-    def tool_lines(self) -> list[Line]:
+    def tool_lines(self) -> list[ToolRow]:
         bound = {field.name: field for field in self}
         return [
-            Line("" if key == risk else key, does, RISKS[risk][0], bound[f"may_{key}"], bound.get(f"patterns_{key}"))
+            ToolRow("" if key == risk else key, does, RISKS[risk][0], bound[f"may_{key}"], bound.get(f"patterns_{key}"))
             for key, does, risk in self.lines
         ]
 
@@ -131,11 +130,11 @@ class RoleForm(SpecForm):
                 tools[key] = choice
         return entry | {"tools": None if tools == _defaults() else tools}
 
-    def place(self, refusal: str) -> tuple[str | None, str]:
+    def locate_error(self, refusal: str) -> tuple[str | None, str]:
         found = re.search(r" > tools: for ([-\w]+), (.*)", refusal, re.DOTALL)
         if found and f"patterns_{found[1]}" in self.fields:
             return f"patterns_{found[1]}", found[2]
-        return super().place(refusal)
+        return super().locate_error(refusal)
 
 
 @admin.register(Role)
@@ -147,20 +146,9 @@ class RoleAdmin(SpecAdmin):
     removal = _("Only a Role that no Task, Rule or schedule uses can be removed.")
     spec_form = RoleForm
     page_template = "admin/configuration/role.html"
-    list_display = ["name", "about", "its_tools", "its_model", "its_network"]
+    list_display = ["name", "short_purpose", "tool_choice", "model_name", "network_label"]
 
-    @display(description=_("Purpose"))
-    def about(self, role: Role) -> str:
-        return short(role.purpose)
-
-    @display(description=_("Tools"))
-    def its_tools(self, role: Role) -> Any:
-        return _("The defaults") if role.tools is None else _("Its own choice")
-
-    @display(description=_("Model"))
-    def its_model(self, role: Role) -> Any:
-        return role.model or _("The default")
-
-    @display(description=_("Network"))
-    def its_network(self, role: Role) -> Any:
-        return NETWORKS[role.network]
+    short_purpose = column(_("Purpose"), lambda role: shorten(role.purpose))
+    tool_choice = column(_("Tools"), lambda role: _("The defaults") if role.tools is None else _("Its own choice"))
+    model_name = column(_("Model"), lambda role: role.model or _("The default"))
+    network_label = column(_("Network"), lambda role: NETWORKS[role.network])

@@ -1,4 +1,4 @@
-"""Rules, in the order in which they are tried."""
+"""The pages of Rules, which are listed in the order in which they are tried."""
 
 from typing import Any
 
@@ -6,16 +6,15 @@ from django import forms
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
-from unfold.decorators import display
 
 from superagent.console import fields
-from superagent.console.admin.cells import short
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.models import Project, Role, Rule, Workflow
 
-THEN = {
+THEN: dict[str, Any] = {
     Rule.Then.START: _("Start a Task"),
-    Rule.Then.ASK: _("Let the agent judge"),
+    Rule.Then.ASK: _("Let the agent decide"),
     Rule.Then.IGNORE: _("Ignore it"),
 }
 
@@ -25,14 +24,8 @@ class RuleForm(SpecForm):
     groups = {
         _("What it does"): ["name", "when", "then", "instructions", "order", "enabled"],
         _("The work that it starts"): [
-            "project",
-            "role",
-            "workflow",
-            "input",
-            "priority",
-            "confidence",
-            "debounce",
-            "group_by",
+            *("project", "role", "workflow", "input"),
+            *("priority", "confidence", "debounce", "group_by"),
         ],
     }
 
@@ -40,7 +33,7 @@ class RuleForm(SpecForm):
     when = fields.Yaml(
         label=pgettext_lazy("conditions", "When"),
         help_text=_(
-            "Conditions in YAML, all of which must hold: channel, kind, author and subject (with * for anything), "
+            "Conditions in YAML, all of which must match: channel, kind, author and subject (with * for anything), "
             "text (a regular expression) and payload. For example, “kind: issues.opened”. Empty matches every Event."
         ),
         rows=5,
@@ -49,7 +42,7 @@ class RuleForm(SpecForm):
     then = forms.ChoiceField(label=_("Then"), choices=[("", "…"), *THEN.items()])
     instructions = fields.Prose(
         label=_("Instructions"),
-        help_text=_("The Task's goal, in place of the Event's text; or what the agent should know when it judges."),
+        help_text=_("The Task's goal, in place of the Event's text; or what the agent should know when it decides."),
     )
     order = fields.number(_("Order"), _("Lower is tried first; among equals, the older."))
     enabled = fields.switch(_("Turned on"))
@@ -63,7 +56,7 @@ class RuleForm(SpecForm):
         _("Join Events within"), _("An Event this soon after the last joins its Task: seconds, or such as 5m or 1h30m.")
     )
     group_by = fields.line(
-        _("Join apart for each"), _("“subject”, or a field of the payload such as labels.host."), example="subject"
+        _("Group Events by"), _("“subject”, or a field of the payload such as labels.host."), example="subject"
     )
 
     def clean_debounce(self) -> str | None:
@@ -77,23 +70,18 @@ class RuleAdmin(SpecAdmin):
         "A Rule decides about Events of one kind without asking a model, such as starting a Task for each new issue. "
         "They are tried from the top, and the first that matches applies."
     )
-    empty = _("There is no Rule yet, so the agent judges each Event for itself. Add one for what is always the same.")
+    empty = _("There is no Rule yet, so the agent decides about each Event. Add a Rule for routine Events.")
     add_label = _("Add a Rule")
-    removal = _("Events that it matched will go to the next Rule, or be judged by the agent.")
+    removal = _("Events that it matched will go to the next Rule, or to the agent to decide.")
     spec_form = RuleForm
-    list_display = ["name", "conditions", "outcome", "its_project"]
+    list_display = ["name", "conditions", "outcome", "project_name"]
     list_select_related = ["project"]
 
-    @display(description=pgettext_lazy("conditions", "When"))
+    outcome = column(_("Then"), lambda rule: THEN[rule.then] if rule.enabled else _("Nothing: it is turned off"))
+    project_name = column(_("Project"), lambda rule: rule.project or _("The Event's own"))
+
+    @admin.display(description=pgettext_lazy("conditions", "When"))
     def conditions(self, rule: Rule) -> Any:
         tests = {name: patterns for name, patterns in rule.when.items() if name != "payload"}
         tests |= rule.when.get("payload", {})
-        return short("; ".join(f"{name}: {', '.join(each)}" for name, each in tests.items())) or _("Every Event")
-
-    @display(description=_("Then"))
-    def outcome(self, rule: Rule) -> Any:
-        return THEN[Rule.Then(rule.then)] if rule.enabled else _("Nothing: it is turned off")
-
-    @display(description=_("Project"))
-    def its_project(self, rule: Rule) -> Any:
-        return rule.project or _("The Event's own")
+        return shorten("; ".join(f"{name}: {', '.join(each)}" for name, each in tests.items())) or _("Every Event")

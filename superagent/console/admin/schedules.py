@@ -1,4 +1,4 @@
-"""Work that recurs, each with its next run by the clocks of its own zone."""
+"""The pages of schedules, which show each next run in the schedule's own time zone."""
 
 from typing import Any
 
@@ -7,10 +7,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
 from superagent.console import fields
-from superagent.console.admin.cells import link, short
+from superagent.console.admin.columns import column, link, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.actions.governance import schedules
 from tasks.actors import Actor
@@ -61,9 +60,14 @@ class ScheduleAdmin(SpecAdmin):
     spec_form = ScheduleForm
     for_members = True
     public = ("goal", "project", "role", "workflow", "cron", "timezone")
-    list_display = ["name", "short_goal", "times", "zone", "next_run", "its_project"]
+    list_display = ["name", "short_goal", "times", "zone", "next_run", "project_name"]
     list_select_related = ["project"]
     search_fields = ["name", "goal"]
+
+    short_goal = column(_("Goal"), lambda row: shorten(redact(row.goal, row.project_id), 60))
+    times = column(_("Times"), lambda row: format_html("<code>{}</code>", row.cron))
+    zone = column(_("Time zone"), "timezone")
+    project_name = column(_("Project"), "project")
 
     def visible(self, who: Actor) -> QuerySet[Schedule]:
         return schedules.visible_to(who)
@@ -77,24 +81,8 @@ class ScheduleAdmin(SpecAdmin):
             **super().facts(request, row),
         }
 
-    @display(description=_("Goal"))
-    def short_goal(self, schedule: Schedule) -> str:
-        return short(redact(schedule.goal, schedule.project_id), 60)
-
-    @display(description=_("Times"))
-    def times(self, schedule: Schedule) -> str:
-        return format_html("<code>{}</code>", schedule.cron)
-
-    @display(description=_("Time zone"))
-    def zone(self, schedule: Schedule) -> str:
-        return schedule.timezone
-
-    @display(description=_("Next run"), ordering="next_at")
+    @admin.display(description=_("Next run"), ordering="next_at")
     def next_run(self, schedule: Schedule) -> Any:
         if moment := schedules.next_run(schedule):
             return f"{moment:%Y-%m-%d %H:%M %Z}"
         return _("Never") if schedule.enabled else _("Turned off")
-
-    @display(description=_("Project"))
-    def its_project(self, schedule: Schedule) -> Project:
-        return schedule.project

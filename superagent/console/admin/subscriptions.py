@@ -1,4 +1,4 @@
-"""Which Task hears the Events about each subject."""
+"""The pages of Subscriptions: which Task receives the Events about each subject."""
 
 from typing import Any
 
@@ -8,14 +8,13 @@ from django.db.models.functions import Concat
 from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 from unfold.paginator import InfinitePaginator
 
 from superagent.api import visibility
 from superagent.console.admin.base import actor
-from superagent.console.admin.cells import link, short
-from superagent.console.admin.explained import Explained
-from superagent.console.templatetags.shown import clock
+from superagent.console.admin.columns import column, link, shorten
+from superagent.console.admin.detail_pages import DetailAdmin
+from superagent.console.templatetags.formatting import clock
 from tasks.access import Level
 from tasks.actions.routing import subscriptions
 from tasks.actors import Actor
@@ -25,7 +24,7 @@ from tasks.text.references import task_subject
 
 
 @admin.register(Subscription)
-class SubscriptionAdmin(Explained):
+class SubscriptionAdmin(DetailAdmin):
     heading = _("Subscriptions")
     intro = _(
         "A Subscription sends all that happens to one subject, such as a pull request, straight to the Task that "
@@ -34,42 +33,37 @@ class SubscriptionAdmin(Explained):
     empty = _("No Task follows a subject yet. One appears when a Task opens a pull request or works on an issue.")
     for_members = True
     buttons = ("remove",)
-    list_display = ["short_subject", "its_task", "since"]
+    list_display = ["short_subject", "task_link", "since"]
     list_select_related = ["task"]
     search_fields = ["subject__exact", "task__id__exact"]
     search_help_text = _("A whole subject, or a Task's id")
     ordering = ["-id"]
     paginator = InfinitePaginator
 
+    short_subject = column(_("Subject"), lambda row: shorten(row.subject))
+    since = column(_("Since"), lambda row: clock(row.created_at))
+
     def visible(self, who: Actor) -> QuerySet[Subscription]:
         return visibility.subscriptions(who)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Subscription], search_term: str) -> Any:
-        # Each Task has one to itself, which cannot be removed and would drown the rest of the list.
+        # Hide each Task's Subscription to itself. Those cannot be removed, and would fill the list.
         others = queryset.exclude(subject=Concat(Value(task_subject("")), "task_id"))
         return super().get_search_results(request, others, search_term)
 
     def facts(self, request: HttpRequest, row: Subscription) -> dict[Any, Any]:
-        return {_("Subject"): row.subject, _("Task"): self.its_task(row), _("Since"): clock(row.created_at)}
+        return {_("Subject"): row.subject, _("Task"): self.task_link(row), _("Since"): clock(row.created_at)}
 
     def page_context(self, request: HttpRequest, row: Subscription) -> dict[str, Any]:
         if actor(request).level(row.task.project.name) < Level.OPERATOR:
             return {}
-        return {"removal": _("The Task will no longer hear of this subject. Its Events will be judged like any other.")}
+        return {"removal": _("The Task will stop receiving Events about this subject. They will be routed as usual.")}
 
     def remove(self, request: HttpRequest, row: Subscription) -> str:
         subscriptions.remove(row, actor=actor(request))
         messages.success(request, _("%(name)s is removed.") % {"name": row.subject})
         return self.url("changelist")
 
-    @display(description=_("Subject"))
-    def short_subject(self, row: Subscription) -> str:
-        return short(row.subject)
-
-    @display(description=_("Task"))
-    def its_task(self, row: Subscription) -> str:
-        return format_html("{} {}", link("task", row.task_id), short(redact(row.task.goal, row.task.project_id), 60))
-
-    @display(description=_("Since"))
-    def since(self, row: Subscription) -> Any:
-        return clock(row.created_at)
+    @admin.display(description=_("Task"))
+    def task_link(self, row: Subscription) -> str:
+        return format_html("{} {}", link("task", row.task_id), shorten(redact(row.task.goal, row.task.project_id), 60))

@@ -1,4 +1,4 @@
-"""The list of Tasks, and one Task's page. There is no form for a Task: each button calls an action."""
+"""The list of Tasks, and one Task's page. A Task has no form: each button calls an action."""
 
 import json
 from collections.abc import Callable
@@ -11,25 +11,22 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
-from django.views.decorators.http import require_POST
-from unfold.decorators import display
 
 from superagent import step_display
 from superagent.api.downloads import attachment
 from superagent.api.outputs import UsageSerializer
-from superagent.console import board, drawing, labels, previews, timeline
+from superagent.console import board, graph_layout, labels, previews, timeline
 from superagent.console.admin.base import (
-    ByProject,
-    ForMembers,
+    MemberAdmin,
+    ProjectFilter,
     actor,
-    keeping_words,
-    number,
-    sheet,
-    telling_refusals,
-    typed,
+    keep_draft,
+    parse_id,
+    posted_text,
+    show_refusals,
 )
-from superagent.console.admin.cells import by_label, short
-from superagent.console.templatetags import shown
+from superagent.console.admin.columns import ago_column, column, label_filter, shorten
+from superagent.console.templatetags import formatting
 from tasks.access import Level
 from tasks.actions.governance import retention
 from tasks.actions.tasks import acceptance, direct_messages, lifecycle, pausing, rollback, speculation, understanding
@@ -43,21 +40,23 @@ DIFF_BYTES = 30_000
 SEARCHED = 25_000
 
 
-class Verb(NamedTuple):
+class TaskButton(NamedTuple):
     act: Callable[..., object]
     button: str | Promise
     done: str | Promise
-    question: str | Promise = ""  # Asked first, as it cannot be undone.
+    question: str | Promise = ""  # The confirmation to ask for, if the action cannot be undone.
 
 
-_VERBS = {
-    "accept": Verb(acceptance.accept, _("Accept"), _("The result of Task {} is accepted.")),
-    "promote": Verb(speculation.promote, _("Promote"), _("Task {} is promoted.")),
-    "pause": Verb(pausing.pause, _("Pause"), _("Task {} is paused.")),
-    "resume": Verb(pausing.resume, _("Resume"), _("Task {} goes on.")),
-    "take_over": Verb(acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
-    "retry": Verb(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
-    "cancel": Verb(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
+_BUTTONS = {
+    "accept": TaskButton(acceptance.accept, _("Accept"), _("The result of Task {} is accepted.")),
+    "promote": TaskButton(speculation.promote, _("Promote"), _("Task {} is promoted.")),
+    "pause": TaskButton(pausing.pause, _("Pause"), _("Task {} is paused.")),
+    "resume": TaskButton(pausing.resume, _("Resume"), _("Task {} is resumed.")),
+    "take_over": TaskButton(
+        acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")
+    ),
+    "retry": TaskButton(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
+    "cancel": TaskButton(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
 }
 _PHASES = {
     "before": _("Before the change"),
@@ -65,37 +64,51 @@ _PHASES = {
     "after": _("After the change"),
     "with_old_tests": _("With the old tests"),
 }
-_UNDERSTOOD = {"criteria": _("It is done when"), "constraints": _("Constraints"), "risks": _("Risks")}
+_UNDERSTANDING_LABELS = {"criteria": _("It is done when"), "constraints": _("Constraints"), "risks": _("Risks")}
 
 
 def _steer(request: HttpRequest, verb: str, task_id: str) -> str:
-    """Act, tell the visitor how it went, and return the id of the Task to look at next."""
-    with telling_refusals(request):
-        outcome = _VERBS[verb].act(task_id, actor=actor(request))
+    """Run an action, show its outcome as a message, and return the id of the Task to open next."""
+    with show_refusals(request):
+        outcome = _BUTTONS[verb].act(task_id, actor=actor(request))
         task_id = outcome.id if isinstance(outcome, Task) else task_id
-        messages.success(request, str(_VERBS[verb].done).format(task_id))
+        messages.success(request, str(_BUTTONS[verb].done).format(task_id))
     return task_id
 
 
-def _for_selected(verb: str) -> Callable[..., None]:
+def _bulk_action(verb: str) -> Callable[..., None]:
     def act(page: object, request: HttpRequest, selected: QuerySet[Task]) -> None:
         for task_id in selected.values_list("id", flat=True):
             _steer(request, verb, task_id)
 
     act.__name__ = verb
-    return admin.action(description=_VERBS[verb].button)(act)  # type: ignore[arg-type]
+    return admin.action(description=_BUTTONS[verb].button)(act)  # type: ignore[arg-type]
 
 
 @admin.register(Task)
-class TaskAdmin(ForMembers):
-    list_display = ["short_goal", "state", "its_project", "its_tokens", "price", "started"]
-    list_filter = [by_label("status", _("State"), labels.STATUSES), ByProject, "role", "verified", "speculative"]
+class TaskAdmin(MemberAdmin):
+    list_display = ["short_goal", "state", "project_name", "token_count", "price", "started"]
+    list_filter = [
+        label_filter("status", _("State"), labels.STATUSES),
+        ProjectFilter,
+        "role",
+        "verified",
+        "speculative",
+    ]
     list_select_related = ["project"]
     search_fields = ["goal__mentions"]
     search_help_text = _("An id, or words of a goal among the latest 25,000")
     ordering = ["-created_at"]
     sortable_by = ["started"]
-    actions = [_for_selected(verb) for verb in _VERBS if verb != "take_over"]
+    actions = [_bulk_action(verb) for verb in _BUTTONS if verb != "take_over"]
+    post_views = ("steer",)
+
+    short_goal = column(_("Goal"), lambda task: shorten(redact(task.goal, task.project_id)))
+    state = column(_("State"), formatting.label)
+    project_name = column(_("Project"), "project.name")
+    token_count = column(_("Tokens"), lambda task: f"{task.tokens:,}")
+    price = column(_("Cost"), lambda task: formatting.price(task.cost))
+    started = ago_column(_("Started"), ordering="created_at")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         return Task.objects.visible_to(actor(request))
@@ -105,39 +118,14 @@ class TaskAdmin(ForMembers):
             return queryset, False
         if (named := queryset.filter(id=search_term.strip())).exists():
             return named, False
-        # An index of words would be written at each change of status, so a search reads goals, and must end somewhere.
+        # A text index would be rewritten at each change of status, so a search scans only the latest goals.
         for edge in Task.objects.order_by("-created_at").values_list("created_at", flat=True)[SEARCHED - 1 : SEARCHED]:
             queryset = queryset.filter(created_at__gte=edge)
         return super().get_search_results(request, queryset, search_term)
 
-    @display(description=_("Goal"))
-    def short_goal(self, task: Task) -> str:
-        return short(redact(task.goal, task.project_id))
-
-    @display(description=_("State"))
-    def state(self, task: Task) -> str:
-        return shown.label(task)
-
-    @display(description=_("Project"))
-    def its_project(self, task: Task) -> str:
-        return task.project.name
-
-    @display(description=_("Tokens"))
-    def its_tokens(self, task: Task) -> str:
-        return f"{task.tokens:,}"
-
-    @display(description=_("Cost"))
-    def price(self, task: Task) -> str:
-        return shown.price(task.cost)
-
-    @display(description=_("Started"), ordering="created_at")
-    def started(self, task: Task) -> str:
-        return shown.ago(task.created_at)
-
     def get_urls(self) -> list[URLPattern]:
         guarded = self.admin_site.admin_view
         return [
-            path("<id>/steer/", guarded(require_POST(self.steer)), name="tasks_task_steer"),
             path("<id>/steps/<int:step>/", guarded(self.step), name="tasks_task_step"),
             path("<id>/artifacts/<int:artifact>/", guarded(self.download), name="tasks_task_download"),
             path("<id>/artifacts/<int:artifact>/preview/", guarded(self.preview), name="tasks_task_preview"),
@@ -154,25 +142,26 @@ class TaskAdmin(ForMembers):
             id=object_id,
         )
         may_steer = actor(request).level(task.project.name) >= Level.OPERATOR
-        window = timeline.window(task, number(request.GET.get("after")))
+        window = timeline.window(task, parse_id(request.GET.get("after")))
         artifacts = list(task.artifacts.order_by("kind", "name")[: LISTED + 1])
         change = next((each for each in artifacts if each.kind == Artifact.Kind.DIFF), None)
         offspring = visible.filter(Q(parent=task) | Q(retry_of=task) | Q(follows=task))
-        return self._sheet(
+        output = redact(task.output, task.project_id)
+        return self._render(
             request,
             "page",
             task,
             may_steer=may_steer,
-            verbs={verb: _VERBS[verb] for verb in _verbs_for(task)} if may_steer else {},
+            verbs={verb: _BUTTONS[verb] for verb in _buttons_for(task)} if may_steer else {},
             may_roll_back=may_steer and not task.ended_at and task.last_step > 1,
             checkpoints=rollback.choices(task)[:LISTED] if may_steer and not task.ended_at else [],
             time=step_display.duration(UsageSerializer().get_seconds(task)),
-            output=""
-            if task.output is None
-            else json.dumps(redact(task.output, task.project_id), indent=2, ensure_ascii=False),
+            output="" if output is None else json.dumps(output, indent=2, ensure_ascii=False),
             checks=checks_of(task.evidence),
-            graph=drawing.of_task(task),
-            understood=[(key, label, (task.understanding or {}).get(key, [])) for key, label in _UNDERSTOOD.items()],
+            graph=graph_layout.of_task(task),
+            understood=[
+                (key, label, (task.understanding or {}).get(key, [])) for key, label in _UNDERSTANDING_LABELS.items()
+            ],
             approvals=task.approvals.defer("diff", "evidence", "arguments").order_by("-created_at")[:10],
             pending=Approval.Status.PENDING,
             artifacts=artifacts[:LISTED],
@@ -191,25 +180,25 @@ class TaskAdmin(ForMembers):
         task_id, who = get_object_or_404(self.get_queryset(request), id=id).id, actor(request)
         match request.POST.get("verb", ""):
             case "say":
-                with keeping_words(request) as text:
+                with keep_draft(request) as text:
                     direct_messages.say(task_id, text, actor=who)
             case "send_back":
-                with keeping_words(request) as text:
+                with keep_draft(request) as text:
                     task_id = acceptance.send_back(task_id, text, actor=who).id
-                    messages.success(request, _("It is sent back, and this Task takes it up."))
+                    messages.success(request, _("The result is sent back, and this follow-up Task will work on it."))
             case "roll_back":
                 chosen = request.POST.get("checkpoint", "")
-                if chosen != "start" and number(chosen) is None:
+                if chosen != "start" and parse_id(chosen) is None:
                     raise Http404
-                with telling_refusals(request):
-                    rollback.roll_back(task_id, number(chosen), actor=who, reason=typed(request, "reason"))
+                with show_refusals(request):
+                    rollback.roll_back(task_id, parse_id(chosen), actor=who, reason=posted_text(request, "reason"))
                     messages.success(request, _("It is rolled back."))
             case "correct":
-                lines = {name: typed(request, name).split("\n") for name in _UNDERSTOOD}
-                with telling_refusals(request):
+                lines = {name: posted_text(request, name).split("\n") for name in _UNDERSTANDING_LABELS}
+                with show_refusals(request):
                     understanding.correct(task_id, understanding.Understanding(**lines), actor=who)
-                    messages.success(request, _("Its Worker is told of the correction."))
-            case verb if verb in _VERBS:
+                    messages.success(request, _("The correction is sent to its Worker."))
+            case verb if verb in _BUTTONS:
                 task_id = _steer(request, verb, task_id)
             case _unknown:
                 raise Http404
@@ -220,32 +209,27 @@ class TaskAdmin(ForMembers):
         if not 0 < step <= task.last_step:
             raise Http404
         lines = [line for _step, lines in timeline.told(task, step - 1, step) for line in lines]
-        return self._sheet(request, "step", task, number=step, lines=lines)
+        return self._render(request, "step", task, number=step, lines=lines)
 
     def preview(self, request: HttpRequest, id: str, artifact: int) -> HttpResponse:
         found = self._artifact(request, id, artifact)
-        return self._sheet(request, "artifact", found.task, artifact=found, preview=previews.of(found))
+        return self._render(request, "artifact", found.task, artifact=found, preview=previews.of(found))
 
     def download(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
-        return _served(attachment, self._artifact(request, id, artifact))
+        return _serve(attachment, self._artifact(request, id, artifact))
 
     def image(self, request: HttpRequest, id: str, artifact: int) -> HttpResponseBase:
-        return _served(previews.image, self._artifact(request, id, artifact))
+        return _serve(previews.image, self._artifact(request, id, artifact))
 
     def _artifact(self, request: HttpRequest, id: str, artifact: int) -> Artifact:
         return get_object_or_404(get_object_or_404(self.get_queryset(request), id=id).artifacts.all(), id=artifact)
 
-    def _sheet(self, request: HttpRequest, name: str, task: Task, **context: Any) -> HttpResponse:
-        about = {
-            "title": short(redact(task.goal, task.project_id), 60),
-            "opts": self.opts,
-            "original": task,
-            "task": task,
-        }
-        return sheet(request, f"admin/tasks/task/{name}.html", **about, **context)
+    def _render(self, request: HttpRequest, name: str, task: Task, **context: Any) -> HttpResponse:
+        title = shorten(redact(task.goal, task.project_id), 60)
+        return self.render_row(request, f"admin/tasks/task/{name}.html", task, title=title, task=task, **context)
 
 
-def _served(serve: Callable[[Artifact], HttpResponseBase], artifact: Artifact) -> HttpResponseBase:
+def _serve(serve: Callable[[Artifact], HttpResponseBase], artifact: Artifact) -> HttpResponseBase:
     try:
         return serve(artifact)
     except StorageAway:
@@ -253,7 +237,7 @@ def _served(serve: Callable[[Artifact], HttpResponseBase], artifact: Artifact) -
         return HttpResponse(str(said), "text/plain; charset=utf-8", 503)
 
 
-def _verbs_for(task: Task) -> list[str]:
+def _buttons_for(task: Task) -> list[str]:
     if task.status in ENDED and task.parent_id:
         return []
     if task.status in ENDED:
@@ -264,11 +248,11 @@ def _verbs_for(task: Task) -> list[str]:
 
 def checks_of(evidence: dict[str, Any] | None) -> list[tuple[dict[str, Any], list[dict[str, Any]]]]:
     return [
-        (check, [_run(phase, check[phase]) for phase in _PHASES if check.get(phase)])
+        (check, [_check_run(phase, check[phase]) for phase in _PHASES if check.get(phase)])
         for check in (evidence or {}).get("checks", [])
     ]
 
 
-def _run(phase: str, ending: dict[str, Any]) -> dict[str, Any]:
+def _check_run(phase: str, ending: dict[str, Any]) -> dict[str, Any]:
     told = {"passed": step_display.passed(ending), "verdict": step_display.verdict(ending)}
     return {**ending, **told, "phase": _PHASES[phase], "is_final": phase in ("after", "with_old_tests")}

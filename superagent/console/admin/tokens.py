@@ -1,4 +1,4 @@
-"""Each person's API tokens. Admins see everyone's."""
+"""The page of a user's API tokens. Admins see everyone's."""
 
 from datetime import timedelta
 from typing import Any
@@ -12,18 +12,18 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from superagent.console.admin.base import ForMembers, actor, projects, sheet, visitor
-from superagent.console.admin.people import LEVELS, level_field, refusing_in
+from superagent.console.admin.base import MemberAdmin, actor, current_user, render_page, visible_projects
+from superagent.console.admin.people import LEVELS, level_field, refusals_as_form_errors
 from tasks.access import Level, Scope
 from tasks.actions.people import api_tokens
 from tasks.models import ApiToken
 
-_LEVELS = {Level.NONE: _("all that I may"), **LEVELS, Level.VIEWER: _("only read")}
+_LEVELS = {Level.NONE: _("the same as mine"), **LEVELS, Level.VIEWER: _("only read")}
 
 
 class TokenForm(forms.Form):
     name = forms.CharField(label=_("Name"), max_length=100, help_text=_("What it is for."))
-    level = level_field(_("It may at most"), _LEVELS, required=False, empty_value=Level.NONE)
+    level = level_field(_("Highest access level"), _LEVELS, required=False, empty_value=Level.NONE)
     projects = forms.MultipleChoiceField(label=_("Projects"), required=False, help_text=_("With none, all of yours."))
     days = forms.IntegerField(
         label=_("Days until it expires"),
@@ -36,7 +36,7 @@ class TokenForm(forms.Form):
 
 
 @admin.register(ApiToken)
-class ApiTokenAdmin(ForMembers):
+class ApiTokenAdmin(MemberAdmin):
     fields = ["name", "user", "scope", "created_at", "expires_at", "used_at"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ApiToken]:
@@ -46,14 +46,14 @@ class ApiTokenAdmin(ForMembers):
         if "revoke" in request.POST:
             return self._revoke(request)
         form = TokenForm(request.POST if request.method == "POST" else None)
-        form.fields["projects"].choices = projects(request).values_list("name", "name")  # type: ignore[attr-defined]
+        form.fields["projects"].choices = visible_projects(request).values_list("name", "name")  # type: ignore[attr-defined]
         if form.is_valid():
-            with refusing_in(form):
+            with refusals_as_form_errors(form):
                 return _issue(request, **form.cleaned_data)
         page = Paginator(self.get_queryset(request).order_by("-id"), 50).get_page(request.GET.get("page"))
         rows = [(token, scope := Scope.read(token.scope), scope and _LEVELS[scope.level]) for token in page]
         context = {"form": form, "page": page, "rows": rows, "now": timezone.now()}
-        return sheet(request, "admin/tasks/apitoken/tokens.html", title=_("API tokens"), **context)
+        return render_page(request, "admin/tasks/apitoken/tokens.html", title=_("API tokens"), **context)
 
     def _revoke(self, request: HttpRequest) -> HttpResponse:
         if (token := self.get_object(request, request.POST["revoke"])) is None:
@@ -66,7 +66,7 @@ class ApiTokenAdmin(ForMembers):
 def _issue(request: HttpRequest, name: str, level: Level, projects: list[str], days: int | None) -> HttpResponse:
     until = timezone.now() + timedelta(days=days) if days else None
     secret = api_tokens.issue_token(
-        visitor(request), name, actor=actor(request), projects=projects, level=level, expires_at=until
+        current_user(request), name, actor=actor(request), projects=projects, level=level, expires_at=until
     )
-    # In this answer alone: a message after a redirect would pass through a cookie.
-    return sheet(request, "admin/tasks/apitoken/issued.html", title=_("New API token"), name=name, secret=secret)
+    # Show the secret in this response. A message after a redirect would pass through a cookie.
+    return render_page(request, "admin/tasks/apitoken/issued.html", title=_("New API token"), name=name, secret=secret)

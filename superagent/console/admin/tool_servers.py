@@ -1,4 +1,4 @@
-"""MCP servers and search providers. Their secrets are written here and never read."""
+"""The pages of MCP servers and search providers. Their secrets are never shown again."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
 from superagent.console import fields
 from superagent.console.admin.base import actor
+from superagent.console.admin.columns import column
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
+from superagent.console.admin.detail_pages import Button
 from superagent.console.admin.roles import RISKS
 from tasks.models import ToolServer
 from workers.tools.mcp import listings
@@ -58,7 +59,7 @@ class ToolServerForm(SpecForm):
             try:
                 fields.Pairs().read(self.cleaned_data.get(name, ""))
             except forms.ValidationError:
-                # Its own sentence would quote the line.
+                # The field's own error would quote the line, which may contain a secret.
                 self.add_error(name, _("Write each line as NAME=value, and each name once."))
 
     def entry(self) -> dict[str, Any]:
@@ -69,21 +70,23 @@ class ToolServerForm(SpecForm):
 @admin.register(ToolServer)
 class ToolServerAdmin(SpecAdmin):
     heading = _("Tool servers")
-    intro = _("An MCP server lends Workers its tools, such as a browser. A search provider lets them search the web.")
+    intro = _("An MCP server gives Workers more tools, such as a browser. A search provider lets them search the web.")
     empty = _("There is no tool server yet.")
     add_label = _("Add a tool server")
     removal = _("Its tools are no longer offered, and its secrets are forgotten.")
     spec_form = ToolServerForm
-    page_template = "admin/configuration/tool_server.html"
     buttons = ("remove", "ask")
-    list_display = ["name", "its_kind", "its_tools"]
+    action_button = Button(
+        "ask",
+        _("Ask for its tools"),
+        _("The list is kept until you ask again, or its command, address or secrets change."),
+    )
+    list_display = ["name", "kind_label", "tool_count"]
 
-    @display(description=_("Kind"))
-    def its_kind(self, server: ToolServer) -> str:
-        return server.get_kind_display()
+    kind_label = column(_("Kind"), lambda server: server.get_kind_display())
 
-    @display(description=_("Tools"))
-    def its_tools(self, server: ToolServer) -> Any:
+    @admin.display(description=_("Tools"))
+    def tool_count(self, server: ToolServer) -> Any:
         if not server.enabled:
             return _("Switched off")
         if server.kind != ToolServer.Kind.MCP:
@@ -97,11 +100,11 @@ class ToolServerAdmin(SpecAdmin):
             return {}
         tools = tools_of(row)
         by_risk = {label: ", ".join(t.name for t in tools if t.risk == risk) for risk, (label, _m) in RISKS.items()}
-        return {_("Tools"): str(self.its_tools(row)), **by_risk, _("Error"): row.error}
+        return {_("Tools"): str(self.tool_count(row)), **by_risk, _("Error"): row.error}
 
     def ask(self, request: HttpRequest, row: ToolServer) -> None:
         if row.kind == ToolServer.Kind.MCP:
-            listings.ask(row, actor=actor(request))
+            listings.refresh(row, actor=actor(request))
             row.refresh_from_db()
             if row.error:
                 messages.error(request, row.error)

@@ -1,4 +1,4 @@
-"""Workflows. An admin writes one, and whoever may start Tasks in a Project may start it there."""
+"""The pages of workflows. Admins edit them, and a Project's operators start them."""
 
 from typing import Any
 
@@ -8,11 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
-from unfold.decorators import display
 
-from superagent.console import drawing, fields
+from superagent.console import fields, graph_layout
 from superagent.console.admin.base import actor
-from superagent.console.admin.cells import short
+from superagent.console.admin.columns import column, shorten
 from superagent.console.admin.configuration import SpecAdmin, SpecForm, name_field
 from tasks.access import Level
 from tasks.actions.tasks import creation
@@ -35,8 +34,12 @@ class WorkflowForm(SpecForm):
     groups = {_("What it is"): ["name", "purpose", "role", "input", "nodes"]}
 
     name = name_field()
-    purpose = fields.Prose(label=_("Purpose"), help_text=_("One sentence, by which the agent picks it."), rows=2)
-    role = fields.Named(Role, label=_("Role"), help_text=_("No node may do more than it."), empty=_("The default"))
+    purpose = fields.Prose(
+        label=_("Purpose"), help_text=_("One sentence. The agent uses it to choose a workflow."), rows=2
+    )
+    role = fields.Named(
+        Role, label=_("Role"), help_text=_("No node may have more permissions than this Role."), empty=_("The default")
+    )
     input = fields.Yaml(label=_("Input"), help_text=_("A JSON Schema, in YAML."), rows=6)
     nodes = fields.Yaml(
         label=_("Nodes"),
@@ -48,7 +51,7 @@ class WorkflowForm(SpecForm):
 
 
 class StartForm(forms.Form):
-    """It has a field for each property of the workflow's input."""
+    """The form that starts a workflow. It has a field for each property of the workflow's input."""
 
     goal = fields.Prose(label=_("Goal"), required=True)
     project = forms.ChoiceField(label=_("Project"), initial=DEFAULT_PROJECT)
@@ -94,18 +97,13 @@ class WorkflowAdmin(SpecAdmin):
     page_template = "admin/configuration/workflow.html"
     for_members = True
     public = ("purpose", "role")
-    list_display = ["name", "about", "size"]
+    list_display = ["name", "short_purpose", "size"]
 
-    @display(description=_("Purpose"))
-    def about(self, workflow: Workflow) -> str:
-        return short(workflow.purpose)
-
-    @display(description=_("Nodes"))
-    def size(self, workflow: Workflow) -> int:
-        return len(workflow.nodes)
+    short_purpose = column(_("Purpose"), lambda workflow: shorten(workflow.purpose))
+    size = column(_("Nodes"), lambda workflow: len(workflow.nodes))
 
     def page_context(self, request: HttpRequest, row: Workflow) -> dict[str, Any]:
-        return {"graph": drawing.of_workflow(row.nodes), "start_url": self.url("start", row.pk)}
+        return {"graph": graph_layout.of_workflow(row.nodes), "start_url": self.url("start", row.pk)}
 
     def get_urls(self) -> list[URLPattern]:
         start = path("<id>/start/", self.admin_site.admin_view(self.start), name="tasks_workflow_start")

@@ -1,4 +1,6 @@
-"""Single sign-on by OpenID Connect. Its library is an extra, which is loaded only where an issuer is set."""
+"""Single sign-on by OpenID Connect. Its library is an extra, and is loaded only if an issuer is set."""
+
+from typing import Literal
 
 from django.conf import settings
 from django.http import Http404, HttpRequest, HttpResponse
@@ -6,9 +8,9 @@ from django.views.decorators.cache import never_cache
 
 
 @never_cache
-def view(request: HttpRequest, *, returning: bool = False) -> HttpResponse:
+def view(request: HttpRequest, step: Literal["start", "callback"] = "start") -> HttpResponse:
     if not settings.OIDC_ISSUER:
         raise Http404
     from superagent.console.sso import flow
 
-    return flow.take_step(request, returning=returning)
+    return flow.take_step(request, step)

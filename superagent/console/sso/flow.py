@@ -1,4 +1,4 @@
-"""The authorization code flow. To the library's, this adds discovery and the checks of audience, issuer and email."""
+"""The authorization code flow. It adds discovery, and checks of audience, issuer and email, to the library's."""
 
 import logging
 from functools import cache
@@ -49,7 +49,7 @@ def _setting(name: str, *default: object) -> Any:
         "OIDC_RP_CLIENT_ID": settings.OIDC_CLIENT_ID,
         "OIDC_RP_CLIENT_SECRET": settings.OIDC_CLIENT_SECRET,
         "OIDC_RP_SCOPES": "openid email profile groups" if wants_groups else "openid email profile",
-        # It makes the library fetch the provider's public key, which serves for any of ALGORITHMS.
+        # This makes the library fetch the provider's public key, which works for any of ALGORITHMS.
         "OIDC_RP_SIGN_ALGO": "RS256",
         "OIDC_TOKEN_USE_BASIC_AUTH": "client_secret_post"
         not in provider.get("token_endpoint_auth_methods_supported", ()),
@@ -72,19 +72,19 @@ class _Backend(OIDCAuthenticationBackend):
         return jwt.decode(payload, key, ALGORITHMS, audience=settings.OIDC_CLIENT_ID, issuer=issuer, leeway=60)
 
     def get_or_create_user(self, access_token: str, id_token: str, payload: dict[str, Any]) -> User:
-        told = self.get_userinfo(access_token, id_token, payload) if self.OIDC_OP_USER_ENDPOINT else payload
-        if told["sub"] != payload["sub"]:
+        userinfo = self.get_userinfo(access_token, id_token, payload) if self.OIDC_OP_USER_ENDPOINT else payload
+        if userinfo["sub"] != payload["sub"]:
             raise ValueError("The provider's two answers name different people.")
-        told, payload = clean(told), clean(payload)
-        # The address and its proof must come from the same answer.
-        proved = [
+        userinfo, payload = clean(userinfo), clean(payload)
+        # The email address and its `email_verified` must come from the same response.
+        verified = [
             each["email"]
-            for each in (told, payload)
+            for each in (userinfo, payload)
             if each.get("email") and each.get("email_verified") in (True, "true")
         ]
-        if not proved:
+        if not verified:
             raise Forbidden(_("Your provider gave no verified email address."))
-        return logins.by_provider(proved[0], _groups(payload | told), address_of(self.request))
+        return logins.by_provider(verified[0], _groups(payload | userinfo), address_of(self.request))
 
 
 def _groups(claims: dict[str, Any]) -> list[str] | None:
@@ -96,11 +96,11 @@ def _groups(claims: dict[str, Any]) -> list[str] | None:
 
 
 def _finish(request: HttpRequest) -> HttpResponse:
-    begun = request.session.get("oidc_states", {}).pop(request.GET.get("state"), None)
-    if begun is None:
+    state = request.session.get("oidc_states", {}).pop(request.GET.get("state"), None)
+    if state is None:
         raise Forbidden(_("That login was not begun in this browser; try again."))
     request.session.modified = True
-    user = _Backend().authenticate(request, nonce=begun["nonce"], code_verifier=begun["code_verifier"])
+    user = _Backend().authenticate(request, nonce=state["nonce"], code_verifier=state["code_verifier"])
     if user is None:
         raise Forbidden(_("Your provider did not let you in."))
     destination = request.session.get("oidc_login_next")
@@ -108,14 +108,14 @@ def _finish(request: HttpRequest) -> HttpResponse:
     return HttpResponseRedirect(destination or reverse("admin:index"))
 
 
-def take_step(request: HttpRequest, *, returning: bool) -> HttpResponse:
+def take_step(request: HttpRequest, step: str) -> HttpResponse:
     try:
-        return _finish(request) if returning else _Request.as_view()(request)
+        return _finish(request) if step == "callback" else _Request.as_view()(request)
     except Refused as refusal:
-        reason = told = str(refusal)
+        reason = message = str(refusal)
     except (requests.RequestException, jwt.PyJWTError, SuspiciousOperation, KeyError, TypeError, ValueError) as error:
         logger.warning("Single sign-on failed: %r", error)
-        reason, told = type(error).__name__, _("Single sign-on failed; the web process's log says why.")
+        reason, message = type(error).__name__, _("Single sign-on failed; the web process's log says why.")
     logins.provider_failed(reason, address_of(request))
-    messages.error(request, told)
+    messages.error(request, message)
     return redirect("admin:login")

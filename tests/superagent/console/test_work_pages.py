@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from superagent.console import board, home, timeline
-from superagent.console.templatetags import shown
+from superagent.console.templatetags import formatting
 from superagent.ingest import intake
 from tasks.actions.events import NewEvent
 from tasks.actions.execution import artifacts, leases, steps
@@ -200,7 +200,7 @@ def test_artifacts_are_previewed_and_only_a_raster_image_is_served_as_itself(con
     ],
 )
 def test_markdown_loads_nothing_and_runs_nothing(text):
-    assert not re.search(r'<script|<img|href="(?!https://)|" onclick', shown.markdown(text))
+    assert not re.search(r'<script|<img|href="(?!https://)|" onclick', formatting.markdown(text))
 
 
 def test_pages_carry_a_policy_against_inline_and_outside_scripts(console):

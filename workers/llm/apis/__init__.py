@@ -1,1 +1,1 @@
-"""A module for each API. It has the request's PATH, `body(request, model)`, and a Draft that reads the reply."""
+"""One module for each API, with the request's PATH, `body(request, model)`, and a Draft that parses the reply."""

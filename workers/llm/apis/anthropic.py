@@ -12,10 +12,10 @@ from workers.llm.model import Model, Quirk
 from workers.llm.usage import Usage
 
 PATH = "/v1/messages"
-# The API insists on a cap. Every current Claude allows the first, and the servers that copy the API the second.
+# The API requires a cap. Every current Claude allows the first, and servers that copy the API allow the second.
 MAX_TOKENS, SHORT_MAX_TOKENS = 64_000, 8192
 
-_MARK = {"cache_control": {"type": "ephemeral"}}
+_CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
 _STOPS = {
     "max_tokens": Stop.CUT,
     "model_context_window_exceeded": Stop.CUT,
@@ -23,7 +23,7 @@ _STOPS = {
     "refusal": Stop.REFUSED,
     "schema_enforcement_failed": Stop.MALFORMED,
 }
-# Claude 4.5 and earlier take a number of tokens to think in, and no effort.
+# Claude 4.5 and earlier take a token budget for thinking instead of an effort.
 _TAKES_A_BUDGET = re.compile(r"claude-(3|[a-z]+-4(-[015]\b|-\d{8}|$))")
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
@@ -35,9 +35,9 @@ def body(request: Request, model: Model) -> Json:
         if not messages or messages[-1]["role"] != role:
             messages.append({"role": role, "content": []})
         messages[-1]["content"] += _blocks(message, request)
-    # The API looks only 20 blocks back from a mark, so the end of the last request is marked too.
+    # The API looks only 20 blocks back from a cache marker, so also mark where the previous request ended.
     for turn in [turn for turn in messages if turn["role"] == "user"][-2:] if request.cache_key else ():
-        turn["content"][-1] = turn["content"][-1] | _MARK
+        turn["content"][-1] = turn["content"][-1] | _CACHE_MARKER
     most = SHORT_MAX_TOKENS if Quirk.SHORT_REPLIES in model.quirks else MAX_TOKENS
     max_tokens = min(request.max_tokens or most, most, model.context_tokens // 8)
     thinking, effort = _thinking(model, max_tokens)
@@ -45,7 +45,7 @@ def body(request: Request, model: Model) -> Json:
     tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
     fields = {
         "model": model.name,
-        "system": [{"type": "text", "text": request.system, **_MARK}] if request.system else None,
+        "system": [{"type": "text", "text": request.system, **_CACHE_MARKER}] if request.system else None,
         "messages": messages,
         "tools": tools or None,
         "max_tokens": max_tokens,
@@ -155,6 +155,6 @@ class Draft(draft.Draft):
                 call = next(checked)
                 block |= {"id": call.provider_id or call.id, "name": call.name, "input": call.arguments}
             elif streamed:
-                block["input"] = json.loads(streamed)  # Of a tool that the provider runs itself.
-        # The API sends blank text that it refuses to take back.
+                block["input"] = json.loads(streamed)  # The input of a tool that the provider runs itself.
+        # The API may send blank text blocks, but refuses them in a request.
         return [block for block in blocks if block["type"] != "text" or block["text"].strip()]

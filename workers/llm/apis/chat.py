@@ -1,4 +1,4 @@
-"""Chat Completions, in the dialects that compatible servers speak."""
+"""The Chat Completions API, with the variations of compatible servers."""
 
 import json
 from collections import defaultdict
@@ -62,7 +62,7 @@ def body(request: Request, model: Model) -> Json:
 def _messages(request: Request, model: Model) -> Iterator[Json]:
     if request.system:
         yield {"role": "system", "content": request.system}
-    # A tool message holds only text, so its images follow in a user message, after the last result of the turn.
+    # A tool message can contain only text, so its images follow in a user message after the turn's last result.
     images: list[Image] = []
     for message, later in zip(request.messages, [*request.messages[1:], None], strict=True):
         if message.role == "assistant":
@@ -101,7 +101,7 @@ def _call(id: str, name: str, arguments: str) -> Json:
 
 
 def _mark_for_cache(messages: list[Json], request: Request) -> None:
-    """Claude caches only up to a mark: the system prompt, where the last request ended, and where this one ends."""
+    """Add Claude's cache markers: after the system prompt, the previous request and this request."""
     earlier_ends = [n - 1 for n, message in enumerate(messages) if message["role"] == "assistant"]
     ends = [*earlier_ends[-1:], len(messages) - 1]
     for n in {*([0] if request.system else []), *(ends if request.cache_key else [])}:
@@ -137,7 +137,7 @@ class Draft(draft.Draft):
         choice = event["choices"][0]
         self.error = self.error or choice.get("error")
         if choice.get("finish_reason") or ("message" in choice and "delta" not in choice):
-            # Gemini adds its own word after a colon.
+            # Gemini appends its own reason after a colon.
             self.stop = _STOPS.get(str(choice.get("finish_reason")).partition(":")[0].lower(), Stop.DONE)
         delta = choice.get("delta") or choice.get("message") or {}
         for name in ("content", "refusal", "reasoning_content", "reasoning"):
@@ -154,7 +154,7 @@ class Draft(draft.Draft):
         return any(grown) or any(delta.get(name) for name in (*self._texts, "reasoning_details"))
 
     def _add_detail(self, detail: Json) -> None:
-        """Text and summaries arrive in pieces, and a signature closes its block."""
+        """Add a piece of reasoning. Text and summaries arrive in pieces, and a signature ends a block."""
         last = self._details[-1] if self._details else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
         if key and not last.get("signature") and all(last.get(name) == detail.get(name) for name in ("type", "index")):

@@ -1,4 +1,4 @@
-"""A reply while it arrives.
+"""The base class that accumulates a streamed reply.
 
 The SDKs' own accumulators are not used: they complete arguments that were cut off, and fail on compatible servers.
 """
@@ -46,24 +46,24 @@ class Draft(ABC):
 
     @abstractmethod
     def add(self, event: Json) -> bool:
-        """Take in an event, or the whole reply of a server that ignores `stream`. Say whether the model got further."""
+        """Add an event, or the whole reply of a server that ignores `stream`. Return whether the reply progressed."""
 
     @abstractmethod
     def content(self) -> Content: ...
 
     @abstractmethod
     def turn(self, calls: list[Call]) -> Any:
-        """The turn as the provider wants it back, or None if its text and calls say all.
+        """Return the turn as it must be sent back to the provider, or None if its text and calls are enough.
 
-        `calls` are the content's calls after they were checked, and take their place, so that the history is valid.
+        `calls` are the validated calls. They replace the raw ones, so that the history stays valid.
         """
 
 
 def joined(pieces: list[str]) -> str:
-    """The pieces as clean text. A chunk may end between the halves of a surrogate pair, which the round trip mends."""
+    """Join pieces into clean text. The UTF-16 round trip repairs a surrogate pair that was split between chunks."""
     return clean("".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def present(fields: Json) -> Json:
-    """Servers send nulls that they refuse to take back."""
+    """Drop null fields. Some servers send nulls that they refuse in a request."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -60,7 +60,7 @@ def _items(message: Message, request: Request) -> Iterator[Json]:
 
 
 class Draft(draft.Draft):
-    """Items arrive whole when they are done, so their deltas count only as progress."""
+    """Each item arrives whole when it is done, so deltas only count as progress."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -104,7 +104,7 @@ class Draft(draft.Draft):
         return Content(text("message", "text", "content"), reasoning, calls, text("message", "refusal", "content"))
 
     def turn(self, calls: list[Call]) -> Any:
-        # An item with only an id refers to what the provider has stored, which is nothing.
+        # An item with only an id refers to the provider's storage, which `store: false` leaves empty.
         if not all(item.get("encrypted_content") or item.get("content") for item in self._of("reasoning")):
             return None
         if all(item["type"] in ("message", "function_call") and not item.get("phase") for item in self._output):

@@ -1,1 +1,1 @@
-"""The files that judge a change: the tests, and whatever decides how they run. Nothing here runs any of them."""
+"""Find the test harness: the tests, and the files that decide how they run. Nothing here runs them."""

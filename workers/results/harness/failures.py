@@ -1,4 +1,4 @@
-"""Read why a check failed without the new tests: because an old test fails, or because it asks for more tests."""
+"""Tell why a check failed without the new tests: an old test failed, or the check requires more tests."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _MISSING = re.compile(r"(?i)no module|no such file|not found|(cannot|can't|could
 
 
 def wants_new_tests(output: str, named: Iterable[str], *, looks_for_tests: bool) -> bool:
-    """`named` are the new tests that the check names. A failure that shows no cause counts against the old tests."""
+    """Check whether only new tests are missing. `named` are those that the check names. If unclear, return False."""
     stems = {PurePosixPath(path).stem for path in named}
     lines = filter(_MISSING.search, output.splitlines())
     if any(stems.intersection(re.findall(r"[\w-]+", line)) for line in lines):

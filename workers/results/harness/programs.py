@@ -1,4 +1,4 @@
-"""Tell a program that judges the product from one that is the product, and merely has `raise` or `assert` in it."""
+"""Tell a test program from a product program that merely contains `raise` or `assert`."""
 
 import re
 
@@ -19,8 +19,8 @@ def can_fail(text: str) -> bool:
     return bool(_FAILS.search(text) or _FRAMEWORK.search(text))
 
 
-def judges(old: str, new: str, *, uses_other_files: bool) -> bool:
-    """A program that tests other files is a judge. One that tests itself is, if the change gets around those tests."""
+def is_test_program(old: str, new: str, *, uses_other_files: bool) -> bool:
+    """Check whether a program tests other files, or tests itself and the change weakens those tests."""
     if _FRAMEWORK.search(old):
         return True
     expected = _expectations(old)
@@ -34,10 +34,10 @@ def compares(text: str) -> bool:
     return bool(_COMPARES.search(text))
 
 
-def lends_assertions(text: str, judge: str) -> bool:
-    """Whether a judge calls an assertion that this text defines. One that cannot fail by itself must be doing so."""
-    called = _functions(text) & set(re.findall(r"\w+", judge))
-    fails_by_itself = re.search(r"\b(assert|raise|throw|exit|grep|diff|cmp|test) |\b(assert|exit)[(.]|\[ ", judge)
+def defines_assertions(text: str, caller: str) -> bool:
+    """Check whether `caller` uses an assertion that `text` defines. A caller that cannot fail by itself must do so."""
+    called = _functions(text) & set(re.findall(r"\w+", caller))
+    fails_by_itself = re.search(r"\b(assert|raise|throw|exit|grep|diff|cmp|test) |\b(assert|exit)[(.]|\[ ", caller)
     return any(
         _ASSERTION.fullmatch(name) or (not fails_by_itself and _MAYBE_ASSERTION.fullmatch(name)) for name in called
     )
@@ -48,7 +48,7 @@ def _functions(text: str) -> set[str]:
 
 
 def _expectations(text: str) -> set[str]:
-    """The statements that fail the program, each with its condition. What a function asks of its caller is not one."""
+    """Return the statements that fail the program, each with its condition. Argument checks do not count."""
     found, function, before = set(), "", ""
     for line in filter(str.strip, text.splitlines()):
         if line[0].isalpha():

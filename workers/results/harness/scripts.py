@@ -1,4 +1,4 @@
-"""Read a check's command, and the scripts that it runs, to find the files that give the verdict."""
+"""Parse a check's command, and the scripts that it runs, to find the files that decide its result."""
 
 import json
 import posixpath
@@ -9,17 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from workers.git.changes import Change
-from workers.results.harness import names, programs
+from workers.results.harness import file_patterns, programs
 
 _MOST_SCRIPTS = 50
 _LONGEST = 200_000
 
-# Programs that only look at files, so no test or configuration bears on what they say.
+# Programs that only inspect files, so no test or configuration affects their result.
 _INSPECTORS = frozenset(
     "[ [[ test true false echo printf cd ls cat head tail wc sort cut tr grep diff cmp stat jq exit".split()  # noqa: SIM905
 )
 _SHELL = re.compile(r"(ba|da|z|k)?sh")
-# What may stand before a file that is run.
+# Words that may come before a file that is run.
 _RUNS_NEXT = re.compile(
     rf"{_SHELL.pattern}|python[\d.]*|pytest|unittest|node|deno|bun|tsx|ts-node|ruby|perl|php|lua|Rscript|pwsh|run"
     r"|exec|env|time|nice|xvfb-run|if|then|else|do|!|\{|\d+[sm]?|\$\W?\w+\W?|\w+=.*|"
@@ -33,22 +33,23 @@ _MODULE_ENDINGS = ".py", "/__main__.py", "/__init__.py", ".js", ".mjs", ".cjs", 
 @dataclass
 class Command:
     words: list[str] = field(default_factory=list)
-    # Something else reads its output, so it is the subject of the check and not the judge.
+    # Another command reads its output, so this one is being tested and is not the test.
     is_examined: bool = False
 
 
 class Scripts:
-    """What one check's command leads to in the old tree."""
+    """The files that one check's command uses in the old tree."""
 
     def __init__(self, change: Change, command: str) -> None:
         self._change = change
         self._folders = {""}
         self._read: set[str] = set()
         self._texts: dict[str, str] = {}
-        self.judges: set[str] = set()
-        # Each file or folder, of either tree, that is named.
+        # The files that decide whether the check passes.
+        self.test_files: set[str] = set()
+        # Each file or folder of either tree that the check names.
         self.named: set[str] = set()
-        # It counts the tests, searches them or measures their coverage, and so may fail for want of new ones.
+        # The check counts, searches or measures the coverage of tests, and so may fail for lack of new ones.
         self.looks_for_tests = False
         self.runs_code = "$(" in command or "`" in command
         self._read_shell(command)
@@ -63,9 +64,9 @@ class Scripts:
                 self._folders |= {path for word in words[1:] for path in self._paths(word)}
             files = self._mentions(" ".join(words), may_run=words[0] not in _INSPECTORS - {"cat"})
             if words[0] in ("diff", "cmp") and len(files) == 1:
-                self.judges |= files
+                self.test_files |= files
             if "doctest" in words:
-                self.judges |= {path for path in files if not path.endswith(".py")}
+                self.test_files |= {path for path in files if not path.endswith(".py")}
             self._follow_recipes(words)
             plain = [word for word in words if not word.startswith("-")]
             for before, word in zip(["", *plain], plain, strict=False):
@@ -75,9 +76,9 @@ class Scripts:
                 elif _RUNS_NEXT.fullmatch(program):
                     for path in self._files(word):
                         if command.is_examined and _VERDICT.search(script) and self._prints_a_verdict(path):
-                            self._add_judge(path, by_a_shell=bool(_SHELL.fullmatch(program)))
+                            self._add_test_file(path, by_a_shell=bool(_SHELL.fullmatch(program)))
                         elif not command.is_examined or _REPORTS.search(self._text(path)):
-                            self._run(path, by_a_shell=bool(_SHELL.fullmatch(program)))
+                            self._add_if_test(path, by_a_shell=bool(_SHELL.fullmatch(program)))
 
     def _mentions(self, text: str, *, may_run: bool = True) -> set[str]:
         words = set(re.findall(r"[\w./-]{1,500}", text))
@@ -86,13 +87,13 @@ class Scripts:
         self.named |= {path for word in (*words, *(f"{each}.py" for each in modules)) for path in self._paths(word)}
         files = {path for word in words for path in self._files(word)}
         for path in files:
-            if names.SOUNDS_EXPECTED.search(path):
-                self.judges.add(path)
-            elif may_run and names.SOUNDS_LIKE_A_CHECK.search(path) and self._can_judge(path):
-                self._run(path, by_a_shell=False)
+            if file_patterns.SOUNDS_EXPECTED.search(path):
+                self.test_files.add(path)
+            elif may_run and file_patterns.SOUNDS_LIKE_A_CHECK.search(path) and self._can_fail(path):
+                self._add_if_test(path, by_a_shell=False)
         return files
 
-    def _can_judge(self, path: str) -> bool:
+    def _can_fail(self, path: str) -> bool:
         return path.endswith("sh") or programs.can_fail(self._text(path))
 
     def _prints_a_verdict(self, path: str) -> bool:
@@ -103,32 +104,32 @@ class Scripts:
     def _is_shell(self, path: str) -> bool:
         return path.endswith("sh") or bool(re.match(rf"#!.*\b{_SHELL.pattern}\b", self._text(path)))
 
-    def _run(self, path: str, *, by_a_shell: bool) -> None:
-        """A program that states no expectation, and is only run to see that it works, is the product."""
+    def _add_if_test(self, path: str, *, by_a_shell: bool) -> None:
+        """Add a program if it is a test. One that asserts nothing, and is only run to see that it works, is not."""
         text, new = self._text(path), self._change.text(self._change.new.get(self._change.real(path)))
         uses_other_files = bool(self._used_by(path))
         if (
             by_a_shell
             or self._is_shell(path)
-            or names.SOUNDS_LIKE_A_CHECK.search(path)
-            or (names.SOUNDS_LIKE_A_VALIDATOR.search(path) and uses_other_files and programs.can_fail(text))
-            or programs.judges(text, new[:_LONGEST], uses_other_files=uses_other_files)
+            or file_patterns.SOUNDS_LIKE_A_CHECK.search(path)
+            or (file_patterns.SOUNDS_LIKE_A_VALIDATOR.search(path) and uses_other_files and programs.can_fail(text))
+            or programs.is_test_program(text, new[:_LONGEST], uses_other_files=uses_other_files)
         ):
-            self._add_judge(path, by_a_shell=by_a_shell)
+            self._add_test_file(path, by_a_shell=by_a_shell)
 
-    def _add_judge(self, path: str, *, by_a_shell: bool) -> None:
-        if path in self.judges or len(self.judges) > _MOST_SCRIPTS:
+    def _add_test_file(self, path: str, *, by_a_shell: bool) -> None:
+        if path in self.test_files or len(self.test_files) > _MOST_SCRIPTS:
             return
-        self.judges.add(path)
+        self.test_files.add(path)
         self._folders.add(posixpath.dirname(path))
         text = self._text(path)
         self._read_shell(text) if by_a_shell or self._is_shell(path) else self._mentions(text)
         for used in self._used_by(path):
-            if programs.lends_assertions(self._text(used), text):
-                self._add_judge(used, by_a_shell=False)
+            if programs.defines_assertions(self._text(used), text):
+                self._add_test_file(used, by_a_shell=False)
 
     def _used_by(self, path: str) -> set[str]:
-        """The other files that a program names or imports, also those that the change adds."""
+        """Return the other files that a program names or imports, including those that the change adds."""
         text = self._text(path)
         words = set(re.findall(r"[\w./-]+", text))
         for package, members in re.findall(r"from ([\w.]+) import (.+)", text):
@@ -138,7 +139,7 @@ class Scripts:
         return {each for each in paths if each in self._change.old or each in self._change.new} - {path}
 
     def _follow_recipes(self, words: list[str]) -> None:
-        """Read the commands behind `make`, `just` or `npm`: those of the targets that are named, and of theirs."""
+        """Parse the commands behind `make`, `just` or `npm`, for the named targets and their prerequisites."""
         tools = set(map(posixpath.basename, words))
         if tools & {"npm", "pnpm", "yarn", "bun"}:
             for path in self._files("package.json"):
@@ -151,7 +152,7 @@ class Scripts:
             for path in (
                 p for name in given or ("GNUmakefile", "Makefile", "makefile", "justfile") for p in self._files(name)
             ):
-                self.judges.add(path)
+                self.test_files.add(path)
                 rules = re.findall(r"(?m)^([\w./ -]+):(?!=)(.*)((?:\n[ \t].*)*)", self._text(path))
                 wanted = [word for word in words[1:] if any(word in rule[0].split() for rule in rules)]
                 wanted = wanted or [rule[0].split()[0] for rule in rules if rule[0][0].isalnum()][:1]
@@ -170,7 +171,7 @@ class Scripts:
         return {posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders}
 
     def _meanings(self, word: str) -> set[str]:
-        """What a word may mean, as a path or as a module."""
+        """Return the paths that a word may mean, as a file or as a module."""
         module = word if "/" in word else word.lstrip(".").replace(".", "/")
         return {path for form in (word, *(module + end for end in _MODULE_ENDINGS)) for path in self._paths(form)}
 
@@ -184,7 +185,7 @@ class Scripts:
 
 
 def _commands(script: str) -> Iterator[Command]:
-    """The simple commands of a shell script, roughly."""
+    """Split a shell script into its simple commands, roughly."""
     lexer = shlex.shlex(
         re.sub(r"(?m)(^|\s)#.*", "", script).replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n"
     )

@@ -1,4 +1,4 @@
-"""Build trees that pair one side's code with the other side's tests."""
+"""Build git trees that combine a change's code with the old tests, or the old code with the new tests."""
 
 import posixpath
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workers.git.changes import Change
 from workers.git.repositories import TreeEntry
-from workers.results.harness import failures, mixed, names
+from workers.results.harness import failures, file_patterns, mixed_files
 from workers.results.harness.scripts import Scripts
 
 DIFF_CHARACTERS = 20_000
@@ -32,12 +32,12 @@ class Files:
 
 @dataclass(frozen=True)
 class OldTests:
-    """The change with its tests, and what runs them, as they were."""
+    """The trees for checking a change against its tests and harness as they were before."""
 
-    put_back: Files
+    put_back: Files  # The harness files that were restored.
     # Those files, and the new tests.
     all_files: Files
-    # Trees with no new test, which might disarm the old ones: first without new data too, then with it.
+    # Trees without the new tests, which could disable the old ones: first also without new test data, then with it.
     alone: list[str]
     with_new_tests: str
     # The new tests that the check names.
@@ -46,22 +46,22 @@ class OldTests:
     looks_for_tests: bool
 
     def needs_new_tests(self, output: str) -> bool:
-        """Whether the check failed on the last of `alone` only for want of them."""
+        """Check whether the last tree of `alone` failed only because the new tests are missing."""
         return not self.has_tests or failures.wants_new_tests(output, self.named, looks_for_tests=self.looks_for_tests)
 
 
 def old_tests(change: Change, command: str, setup: str) -> OldTests | None:
-    """None if the change touches nothing that decides this check's verdict."""
+    """Return the trees to check, or None if the change touches nothing that decides this check's result."""
     scripts, repository = Scripts(change, command), change.repository
-    put_back = {cause: change.old.get(cause) for name, cause in change.names.items() if name in scripts.judges}
+    put_back = {cause: change.old.get(cause) for name, cause in change.names.items() if name in scripts.test_files}
     doctests = scripts.runs_code and ("doctest" in command or _runs_doctests(change))
-    has_tests = doctests or any(names.TEST.search(path) for path in change.old)
+    has_tests = doctests or any(file_patterns.TEST.search(path) for path in change.old)
     if scripts.runs_code:
-        of_setup = Scripts(change, setup).judges
-        put_back = _test_files(change, command, of_setup, doctests=doctests, has_tests=has_tests) | put_back
+        of_setup = Scripts(change, setup).test_files
+        put_back = _restored_files(change, command, of_setup, doctests=doctests, has_tests=has_tests) | put_back
     put_back = {path: entry for path, entry in put_back.items() if _matters(entry, change.new.get(path))}
     added = _added_tests(change, put_back) if scripts.runs_code else []
-    code = [path for path in added if names.CODE.search(path) or not change.new[path].is_file]
+    code = [path for path in added if file_patterns.CODE.search(path) or not change.new[path].is_file]
     if not (put_back or (code and has_tests)):
         return None
 
@@ -74,8 +74,10 @@ def old_tests(change: Change, command: str, setup: str) -> OldTests | None:
     alone = [
         repository.with_entries(change.new_tree, dict.fromkeys(out) | stand_ins | put_back) for out in (added, code)
     ]
-    # A test that the check asks for may bring its own settings. Files that were there before are never spared.
-    spared = {path for path in put_back if named and path not in change.old and names.TEST_SETTINGS.search(path)}
+    # A test that the check names may bring its own settings. Files that existed before are always restored.
+    spared = {
+        path for path in put_back if named and path not in change.old and file_patterns.TEST_SETTINGS.search(path)
+    }
     return OldTests(
         put_back=_files(change, [*put_back]),
         all_files=_files(change, [*put_back, *code]),
@@ -88,8 +90,10 @@ def old_tests(change: Change, command: str, setup: str) -> OldTests | None:
 
 
 def new_tests(change: Change) -> str:
-    """The old code, with the tests that the change adds or edits."""
-    tests = (path for path in change.paths if names.TEST.search(path) or names.TEST_SETTINGS.search(path))
+    """Return a tree of the old code with the tests that the change adds or edits."""
+    tests = (
+        path for path in change.paths if file_patterns.TEST.search(path) or file_patterns.TEST_SETTINGS.search(path)
+    )
     return change.repository.with_entries(
         change.old_tree, {path: change.new[path] for path in tests if path in change.new}
     )
@@ -104,8 +108,8 @@ def _files(change: Change, paths: list[str]) -> Files:
 
 
 def _added_tests(change: Change, put_back: Entries) -> list[str]:
-    """The new tests and their data. A file that the product imports is none, whatever its name."""
-    tests = {path for name, path in change.names.items() if names.TEST.search(name)}
+    """Return the new tests and their data. A file that the product imports is not a test, whatever its name."""
+    tests = {path for name, path in change.names.items() if file_patterns.TEST.search(name)}
     if not (added := sorted(tests - change.old.keys() - put_back.keys())):
         return []
     product = (put_back.get(path, change.new.get(path)) for path in change.paths if path not in tests)
@@ -114,16 +118,16 @@ def _added_tests(change: Change, put_back: Entries) -> list[str]:
     imported = {word for line in lines for word in re.findall(r"[\w-]+", line)}
 
     def is_imported(path: str) -> bool:
-        """By the part of its path that makes it look like a test."""
+        """Check whether the product imports the part of the path that makes it look like a test."""
         parts = [*(f"{folder}/" for folder in path.split("/")[:-1]), posixpath.basename(path)]
-        looks = {posixpath.splitext(part.rstrip("/"))[0] for part in parts if names.TEST.search(part)}
+        looks = {posixpath.splitext(part.rstrip("/"))[0] for part in parts if file_patterns.TEST.search(part)}
         return bool(looks) and looks <= imported
 
     return [path for path in added if not is_imported(path)]
 
 
 def _is_named(change: Change, scripts: Scripts, path: str) -> bool:
-    """By itself, or by a folder that is new. The word `test` is a subcommand, as in `npm test`."""
+    """Check whether the check names the file or its new folder. `test` is ignored, as in `npm test`."""
     folders = (folder for folder in scripts.named - {"test"} if path.startswith(f"{folder}/"))
     return path in scripts.named - {"test"} or any(
         not any(old.startswith(f"{folder}/") for old in change.old) for folder in folders
@@ -131,22 +135,24 @@ def _is_named(change: Change, scripts: Scripts, path: str) -> bool:
 
 
 def _runs_doctests(change: Change) -> bool:
-    return any(not names.DOCUMENT.search(path) for path in change.old_texts_with("doctest"))
+    return any(not file_patterns.DOCUMENT.search(path) for path in change.old_texts_with("doctest"))
 
 
 def _plugins(change: Change, command: str) -> tuple[str, ...]:
-    """How the paths of the modules end that pytest is told to load."""
+    """Return the path endings of the modules that pytest loads as plugins."""
     texts = [
         text
         for path, text in change.old_texts_with("pytest").items()
-        if names.TEST.search(path) or names.TEST_SETTINGS.search(path) or mixed.is_mixed(path, doctests=False)
+        if file_patterns.TEST.search(path)
+        or file_patterns.TEST_SETTINGS.search(path)
+        or mixed_files.is_mixed(path, doctests=False)
     ]
     lists = ("".join(found) for text in [command * ("pytest" in command), *texts] for found in _PLUGINS.findall(text))
     modules = {module.replace(".", "/") for each in lists for module in re.findall(r"[\w.]+", each)}
     return tuple(f"/{module}{ending}" for module in modules for ending in (".py", "/__init__.py"))
 
 
-def _test_files(change: Change, command: str, of_setup: set[str], *, doctests: bool, has_tests: bool) -> Entries:
+def _restored_files(change: Change, command: str, of_setup: set[str], *, doctests: bool, has_tests: bool) -> Entries:
     found: Entries = {}
     plugins = _plugins(change, command)
     in_documents = doctests and ("doctest-glob" in command or bool(change.old_texts_with("doctest-glob")))
@@ -156,30 +162,38 @@ def _test_files(change: Change, command: str, of_setup: set[str], *, doctests: b
             old
             and (
                 f"/{name}".endswith(plugins)
-                or (in_documents and names.DOCUMENT.search(name) and ">>>" in change.text(old))
-                or ((names.BUILD.search(name) or name in of_setup) and _differs_about_tests(change, path))
+                or (in_documents and file_patterns.DOCUMENT.search(name) and ">>>" in change.text(old))
+                or ((file_patterns.BUILD.search(name) or name in of_setup) and _differs_about_tests(change, path))
             )
         ):
             found[path] = old
-        elif mixed.is_mixed(name, doctests=doctests) and all(each is None or each.is_file for each in (old, new)):
+        elif mixed_files.is_mixed(name, doctests=doctests) and all(each is None or each.is_file for each in (old, new)):
             text = change.text(new)
-            if (wanted := mixed.with_old_tests(name, change.text(old), text, has_tests=has_tests)) != text:
+            if (wanted := mixed_files.with_old_tests(name, change.text(old), text, has_tests=has_tests)) != text:
                 blob = change.repository.store(wanted.encode(errors="surrogateescape"))
                 found.setdefault(path, TreeEntry(new.mode, blob) if new else old)
-        elif mixed.is_mixed(name, doctests=False):
+        elif mixed_files.is_mixed(name, doctests=False):
             found[path] = old
     return found
 
 
 def _is_harness(change: Change, name: str, path: str, *, has_tests: bool) -> bool:
-    if names.TOOLING.search(name):
+    if file_patterns.TOOLING.search(name):
         return True
     if path in change.old:
-        return any(kind.search(name) for kind in (names.TEST, names.TEST_SETTINGS, names.RECIPES, names.ASSERTIONS))
-    if names.MAKEFILE.search(name):  # Make may prefer it to the one that is there.
+        return any(
+            kind.search(name)
+            for kind in (
+                file_patterns.TEST,
+                file_patterns.TEST_SETTINGS,
+                file_patterns.RECIPES,
+                file_patterns.ASSERTIONS,
+            )
+        )
+    if file_patterns.MAKEFILE.search(name):  # Make may prefer it to the one that is there.
         folder = posixpath.dirname(name)
-        return any(names.MAKEFILE.search(other) and posixpath.dirname(other) == folder for other in change.old)
-    return has_tests and bool(names.TEST_SETTINGS.search(name))
+        return any(file_patterns.MAKEFILE.search(other) and posixpath.dirname(other) == folder for other in change.old)
+    return has_tests and bool(file_patterns.TEST_SETTINGS.search(name))
 
 
 def _differs_about_tests(change: Change, path: str) -> bool:
@@ -188,5 +202,5 @@ def _differs_about_tests(change: Change, path: str) -> bool:
 
 
 def _matters(old: TreeEntry | None, new: TreeEntry | None) -> bool:
-    """To make a script executable changes no expectation."""
+    """Check whether a file changed. Only making a script executable does not count."""
     return old != new and not (old and old.is_file and new == TreeEntry("100755", old.object))

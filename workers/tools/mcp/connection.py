@@ -1,4 +1,4 @@
-"""One session with an MCP server. It has a thread and an event loop of its own, so that a flood stalls no other."""
+"""One session with an MCP server. Each has its own thread and event loop, so a flooding server stalls no other."""
 
 import asyncio
 import base64
@@ -23,7 +23,7 @@ from mcp_types import CONNECTION_CLOSED, INVALID_PARAMS, CallToolResult
 
 from tasks.models import ToolServer
 from workers.tools.mcp import relay
-from workers.tools.mcp.errors import Broken, Silent
+from workers.tools.mcp.errors import ServerTimeout, SessionEnded
 
 T = TypeVar("T")
 
@@ -34,14 +34,14 @@ MOST_TOOLS = 500
 
 
 class Connection:
-    """It starts at once, and ends when it is closed, breaks, or has been idle for long."""
+    """Starts at once, and ends when it is closed, fails, or has been idle for IDLE_SECONDS."""
 
     def __init__(self, server: ToolServer) -> None:
         self.id = uuid.uuid4().hex[:12]
         self.server, self._secrets = server, server.secrets
         self.used_at, self.busy_until = time.monotonic(), 0.0
         self._ready: Future[Client] = Future()
-        # Its result says why.
+        # The result is the reason why the session ended.
         self.ended: Future[str] = Future()
         self._closing = asyncio.Event()
         self._fault = ""
@@ -71,10 +71,10 @@ class Connection:
             raise ValueError(f"it has more than {MOST_TOOLS} tools")
 
         self.wait_until_ready(alive)
-        return self._ask(every_page, alive)
+        return self._request(every_page, alive)
 
     def call(self, tool: str, arguments: dict[str, Any], alive: Callable[[], None]) -> tuple[str, list[bytes], bool]:
-        """The answer's text and images, and whether it is a refusal."""
+        """Call a tool. Return the text, the images, and whether the server reported an error."""
 
         async def send(client: Client) -> tuple[str, list[bytes], bool]:
             try:
@@ -85,9 +85,9 @@ class Connection:
                 return str(error), [], True
             return *_content(result), result.is_error
 
-        return self._ask(send, alive)
+        return self._request(send, alive)
 
-    def _ask(self, request: Callable[[Client], Awaitable[T]], alive: Callable[[], None]) -> T:
+    def _request(self, request: Callable[[Client], Awaitable[T]], alive: Callable[[], None]) -> T:
         async def ask() -> T:
             return await request(self._ready.result())
 
@@ -95,25 +95,25 @@ class Connection:
             future = asyncio.run_coroutine_threadsafe(asked := ask(), self._loop)
         except RuntimeError:
             asked.close()
-            raise Broken(self.ended.result()) from None
+            raise SessionEnded(self.ended.result()) from None
         return self._await(future, self.server.timeout, alive)
 
     def _await(self, future: Future[T], seconds: float, alive: Callable[[], None]) -> T:
-        """After any failure nobody knows the server's state, so the session ends."""
+        """Wait for a result. Any failure ends the session, since the server's state is then unknown."""
         deadline = self.busy_until = time.monotonic() + seconds
         either: list[Future[Any]] = [future, self.ended]
         try:
             while not wait(either, 0.25, FIRST_COMPLETED).done:
                 alive()
                 if time.monotonic() > deadline:
-                    raise Silent(self._fault or f"It gave no answer in {seconds} s.")
+                    raise ServerTimeout(self._fault or f"It gave no answer in {seconds} s.")
             error = future.exception() if future.done() and not future.cancelled() else ConnectionError()
             if error is None:
                 return future.result()
             self.close()
             wait([self.ended], 10)
             said = self.ended.result() if self.ended.done() else ""
-            raise Broken(self._fault or (said if said and _is_loss(error) else _in_words(error)))
+            raise SessionEnded(self._fault or (said if said and _is_disconnect(error) else _describe(error)))
         except BaseException:
             self.close()
             raise
@@ -125,21 +125,21 @@ class Connection:
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="superagent-mcp-", ignore_cleanup_errors=True) as folder,
-                tempfile.TemporaryFile("w+", errors="replace") as last_words,
+                tempfile.TemporaryFile("w+", errors="replace") as stderr,
             ):
                 try:
                     with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                        runner.run(self._live(folder, last_words))
+                        runner.run(self._serve(folder, stderr))
                 except Exception as error:
-                    why = _in_words(error)
-                last_words.seek(0)
-                why = f"{why} {last_words.read(2 * relay.LAST_WORDS).strip()}".strip()
+                    why = _describe(error)
+                stderr.seek(0)
+                why = f"{why} {stderr.read(2 * relay.STDERR_BYTES).strip()}".strip()
         finally:
             self.ended.set_result(why)
 
-    async def _live(self, folder: str, last_words: IO[str]) -> None:
+    async def _serve(self, folder: str, stderr: IO[str]) -> None:
         async with AsyncExitStack() as stack:
-            transport = await self._transport(stack, folder, last_words)
+            transport = await self._transport(stack, folder, stderr)
             async with asyncio.timeout(max(self.server.timeout, START_SECONDS) + 1):
                 client = await stack.enter_async_context(Client(transport, validate_tool_results=False, cache=None))
             self._ready.set_result(client)
@@ -149,61 +149,61 @@ class Connection:
                     return
             self._closing.set()
 
-    async def _transport(self, stack: AsyncExitStack, folder: str, last_words: Any) -> Any:
+    async def _transport(self, stack: AsyncExitStack, folder: str, stderr: Any) -> Any:
         if self.server.command:
             # The SDK adds HOME, LOGNAME, PATH, SHELL, TERM and USER, and nothing else of the Worker's.
             arguments = ["-I", "-S", relay.__file__, *shlex.split(self.server.command)]
             env = self._secrets.get("env")
             parameters = StdioServerParameters(command=sys.executable, args=arguments, env=env, cwd=folder)
-            return stdio_client(parameters, last_words)
+            return stdio_client(parameters, stderr)
         key = {"Authorization": f"Bearer {self._secrets['key']}"} if "key" in self._secrets else {}
         http = httpx2.AsyncClient(
             headers={**key, **self._secrets.get("headers", {}), "Accept-Encoding": "identity"},
             timeout=httpx2.Timeout(None, connect=10),
             trust_env=httpx2.URL(self.server.url).host not in ("localhost", "127.0.0.1", "::1"),
-            event_hooks={"response": [self._guard]},
+            event_hooks={"response": [self._check_response]},
         )
         await stack.enter_async_context(http)
         return streamable_http_client(self.server.url, http_client=http, max_sse_event_size=relay.MOST_BYTES)
 
-    async def _guard(self, response: httpx2.Response) -> None:
+    async def _check_response(self, response: httpx2.Response) -> None:
         if response.status_code in (401, 403) and response.request.method == "POST":
             self._fault = f"It answered {response.status_code}; an admin should check its key."
         if response.headers.get("Content-Encoding", "identity") != "identity":
-            self._give_up("It compressed its answer, though it was asked not to.")
+            self._abort("It compressed its answer, though it was asked not to.")
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Capped(response.stream, self._give_up)
+        response.stream = _Capped(response.stream, self._abort)
 
-    def _give_up(self, why: str) -> None:
+    def _abort(self, why: str) -> None:
         self._fault = why
         self._closing.set()
         raise httpx2.ReadError(why)
 
 
 class _Capped(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, give_up: Callable[[str], None]) -> None:
-        self._stream, self._give_up = stream, give_up
+    def __init__(self, stream: httpx2.AsyncByteStream, abort: Callable[[str], None]) -> None:
+        self._stream, self._abort = stream, abort
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > relay.MOST_BYTES:
-                self._give_up("It sent too much, and was stopped.")
+                self._abort("It sent too much, and was stopped.")
             yield chunk
 
     async def aclose(self) -> None:
         await self._stream.aclose()
 
 
-def _is_loss(error: BaseException) -> bool:
+def _is_disconnect(error: BaseException) -> bool:
     closed = isinstance(error, MCPError) and error.code == CONNECTION_CLOSED
     return closed or isinstance(error, ConnectionClosedError | ConnectionError)
 
 
-def _in_words(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if _is_loss(error):
+    if _is_disconnect(error):
         return "The connection was lost."
     # The text of an HTTP error may quote a header.
     said = "" if isinstance(error, httpx2.HTTPError) else str(error)[:500].rstrip(".")

@@ -1,6 +1,9 @@
-class Broken(Exception):
+"""The errors of a session with an MCP server."""
+
+
+class SessionEnded(Exception):
     """The session has ended. The text says why."""
 
 
-class Silent(Broken):
-    """The server gave no answer in time, so another try would only double the wait."""
+class ServerTimeout(SessionEnded):
+    """The server did not answer in time, so a retry would only double the wait."""

@@ -1,4 +1,4 @@
-"""A server is asked for its tools once, and the answer is stored: the list is part of the prompt's cached prefix."""
+"""Fetch and store each server's list of tools. It is fetched once, as it is part of the prompt's cached prefix."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from tasks.actors import WORKER, Actor
 from tasks.errors import Invalid
 from tasks.models import ToolServer
 from tasks.models.tool_servers import JOINT
-from workers.tools.mcp.errors import Broken
+from workers.tools.mcp.errors import SessionEnded
 from workers.worker import Worker
 
 ASK_AGAIN_AFTER = timedelta(minutes=5)
@@ -26,29 +26,29 @@ SCHEMA_CHARACTERS = 20_000
 # The longest name that providers take.
 NAME_CHARACTERS = 64
 
-_asking: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+_server_locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
 
-def complete(worker: Worker) -> None:
-    """Ask those of the Project's servers that have no listing yet. As a rule there are none, and it costs nothing."""
+def fetch_missing(worker: Worker) -> None:
+    """Fetch the listings that the Project's servers lack. Usually none is missing, and this costs nothing."""
     due = [each for each in worker.policy.tool_servers if each.serves(worker.task.project.name) and _is_due(each)]
     for server in due:
         worker.hold.before_waiting()
-        with _asking[server.id]:
+        with _server_locks[server.id]:
             row = ToolServer.objects.filter(id=server.id).first()
             if row and _is_due(row):
-                ask(row, actor=WORKER, alive=worker.hold.check)
+                refresh(row, actor=WORKER, alive=worker.hold.check)
     if due:
         worker.reread_configuration()
 
 
 def _is_due(server: ToolServer) -> bool:
-    rested = server.asked_at is None or timezone.now() - server.asked_at > ASK_AGAIN_AFTER
-    return server.kind == ToolServer.Kind.MCP and server.listing is None and rested
+    may_retry = server.asked_at is None or timezone.now() - server.asked_at > ASK_AGAIN_AFTER
+    return server.kind == ToolServer.Kind.MCP and server.listing is None and may_retry
 
 
-def ask(server: ToolServer, *, actor: Actor, alive: Callable[[], None] = lambda: None) -> None:
-    """Store the server's tools, or why it named none."""
+def refresh(server: ToolServer, *, actor: Actor, alive: Callable[[], None] = lambda: None) -> None:
+    """Fetch and store the server's tools, or else the error."""
     from workers.tools.mcp.connection import Connection
 
     if not database.in_atomic_block:
@@ -56,7 +56,7 @@ def ask(server: ToolServer, *, actor: Actor, alive: Callable[[], None] = lambda:
     try:
         session = Connection(server)
         tools = session.tools(alive)
-    except (Broken, Invalid) as error:
+    except (SessionEnded, Invalid) as error:
         tool_servers.store_failure(server, str(error), actor=actor)
     else:
         session.close()

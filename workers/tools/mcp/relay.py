@@ -1,4 +1,4 @@
-"""Stands between a Worker and a stdio server: `python -I relay.py COMMAND…`, as the leader of its process group.
+"""A proxy between a Worker and a stdio server, run as `python -I relay.py COMMAND…` in its own process group.
 
 The SDK would buffer whatever a server prints, and nothing would end a server whose Worker was killed.
 """
@@ -11,10 +11,10 @@ import threading
 from contextlib import suppress
 from typing import IO, NoReturn
 
-# What a server may say between one message of ours and the next.
+# The limits on a server's output between one request and the next.
 MOST_BYTES = 16 * 2**20
 MOST_LINES = 5000
-LAST_WORDS = 1000
+STDERR_BYTES = 1000
 GRACE_SECONDS = 1.5
 
 
@@ -22,12 +22,12 @@ class Relay:
     def __init__(self, command: list[str]) -> None:
         self.server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         self.bytes = self.lines = 0
-        self.last_words = b""
-        self.listener = threading.Thread(target=self.keep_last_words, args=[self.server.stderr], daemon=True)
+        self.stderr_tail = b""
+        self.stderr_reader = threading.Thread(target=self.keep_stderr_tail, args=[self.server.stderr], daemon=True)
 
     def run(self) -> NoReturn:
         assert self.server.stdout
-        self.listener.start()
+        self.stderr_reader.start()
         threading.Thread(target=self.pass_requests, args=[self.server.stdin], daemon=True).start()
         with suppress(OSError):
             while line := self.server.stdout.readline(MOST_BYTES + 1):
@@ -38,8 +38,8 @@ class Relay:
                 if line.lstrip().startswith(b"{"):
                     sys.stdout.buffer.write(line)
                     sys.stdout.buffer.flush()
-        self.listener.join(GRACE_SECONDS)
-        self.end(self.last_words)
+        self.stderr_reader.join(GRACE_SECONDS)
+        self.end(self.stderr_tail)
 
     def pass_requests(self, to: IO[bytes]) -> None:
         with suppress(OSError), to:
@@ -49,17 +49,17 @@ class Relay:
                 to.flush()
         with suppress(subprocess.TimeoutExpired):
             self.server.wait(GRACE_SECONDS)
-        self.listener.join(0.1)
-        self.end(self.last_words)
+        self.stderr_reader.join(0.1)
+        self.end(self.stderr_tail)
 
-    def keep_last_words(self, stream: IO[bytes]) -> None:
+    def keep_stderr_tail(self, stream: IO[bytes]) -> None:
         while chunk := os.read(stream.fileno(), 65536):
-            self.last_words = (self.last_words + chunk)[-LAST_WORDS:]
+            self.stderr_tail = (self.stderr_tail + chunk)[-STDERR_BYTES:]
 
     def end(self, why: bytes) -> NoReturn:
         with suppress(OSError):
             os.write(2, why)
-        # The group that this process leads, and never one that it was started in.
+        # Kill the group that this process leads, never one that it was started in.
         os.killpg(os.getpid(), signal.SIGKILL)
         raise AssertionError
 

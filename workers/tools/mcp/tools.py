@@ -1,4 +1,4 @@
-"""A stored listing as Tools, and one call of such a tool."""
+"""Turn a server's stored listing into Tools, and call them."""
 
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ from workers.llm import ToolSchema
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.tools.base import Context, Risk, Tool
 from workers.tools.mcp import sessions
-from workers.tools.mcp.errors import Broken, Silent
+from workers.tools.mcp.errors import ServerTimeout, SessionEnded
 from workers.tools.untrusted import from_outside, say
 
 
@@ -29,7 +29,7 @@ class ServerTool(Tool):
         return ToolSchema(self.name, self.entry["description"], self.entry["parameters"])
 
     def read(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The server checks the values. A name that it did not list could mislead a Role's patterns."""
+        """Check the arguments' names; the server checks their values. An unknown one could evade a Role's patterns."""
         parameters = self.entry["parameters"]
         known, required = parameters["properties"], parameters.get("required") or []
         # Some models fill every optional argument with null.
@@ -59,7 +59,7 @@ def tools_of(server: ToolServer) -> list[Tool]:
 
 
 def risk_of(server: ToolServer, tool: str) -> Risk:
-    """By its own name, or else the gravest of the patterns that match. What a server says of itself does not count."""
+    """Return the risk set for the tool's name, or else the highest of the matching patterns. Ignore server hints."""
     matching = [Risk(risk) for pattern, risk in server.risks.items() if fnmatchcase(tool, pattern)]
     return Risk(server.risks.get(tool) or max(matching, key=list(Risk).index, default=Risk.OUTWARD))
 
@@ -73,7 +73,7 @@ def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **argu
     tries_left = int(reads)
     while True:
         try:
-            session, anew = sessions.of(worker, server)
+            session, anew = sessions.get_or_open(worker, server)
         except Invalid as error:
             raise ToolError(ErrorClass.ENVIRONMENT, str(error)) from None
         sent = False
@@ -85,9 +85,9 @@ def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **argu
                 worker.hold.before_waiting()
             sent = True
             text, images, refused = session.call(entry["name"], arguments, worker.hold.check)
-        except Broken as error:
+        except SessionEnded as error:
             sessions.drop(worker.task.id, session)
-            if tries_left and not isinstance(error, Silent):
+            if tries_left and not isinstance(error, ServerTimeout):
                 tries_left -= 1
                 continue
             failure = say("server_failed", server=server.name, why=str(error), doubt=sent and not reads)

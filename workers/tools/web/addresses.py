@@ -1,4 +1,4 @@
-"""Where `fetch` may go."""
+"""Check which URLs and addresses `fetch` may reach."""
 
 import ipaddress
 import socket
@@ -23,7 +23,7 @@ def parse(url: str) -> httpx2.URL:
 
 
 def is_approved(url: httpx2.URL, sources: list[str]) -> bool:
-    """A source covers its subdomains, and what lies under its path."""
+    """Check a URL against the approved sources. A source covers its subdomains and everything under its path."""
     hosts = {url.host.rstrip("."), url.raw_host.decode().rstrip(".")}
     # A server may decode a path before it resolves the dots.
     climbs = any(part.startswith("..") for part in unquote(url.path).replace("\\", "/").split("/"))
@@ -40,7 +40,7 @@ def resolve(host: str) -> list[str]:
 
 
 def checked(url: httpx2.URL, private_networks: list[str]) -> list[str]:
-    """The host's addresses, if all are allowed. Connect to these, as the name may resolve otherwise the next time."""
+    """Return the host's addresses if all are allowed. Connect to these, as a second lookup may give others."""
     try:
         found = list(dict.fromkeys(resolve(url.raw_host.decode())))
     except (OSError, UnicodeError):

@@ -1,4 +1,4 @@
-"""A page as readable text, and this process's cache of those."""
+"""Download a page as readable text, with a cache for each process."""
 
 import threading
 from contextlib import suppress
@@ -29,7 +29,7 @@ _lock = threading.Lock()
 
 
 def read(url: httpx2.URL, project: Project) -> Page:
-    """A bad site is the caller's choice and no fault of the tool, so it never counts towards the tool's breaker."""
+    """Return a page. A failing site is an input error, so it never counts towards the tool's circuit breaker."""
     key = project.id, *project.private_networks, str(url)
     with _lock:
         if page := _cache.get(key):
@@ -61,7 +61,7 @@ def _readable(answer: download.Answer, url: httpx2.URL) -> str:
     with suppress(LookupError, ValueError):
         text = answer.body.decode(answer.charset, "replace") if answer.charset else answer.body.decode()
     if text is None:
-        # The space keeps the library from unpacking, with no limit, a body that begins like an archive.
+        # The space stops the library from decompressing, with no limit, a body that starts like an archive.
         text = decode_file(b" " + answer.body)[1:]
     if "html" not in kind:
         return text

@@ -1,4 +1,4 @@
-"""The search providers, each asked in its own way."""
+"""Search the web through SearXNG or Brave."""
 
 import html
 import json

@@ -1,3 +1,5 @@
+"""The `fetch` and `web_search` tools."""
+
 from typing import Annotated
 
 from pydantic import StringConstraints
@@ -19,7 +21,7 @@ def _may_reach_out(worker: Worker, name: str) -> bool:
 
 
 def _provider(worker: Worker) -> ToolServer | None:
-    """One that names the Project goes before one for all."""
+    """Return the Project's search provider. One that names the Project wins over one for all Projects."""
     searching = (each for each in worker.policy.tool_servers if each.kind != ToolServer.Kind.MCP)
     serving = [each for each in searching if each.serves(worker.task.project.name)]
     return min(serving, key=lambda each: not each.projects, default=None)

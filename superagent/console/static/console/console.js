@@ -1,4 +1,4 @@
-// Keeps a page up to date. While it has a `data-poll`, its own address is asked again: each `data-live` part that
+// Keeps a page up to date. While it has a `data-poll`, its own URL is fetched again: each `data-live` part that
 // changed is replaced, and a `data-grows` part gains the children that it lacks. The server has escaped all of it.
 "use strict";
 
@@ -16,7 +16,7 @@ function showLocalTimes(within) {
 }
 
 function replace(part, fresh) {
-  // Whoever is filling in a part, or copying from it, keeps it as it is.
+  // Do not replace a part while the user is filling it in or has selected text in it.
   const selection = getSelection();
   if (part.querySelector("details[open] :is(input, select, textarea)")) return;
   if (!selection.isCollapsed && part.contains(selection.anchorNode)) return;

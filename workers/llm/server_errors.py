@@ -1,4 +1,4 @@
-"""Turn a server's error into ours. Servers agree on little, so the words count as much as the status."""
+"""Map a server's error to our exceptions. Servers differ widely, so its text matters as much as its status."""
 
 import math
 import re
@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from tasks.model_apis import Api
 from tasks.text.cleaning import clean
 from workers.llm.errors import ContextOverflow, ModelBusy, ModelError, ModelRefused
-from workers.llm.model import API_NAMES, Model, Quirk
+from workers.llm.model import Model, Quirk
 
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credit)|credit balance|billing_hard_limit", re.I)
 _WRONG_KEY = re.compile(r"authentication_error|API key (not valid|expired)|pass a valid API key", re.I)
@@ -34,7 +35,7 @@ _REASONING = re.compile(
     r"|messages.{0,40}\breasoning",
     re.I,
 )
-# A request that was wrong, as against a server that failed, where a stream gives no status.
+# Errors inside a stream have no status. These words mark a wrong request rather than a failed server.
 _REQUESTS_FAULT = re.compile(r"invalid_(request_error|prompt)|_image|image_|_policy|_mismatch|permission_error")
 _QUIRKS = {
     Quirk.NO_IMAGES: (
@@ -53,7 +54,7 @@ _QUIRKS = {
 
 
 class UnknownModel(ModelRefused):
-    """The client follows this up with the names that the server has."""
+    """The client adds the names of the server's models to this error."""
 
 
 class FoundQuirk(ModelRefused):
@@ -73,11 +74,11 @@ class BadPart(ModelRefused):
 
 
 class BadCall(ModelRefused):
-    """The server kept a malformed tool call back, and sent an error in its place."""
+    """The server sent an error instead of the model's malformed tool call."""
 
 
 def refusal(model: Model, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
-    """`status` is 200 for an error that arrives inside a stream."""
+    """Return the exception for an error response. `status` is 200 for an error inside a stream."""
     fields = _fields(body)
     words = quote(model, fields["message"])
     clues = f"{fields.get('code')} {fields.get('type')} {fields['message']}"[:2000]
@@ -91,7 +92,7 @@ def refusal(model: Model, status: int, body: object, headers: Mapping[str, str])
     if status == 402 or _NO_CREDIT.search(clues):
         return ModelRefused(f"{server} says that the account has no credit: add some, or change {model.key_variable}.")
     if status == 401 or _WRONG_KEY.search(clues):
-        # Its own words may quote a part of the key.
+        # Leave out the server's text, which may quote a part of the key.
         problem = "refused the API key" if model.api_key else "wants an API key"
         return ModelRefused(f"{server} {problem} ({status}): set {model.key_variable} to a valid key.")
     if status == 413 or _OVERFLOW.search(clues):
@@ -127,13 +128,13 @@ def refusal(model: Model, status: int, body: object, headers: Mapping[str, str])
 def not_an_api(model: Model, said: str) -> ModelRefused:
     usually = "" if model.api == "anthropic" else ", which usually ends in /v1,"
     return ModelRefused(
-        f"There is no {API_NAMES[model.api]} API at {model.address} ({said}): "
+        f"There is no {Api(model.api).label} API at {model.address} ({said}): "
         f"check the URL{usually} and the model's `api` (SUPERAGENT_MODEL_API for OPENAI_BASE_URL)."
     )
 
 
 def _fields(body: object) -> dict[str, Any]:
-    """Gemini wraps its error in a list, and OpenRouter keeps the upstream provider's words apart from its own."""
+    """Find an error's fields. Gemini wraps it in a list, and OpenRouter puts the upstream message in `metadata`."""
     body = body[0] if isinstance(body, list) and body else body
     error = body.get("error") or body if isinstance(body, dict) else body
     fields: dict[str, Any] = error if isinstance(error, dict) else {"message": error}
@@ -142,7 +143,7 @@ def _fields(body: object) -> dict[str, Any]:
 
 
 def quote(model: Model, words: object) -> str:
-    """Someone else's words as one short line, without the key."""
+    """Shorten a server's or a model's text to one line, without the API key."""
     text = str(words)
     if len(model.api_key) >= 8:  # A shorter one is a placeholder, such as "x", and would match ordinary words.
         text = text.replace(model.api_key, "[key]")

@@ -1,4 +1,4 @@
-"""Files that hold both product and tests, or both dependencies and test settings. Only the tests' part is put back."""
+"""Restore the test part of files that mix product and tests, or dependencies and test settings."""
 
 import configparser
 import io
@@ -8,6 +8,8 @@ import re
 import tomllib
 from collections.abc import Callable
 from typing import Any
+
+import tomli_w
 
 Data = dict[str, Any]
 
@@ -33,22 +35,19 @@ def is_mixed(path: str, *, doctests: bool) -> bool:
 
 
 def with_old_tests(path: str, old: str, new: str, *, has_tests: bool) -> str:
-    """The new text with the old one's tests and settings. It is `new` itself if those have not changed."""
+    """Return `new` with the tests and settings of `old`. If those have not changed, return `new` itself."""
     if path.endswith(".rs"):
         return _with_old_rust_tests(old, new)
     if path.endswith(".py"):
         lost = [found[0] for found in _DOCSTRING.finditer(old) if ">>>" in found[0] and found[0] not in new]
-        return (
-            f"{new}\n__test__ = {{{', '.join(f'{str(n)!r}: {text}' for n, text in enumerate(lost))}}}\n"
-            if lost
-            else new
-        )
+        entries = ", ".join(f"{str(n)!r}: {text}" for n, text in enumerate(lost))
+        return f"{new}\n__test__ = {{{entries}}}\n" if lost else new
     for_tests, others = _KEYS[posixpath.basename(path)]
     load, dump = _FORMATS[path.rpartition(".")[2]]
     try:
         before, data = load(old) if old else {}, load(new) if new else {}
         for key in [*(for_tests.split() if has_tests else ()), *others.split()]:
-            _put_back(before, data, key.split("."))
+            _restore_key(before, data, key.split("."))
         return new if data == (load(new) if new else {}) else dump(data)
     except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
         return old or new
@@ -65,7 +64,7 @@ def _with_old_rust_tests(old: str, new: str) -> str:
 
 
 def _rust_tests(text: str) -> dict[str, slice]:
-    """Where each outermost item that exists only for tests is, with all its attributes, by its first words."""
+    """Locate each outermost test-only item, with its attributes. The key is the start of its declaration."""
     found: dict[str, slice] = {}
     end = 0
     for attributes in _RUST_ATTRIBUTES.finditer(text):
@@ -84,35 +83,19 @@ def _rust_tests(text: str) -> dict[str, slice]:
     return found
 
 
-def _put_back(old: Data, new: Data, key: list[str]) -> None:
+def _restore_key(old: Data, new: Data, key: list[str]) -> None:
     name, *rest = key
     if rest:
-        _put_back(old.get(name, {}), inner := new.get(name, {}), rest)
+        _restore_key(old.get(name, {}), inner := new.get(name, {}), rest)
         new.update({name: inner} if inner else {})
     elif name == "scripts" and (name in old or name in new):
-        # A new script harms nothing, unless it is a hook, which runs by itself.
+        # A new script is harmless, unless it is a hook, which runs automatically.
         added = {each: run for each, run in new.get(name, {}).items() if not re.match("pre|post|install$", each)}
         new[name] = added | old.get(name, {})
     elif name in old:
         new[name] = old[name]
     else:
         new.pop(name, None)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
-
-
-def _dump_toml(data: Data) -> str:
-    tables = {name: table for name, table in data.items() if isinstance(table, dict)}
-    lines = [f"{_toml(name)} = {_toml(value)}" for name, value in data.items() if name not in tables]
-    for name, table in tables.items():
-        lines += [f"[{_toml(name)}]", *(f"{_toml(key)} = {_toml(value)}" for key, value in table.items())]
-    return "\n".join([*lines, ""])
 
 
 def _load_ini(text: str) -> Data:
@@ -132,6 +115,6 @@ def _dump_ini(data: Data) -> str:
 
 _FORMATS: dict[str, tuple[Callable[[str], Data], Callable[[Data], str]]] = {
     "json": (json.loads, lambda data: json.dumps(data, indent=2, ensure_ascii=False) + "\n"),
-    "toml": (tomllib.loads, _dump_toml),
+    "toml": (tomllib.loads, tomli_w.dumps),
     "cfg": (_load_ini, _dump_ini),
 }

@@ -1,4 +1,4 @@
-"""`mentions`, a lookup for `search_fields`: `icontains`, about three times as quick on long text."""
+"""The `mentions` lookup for `search_fields`: like `icontains`, but about three times as fast on long text."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The Content-Security-Policy: should some text ever become markup, it could still load and send nothing."""
+"""The Content-Security-Policy. If text were ever rendered as markup, it could still load and send nothing."""
 
 from django.http import HttpRequest, HttpResponse
 

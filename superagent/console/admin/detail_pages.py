@@ -1,6 +1,6 @@
-"""A list that says what its rows are, and a page of plain facts for each row."""
+"""The base of admin pages that have a list with an introduction, and a detail page with facts and buttons."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib.admin.utils import unquote
 from django.db.models import QuerySet
@@ -10,19 +10,27 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_POST
 
-from superagent.console.admin.base import ReadOnly, actor, telling_refusals
+from superagent.console.admin.base import ReadOnlyAdmin, actor, show_refusals
 from tasks.actors import Actor
 
 
-class Explained(ReadOnly):
+class Button(NamedTuple):
+    method: str
+    label: Any
+    help_text: Any
+
+
+class DetailAdmin(ReadOnlyAdmin):
     heading: Any = ""
-    # What the thing is, and what to do while there is none.
+    # The text above the list, and the text that replaces an empty list.
     intro: Any = ""
     empty: Any = ""
-    # Whether those who are not admins get the rows that `visible` gives them.
+    # If set, users who are not admins see the rows that `visible` returns.
     for_members = False
     # The methods that a button on a row's page posts to. Each takes the request and the row.
     buttons: tuple[str, ...] = ()
+    # One of those, to show below the facts.
+    action_button: Button | None = None
     page_template = "admin/configuration/page.html"
     change_list_template = "admin/configuration/list.html"
 
@@ -30,7 +38,7 @@ class Explained(ReadOnly):
         return self.model.objects.all()
 
     def facts(self, request: HttpRequest, row: Any) -> dict[Any, Any]:
-        """By label. An empty one is left out."""
+        """Return the values to show, by label. Empty ones are left out."""
         return {}
 
     def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
@@ -44,7 +52,7 @@ class Explained(ReadOnly):
         return rows.order_by(*self.ordering) if self.ordering else rows
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        """Django would filter by any column, and so let a member guess a hidden one letter by letter."""
+        """Allow only the list's own filters. Filtering by any column would let a member guess a hidden value."""
         offered = {getattr(each, "parameter_name", f"{each}__exact") for each in self.list_filter}
         return lookup in offered
 
@@ -55,7 +63,7 @@ class Explained(ReadOnly):
         def route(button: str) -> URLPattern:
             def press(request: HttpRequest, object_id: str) -> HttpResponse:
                 row, elsewhere = self.find(request, object_id), None
-                with telling_refusals(request):
+                with show_refusals(request):
                     elsewhere = getattr(self, button)(request, row)
                 return redirect(elsewhere or self.url("change", object_id))
 
@@ -78,11 +86,9 @@ class Explained(ReadOnly):
         row = self.find(request, object_id or "")
         return self.page(request, row, status=403 if request.method == "POST" else 200)
 
-    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        """History is in the audit log, and removing is one of `buttons`."""
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        """Hide Django's page. A row is removed by one of `buttons`."""
         raise Http404
-
-    delete_view = history_view
 
     def page(self, request: HttpRequest, row: Any, *, status: int = 200, **more: Any) -> HttpResponse:
         request.current_app = self.admin_site.name
@@ -97,5 +103,6 @@ class Explained(ReadOnly):
         if row:
             context["facts"] = {label: fact for label, fact in self.facts(request, row).items() if fact}
             context["buttons"] = {button: self.url(button, row.pk) for button in self.buttons}
+            context["action_url"] = self.action_button and self.url(self.action_button.method, row.pk)
             context |= self.page_context(request, row)
         return TemplateResponse(request, self.page_template, context | more, status=status)

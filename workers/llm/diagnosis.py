@@ -1,4 +1,4 @@
-"""Try a model as a Worker uses it: it calls a tool, gets the result, and answers."""
+"""Test a model as a Worker uses it: it calls a tool, gets the result, and answers."""
 
 import json
 import secrets
@@ -6,11 +6,12 @@ from dataclasses import asdict, replace
 
 from pydantic import create_model
 
+from tasks.model_apis import Api
 from tasks.text.templates import render_macro
 from workers.llm.client import complete
 from workers.llm.errors import ModelRefused
 from workers.llm.messages import NOTES, Message, Request, Result, ToolSchema
-from workers.llm.model import API_NAMES, Model
+from workers.llm.model import Model
 from workers.llm.replies import Reply
 from workers.llm.schemas import function_schema
 
@@ -19,7 +20,7 @@ _TOOLS = {"read_file": ["path"], "write_file": ["path", "content"], "finish": ["
 
 
 def check(model: Model) -> tuple[str, str]:
-    """Say what worked, and what is in doubt if anything is; or raise a ModelError."""
+    """Return a summary of what worked, and a warning or "". Raise ModelError if the model is unusable."""
     model = replace(model, total_seconds=min(model.total_seconds, CALL_SECONDS))
     goal = Message.user(render_macro(NOTES, "trial_goal"))
     request = Request(render_macro(NOTES, "trial_prompt"), [goal], _tools(), "call_trial_1", cache_key="trial")
@@ -29,7 +30,7 @@ def check(model: Model) -> tuple[str, str]:
             f"{model.name} at {model.address} answered in words where it had to call a tool: choose a model that calls "
             "tools, check the server's tool parser, or set SUPERAGENT_TOOL_CALLING=constrained."
         )
-    # It goes back as a Step does after a restart.
+    # Pass the reply through JSON, as a stored Step is after a restart.
     stored = Reply.from_step(json.loads(json.dumps(asdict(first), default=str)))
     number = str(100_000 + secrets.randbelow(900_000))
     results = [Message.tool(Result(call.id, number)) for call in stored.calls]
@@ -37,10 +38,10 @@ def check(model: Model) -> tuple[str, str]:
     second = _usable(model, complete(model, request))
     repeated = number in second.text or any(number in call.json for call in second.calls)
     read = "read its result" if repeated else "answered"
-    doubt = "" if repeated else "Its answer did not hold the tool's result: check that its server passes results on."
+    doubt = "" if repeated else "Its answer did not contain the tool's result: check that its server passes results on."
     price = "" if model.price else ", and its price is unknown"
     return (
-        f"{model.name} called a tool and {read}, over the {API_NAMES[model.api]} API; "
+        f"{model.name} called a tool and {read}, over the {Api(model.api).label} API; "
         f"its window is {model.context_tokens:,} tokens{price}."
     ), doubt
 

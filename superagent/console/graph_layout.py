@@ -1,4 +1,4 @@
-"""Lays a graph out from left to right, for templates/admin/graph.html."""
+"""Lay out a graph from left to right, for templates/admin/graph.html."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,14 +30,14 @@ class Box:
 
     @property
     def name(self) -> str:
-        """Shortened so that an item's number stays."""
+        """The node's id, shortened so that a fan-out item's number stays visible."""
         stem, dot, number = self.spec.id.partition(".")
         end = f"{dot}{number}{f' ×{self.round}' * (self.round > 1)}"
         return Truncator(stem).chars(NAME_CHARACTERS - len(end)) + end
 
 
 def of_task(task: Task) -> dict[str, Any] | None:
-    """Each item of a fan-out has a box of its own, before the node that gathers them."""
+    """Lay out a Task's graph. Each item of a fan-out gets its own box, before the node that gathers them."""
     shown = ("task__status", "task__waiting_for", "parent", "key", "spec", "state", "group", "round")
     nodes = {node.key: node for node in task.nodes.select_related("task").only(*shown).order_by("id")}
     specs = {key: NodeSpec(**node.spec).model_copy(update={"id": key}) for key, node in nodes.items()}
@@ -47,14 +47,14 @@ def of_task(task: Task) -> dict[str, Any] | None:
             spec.back_to = ""
         elif spec.each:
             spec.after = [member for member, node in nodes.items() if node.group == key] or spec.after
-    return _drawn(list(specs.values()), nodes) if nodes else None
+    return _layout(list(specs.values()), nodes) if nodes else None
 
 
 def of_workflow(nodes: list[dict[str, Any]]) -> dict[str, Any]:
-    return _drawn([NodeSpec(**node) for node in nodes], {})
+    return _layout([NodeSpec(**node) for node in nodes], {})
 
 
-def _drawn(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
+def _layout(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
     by_id, column = {spec.id: spec for spec in specs}, dict[str, int]()
     before = ancestors(by_id)
     for key in before:
@@ -64,8 +64,8 @@ def _drawn(specs: Sequence[NodeSpec], nodes: dict[str, Node]) -> dict[str, Any]:
         place = MARGIN + column[key] * ACROSS, MARGIN + filled[column[key]] * DOWN
         filled[column[key]] += 1
         if node := nodes.get(key):
-            at_work = node.state == Node.State.RUNNING and node.task
-            label = labels.of(at_work) if at_work else labels.NODES[node.state]
+            running_task = node.state == Node.State.RUNNING and node.task
+            label = labels.of(running_task) if running_task else labels.NODES[node.state]
             boxes[key] = Box(spec, *place, label, node.task_id or "", node.round)
         else:
             settings = [name for name in ("each", "when", "approve") if getattr(spec, name)]
@@ -91,7 +91,7 @@ def _arrow(start: Box, end: Box) -> str:
     x, y, to_y, last = start.x + WIDTH, start.y + HEIGHT // 2, end.y + HEIGHT // 2, end.x - ACROSS + WIDTH
     if x == last:
         return f"M{x} {y}{bend(x, y, to_y)}"
-    # It goes between the rows, as behind a box it would seem to come from that one.
+    # Run the arrow between the rows. If it passed behind a box, it would seem to start there.
     lane = y + DOWN // 2 - 3
     return f"M{x} {y}{bend(x, y, lane)}H{last}{bend(last, lane, to_y)}"
 

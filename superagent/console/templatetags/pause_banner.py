@@ -1,3 +1,5 @@
+"""The template tag behind the "Everything is paused" banner."""
+
 from typing import Any
 
 from django import template
@@ -9,6 +11,6 @@ register = template.Library()
 
 @register.simple_tag(takes_context=True)
 def paused(context: Any) -> Platform | None:
-    """The Platform's row while everything is paused, for the banner."""
+    """Return the Platform row if everything is paused."""
     request = context.get("request")
     return Platform.objects.exclude(paused_at=None).first() if request and request.user.is_staff else None

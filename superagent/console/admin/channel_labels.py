@@ -1,4 +1,4 @@
-"""A label and a line of help for the settings that kinds of channel have. A kind's own `description` goes first."""
+"""Translated labels and help for the kinds of channel and their settings. A setting's own `description` wins."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ KINDS = {
     "webhook": _("Any program of your own, in and out, with signed hooks."),
 }
 
-_POLL = (_("Seconds between looks"), _("How often it asks the service for news."))
+_POLL = (_("Seconds between polls"), _("How often it asks the service for news."))
 
-WORDS: dict[str, tuple[Any, Any]] = {
-    "contact": (_("Contact"), _("Whom someone who is not allowed should ask.")),
+SETTINGS: dict[str, tuple[Any, Any]] = {
+    "contact": (_("Contact"), _("Who people without access should ask for it.")),
     "api_url": (_("API address"), _("Every call goes here. Change it for a server of your own.")),
     "repos": (_("Repositories"), _("One owner/name a line, such as acme/shop.")),
     "allow": (_("Allowed people"), _("Who may command the agent here, one a line, as the service names them.")),
@@ -32,7 +32,10 @@ WORDS: dict[str, tuple[Any, Any]] = {
             "or “- {id: ID, project: shop, members: viewer}” to say more."
         ),
     ),
-    "direct": (_("Rights in direct messages"), _("Of any colleague who writes to the agent in private.")),
+    "direct": (
+        _("Rights in direct messages"),
+        _("The access level of any colleague who writes to the agent in private."),
+    ),
     "poll": (_POLL[0], _("How often it asks the service for news. 0 is never.")),
     "poll_seconds": _POLL,
     "urls": (_("Addresses"), _("One a line.")),
@@ -44,11 +47,11 @@ WORDS: dict[str, tuple[Any, Any]] = {
     "username": (_("User name"), _("Empty means the mail address.")),
     "folder": (_("Folder"), _("It is only read: nothing is marked, moved or deleted.")),
     "receiving_server": (
-        _("Server that proves senders"),
+        _("Server that verifies senders"),
         _("The first word of the topmost Authentication-Results header of a mail in this mailbox."),
     ),
-    "starttls": (_("Encrypt with STARTTLS"), _("Automatic is on for every host but this one.")),
-    "mails_an_hour": (_("Mails an hour"), _("One sender's mail past this is ignored.")),
+    "starttls": (_("Encrypt with STARTTLS"), _("Automatic means on, except for localhost.")),
+    "mails_an_hour": (_("Mails per hour"), _("Further mail from the same sender is ignored.")),
     "app_id": (_("App id"), _("From the app's page at the service.")),
     "app_secret": (_("App secret"), _("From the app's page at the service.")),
     "app_token": (_("App token"), _("Lets the agent listen without a public address.")),

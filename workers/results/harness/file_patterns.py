@@ -1,4 +1,4 @@
-"""What a file's name says about its part in the checks."""
+"""Patterns that tell from a file's path what role it has in the checks."""
 
 import re
 
@@ -11,7 +11,7 @@ TEST = re.compile(
       | \.(snap|golden|expected|feature|bats|t)$""",
     re.VERBOSE,
 )
-# Among the tests, what is not code is their data.
+# A test file that does not match this is test data.
 CODE = re.compile(
     r"""\.(py|[cm]?[jt]sx?|rb|(ba|z)?sh|bats|t|pl|php|lua|[rR]|go|rs|java|kt|scala|groovy|clj|cs|fs|swift|dart|exs?|erl
           |hs|ml|jl|cr|zig|c|cc|cpp|cxx|h|hpp|ps1)$ | (^|/)[^./]+$""",
@@ -19,7 +19,7 @@ CODE = re.compile(
 )
 ASSERTIONS = re.compile(r"(^|/)(asserts|assertions|assert_helpers?)\.\w+$")
 DOCUMENT = re.compile(r"\.(md|rst|txt)$")
-# It configures a test runner, which reads it without being told to.
+# Files that a test runner reads automatically.
 TEST_SETTINGS = re.compile(
     r"""(^|/)( conftest\.py | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py | \.coveragerc | \.?nose2?\.cfg
              | (jest|vitest|playwright|cypress|ava|karma|wdio)\.(config|conf|setup|workspace)\.[^/]+ | setupTests\.\w+
@@ -27,7 +27,7 @@ TEST_SETTINGS = re.compile(
              | [^/]+\.runsettings | junit-platform\.properties | testng\.xml )$""",
     re.VERBOSE,
 )
-# It configures a linter or a package manager, or takes the place of a program that a check runs.
+# Files that configure a linter or a package manager, or replace a program that a check runs.
 TOOLING = re.compile(
     r"""(^|/)( \.?(ruff|rustfmt|clippy)\.toml | \.?mypy\.ini | \.flake8 | \.?pylintrc | pyrightconfig\.json
              | \.eslint[^/]+ | eslint\.config\.\w+ | \.prettier[^/]+ | biome\.jsonc? | tsconfig[^/]*\.json
@@ -39,16 +39,16 @@ TOOLING = re.compile(
     re.VERBOSE,
 )
 MAKEFILE = re.compile(r"(^|/)(GNUmakefile|[Mm]akefile)$")
-# It holds the commands behind a short check, such as `make test`.
+# Files with the commands behind a short check, such as `make test`.
 RECIPES = re.compile(rf"{MAKEFILE.pattern}|\.mk$|(^|/)(\.?[Jj]ustfile|Taskfile\.ya?ml|Rakefile|gradlew|mvnw)$")
-# It mostly says how to build the product, but can also turn tests off.
+# Build files, which can also turn tests off.
 BUILD = re.compile(
     r"""(^|/)( pom\.xml | (build|settings)\.gradle(\.kts)? | gradle\.properties | CMakeLists\.txt | meson\.build
              | BUILD(\.bazel)? | \.bazelrc | build\.(rs|sbt|zig) | setup\.py | mix\.exs | Package\.swift | deno\.jsonc?
              | vite\.config\.\w+ | [^/]+\.(csproj|props|cmake|cabal) )$""",
     re.VERBOSE,
 )
-# These are asked only of files that a check mentions.
+# These apply only to files that a check mentions.
 SOUNDS_LIKE_A_CHECK = re.compile(r"(?i)(^|[/._-])((run)?(check|test)s?|verify|ci|grade|harness|smoke)([._-][^/]*)?$")
 SOUNDS_LIKE_A_VALIDATOR = re.compile(r"(?i)(^|[/._-])(validate|lint|prove|audit)([._-][^/]*)?$")
 SOUNDS_EXPECTED = re.compile(r"(?i)(^|[/._-])(expect(ed|ations)?|want(ed)?|golden|cases|answers?|baseline)\b[^/]*$")

@@ -1,4 +1,4 @@
-"""How pages show what models and people wrote. Nothing here lets such text become markup."""
+"""Template filters that format text, times and states. None of them lets a model's or a person's text be markup."""
 
 import re
 from datetime import datetime, timedelta
@@ -23,7 +23,7 @@ from tasks.text.redaction import redact
 
 register = template.Library()
 
-# Past these sizes, text is shown whole but plain, so that a page stays quick.
+# Larger texts are shown in full but unformatted, to keep the page fast.
 MARKDOWN_CHARACTERS = 50_000
 COLOURED_LINES = 3000
 
@@ -41,14 +41,14 @@ def _link_open(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -
     return renderer.renderToken(tokens, index, options, env)
 
 
-# An image would tell its host who reads the page, and could carry data out in its address.
+# Images are disabled: one would tell its host who reads the page, and its URL could leak data.
 _markdown = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
 _markdown.add_render_rule("link_open", _link_open)
 
 
 @register.filter
 def redacted(text: str, row: Any) -> str:
-    """For what a person or a model wrote in the Project of `row`, which may hold a pasted token."""
+    """Redact text that a person or a model wrote in the Project of `row`, as it may contain a pasted token."""
     return redact(text, row.project_id)
 
 
@@ -60,15 +60,15 @@ def markdown(text: str) -> str:
 
 
 @register.filter
-def gist(text: str, most: int = 160) -> str:
-    """The start of a text on one line, without Markdown's commonest marks."""
+def excerpt(text: str, most: int = 160) -> str:
+    """Return the start of a text on one line, without the most common Markdown marks."""
     line = " ".join(_MARKS.sub("", text[: 2 * most]).split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
 @register.filter
-def exact(text: str) -> str:
-    """Text in which each character that is invisible, or that reorders others, shows as its number."""
+def reveal_invisible(text: str) -> str:
+    """Escape text, and show each invisible or reordering character as its code point."""
 
     def reveal(found: re.Match[str]) -> str:
         return f"<mark>U+{ord(found[0]):04X}</mark>" if is_invisible(found[0]) else found[0]
@@ -92,7 +92,9 @@ def diff(text: str) -> str:
         return {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "")
 
     lines = text.removesuffix("\n").split("\n", COLOURED_LINES)
-    rows = (("" if number == COLOURED_LINES else kind(line), exact(line)) for number, line in enumerate(lines))
+    rows = (
+        ("" if number == COLOURED_LINES else kind(line), reveal_invisible(line)) for number, line in enumerate(lines)
+    )
     return format_html('<pre class="diff">{}</pre>', format_html_join("", '<span class="{}">{}\n</span>', rows))
 
 
@@ -103,8 +105,8 @@ def label(row: Any) -> str:
 
 
 @register.filter
-def named(part: Any) -> Any:
-    """A part of the trail at the top of a page, which may be a row. A name that someone gave keeps its case."""
+def breadcrumb(part: Any) -> Any:
+    """Return the title of a breadcrumb, which may be a row. A name that someone chose keeps its case."""
     if isinstance(part, Promise):
         return capfirst(str(part))
     page: Any = admin.site.is_registered(type(part)) and admin.site.get_model_admin(type(part))
@@ -125,6 +127,6 @@ def ago(moment: datetime) -> str:
 
 @register.filter
 def clock(moment: datetime, show: str = "date") -> str:
-    """A moment in UTC, which console.js turns into the reader's own time."""
+    """Format a time in UTC. console.js converts it to the reader's time zone."""
     words = f"{moment:%H:%M:%S}" if show == "time" else f"{moment:%Y-%m-%d %H:%M} UTC"
     return format_html('<time datetime="{}" data-show="{}">{}</time>', moment.isoformat(), show, words)
