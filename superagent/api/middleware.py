@@ -24,7 +24,7 @@ def refuse_nul(handle: Handler) -> Handler:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if "%00" in request.get_full_path():
-            return JsonResponse({"detail": "The URL holds a NUL character."}, status=400)
+            return JsonResponse({"detail": "The URL contains a NUL character."}, status=400)
         return handle(request)
 
     return middleware

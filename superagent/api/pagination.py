@@ -24,7 +24,7 @@ class CursorPages(CursorPagination):
         try:
             return super().paginate_queryset(queryset, request, view)
         except (ValidationError, ValueError):
-            # A cursor can be well formed, and still hold a position of the wrong type.
+            # A cursor can be well formed, and still contain a position of the wrong type.
             raise NotFound(self.invalid_cursor_message) from None
 
     def get_paginated_response(self, data: Any) -> Response:

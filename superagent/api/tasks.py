@@ -173,6 +173,6 @@ def _require_forge(new: creation.NewTask, who: Actor) -> None:
     repo = new.repo or project.repo
     if not lookup.remote_of(Task(project=project, repo=repo)):
         problem = (
-            "no forge channel holds the Task's repository" if repo else f"the Project {project.name} has no repository"
+            "no forge channel has the Task's repository" if repo else f"the Project {project.name} has no repository"
         )
         raise Invalid(f"A pull request cannot be opened, as {problem}: run `superagent init` in a checkout of it.")

@@ -58,10 +58,6 @@ def page(request: HttpRequest) -> HttpResponse:
         }
         for column in (*UNDER_WAY, _STOPPED, _ENDED)
     ]
-    context = {
-        "columns": columns,
-        "cards": CARDS,
-        "project": project,
-        "projects": visible_projects(request).only("name"),
-    }
+    projects = visible_projects(request).only("name")
+    context = {"columns": columns, "cards": CARDS, "project": project, "projects": projects}
     return render_page(request, "admin/board.html", title=_("Board"), is_fullwidth="1", **context)

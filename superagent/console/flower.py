@@ -7,8 +7,8 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
-_REQUEST_HEADERS = ("Content-Type", "Accept", "X-XSRFToken")
-_RESPONSE_HEADERS = ("Content-Type", "Location", "Cache-Control")
+_FORWARDED = ("Content-Type", "Accept", "X-XSRFToken")
+_RETURNED = ("Content-Type", "Location", "Cache-Control")
 
 
 # Flower's pages do not send Django's CSRF token, so the browser's Origin header is checked instead.
@@ -26,15 +26,13 @@ def relay(request: HttpRequest) -> HttpResponse:
             request.method or "GET",
             httpx2.URL(settings.FLOWER_URL).copy_with(raw_path=request.get_full_path().encode()),
             content=request.body,
-            headers={
-                name: value for name in _REQUEST_HEADERS if (value := request.headers.get(name)) and value.isascii()
-            },
+            headers={name: value for name in _FORWARDED if (value := request.headers.get(name)) and value.isascii()},
             timeout=15,
             trust_env=False,
         )
     except httpx2.HTTPError:
         return HttpResponse("Flower does not answer; try again shortly.", "text/plain", 502)
-    headers = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
+    headers = {name: answer.headers[name] for name in _RETURNED if name in answer.headers}
     return HttpResponse(answer.content, status=answer.status_code, headers=headers)
 
 

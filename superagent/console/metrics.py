@@ -70,20 +70,18 @@ def _slice_label(start: datetime, period: Period) -> str:
 def _chart(figure: Figure, found: report.Report, names: list[str], compared: dict[str, Sums]) -> Chart:
     whole = figure.read(found.whole)
     trend = [figure.read(sums) for sums in found.slices.values()]
-    values = [_format_reading(reading, figure.unit) for reading in trend]
+    values = [_as_text(reading, figure.unit) for reading in trend]
     top = _scale_max(figure, trend)
     readings = {name: figure.read(sums) for name, sums in compared.items()}
     widest = _scale_max(figure, list(readings.values()))
     return Chart(
         figure=figure,
-        words=_format_reading(whole, figure.unit),
+        words=_as_text(whole, figure.unit),
         at_least=amount(whole.at_least, figure.unit) if whole.at_least else "",
         parts=[(p.title, amount(whole.parts[p.name], figure.unit)) for p in figure.parts if p.name in whole.parts],
         top=amount(top, figure.unit) if top else "",
         columns=_columns(trend, top, [f"{name}: {value}" for name, value in zip(names, values, strict=True)]),
-        bars=[
-            (name, _bar(reading, widest), _format_reading(reading, figure.unit)) for name, reading in readings.items()
-        ],
+        bars=[(name, _bar(reading, widest), _as_text(reading, figure.unit)) for name, reading in readings.items()],
         row=format_html_join("", "<td>{}</td>", zip(values)),
     )
 
@@ -122,7 +120,7 @@ def _bar(reading: Reading, top: float) -> str:
     return format_html_join("", '<rect class="part{}" x="{}%" width="{}%" height="100%"/>', spans)
 
 
-def _format_reading(reading: Reading, unit: Unit) -> str:
+def _as_text(reading: Reading, unit: Unit) -> str:
     return amount(reading.value, unit) if reading.sample else "–"
 
 

@@ -36,7 +36,7 @@ def explain(error: Any, typed: Any, within: str = "") -> str:
     elif expected := _EXPECTED.get(error["type"]):
         problem = f"this must be {expected}, not {_describe(error['input'])}"
         if error["type"] == "string_type" and isinstance(error["input"], dict):
-            problem += "; put quotes around text that holds ': '"
+            problem += "; put quotes around text that contains ': '"
     else:
         problem = error["msg"][0].lower() + error["msg"][1:]
     return f"{_location(error['loc'], typed, within)}: {problem}{'' if problem.endswith(('.', '?')) else '.'}"

@@ -44,11 +44,9 @@ def require_fit(input: Any, role: Role | None, workflow: Workflow | None) -> Non
                 continue
             if not isinstance(given := conditions.value_of(node.each, {"input": input}), list):
                 raise Invalid(f"the node {node.id} of the workflow {workflow} needs a list as {node.each}.")
-        for node_role in roles:
+        for runner in roles:
             for each in given:
-                _require(
-                    each, node_role.input, f"the Role {node_role}, in the node {node.id} of the workflow {workflow}"
-                )
+                _require(each, runner.input, f"the Role {runner}, in the node {node.id} of the workflow {workflow}")
 
 
 def _require(input: Any, schema: dict[str, Any] | None, whose: str) -> None:
@@ -62,7 +60,7 @@ def _nodes_with_roles(role: Role, workflow: Workflow) -> list[tuple[NodeSpec, li
     known, nodes = list(Role.objects.all()), [NodeSpec(**node) for node in workflow.nodes]
     try:
         return [(node, validation.roles_for(node, known, [role], {})) for node in nodes]
-    except validation.InvalidGraph as error:
+    except validation.BadGraph as error:
         raise Invalid(f"in the workflow {workflow}, {error}") from None
 
 

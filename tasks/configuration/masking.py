@@ -76,7 +76,7 @@ def _restore_entry(entry: Any, section: str, rows: list[dict[str, Any]]) -> Any:
         place = " > ".join([section, str(given.get("name"))[:64], *_keys(path)])
         raise Invalid(
             f"In {place}: {MARK} stands for a secret only in text that is just as this stack exported it; "
-            "put the secret there, or ${NAME} for a variable that holds it."
+            "put the secret there, or ${NAME} for a variable that contains it."
         )
 
     return _map_texts(entry, restore)

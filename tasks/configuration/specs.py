@@ -102,7 +102,7 @@ def _repository(repo: str) -> str:
     if repo and not repo.startswith("/") and not GIT_URL.fullmatch(repo):
         raise ValueError("this must be a git URL or an absolute path")
     if urlsplit(repo).password:
-        raise ValueError("the URL holds a password, which each Task would show; leave it out")
+        raise ValueError("the URL contains a password, which each Task would show; leave it out")
     return repo
 
 

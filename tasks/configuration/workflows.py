@@ -32,6 +32,6 @@ class WorkflowSpec(Spec):
             validation.check_shape(nodes)
             for node in nodes:
                 validation.roles_for(node, known, [bound], {})
-        except validation.InvalidGraph as error:
+        except validation.BadGraph as error:
             raise Invalid(f"{place} > nodes > {error}") from None
         return given | ({"nodes": [node.stored() for node in nodes]} if "nodes" in given else {})

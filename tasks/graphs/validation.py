@@ -15,7 +15,7 @@ from tasks.text.spelling import suggest
 _NETWORK_TOOLS = ("fetch", "web_search")
 
 
-class InvalidGraph(Invalid):
+class BadGraph(Invalid):
     def __init__(self, node: str, setting: str, problem: str) -> None:
         super().__init__(f"{node} > {setting}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
@@ -24,13 +24,13 @@ def ancestors(nodes: Mapping[str, NodeSpec]) -> dict[str, set[str]]:
     """Return each node's ancestors, with the nodes in an order in which they can run."""
     for node in nodes.values():
         for name in set(node.after) - nodes.keys():
-            raise InvalidGraph(node.id, "after", f"there is no node {name[:64]!r}; {suggest(name, nodes)}")
+            raise BadGraph(node.id, "after", f"there is no node {name[:64]!r}; {suggest(name, nodes)}")
     found: dict[str, set[str]] = {}
     try:
         for key in TopologicalSorter({key: node.after for key, node in nodes.items()}).static_order():
             found[key] = set(nodes[key].after).union(*(found[each] for each in nodes[key].after))
     except CycleError as error:
-        raise InvalidGraph(error.args[1][0], "after", f"this is a cycle: {' → '.join(error.args[1])}") from None
+        raise BadGraph(error.args[1][0], "after", f"this is a cycle: {' → '.join(error.args[1])}") from None
     return found
 
 
@@ -39,11 +39,11 @@ def check_shape(new: Sequence[NodeSpec], kept: Iterable[NodeSpec] = ()) -> dict[
     nodes, seen = {node.id: node for node in kept}, set()
     for node in new:
         if node.id in seen:
-            raise InvalidGraph(node.id, "id", "two nodes have this id")
+            raise BadGraph(node.id, "id", "two nodes have this id")
         seen.add(node.id)
         nodes[node.id] = node
     if len(nodes) > limits.NODES:
-        raise InvalidGraph(new[-1].id, "id", f"the graph is too wide, as the limit is {limits.NODES} nodes")
+        raise BadGraph(new[-1].id, "id", f"the graph is too wide, as the limit is {limits.NODES} nodes")
     before = ancestors(nodes)
     for node in new:
         earlier, item = {"input", *before[node.id]}, {"item"} if node.each else set()
@@ -53,21 +53,19 @@ def check_shape(new: Sequence[NodeSpec], kept: Iterable[NodeSpec] = ()) -> dict[
             if condition and (setting, condition) != ("approve", "true"):
                 _check_condition(node, setting, readable, nodes)
         if node.back_to and node.back_to not in before[node.id] | {node.id}:
-            raise InvalidGraph(node.id, "back_to", f"{node.back_to[:64]!r} is not a node that this one comes after")
+            raise BadGraph(node.id, "back_to", f"{node.back_to[:64]!r} is not a node that this one comes after")
     return nodes
 
 
 def _check_condition(node: NodeSpec, setting: str, readable: set[str], nodes: Mapping[str, NodeSpec]) -> None:
     source, *path = conditions.path_of(getattr(node, setting))
     if source not in readable:
-        raise InvalidGraph(
-            node.id, setting, f"it reads {source!r}, and may read only {', '.join(sorted(readable)[:20])}"
-        )
+        raise BadGraph(node.id, setting, f"it reads {source!r}, and may read only {', '.join(sorted(readable)[:20])}")
     # A misspelt field would be missing in every run, and the node would be skipped silently.
     schema = (nodes[source].output if source in nodes else None) or {}
     fields = [*schema.get("properties", ()), *schema.get("required", ())]
     if path and "properties" in schema and path[0] not in fields:
-        raise InvalidGraph(node.id, setting, f"the output of {source} has no {path[0]!r}; {suggest(path[0], fields)}")
+        raise BadGraph(node.id, setting, f"the output of {source} has no {path[0]!r}; {suggest(path[0], fields)}")
 
 
 def roles_for(node: NodeSpec, known: Sequence[Role], bounds: Sequence[Role], risks: Mapping[str, str]) -> list[Role]:
@@ -78,14 +76,12 @@ def roles_for(node: NodeSpec, known: Sequence[Role], bounds: Sequence[Role], ris
     name = (node.role or bounds[0].name).lower()
     named = [role for role in known if role.name.lower() == name] or [r for r in known if r.capability == name]
     if not named:
-        raise InvalidGraph(node.id, "role", f"there is no Role {name[:64]!r}; {suggest(name, [r.name for r in known])}")
+        raise BadGraph(node.id, "role", f"there is no Role {name[:64]!r}; {suggest(name, [r.name for r in known])}")
     if not node.role:
         return named  # The node inherits its parent's Role, with the same limits.
     excess = {role: next(filter(None, (_excess(role, bound, risks) for bound in bounds)), "") for role in named}
     if all(excess.values()):
-        raise InvalidGraph(
-            node.id, "role", f"{excess[named[0]]}, and a child never has more permissions than its parent"
-        )
+        raise BadGraph(node.id, "role", f"{excess[named[0]]}, and a child never has more permissions than its parent")
     fit = [role for role in named if not excess[role]]
     # Keep only the Roles with the most permissions, or a change could go to a reviewer that is less busy.
     return [a for a in fit if not any(_excess(b, a, risks) and not _excess(a, b, risks) for b in fit)] or fit
@@ -119,4 +115,4 @@ def check_verification(nodes: Mapping[str, NodeSpec], roles: Mapping[str, Sequen
     for key in roles:
         if key not in verified and edits(key):
             problem = "its change would have no verification; give it or a later node checks, review or approve"
-            raise InvalidGraph(key, "checks", problem)
+            raise BadGraph(key, "checks", problem)

@@ -66,7 +66,7 @@ class FoundQuirk(ModelRefused):
 
 
 class BadPart(ModelRefused):
-    """The server objects to `reasoning` or `images`. If the request held any, its caller is asked to drop them."""
+    """The server objects to `reasoning` or `images`. If the request had any, its caller is asked to drop them."""
 
     def __init__(self, message: str, part: str) -> None:
         super().__init__(message)

@@ -24,7 +24,7 @@ from workers.git.changes import Change
 from workers.llm import model_calls
 from workers.llm.schemas import function_schema
 from workers.results import handover, self_report
-from workers.results.harness import file_patterns
+from workers.results.harness import filenames
 from workers.results.verification import Proof
 from workers.worker import Worker
 
@@ -89,7 +89,7 @@ def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
         inherited = repository.changed_paths(worker.history.base_tree, worker.history.start_tree)
     disputed = {path for files in proof.disputed.values() for path in files}
     is_on_base = worker.history.base_tree != EMPTY_TREE
-    return is_on_base and not any(path in disputed or file_patterns.TEST.search(path) for path in inherited)
+    return is_on_base and not any(path in disputed or filenames.TEST.search(path) for path in inherited)
 
 
 def _its_node_asks(task: Task, output: Any) -> bool:

@@ -130,9 +130,8 @@ class ChannelAdmin(SpecAdmin):
         if not row.enabled:
             return _("Turned off")
         if row.error:
-            return format_html(
-                '<span class="is-bad">{}</span>', shorten(diagnosis.without_secrets(row.error, row), 300)
-            )
+            error = diagnosis.without_secrets(row.error, row)
+            return format_html('<span class="is-bad">{}</span>', shorten(error, 300))
         return _("On, with no error so far")
 
 

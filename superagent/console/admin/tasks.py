@@ -38,9 +38,10 @@ from tasks.text.redaction import redact
 LISTED = 50
 DIFF_BYTES = 30_000
 SEARCHED = 25_000
+STATE_FILTER = label_filter("status", _("State"), labels.STATUSES)
 
 
-class TaskButton(NamedTuple):
+class Button(NamedTuple):
     act: Callable[..., object]
     button: str | Promise
     done: str | Promise
@@ -48,15 +49,13 @@ class TaskButton(NamedTuple):
 
 
 _BUTTONS = {
-    "accept": TaskButton(acceptance.accept, _("Accept"), _("The result of Task {} is accepted.")),
-    "promote": TaskButton(speculation.promote, _("Promote"), _("Task {} is promoted.")),
-    "pause": TaskButton(pausing.pause, _("Pause"), _("Task {} is paused.")),
-    "resume": TaskButton(pausing.resume, _("Resume"), _("Task {} is resumed.")),
-    "take_over": TaskButton(
-        acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")
-    ),
-    "retry": TaskButton(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
-    "cancel": TaskButton(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
+    "accept": Button(acceptance.accept, _("Accept"), _("The result of Task {} is accepted.")),
+    "promote": Button(speculation.promote, _("Promote"), _("Task {} is promoted.")),
+    "pause": Button(pausing.pause, _("Pause"), _("Task {} is paused.")),
+    "resume": Button(pausing.resume, _("Resume"), _("Task {} is resumed.")),
+    "take_over": Button(acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
+    "retry": Button(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
+    "cancel": Button(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
 }
 _PHASES = {
     "before": _("Before the change"),
@@ -64,7 +63,7 @@ _PHASES = {
     "after": _("After the change"),
     "with_old_tests": _("With the old tests"),
 }
-_UNDERSTANDING_LABELS = {"criteria": _("It is done when"), "constraints": _("Constraints"), "risks": _("Risks")}
+_HEADINGS = {"criteria": _("It is done when"), "constraints": _("Constraints"), "risks": _("Risks")}
 
 
 def _steer(request: HttpRequest, verb: str, task_id: str) -> str:
@@ -88,13 +87,7 @@ def _bulk_action(verb: str) -> Callable[..., None]:
 @admin.register(Task)
 class TaskAdmin(MemberAdmin):
     list_display = ["short_goal", "state", "project_name", "token_count", "price", "started"]
-    list_filter = [
-        label_filter("status", _("State"), labels.STATUSES),
-        ProjectFilter,
-        "role",
-        "verified",
-        "speculative",
-    ]
+    list_filter = [STATE_FILTER, ProjectFilter, "role", "verified", "speculative"]
     list_select_related = ["project"]
     search_fields = ["goal__mentions"]
     search_help_text = _("An id, or words of a goal among the latest 25,000")
@@ -159,9 +152,7 @@ class TaskAdmin(MemberAdmin):
             output="" if output is None else json.dumps(output, indent=2, ensure_ascii=False),
             checks=checks_of(task.evidence),
             graph=graph_layout.of_task(task),
-            understood=[
-                (key, label, (task.understanding or {}).get(key, [])) for key, label in _UNDERSTANDING_LABELS.items()
-            ],
+            understood=[(key, label, (task.understanding or {}).get(key, [])) for key, label in _HEADINGS.items()],
             approvals=task.approvals.defer("diff", "evidence", "arguments").order_by("-created_at")[:10],
             pending=Approval.Status.PENDING,
             artifacts=artifacts[:LISTED],
@@ -194,7 +185,7 @@ class TaskAdmin(MemberAdmin):
                     rollback.roll_back(task_id, parse_id(chosen), actor=who, reason=posted_text(request, "reason"))
                     messages.success(request, _("It is rolled back."))
             case "correct":
-                lines = {name: posted_text(request, name).split("\n") for name in _UNDERSTANDING_LABELS}
+                lines = {name: posted_text(request, name).split("\n") for name in _HEADINGS}
                 with show_refusals(request):
                     understanding.correct(task_id, understanding.Understanding(**lines), actor=who)
                     messages.success(request, _("The correction is sent to its Worker."))

@@ -16,7 +16,7 @@ from tasks.actors import WORKER
 from tasks.errors import Forbidden, Invalid
 from tasks.graphs import validation
 from tasks.graphs.nodes import NodeSpec
-from tasks.graphs.validation import InvalidGraph
+from tasks.graphs.validation import BadGraph
 from tasks.models import Node, Quota, Role, Task
 from tasks.text.cleaning import clean
 
@@ -49,15 +49,13 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
     kept = {node.key: node for node in task.nodes.filter(group="")}
     for node in new:
         if node.id in kept and kept[node.id].state in _STAYING:
-            raise InvalidGraph(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
+            raise BadGraph(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
     nodes = validation.check_shape(new, [NodeSpec(**node.spec) for node in kept.values()])
     failed = {key for key, node in kept.items() if node.state == State.FAILED} - {node.id for node in new}
     before = validation.ancestors(nodes) if failed else {}
     for node in new:
         if blocking := failed & before.get(node.id, set()):
-            raise InvalidGraph(
-                node.id, "after", f"it would never start, as {min(blocking)} has failed; plan that anew too"
-            )
+            raise BadGraph(node.id, "after", f"it would never start, as {min(blocking)} has failed; plan that anew too")
     known = list(Role.objects.all())
     roles = {node.id: validation.roles_for(node, known, task.roles, risks) for node in new}
     if task.repo and not (task.checks or task.project.checks or task.review or task.approve or task.project.review):
@@ -73,7 +71,7 @@ def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:
     for node in new:
         wanted = set(resources.read(node.claims))
         if holder and not wanted <= set(holder.claims):
-            raise InvalidGraph(node.id, "claims", f"a child of {holder} may claim only {', '.join(holder.claims)}")
+            raise BadGraph(node.id, "claims", f"a child of {holder} may claim only {', '.join(holder.claims)}")
 
 
 def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:

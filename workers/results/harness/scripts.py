@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from workers.git.changes import Change
-from workers.results.harness import file_patterns, programs
+from workers.results.harness import filenames, programs
 
 _MOST_SCRIPTS = 50
 _LONGEST = 200_000
@@ -87,9 +87,9 @@ class Scripts:
         self.named |= {path for word in (*words, *(f"{each}.py" for each in modules)) for path in self._paths(word)}
         files = {path for word in words for path in self._files(word)}
         for path in files:
-            if file_patterns.SOUNDS_EXPECTED.search(path):
+            if filenames.SOUNDS_EXPECTED.search(path):
                 self.test_files.add(path)
-            elif may_run and file_patterns.SOUNDS_LIKE_A_CHECK.search(path) and self._can_fail(path):
+            elif may_run and filenames.SOUNDS_LIKE_A_CHECK.search(path) and self._can_fail(path):
                 self._add_if_test(path, by_a_shell=False)
         return files
 
@@ -111,8 +111,8 @@ class Scripts:
         if (
             by_a_shell
             or self._is_shell(path)
-            or file_patterns.SOUNDS_LIKE_A_CHECK.search(path)
-            or (file_patterns.SOUNDS_LIKE_A_VALIDATOR.search(path) and uses_other_files and programs.can_fail(text))
+            or filenames.SOUNDS_LIKE_A_CHECK.search(path)
+            or (filenames.SOUNDS_LIKE_A_VALIDATOR.search(path) and uses_other_files and programs.can_fail(text))
             or programs.is_test_program(text, new[:_LONGEST], uses_other_files=uses_other_files)
         ):
             self._add_test_file(path, by_a_shell=by_a_shell)

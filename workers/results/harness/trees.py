@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workers.git.changes import Change
 from workers.git.repositories import TreeEntry
-from workers.results.harness import failures, file_patterns, mixed_files
+from workers.results.harness import failures, filenames, mixed_files
 from workers.results.harness.scripts import Scripts
 
 DIFF_CHARACTERS = 20_000
@@ -55,13 +55,13 @@ def old_tests(change: Change, command: str, setup: str) -> OldTests | None:
     scripts, repository = Scripts(change, command), change.repository
     put_back = {cause: change.old.get(cause) for name, cause in change.names.items() if name in scripts.test_files}
     doctests = scripts.runs_code and ("doctest" in command or _runs_doctests(change))
-    has_tests = doctests or any(file_patterns.TEST.search(path) for path in change.old)
+    has_tests = doctests or any(filenames.TEST.search(path) for path in change.old)
     if scripts.runs_code:
         of_setup = Scripts(change, setup).test_files
         put_back = _restored_files(change, command, of_setup, doctests=doctests, has_tests=has_tests) | put_back
     put_back = {path: entry for path, entry in put_back.items() if _matters(entry, change.new.get(path))}
     added = _added_tests(change, put_back) if scripts.runs_code else []
-    code = [path for path in added if file_patterns.CODE.search(path) or not change.new[path].is_file]
+    code = [path for path in added if filenames.CODE.search(path) or not change.new[path].is_file]
     if not (put_back or (code and has_tests)):
         return None
 
@@ -75,9 +75,7 @@ def old_tests(change: Change, command: str, setup: str) -> OldTests | None:
         repository.with_entries(change.new_tree, dict.fromkeys(out) | stand_ins | put_back) for out in (added, code)
     ]
     # A test that the check names may bring its own settings. Files that existed before are always restored.
-    spared = {
-        path for path in put_back if named and path not in change.old and file_patterns.TEST_SETTINGS.search(path)
-    }
+    spared = {path for path in put_back if named and path not in change.old and filenames.TEST_SETTINGS.search(path)}
     return OldTests(
         put_back=_files(change, [*put_back]),
         all_files=_files(change, [*put_back, *code]),
@@ -91,9 +89,7 @@ def old_tests(change: Change, command: str, setup: str) -> OldTests | None:
 
 def new_tests(change: Change) -> str:
     """Return a tree of the old code with the tests that the change adds or edits."""
-    tests = (
-        path for path in change.paths if file_patterns.TEST.search(path) or file_patterns.TEST_SETTINGS.search(path)
-    )
+    tests = (path for path in change.paths if filenames.TEST.search(path) or filenames.TEST_SETTINGS.search(path))
     return change.repository.with_entries(
         change.old_tree, {path: change.new[path] for path in tests if path in change.new}
     )
@@ -109,7 +105,7 @@ def _files(change: Change, paths: list[str]) -> Files:
 
 def _added_tests(change: Change, put_back: Entries) -> list[str]:
     """Return the new tests and their data. A file that the product imports is not a test, whatever its name."""
-    tests = {path for name, path in change.names.items() if file_patterns.TEST.search(name)}
+    tests = {path for name, path in change.names.items() if filenames.TEST.search(name)}
     if not (added := sorted(tests - change.old.keys() - put_back.keys())):
         return []
     product = (put_back.get(path, change.new.get(path)) for path in change.paths if path not in tests)
@@ -120,7 +116,7 @@ def _added_tests(change: Change, put_back: Entries) -> list[str]:
     def is_imported(path: str) -> bool:
         """Check whether the product imports the part of the path that makes it look like a test."""
         parts = [*(f"{folder}/" for folder in path.split("/")[:-1]), posixpath.basename(path)]
-        looks = {posixpath.splitext(part.rstrip("/"))[0] for part in parts if file_patterns.TEST.search(part)}
+        looks = {posixpath.splitext(part.rstrip("/"))[0] for part in parts if filenames.TEST.search(part)}
         return bool(looks) and looks <= imported
 
     return [path for path in added if not is_imported(path)]
@@ -135,7 +131,7 @@ def _is_named(change: Change, scripts: Scripts, path: str) -> bool:
 
 
 def _runs_doctests(change: Change) -> bool:
-    return any(not file_patterns.DOCUMENT.search(path) for path in change.old_texts_with("doctest"))
+    return any(not filenames.DOCUMENT.search(path) for path in change.old_texts_with("doctest"))
 
 
 def _plugins(change: Change, command: str) -> tuple[str, ...]:
@@ -143,8 +139,8 @@ def _plugins(change: Change, command: str) -> tuple[str, ...]:
     texts = [
         text
         for path, text in change.old_texts_with("pytest").items()
-        if file_patterns.TEST.search(path)
-        or file_patterns.TEST_SETTINGS.search(path)
+        if filenames.TEST.search(path)
+        or filenames.TEST_SETTINGS.search(path)
         or mixed_files.is_mixed(path, doctests=False)
     ]
     lists = ("".join(found) for text in [command * ("pytest" in command), *texts] for found in _PLUGINS.findall(text))
@@ -162,8 +158,8 @@ def _restored_files(change: Change, command: str, of_setup: set[str], *, doctest
             old
             and (
                 f"/{name}".endswith(plugins)
-                or (in_documents and file_patterns.DOCUMENT.search(name) and ">>>" in change.text(old))
-                or ((file_patterns.BUILD.search(name) or name in of_setup) and _differs_about_tests(change, path))
+                or (in_documents and filenames.DOCUMENT.search(name) and ">>>" in change.text(old))
+                or ((filenames.BUILD.search(name) or name in of_setup) and _differs_about_tests(change, path))
             )
         ):
             found[path] = old
@@ -178,22 +174,15 @@ def _restored_files(change: Change, command: str, of_setup: set[str], *, doctest
 
 
 def _is_harness(change: Change, name: str, path: str, *, has_tests: bool) -> bool:
-    if file_patterns.TOOLING.search(name):
+    if filenames.TOOLING.search(name):
         return True
     if path in change.old:
-        return any(
-            kind.search(name)
-            for kind in (
-                file_patterns.TEST,
-                file_patterns.TEST_SETTINGS,
-                file_patterns.RECIPES,
-                file_patterns.ASSERTIONS,
-            )
-        )
-    if file_patterns.MAKEFILE.search(name):  # Make may prefer it to the one that is there.
+        kinds = filenames.TEST, filenames.TEST_SETTINGS, filenames.RECIPES, filenames.ASSERTIONS
+        return any(kind.search(name) for kind in kinds)
+    if filenames.MAKEFILE.search(name):  # Make may prefer it to the one that is there.
         folder = posixpath.dirname(name)
-        return any(file_patterns.MAKEFILE.search(other) and posixpath.dirname(other) == folder for other in change.old)
-    return has_tests and bool(file_patterns.TEST_SETTINGS.search(name))
+        return any(filenames.MAKEFILE.search(other) and posixpath.dirname(other) == folder for other in change.old)
+    return has_tests and bool(filenames.TEST_SETTINGS.search(name))
 
 
 def _differs_about_tests(change: Change, path: str) -> bool:

@@ -67,11 +67,9 @@ def close_if_ended(task_id: str) -> None:
 
 def _usable(key: tuple[str, int], server: ToolServer) -> _Entry | None:
     entry = _sessions.get(key)
-    return (
-        entry
-        if entry and entry.connection.is_open and entry.connection.server.updated_at == server.updated_at
-        else None
-    )
+    if entry and entry.connection.is_open and entry.connection.server.updated_at == server.updated_at:
+        return entry
+    return None
 
 
 def _close(key: tuple[str, int]) -> None:

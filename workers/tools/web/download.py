@@ -27,7 +27,7 @@ class Answer:
 
 
 @cache
-def _ssl_context() -> ssl.SSLContext:
+def _tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
@@ -70,9 +70,7 @@ async def _get_once(url: httpx2.URL, headers: dict[str, str], address: str | Non
     target = url.copy_with(host=address) if address else url
     extensions = {"sni_hostname": url.raw_host.decode()} if address else {}
     async with (
-        httpx2.AsyncClient(
-            verify=_ssl_context(), trust_env=not direct, timeout=httpx2.Timeout(None, connect=5)
-        ) as client,
+        httpx2.AsyncClient(verify=_tls(), trust_env=not direct, timeout=httpx2.Timeout(None, connect=5)) as client,
         client.stream("GET", target, headers=headers, extensions=extensions) as response,
     ):
         # Decompress here, because the client would decompress each chunk whole, with no size limit.
