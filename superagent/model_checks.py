@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from django.db import connection
-
 from superagent.channels.diagnosis import Finding
 from tasks import policy
 from tasks.models import Role
@@ -37,8 +35,6 @@ def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Fin
         if (model.name, model.effort) not in models and follow and (row := rules.models.get(model.name)):
             waiting += [("worker", other, "") for other in (*row.fallback, row.stronger) if other]
         models[model.name, model.effort] = model
-    if not connection.in_atomic_block:
-        connection.close()
     with ThreadPoolExecutor(len(models) or 1) as pool:
         return [*pool.map(_try, models.values()), *unusable.values()]
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from tasks.models import INSTRUCTIONS, LanguageModel, Platform, Quota, SharedDocument, ToolServer
-from tasks.postgres.prepared import Prepared
 from tasks.text import redaction
 
 
@@ -22,14 +21,13 @@ class Policy:
         return "\n\n".join(filter(None, (self._instructions.get(key) for key in (None, project_id))))
 
 
-_stamp = Prepared(lambda: Platform.objects.values_list("stamp", "paused_at"))
 _copy: Policy | None = None
 
 
 def current() -> Policy:
     global _copy
     # The stamp is read first, so a copy is never older than its stamp says.
-    [(stamp, paused_at)] = _stamp.all()
+    [(stamp, paused_at)] = Platform.objects.values_list("stamp", "paused_at")
     copy = _copy
     if copy is None or copy.stamp != stamp:
         redaction.forget_known()

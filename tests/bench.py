@@ -3,7 +3,7 @@ from django.db import connection, transaction
 
 from superagent.channels.forge import lookup
 from tasks import policy
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.graphs import scheduler
 from tasks.models import Task
 from tests.record import new_task
@@ -32,7 +32,7 @@ class Bench:
 
     @transaction.atomic
     def _is_due(self):
-        return leases.claimable(policy.current()).filter(role__capability__in=["code", "research"]).exists()
+        return task_leases.claimable(policy.current()).filter(role__capability__in=["code", "research"]).exists()
 
     def calls(self, task):
         return self.model.requests[task.goal]

@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models.functions import Now
 
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.tasks import creation
 from tasks.actors import Actor
 from tasks.models import Task
@@ -22,23 +22,23 @@ def new_task(goal="Do the work.", actor=None, **fields) -> Task:
     return creation.start(creation.NewTask(goal=goal, **fields), actor=actor or person())[0]
 
 
-def take_lease(capability="code") -> leases.Lease:
-    task = leases.claim(capability)
-    return leases.Lease(task.id, task.fence)
+def take_lease(capability="code") -> task_leases.Lease:
+    task = task_leases.claim(capability)
+    return task_leases.Lease(task.id, task.fence)
 
 
-def leased(**fields) -> leases.Lease:
+def leased(**fields) -> task_leases.Lease:
     new_task(**fields)
     return take_lease()
 
 
-def expire(lease: leases.Lease) -> None:
+def expire(lease: task_leases.Lease) -> None:
     Task.objects.filter(id=lease.task_id).update(lease_until=Now() - timedelta(seconds=1))
 
 
 def current(task) -> Task:
     """The row of a Task or of a lease, as it is now."""
-    return Task.objects.get(id=task.task_id if isinstance(task, leases.Lease) else task.id)
+    return Task.objects.get(id=task.task_id if isinstance(task, task_leases.Lease) else task.id)
 
 
 def at_once(*functions) -> list:

@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from tasks import wakeups
-from tasks.actions.execution import leases, placement
+from tasks.actions.execution import placement, task_leases
 from tasks.actions.governance import watches
 from tasks.actions.governance.watches import Fault
 from tasks.actions.outbox import effects, notices
@@ -58,7 +58,7 @@ def _unserved(queue: str) -> Fault:
 
 @transaction.atomic
 def _backlog(policy: Policy) -> list[tuple[str, int, timedelta]]:
-    rows = leases.claimable(policy).filter(updated_at__lt=Now() - UNSERVED).values_list("role__capability")
+    rows = task_leases.claimable(policy).filter(updated_at__lt=Now() - UNSERVED).values_list("role__capability")
     return list(rows.annotate(count=Count("*"), age=Now() - Min("updated_at")))
 
 
@@ -81,7 +81,7 @@ def _own_queues() -> Iterator[Fault]:
         and not undecided.filter(claimed_until__gt=Now()).exists()
     ):
         yield _unserved(wakeups.ROUTE_QUEUE)
-    if effects.due.queryset().filter(due_at__lt=Now() - UNSERVED, created_at__lt=Now() - UNSERVED).exists():
+    if effects.due().filter(due_at__lt=Now() - UNSERVED, created_at__lt=Now() - UNSERVED).exists():
         yield _unserved(wakeups.DELIVER_QUEUE)
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError
 from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
@@ -12,7 +12,6 @@ from tasks import policy, tracing
 from tasks.actions.governance import platform, watches
 from tasks.models import Task
 from tasks.policy import Policy
-from tasks.postgres.prepared import Prepared
 from watchdog import hung_calls, interventions, judge, platform_health, recent_actions
 from watchdog.assessment import Assessment
 
@@ -26,7 +25,6 @@ _judges = ThreadPoolExecutor(JUDGES, "judge")
 _free_judges = threading.BoundedSemaphore(JUDGES)
 
 
-@Prepared
 def _unread() -> QuerySet[Task, tuple[str, int]]:
     at_work = Task.objects.filter(watches.AT_WORK, ended_at=None, last_step__gte=FIRST_STEP)
     return at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0))
@@ -35,7 +33,7 @@ def _unread() -> QuerySet[Task, tuple[str, int]]:
 def scan_tasks(*, patient: bool = False) -> None:
     """The judge is slow, so it works on beside later scans, unless the caller is `patient`."""
     rules = policy.current()
-    unread = dict(_unread.all())
+    unread = dict(_unread())
     recent_actions.keep_only(unread.keys())
     due = [] if rules.paused else [id for id, steps in unread.items() if steps]
     judging = [each for at in range(0, len(due), AT_ONCE) for each in _look_at(due[at : at + AT_ONCE], rules)]
@@ -86,5 +84,4 @@ def _with_the_judge(look: Assessment) -> None:
     except Exception:
         logger.exception("The Watchdog could not judge Task %s", look.task.id)
     finally:
-        connection.close()
         _free_judges.release()

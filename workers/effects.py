@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from tasks import audiences
-from tasks.actions.execution.leases import lock_leased
+from tasks.actions.execution.task_leases import lock_leased
 from tasks.actions.governance.approvals import PUBLISHING, Cause
 from tasks.actions.outbox import effects
 from tasks.actions.tasks import outcomes

@@ -1,89 +1,78 @@
-"""The leases that this process holds, and the one thread that renews them all."""
+"""The Tasks that this process works on: claim one, notice that its lease is lost, and hand all back at shutdown."""
 
-import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
-import psycopg
-from django.db import Error, InterfaceError, OperationalError, connection
+from django.db import Error, InterfaceError, OperationalError
 
-from tasks.actions.execution import leases
-from tasks.actions.execution.leases import Lease
+from tasks.actions import renewal
+from tasks.actions.execution import task_leases
+from tasks.actions.execution.task_leases import SUSPECT_TRIES, Lease
 from tasks.errors import LeaseLost
 from tasks.models import Task
 from tasks.policy import Policy, current
 
-RENEWAL_SECONDS = 1
 HAND_BACK_SECONDS = 2
 
-logger = logging.getLogger(__name__)
-
-_holds: dict[Lease, "ActiveLease"] = {}
-_outlived: deque[Task] = deque()
+_active: set[Lease] = set()
 _stopping = threading.Event()
-_renewing = threading.Lock()
-# Held while a Task that may be killing its Workers runs here. With one such Task at a time, the guilty one
+# Locked while a Task that may be killing its Workers runs here. With one such Task at a time, the guilty one
 # uses up its own tries, and none of those of the Tasks that died beside it.
 _suspect = threading.Lock()
 
 
 class ActiveLease:
-    """A lease as its Worker sees it."""
+    """A Task that this process has claimed."""
 
-    def __init__(self, task: Task, policy: Policy, *, suspect: bool) -> None:
-        self.task, self.policy = task, policy
+    def __init__(self, task: Task, policy: Policy, renewed: renewal.Renewal) -> None:
+        self.task, self.policy, self._renewed = task, policy, renewed
         self.lease = Lease(task.id, task.fence)
-        self.lost = False
-        self._suspect = suspect
+        self._is_suspect = task.tries > SUSPECT_TRIES
 
     def check(self) -> None:
-        if self.lost:
+        """Raise LeaseLost if the last renewal found that the lease has ended. It makes no query."""
+        if self._renewed.lost:
             raise LeaseLost(self.lease)
 
-    def before_waiting(self) -> None:
-        """Call this before anything slow: hundreds of threads share a few connections."""
-        self.check()
-        connection.close()
-
-    def acquit(self) -> None:
-        if self._suspect:
-            self._suspect = False
+    def clear_suspicion(self) -> None:
+        if self._is_suspect:
+            self._is_suspect = False
             _suspect.release()
 
 
 @contextmanager
 def claim(capability: str) -> Iterator[ActiveLease | None]:
-    """Hold the best due Task, if there is one. A lease that is lost, or still held at the end, just ends."""
+    """Claim the best due Task, if there is one, and renew its lease until the block ends. LeaseLost ends the block."""
     policy = current()
     may_suspect, task = _suspect.acquire(blocking=False), None
     try:
-        task = None if stopping() else leases.claim(capability, policy, suspects=may_suspect)
+        if not stopping():
+            task = task_leases.claim(capability, policy, tries_below=None if may_suspect else SUSPECT_TRIES)
     finally:
-        suspect = task is not None and task.tries > leases.SUSPECT_TRIES
-        if may_suspect and not suspect:
+        if may_suspect and not (task and task.tries > SUSPECT_TRIES):
             _suspect.release()
     if task is None:
         yield None
         return
-    hold = ActiveLease(task, policy, suspect=suspect)
-    _holds[hold.lease] = hold
-    _start_renewing()
-    try:
-        yield hold
-    except LeaseLost:
-        _outlived.append(task)
-    except (OperationalError, InterfaceError) as error:
-        # With a code of another class, the server is up and refused something of this Task's.
-        if (getattr(error.__cause__, "sqlstate", None) or "08")[:2] in ("08", "57"):
-            _outlived.append(task)
-        raise
-    finally:
-        hold.lost = True
-        hold.acquit()
-        del _holds[hold.lease]
+    refund = partial(task_leases.refund_try, task.id, task.last_step)
+    with renewal.renewing(task) as renewed:
+        active = ActiveLease(task, policy, renewed)
+        _active.add(active.lease)
+        try:
+            yield active
+        except LeaseLost:
+            renewal.when_connected(refund)
+        except (OperationalError, InterfaceError) as error:
+            # With a code of another class, the server is up and refused something of this Task's.
+            if (getattr(error.__cause__, "sqlstate", None) or "08")[:2] in ("08", "57"):
+                renewal.when_connected(refund)
+            raise
+        finally:
+            active.clear_suspicion()
+            _active.remove(active.lease)
 
 
 def stopping() -> bool:
@@ -91,35 +80,12 @@ def stopping() -> bool:
 
 
 def hand_back_all() -> None:
-    """Take no more Tasks. Those that reach a step boundary hand themselves back, and soon after, so do the rest."""
+    """Take no more Tasks. Those that reach the end of a step return to their queue, and soon after, so do the rest."""
     _stopping.set()
     deadline = time.monotonic() + HAND_BACK_SECONDS
-    while _holds and time.monotonic() < deadline:
+    while _active and time.monotonic() < deadline:
         time.sleep(0.05)
     with suppress(Error):
-        for lease in list(_holds):
+        for lease in _active.copy():
             with suppress(LeaseLost):
-                leases.release(lease)
-
-
-def _start_renewing() -> None:
-    if _renewing.acquire(blocking=False):
-        threading.Thread(target=_renew, name="leases", daemon=True).start()
-
-
-def _renew() -> None:
-    """On a connection of its own: under load, the wait for a pooled one can outlast a lease."""
-    while True:
-        try:
-            with psycopg.connect(**connection.get_connection_params(), autocommit=True) as own:
-                while True:
-                    if holds := dict(_holds):
-                        for lease in holds.keys() - leases.renew(own, holds):
-                            holds[lease].lost = True
-                    while _outlived:
-                        leases.forgive(own, _outlived[0].id, _outlived[0].last_step)
-                        _outlived.popleft()
-                    time.sleep(RENEWAL_SECONDS)
-        except psycopg.Error as error:
-            logger.warning("Cannot renew leases, and will keep trying: %s", error)
-            time.sleep(RENEWAL_SECONDS / 4)
+                task_leases.release(lease)

@@ -6,7 +6,7 @@ from functools import cached_property
 from django.db import OperationalError, connection, transaction
 
 from tasks import audiences, policy
-from tasks.actions.execution import leases, steps
+from tasks.actions.execution import steps, task_leases
 from tasks.actions.execution.steps import Entry, Spend, Stored
 from tasks.actions.governance.metering import Budget
 from tasks.actions.governance.quotas import Payer
@@ -38,11 +38,10 @@ class Worker:
         except OperationalError:
             if connection.in_atomic_block:
                 raise
-            # A reply has been paid for, so it is worth a new connection. Step numbers make a repeat harmless.
-            connection.close()
+            # A reply has been paid for, so try again on a new connection. Step numbers make a repeat harmless.
             stored = steps.append(self.lease, self.history.length, entries, spend)
         if spend.model_calls:
-            self.hold.acquit()
+            self.hold.clear_suspicion()
         self.task.model_calls += spend.model_calls
         self.task.prompt_tokens += spend.prompt_tokens
         self.task.completion_tokens += spend.completion_tokens
@@ -61,7 +60,6 @@ class Worker:
         """Who reads what it writes on its forge; with no forge, its own audience."""
         if self.remote is None:
             return self.task.audience
-        self.hold.before_waiting()
         return audiences.PUBLIC if self._forges.is_public(self.remote) else audiences.TEAM
 
     @property
@@ -80,10 +78,9 @@ class Worker:
         **noted: object,
     ) -> None:
         """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's."""
-        self.hold.before_waiting()
         with self.workspace.checkpoints.lock:
             with transaction.atomic():
-                leases.update(self.lease, base_commit=commit, evidence=None)
+                task_leases.update(self.lease, base_commit=commit, evidence=None)
                 self.store([Entry(Step.Kind.BASE, {"base_commit": commit, "base_tree": commit_tree, **noted})])
                 self.task.base_commit = commit
                 self.workspace.checkpoints.start_anew(tree, pack)

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from functools import wraps
 
 from django.conf import settings
-from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
@@ -66,8 +65,6 @@ def _for_machines(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
     def checked(request: HttpRequest, **route: str) -> HttpResponse:
         if not (machine := machines.with_token(bearer_token(request))):
             return _refuse(401, _WRONG_TOKEN)
-        if not connection.in_atomic_block:
-            connection.close()  # What follows may take long.
         try:
             return view(request, _executor_name(machine), **route)
         except ConnectionError:

@@ -6,6 +6,7 @@ from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.reverse import reverse
 
+from tasks.actions.execution import steps
 from tasks.models import (
     Approval,
     Artifact,
@@ -120,7 +121,10 @@ class NodeSerializer(serializers.ModelSerializer):
 
 
 class StepSerializer(serializers.ModelSerializer):
-    data = serializers.JSONField(source="shown")  # type: ignore[assignment]
+    data = serializers.SerializerMethodField()  # type: ignore[assignment]
+
+    def get_data(self, step: Step) -> dict[str, Any]:
+        return steps.for_people(step)
 
     class Meta:
         model = Step

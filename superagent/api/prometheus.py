@@ -69,7 +69,7 @@ def _backlog() -> Iterator[GaugeMetricFamily]:
         sizes.add_metric([wakeups.work_queue(capability)], count)
         ages.add_metric([wakeups.work_queue(capability)], age)
     events = Event.objects.undecided().filter(due_at__lte=Now())
-    for queue, due in ((wakeups.ROUTE_QUEUE, events), (wakeups.DELIVER_QUEUE, effects.due.queryset())):
+    for queue, due in ((wakeups.ROUTE_QUEUE, events), (wakeups.DELIVER_QUEUE, effects.due())):
         found = due.aggregate(count=Count("*"), age=Now() - Min("due_at"))
         sizes.add_metric([queue], found["count"])
         ages.add_metric([queue], found["age"].total_seconds() if found["age"] else 0)

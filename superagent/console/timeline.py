@@ -6,6 +6,7 @@ from django.utils.translation import gettext
 
 from superagent import step_display
 from superagent.step_display import Line, Narrator, Tone
+from tasks.actions.execution.steps import for_people
 from tasks.models import Intervention, Step, Task
 
 STEPS = 60
@@ -48,7 +49,7 @@ def told(task: Task, after: int, until: int) -> list[tuple[Step, list[Line]]]:
     replies = task.steps.filter(kind=Step.Kind.REPLY, number__lte=after, number__gt=after - STEPS)
     first = replies.order_by("-number").values_list("number", flat=True).first() or after + 1
     narrator, steps = Narrator(), task.steps.filter(number__range=(first, until)).order_by("number")
-    heard = [(step, narrator.tell(step.kind, step.shown)) for step in steps]
+    heard = [(step, narrator.tell(step.kind, for_people(step))) for step in steps]
     return [(step, lines) for step, lines in heard if step.number > after and lines]
 
 

@@ -1,13 +1,12 @@
-"""A channel's Events are stored at once, completed by the `route` queue, and only then judged."""
+"""A channel's Events are stored at once, completed by the `route` queue, and only then decided."""
 
 import logging
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from superagent.channels import registry, size_limits
@@ -19,10 +18,10 @@ from tasks.actions import events
 from tasks.actions.events import NewEvent
 from tasks.actions.execution import artifacts
 from tasks.actions.people import accounts
+from tasks.actions.renewal import renewing
 from tasks.actions.routing import arrivals
 from tasks.errors import StorageAway
 from tasks.models import Channel, Effect, Event, Project, Verdict
-from tasks.renewing import renewing
 
 # An outage is waited out, since no service sends a thing again. Tries bound only what kills its process.
 PATIENCE = timedelta(hours=6)
@@ -53,18 +52,17 @@ def _project(name: str | None) -> Project | None:
 def complete_due() -> None:
     while event := arrivals.claim():
         if event.tries > MOST_TRIES and not event.reason:
-            _judge(event, Completion(), "Its look-up never ended.")
+            _finish(event, Completion(), "Its look-up never ended.")
             continue
         try:
             channel = registry.named(event.source)
-            with renewing(partial(arrivals.renew, event)):
-                connection.close()
+            with renewing(event):
                 found = Completion() if event.own else channel.complete(event)
         except Exception as error:
             _after_failure(event, error)
             continue
         try:
-            _judge(copy(event), found, "")  # It takes the claim off its copy, and a rollback would not put that back.
+            _finish(copy(event), found, "")  # It takes the claim off its copy, and a rollback would not put that back.
         except StorageAway as error:
             arrivals.try_later(event, str(error), STORAGE_PAUSE_SECONDS)
 
@@ -77,11 +75,11 @@ def _after_failure(event: Event, error: Exception) -> None:
             event, str(error), min(getattr(error, "retry_after", None) or 2 ** min(event.tries - 1, 6), 3600)
         )
     else:
-        _judge(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))
+        _finish(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))
 
 
 @transaction.atomic
-def _judge(event: Event, found: Completion, failure: str) -> None:
+def _finish(event: Event, found: Completion, failure: str) -> None:
     """A look-up that failed adds nothing, and so allows no one."""
     others = "files", "events", "ignore"
     fields = {name: value for name, value in vars(found).items() if value is not None and name not in others}
@@ -111,8 +109,7 @@ def poll_due() -> None:
         wakeups.wake_receiving()  # So that a slow service does not hold up the polls of the others.
         try:
             channel = registry.connect(row)
-            with renewing(partial(arrivals.renew_poll, row)):
-                connection.close()
+            with renewing(row):
                 polled = channel.poll(row.state) if channel.poll_seconds else None
                 for event in polled.events if polled else ():
                     store(row, event)

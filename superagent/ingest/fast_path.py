@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import lru_cache
 
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -18,7 +17,6 @@ from tasks.actions.outbox import notices
 from tasks.actions.tasks import pull_requests
 from tasks.actors import ROUTER, Actor
 from tasks.models import API, DEFAULT_PROJECT, Channel, Event, Notice, Rule, Subscription, Task, Verdict
-from tasks.postgres.prepared import Prepared, each_of
 from tasks.states import Status
 
 OWN_NAME = "superagent"
@@ -90,26 +88,17 @@ def catch_up(started: Sequence[Event]) -> set[int]:
 
 def _listening(event: Event, standing: Authority, answered: str | None) -> list[Task]:
     """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
-    ids = {*(_subscribers.all(event.subject) if event.subject else ()), *filter(None, [answered])}
+    subscribers = Subscription.objects.filter(subject=event.subject).values_list("task", flat=True)
+    ids = {*(subscribers if event.subject else ()), *filter(None, [answered])}
     if not (ids := ids - {(event.handed_back or {}).get("task")}):
         return []
     # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
-    found = _tasks(standing.tasks() if event.source == API else Q()).all(list(ids))
-    found = [task for task in found if _reaches(event, standing, task)]
-    return [task for task in found if task.ended_at or audience_check.may_reach(event, task)]
-
-
-_subscribers = Prepared(lambda subject: Subscription.objects.filter(subject=subject).values_list("task", flat=True))
-
-
-@lru_cache(maxsize=64)
-def _tasks(among: Q) -> Prepared[Task]:
+    tasks = Task.objects.filter(standing.tasks() if event.source == API else Q(), id__in=ids).order_by("created_at")
     origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
-    tasks = Task.objects.filter(among).select_related("project", "origin", "thread").order_by("created_at")
-    tasks = tasks.only(
-        "status", "ended_at", "speculative", "thread__private", "thread__public", "project__name", *origin
-    )
-    return Prepared(lambda ids: tasks.filter(id__in=each_of(ids)))
+    needed = "status", "ended_at", "speculative", "thread__private", "thread__public", "project__name", *origin
+    tasks = tasks.select_related("project", "origin", "thread").only(*needed)
+    found = [task for task in tasks if _reaches(event, standing, task)]
+    return [task for task in found if task.ended_at or audience_check.may_reach(event, task)]
 
 
 def _reaches(event: Event, standing: Authority, task: Task) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import threading
 
-from django.db import Error, connection
+from django.db import Error
 
 from superagent.channels import registry
 from superagent.channels.errors import ChannelError
@@ -32,8 +32,6 @@ def run(stop: threading.Event) -> None:
             for new in wanted.keys() - listeners.keys():
                 listeners[new] = threading.Event()
                 threading.Thread(target=_listen, args=(wanted[new], listeners[new]), daemon=True).start()
-        finally:
-            connection.close()
         stop.wait(LOOK_SECONDS)
     for each in listeners.values():
         each.set()
@@ -41,11 +39,8 @@ def run(stop: threading.Event) -> None:
 
 def _listen(row: Channel, stop: threading.Event) -> None:
     def hear(event: NewEvent) -> None:
-        try:
-            if current := registry.row_of(row.name):
-                channel_events.store(current, event)
-        finally:
-            connection.close()
+        if current := registry.row_of(row.name):
+            channel_events.store(current, event)
 
     while not stop.is_set():
         try:
@@ -65,5 +60,3 @@ def _note(row: Channel, error: str) -> None:
         arrivals.note_error(row, error)
     except Error as failure:
         logger.warning("Cannot note the state of %s: %s", row, failure)
-    finally:
-        connection.close()

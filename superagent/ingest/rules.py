@@ -15,14 +15,12 @@ from tasks.actions.locks import serialize
 from tasks.actions.tasks import speculation
 from tasks.actors import Actor
 from tasks.models import API, Event, Rule, Task, Verdict
-from tasks.postgres.prepared import Prepared
 from tasks.text.patterns import stored
-
-_enabled = Prepared(lambda: Rule.objects.filter(enabled=True).values_list("id", "when"))
 
 
 def find(event: Event) -> Rule | None:
-    found = next((id for id, when in _enabled.all() if matches(when, event)), None)
+    rules = Rule.objects.filter(enabled=True).values_list("id", "when")
+    found = next((id for id, when in rules if matches(when, event)), None)
     return Rule.objects.select_related("project", "role").filter(id=found).first() if found else None
 
 

@@ -3,9 +3,8 @@
 import logging
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
 from superagent.channels import registry
@@ -13,9 +12,9 @@ from superagent.channels.base import Receipt
 from superagent.channels.errors import Busy, CannotTell, Rejected, Unclear
 from tasks import tracing, wakeups
 from tasks.actions.outbox import effect_outcomes, effects
+from tasks.actions.renewal import renewing
 from tasks.errors import StorageAway
 from tasks.models import API, Effect
-from tasks.renewing import renewing
 
 PATIENCE = timedelta(hours=24)
 LONGEST_PAUSE_SECONDS = 120
@@ -38,7 +37,7 @@ def deliver_due() -> None:
 
 def _try(effect: Effect) -> None:
     try:
-        with tracing.delivering(effect), renewing(partial(effects.renew, effect)):
+        with tracing.delivering(effect), renewing(effect):
             receipt = _perform(effect)
     except (Busy, Unclear, StorageAway) as error:
         unclear = effect.unclear or isinstance(error, Unclear)
@@ -60,7 +59,6 @@ def _try(effect: Effect) -> None:
 
 def _perform(effect: Effect) -> Receipt:
     channel = registry.named(effect.channel)
-    connection.close()
     if effect.unclear:
         if found := channel.reconcile(effect):
             return found
@@ -71,7 +69,6 @@ def _perform(effect: Effect) -> Receipt:
             if found := channel.reconcile(effect):
                 return found
     # A process that froze past its lease must not act beside its successor.
-    if not effects.renew(effect):
+    if not effects.confirm(effect):
         raise Busy("A later try has it now.")
-    connection.close()
     return channel.deliver(effect)

@@ -18,7 +18,6 @@ from tasks import limits
 from tasks.actions.locks import is_alone
 from tasks.actions.outbox import notices
 from tasks.models import API, Approval, Artifact, Event, Message, Notice, Task
-from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 Kind = Notice.Kind
@@ -35,14 +34,10 @@ MAX_FILES = 5
 logger = logging.getLogger(__name__)
 
 
-_due = Prepared(
-    lambda now: Notice.objects.filter(Q(state=Notice.State.NEW) | Q(state=Notice.State.WAITING, due_at__lte=now))
-)
-
-
 def dispatch() -> None:
     """Address the new Notices, and turn those that are due into Effects."""
-    if not _due.exists(timezone.now()):
+    is_due = Q(state=Notice.State.NEW) | Q(state=Notice.State.WAITING, due_at__lte=timezone.now())
+    if not Notice.objects.filter(is_due).exists():
         return
     with transaction.atomic():
         # Every delivery job runs this, and waiting for the lock would use up the connections that sending needs.

@@ -86,5 +86,4 @@ def run() -> None:
     except DatabaseError as error:
         raise StackError(f"PostgreSQL refused a migration: {str(error).splitlines()[0]}.") from error
     finally:
-        connection.close()
         connection.close_pool()  # type: ignore[attr-defined]

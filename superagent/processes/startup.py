@@ -33,8 +33,6 @@ def _obstacle() -> str:
         return "`superagent migrate`" if executor.migration_plan(executor.loader.graph.leaf_nodes()) else ""
     except OperationalError as error:
         return f"the database in DATABASE_URL: {error}"
-    finally:
-        connection.close()
 
 
 def require_model() -> None:

@@ -1,4 +1,4 @@
-"""The Router: one model call judges a batch of Events. Whatever goes wrong, each of them waits for another."""
+"""The Router: one model call decides a batch of Events. Whatever goes wrong, each of them waits for another."""
 
 import logging
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
 from superagent.ingest import fast_path
@@ -21,12 +21,11 @@ from tasks.actions.governance.metering import Budget, OutOfQuota
 from tasks.actions.governance.quotas import Payer
 from tasks.actions.locks import serialize
 from tasks.actions.outbox import notices
+from tasks.actions.renewal import renewing
 from tasks.actions.routing import batches, threads
-from tasks.actions.routing.batches import Batch
 from tasks.actors import ROUTER
 from tasks.errors import Forbidden, Refused
 from tasks.models import API, Event, Notice, Project, Verdict
-from tasks.renewing import renewing
 from workers import llm
 from workers.llm import model_calls
 
@@ -41,21 +40,19 @@ logger = logging.getLogger(__name__)
 
 
 def route(project_id: int) -> None:
-    """Judge a Project's due Events. Those that arrive during a call form the next batch."""
+    """Decide a Project's due Events. Those that arrive during a call form the next batch."""
     try:
         while batch := batches.claim(project_id, partial(batching.choose, characters=_room())):
             try:
-                with tracing.routing(batch.events), renewing(partial(batches.renew, batch)):
-                    _judge(batch)
+                with tracing.routing(batch), renewing(*batch):
+                    _decide(batch)
             except (OperationalError, InterfaceError):
                 raise
             except Exception as error:
                 logger.exception("The Router met an error of ours")
-                _fail(batch, batch.events, f"The Router met an internal error ({error!r}).")
+                _fail(batch, f"The Router met an internal error ({error!r}).")
     except (OperationalError, InterfaceError) as error:
-        logger.warning("Lost the database; the batch will be judged again: %s", error)
-    finally:
-        connection.close()
+        logger.warning("Lost the database; the batch will be routed again: %s", error)
 
 
 def _room() -> int:
@@ -67,32 +64,32 @@ def _room() -> int:
         return BATCH_CHARACTERS  # The call will fail in the same way, and say why on each Event.
 
 
-def _judge(batch: Batch) -> None:
-    first = batch.events[0]
-    standing = Authority.of(first, first.actor())
-    conversations = assignment.Conversations(batch.events, standing)
+def _decide(batch: list[Event]) -> None:
+    first = batch[0]
+    authority = Authority.of(first, first.actor())
+    conversations = assignment.Conversations(batch, authority)
     try:
-        chosen = decisions.read(_ask(batch.events, first.project, standing, conversations), batch.events, standing)
+        chosen = decisions.read(_ask(batch, first.project, authority, conversations), batch, authority)
     except Unusable as flaw:
-        return _fail(batch, batch.events, str(flaw))
+        return _fail(batch, str(flaw))
     except OutOfQuota as lack:
         return _wait_for_quota(batch, lack)
     except llm.ModelError as error:
         # If the model answers an empty batch, then the fault lies in this one.
         throttled = getattr(error, "retry_after", None) is not None
-        if not throttled and _answers(first.project, standing):
-            return _fail(batch, batch.events, str(error))
+        if not throttled and _answers(first.project, authority):
+            return _fail(batch, str(error))
         return _wait_out(batch, error)
-    return _apply(batch, chosen, standing, conversations)
+    return _apply(batch, chosen, authority, conversations)
 
 
 def _ask(
-    batch: Sequence[Event], project: Project, standing: Authority, conversations: assignment.Conversations
+    batch: Sequence[Event], project: Project, authority: Authority, conversations: assignment.Conversations
 ) -> llm.Reply:
     rules = policy.current()
     model = model_calls.model_for(rules, "router")
     team = rules.instructions(project.id)
-    request = prompt.request(batch, standing, conversations, team, small=model.constrained)
+    request = prompt.request(batch, authority, conversations, team, small=model.constrained)
     people = {event.person for event in batch}
     budget = Budget(rules.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
     reply, model = model_calls.ask(model, request, rules, budget, breaks=bool(batch))
@@ -103,33 +100,35 @@ def _ask(
     return reply
 
 
-def _answers(project: Project, standing: Authority) -> bool:
+def _answers(project: Project, authority: Authority) -> bool:
     try:
-        _ask([], project, standing, assignment.Conversations([], standing))
+        _ask([], project, authority, assignment.Conversations([], authority))
     except (llm.ModelError, OutOfQuota):
         return False
     return True
 
 
 @transaction.atomic
-def _apply(batch: Batch, chosen: list[Decision], standing: Authority, conversations: assignment.Conversations) -> None:
+def _apply(
+    batch: list[Event], chosen: list[Decision], authority: Authority, conversations: assignment.Conversations
+) -> None:
     # Taken as intake takes them, so an Event that arrives now either waits in sight or finds the new Subscription.
-    for subject in sorted({event.subject for event in batch.events} - {""}):
+    for subject in sorted({event.subject for event in batch} - {""}):
         serialize(f"subject:{subject}")
     held = batches.still_held(batch)
-    missing = [e for e in batch.events if e.id in held and not any(e in decision.events for decision in chosen)]
+    missing = [e for e in batch if e.id in held and not any(e in decision.events for decision in chosen)]
     for decision in chosen:
         decision = replace(decision, events=[event for event in decision.events if event.id in held])
         if decision.events and (decision.action == Action.IGNORE or not _overtakes(decision.events[0], missing)):
             _place(decision, conversations)
-            _carry_out(decision, standing)
+            _carry_out(decision, authority)
             for event in decision.events:
                 assignment.name(event)
                 conversations.add(event)
             if decision.action == Action.START and decision.events[0].task_id:
                 held -= fast_path.catch_up(decision.events)
-    _fail(batch, [event for event in missing if event.id in held], "The Router's answer left it out.")
-    batches.release(batch, batch.events, "")
+    _fail([event for event in missing if event.id in held], "The Router's answer left it out.")
+    batches.release(batch, "")
 
 
 def _overtakes(event: Event, missing: list[Event]) -> bool:
@@ -151,10 +150,10 @@ def _place(decision: Decision, conversations: assignment.Conversations) -> None:
             chosen = event.thread_id
 
 
-def _carry_out(decision: Decision, standing: Authority) -> None:
+def _carry_out(decision: Decision, authority: Authority) -> None:
     try:
         with transaction.atomic():
-            execution.carry_out(decision, standing)
+            execution.carry_out(decision, authority)
     except Refused as refusal:
         verdict = Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED
         execution.settle(decision, verdict, f"The Router chose {decision.action}, which was refused: {refusal}")
@@ -163,41 +162,41 @@ def _carry_out(decision: Decision, standing: Authority) -> None:
 
 
 @transaction.atomic
-def _fail(batch: Batch, failed: Sequence[Event], reason: str) -> None:
+def _fail(failed: Sequence[Event], reason: str) -> None:
     if not failed:
         return
     tries = failed[0].tries + 1
     if tries >= MOST_TRIES:
-        _give_up(batch, failed, f"After {tries} tries: {reason}")
+        _give_up(failed, f"After {tries} tries: {reason}")
     else:
-        batches.release(batch, failed, reason, seconds=max(tries - 2, 0), tried=True)
+        batches.release(failed, reason, seconds=max(tries - 2, 0), tries=1)
 
 
 @transaction.atomic
-def _wait_out(batch: Batch, error: llm.ModelError) -> None:
+def _wait_out(batch: list[Event], error: llm.ModelError) -> None:
     """An outage costs no try. Whoever waits for an answer is told once that it will be late."""
     now = timezone.now()
-    _give_up(batch, [event for event in batch.events if now - event.created_at > PATIENCE], str(error))
-    waited = now - batch.events[0].created_at
+    _give_up([event for event in batch if now - event.created_at > PATIENCE], str(error))
+    waited = now - batch[0].created_at
     if waited > TELL_OF_OUTAGE_AFTER or isinstance(error, llm.ModelRefused):
-        for event in {event.conversation: event for event in batch.events if event.asks}.values():
+        for event in {event.conversation: event for event in batch if event.asks}.values():
             if not event.notices.exists():
                 cause = str(error) if isinstance(error, llm.ModelRefused) and event.source == API else ""
                 notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=cause))
     pause = max(min(waited.total_seconds() / 2, LONGEST_PAUSE_SECONDS), getattr(error, "retry_after", None) or 1)
-    batches.release(batch, batch.events, str(error), seconds=min(pause, PATIENCE.total_seconds()))
+    batches.release(batch, str(error), seconds=min(pause, PATIENCE.total_seconds()))
 
 
 @transaction.atomic
-def _wait_for_quota(batch: Batch, lack: OutOfQuota) -> None:
-    for event in {event.conversation: event for event in batch.events if event.asks and not lack.brief}.values():
+def _wait_for_quota(batch: list[Event], lack: OutOfQuota) -> None:
+    for event in {event.conversation: event for event in batch if event.asks and not lack.brief}.values():
         if not event.notices.exists():
             notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(lack)))
-    batches.release(batch, batch.events, str(lack), seconds=1 if lack.brief else QUOTA_PAUSE_SECONDS)
+    batches.release(batch, str(lack), seconds=1 if lack.brief else QUOTA_PAUSE_SECONDS)
 
 
-def _give_up(batch: Batch, given_up: Sequence[Event], reason: str) -> None:
-    for event in Event.objects.filter(id__in=batches.still_held(batch) & {event.id for event in given_up}):
+def _give_up(given_up: Sequence[Event], reason: str) -> None:
+    for event in Event.objects.filter(id__in=batches.still_held(given_up) if given_up else ()):
         events.decide(event, Verdict.UNJUDGED, reason)
         if event.asks:
             notices.answer(event, Notice.Kind.ANSWER, phrases.say("unjudged", event.text))

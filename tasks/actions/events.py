@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db import transaction
-from django.db.models import Func
+from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -20,21 +19,11 @@ from tasks.actions.execution.artifacts import File
 from tasks.actors import Actor
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import API, Event, Project, Task, Verdict
-from tasks.postgres.prepared import Prepared, insert
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
 # Talk that was not said to the agent gathers for this long, so that one call judges much of it.
 AMBIENT_DELAY = timedelta(seconds=3)
-_NOW, _SOON = Now(), Now() + AMBIENT_DELAY
-
-_by_id = Prepared(lambda id: Event.objects.filter(id=id))
-_seen = Prepared(lambda digest: Event.objects.filter(digest=digest))
-_sent_lately = Prepared(
-    lambda author, user: Event.objects.filter(
-        source=API, author=author, user=user, created_at__gt=Now() - timedelta(minutes=1)
-    ).values_list(Func("id", function="COUNT"), flat=True)
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,14 +76,23 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
         if len(fields[name]) > limit:
             raise TooLarge(f"The {name} has {len(fields[name]):,} characters, and the limit is {limit:,}.")
     event = Event(**fields, source=source, project=project, user=user, digest=digest(source, new.key, user), raw=raw)
+    same = Event.objects.filter(digest=event.digest)
+    if same.exists():
+        return same.get(), False
     # A service may never send a refused hook again, so only the API's callers are asked to slow down.
-    sent = _sent_lately.all(event.author, event.user_id)[0] if source == API else 0
-    if sent >= limits.EVENTS_A_MINUTE and not _seen.exists(event.digest):
+    lately = Event.objects.filter(
+        source=API, author=event.author, user=user, created_at__gt=Now() - timedelta(minutes=1)
+    )
+    if source == API and lately.count() >= limits.EVENTS_A_MINUTE:
         raise TooMany(f"{new.author} has sent {limits.EVENTS_A_MINUTE} events within a minute, which is the limit.")
-    with transaction.atomic(savepoint=bool(new.files)):
-        if not insert(event, unless_present=True):
-            return _seen.all(event.digest)[0], False
-        artifacts.attach(event, new.files)
+    try:
+        with transaction.atomic():
+            event.save(force_insert=True)
+            artifacts.attach(event, new.files)
+    except IntegrityError:
+        if not same.exists():
+            raise
+        return same.get(), False  # Another request stored it meanwhile.
     return event, True
 
 
@@ -102,27 +100,26 @@ def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None
     """Record what was made of an Event. One that reached a Task belongs to that Task's Thread."""
     reason = redact(clean(reason), event.project_id)
     event.verdict, event.reason, event.task, event.decided_at = verdict, reason, task, timezone.now()
-    event.claim, event.claimed_until, event.due_at = "", None, None
+    event.claimed_until = event.due_at = None
     if task:
         event.thread_id = task.thread_id
         # What a channel grants holds in the Event's Project, so moving such an Event would move those rights.
         event.project_id = event.project_id if event.granted else task.project_id
     event.indexed = False
-    changed = ["verdict", "reason", "decided_at", "claim", "claimed_until", "due_at", "indexed", "group"]
+    changed = ["verdict", "reason", "decided_at", "claimed_until", "due_at", "indexed", "group"]
     changed += ["task_id", "thread_id", "project_id", "rule_id"]
-    _by_id.update(event.id, **{name: getattr(event, name) for name in changed})
+    Event.objects.filter(id=event.id).update(**{name: getattr(event, name) for name in changed})
 
 
 def leave_to_router(event: Event) -> None:
     at_once = event.asks or event.priority > 0 or event.handed_back is not None
-    _by_id.update(
-        event.id,
+    Event.objects.filter(id=event.id).update(
         verdict=None,
         reason="",
         task=None,
         tries=0,
         decided_at=None,
-        due_at=_NOW if at_once else _SOON,
+        due_at=Now() if at_once else Now() + AMBIENT_DELAY,
         thread=event.thread_id,
         project=event.project_id,
         rule=event.rule_id,

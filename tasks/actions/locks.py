@@ -2,7 +2,7 @@ from typing import TypeVar
 
 from django.db.models import Model, QuerySet
 
-from tasks.postgres.prepared import run
+from tasks.postgres.sql import run
 
 Row = TypeVar("Row", bound=Model)
 

@@ -4,27 +4,22 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from tasks import policy, wakeups
 from tasks.actions import locks
-from tasks.actions.execution.leases import MOST_TRIES, backlog, claimable
+from tasks.actions.execution.task_leases import MOST_TRIES, claimable
 from tasks.actions.governance import approvals, metering, platform
 from tasks.actions.graphs import scheduler
 from tasks.actions.tasks.transitions import transition
 from tasks.actors import SWEEP
 from tasks.models import Task
-from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 _BATCH = 200
 # A younger pending Task's own wake-up is probably still on its way.
 _OVERDUE = timedelta(seconds=1)
-
-_late = Prepared(lambda: Task.objects.unfinished().filter(~platform.is_paused(), deadline__lte=Now(), paused_at=None))
-_unrenewed = Prepared(lambda: Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()))
-_waited_out = Prepared(lambda: Task.objects.filter(wake_at__lte=Now()))
 
 
 def sweep() -> None:
@@ -34,18 +29,18 @@ def sweep() -> None:
 
 def repair() -> None:
     """The part that needs no broker."""
-    _each(_late, _fail_late)
-    _each(_unrenewed, _take_back)
-    _each(_waited_out, _end_wait)
+    _each(Task.objects.unfinished().filter(~platform.is_paused(), deadline__lte=Now(), paused_at=None), _fail_late)
+    _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
+    _each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
     approvals.expire_overdue()
     metering.settle_abandoned()
     scheduler.catch_up()
 
 
-def _each(due: Prepared[Task], act: Callable[[Task], None]) -> None:
+def _each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
     if due.exists():
         with transaction.atomic():
-            for task in locks.unheld(due.queryset()).select_related("role", "project")[:_BATCH]:
+            for task in locks.unheld(due).select_related("role", "project")[:_BATCH]:
                 act(task)
 
 
@@ -70,7 +65,7 @@ def _end_wait(task: Task) -> None:
 
 def _wake_backlog() -> None:
     """Top each queue up to its backlog, so that a full or absent pool does not gather messages without end."""
-    if not backlog.exists():
+    if not Task.objects.filter(status=Status.PENDING).exists():
         return
     with transaction.atomic():
         overdue = claimable(policy.current()).filter(updated_at__lt=Now() - _OVERDUE)

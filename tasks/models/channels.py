@@ -22,7 +22,10 @@ class Channel(models.Model):
     state = models.JSONField(default=dict, blank=True, editable=False, help_text="Where polling left off.")
     poll_at = models.DateTimeField(null=True, blank=True, editable=False, help_text="Or when a poll's lease runs out.")
     error = models.TextField(blank=True, editable=False, help_text="What went wrong when it last polled or listened.")
+    fence = models.PositiveIntegerField(default=0, db_default=0, editable=False, help_text="It rises with each lease.")
     updated_at = models.DateTimeField(auto_now=True)
+
+    LEASE_END = "poll_at"
 
     class Meta:
         verbose_name = _("channel")

@@ -87,12 +87,14 @@ class Event(models.Model):
     raw = models.BooleanField(default=False, help_text="Its channel has yet to look up the rest.")
     due_at = models.DateTimeField(null=True, blank=True)
     tries = models.PositiveSmallIntegerField(default=0)
-    claim = models.CharField(max_length=32, blank=True, editable=False)
+    fence = models.PositiveIntegerField(default=0, db_default=0, editable=False, help_text="It rises with each lease.")
     claimed_until = models.DateTimeField(null=True, blank=True, editable=False)
 
     created_at = models.DateTimeField(db_default=Now())
     indexed = models.BooleanField(default=False, db_default=False, help_text="`recall` knows it as it now is.")
     decided_at = models.DateTimeField(null=True, blank=True)
+
+    LEASE_END = "claimed_until"
 
     objects = EventQuerySet.as_manager()
 

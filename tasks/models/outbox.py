@@ -104,12 +104,15 @@ class Effect(models.Model):
     state = models.CharField(max_length=8, choices=State, default=State.PENDING)
     due_at = models.DateTimeField(db_default=Now(), help_text="When to try; during a try, when its lease runs out.")
     tries = models.PositiveIntegerField(default=0)
+    fence = models.PositiveIntegerField(default=0, db_default=0, editable=False, help_text="It rises with each lease.")
     unclear = models.BooleanField(default=False, help_text="An earlier try may have reached the service.")
     error = models.TextField(blank=True)
     external_id = models.CharField(max_length=500, blank=True, help_text="The service's own name for what was made.")
     result = models.JSONField(default=dict, blank=True)
     created_at = models.DateTimeField(db_default=Now())
     done_at = models.DateTimeField(null=True, blank=True)
+
+    LEASE_END = "due_at"
 
     objects = EffectQuerySet.as_manager()
 

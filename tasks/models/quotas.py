@@ -87,6 +87,8 @@ class Reservation(models.Model):
     fence = models.PositiveIntegerField(default=0)
     expires_at = models.DateTimeField(db_default=Now())
 
+    LEASE_END = "expires_at"
+
     class Meta:
         db_table = "quota_reservation"
 

@@ -1,10 +1,7 @@
-from typing import Any
 
 import pgtrigger
 from django.db import models
 from django.db.models.functions import Now
-
-from tasks.text.redaction import redact_for_task
 
 
 class Step(models.Model):
@@ -35,8 +32,3 @@ class Step(models.Model):
 
     def __str__(self) -> str:
         return f"Step {self.number} of Task {self.task_id}"
-
-    @property
-    def shown(self) -> dict[str, Any]:
-        """Its data for people. `data` is what its model read or wrote, and may hold its Project's secrets."""
-        return redact_for_task({name: value for name, value in self.data.items() if name != "turn"}, self.task_id)

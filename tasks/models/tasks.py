@@ -143,6 +143,9 @@ class Task(models.Model):
     updated_at = models.DateTimeField(db_default=Now(), help_text="When its status last changed.")
     ended_at = models.DateTimeField(null=True, blank=True)
 
+    LEASE_END = "lease_until"
+    QUEUE_ORDER = ("speculative", "-spoken_to", "-priority", "deadline", "created_at")
+
     objects = TaskQuerySet.as_manager()
 
     class Meta:

@@ -1,1 +1,1 @@
-"""Django's PostgreSQL backend, with a pool that outlives a restart of the server."""
+"""The database backend, and hand-written SQL."""

@@ -10,9 +10,13 @@ from tests.stack import ROOT
 CUTS = {
     "fencing": [
         ("tasks/actions/execution/steps.py", " AND fence = %(fence)s AND status = 'running'", ""),
-        ("tasks/actions/execution/leases.py", "task.status != Status.RUNNING or task.fence != lease.fence", "False"),
-        ("tasks/actions/execution/leases.py", "filter(id=id, fence=fence, status=Status.RUNNING)", "filter(id=id)"),
-        ("workers/leases.py", "holds[lease].lost = True", "pass"),
+        (
+            "tasks/actions/execution/task_leases.py",
+            "task.status != Status.RUNNING or task.fence != lease.fence",
+            "False",
+        ),
+        ("tasks/actions/execution/task_leases.py", ", fence=lease.fence, status=Status.RUNNING)", ")"),
+        ("workers/leases.py", "if self._renewed.lost:", "if False:"),
     ],
     "reconciling": [("superagent/notifications/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
 }

@@ -6,7 +6,7 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from tasks import wakeups
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.sweep import sweep
 from tasks.actions.tasks import inbox, outcomes
 from tasks.models import Role, Task
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def test_each_task_goes_to_one_of_many_workers():
     tasks = {new_task() for _ in range(5)}
-    claimed = [task for task in at_once(*[lambda: leases.claim("code")] * 10) if task]
+    claimed = [task for task in at_once(*[lambda: task_leases.claim("code")] * 10) if task]
     assert (len(claimed), set(claimed)) == (5, tasks)
 
 

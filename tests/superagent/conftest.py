@@ -3,7 +3,7 @@
 import pytest
 from django.contrib.auth.models import Group, User
 
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.governance import approvals
 from tasks.actions.tasks import creation
 from tasks.actors import Actor
@@ -43,10 +43,10 @@ def shop(db) -> Project:
 def leased(root):
     """Start a Task and claim it, as a Worker would."""
 
-    def start(goal="Fix it.", owner=root, cause=creation.DIRECT, **fields) -> leases.Lease:
+    def start(goal="Fix it.", owner=root, cause=creation.DIRECT, **fields) -> task_leases.Lease:
         creation.start(creation.NewTask(goal=goal, priority=100, **fields), actor=Actor.of(owner), cause=cause)
-        task = leases.claim("code")
-        return leases.Lease(task.id, task.fence)
+        task = task_leases.claim("code")
+        return task_leases.Lease(task.id, task.fence)
 
     return start
 

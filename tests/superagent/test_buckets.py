@@ -6,7 +6,7 @@ import pytest
 from django.core.files.storage import default_storage
 from django.db import connections
 
-from tasks.actions.execution import artifacts, commands, executors, leases
+from tasks.actions.execution import artifacts, commands, executors, task_leases
 from tasks.actions.memory import indexing
 from tasks.actions.tasks import lifecycle
 from tasks.errors import StorageAway
@@ -64,7 +64,7 @@ def test_an_executor_gets_its_orders_while_a_long_output_waits_to_be_stored():
         return executors.hear(executors.Report("one", "http://one", "bubblewrap", "", ["gone"], list(finished)))
 
     report()
-    leases.update(lease := leased(), executor_id="one")
+    task_leases.update(lease := leased(), executor_id="one")
     commands.begin(lease, "long", "seq 50000")
     commands.begin(lease, "short", "true")
     long = executors.Finished(lease.task_id, "long", commands.Ending(0), base64.b64encode(b"all of it").decode())

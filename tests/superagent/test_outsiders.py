@@ -11,7 +11,7 @@ from django.utils import timezone
 from superagent.ingest import intake
 from tasks import models as m
 from tasks.actions.events import NewEvent
-from tasks.actions.execution import artifacts, leases, steps
+from tasks.actions.execution import artifacts, steps, task_leases
 from tasks.actions.memory import memories
 from tasks.actions.outbox import notices
 from tasks.actions.people import api_tokens
@@ -94,7 +94,7 @@ def fill(shop, root, leased, held):
     artifacts.replace(lease, [artifacts.Content(m.Artifact.Kind.FILE, "a.png", b"\x89PNG\r\n\x1a\n")])
     memories.remember(lease, memories.NewMemory("We ship on Mondays."), trusted=True)
     executor = m.Executor.objects.create(name="one", seen_at=timezone.now())
-    leases.update(lease, executor=executor.name)
+    task_leases.update(lease, executor=executor.name)
     m.Command.objects.create(task_id=lease.task_id, call_id="c1", command="ls", executor=executor)
     held(project="shop")
     m.Rule.objects.create(name="all", then="start", project=shop)

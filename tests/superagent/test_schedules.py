@@ -14,10 +14,11 @@ from superagent.notifications import notice_policy
 from tasks import cron, policy
 from tasks.access import Level
 from tasks.actions import events
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.execution.steps import Entry
 from tasks.actions.governance import configuration, schedules
 from tasks.actions.people import api_tokens
+from tasks.actions.renewal import Renewal
 from tasks.actions.routing import threads
 from tasks.actions.tasks import creation, outcomes
 from tasks.actors import INSTALLER, Actor
@@ -66,7 +67,7 @@ def worker_for(actor, **origin) -> Worker:
 
 
 def next_worker() -> Worker:
-    return Worker(ActiveLease(leases.claim("code"), policy.current(), suspect=False), lookup)
+    return Worker(ActiveLease(task_leases.claim("code"), policy.current(), Renewal(Task, set())), lookup)
 
 
 def call(worker, tool, id="c1", **arguments) -> dict:
@@ -127,7 +128,7 @@ def test_applying_the_export_changes_nothing_and_keeps_a_missed_run(db):
     apply(schedules=[MORNING])
     come_due()
     assert {change.outcome for change in apply(**configuration.export(actor=person()))} == {"unchanged"}
-    assert schedules.due.all()
+    assert schedules.due()
 
 
 @pytest.mark.parametrize(

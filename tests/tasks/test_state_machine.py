@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tasks.actions import sweep
-from tasks.actions.execution import leases, steps
-from tasks.actions.execution.leases import Lease
+from tasks.actions import renewal, sweep
+from tasks.actions.execution import steps, task_leases
+from tasks.actions.execution.task_leases import Lease
 from tasks.actions.governance import approvals, platform, quotas
 from tasks.actions.governance.metering import OutOfQuota
 from tasks.actions.tasks import acceptance, inbox, lifecycle, outcomes, pausing
@@ -92,7 +92,7 @@ class Record(RuleBasedStateMachine):
 
     @rule()
     def claim(self):
-        due, claimed = {task.id: task for task in self.tasks if task.status == "pending"}, leases.claim("code")
+        due, claimed = {task.id: task for task in self.tasks if task.status == "pending"}, task_leases.claim("code")
         assert claimed.id in due if due else claimed is None
         if due:
             task = due[claimed.id]
@@ -148,7 +148,7 @@ class Record(RuleBasedStateMachine):
 
     @rule(which=tasks, age=ages)
     def release(self, which, age):
-        if task := self.as_worker(which, age, leases.release)[0]:
+        if task := self.as_worker(which, age, task_leases.release)[0]:
             task.move("pending", tries=max(task.tries - 1, 0))
 
     @rule(which=tasks, age=ages)
@@ -167,9 +167,9 @@ class Record(RuleBasedStateMachine):
 
     @rule(age=ages)
     def renew(self, age):
-        held = leases.renew(connection.connection, [Lease(task.id, task.fence - age) for task in self.tasks])
+        held = renewal.renew(connection.connection, Task, [(task.id, task.fence - age) for task in self.tasks])
         live = [task for task in self.tasks if task.status == "running" and not age]
-        assert held == {Lease(task.id, task.fence) for task in live}
+        assert held == {(task.id, task.fence) for task in live}
         for task in live:
             task.expired = False
 
@@ -191,11 +191,11 @@ class Record(RuleBasedStateMachine):
         sweep.sweep()
         for task in self.tasks:
             if task.expired:
-                task.move("pending" if task.tries < leases.MOST_TRIES else "needs_human")
+                task.move("pending" if task.tries < task_leases.MOST_TRIES else "needs_human")
             elif task.has_timer and an_hour_later:
                 task.move("pending")
 
-    @rule(which=tasks, times=st.integers(1, leases.MOST_TRIES))
+    @rule(which=tasks, times=st.integers(1, task_leases.MOST_TRIES))
     def lose_workers(self, which, times):
         for _ in range(times):
             self.claim()

@@ -4,7 +4,8 @@ from django.contrib.auth.models import User
 from superagent.api.outputs import TaskSerializer
 from tasks.access import Level
 from tasks.actions import events
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
+from tasks.actions.execution.steps import for_people
 from tasks.actions.governance import approvals, configuration
 from tasks.actions.governance.approvals import Cause, Decision, Reach
 from tasks.actions.people import members
@@ -127,7 +128,7 @@ def test_a_projects_own_patterns_are_redacted(bench):
     task = bench.work(new := bench.task(finish("It is ACCT-123456, or plain-looking-words."), project="shop"))
     vars(task).update(interruptions=0, undelivered=[])
     assert TaskSerializer(task).data["result"] == "It is [redacted], or [redacted]."
-    assert "123456" not in str([step.shown for step in new.steps.all()])
+    assert "123456" not in str([for_people(step) for step in new.steps.all()])
     for pattern in ("(", ".*", r"\w+"):
         with pytest.raises(Invalid, match="redact"):
             apply(projects=[{"name": "shop", "redact": pattern}])
@@ -147,7 +148,7 @@ def test_a_grant_does_not_cover_another_held_part_that_rides_along(riding):
 @pytest.mark.parametrize(("tree", "shown"), [("checked", True), ("edited", False)])
 def test_an_approval_shows_only_evidence_of_the_files_in_its_diff(db, tree, shown):
     lease = leased()
-    leases.update(lease, evidence={"tree": "checked", "checks": []})
+    task_leases.update(lease, evidence={"tree": "checked", "checks": []})
     approvals.ask(
         lease, approvals.Request("c", "open_pull_request", {}, [approvals.Cause("It is held.")], tree, "", "")
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from django.db import Error, connection
+from django.db import Error
 
 from tasks import tracing
 from tasks.actions.execution import artifacts, commands
@@ -70,9 +70,8 @@ def run_next(worker: Worker) -> list[Done]:
     reads = list(itertools.takewhile(partial(_only_reads, worker), calls[:MOST_AT_ONCE]))
     if len(reads) < 2 or calls[0].id == worker.history.inherited_call:
         return [_run(worker, calls[0])]
-    worker.hold.before_waiting()
     with ThreadPoolExecutor(len(reads)) as pool:
-        return list(pool.map(tracing.carried(partial(_run_on_own_thread, worker)), reads))
+        return list(pool.map(tracing.carried(partial(_run, worker)), reads))
 
 
 def _meaning_of_words(worker: Worker) -> Call:
@@ -88,13 +87,6 @@ def _only_reads(worker: Worker, call: Call) -> bool:
     if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
         return False
     return all(tool.rule(role) == Permission.ALLOW for role in worker.task.roles)
-
-
-def _run_on_own_thread(worker: Worker, call: Call) -> Done:
-    try:
-        return _run(worker, call)
-    finally:
-        connection.close()
 
 
 def _run(worker: Worker, call: Call) -> Done:

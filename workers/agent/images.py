@@ -18,7 +18,6 @@ def keep(worker: Worker, name: str, originals: list[bytes]) -> tuple[list[dict[s
     """Return the images as a Step holds them, and a line for the model about each that cannot be shown."""
     kept, failures = [], []
     for number, original in enumerate(originals[:MOST_AT_ONCE], 1):
-        worker.hold.before_waiting()
         try:
             image = scale(original)
         except BadImage as error:

@@ -5,10 +5,10 @@ import time
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import InterfaceError, OperationalError, transaction
 
 from tasks import tracing
-from tasks.actions.execution import leases as lease_actions
+from tasks.actions.execution import task_leases
 from tasks.actions.execution.steps import Entry, Spend
 from tasks.actions.governance.metering import OutOfQuota
 from tasks.actions.tasks import outcomes, pull_requests
@@ -41,8 +41,6 @@ def work(capability: str, forges: Forges) -> None:
                 sessions.close_if_ended(hold.task.id)
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
-    finally:
-        connection.close()
 
 
 def _work_on(hold: leases.ActiveLease, forges: Forges, at_end: ExitStack) -> None:
@@ -51,15 +49,15 @@ def _work_on(hold: leases.ActiveLease, forges: Forges, at_end: ExitStack) -> Non
         at_end.callback(worker.budget.flush)
         while _advance(worker):
             if leases.stopping():
-                lease_actions.release(hold.lease)
+                task_leases.release(hold.lease)
                 return
             if worker.policy.paused:
                 worker.workspace.save_if_possible()
-                lease_actions.release(hold.lease, "Everything is paused.")
+                task_leases.release(hold.lease, "Everything is paused.")
                 return
             if speculation.must_give_way(worker):
                 worker.workspace.save_if_possible()
-                lease_actions.release(hold.lease, "Work that was asked for needs its Worker.")
+                task_leases.release(hold.lease, "Work that was asked for needs its Worker.")
                 return
     except (NeedsHuman, llm.ModelError) as error:
         worker.workspace.save_if_possible()

@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from tasks.actions.execution import commands, leases
+from tasks.actions.execution import commands, task_leases
 from tasks.actions.execution.steps import Entry
 from tasks.models import Step
 from workers.context import prompts
@@ -24,6 +24,6 @@ def roll_back(worker: Worker) -> None:
             worker.workspace.open_anew()
     text = prompts.say("rolled_back", by=order["by"], reason=order["reason"])
     with transaction.atomic():
-        leases.update(worker.lease, rolling_back=None, evidence=None)
+        task_leases.update(worker.lease, rolling_back=None, evidence=None)
         worker.store([Entry(Step.Kind.ROLL_BACK, {**order, "step": step, "tree": tree, "text": text})])
     worker.task.rolling_back = None

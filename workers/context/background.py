@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from tasks import audiences
 from tasks.models import INSTRUCTIONS, Artifact, SharedDocument, Task
-from tasks.postgres.prepared import Prepared
 from tasks.recall import chain, trust
 from tasks.recall.visibility import Sight
 from tasks.recall.words import words_of
@@ -30,26 +29,10 @@ class Known:
     made: list[Artifact]
 
 
-_ended_in_thread = Prepared(
-    lambda thread, but: Task.objects.filter(
-        ~Q(id=but), thread=thread, parent=None, speculative=False, ended_at__isnull=False
-    )
-)
-_proved_alike = Prepared(
-    lambda fingerprint, project, base: Task.objects.filter(
-        fingerprint=fingerprint, project=project, base_commit=base, verified=True, status=Status.SUCCEEDED
-    ).exclude(accepted=False)
-)
-_documents = Prepared(
-    lambda project: SharedDocument.objects.filter(Q(project=None) | Q(project=project)).exclude(name=INSTRUCTIONS)[
-        :DOCUMENTS
-    ]
-)
-
-
 def known_to(task: Task, sight: Sight) -> Known:
     own = Sight.of_task(task)
-    earlier = [] if task.parent_id else _open_to(own, _ended_in_thread, task.thread_id, task.follows_id or "")[:3]
+    ended = Task.objects.filter(thread=task.thread_id, parent=None, speculative=False, ended_at__isnull=False)
+    earlier = [] if task.parent_id else _open_to(own, ended.exclude(id=task.follows_id or ""))[:3]
     same = _same(task, sight)
     outdated = chain.retracted([f"task:{each.id}" for each in [*earlier, same] if each])
     earlier = [each for each in earlier if f"task:{each.id}" not in outdated]
@@ -60,14 +43,15 @@ def known_to(task: Task, sight: Sight) -> Known:
     excerpts = [] if task.parent_id else _excerpts(task, sight, [*told, f"event:{task.origin_id}"])
     if outdated:
         excerpts = list({hit.reference: hit for hit in [*chain.corrections(outdated, sight), *excerpts]}.values())
-    return Known(earlier, excerpts, _documents.all(task.project_id), same, files, made)
+    documents = SharedDocument.objects.filter(Q(project=None) | Q(project=task.project_id)).exclude(name=INSTRUCTIONS)
+    return Known(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
 
 
-def _open_to(sight: Sight, others: Prepared[Task], *values: object) -> list[Task]:
+def _open_to(sight: Sight, others: QuerySet[Task]) -> list[Task]:
     """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
-    if not others.exists(*values):
+    if not others.exists():
         return []
-    rows = others.queryset(*values).select_related("thread", "origin").defer("origin__payload")
+    rows = others.select_related("thread", "origin").defer("origin__payload")
     newest = rows.order_by("-created_at")[:_CONSIDERED]
     return [other for other in newest if audiences.may_hear(sight.audience, other.audience)]
 
@@ -76,7 +60,8 @@ def _same(task: Task, sight: Sight) -> Task | None:
     """A retry is a wish for something else."""
     if task.retry_of_id or task.follows_id:
         return None
-    alike = _open_to(sight, _proved_alike, task.fingerprint, task.project_id, task.base_commit)[:1]
+    same = Task.objects.filter(fingerprint=task.fingerprint, project=task.project_id, base_commit=task.base_commit)
+    alike = _open_to(sight, same.filter(verified=True, status=Status.SUCCEEDED).exclude(accepted=False))[:1]
     return next((other for other in alike if not trust.untrusted_among([f"task:{other.id}"])), None)
 
 

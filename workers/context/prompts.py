@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.execution.steps import Entry
 from tasks.models import Artifact, Step, Task
 from tasks.models.roles import Network
@@ -60,11 +60,10 @@ def brief(
     task = hold.task
     start = repositories.Start()
     if task.repo:
-        hold.before_waiting()
         # A follow-up starts from its branch as it is now, with whatever people have added.
         start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
         task.base_commit = start.commit
-        leases.update(hold.lease, base_commit=start.commit)
+        task_leases.update(hold.lease, base_commit=start.commit)
     inherits_files = bool(tree) or (task.follows_id is not None and task.checkpoints.exists())
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",

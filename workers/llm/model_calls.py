@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db import Error, connection
+from django.db import Error
 from django.utils import timezone
 
 from tasks import tracing
@@ -99,7 +99,6 @@ def _within_quota(model: llm.Model, request: llm.Request, budget: Budget, alive:
     used: Amounts = _amounts(model, prompt, 0)  # A call that we break off has been read all the same.
     try:
         alive()
-        connection.close()
         with budget.keeping(grant):
             reply = llm.complete(model, replace(request, max_tokens=cap), alive)
         used = {TOKENS: reply.usage.prompt_tokens + reply.usage.completion_tokens, COST: float(reply.usage.cost or 0)}

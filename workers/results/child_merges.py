@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.core.files.storage import default_storage
 from django.db import transaction
 
-from tasks.actions.execution import artifacts, leases
+from tasks.actions.execution import artifacts, task_leases
 from tasks.actions.execution.steps import Entry
 from tasks.models import Node, Step, Task
 from workers.context import prompts
@@ -91,7 +91,6 @@ def _settled(worker: Worker) -> str:
 
 @contextmanager
 def _repository(worker: Worker, lines: Sequence[Line], packs: Iterator[bytes] | list[bytes]) -> Iterator[Repository]:
-    worker.hold.before_waiting()
     with handover.open_repository(worker, packs) as repository:
         for line in {line["commit"]: line for line in lines}.values():
             if isinstance(repository, Mirror):
@@ -139,5 +138,5 @@ def _files(repository: Repository, tree: str, task: Task) -> bytes:
 
 
 def _note(worker: Worker, line: Line) -> None:
-    leases.update(worker.lease, line=line)
+    task_leases.update(worker.lease, line=line)
     worker.task.line = line

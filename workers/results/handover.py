@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from tasks.actions.execution import artifacts, commands, leases
+from tasks.actions.execution import artifacts, commands, task_leases
 from tasks.actions.execution.artifacts import Content
 from tasks.actions.routing.threads import title_of
 from tasks.actions.tasks import acceptance
@@ -62,7 +62,7 @@ def _leave_files(worker: Worker) -> str:
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
     # A branch for each commit, which is only ever created, so a repeat is harmless and no person's work is replaced.
     branch = f"superagent-unfinished/{task.id}-{commit[:7]}"
-    worker.hold.before_waiting()
+    worker.hold.check()
     if not mirror.tip(branch):
         mirror.push(commit, branch, expected="")
     return f"Its unchecked work is on the branch {branch}."
@@ -78,9 +78,7 @@ def changes(worker: Worker) -> str:
 
 
 def repository_of(worker: Worker) -> AbstractContextManager[Repository]:
-    packs = worker.workspace.checkpoints.packs()
-    worker.hold.before_waiting()
-    return open_repository(worker, packs)
+    return open_repository(worker, worker.workspace.checkpoints.packs())
 
 
 @contextmanager
@@ -114,7 +112,7 @@ def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
     tip = mirror.tip(branch)
     if tip not in ("", task.base_commit) and not mirror.is_made_by(mirror.fetch(tip), task.id):
         raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
-    worker.hold.before_waiting()
+    worker.hold.check()
     mirror.push(commit, branch, expected=tip)
-    leases.update(worker.lease, branch=branch, head_commit=commit)
+    task_leases.update(worker.lease, branch=branch, head_commit=commit)
     task.branch, task.head_commit = branch, commit

@@ -27,7 +27,6 @@ def catch_up(worker: Worker) -> PullRequest | None:
         return None
     task.refresh_from_db(fields=["branch", "head_commit"])
     mirror = worker.mirror
-    worker.hold.before_waiting()
     tip = mirror.tip(task.branch)
     if tip in ("", pull.head):
         return pull
@@ -60,7 +59,6 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     earned = references.numbers_in(came_from, remote.channel, remote.repo)
     message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
     message = references.defuse_closing(redact(message, task.project_id), earned)
-    worker.hold.before_waiting()
     with handover.open_repository(worker, packs):
         mirror = worker.mirror
         branch, parent = (task.branch, pull.head) if pull else _first_place(mirror, task)

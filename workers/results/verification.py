@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tasks.actions.execution import commands, leases
+from tasks.actions.execution import commands, task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.actions.execution.steps import Entry
 from tasks.models import Step
@@ -152,7 +152,7 @@ def _record(worker: Worker, proof: Proof) -> None:
         check["passed_on_base_too"] = proof.changed and all(run["exit_code"] == 0 for run in on_base)
     evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
     if proof.checks or worker.history.last_write:
-        leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
+        task_leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
 
 
 def _run(worker: Worker, phase: str, checks: list[str], tree: str, pack: bytes = b"", of: str = "") -> dict[str, Check]:

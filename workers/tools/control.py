@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from tasks import limits
-from tasks.actions.execution import artifacts, commands, leases
+from tasks.actions.execution import artifacts, commands, task_leases
 from tasks.actions.execution.steps import Entry
 from tasks.actions.graphs import scheduler
 from tasks.actions.routing import subscriptions
@@ -56,7 +56,7 @@ def ask(context: Context, question: Words) -> Result:
 @tool(Risk.READ)
 def report(context: Context, text: Words) -> Result:
     """Log a finding or a change of plan for people who look in. It needs no answer, and you go on."""
-    leases.update(context.worker.lease, progress=redact(text, context.worker.task.project_id))
+    task_leases.update(context.worker.lease, progress=redact(text, context.worker.task.project_id))
     return Result(prompts.say("reported"), data={"text": text})
 
 

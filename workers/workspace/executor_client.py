@@ -10,7 +10,6 @@ from pydantic import TypeAdapter
 from tasks.actions.execution import executors, machines, placement, refused_hosts
 from tasks.errors import LeaseLost
 from tasks.models import Executor, Isolation, Task
-from tasks.postgres.prepared import Prepared
 from tasks.text import redaction
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor import protocol
@@ -22,7 +21,6 @@ from workers.workspace import http_transport, relay
 PATIENCE_SECONDS = 8  # Long enough for a restart. After that, the Task waits with no thread held.
 
 _BLOCKED = TypeAdapter(list[refused_hosts.Blocked])
-_present = Prepared(lambda: placement.present().select_related("machine"))
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class ExecutorClient:
                     "wait": wait,
                     "spec": vars(_spec(self._hold.task, executor)),
                 }
-                self._hold.before_waiting()
+                self._hold.check()
                 return self._understand(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
             except (OSError, http.client.HTTPException) as error:
                 if self._hold.task.opened and not isinstance(error, ConnectionRefusedError):
@@ -70,7 +68,6 @@ class ExecutorClient:
                 if time.monotonic() > deadline:
                     raise _away(self._hold.task) from error
             self._executor = None
-            self._hold.before_waiting()
             time.sleep(0.2)
 
     def executor(self) -> Executor:
@@ -83,7 +80,7 @@ class ExecutorClient:
 
         def is_there() -> bool:
             there = placement.present().filter(name=executor.name).exists()
-            self._hold.before_waiting()
+            self._hold.check()
             return there
 
         # Its owner may take back what they lent at any time.
@@ -115,7 +112,7 @@ class ExecutorClient:
         task = self._hold.task
         if task.machine and (refused := machines.refusal(task.machine, task)):
             raise NeedsHuman(refused)
-        present = [each for each in _present.all() if placement.is_open_to(each, task)]
+        present = [each for each in placement.present().select_related("machine") if placement.is_open_to(each, task)]
         fit = [each for each in present if not placement.lack(each, task)]
         if own := next((each for each in fit if _is_own(each, task)), None):
             return own

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from django.db import connection
-
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
@@ -127,7 +125,6 @@ class Workspace:
         """Take a checkpoint now. If the files are gone already, the next request restores them and says so."""
         try:
             if self._task.opened and self.checkpoints.may_be_behind:
-                self._hold.before_waiting()
                 self.checkpoints.catch_up()
         except despite as error:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
@@ -143,8 +140,6 @@ class Workspace:
             pass
         except Exception:
             logger.exception("No checkpoint of Task %s could be taken", self._task.id)
-        finally:
-            connection.close()
 
     def _request(self, op: str, id: str, arguments: dict[str, Any], wait: float) -> dict[str, Any] | None:
         openings = self._openings
@@ -180,12 +175,11 @@ class Workspace:
         self._placed = state
 
     def _open(self, openings: int) -> None:
-        self._hold.before_waiting()
         with self.checkpoints.lock:
             if self._openings > openings:
                 return  # Another of the calls that run at once has done it.
             if self._task.files_in_place:
-                leases.update(self._hold.lease, files_in_place=False)
+                task_leases.update(self._hold.lease, files_in_place=False)
                 self._task.files_in_place = False
             if self._task.repo:
                 self._upload_history()
@@ -195,12 +189,11 @@ class Workspace:
                 how = failed.stopped or f"exit code {failed.exit_code}"
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
             self._restored = self._task.opened and self._history.last_write > self._history.base_step
-            leases.update(self._hold.lease, opened=True, files_in_place=True)
+            task_leases.update(self._hold.lease, opened=True, files_in_place=True)
             self._task.opened = self._task.files_in_place = True
             self._openings += 1
 
     def _upload_history(self) -> None:
-        self._hold.before_waiting()
         with _histories:
             pack, shallow = self._mirror.history(self._task.base_commit)
             self._upload(BASE_PACK, pack)

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import httpx2
 from django.core.files.storage import default_storage
-from django.db import connection
 from pydantic import BeforeValidator, Field
 
 from superagent.channels.base import Channel, ChannelSettings, Completion, Json, Receipt, cached_lookup, split_text
@@ -265,7 +264,6 @@ class Forge(Channel, ABC):
         _push_branch(
             Mirror(payload["source"], self.header_for), branch, payload["parent"], payload["head"], payload["pack"]
         )
-        connection.close()
         if pull is None:
             pull = self.find_pull(repo, branch) or self._open_pull(effect)
         return self._receipt(repo, pull)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from django.db import connection
-
 from superagent.channels import registry
 from superagent.channels.errors import ChannelError
 from superagent.channels.forge.base import Forge
@@ -47,8 +45,6 @@ def remote_of(task: Task) -> Remote | None:
 def is_public(remote: Remote) -> bool:
     try:
         forge = forge_of(remote)
-        if not connection.in_atomic_block:
-            connection.close()
         return forge.is_public(remote.repo)
     except ChannelError:
         return True
@@ -57,6 +53,4 @@ def is_public(remote: Remote) -> bool:
 def git_header(url: str) -> str:
     """Return git's Authorization header for a URL. A token goes only to its own forge's address."""
     forges = [forge for _, forge in _forges()]
-    if not connection.in_atomic_block:
-        connection.close()
     return next(filter(None, (forge.header_for(url) for forge in forges)), "")

@@ -11,7 +11,6 @@ from superagent.channels.errors import ChannelError, Rejected
 from superagent.channels.forge.base import COMMENT_CHARACTERS, MERGE, REVIEW, Forge
 from superagent.channels.forge.lookup import forge_of
 from superagent.channels.forge.text import visible
-from tasks.actions.execution import leases
 from tasks.actions.tasks import pull_requests
 from tasks.models import SAY
 from tasks.text.templates import render_macro
@@ -43,7 +42,6 @@ def _forge(context: Context) -> Iterator[tuple[Forge, str]]:
     assert remote is not None
     try:
         forge = forge_of(remote)
-        context.worker.hold.before_waiting()
         yield forge, remote.repo
     except ChannelError as error:
         raise ToolError(

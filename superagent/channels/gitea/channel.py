@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import httpx2
-from django.db import connection
 
 from superagent.channels import http
 from superagent.channels.base import Completion, Hook, Json, Parsed, Polled
@@ -74,7 +73,6 @@ class Gitea(Forge):
 
     def look_up(self, event: Event, repo: str) -> Completion:
         is_own_pull = PullRequest.objects.filter(subject=event.subject).exists()
-        connection.close()
         if event.closes:
             return Completion()
         if event.kind == CI_FAILED:
@@ -125,7 +123,6 @@ class Gitea(Forge):
     def poll(self, state: dict[str, Any]) -> Polled:
         """Poll each repository. The state holds the time to poll each from, by the server's clock."""
         pulls = self.watched_pulls()
-        connection.close()
         now = parsedate_to_datetime(self.api.call("GET", "version").headers["Date"])
         events: list[NewEvent] = []
         after, problems = {}, []

@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
-from django.db import connection
 
 from superagent.channels import http
 from superagent.channels.base import Completion, Hook, Json, Parsed, Polled, cached_lookup
@@ -59,7 +58,6 @@ class GitHub(Forge):
 
     def look_up(self, event: Event, repo: str) -> Completion:
         on_our_pull = event.kind in events.COMMENTS and PullRequest.objects.filter(subject=event.subject).exists()
-        connection.close()  # The calls are slow, and others need the pool.
         if event.closes:
             return Completion()  # Not an echo even if the agent merged it, as it ends the Task.
         if event.kind == CI_FAILED:

@@ -8,7 +8,6 @@ from itertools import takewhile
 from typing import Any
 
 import httpx2
-from django.db import connection
 
 from superagent.channels.base import Json, Polled
 from superagent.channels.errors import Rejected, Unclear
@@ -23,7 +22,6 @@ OVERLAP = timedelta(minutes=2)
 
 def poll(forge: Forge, api: Api, state: Json) -> Polled:
     pulls = forge.watched_pulls()
-    connection.close()  # The calls are slow, and others need the pool.
     polls = [_Poll(forge, api, repo, state.get(repo, {})) for repo in forge.settings.repos]
     for each in polls:
         each.run(pulls[each.repo])

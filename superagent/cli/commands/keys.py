@@ -76,5 +76,4 @@ def _reseal() -> str:
     except Refused as refusal:
         raise StackError(str(refusal)) from None
     finally:
-        connection.close()
         connection.close_pool()  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ from superagent.processes import set_up
 def watchdog(every: float | None, as_json: bool) -> None:
     """Run the Watchdog's scan once, with only the database, and print the open Alarms."""
     set_up("database_url")
-    from django.db import OperationalError, connection
+    from django.db import OperationalError
 
     from tasks.actions import sweep
     from tasks.models import Alarm
@@ -34,7 +34,6 @@ def watchdog(every: float | None, as_json: bool) -> None:
         except OperationalError as error:
             if not every:
                 raise click.ClickException(f"The database does not answer: {one_line(str(error))}") from None
-            connection.close()
         else:
             if alarms != shown:
                 said = "\n".join(one_line(alarm["text"]) for alarm in alarms) or "No Alarm is open."

@@ -6,7 +6,6 @@ from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-from django.db import close_old_connections
 from tornado.httputil import HTTPHeaders, RequestStartLine
 
 PIECE_BYTES = 256 * 1024
@@ -51,21 +50,17 @@ class Call:
         self.is_over = False
 
     def next_piece(self) -> bytes:
-        try:
-            if self._chunks is None:
-                self._response = self._application(self._environ, self._start_response)
-                self._chunks = iter(self._response)
-            piece, size = [], 0
-            for chunk in self._chunks:
-                piece.append(chunk)
-                if (size := size + len(chunk)) >= PIECE_BYTES:
-                    break
-            else:
-                self.close()
-            return b"".join(piece)
-        finally:
-            if not self.is_over:  # Django does it as a response closes.
-                close_old_connections()
+        if self._chunks is None:
+            self._response = self._application(self._environ, self._start_response)
+            self._chunks = iter(self._response)
+        piece, size = [], 0
+        for chunk in self._chunks:
+            piece.append(chunk)
+            if (size := size + len(chunk)) >= PIECE_BYTES:
+                break
+        else:
+            self.close()
+        return b"".join(piece)
 
     def close(self) -> None:
         self.is_over = True

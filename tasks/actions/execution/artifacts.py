@@ -13,7 +13,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from tasks import limits
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.memory import indexing
 from tasks.models import API, Artifact, Attachment, Checkpoint, Event, Task
 from tasks.text.cleaning import clean

@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 
 from tasks.actions import audit
 from tasks.actions.execution import artifacts
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.tasks import inbox
 from tasks.actions.tasks.transitions import lock, open_commands
 from tasks.actors import EXECUTOR
@@ -68,4 +68,4 @@ def abandon(lease: Lease) -> int:
 
 
 def any_open(task_id: str) -> bool:
-    return open_commands.exists(task_id)
+    return open_commands(task_id).exists()

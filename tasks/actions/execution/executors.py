@@ -17,7 +17,6 @@ from tasks.actions.tasks.transitions import transition
 from tasks.actors import EXECUTOR
 from tasks.errors import StorageAway
 from tasks.models import Command, Executor, Isolation, Machine, Task
-from tasks.postgres.prepared import Prepared, each_of
 from tasks.states import Status, WaitingFor
 
 # How long a parked Task keeps its pod. One that a person stopped may have files that no checkpoint holds.
@@ -59,26 +58,21 @@ class Orders:
     paused: list[str]  # Keep these Tasks' commands suspended, and let all others run.
 
 
-_executor = Prepared(lambda name: Executor.objects.filter(name=name))
-_open_commands = Prepared(lambda name: Command.objects.filter(executor=name, ended_at=None))
-_awaited = Prepared(lambda name: _open_commands.queryset(name).values_list("task_id", "call_id"))
-_live = Prepared(
-    lambda name, ids: (
-        Task.objects.unfinished()
-        .filter(id__in=each_of(ids), executor=name)
-        .values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
-    )
-)
-_without_hands = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.MACHINE))
+def _open_commands(name: str) -> QuerySet[Command]:
+    return Command.objects.filter(executor=name, ended_at=None)
+
+
+def _waiting_for_executor() -> QuerySet[Task]:
+    return Task.objects.filter(waiting_for=WaitingFor.MACHINE)
 
 
 def hear(report: Report, machine: Machine | None = None) -> Orders:
     known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "pod")}
     known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
-    if not _executor.update(report.name, **known, seen_at=Now()):
+    if not Executor.objects.filter(name=report.name).update(**known, seen_at=Now()):
         Executor.objects.get_or_create(name=report.name, defaults={**known, "seen_at": Now()})
     for finished in report.finished:
-        if _open_commands.queryset(report.name).filter(task=finished.task, call_id=finished.id).exists():
+        if _open_commands(report.name).filter(task=finished.task, call_id=finished.id).exists():
             with suppress(StorageAway):  # It stays awaited, so it is reported again.
                 ending = finished.ending.spilled(finished.task, finished.id, finished.whole)
                 output = refused_hosts.note(finished.task, finished.blocked, ending.output)
@@ -87,7 +81,9 @@ def hear(report: Report, machine: Machine | None = None) -> Orders:
     is_free = not report.pod or _free_pod(report)
     if is_free:
         _wake_those_who_wait(Executor(name=report.name, **known))
-    live, awaited = _live.all(report.name, report.tasks), _awaited.all(report.name)
+    tasks = Task.objects.unfinished().filter(id__in=report.tasks, executor=report.name)
+    live = tasks.values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
+    awaited = list(_open_commands(report.name).values_list("task_id", "call_id"))
     active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
     paused = [task for task, *_, is_paused in live if is_paused]
     kept = commanding | set(paused)
@@ -103,7 +99,7 @@ def _free_pod(report: Report) -> bool:
     """Take a pod from a Task that does not use it, and say whether it is clean and nobody's."""
     if report.tasks:
         unused = Task.objects.filter(_POD_UNUSED, id__in=report.tasks, executor=report.name)
-        unused.exclude(Exists(_open_commands.queryset(report.name).filter(task=OuterRef("id")))).update(executor=None)
+        unused.exclude(Exists(_open_commands(report.name).filter(task=OuterRef("id")))).update(executor=None)
         return False
     own = Task.objects.unfinished().filter(id=OuterRef("serves"), executor=report.name).exclude(_POD_UNUSED)
     # Its `serves` is compared as it was read: a Task that takes the pod meanwhile is not yet seen by the subquery.
@@ -113,10 +109,10 @@ def _free_pod(report: Report) -> bool:
 
 
 def _wake_those_who_wait(executor: Executor) -> None:
-    if not _without_hands.exists():
+    if not _waiting_for_executor().exists():
         return
     waiting = (
-        _without_hands.queryset()
+        _waiting_for_executor()
         .select_related("role", "project")
         .filter(Q(machine=executor.machine_id) | Q(machine=None))
         .order_by("-priority", "created_at")

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from tasks.actions import audit
-from tasks.actions.execution import leases, machines
+from tasks.actions.execution import machines, task_leases
 from tasks.actors import WORKER
 from tasks.models import Executor, Isolation, Task
 
@@ -47,12 +47,12 @@ def is_open_to(executor: Executor, task: Task) -> bool:
 
 
 @transaction.atomic
-def place(lease: leases.Lease, task: Task, fit: list[Executor]) -> Executor | None:
+def place(lease: task_leases.Lease, task: Task, fit: list[Executor]) -> Executor | None:
     """Move the Task to one of these, unless all are pods that are taken. A Machine is the last choice, and final."""
     for executor in sorted(fit, key=lambda each: (bool(each.machine_id), random.random())):
         free = Executor.objects.filter(Q(serves="") | Q(serves=task.id), name=executor.name)
         if not executor.pod or free.update(serves=task.id):
-            leases.update(lease, executor=executor, machine=executor.machine, files_in_place=False)
+            task_leases.update(lease, executor=executor, machine=executor.machine, files_in_place=False)
             if executor.machine_id:
                 audit.record("task.placed", actor=WORKER, task_id=task.id, machine=str(executor.machine))
             task.executor_id, task.machine, task.files_in_place = executor.name, executor.machine, False

@@ -10,13 +10,13 @@ from uuid import UUID
 
 from django.db.models.functions import Now
 
-from tasks.actions.execution.leases import Lease
+from tasks.actions.execution.task_leases import Lease
 from tasks.actors import WORKER
 from tasks.errors import LeaseLost
 from tasks.models import Step
-from tasks.postgres.prepared import Prepared, run
+from tasks.postgres.sql import run
 from tasks.text.cleaning import clean
-from tasks.text.redaction import hide_credentials
+from tasks.text.redaction import hide_credentials, redact_for_task
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,8 @@ def _storable(entry: Entry) -> Entry:
     return Entry(entry.kind, data if entry.kind == Step.Kind.REPLY else hide_credentials(data))
 
 
-_history = Prepared(lambda task_id: Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data"))
-
-
 def history(task_id: str) -> list[Entry]:
-    return [Entry(*row) for row in _history.all(task_id)]
+    return [Entry(*row) for row in Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data")]
 
 
 def any_reply_within(seconds: float) -> bool:
@@ -117,3 +114,8 @@ def any_reply_within(seconds: float) -> bool:
     newest = Step.objects.order_by("-id").values("id")[:5000]
     since = Now() - timedelta(seconds=seconds)
     return Step.objects.filter(id__in=newest, kind=Step.Kind.REPLY, created_at__gt=since).exists()
+
+
+def for_people(step: Step) -> dict[str, Any]:
+    """Return a Step's data, redacted. As stored, it is what the model read or wrote, and may hold secrets."""
+    return redact_for_task({name: value for name, value in step.data.items() if name != "turn"}, step.task_id)

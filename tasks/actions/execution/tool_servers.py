@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from tasks.actions import audit
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.governance import platform
 from tasks.actors import WORKER, Actor
 from tasks.models import AuditEntry, ToolServer

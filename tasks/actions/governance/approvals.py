@@ -9,7 +9,7 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -17,7 +17,7 @@ from tasks import limits
 from tasks.access import Level, group_names
 from tasks.actions import audit
 from tasks.actions.execution import machines
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.governance import platform
 from tasks.actions.outbox import notices
 from tasks.actions.tasks import speculation
@@ -25,7 +25,6 @@ from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import SWEEP, WORKER, Actor
 from tasks.errors import Conflict, Forbidden, Invalid
 from tasks.models import Approval, Notice, Task
-from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_secrets
@@ -172,7 +171,7 @@ def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = 
     # What cannot be undone runs in the Worker, so to approve it is no use of the Task's Machine.
     if not (approval.irreversible and decision == Decision.APPROVE):
         machines.require_use(task, actor)
-    if approval.status != Approval.Status.PENDING or _overdue.queryset().filter(id=approval.id).exists():
+    if approval.status != Approval.Status.PENDING or _overdue().filter(id=approval.id).exists():
         state = "expired" if approval.status == Approval.Status.PENDING else approval.status
         raise Conflict(
             f"Approval {approval.id} is already {state}{f' by {approval.decided_by}' * bool(approval.decided_by)}."
@@ -230,17 +229,14 @@ def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor
         transition(task, Status.PENDING, actor=actor, reason=f"Its Approval is {status}.", spoken_to=True)
 
 
-_overdue = Prepared(
-    lambda: Approval.objects.filter(
+def _overdue() -> QuerySet[Approval]:
+    return Approval.objects.filter(
         ~platform.is_paused(), status=Approval.Status.PENDING, expires_at__lte=Now(), task__paused_at=None
     )
-)
 
 
 def expire_overdue() -> None:
-    if not _overdue.exists():
-        return
-    overdue = _overdue.queryset()
+    overdue = _overdue()
     for approval_id, task_id in overdue.values_list("id", "task")[:100]:
         with transaction.atomic():
             task = lock(task_id)

@@ -4,23 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tasks.actions.execution.leases import Lease
+from tasks.actions.execution.task_leases import Lease
 from tasks.actions.governance import quotas
+from tasks.actions.leases import LEASE
+from tasks.actions.renewal import renewing
 from tasks.models import Quota, Reservation, Task
 from tasks.models.quotas import CALLS, COST, TOKENS
-from tasks.postgres.prepared import Prepared, run
-from tasks.renewing import renewing
+from tasks.postgres.sql import run
 from tasks.states import Status
-
-# A caller with no lease renews its reservation, as nothing else would show its death.
-UNRENEWED = timedelta(seconds=30)
 
 Amounts = Mapping[str, float]
 
@@ -186,7 +184,7 @@ class Budget:
             "amounts": [float(amounts[measure]) for measure in keys["measures"]],
             "task": self._lease.task_id,
             "fence": self._lease.fence,
-            "life": UNRENEWED,
+            "life": LEASE,
         }
         now, rows = timezone.now(), run(_RESERVE, parameters)
         readings = []
@@ -195,12 +193,11 @@ class Budget:
             readings.append(Reading(gauge, quotas.span(period, now)[1], used[_PERIODS.index(period)], held))
         return Grant(rows[0][2], readings, keys["measures"])
 
-    def keeping(self, grant: Grant) -> AbstractContextManager[None]:
+    def keeping(self, grant: Grant) -> AbstractContextManager[object]:
         """Hold a reservation for as long as its call takes."""
         if self._lease.task_id:
             return nullcontext()
-        held = Reservation.objects.filter(id=grant.reservation or 0)
-        return renewing(lambda: held.update(expires_at=Now() + UNRENEWED))
+        return renewing(Reservation(id=grant.reservation or 0, fence=self._lease.fence))
 
     def count_call(self, tool: str) -> None:
         """For a tool whose calls are limited, before it runs."""
@@ -240,14 +237,9 @@ def _settle(reservation: int, used: list[float]) -> None:
     run(_SETTLE, {"reservation": reservation, "used": used})
 
 
-@Prepared
-def _abandoned() -> QuerySet[Reservation, int]:
-    leased = Task.objects.filter(id=OuterRef("task_id"), fence=OuterRef("fence"), status=Status.RUNNING)
-    abandoned = Q(task_id="", expires_at__lt=Now()) | ~Q(task_id="") & ~Exists(leased)
-    return Reservation.objects.filter(abandoned).values_list("id", flat=True)[:500]
-
-
 def settle_abandoned() -> None:
     """Nobody knows what the call of a dead caller used, so it counts as all that it reserved."""
-    for reservation in _abandoned.all():
+    leased = Task.objects.filter(id=OuterRef("task_id"), fence=OuterRef("fence"), status=Status.RUNNING)
+    abandoned = Q(task_id="", expires_at__lt=Now()) | ~Q(task_id="") & ~Exists(leased)
+    for reservation in Reservation.objects.filter(abandoned).values_list("id", flat=True)[:500]:
         _settle(reservation, [])

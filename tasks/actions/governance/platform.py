@@ -13,12 +13,9 @@ from tasks.actions import audit
 from tasks.actors import Actor
 from tasks.errors import Forbidden
 from tasks.models import Platform
-from tasks.postgres.prepared import Prepared
 from tasks.text import redaction
 
 SCAN_SILENCE = timedelta(seconds=60)
-
-_row = Prepared(lambda: Platform.objects.all())
 
 
 def current() -> Platform:
@@ -53,7 +50,7 @@ def require_admin(actor: Actor) -> None:
 
 
 def note_scan() -> None:
-    _row.update(scanned_at=Now())
+    Platform.objects.update(scanned_at=Now())
 
 
 def scan_has_stopped(platform: Platform) -> bool:

@@ -14,7 +14,7 @@ from django.utils.text import slugify
 from tasks import audiences, cron, limits
 from tasks.access import Level
 from tasks.actions import audit, events
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.locks import serialize
 from tasks.actions.outbox import notices
 from tasks.actions.routing import threads
@@ -22,7 +22,6 @@ from tasks.actions.tasks import creation
 from tasks.actors import Actor
 from tasks.errors import Forbidden, Invalid, TooMany
 from tasks.models import DEFAULT_ROLE, Event, Notice, Schedule, Task, Verdict
-from tasks.postgres.prepared import Prepared
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 from tasks.text.spelling import suggest
@@ -113,7 +112,6 @@ def remove(lease: Lease, schedule: Schedule) -> None:
         audit.record("schedule.removed", actor=actor, task_id=task.id, name=schedule.name)
 
 
-@Prepared
 def due() -> QuerySet[Schedule]:
     rows = Schedule.objects.filter(enabled=True, next_at__lte=Now()).order_by("next_at")
     return rows.select_related("project", "role", "origin__project", "origin__user", "created_by")[:MOST_AT_ONCE]

@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from tasks import limits, policy, wakeups
 from tasks.actions import audit
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.governance import quotas
 from tasks.actions.graphs import resources, scheduler
 from tasks.actions.tasks import descendants

@@ -3,19 +3,16 @@
 from django.db import transaction
 
 from tasks.actions import audit
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.locks import serialize, unheld
 from tasks.actions.tasks.transitions import transition
 from tasks.actors import SWEEP, WORKER
 from tasks.errors import Invalid
 from tasks.models import Claim, Task
-from tasks.postgres.prepared import Prepared
 from tasks.states import Status, WaitingFor
 from tasks.text.cleaning import clean
 
 MOST, CHARACTERS = 20, 200
-
-_waiting = Prepared(lambda: Task.objects.filter(waiting_for=WaitingFor.RESOURCE))
 
 
 def read(typed: list[str]) -> list[str]:
@@ -54,9 +51,9 @@ def take_or_wait(lease: Lease) -> bool:
 
 def pass_on() -> None:
     """Give what ended Tasks held to those that have waited longest."""
-    if not _waiting.exists():
+    waiting = Task.objects.filter(waiting_for=WaitingFor.RESOURCE).select_related("role", "project", "parent")
+    if not waiting.exists():
         return
-    waiting = _waiting.queryset().select_related("role", "project", "parent")
     with transaction.atomic():
         serialize("claims")
         Claim.objects.filter(task__ended_at__isnull=False).delete()

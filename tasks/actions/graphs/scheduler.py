@@ -21,7 +21,6 @@ from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
 from tasks.graphs.validation import ancestors
 from tasks.models import Message, Node, Task
-from tasks.postgres.prepared import Prepared
 from tasks.states import Status
 
 # In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
@@ -44,7 +43,6 @@ def unfinished(task_id: str) -> list[str]:
     return list(nodes.order_by("id").values_list("key", flat=True))
 
 
-@Prepared
 def _due() -> QuerySet[Node, tuple[str, str | None, datetime | None]]:
     ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
     due = Node.objects.filter(ended | descendants.QUEUED, state=State.RUNNING).exclude(
@@ -55,7 +53,7 @@ def _due() -> QuerySet[Node, tuple[str, str | None, datetime | None]]:
 
 def catch_up() -> None:
     """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
-    due = _due.all()
+    due = _due()
     with_news = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
     with_queues = {parent_id for parent_id, _, _ in due} - with_news
     for parent_id in with_news:
@@ -73,7 +71,7 @@ def catch_up() -> None:
 @transaction.atomic
 def _start_more(parent_id: str) -> bool:
     """It never waits, so that a large family keeps one thread busy, however many come to help."""
-    parent = locks.unheld(by_id.queryset(parent_id)).first()
+    parent = locks.unheld(by_id(parent_id)).first()
     return parent is not None and descendants.take_room(parent) is not None and advance(parent)
 
 

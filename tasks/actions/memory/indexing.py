@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.db import connection, transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from tasks import audiences
 from tasks.actions import locks
 from tasks.errors import StorageAway
 from tasks.models import Artifact, Event, Link, Memory, Passage, Retraction, SharedDocument, Task, Verdict
-from tasks.postgres.prepared import Prepared
 from tasks.recall.words import searchable
 from tasks.text import references
 from tasks.text.cleaning import clean
@@ -85,18 +84,22 @@ def remove(named: Iterable[str]) -> None:
     Passage.objects.filter(reference__in=named).only("id").delete()
 
 
-_new_events = Prepared(lambda: Event.objects.filter(indexed=False, verdict__isnull=False))
-_new_tasks = Prepared(lambda: Task.objects.filter(indexed=False))
+def _new_events() -> QuerySet[Event]:
+    return Event.objects.filter(indexed=False, verdict__isnull=False)
+
+
+def _new_tasks() -> QuerySet[Task]:
+    return Task.objects.filter(indexed=False)
 
 
 def catch_up() -> None:
     """Safe to run twice at once. Tasks whose files cannot be read are left for a later run."""
-    while _new_events.exists() and _take_events():
+    while _new_events().exists() and _take_events():
         pass
     if _reading_files.acquire(blocking=False):
         try:
             with suppress(StorageAway):
-                while _new_tasks.exists() and _take_tasks():
+                while _new_tasks().exists() and _take_tasks():
                     pass
         finally:
             _reading_files.release()
@@ -104,7 +107,7 @@ def catch_up() -> None:
 
 @transaction.atomic
 def _take_events() -> bool:
-    events = list(locks.unheld(_new_events.queryset()).order_by("id")[:_BATCH])
+    events = list(locks.unheld(_new_events()).order_by("id")[:_BATCH])
     if events:
         write([_of_event(event) for event in events if _is_worth_recalling(event)])
         # One that was run again may have been worth it before.
@@ -115,7 +118,7 @@ def _take_events() -> bool:
 
 def _take_tasks() -> bool:
     """Their rows are not locked meanwhile, as a Worker may be writing to one."""
-    oldest = _new_tasks.queryset().order_by("created_at")
+    oldest = _new_tasks().order_by("created_at")
     tasks = list(oldest.select_related("thread", "origin", "pull")[: _BATCH // 4])
     if tasks:
         made = Artifact.objects.filter(task__in=tasks, kind__in=[Artifact.Kind.FILE, Artifact.Kind.DIFF])

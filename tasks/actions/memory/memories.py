@@ -11,7 +11,7 @@ from django.utils import timezone
 from tasks import audiences, limits
 from tasks.access import Level
 from tasks.actions import audit
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.locks import serialize
 from tasks.actions.memory import indexing, retractions
 from tasks.actors import WORKER, Actor

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from tasks.access import Level
-from tasks.actions import audit
+from tasks.actions import audit, leases
 from tasks.actions.outbox import effects, notices
 from tasks.actions.tasks import pull_requests
 from tasks.actions.tasks.transitions import lock, transition
@@ -31,7 +31,7 @@ def give_up(effect: Effect, error: str, *, unclear: bool) -> None:
 def _settle(effect: Effect, state: Effect.State, **fields: Any) -> None:
     task = lock(effect.task_id) if effect.task_id else None
     fields = redact(clean(fields), effect.project_id)
-    if not effects.held(effect).update(state=state, done_at=Now(), **fields):
+    if not leases.release(effects.held(effect), state=state, done_at=Now(), **fields):
         return
     detail = {"effect": effect.id, "kind": effect.kind, "channel": effect.channel, "error": fields["error"]}
     audit.record(f"effect.{state}", actor=OUTBOX, task_id=effect.task_id, **detail)

@@ -1,21 +1,17 @@
 """Effects: written with their cause, claimed by the `deliver` queue, and settled once."""
 
-from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from tasks import wakeups
-from tasks.actions import locks
+from tasks.actions import leases
 from tasks.actions.governance import platform
 from tasks.models import Effect
-from tasks.postgres.prepared import Prepared
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
-LEASE = timedelta(seconds=8)
 # How the key of a tool call's Effect begins.
 OF_A_CALL = "call:"
 
@@ -28,7 +24,6 @@ def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) ->
     return effect
 
 
-@Prepared
 def due() -> QuerySet[Effect]:
     """Those that can be tried now. In one conversation, each waits for the one before it."""
     of_a_paused_task = Q(key__startswith=OF_A_CALL, task__paused_at__isnull=False)
@@ -39,24 +34,20 @@ def due() -> QuerySet[Effect]:
 
 def claim() -> Effect | None:
     """Take a due Effect. From now on the record says that it may have happened, in case this process dies."""
-    if not due.exists():
-        return None
-    with transaction.atomic():
-        if effect := locks.unheld(due.queryset()).order_by("id").first():
-            effect.tries += 1
-            Effect.objects.filter(id=effect.id).update(tries=effect.tries, unclear=True, due_at=Now() + LEASE)
-        return effect
+    if effect := leases.take(due().order_by("id"), tries=F("tries") + 1, unclear=True):
+        effect.tries += 1
+    return effect
 
 
 def held(effect: Effect) -> QuerySet[Effect]:
-    """The number of the try is its fence."""
-    return Effect.objects.filter(id=effect.id, tries=effect.tries, state=Effect.State.PENDING)
+    return leases.held(effect).filter(state=Effect.State.PENDING)
 
 
-def renew(effect: Effect) -> bool:
-    return bool(held(effect).update(due_at=Now() + LEASE))
+def confirm(effect: Effect) -> bool:
+    """Say whether this try still has the lease, and give it a whole lease's time to send."""
+    return bool(held(effect).update(due_at=Now() + leases.LEASE))
 
 
 def try_later(effect: Effect, error: str, seconds: float, *, unclear: bool) -> None:
     error = redact(clean(error), effect.project_id)
-    held(effect).update(error=error, unclear=unclear, due_at=Now() + timedelta(seconds=seconds))
+    leases.release(held(effect), error=error, unclear=unclear, due_at=leases.after(seconds))

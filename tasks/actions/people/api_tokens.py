@@ -18,7 +18,6 @@ from tasks.actions.tasks import creation
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Forbidden, Invalid
 from tasks.models import ApiToken, RevokedToken
-from tasks.postgres.prepared import Prepared
 
 FIRST_ADMIN = "admin"
 FIRST_TOKEN = "first admin"
@@ -99,13 +98,8 @@ def revoke_token(token: ApiToken, *, actor: Actor) -> None:
     token.delete()
 
 
-_token = Prepared(
-    lambda digest: ApiToken.objects.select_related("user__sign_on").filter(digest=digest, user__is_active=True)
-)
-
-
 def find_token(token: str) -> ApiToken | None:
-    return _token.first(_digest(token))
+    return ApiToken.objects.select_related("user__sign_on").filter(digest=_digest(token), user__is_active=True).first()
 
 
 def note_use(token: ApiToken) -> None:

@@ -1,20 +1,17 @@
-"""The Router's hold on some Events. A Project has one batch at a time, so its Events are judged in order."""
+"""Lease a batch of Events for the Router. A Project has one batch at a time, so its Events are decided in order."""
 
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q
 from django.db.models.functions import Now
 
 from tasks import wakeups
+from tasks.actions import leases
 from tasks.actions.governance import platform
 from tasks.actions.locks import serialize
-from tasks.actions.tasks.transitions import LEASE
 from tasks.models import Event
-from tasks.postgres.prepared import Prepared
 from tasks.text.cleaning import clean
 
 _LOOKED_AT = 300
@@ -28,18 +25,12 @@ class Waiting:
     behind: bool
 
 
-@dataclass(frozen=True)
-class Batch:
-    claim: str
-    events: list[Event]
-
-
 @transaction.atomic
-def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> Batch | None:
+def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> list[Event]:
     serialize(f"route:{project_id}")
     undecided = Event.objects.undecided().filter(project=project_id)
     if undecided.filter(claimed_until__gt=Now()).exists():
-        return None
+        return []
     elsewhere = Event.objects.undecided().exclude(project=project_id).exclude(conversation="")
     rows = (
         undecided.filter(~platform.is_paused())
@@ -50,43 +41,26 @@ def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> Ba
         )
     )
     events = choose([Waiting(event, event.due, event.behind) for event in rows.order_by("id")[:_LOOKED_AT]])
-    if not events:
-        return None
-    batch = Batch(secrets.token_hex(8), events)
-    undecided.filter(id__in=[event.id for event in events]).update(claim=batch.claim, claimed_until=Now() + LEASE)
-    return batch
+    if events:
+        leases.start(events)
+    return events
 
 
-def renew(batch: Batch) -> bool:
-    return bool(Event.objects.undecided().filter(claim=batch.claim).update(claimed_until=Now() + LEASE))
+def still_held(batch: Sequence[Event]) -> set[int]:
+    """Lock the batch's Events, less any that were decided or claimed anew meanwhile."""
+    return set(leases.held(*batch).select_for_update(no_key=True).order_by("id").values_list("id", flat=True))
 
 
-def still_held(batch: Batch) -> set[int]:
-    """Lock the batch's Events, less any that were stopped or claimed anew meanwhile."""
-    held = Event.objects.undecided().filter(claim=batch.claim).select_for_update(no_key=True)
-    return set(held.order_by("id").values_list("id", flat=True))
-
-
-def release(batch: Batch, events: Sequence[Event], reason: str, *, seconds: float = 0, tried: bool = False) -> None:
-    """Put Events back for a later batch."""
-    Event.objects.undecided().filter(claim=batch.claim, id__in=[event.id for event in events]).update(
-        claim="",
-        claimed_until=None,
-        reason=clean(reason),
-        tries=F("tries") + int(tried),
-        due_at=Now() + timedelta(seconds=seconds),
-    )
-
-
-@Prepared
-def _projects_due() -> QuerySet[Event, int]:
-    undecided = Event.objects.undecided()
-    busy = undecided.filter(claimed_until__gt=Now()).values("project")
-    due = undecided.filter(~platform.is_paused(), due_at__lte=Now()).exclude(project__in=busy)
-    return due.values_list("project", flat=True).distinct()
+def release(events: Sequence[Event], reason: str, *, seconds: float = 0, tries: int = 0) -> None:
+    """Put Events back for a later batch, and count `tries` against them."""
+    changes = {"reason": clean(reason), "tries": F("tries") + tries, "due_at": leases.after(seconds)}
+    leases.release(leases.held(*events).filter(verdict=None), claimed_until=None, **changes)
 
 
 def flush() -> None:
     """Wake the Router for each Project that has a due Event and no batch under way."""
-    for project_id in _projects_due.all():
+    undecided = Event.objects.undecided()
+    busy = undecided.filter(claimed_until__gt=Now()).values("project")
+    due = undecided.filter(~platform.is_paused(), due_at__lte=Now()).exclude(project__in=busy)
+    for project_id in due.values_list("project", flat=True).distinct():
         wakeups.wake_router(project_id)

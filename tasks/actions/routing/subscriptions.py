@@ -4,20 +4,20 @@ from django.db import transaction
 
 from tasks import limits
 from tasks.actions import audit, events
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.routing import threads
 from tasks.actions.tasks.transitions import lock_as
 from tasks.actors import WORKER, Actor
 from tasks.errors import Conflict, Invalid, TooLarge
 from tasks.models import API, Event, Message, Subscription, Task
-from tasks.postgres.prepared import insert
 from tasks.text import references
 
 
 def add(task: Task, subjects: list[str]) -> None:
     subjects = [limits.accept(subject, "subject", limits.SUBJECT_CHARACTERS).strip() for subject in subjects]
-    for subject in subjects:
-        insert(Subscription(task=task, subject=subject), unless_present=True)
+    Subscription.objects.bulk_create(
+        [Subscription(task=task, subject=each) for each in subjects], ignore_conflicts=True
+    )
     threads.name(task.thread_id, {name for subject in subjects for name in references.names_of(subject)})
 
 

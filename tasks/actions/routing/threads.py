@@ -1,7 +1,6 @@
 """Threads: begun, named, found by name, merged and split."""
 
 from collections.abc import Collection
-from functools import lru_cache
 from textwrap import shorten
 
 from django.db import transaction
@@ -12,7 +11,6 @@ from tasks.actions import audit
 from tasks.actors import Actor
 from tasks.errors import Conflict, Invalid
 from tasks.models import Alias, Event, Project, Thread
-from tasks.postgres.prepared import Prepared, each_of, insert
 from tasks.text import references
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
@@ -31,7 +29,7 @@ def begin(project: Project, text: str, *, like: Event | Thread | None = None) ->
     thread = Thread(
         project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private, public=public
     )
-    insert(thread)
+    thread.save(force_insert=True)
     return thread
 
 
@@ -45,22 +43,15 @@ def has_work(thread_id: str) -> bool:
 
 
 def name(thread_id: str, names: Collection[str]) -> None:
-    for each in sorted(names):
-        insert(Alias(thread_id=thread_id, name=each), unless_present=True)
-
-
-@lru_cache(maxsize=64)
-def _aliases(among: Q) -> Prepared[tuple[str, str]]:
-    aliases = Alias.objects.filter(thread__in=Thread.objects.filter(among)).order_by("id")
-    return Prepared(lambda names: aliases.filter(name__in=each_of(names)).values_list("name", "thread"))
+    Alias.objects.bulk_create([Alias(thread_id=thread_id, name=each) for each in sorted(names)], ignore_conflicts=True)
 
 
 def named(names: Collection[str], among: Q) -> str | None:
     """The Thread of the first of these names that has one. A short name that fits several points at none."""
     found: dict[str, list[str]] = {}
-    if names:
-        for alias, thread_id in _aliases(among).all(list(names)):
-            found.setdefault(alias, []).append(thread_id)
+    aliases = Alias.objects.filter(name__in=names, thread__in=Thread.objects.filter(among)).order_by("id")
+    for alias, thread_id in aliases.values_list("name", "thread"):
+        found.setdefault(alias, []).append(thread_id)
     certain = (each for each in names if each in found and (len(found[each]) == 1 or not references.is_short(each)))
     return next((found[each][0] for each in certain), None)
 

@@ -4,11 +4,10 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from django.db import IntegrityError, transaction
-from django.db.models import Model, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from tasks import contracts, limits, wakeups
@@ -29,7 +28,6 @@ from tasks.models import (
     Thread,
     Workflow,
 )
-from tasks.postgres.prepared import Prepared, insert
 from tasks.text import references
 from tasks.text.cleaning import clean
 
@@ -168,7 +166,7 @@ def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
         approve=new.approve,
     )
     task = Task(**fields | links)
-    insert(task)
+    task.save(force_insert=True)
     subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
@@ -210,14 +208,9 @@ def project_named(name: str, actor: Actor) -> Project:
 
 
 def _named(table: type[Named], name: str, among: Q) -> Named:
-    if row := _by_name(table, among).first(clean(name)):
-        return cast(Named, row)
+    if row := table.objects.filter(among, name__iexact=clean(name)).first():
+        return row
     known = (
         ", ".join(table.objects.filter(among).values_list("name", flat=True)[:20]) or "none; ask an admin for access"
     )
     raise Invalid(f"There is no {table.__name__} named {name[:64]!r}; the choices are: {known}.")
-
-
-@lru_cache(maxsize=64)
-def _by_name(table: type[Project | Role | Workflow], among: Q) -> Prepared[Model]:
-    return Prepared(lambda name: table.objects.filter(among, name__iexact=name).order_by())

@@ -3,23 +3,24 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from tasks import audiences, limits
 from tasks.access import Level
 from tasks.actions import audit
 from tasks.actions.execution import artifacts, machines, steps
-from tasks.actions.execution.leases import Lease, lock_history
+from tasks.actions.execution.task_leases import Lease, lock_history
 from tasks.actions.tasks.transitions import by_id, lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict
 from tasks.models import Event, Message, Step, Task
-from tasks.postgres.prepared import Prepared, insert
 from tasks.states import ENDED, Status
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials
 
-_waiting = Prepared(lambda task_id: Message.objects.filter(task=task_id, state=Message.State.WAITING).order_by("id"))
-_message = Prepared(lambda id: Message.objects.filter(id=id))
+
+def _waiting(task_id: str) -> QuerySet[Message]:
+    return Message.objects.filter(task=task_id, state=Message.State.WAITING).order_by("id")
 
 
 @transaction.atomic
@@ -30,7 +31,7 @@ def say(task_id: str, text: str, *, actor: Actor) -> Message:
     machines.require_use(task, actor)
     if task.status in ENDED:
         raise Conflict(f"Task {task.id} has ended ({task.status}), so the message was not delivered.")
-    by_id.update(task.id, spoken_to=True)
+    by_id(task.id).update(spoken_to=True)
     message = put(task, Message.Kind.PERSON, actor=actor, text=text)
     audit.record("message.sent", actor=actor, task_id=task.id, message=message.id)
     return message
@@ -44,7 +45,7 @@ def deliver(task: Task, event: Event, *, actor: Actor) -> None:
         # Its questions go where it was last spoken to, so that must be a place that may hear it.
         may_answer = event.conversation and audiences.may_hear(event.audience, task.audience)
         task.last_heard = event if may_answer else task.last_heard
-        by_id.update(task.id, spoken_to=True, last_heard=task.last_heard_id)
+        by_id(task.id).update(spoken_to=True, last_heard=task.last_heard_id)
     kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON
     data = {"subject": event.subject, "files": artifacts.pass_attachments([event], task)}
     put(task, kind, actor=actor, text=event.text, data=data, event=event)
@@ -70,24 +71,24 @@ def put(
         text=clean(text),
         data=hide_credentials(clean(data or {})),
     )
-    insert(message)
+    message.save(force_insert=True)
     if task.status == Status.WAITING_INPUT:
         transition(task, Status.PENDING, actor=actor, reason="A message arrived.")
     return message
 
 
 def has_mail(task_id: str) -> bool:
-    return _waiting.exists(task_id)
+    return _waiting(task_id).exists()
 
 
 @transaction.atomic
 def take(lease: Lease) -> steps.Stored | None:
     """Move all that waits into the history, in order."""
     last_step = lock_history(lease)
-    if not (messages := _waiting.all(lease.task_id)):
+    if not (messages := _waiting(lease.task_id)):
         return None
     for number, message in enumerate(messages, last_step + 1):
-        _message.update(message.id, state=Message.State.DELIVERED, step=number)
+        Message.objects.filter(id=message.id).update(state=Message.State.DELIVERED, step=number)
     entries = [
         steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in messages
     ]

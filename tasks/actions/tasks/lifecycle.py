@@ -20,7 +20,6 @@ from tasks.models import (
     Notice,
     Task,
 )
-from tasks.postgres.prepared import Prepared
 from tasks.recall import trust
 from tasks.states import ENDED, Status
 from tasks.text import references
@@ -61,21 +60,19 @@ def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **link
     return task
 
 
-_to_retry = Prepared(lambda: Task.objects.filter(status=Status.FAILED, retries_left__gt=0))
-
-
 def retry_failed() -> None:
     """By each Task's own policy."""
-    if not _to_retry.exists():
+    due = Task.objects.filter(status=Status.FAILED, retries_left__gt=0)
+    if not due.exists():
         return
     with transaction.atomic():
-        for old in locks.unheld(_to_retry.queryset())[:100]:
+        for old in locks.unheld(due)[:100]:
             actor = Actor("retry policy", old.created_by, is_platform=True, scope=Scope.read(old.scope))
             try:
                 deadline = None if old.timeout else old.deadline
                 _try_again(old, actor, deadline, retries_left=old.retries_left - 1, person=old.person)
             except Refused as refusal:
-                _to_retry.queryset().filter(id=old.id).update(retries_left=0)
+                due.filter(id=old.id).update(retries_left=0)
                 notices.about(old, Notice.Kind.FAILURE, f"{old.reason} It cannot be tried again: {refusal}")
 
 

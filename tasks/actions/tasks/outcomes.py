@@ -7,22 +7,15 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models.functions import Now
 
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.governance.metering import OutOfQuota
 from tasks.actions.outbox import notices
 from tasks.actions.tasks import inbox, speculation
 from tasks.actions.tasks.transitions import transition
 from tasks.actors import WORKER
 from tasks.models import Message, Notice, Platform
-from tasks.postgres.prepared import Prepared
 from tasks.states import Status, WaitingFor
 from tasks.text.cleaning import clean
-
-_to_hear = Prepared(
-    lambda task_id: Message.objects.filter(
-        task=task_id, state=Message.State.WAITING, kind__in=[*Message.SPOKEN, Message.Kind.CHILDREN]
-    )
-)
 
 
 @transaction.atomic
@@ -74,7 +67,9 @@ def fail(lease: Lease, reason: str) -> bool:
 
 def is_spoken_to(task_id: str) -> bool:
     """Whether someone's words, or its children's results, wait. A Task must hear them before it may end well."""
-    return _to_hear.exists(task_id)
+    return Message.objects.filter(
+        task=task_id, state=Message.State.WAITING, kind__in=[*Message.SPOKEN, Message.Kind.CHILDREN]
+    ).exists()
 
 
 @transaction.atomic

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from tasks import audiences
 from tasks.actions import audit
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.outbox import notices
 from tasks.actions.routing import subscriptions
 from tasks.actions.tasks import inbox

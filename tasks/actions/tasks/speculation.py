@@ -4,7 +4,7 @@ from django.db import transaction
 
 from tasks import limits
 from tasks.actions import audit
-from tasks.actions.execution.leases import Lease, lock_leased
+from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.tasks import inbox
 from tasks.actions.tasks.transitions import lock_as, transition
 from tasks.actors import WORKER, Actor

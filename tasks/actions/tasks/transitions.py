@@ -1,8 +1,8 @@
-"""The one door through which a Task's status changes."""
+"""The only function that changes a Task's status, and the locks that it needs."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from django.db.models import Max, Q
+from django.db.models import Max, Q, QuerySet
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -10,37 +10,26 @@ from django.utils import timezone
 from tasks import wakeups
 from tasks.access import Level
 from tasks.actions import audit
+from tasks.actions.leases import LEASE
 from tasks.actions.outbox import effects, notices
 from tasks.actors import Actor
 from tasks.errors import Conflict
 from tasks.models import Approval, Command, Effect, Message, Notice, Step, Task
-from tasks.postgres.prepared import Prepared
 from tasks.states import ENDED, Status, WaitingFor, may_move
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
-LEASE = timedelta(seconds=6)
 
-# Leases and timers go by the database's clock, which is the same for every host.
-_NOW = Now()
-_LEASE_END = _NOW + LEASE
+def by_id(id: str) -> QuerySet[Task]:
+    return Task.objects.filter(id=id)
 
-by_id = Prepared(lambda id: Task.objects.filter(id=id))
-_locked = Prepared(
-    lambda id: by_id.queryset(id).select_for_update(of=["self"], no_key=True).select_related("role", "project")
-)
-open_commands = Prepared(lambda id: Command.objects.filter(task=id, ended_at=None))
-_open_approvals = Prepared(lambda id: Approval.objects.filter(task=id, status=Approval.Status.PENDING))
-_untried_effects = Prepared(
-    lambda id: Effect.objects.filter(
-        task=id, state=Effect.State.PENDING, unclear=False, key__startswith=effects.OF_A_CALL
-    )
-)
-_said = Prepared(lambda id: Message.objects.filter(task=id, kind__in=Message.SPOKEN))
+
+def open_commands(id: str) -> QuerySet[Command]:
+    return Command.objects.filter(task=id, ended_at=None)
 
 
 def lock(task_id: str) -> Task:
-    for task in _locked.all(task_id):
+    for task in by_id(task_id).select_for_update(of=["self"], no_key=True).select_related("role", "project"):
         return task
     raise Task.DoesNotExist(f"There is no Task {task_id}.")
 
@@ -75,8 +64,8 @@ def transition(
         **({"indexed": False} if status in ENDED or "result" in fields else {}),
         **fields,
     }
-    lease_until = _LEASE_END if status == Status.RUNNING else None
-    by_id.update(task.id, **changes, wake_at=wake_at, lease_until=lease_until, updated_at=_NOW)
+    lease_until = Now() + LEASE if status == Status.RUNNING else None
+    by_id(task.id).update(**changes, wake_at=wake_at, lease_until=lease_until, updated_at=Now())
     for name, value in changes.items():
         setattr(task, name, value)
     wait = {"waiting_for": waiting_for} if waiting_for else {}
@@ -85,9 +74,11 @@ def transition(
     if status == Status.PENDING:
         wakeups.wake_worker(task.role.capability)
     elif status in ENDED:
-        open_commands.update(task.id, ended_at=_NOW, stopped="its Task ended")
-        _open_approvals.update(task.id, status=Approval.Status.WITHDRAWN, decided_at=_NOW)
-        _untried_effects.update(task.id, state=Effect.State.DROPPED)
+        open_commands(task.id).update(ended_at=Now(), stopped="its Task ended")
+        undecided = task.approvals.filter(status=Approval.Status.PENDING)
+        undecided.update(status=Approval.Status.WITHDRAWN, decided_at=Now())
+        untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=effects.OF_A_CALL)
+        untried.update(state=Effect.State.DROPPED)
         _return_unheard_messages(task, actor)
         if task.parent_id or task.claims:
             wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
@@ -98,7 +89,7 @@ def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> Non
     """Send a locked Task to the front of its queue, whatever it is doing. A Worker that has it loses the lease."""
     fields = {"spoken_to": True, "tries": 0, **clean(fields)}
     if task.status == Status.PENDING:
-        by_id.update(task.id, **fields)
+        by_id(task.id).update(**fields)
     else:
         transition(task, Status.PENDING, actor=actor, reason=reason, waiting_for=None, wake_at=None, **fields)
 
@@ -116,9 +107,9 @@ def _post_news(task: Task, actor: Actor) -> None:
 
 def _return_unheard_messages(task: Task, actor: Actor) -> None:
     """Mark what people said that no model answered, whether it still waits or just entered the history."""
-    if not _said.exists(task.id):
+    said = Message.objects.filter(task=task.id, kind__in=Message.SPOKEN)
+    if not said.exists():
         return
-    said = _said.queryset(task.id)
     answered = task.steps.filter(kind=Step.Kind.REPLY).aggregate(last=Max("number", default=0))["last"]
     for message in said.filter(Q(step=None) | Q(step__gt=answered)).select_related("event").order_by("id"):
         message.state = Message.State.UNDELIVERED

@@ -7,7 +7,7 @@ from django.db.models.functions import Now
 from prometheus_client.parser import text_string_to_metric_families
 
 from tasks import limits
-from tasks.actions.execution import commands, leases
+from tasks.actions.execution import commands, task_leases
 from tasks.actions.governance import watches
 from tasks.models import Event, Executor, Message, Platform
 from watchdog import scan
@@ -37,7 +37,7 @@ def test_a_report_needs_the_executor_token(client, settings, expected, sent):
 def test_a_large_report_with_odd_output_ends_its_command(client, leased):
     lease = leased()
     report(client)
-    leases.update(lease, executor="one")
+    task_leases.update(lease, executor="one")
     commands.begin(lease, "c1", "make")
     ending = {"exit_code": 2, "output": "\0\ud83d" + "x" * limits.REQUEST_BYTES, "stopped": "", "seconds": 9}
     assert report(client, finished=[{"task": lease.task_id, "id": "c1", "ending": ending}]).status_code == 200

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from superagent.ingest import intake
 from tasks.actions.events import NewEvent
-from tasks.actions.execution import artifacts, commands, leases, steps
+from tasks.actions.execution import artifacts, commands, steps, task_leases
 from tasks.actions.outbox import notices
 from tasks.actions.people import api_tokens
 from tasks.actions.tasks import creation
@@ -46,7 +46,7 @@ def task(leased, root):
     steps.append(lease, 0, [steps.Entry(*step) for step in history.items()])
     Executor.objects.create(name="one", problem=MARKUP, seen_at=timezone.now())
     evidence = {"checks": [{"command": MARKUP, "before": ending, "after": ending}]}
-    leases.update(lease, evidence=evidence, result=MARKUP, reason=MARKUP, output={"a": MARKUP}, executor="one")
+    task_leases.update(lease, evidence=evidence, result=MARKUP, reason=MARKUP, output={"a": MARKUP}, executor="one")
     commands.begin(lease, "c1", MARKUP)
     artifacts.replace(lease, [artifacts.Content(Artifact.Kind.FILE, MARKUP, MARKUP.encode())])
     api_tokens.issue_token(root, MARKUP, actor=INSTALLER)

@@ -10,7 +10,7 @@ from superagent.console import board, home, timeline
 from superagent.console.templatetags import formatting
 from superagent.ingest import intake
 from tasks.actions.events import NewEvent
-from tasks.actions.execution import artifacts, leases, steps
+from tasks.actions.execution import artifacts, steps, task_leases
 from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Alarm, Approval, Artifact, Event, Intervention, Platform, Project, Task, Thread
@@ -167,7 +167,7 @@ def test_a_long_output_is_clipped_and_has_a_page_of_its_own(console, leased):
 
 def test_an_unknown_cost_is_not_shown_as_zero(console, leased):
     lease = leased()
-    leases.update(lease, cost=None, prompt_tokens=5000, cached_tokens=4000)
+    task_leases.update(lease, cost=None, prompt_tokens=5000, cached_tokens=4000)
     page = console.get(page_of(lease.task_id)).text
     assert "<dd>unknown</dd>" in page and "4,000 cached" in page
 

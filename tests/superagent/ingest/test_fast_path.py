@@ -5,7 +5,7 @@ import pytest
 from superagent.ingest import intake
 from tasks import audit_log, limits
 from tasks.access import Level
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.governance import approvals
 from tasks.actions.routing import subscriptions, threads
 from tasks.actions.tasks import creation, inbox, lifecycle, outcomes
@@ -24,7 +24,7 @@ def no_model_is_called(team):
 
 
 def succeed(lease, **fields):
-    leases.update(lease, progress="", **fields)
+    task_leases.update(lease, progress="", **fields)
     assert outcomes.succeed(lease, result="The pool was too small.", output=None, verified=True, reason="")
 
 

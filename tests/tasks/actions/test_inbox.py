@@ -1,7 +1,7 @@
 import pytest
 from django.db.models.functions import Now
 
-from tasks.actions.execution import commands, executors, leases, steps
+from tasks.actions.execution import commands, executors, steps, task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.actions.execution.executors import Finished, Report
 from tasks.actions.execution.steps import Entry
@@ -69,7 +69,7 @@ def report(name="local", tasks=(), finished=()):
 
 def on_executor():
     lease = leased()
-    leases.update(lease, executor=Executor.objects.get_or_create(name="local", defaults={"seen_at": Now()})[0])
+    task_leases.update(lease, executor=Executor.objects.get_or_create(name="local", defaults={"seen_at": Now()})[0])
     return lease
 
 

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from datetime import timedelta
 from decimal import Decimal
 
@@ -6,7 +7,8 @@ from django.db import connection
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tasks.actions.execution import leases, steps
+from tasks.actions import renewal
+from tasks.actions.execution import steps, task_leases
 from tasks.actions.execution.steps import Entry, Spend
 from tasks.actions.sweep import sweep
 from tasks.actions.tasks import inbox, lifecycle, outcomes
@@ -24,18 +26,18 @@ def test_the_order_is_spoken_to_then_priority_then_deadline_then_age():
     due = new_task(deadline=timezone.now() + timedelta(hours=1))
     urgent, spoken_to = new_task(priority=5), new_task(priority=-5)
     inbox.say(spoken_to.id, "Hello?", actor=person())
-    assert [leases.claim("code") for _ in range(6)] == [spoken_to, urgent, due, old, young, None]
+    assert [task_leases.claim("code") for _ in range(6)] == [spoken_to, urgent, due, old, young, None]
 
 
 def test_a_pool_takes_only_its_own_capability():
     Role.objects.create(name="scout", capability="research")
     task = new_task(role="scout")
-    assert (leases.claim("code"), leases.claim("research")) == (None, task)
+    assert (task_leases.claim("code"), task_leases.claim("research")) == (None, task)
 
 
 def test_a_second_worker_with_the_same_job_finds_the_lease_taken():
     leased()
-    assert leases.claim("code") is None
+    assert task_leases.claim("code") is None
 
 
 def test_a_worker_that_wakes_from_a_freeze_writes_nothing():
@@ -45,7 +47,7 @@ def test_a_worker_that_wakes_from_a_freeze_writes_nothing():
     fresh = take_lease()
     for write in (
         lambda: steps.append(stale, 0, NOTE),
-        lambda: leases.update(stale, branch="x"),
+        lambda: task_leases.update(stale, branch="x"),
         lambda: inbox.take(stale),
         lambda: outcomes.park(stale, WaitingFor.EVENT, ""),
         lambda: outcomes.succeed(stale, result="", output=None, verified=False, reason=""),
@@ -60,7 +62,8 @@ def test_renewal_extends_what_is_held_and_names_what_is_not():
     kept, cancelled = leased(), leased()
     lifecycle.cancel(cancelled.task_id, actor=person())
     expire(kept)
-    assert leases.renew(connection.connection, [kept, cancelled, leases.Lease(kept.task_id, 0)]) == {kept}
+    asked = [astuple(kept), astuple(cancelled), (kept.task_id, 0)]
+    assert renewal.renew(connection.connection, Task, asked) == {astuple(kept)}
     sweep()
     assert current(kept).status == "running"
 
@@ -92,26 +95,26 @@ def die(times):
 
 def test_a_task_that_kills_each_worker_is_set_aside():
     task = new_task()
-    die(leases.MOST_TRIES)
+    die(task_leases.MOST_TRIES)
     assert (current(task).status, current(task).reason[:23]) == ("needs_human", "Its Worker died 4 times")
 
 
 def test_a_stored_step_or_a_release_costs_no_try():
     task = new_task()
-    die(leases.MOST_TRIES - 1)
-    leases.release(take_lease())
+    die(task_leases.MOST_TRIES - 1)
+    task_leases.release(take_lease())
     lease = take_lease()
     steps.append(lease, 0, NOTE)
     expire(lease)
     sweep()
-    die(leases.MOST_TRIES - 1)
+    die(task_leases.MOST_TRIES - 1)
     assert current(task).status == "pending"
 
 
 def test_a_process_that_runs_one_suspect_takes_no_other():
     suspect = new_task()
-    die(leases.SUSPECT_TRIES)
-    assert (leases.claim("code", suspects=False), leases.claim("code")) == (None, suspect)
+    die(task_leases.SUSPECT_TRIES)
+    assert (task_leases.claim("code", tries_below=2), task_leases.claim("code")) == (None, suspect)
 
 
 def test_the_sweep_ends_a_timed_wait_only_when_it_is_due():

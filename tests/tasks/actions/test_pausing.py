@@ -105,9 +105,9 @@ def test_what_a_paused_task_has_queued_waits_and_holds_up_no_one_else(db):
     fields = {"kind": "say", "channel": "api", "conversation": "ops", "project_id": task.project_id, "payload": {}}
     own, other = effects.add(key=f"{effects.OF_A_CALL}1", task=task, **fields), effects.add(key="news", **fields)
     pausing.pause(task.id, actor=person())
-    assert effects.due.all() == [other]
+    assert list(effects.due()) == [other]
     pausing.resume(task.id, actor=person())
-    assert effects.due.all() == [own]
+    assert list(effects.due()) == [own]
 
 
 def test_a_roll_back_of_a_paused_parent_leaves_no_child_paused(db):

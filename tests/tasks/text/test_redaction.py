@@ -5,7 +5,7 @@ from django.db import DatabaseError, connection
 
 from tasks.actions.execution import artifacts, steps
 from tasks.actions.execution.artifacts import open_for_people
-from tasks.actions.execution.steps import Entry
+from tasks.actions.execution.steps import Entry, for_people
 from tasks.actions.governance import approvals
 from tasks.actions.outbox import effects
 from tasks.models import Channel, Project, Step
@@ -40,7 +40,7 @@ def test_a_common_shape_of_token_is_read_by_the_model_and_not_shown_to_people(se
     lease, text = leased(), f"key={secret}, then more"
     steps.append(lease, 0, [Entry("result", {"text": text})])
     assert steps.history(lease.task_id)[0].data["text"] == text
-    assert Step.objects.get().shown["text"] == "key=[redacted], then more"
+    assert for_people(Step.objects.get())["text"] == "key=[redacted], then more"
 
 
 def test_an_api_token_of_the_platform_is_in_no_stored_result():

@@ -8,7 +8,7 @@ from superagent.channels.forge import lookup
 from superagent.metrics import quota_use
 from tasks import policy
 from tasks.actions import sweep
-from tasks.actions.execution import leases
+from tasks.actions.execution import task_leases
 from tasks.actions.governance import configuration, metering, platform, quotas
 from tasks.actions.governance.metering import Budget
 from tasks.actions.governance.quotas import Payer
@@ -133,9 +133,9 @@ def test_children_take_the_places_of_their_parents_role_once_it_waits(db):
     apply(roles=[{"name": "lead"}], quotas=[{"scope": "role", "name": "lead", "concurrent": 1}])
     lease = leased(role="lead")
     children, stranger = {child_of(current(lease), "coder") for _ in range(2)}, new_task()
-    assert (leases.claim("code"), leases.claim("code")) == (stranger, None)
+    assert (task_leases.claim("code"), task_leases.claim("code")) == (stranger, None)
     outcomes.park(lease, WaitingFor.CHILD, "It waits for its children.")
-    assert (leases.claim("code") in children, leases.claim("code")) == (True, None)
+    assert (task_leases.claim("code") in children, task_leases.claim("code")) == (True, None)
     assert shown("role") == {("concurrent", "lead"): 1}
 
 
@@ -187,7 +187,7 @@ def test_what_a_dead_worker_reserved_counts_as_used(db):
 
 
 def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench, monkeypatch):
-    monkeypatch.setattr("tasks.renewing.SECONDS", 0.05)
+    monkeypatch.setattr("tasks.actions.renewal.SECONDS", 0.05)
     rules, held = policy.current(), []
     budget = Budget(rules.quotas, Payer("default"))
 
@@ -244,8 +244,8 @@ def test_no_more_tasks_run_at_once_than_their_quota_allows(transactional_db):
     apply(projects=[{"name": "shop"}], quotas=[{"scope": "project", "name": "shop", "concurrent": 2}])
     for project in ["shop"] * 6 + ["default"] * 3:
         new_task(project=project)
-    claimed = [task.project.name for task in at_once(*[lambda: leases.claim("code")] * 9) if task]
-    while task := leases.claim("code"):
+    claimed = [task.project.name for task in at_once(*[lambda: task_leases.claim("code")] * 9) if task]
+    while task := task_leases.claim("code"):
         claimed.append(task.project.name)
     assert sorted(claimed) == ["default"] * 3 + ["shop"] * 2
 

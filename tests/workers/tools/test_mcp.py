@@ -14,7 +14,7 @@ from django.contrib.auth.models import User
 from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
 from superagent.stack.locks import locked
-from tasks.actions.execution import leases, tool_servers
+from tasks.actions.execution import task_leases, tool_servers
 from tasks.actions.governance import approvals, configuration
 from tasks.errors import Invalid, LeaseLost
 from tasks.models import AuditEntry, Role, ToolServer
@@ -101,7 +101,7 @@ def test_an_approved_call_runs_but_one_that_a_lost_worker_sent_does_not_run_agai
         answer = real(self, tool, *more)
         if tool == "note":
             task.refresh_from_db()
-            leases.release(lease := leases.Lease(task.id, task.fence))
+            task_leases.release(lease := task_leases.Lease(task.id, task.fence))
             raise LeaseLost(lease)
         return answer
 

@@ -7,7 +7,7 @@ import pytest
 from django.db import transaction
 from django.db.models.functions import Now
 
-from tasks.actions.execution import commands, executors, leases
+from tasks.actions.execution import commands, executors, task_leases
 from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Command, Executor
@@ -44,7 +44,7 @@ def test_an_executor_that_has_a_lost_ones_address_does_not_get_its_tasks(bench, 
 def test_a_lost_executors_commands_are_given_up_though_another_has_its_address(db, executor):
     for name in ("old", "new 一"):
         executor.report_as(name)
-        leases.update(lease := leased(), executor_id=name)
+        task_leases.update(lease := leased(), executor_id=name)
         commands.begin(lease, "call", "sleep 600")
     Executor.objects.update(seen_at=Now() - timedelta(minutes=1))
     give_up_on_the_lost()

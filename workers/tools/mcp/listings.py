@@ -33,7 +33,6 @@ def fetch_missing(worker: Worker) -> None:
     """Fetch the listings that the Project's servers lack. Usually none is missing, and this costs nothing."""
     due = [each for each in worker.policy.tool_servers if each.serves(worker.task.project.name) and _is_due(each)]
     for server in due:
-        worker.hold.before_waiting()
         with _server_locks[server.id]:
             row = ToolServer.objects.filter(id=server.id).first()
             if row and _is_due(row):

@@ -78,11 +78,9 @@ def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **argu
             raise ToolError(ErrorClass.ENVIRONMENT, str(error)) from None
         sent = False
         try:
-            worker.hold.before_waiting()
             session.wait_until_ready(worker.hold.check)
             if not reads:
                 tool_servers.note_sending(worker.lease, name, key)
-                worker.hold.before_waiting()
             sent = True
             text, images, refused = session.call(entry["name"], arguments, worker.hold.check)
         except SessionEnded as error:

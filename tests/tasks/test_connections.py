@@ -1,0 +1,62 @@
+"""A thread has a pooled connection only during a statement or a transaction."""
+
+import pytest
+from django.db import IntegrityError, connection, transaction
+
+from tasks.models import Project
+from tasks.postgres.sql import run
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda: list(Project.objects.all()),
+        lambda: Project.objects.exists(),
+        lambda: Project.objects.update(setup=""),
+        lambda: Project.objects.get_or_create(name="shop"),
+        lambda: list(Project.objects.iterator()),
+        lambda: run("SELECT 1", {}),
+        lambda: transaction.on_commit(lambda: None),
+    ],
+)
+def test_the_connection_goes_back_after_a_statement(query):
+    query()
+    assert connection.connection is None
+
+
+def test_a_transaction_keeps_one_connection_and_gives_it_back_however_it_ends():
+    with transaction.atomic():
+        transaction.on_commit(lambda: Project.objects.create(name="afterwards"))
+        first = run("SELECT txid_current()", {})
+        assert run("SELECT txid_current()", {}) == first
+    assert connection.connection is None and Project.objects.filter(name="afterwards").exists()
+
+    with pytest.raises(IntegrityError), transaction.atomic():
+        Project.objects.create(name="undone")
+        Project.objects.create(name="afterwards")
+    assert connection.connection is None and not Project.objects.filter(name="undone").exists()
+
+
+def test_an_open_cursor_keeps_its_connection_through_other_statements():
+    with connection.cursor() as cursor:
+        own = connection.connection
+        Project.objects.exists()
+        cursor.execute("SELECT 7")
+        assert connection.connection is own and cursor.fetchone() == (7,)
+    assert connection.connection is None
+
+
+def test_a_connection_that_the_server_closed_is_replaced():
+    with pytest.raises(Exception, match="terminating connection"):
+        run("SELECT pg_terminate_backend(pg_backend_pid())", {})
+    assert run("SELECT 1", {}) == [(1,)]
+
+
+@transaction.atomic
+def test_postgresql_plans_hand_written_sql_once():
+    for number in (1, 2):
+        run("SELECT %(number)s AS planned_once", {"number": number})
+    kept = run("SELECT statement, generic_plans + custom_plans FROM pg_prepared_statements", {})
+    assert [runs for text, runs in kept if "planned_once" in text] == [2]
