@@ -146,6 +146,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "superagent.api.schema.describe_steps"],
     "ENUM_NAME_OVERRIDES": {
         "StepKind": "tasks.models.Step.Kind",
         "ArtifactKind": "tasks.models.Artifact.Kind",

@@ -1,4 +1,4 @@
-"""Steps in words, for the terminal and the console. All of it is untrusted text, which each escapes in its own way."""
+"""Describe Steps for the terminal and the console. The text is untrusted, and each of them escapes it."""
 
 import difflib
 import json
@@ -6,6 +6,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from tasks.steps import (
+    BaseStep,
+    BriefStep,
+    Call,
+    CheckStep,
+    FoldStep,
+    MessageStep,
+    NoteStep,
+    Phase,
+    ReplyStep,
+    ResultStep,
+    RollBackStep,
+    StepData,
+    WaitStep,
+    parse,
+)
 
 Data = Mapping[str, Any]
 
@@ -47,23 +64,24 @@ class Line:
 
 
 class Narrator:
-    """Tells one Task's Steps in order. Of several calls in one reply, each is told just before its result."""
+    """Describes one Task's Steps in order. Of several calls in one reply, each is shown just before its result."""
 
     def __init__(self) -> None:
-        self._calls: list[Data] = []
+        self._calls: list[Call] = []
 
     def tell(self, kind: str, data: Data) -> list[Line]:
-        if kind == "reply":
-            self._calls = list(data.get("calls") or [])
-            return [*_reply(data), *self._next_call()]
-        if kind == "result":
-            return [*_result(data), *self._next_call()]
-        return [_SINGLE[kind](data) if kind in _SINGLE else Line(Tone.QUIET, kind, aside=_compact(data))]
+        match step := parse(kind, data):
+            case ReplyStep():
+                self._calls = list(step.calls)
+                return [*_reply(step), *self._next_call()]
+            case ResultStep():
+                return [*_result(step), *self._next_call()]
+        return [_single(step) or Line(Tone.QUIET, kind, aside=_compact(data))]
 
     def _next_call(self) -> list[Line]:
         call = self._calls.pop(0) if self._calls else None
-        # The Step that follows one of these two tells it better.
-        return [_call(call)] if call and call["name"] not in ("ask", "wait") else []
+        # The Step that follows one of these two describes it better.
+        return [_call(call)] if call and call.name not in ("ask", "wait") else []
 
 
 def passed(ending: Data) -> bool:
@@ -99,18 +117,18 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
-def _reply(data: Data) -> list[Line]:
-    lines = [Line(Tone.WARNING, _("Warning: {text}").format(text=data["warning"]))] if data.get("warning") else []
-    if text := (data.get("text") or "").strip():
+def _reply(step: ReplyStep) -> list[Line]:
+    lines = [Line(Tone.WARNING, _("Warning: {text}").format(text=step.warning))] if step.warning else []
+    if text := step.text.strip():
         lines.append(Line(Tone.WORDS, text))
-    if data.get("flaw"):
-        lines.append(Line(Tone.WARNING, _("The model's reply could not be used ({flaw}).").format(flaw=data["flaw"])))
+    if step.flaw:
+        lines.append(Line(Tone.WARNING, _("The model's reply could not be used ({flaw}).").format(flaw=step.flaw)))
     return lines
 
 
-def _call(call: Data) -> Line:
+def _call(call: Call) -> Line:
     # The model chose these arguments, so any may be missing or of the wrong type.
-    match call["name"], call.get("arguments") or {}:
+    match call.name, call.arguments:
         case "shell", {"command": str(command)}:
             return Line(Tone.ACTION, f"$ {command}")
         case "read_file", {"path": str(path)}:
@@ -134,110 +152,88 @@ def _call(call: Data) -> Line:
     raise AssertionError("The last case matches all.")
 
 
-def _result(data: Data) -> list[Line]:
-    text, facts = data.get("text") or "", data.get("data") or {}
-    if "exit_code" in facts:
-        return [Line(Tone.OUTPUT, "", body=text)]
-    if data.get("error"):
-        return [Line(Tone.BAD, text)]
-    if facts.get("started"):
+def _result(step: ResultStep) -> list[Line]:
+    if step.ran_command:
+        return [Line(Tone.OUTPUT, "", body=step.text)]
+    if step.error:
+        return [Line(Tone.BAD, step.text)]
+    if step.started_command:
         return [Line(Tone.OUTPUT, _("It goes on in the background."))]
-    return [Line(Tone.OUTPUT, "", aside=text)] if text else []
+    return [Line(Tone.OUTPUT, "", aside=step.text)] if step.text else []
 
 
-def _message(data: Data) -> Line:
-    if data.get("kind") == "command":
-        how = data.get("stopped") or _("exit code {code} after {time}").format(
-            code=data.get("exit_code"), time=duration(data.get("seconds") or 0)
-        )
-        title = _("Ended ({how}): {command}").format(how=how, command=data.get("command"))
-        return Line(Tone.ACTION, title, body=data.get("output") or "")
-    said = {"sender": data.get("sender"), "text": data.get("text")}
-    if data.get("kind") == "resumed":
-        return Line(Tone.QUIET, _("{sender} resumed it.").format(**said))
-    if data.get("kind") == "promoted":
-        return Line(Tone.QUIET, _("{sender} promoted it, so its work is wanted.").format(**said))
-    if data.get("kind") == "merged":
-        return Line(Tone.GOOD, _("{sender} merged its pull request.").format(**said))
-    if data.get("kind") == "children":
-        ended = data.get("ended") or []
-        title = _("Parts ended: {names}").format(names=", ".join(node["id"] for node in ended[:20]))
-        body = "\n".join(f"{node['id']} ({node['state']}): {node['summary']}" for node in ended)
-        return Line(Tone.WARNING if data.get("failed") else Tone.GOOD, title, aside=body)
-    if data.get("kind") == "nudge":
-        return Line(Tone.WARNING, _("The Watchdog says: {text}").format(**said))
-    if data.get("kind") == "bot":
-        return Line(Tone.QUIET, _("{sender} (a bot) says: {text}").format(**said))
-    return Line(Tone.WORDS, _("{sender} says: {text}").format(**said))
+def _single(step: StepData) -> Line | None:
+    match step:
+        case MessageStep():
+            return _message(step)
+        case CheckStep():
+            return _check(step)
+        case NoteStep():
+            return _note(step)
+        case BriefStep():
+            title = _("A Worker began at commit {commit}.") if step.base_commit else _("A Worker began.")
+            return Line(Tone.QUIET, title.format(commit=step.base_commit[:10]), aside=step.text)
+        case BaseStep():
+            return Line(Tone.QUIET, _("Its workspace moved to commit {commit}.").format(commit=step.base_commit[:10]))
+        case RollBackStep():
+            title = _("{by} rolled it back to step {step}.").format(by=step.by, step=step.step)
+            return Line(Tone.WARNING, f"{title} {step.reason}".strip())
+        case FoldStep(through=0):
+            return Line(Tone.QUIET, _("Text that was too long for the model was cut short for it."))
+        case FoldStep():
+            title = _("Steps up to {step} were folded out of the model's window.").format(step=step.through)
+            return Line(Tone.QUIET, title, aside=step.summary)
+        case WaitStep():
+            return Line(Tone.QUESTION if step.waiting_for == "person" else Tone.QUIET, step.reason)
+    return None
 
 
-def _check(data: Data) -> Line:
-    output = data.get("output") or ""
-    # A failure in these phases is no bad news: it shows that there was something to mend.
-    early = {
-        "before": _("Check before the change {verdict}: {command}"),
-        "new tests": _("Check with only the new tests {verdict}: {command}"),
-    }.get(data.get("phase", ""))
-    old = data.get("phase") == "old tests" and _("Check with the old tests {verdict}: {command}")
-    title = (early or old or _("Check {verdict}: {command}")).format(verdict=verdict(data), command=data.get("command"))
-    if early:
-        return Line(Tone.QUIET, title, aside=output)
-    return Line(Tone.GOOD, title, aside=output) if passed(data) else Line(Tone.BAD, title, body=output)
+def _message(step: MessageStep) -> Line:
+    if step.kind == "command":
+        time = duration(step.seconds or 0)
+        how = step.stopped or _("exit code {code} after {time}").format(code=step.exit_code, time=time)
+        title = _("Ended ({how}): {command}").format(how=how, command=step.command)
+        return Line(Tone.ACTION, title, body=step.output or "")
+    if step.kind == "children":
+        ended = list(step.ended or ())
+        title = _("Parts ended: {names}").format(names=", ".join(child.id for child in ended[:20]))
+        body = "\n".join(f"{child.id} ({child.state}): {child.summary}" for child in ended)
+        return Line(Tone.WARNING if step.failed else Tone.GOOD, title, aside=body)
+    tone, title = {
+        "resumed": (Tone.QUIET, _("{sender} resumed it.")),
+        "promoted": (Tone.QUIET, _("{sender} promoted it, so its work is wanted.")),
+        "merged": (Tone.GOOD, _("{sender} merged its pull request.")),
+        "nudge": (Tone.WARNING, _("The Watchdog says: {text}")),
+        "bot": (Tone.QUIET, _("{sender} (a bot) says: {text}")),
+    }.get(step.kind, (Tone.WORDS, _("{sender} says: {text}")))
+    return Line(tone, title.format(sender=step.sender, text=step.text))
 
 
-def _brief(data: Data) -> Line:
-    commit = (data.get("base_commit") or "")[:10]
-    title = _("A Worker began at commit {commit}.") if commit else _("A Worker began.")
-    return Line(Tone.QUIET, title.format(commit=commit), aside=data.get("text") or "")
+def _check(step: CheckStep) -> Line:
+    title = {
+        Phase.BEFORE: _("Check before the change {verdict}: {command}"),
+        Phase.NEW_TESTS: _("Check with only the new tests {verdict}: {command}"),
+        Phase.OLD_TESTS: _("Check with the old tests {verdict}: {command}"),
+    }.get(step.phase, _("Check {verdict}: {command}"))
+    title = title.format(verdict=verdict(step.ending), command=step.command)
+    if step.phase in (Phase.BEFORE, Phase.NEW_TESTS):  # A failure here only shows that there was something to fix.
+        return Line(Tone.QUIET, title, aside=step.output)
+    return Line(Tone.GOOD, title, aside=step.output) if passed(step.ending) else Line(Tone.BAD, title, body=step.output)
 
 
-def _base(data: Data) -> Line:
-    return Line(
-        Tone.QUIET, _("Its workspace moved to commit {commit}.").format(commit=data.get("base_commit", "")[:10])
-    )
-
-
-def _roll_back(data: Data) -> Line:
-    title = _("{by} rolled it back to step {step}.").format(by=data.get("by"), step=data.get("step"))
-    return Line(Tone.WARNING, f"{title} {data.get('reason')}".strip())
-
-
-def _fold(data: Data) -> Line:
-    if not data.get("through"):
-        return Line(Tone.QUIET, _("Text that was too long for the model was cut short for it."))
-    title = _("Steps up to {step} were folded out of the model's window.").format(step=data["through"])
-    return Line(Tone.QUIET, title, aside=data.get("summary") or "")
-
-
-def _note(data: Data) -> Line:
-    if data.get("cause") == "refused_reasoning":
+def _note(step: NoteStep) -> Line:
+    if step.cause == "refused_reasoning":
         title = _("The provider no longer accepts the model's earlier reasoning, so it goes on without that.")
-        return Line(Tone.QUIET, title, aside=data.get("reason") or "")
-    if data.get("cause") == "refused_images":
-        return Line(Tone.WARNING, _("The model's server refused its images."), aside=data.get("reason") or "")
-    if data.get("cause") == "window":
+        return Line(Tone.QUIET, title, aside=step.reason)
+    if step.cause == "refused_images":
+        return Line(Tone.WARNING, _("The model's server refused its images."), aside=step.reason)
+    if step.cause == "window":
         title = _("{model} refused a request as too long, so it is now sent at most {window:,} tokens.")
-        return Line(Tone.QUIET, title.format(model=data["model"], window=data["window"]))
-    if not data.get("text"):
+        return Line(Tone.QUIET, title.format(model=step.model, window=step.window))
+    if not step.text:
         return Line(Tone.QUIET, _("Its children left no files to merge."))
-    return Line(Tone.QUIET, _("Told the model: {text}").format(text=data.get("text")))
-
-
-def _wait(data: Data) -> Line:
-    return Line(Tone.QUESTION if data.get("waiting_for") == "person" else Tone.QUIET, data.get("reason") or "")
+    return Line(Tone.QUIET, _("Told the model: {text}").format(text=step.text))
 
 
 def _compact(data: object) -> str:
     return json.dumps(data, ensure_ascii=False)
-
-
-_SINGLE = {
-    "brief": _brief,
-    "base": _base,
-    "roll_back": _roll_back,
-    "fold": _fold,
-    "note": _note,
-    "message": _message,
-    "check": _check,
-    "wait": _wait,
-}

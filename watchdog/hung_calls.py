@@ -14,8 +14,8 @@ from tasks.text.templates import render_macro
 from watchdog import interventions
 from watchdog.escalation import HUNG, Cause, Trouble
 from workers import llm
-from workers.context.history import History
 from workers.llm import model_calls
+from workers.run_state import RunState
 
 GRACE = timedelta(minutes=2)
 TOOL = timedelta(minutes=15)
@@ -40,12 +40,12 @@ def look(policy: Policy) -> None:
 
 
 def _awaited(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:
-    history = History(steps.history(task.id))
-    if not history.length:
+    state = RunState(steps.history(task.id))
+    if not state.last_step:
         return "Its repository", Cause.ENVIRONMENT, SLOW
-    if not history.awaits_results:
+    if not state.turn.is_open:
         return "Its model", Cause.TOOL, _for_its_model(task, policy)
-    name = history.unanswered[0].name if history.unanswered else "finish"
+    name = state.turn.unanswered[0].name if state.turn.unanswered else "finish"
     is_first = not task.steps.filter(kind=Step.Kind.RESULT, data__data__has_any_keys=["path", "exit_code"]).exists()
     return f"The tool {name}", Cause.TOOL, SLOW if name in SLOW_TOOLS or (is_first and task.executor_id) else TOOL
 

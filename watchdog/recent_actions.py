@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from tasks.models import Message, Step, Task
 from tasks.states import WaitingFor
+from tasks.steps import MessageStep, ReplyStep, ResultStep, StepData, WaitStep, parse
 from watchdog.detectors import WINDOW, Action
 
 # An action is two or three Steps.
@@ -34,47 +35,39 @@ class RecentActions:
         """How many of its actions were chosen after this Step."""
         return sum(made > step for made in self.steps)
 
-    def add(self, number: int, kind: str, data: dict[str, Any]) -> None:
-        self.last_step = number
-        if kind == Step.Kind.REPLY and self._sleeps:
-            # Its time ran out and the Command runs on, as a long build does.
-            self._note(number, Action("wait", {"for": WaitingFor.COMMAND}, "It still runs.", False, waited=True))
-        self._sleeps = kind == Step.Kind.WAIT and data["waiting_for"] == WaitingFor.COMMAND
-        if kind == Step.Kind.REPLY:
-            self._add_reply(number, data)
-        elif kind == Step.Kind.RESULT:
-            self._add_result(number, data)
-        elif kind == Step.Kind.MESSAGE and data["kind"] == Message.Kind.COMMAND:
-            made, arguments = self._calls.pop(data["call_id"], (number, {"command": data["command"]}))
-            ending = f"{data['output']}\n[{data['stopped'] or data['exit_code']}]"
-            self._note(
-                made,
-                Action("shell", arguments, ending, data["exit_code"] != 0),
-                "environment" if data["stopped"] else None,
-            )
-        elif kind == Step.Kind.MESSAGE and data["kind"] in Message.SPOKEN:
-            self._note(number, Action("message", {"from": data["sender"]}, data["text"], False, waited=True))
-        elif kind == Step.Kind.WAIT and data["waiting_for"] != WaitingFor.COMMAND and not data.get("outage"):
-            self._note(number, Action("wait", {"for": data["waiting_for"]}, data["reason"], False, waited=True))
+    def add(self, number: int, step: StepData) -> None:
+        self.last_step, slept, self._sleeps = number, self._sleeps, False
+        match step:
+            case ReplyStep():
+                if slept:  # Its time ran out and the Command runs on, as a long build does.
+                    self._note(
+                        number, Action("wait", {"for": WaitingFor.COMMAND}, "It still runs.", False, waited=True)
+                    )
+                self._add_reply(number, step)
+            case ResultStep(started_command=False):  # A Command's result is the message that tells of its end.
+                made, arguments = self._calls.pop(step.call_id, (number, {}))
+                if step.error or step.tool not in ("wait", "ask"):
+                    self._note(made, Action(step.tool, arguments, step.text, step.failed, self._tokens), step.error)
+            case MessageStep(kind=Message.Kind.COMMAND):
+                made, arguments = self._calls.pop(step.call_id, (number, {"command": step.command}))
+                action = Action(
+                    "shell", arguments, f"{step.output}\n[{step.stopped or step.exit_code}]", step.exit_code != 0
+                )
+                self._note(made, action, "environment" if step.stopped else None)
+            case MessageStep() if step.kind in Message.SPOKEN:
+                self._note(number, Action("message", {"from": step.sender}, step.text, False, waited=True))
+            case WaitStep(waiting_for=WaitingFor.COMMAND):
+                self._sleeps = True
+            case WaitStep(outage=0):
+                self._note(number, Action("wait", {"for": step.waiting_for}, step.reason, False, waited=True))
 
-    def _add_reply(self, number: int, data: dict[str, Any]) -> None:
-        # What is new in a call is what it adds to the one before.
-        usage = data["usage"]
-        self._tokens += usage["completion_tokens"] + max(
-            usage["prompt_tokens"] - (self._prompt or usage["prompt_tokens"]), 0
-        )
-        self._prompt = usage["prompt_tokens"] + usage["completion_tokens"]
-        self._calls |= {call["id"]: (number, call["arguments"]) for call in data["calls"]}
+    def _add_reply(self, number: int, reply: ReplyStep) -> None:
+        # Count only the tokens that this call adds to the one before.
+        prompt, completion = reply.usage.prompt_tokens, reply.usage.completion_tokens
+        self._tokens += completion + max(prompt - (self._prompt or prompt), 0)
+        self._prompt = prompt + completion
+        self._calls |= {call.id: (number, call.arguments) for call in reply.calls}
         self._calls[None] = number, {}
-
-    def _add_result(self, number: int, data: dict[str, Any]) -> None:
-        facts = data["data"]
-        if facts.get("started"):
-            return  # Its Command's end is its result.
-        made, arguments = self._calls.pop(data["call_id"], (number, {}))
-        if data["error"] or data["tool"] not in ("wait", "ask"):
-            failed = bool(data["error"] or facts.get("exit_code") or facts.get("checks") == "failed")
-            self._note(made, Action(data["tool"], arguments, data["text"], failed, self._tokens), data["error"])
 
     def _note(self, step: int, action: Action, error: str | None = None) -> None:
         self._tokens = 0
@@ -106,8 +99,8 @@ def unread(tasks: Collection[Task]) -> dict[str, list[Row]]:
 def read(task_id: str, rows: list[Row]) -> RecentActions:
     with _lock:
         trail = _trails.setdefault(task_id, RecentActions())
-    for row in rows:
-        trail.add(*row)
+    for number, kind, data in rows:
+        trail.add(number, parse(kind, data))
     return trail
 
 

@@ -23,7 +23,7 @@ def require(worker: Worker, causes: Sequence[Cause], tree: str = "") -> None:
     """
     if tree and any(approval.tree != tree for approval in _earlier(worker)):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("changed_since_approval"))
-    if causes and (missing := approvals.unapproved(worker.task, worker.history.next_call_key, causes)):
+    if causes and (missing := approvals.unapproved(worker.task, worker.state.turn.next_call_key, causes)):
         raise ApprovalRequired(missing)
 
 
@@ -38,8 +38,8 @@ def check_earlier_request(worker: Worker) -> bool:
 
 
 def _earlier(worker: Worker) -> list[Approval]:
-    key = worker.history.next_call_key
-    return approvals.of_call(worker.task.id, key) if key == worker.history.inherited_call else []
+    key = worker.state.turn.next_call_key
+    return approvals.of_call(worker.task.id, key) if key == worker.state.inherited_call else []
 
 
 def causes_to_run(worker: Worker) -> list[Cause]:
@@ -72,12 +72,12 @@ def listed(paths: Sequence[str]) -> str:
 def request(worker: Worker, call: Call, held: ApprovalRequired, diff: str) -> Callable[[], bool]:
     """Return the write that asks for an Approval and makes the Task wait."""
     asked = approvals.Request(
-        call_id=worker.history.next_call_key,
+        call_id=worker.state.turn.next_call_key,
         tool=call.name,
         arguments=call.arguments,
         causes=held.causes,
         tree=worker.workspace.checkpoints.tree,
-        why=worker.history.last_said,
+        why=worker.state.turn.last_said,
         diff=_bounded(diff),
     )
     return partial(approvals.ask, worker.lease, asked)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from tasks.actions.execution.steps import Entry
+from tasks.steps import StepData
 
 
 class ErrorClass(StrEnum):
@@ -34,7 +34,7 @@ class Result:
     text: str
     error: ErrorClass | None = None
     data: dict[str, Any] = field(default_factory=dict)
-    steps: list[Entry] = field(default_factory=list)
+    steps: list[StepData] = field(default_factory=list)
     # Runs in the transaction that stores this result, and returns True if the Task is no longer running.
     then: Callable[[], bool | None] | None = None
     # PNG, JPEG, GIF or WebP files for the model to see. The gate scales and stores them.

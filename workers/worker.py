@@ -7,41 +7,44 @@ from django.db import OperationalError, connection, transaction
 
 from tasks import audiences, policy
 from tasks.actions.execution import steps, task_leases
-from tasks.actions.execution.steps import Entry, Spend, Stored
+from tasks.actions.execution.steps import Spend, Stored
 from tasks.actions.governance.metering import Budget
 from tasks.actions.governance.quotas import Payer
 from tasks.actions.graphs import scheduler
 from tasks.actions.tasks import inbox
-from tasks.models import Project, Role, Step
+from tasks.models import Project, Role
+from tasks.steps import BaseStep, StepData
 from workers import llm
-from workers.context.history import History
+from workers.context.transcript import Transcript
 from workers.git.forges import Forges, Remote
 from workers.git.repositories import Mirror
 from workers.leases import ActiveLease
 from workers.llm import model_calls
+from workers.run_state import RunState
 from workers.workspace.lifecycle import Workspace
 
 
 class Worker:
-    def __init__(self, hold: ActiveLease, forges: Forges) -> None:
-        self.hold, self.lease, self.task = hold, hold.lease, hold.task
-        self.history = History(steps.history(self.task.id) if self.task.last_step else [])
+    def __init__(self, active: ActiveLease, forges: Forges) -> None:
+        self.active, self.lease, self.task = active, active.lease, active.task
+        history = steps.history(self.task.id) if self.task.last_step else []
+        self.state, self.transcript = RunState(history), Transcript(history)
         self._forges, self.mirror = forges, Mirror(self.task.repo, forges.git_header)
-        self.workspace = Workspace(hold, self.history, self.mirror)
+        self.workspace = Workspace(active, self.state, self.mirror)
         self._has_mail = True
-        self.policy = hold.policy
+        self.policy = active.policy
         self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)
 
-    def store(self, entries: Sequence[Entry], spend: Spend = steps.NOTHING) -> None:
+    def store(self, new: Sequence[StepData], spend: Spend = steps.NOTHING) -> None:
         try:
-            stored = steps.append(self.lease, self.history.length, entries, spend)
+            stored = steps.append(self.lease, self.state.last_step, new, spend)
         except OperationalError:
             if connection.in_atomic_block:
                 raise
             # A reply has been paid for, so try again on a new connection. Step numbers make a repeat harmless.
-            stored = steps.append(self.lease, self.history.length, entries, spend)
+            stored = steps.append(self.lease, self.state.last_step, new, spend)
         if spend.model_calls:
-            self.hold.clear_suspicion()
+            self.active.clear_suspicion()
         self.task.model_calls += spend.model_calls
         self.task.prompt_tokens += spend.prompt_tokens
         self.task.completion_tokens += spend.completion_tokens
@@ -49,7 +52,7 @@ class Worker:
 
     @property
     def has_open_graph(self) -> bool:
-        return bool(self.history.has_graph or self.task.workflow_id) and scheduler.is_open(self.task.id)
+        return bool(self.state.children.exist or self.task.workflow_id) and scheduler.is_open(self.task.id)
 
     @cached_property
     def remote(self) -> Remote | None:
@@ -68,24 +71,18 @@ class Worker:
         is_from_a_conversation = self.task.thread.private or bool(self.task.origin_id)
         return is_from_a_conversation and not audiences.may_hear(self.forge_audience, self.task.audience)
 
-    def move_to(
-        self,
-        commit: str,
-        commit_tree: str,
-        tree: str,
-        pack: bytes,
-        also: Callable[[], None] | None = None,
-        **noted: object,
-    ) -> None:
-        """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's."""
+    def move_to(self, base: BaseStep, tree: str, pack: bytes, also: Callable[[], None]) -> None:
+        """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's.
+
+        `also` runs in the same transaction.
+        """
         with self.workspace.checkpoints.lock:
             with transaction.atomic():
-                task_leases.update(self.lease, base_commit=commit, evidence=None)
-                self.store([Entry(Step.Kind.BASE, {"base_commit": commit, "base_tree": commit_tree, **noted})])
-                self.task.base_commit = commit
+                task_leases.update(self.lease, base_commit=base.base_commit, evidence=None)
+                self.store([base])
+                self.task.base_commit = base.base_commit
                 self.workspace.checkpoints.start_anew(tree, pack)
-                if also:
-                    also()
+                also()
             self.workspace.open_anew()
 
     def read_inbox(self) -> None:
@@ -96,7 +93,8 @@ class Worker:
         self._has_mail = True
 
     def _absorb(self, stored: Stored) -> None:
-        self.history.extend(stored.entries)
+        self.state.extend(stored.steps)
+        self.transcript.extend(stored.steps)
         self._has_mail = stored.has_mail
         if stored.stamp != self.policy.stamp:
             self.reread_configuration()

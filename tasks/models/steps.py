@@ -1,11 +1,12 @@
-
 import pgtrigger
 from django.db import models
 from django.db.models.functions import Now
 
+from tasks.steps import StepData, parse
+
 
 class Step(models.Model):
-    """One entry in a Task's history. docs/reference/tasks.md lists the kinds."""
+    """One entry in a Task's history. `tasks.steps` has a class for each kind's `data`."""
 
     class Kind(models.TextChoices):
         BRIEF = "brief"
@@ -32,3 +33,7 @@ class Step(models.Model):
 
     def __str__(self) -> str:
         return f"Step {self.number} of Task {self.task_id}"
+
+    @property
+    def typed(self) -> StepData:
+        return parse(self.kind, self.data)

@@ -16,6 +16,7 @@ from tasks.actions.memory import memories
 from tasks.actions.outbox import notices
 from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
+from tasks.steps import parse
 
 # The row that each family of addresses is tried with. An address of a family that is not here fails the test.
 API = {
@@ -90,7 +91,7 @@ def as_person(user):
 def fill(shop, root, leased, held):
     """Give the shop a row of each kind, and return their ids."""
     lease = leased(project="shop", subscribe=["ticket:1"])
-    steps.append(lease, 0, [steps.Entry(m.Step.Kind.MESSAGE, {"kind": "person", "sender": "root", "text": "Hello."})])
+    steps.append(lease, 0, [parse(m.Step.Kind.MESSAGE, {"kind": "person", "sender": "root", "text": "Hello."})])
     artifacts.replace(lease, [artifacts.Content(m.Artifact.Kind.FILE, "a.png", b"\x89PNG\r\n\x1a\n")])
     memories.remember(lease, memories.NewMemory("We ship on Mondays."), trusted=True)
     executor = m.Executor.objects.create(name="one", seen_at=timezone.now())

@@ -15,7 +15,6 @@ from tasks import cron, policy
 from tasks.access import Level
 from tasks.actions import events
 from tasks.actions.execution import task_leases
-from tasks.actions.execution.steps import Entry
 from tasks.actions.governance import configuration, schedules
 from tasks.actions.people import api_tokens
 from tasks.actions.renewal import Renewal
@@ -23,7 +22,8 @@ from tasks.actions.routing import threads
 from tasks.actions.tasks import creation, outcomes
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Invalid
-from tasks.models import Event, Notice, Project, Schedule, Step, Task, Verdict
+from tasks.models import Event, Notice, Project, Schedule, Task, Verdict
+from tasks.steps import Call, ReplyStep
 from tests.channels import apply, connect
 from tests.record import at_once, new_task, person, take_lease
 from workers.agent import gate
@@ -72,26 +72,12 @@ def next_worker() -> Worker:
 
 def call(worker, tool, id="c1", **arguments) -> dict:
     """Put a call through the gate, and return its result."""
-    calls = [{"id": id, "name": tool, "arguments": arguments, "flaw": ""}]
-    worker.history.extend(
-        [
-            Entry(
-                Step.Kind.REPLY,
-                {
-                    "text": "",
-                    "reasoning": "",
-                    "calls": calls,
-                    "flaw": "",
-                    "usage": {"prompt_tokens": 1, "completion_tokens": 1},
-                },
-            )
-        ]
-    )
+    worker.state.extend([ReplyStep(calls=[Call(id, tool, arguments)])])
     [done] = gate.run_next(worker)
-    worker.history.extend(done.entries)
+    worker.state.extend(done.steps)
     if done.then:
         done.then()
-    return done.entries[0].data
+    return done.steps[0].stored()
 
 
 def make(worker, **arguments) -> dict:

@@ -22,6 +22,7 @@ from tasks.actions.tasks.transitions import interrupt, lock
 from tasks.errors import Conflict, LeaseLost
 from tasks.models import Approval, AuditEntry, Message, Step, Task
 from tasks.states import WaitingFor
+from tasks.steps import parse
 from tests.record import new_task, person
 
 
@@ -101,7 +102,7 @@ class Record(RuleBasedStateMachine):
 
     @rule(which=tasks, age=ages)
     def store_a_reply(self, which, age):
-        reply = [steps.Entry(Step.Kind.REPLY, {"text": "reply"})]
+        reply = [parse(Step.Kind.REPLY, {"text": "reply"})]
         task, stored = self.as_worker(which, age, lambda it: steps.append(it, len(self.tasks[which].steps), reply))
         if task:
             assert stored.has_mail == bool(task.mail)

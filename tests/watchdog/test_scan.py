@@ -6,10 +6,10 @@ from django.db.models.functions import Now
 
 from tasks.actions import sweep
 from tasks.actions.execution import steps
-from tasks.actions.execution.steps import Entry
 from tasks.actions.governance import approvals, platform
 from tasks.actions.tasks import pausing
 from tasks.models import Alarm, AuditEntry, Effect, Meter, Notice, Task
+from tasks.steps import parse
 from tests.channels import apply, effect
 from tests.record import at_once, current, expire, leased, new_task, person, take_lease
 from tests.scripted_model import call, finish, in_turn, refuse
@@ -104,19 +104,22 @@ def test_waiting_again_and_again_is_no_fault(bench):
 def acted(lease, tool, arguments, text, *after, **facts):
     """Store one call with its result, and scan."""
     call_id = f"call_{(last := current(lease).last_step)}"
-    reply = {"usage": {"prompt_tokens": 1, "completion_tokens": 1}, "calls": [{"id": call_id, "arguments": arguments}]}
+    reply = {
+        "usage": {"prompt_tokens": 1, "completion_tokens": 1},
+        "calls": [{"id": call_id, "name": tool, "arguments": arguments}],
+    }
     result = {"call_id": call_id, "tool": tool, "error": None, "text": text, "data": facts}
-    steps.append(lease, last, [Entry("reply", reply), Entry("result", result), *after])
+    steps.append(lease, last, [parse("reply", reply), parse("result", result), *after])
     scan.scan_tasks(patient=True)
 
 
 @pytest.mark.parametrize("ends", [False, True])
 def test_looking_in_on_a_quiet_build_between_waits_is_no_fault_but_repeating_a_slow_command_is(bench, ends):
-    lease, sleep = leased(), Entry("wait", {"waiting_for": "command", "reason": "A command is running."})
+    lease, sleep = leased(), parse("wait", {"waiting_for": "command", "reason": "A command is running."})
     ending = {"kind": "command", "call_id": "c", "command": "make", "output": "", "stopped": "", "exit_code": 2}
     for _ in range(6):
         acted(lease, "shell", {"command": "tail build.log"}, "Linking.")
-        acted(lease, "wait", {"seconds": 60}, "", sleep, *[Entry("message", ending)] * ends)
+        acted(lease, "wait", {"seconds": 60}, "", sleep, *[parse("message", ending)] * ends)
     assert bool(ladder_of(current(lease))) is ends
 
 
@@ -155,7 +158,7 @@ def test_a_hung_call_is_restarted_twice_and_then_escalated(bench, monkeypatch):
         "usage": usage,
         "calls": [{"id": "c", "name": "slow", "arguments": {}}],
     }
-    steps.append(lease, 0, [Entry("reply", reply)])
+    steps.append(lease, 0, [parse("reply", reply)])
     scan.scan_fleet()
     assert current(lease).status == "running"
     monkeypatch.setattr(hung_calls, "GRACE", timedelta(0))
@@ -200,7 +203,7 @@ def test_a_lease_that_its_worker_outlives_costs_no_try(bench):
         with holds.claim("code") as hold:
             expire(hold.lease)
             sweep.repair()
-            steps.append(hold.lease, 0, [Entry("note", {})])
+            steps.append(hold.lease, 0, [parse("note", {})])
         until("the try to be given back", lambda: current(task).tries == 0)
     assert current(task).status == "pending"
 

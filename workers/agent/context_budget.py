@@ -1,13 +1,13 @@
 """Making the next request fit its model's window."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
-from tasks.actions.execution.steps import NOTHING, Entry, Spend
-from tasks.models import Step
+from tasks.actions.execution.steps import NOTHING, Spend
+from tasks.steps import FoldStep, NoteStep
 from tasks.text.templates import render
 from workers import llm
 from workers.context import folding
-from workers.context.window import Fold, Item, size
+from workers.context.window import Item, folded, size
 from workers.llm import model_calls
 from workers.worker import Worker
 
@@ -17,27 +17,17 @@ _SMALLEST_ROOM = 300
 _SMALL_MODELS_PROMPT = 600
 
 
-@dataclass(frozen=True)
-class Folding:
-    fold: Fold
-    spend: Spend  # On its summary.
-
-    @property
-    def step(self) -> tuple[list[Entry], Spend]:
-        return [Entry(Step.Kind.FOLD, asdict(self.fold))], self.spend
-
-
 def usable_of(window: int) -> float:
     """The tokens that a request may have, so that there is room for the reply."""
     return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
 
 
-def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> Folding | None:
-    """The fold that the history needs to fit, if any. `request` has the prompt and the tools, and no messages."""
-    history, window, fixed = worker.history, _window(worker, model), _overhead(model, request)
-    ours = fixed + size(history.items)
+def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[FoldStep, Spend] | None:
+    """Return the fold that the transcript needs, if any, and its summary's cost. `request` has no messages."""
+    transcript, window, fixed = worker.transcript, _window(worker, model), _overhead(model, request)
+    ours = fixed + size(transcript.items)
     # The provider's count wins where it is the higher, as it is for digits and base64.
-    theirs = max(ours, history.likely_tokens)
+    theirs = max(ours, transcript.likely_tokens)
     usable = usable_of(window)
     if theirs <= usable:
         return None
@@ -49,24 +39,24 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> Folding 
             spent.append(Spend(**asdict(reply.usage)))
         return reply.text if reply and not (reply.calls or reply.flaw) else ""
 
-    fold = folding.choose(history.items, room, summarise) if room >= _SMALLEST_ROOM else Fold()
-    if size(fold.of(history.items)) > room:
+    fold = folding.choose(transcript.items, room, summarise) if room >= _SMALLEST_ROOM else FoldStep()
+    if size(folded(transcript.items, fold)) > room:
         raise llm.ModelRefused(
             f"Its instructions, its tools and what people said do not fit in the {window:,} tokens of {model.name}, "
             "even when cut short: give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
         )
-    return Folding(fold, spent[-1])
+    return fold, spent[-1]
 
 
 def shrink_window(worker: Worker, model: llm.Model, fixed: llm.Request) -> None:
     """The provider found the request too long, so this model's window is smaller than was thought."""
-    sent = max(_overhead(model, fixed) + size(worker.history.items), worker.history.likely_tokens)
+    sent = max(_overhead(model, fixed) + size(worker.transcript.items), worker.transcript.likely_tokens)
     window = min(_window(worker, model), sent) * 3 // 4
-    worker.store([Entry(Step.Kind.NOTE, {"cause": "window", "text": "", "model": model.name, "window": window})])
+    worker.store([NoteStep("window", model=model.name, window=window)])
 
 
 def _window(worker: Worker, model: llm.Model) -> int:
-    return min(model.context_tokens, worker.history.windows.get(model.name, model.context_tokens))
+    return min(model.context_tokens, worker.transcript.windows.get(model.name, model.context_tokens))
 
 
 def _overhead(model: llm.Model, fixed: llm.Request) -> int:
@@ -81,6 +71,6 @@ def _ask_for_summary(worker: Worker, model: llm.Model, old: list[Item], tokens: 
     text = render("prompts/summary.j2", items=old, words=tokens // 2)
     request = llm.Request("", [llm.Message.user(text)])
     try:
-        return model_calls.ask(model, request, worker.policy, worker.budget, alive=worker.hold.check)[0]
+        return model_calls.ask(model, request, worker.policy, worker.budget, alive=worker.active.check)[0]
     except llm.ModelError:
         return None

@@ -12,12 +12,12 @@ from django.db import Error
 
 from tasks import tracing
 from tasks.actions.execution import artifacts, commands
-from tasks.actions.execution.steps import Entry
 from tasks.actions.governance.approvals import Cause, Reach
 from tasks.actions.governance.metering import OutOfQuota
 from tasks.actions.tasks import inbox
 from tasks.errors import Forbidden, LeaseLost, Refused, StorageAway
-from tasks.models import Permission, Role, Step
+from tasks.models import Permission, Role
+from tasks.steps import ResultStep, StepData
 from tasks.text.redaction import hide_credentials, hide_tokens
 from workers import approvals, breakers, effects
 from workers.agent import images
@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 class Done:
     """A call's Steps, and what else must happen in their transaction."""
 
-    entries: list[Entry]
+    steps: list[StepData]
     then: Callable[[], bool | None] | None
 
 
@@ -64,11 +64,11 @@ def offered(worker: Worker) -> list[Tool]:
 
 def run_next(worker: Worker) -> list[Done]:
     """Run the reply's next call, or its next calls at once if they only read."""
-    calls = worker.history.unanswered
+    calls = worker.state.turn.unanswered
     if not calls:
         return [_run(worker, _meaning_of_words(worker))]
     reads = list(itertools.takewhile(partial(_only_reads, worker), calls[:MOST_AT_ONCE]))
-    if len(reads) < 2 or calls[0].id == worker.history.inherited_call:
+    if len(reads) < 2 or calls[0].id == worker.state.inherited_call:
         return [_run(worker, calls[0])]
     with ThreadPoolExecutor(len(reads)) as pool:
         return list(pool.map(tracing.carried(partial(_run, worker)), reads))
@@ -78,7 +78,7 @@ def _meaning_of_words(worker: Worker) -> Call:
     # A Command that ended while the model spoke is no longer open, but the model has yet to hear of it.
     if commands.any_open(worker.task.id) or worker.has_open_graph or inbox.has_mail(worker.task.id):
         return Call("", "wait", {})
-    return Call("", "finish", {"summary": worker.history.words})
+    return Call("", "finish", {"summary": worker.state.turn.words})
 
 
 def _only_reads(worker: Worker, call: Call) -> bool:
@@ -121,12 +121,12 @@ def _run(worker: Worker, call: Call) -> Done:
     said = hide_tokens(result.text) if result.data.get("untrusted") else result.text
     text = "\n".join([_spilled(worker, call, said), *unshown])
     text = prompts.result_text(text, result.error, restored=worker.workspace.take_news_of_restore())
-    data = {**result.data, "images": shown} if shown else result.data
-    entries = [_entry(call, Result(text, result.error, data), tool), *result.steps]
+    data = {**result.data, "images": [vars(image) for image in shown]} if shown else result.data
+    steps = [_step(call, Result(text, result.error, data), tool), *result.steps]
     if tool and tool.ends_turn:
         skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
-        entries[1:1] = [_entry(later, skipped, None) for later in worker.history.unanswered[1:]]
-    return Done(entries, result.then)
+        steps[1:1] = [_step(later, skipped, None) for later in worker.state.turn.unanswered[1:]]
+    return Done(steps, result.then)
 
 
 def _spilled(worker: Worker, call: Call, text: str) -> str:
@@ -192,15 +192,5 @@ def _causes(worker: Worker, tool: Tool, rulings: list[tuple[Role, Ruling]]) -> l
     return [*causes, *approvals.causes_to_run(worker)] if causes and tool.name == "shell" else causes
 
 
-def _entry(call: Call, result: Result, ran: Tool | None) -> Entry:
-    return Entry(
-        Step.Kind.RESULT,
-        {
-            "call_id": call.id or None,
-            "tool": call.name,
-            "risk": ran and ran.risk,
-            "error": result.error,
-            "text": result.text,
-            "data": result.data,
-        },
-    )
+def _step(call: Call, result: Result, ran: Tool | None) -> ResultStep:
+    return ResultStep(call.id or None, call.name, ran.risk if ran else None, result.error, result.text, result.data)

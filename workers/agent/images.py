@@ -1,12 +1,8 @@
 """Keep the images that a Task's model is shown: those that tools return, and those that people attach."""
 
-from dataclasses import asdict
-from typing import Any
-
 from tasks.actions.execution import artifacts
-from tasks.actions.execution.steps import Entry
-from tasks.models import Artifact, Step
-from workers import llm
+from tasks.models import Artifact
+from tasks.steps import Image, NoteStep
 from workers.context import prompts
 from workers.llm.images import BadImage, scale
 from workers.worker import Worker
@@ -14,7 +10,7 @@ from workers.worker import Worker
 MOST_AT_ONCE = 10
 
 
-def keep(worker: Worker, name: str, originals: list[bytes]) -> tuple[list[dict[str, Any]], list[str]]:
+def keep(worker: Worker, name: str, originals: list[bytes]) -> tuple[list[Image], list[str]]:
     """Return the images as a Step holds them, and a line for the model about each that cannot be shown."""
     kept, failures = [], []
     for number, original in enumerate(originals[:MOST_AT_ONCE], 1):
@@ -24,7 +20,7 @@ def keep(worker: Worker, name: str, originals: list[bytes]) -> tuple[list[dict[s
             failures.append(prompts.say("bad_image", why=error))
             continue
         file = artifacts.keep_image(worker.task.id, f"{name}-{number}.{image.format}", image.data)
-        kept.append(asdict(llm.Image(file, f"image/{image.format}", image.width, image.height)))
+        kept.append(Image(file, f"image/{image.format}", image.width, image.height))
     if len(originals) > MOST_AT_ONCE:
         failures.append(prompts.say("more_images", count=len(originals) - MOST_AT_ONCE))
     return kept, failures
@@ -32,13 +28,13 @@ def keep(worker: Worker, name: str, originals: list[bytes]) -> tuple[list[dict[s
 
 def show_attached(worker: Worker) -> None:
     """Store a note with the images that came with the goal or with messages."""
-    paths, originals = worker.history.unshown_images, {}
+    paths, originals = worker.transcript.unshown_images, {}
     for attachment in worker.task.artifacts.filter(kind=Artifact.Kind.ATTACHMENT, name__in=paths).order_by("id"):
         try:
             with attachment.file.open("rb") as file:
                 originals[attachment.name] = file.read()
         except FileNotFoundError:
             originals[attachment.name] = b""
-    images, failures = keep(worker, f"attached-{worker.history.length}", list(originals.values()))
+    images, failures = keep(worker, f"attached-{worker.state.last_step}", list(originals.values()))
     text = "\n".join([prompts.say("attached_images", paths=list(originals)), *failures])
-    worker.store([Entry(Step.Kind.NOTE, {"cause": "attached_images", "text": text, "images": images})])
+    worker.store([NoteStep("attached_images", text, images=images)])

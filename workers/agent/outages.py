@@ -5,12 +5,11 @@ import random
 from django.db import transaction
 
 from tasks.actions.execution import steps
-from tasks.actions.execution.steps import Entry
 from tasks.actions.governance.metering import OutOfQuota
 from tasks.actions.tasks import outcomes
 from tasks.errors import StorageAway
-from tasks.models import Step
 from tasks.states import WaitingFor
+from tasks.steps import WaitStep
 from workers import llm
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.worker import Worker
@@ -29,7 +28,7 @@ STORAGE_PAUSE_SECONDS = 5
 
 def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
     """After a call that failed in `lasted` seconds, park the Task until its next try. Say whether it is parked."""
-    waited = worker.history.seconds_without_model
+    waited = worker.state.tries.seconds_without_model
     patience = PATIENCE_SECONDS
     if isinstance(error, llm.ModelUnreachable) and not worker.task.model_calls:
         patience = FIRST_CALL_SECONDS if steps.any_reply_within(LATELY_SECONDS) else STRANGER_SECONDS
@@ -40,8 +39,7 @@ def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, 
     seconds = round(max(pause, min(getattr(error, "retry_after", None) or 0, PATIENCE_SECONDS)), 2)
     worker.workspace.save_if_possible()
     with transaction.atomic():
-        data = {"waiting_for": WaitingFor.TIME, "reason": str(error), "seconds": seconds, "outage": seconds + lasted}
-        worker.store([Entry(Step.Kind.WAIT, data)])
+        worker.store([WaitStep(WaitingFor.TIME, str(error), seconds, outage=seconds + lasted)])
         parked = outcomes.park(worker.lease, WaitingFor.TIME, str(error), seconds)
     worker.expect_mail()
     return parked

@@ -5,15 +5,14 @@ from dataclasses import asdict, replace
 from django.db import transaction
 
 from tasks import audiences
-from tasks.actions.execution.steps import Entry
 from tasks.actions.graphs import planning, resources, scheduler
 from tasks.actions.tasks import outcomes
 from tasks.errors import Refused
 from tasks.graphs.nodes import NodeSpec
-from tasks.models import Node, Step
+from tasks.models import Node
 from tasks.recall.visibility import Sight
 from tasks.states import WaitingFor
-from workers import llm
+from tasks.steps import ReplyStep
 from workers.context import prompts
 from workers.results import child_merges
 from workers.tools import registry
@@ -30,7 +29,7 @@ def begin(worker: Worker) -> bool:
     # Nobody asked for what it is told unasked, so that must be fit for its pull request.
     sight = Sight([task.project_id], audiences.of_both(task.audience, worker.forge_audience))
     brief = prompts.brief(
-        worker.hold,
+        worker.active,
         worker.mirror,
         sight,
         **asdict(inherited),
@@ -46,16 +45,16 @@ def begin(worker: Worker) -> bool:
         roles = planning.check(task, nodes, registry.risks(worker.policy))
     except Refused as refusal:
         return not outcomes.fail(worker.lease, f"The workflow {task.workflow} cannot run here: {refusal}")
-    text = f"{brief.data['text']}\n\n{prompts.say('leads', workflow=task.workflow, nodes=nodes)}"
+    text = f"{brief.text}\n\n{prompts.say('leads', workflow=task.workflow, nodes=nodes)}"
     with transaction.atomic():
-        worker.store([replace(brief, data={**brief.data, "text": text})])
+        worker.store([replace(brief, text=text)])
         planning.lay_out(worker.lease, nodes, roles)
     worker.expect_mail()
     return True
 
 
 def needs_no_model(worker: Worker) -> bool:
-    return bool(worker.task.workflow_id) and not worker.history.last_reply and not worker.history.needs_thought
+    return bool(worker.task.workflow_id) and not worker.state.turn.step and not worker.state.children.need_model
 
 
 def go_on(worker: Worker) -> bool:
@@ -69,5 +68,5 @@ def go_on(worker: Worker) -> bool:
     last = [node for node in done if node.task_id and (node.group or node.key) not in followed]
     summary = prompts.say("workflow_result", nodes=last, workflow=task.workflow)
     # Plain words mean `finish`, so the result passes the same gate and checks as any other.
-    worker.store([Entry(Step.Kind.REPLY, {**asdict(llm.Reply(summary)), "model": ""})])
+    worker.store([ReplyStep(summary)])
     return True

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from tasks.steps import FoldStep
 from tasks.text.templates import render_macro
-from workers.context.window import NOTES, Fold, Item, size
+from workers.context.window import NOTES, Item, folded, size
 
 # A fold leaves at most about this share of the room in use, so that the next is far off.
 AFTERWARDS = 0.5
@@ -16,14 +17,14 @@ _SUMMARY_TOKENS = 3000
 Summarise = Callable[[list[Item], int], str]
 
 
-def choose(items: list[Item], room: int, summarise: Summarise) -> Fold:
+def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
     """The mildest fold that brings messages well within `room` tokens."""
     replies = [n for n, item in enumerate(items) if item.message.role == "assistant"]
     unsent = items[replies[-1] :] if replies else items
     sent = unsent[0].step - 1
     # To cut only what no model has seen keeps the provider's cache.
-    spill = Fold(recent_tokens=share(unsent, room * (_UNSENT if replies else AFTERWARDS)), sent=sent)
-    items = spill.of(items)
+    spill = FoldStep(recent_tokens=share(unsent, room * (_UNSENT if replies else AFTERWARDS)), sent=sent)
+    items = folded(items, spill)
     if not replies or (spill.recent_tokens is not None and size(items) <= room * (1 - _RECENT)):
         return spill
 
@@ -36,7 +37,7 @@ def choose(items: list[Item], room: int, summarise: Summarise) -> Fold:
     old = items[:start]
     lasting = share([item for item in old if item.lasting], room * _LASTING)
     fold = replace(spill, through=items[start].step - 1, lasting_tokens=lasting)
-    if size(fold.of(items)) <= room * AFTERWARDS or all(item.lasting for item in old):
+    if size(folded(items, fold)) <= room * AFTERWARDS or all(item.lasting for item in old):
         return fold
     most = max(min(int(room * _SUMMARY), _SUMMARY_TOKENS), _LEAST_TOKENS)
     summary = summarise(old, most).strip() or _list_calls(old, most)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from tasks.actions.execution import task_leases
-from tasks.actions.execution.steps import Entry
-from tasks.models import Artifact, Step, Task
+from tasks.models import Artifact, Task
 from tasks.models.roles import Network
 from tasks.recall.visibility import Sight
+from tasks.steps import BriefStep
 from tasks.text.redaction import hide_credentials
 from tasks.text.templates import render, render_macro
 from workers.context import background
@@ -21,10 +21,6 @@ LISTED_FILES = 60
 
 def say(macro: str, /, **arguments: object) -> str:
     return render_macro(NOTES, macro, **arguments)
-
-
-def note(cause: str) -> Entry:
-    return Entry(Step.Kind.NOTE, {"cause": cause, "text": say(cause)})
 
 
 def result_text(text: str, error: str | None, *, restored: bool) -> str:
@@ -42,7 +38,7 @@ def system_text(task: Task, team: str) -> str:
 
 
 def brief(
-    hold: ActiveLease,
+    active: ActiveLease,
     mirror: repositories.Mirror,
     sight: Sight,
     *,
@@ -51,19 +47,19 @@ def brief(
     on_forge: bool,
     wider: bool,
     compact: bool,
-) -> Entry:
+) -> BriefStep:
     """The first Step: the goal in the asker's own words, then what is known of the workspace.
 
     `sight` bounds what it is told of the record, and `wider` is `Worker.forge_is_wider`.
     `tree` and `conflicts` are of the files that a child inherits.
     """
-    task = hold.task
+    task = active.task
     start = repositories.Start()
     if task.repo:
         # A follow-up starts from its branch as it is now, with whatever people have added.
         start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
         task.base_commit = start.commit
-        task_leases.update(hold.lease, base_commit=start.commit)
+        task_leases.update(active.lease, base_commit=start.commit)
     inherits_files = bool(tree) or (task.follows_id is not None and task.checkpoints.exists())
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
@@ -86,10 +82,9 @@ def brief(
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,
     )
-    base = {"base_commit": start.commit, "base_tree": start.tree, "start_tree": tree, "inherits_files": inherits_files}
     attached = task.artifacts.filter(kind=Artifact.Kind.ATTACHMENT).values_list("name", flat=True)
     files = [path for path in attached if path in task.background] if ".attachments/" in task.background else []
-    return Entry(Step.Kind.BRIEF, {"text": text, "files": files, **base})
+    return BriefStep(text, files, start.commit, start.tree, start_tree=tree, inherits_files=inherits_files)
 
 
 def _top_level(files: list[str]) -> list[str]:

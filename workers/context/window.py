@@ -1,9 +1,10 @@
-"""The messages that a model is sent: a cache of the Steps, which only grows at its end until a fold."""
+"""Shorten the messages in a model's context window: cut one, replace it by a reference, or apply a fold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from tasks.steps import FoldStep
 from tasks.text.templates import render_macro
 from workers import llm
 from workers.llm.messages import Part
@@ -66,35 +67,20 @@ class Item:
         return replace(self, message=replace(self.message, parts=tuple(map(part, self.message.parts))))
 
 
-@dataclass(frozen=True)
-class Fold:
-    """What a Step of this kind holds. Replaying it gives the same bytes, whatever the window is by then."""
-
-    # The messages up to this Step become references, or with a summary, go.
-    through: int = 0
-    summary: str = ""
-    # The most tokens for a lasting message up to `through`, and for any after it that came after the Step `sent`.
-    lasting_tokens: int | None = None
-    recent_tokens: int | None = None
-    sent: int = 0
-
-    @classmethod
-    def from_step(cls, data: dict[str, Any]) -> "Fold":
-        return cls(**{field.name: data[field.name] for field in fields(cls)})
-
-    def of(self, items: list[Item]) -> list[Item]:
-        old = [item for item in items if item.step <= self.through]
-        recent = items[len(old) :]
-        if self.summary:
-            told = llm.Message.user(render_macro(NOTES, "folded", through=self.through, text=self.summary))
-            old = [*(item for item in old if item.lasting), Item(told, self.through, summary=True)]
-        else:
-            old = [item.as_reference() for item in old]
-        if self.lasting_tokens is not None:
-            old = [item.cut_to(self.lasting_tokens) if item.lasting else item for item in old]
-        if self.recent_tokens is not None:
-            recent = [item.cut_to(self.recent_tokens) if item.step > self.sent else item for item in recent]
-        return [*old, *recent]
+def folded(items: list[Item], fold: FoldStep) -> list[Item]:
+    """Apply a fold. Replaying one gives the same bytes, whatever the window is by then."""
+    old = [item for item in items if item.step <= fold.through]
+    recent = items[len(old) :]
+    if fold.summary:
+        told = llm.Message.user(render_macro(NOTES, "folded", through=fold.through, text=fold.summary))
+        old = [*(item for item in old if item.lasting), Item(told, fold.through, summary=True)]
+    else:
+        old = [item.as_reference() for item in old]
+    if fold.lasting_tokens is not None:
+        old = [item.cut_to(fold.lasting_tokens) if item.lasting else item for item in old]
+    if fold.recent_tokens is not None:
+        recent = [item.cut_to(fold.recent_tokens) if item.step > fold.sent else item for item in recent]
+    return [*old, *recent]
 
 
 def size(items: list[Item]) -> int:

@@ -2,11 +2,12 @@
 
 import json
 import secrets
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from pydantic import create_model
 
 from tasks.model_apis import Api
+from tasks.steps import parse
 from tasks.text.templates import render_macro
 from workers.llm.client import complete
 from workers.llm.errors import ModelRefused
@@ -31,7 +32,7 @@ def check(model: Model) -> tuple[str, str]:
             "tools, check the server's tool parser, or set SUPERAGENT_TOOL_CALLING=constrained."
         )
     # Pass the reply through JSON, as a stored Step is after a restart.
-    stored = Reply.from_step(json.loads(json.dumps(asdict(first), default=str)))
+    stored = Reply(**vars(parse(first.KIND, json.loads(json.dumps(first.stored(), default=str)))))
     number = str(100_000 + secrets.randbelow(900_000))
     results = [Message.tool(Result(call.id, number)) for call in stored.calls]
     request = replace(request, messages=[goal, stored.as_message(), *results], call_prefix="call_trial_2")

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from django.core.files.storage import default_storage
 
+from tasks import steps
+from tasks.steps import Call as Call
 from tasks.text.templates import render_macro
 from workers.llm.model import Model, Quirk
 
@@ -32,12 +34,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Image:
-    file: str  # Its name in storage.
-    media_type: str
-    width: int
-    height: int
-
+class Image(steps.Image):
     @cached_property
     def base64(self) -> str:
         """The file's content, or an empty string if it is gone."""
@@ -50,19 +47,6 @@ class Image:
     @property
     def url(self) -> str:
         return f"data:{self.media_type};base64,{self.base64}"
-
-
-@dataclass(frozen=True)
-class Call:
-    id: str  # Ours, and unique in its Task.
-    name: str
-    arguments: Json
-    flaw: str = ""  # If set, the tool must not run, and this is what the model is told.
-    provider_id: str = ""  # The provider's id for the call, if it is usable.
-
-    @cached_property
-    def json(self) -> str:
-        return json.dumps(self.arguments, sort_keys=True, ensure_ascii=False)  # jsonb reorders keys.
 
 
 @dataclass(frozen=True)

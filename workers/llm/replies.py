@@ -3,14 +3,12 @@
 import json
 import math
 import re
-from dataclasses import dataclass, field, fields
-from typing import Any
 
+from tasks.steps import ReplyStep
 from tasks.text.cleaning import clean
 from tasks.text.templates import render_macro
 from workers.llm.messages import NOTES, Call, Message, Reasoning, Text
 from workers.llm.model import Model
-from workers.llm.usage import Usage
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # How model families write a tool call. It arrives as text if the server has no parser for that family.
@@ -31,23 +29,7 @@ _COMPLAINTS = {
 }
 
 
-@dataclass(frozen=True)
-class Reply:
-    text: str = ""
-    reasoning: str = ""  # The readable part, for people.
-    calls: list[Call] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
-    flaw: str = ""  # "empty", "markup", "cut", "paused" or "refused": the text is not an answer.
-    warning: str = ""  # For people.
-    author: str = ""  # The model's identity.
-    turn: str = ""  # See Reasoning. A string, as jsonb would reorder the keys of an object.
-
-    @classmethod
-    def from_step(cls, data: dict[str, Any]) -> "Reply":
-        given = {each.name: data[each.name] for each in fields(cls) if each.name in data}
-        given["calls"], given["usage"] = [Call(**call) for call in data["calls"]], Usage(**data["usage"])
-        return cls(**given)
-
+class Reply(ReplyStep):
     def as_message(self) -> Message:
         # Providers refuse an empty turn.
         text = self.text if self.calls or self.text.strip() else render_macro(NOTES, "nothing")

@@ -1,31 +1,13 @@
 """Token usage and cost of a model call."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
+from tasks.steps import Usage as Usage
 from workers.llm.messages import Request
 from workers.llm.model import Model
 
 CHARACTERS_A_TOKEN = 4
-
-
-@dataclass(frozen=True)
-class Usage:
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cached_tokens: int = 0  # The part of prompt_tokens that was read from the provider's cache.
-    cache_write_tokens: int = 0  # The part that was written to it.
-    cost: Decimal | None = None  # Dollars; None when the price is unknown.
-
-    @classmethod
-    def reported(cls, *counts: Any) -> "Usage":
-        """Build a Usage from a server's counts, any of which may be null."""
-        prompt, completion, cached, written = (max(0, int(count or 0)) for count in counts)
-        return cls(prompt, completion, cached, written)
-
-    def plain(self) -> dict[str, Any]:
-        return vars(self) | {"cost": None if self.cost is None else float(self.cost)}
 
 
 def cost_of(usage: Usage, model: Model) -> Decimal | None:

@@ -8,8 +8,8 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from tasks.actions.execution import artifacts, task_leases
-from tasks.actions.execution.steps import Entry
-from tasks.models import Node, Step, Task
+from tasks.models import Node, Task
+from tasks.steps import NoteStep
 from workers.context import prompts
 from workers.executor.protocol import NO_WORKSPACE, Refusal
 from workers.git.repositories import Mirror, Repository
@@ -44,7 +44,7 @@ def inherit(worker: Worker) -> Inherited:
 def publish(worker: Worker, tree: str) -> None:
     """Make these files the ones that the Task's children, or the Tasks after it, start from."""
     task = worker.task
-    if tree != (task.line["tree"] if task.line else worker.history.base_tree):
+    if tree != (task.line["tree"] if task.line else worker.state.files.base_tree):
         with _repository(worker, [task.line] if task.line else [], worker.workspace.checkpoints.packs()) as repository:
             line = _keep(worker, repository, _own(repository, task, tree))
         _note(worker, line)
@@ -58,7 +58,7 @@ def take_in_children(worker: Worker) -> None:
     makers = [node.task for node in nodes if node.task and node.task.line and node.task.line["commit"] != own]
     built_on = {id for maker in makers for id in maker.builds_on}
     lines = [maker.line for maker in makers if maker.id not in built_on and maker.line]
-    data: dict[str, object] = {"cause": "merged", "text": ""}
+    note = NoteStep("merged")
     if lines:
         ours = _settled(worker)
         with _repository(worker, [*lines, *([task.line] if task.line else [])], workspace.checkpoints.packs()) as git:
@@ -72,12 +72,12 @@ def take_in_children(worker: Worker) -> None:
             check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ())
         )
         text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
-        data |= {"text": text, "conflicts": conflicts, "tree": line["tree"], "checks": list(checks)}
+        note = NoteStep("merged", text, conflicts=conflicts, tree=line["tree"], checks=list(checks))
     with transaction.atomic():
         if lines:
             _note(worker, line)
         task.nodes.filter(id__in=[node.id for node in nodes]).update(merged=True)
-        worker.store([Entry(Step.Kind.NOTE, data)])
+        worker.store([note])
 
 
 def _settled(worker: Worker) -> str:

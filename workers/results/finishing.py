@@ -30,7 +30,7 @@ _UNOPENED = "Some who read the forge cannot read where it was asked for, and its
 
 
 def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfReport, held: Sequence[Cause]) -> Result:
-    if worker.history.reply_has_failure:
+    if worker.state.turn.has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
     if worker.remote and effects.outcome(worker):
         return pull_requests.await_review(worker, summary)
@@ -55,7 +55,7 @@ def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfRep
     _hear_messages_first(worker)
     if unwanted := speculation.check_result(worker, proof, summary):
         return unwanted
-    account = redact(clean(given.stored(task, has_graph=worker.history.has_graph)), task.project_id)
+    account = redact(clean(given.stored(task, has_graph=worker.state.children.exist)), task.project_id)
     causes = [*held, *speculation.offer(worker)]
     if not (pull and pull.tree == proof.tree):  # What is on the pull request has been judged.
         if why := review.objection(worker, proof, summary, output):
@@ -80,7 +80,7 @@ def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfRep
         return pull_requests.await_review(worker, summary)
 
     # A pull request that a child has checked out is no work of its graph.
-    if task.parent_id and worker.history.base_step == 1:
+    if task.parent_id and worker.state.files.base_step == 1:
         child_merges.publish(worker, proof.tree)
     handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
@@ -102,7 +102,7 @@ def _leave_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | No
     A change that came from a channel is wanted as a pull request, also if the model did not think of opening one.
     """
     task = worker.task
-    reviews = worker.history.base_step > 1  # It has checked out someone else's work.
+    reviews = worker.state.files.base_step > 1  # It has checked out someone else's work.
     if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
         return None
     rule = task.role.rule_for("open_pull_request", Risk.OUTWARD)
@@ -113,7 +113,7 @@ def _leave_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | No
 
 
 def _past_limits(worker: Worker, proof: Proof) -> list[Cause]:
-    project, base = worker.task.project, worker.history.base_tree
+    project, base = worker.task.project, worker.state.files.base_tree
     if not proof.changed or (project.approve_lines is None and not project.approve_paths):
         return []
     with handover.repository_of(worker) as repository:
@@ -128,7 +128,7 @@ def _hear_messages_first(worker: Worker) -> None:
 
 def send_back(worker: Worker, proof: Proof) -> Result | None:
     """Return the work to its model if a check failed, and once for ignored files that it may think are delivered."""
-    known = worker.history.known_ignored
+    known = worker.state.files.known_ignored
     made = worker.workspace.checkpoints.ignored
     ignored = [
         path for path in made if not any(each == path or (path[-1] == "/" and each.startswith(path)) for each in known)
@@ -137,7 +137,7 @@ def send_back(worker: Worker, proof: Proof) -> Result | None:
     if not proof.failed:
         text = prompts.say("finish_without", left_out=left_out)
         return Result(text, ErrorClass.INPUT, {"ignored": ignored}) if ignored else None
-    tries_left = MOST_FAILURES - worker.history.failed_finishes - 1
+    tries_left = MOST_FAILURES - worker.state.tries.failed_finishes - 1
     text = prompts.say("checks_failed", checks=proof.failed, changed=proof.changed, tries_left=tries_left)
     if tries_left <= 0:
         handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
@@ -152,6 +152,6 @@ def refuse(worker: Worker, why: str) -> Result:
 
 
 def _bounded(worker: Worker, failure: Result, reason: str) -> Result:
-    if worker.history.failed_finishes + 1 < MOST_FAILURES:
+    if worker.state.tries.failed_finishes + 1 < MOST_FAILURES:
         return failure
     return replace(failure, then=partial(outcomes.escalate, worker.lease, reason))

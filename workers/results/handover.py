@@ -23,7 +23,7 @@ MOST_FILES = 100
 def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
     """`summary` is None for work that failed its checks, which gets no branch."""
     task = worker.task
-    if not worker.history.last_write:
+    if not worker.state.files.last_write:
         return
     with repository_of(worker) as repository:
         if not task.repo:
@@ -49,20 +49,20 @@ def _leave_files(worker: Worker) -> str:
     task, checkpoints = worker.task, worker.workspace.checkpoints
     commands.abandon(worker.lease)
     worker.workspace.save_if_possible()
-    if (tree := checkpoints.tree) == worker.history.base_tree:
+    if (tree := checkpoints.tree) == worker.state.files.base_tree:
         return f"It has changed nothing{f' since commit {task.base_commit[:12]}' if task.base_commit else ''}."
     hand_over(worker, tree, None)
     if not task.repo:
         return "Its files are its artifacts."
     mirror, protected = worker.mirror, worker.remote.protected if worker.remote else ()
-    base = mirror.fetch("") if worker.history.base_step > 1 else task.base_commit
+    base = mirror.fetch("") if worker.state.files.base_step > 1 else task.base_commit
     if any(path.startswith(protected) for path in Change(mirror, base, tree).names):
         return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
     message = render("messages/commit.j2", subject="Unfinished work", summary="", task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
     # A branch for each commit, which is only ever created, so a repeat is harmless and no person's work is replaced.
     branch = f"superagent-unfinished/{task.id}-{commit[:7]}"
-    worker.hold.check()
+    worker.active.check()
     if not mirror.tip(branch):
         mirror.push(commit, branch, expected="")
     return f"Its unchecked work is on the branch {branch}."
@@ -71,10 +71,10 @@ def _leave_files(worker: Worker) -> str:
 def changes(worker: Worker) -> str:
     """The diff of the latest checkpoint against the base, for a person to read."""
     checkpoints = worker.workspace.checkpoints
-    if checkpoints.tree == worker.history.base_tree:
+    if checkpoints.tree == worker.state.files.base_tree:
         return ""
     with repository_of(worker) as repository:
-        return repository.diff(worker.history.base_tree, checkpoints.tree, binary=False).decode(errors="replace")
+        return repository.diff(worker.state.files.base_tree, checkpoints.tree, binary=False).decode(errors="replace")
 
 
 def repository_of(worker: Worker) -> AbstractContextManager[Repository]:
@@ -112,7 +112,7 @@ def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
     tip = mirror.tip(branch)
     if tip not in ("", task.base_commit) and not mirror.is_made_by(mirror.fetch(tip), task.id):
         raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
-    worker.hold.check()
+    worker.active.check()
     mirror.push(commit, branch, expected=tip)
     task_leases.update(worker.lease, branch=branch, head_commit=commit)
     task.branch, task.head_commit = branch, commit

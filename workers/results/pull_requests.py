@@ -6,6 +6,7 @@ from tasks.actions.execution import artifacts
 from tasks.actions.governance.approvals import Cause
 from tasks.actions.tasks import pull_requests
 from tasks.models import PUSH, PullRequest, Task
+from tasks.steps import BaseStep
 from tasks.text import references
 from tasks.text.redaction import redact
 from tasks.text.templates import render
@@ -39,11 +40,13 @@ def catch_up(worker: Worker) -> PullRequest | None:
         pushed = Change(mirror, verification.untouched_tree(worker, mirror), pull.head)
         own = set(pushed.paths).difference(mirror.changed_paths(pull.head, tip))
     before = {
-        path: (entry := pushed.old.get(path)) and [entry.mode, entry.object] for path in own if path.isprintable()
+        path: [entry.mode, entry.object] if (entry := pushed.old.get(path)) else None
+        for path in own
+        if path.isprintable()
     }
     pull.head, pull.tree = tip, mirror.tree_of(tip)
     pack = mirror.pack(tree, without=pull.tree)
-    worker.move_to(tip, pull.tree, tree, pack, also=partial(pull_requests.caught_up, pull), before_pushing=before)
+    worker.move_to(BaseStep(tip, pull.tree, before_pushing=before), tree, pack, partial(pull_requests.caught_up, pull))
     if conflicts:
         raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=conflicts))
     return pull
@@ -67,7 +70,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
             raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=unresolved))
         head = mirror.commit(proof.tree, parent, message, task.created_at) if changed else parent
         # If it has checked out a pull request, perhaps a stranger's, those commits would be pushed with its own.
-        since = mirror.fetch("") if not pull and worker.history.base_step > 1 else parent
+        since = mirror.fetch("") if not pull and worker.state.files.base_step > 1 else parent
         changed = sorted(Change(mirror, since, proof.tree).names)
         pack = mirror.pack(head, without=parent)
         lines = mirror.changed_lines(parent, proof.tree)

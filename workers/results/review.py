@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from tasks.actions.execution.steps import Entry, Spend
+from tasks.actions.execution.steps import Spend
 from tasks.actions.governance.approvals import Cause, Reach
 from tasks.actions.graphs import scheduler
 from tasks.actions.routing.threads import title_of
 from tasks.default_roles import REVIEWER
 from tasks.graphs import conditions
-from tasks.models import Node, Role, Step, Task
+from tasks.models import Node, Role, Task
+from tasks.steps import CheckStep, Phase
 from tasks.text import path_patterns
 from tasks.text.redaction import hide_credentials
 from tasks.text.templates import render
@@ -38,7 +39,7 @@ class Review(BaseModel):
 
 def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
     """Why the work goes back to its model, if it does."""
-    task, start, diff = worker.task, worker.history.start_tree, ""
+    task, start, diff = worker.task, worker.state.files.start_tree, ""
     reviewed = task.review or (task.project.review and proof.changed and not task.parent_id)
     if proof.changed and (task.line or task.project.forbid_paths or reviewed):
         with handover.repository_of(worker) as repository:
@@ -86,9 +87,9 @@ def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
     if not (worker.task.parent_id and proof.disputed):
         return False
     with handover.repository_of(worker) as repository:
-        inherited = repository.changed_paths(worker.history.base_tree, worker.history.start_tree)
+        inherited = repository.changed_paths(worker.state.files.base_tree, worker.state.files.start_tree)
     disputed = {path for files in proof.disputed.values() for path in files}
-    is_on_base = worker.history.base_tree != EMPTY_TREE
+    is_on_base = worker.state.files.base_tree != EMPTY_TREE
     return is_on_base and not any(path in disputed or filenames.TEST.search(path) for path in inherited)
 
 
@@ -104,7 +105,7 @@ def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) 
     """The reviewer sees the goal and the result, and none of the Worker's reasoning."""
     task = worker.task
     of = hashlib.sha256(repr((proof.tree, summary, output)).encode()).hexdigest()
-    if of not in worker.history.reviews:
+    if of not in worker.state.reviews:
         role = Role.objects.filter(name=REVIEWER).first()
         model = model_calls.model_for(worker.policy, "worker", *((role.model, role.effort) if role else ()))
         task.refresh_from_db(fields=["understanding"])
@@ -113,7 +114,7 @@ def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) 
         tool = function_schema("review", prompts.say("review_tool"), Review)
         request = llm.Request("", [llm.Message.user(text)], [tool])
         for _ in range(_REVIEW_TRIES):
-            reply, answered = model_calls.ask(model, request, worker.policy, worker.budget, alive=worker.hold.check)
+            reply, answered = model_calls.ask(model, request, worker.policy, worker.budget, alive=worker.active.check)
             try:
                 review = Review.model_validate(reply.calls[0].arguments if reply.calls else {})
                 break
@@ -124,8 +125,7 @@ def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) 
                 f"The reviewer, {model.name}, gave no verdict in {_REVIEW_TRIES} tries. {reply.warning}".strip()
             )
         said = "\n".join(review.problems) or ("" if review.passed else "It gave no reason.")
-        ending = {"exit_code": int(not review.passed), "output": said, "stopped": "", "seconds": 0}
-        data = {"phase": "review", "command": f"review by {answered.name}", "tree": proof.tree, "of": of, **ending}
-        worker.store([Entry(Step.Kind.CHECK, data)], Spend(**asdict(reply.usage)))
-    found = worker.history.reviews[of]
-    return found["output"] if found["exit_code"] else ""
+        step = CheckStep(Phase.REVIEW, f"review by {answered.name}", proof.tree, int(not review.passed), said, of=of)
+        worker.store([step], Spend(**asdict(reply.usage)))
+    found = worker.state.reviews[of]
+    return "" if found.passed else found.output

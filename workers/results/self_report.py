@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tasks.actions.graphs import scheduler
 from tasks.models import Node, Step, Task
+from tasks.steps import ResultStep
 
 _SHORTEST_QUOTE = 8
 
@@ -58,16 +59,16 @@ def _plain(text: str) -> str:
 def _traced(findings: list[Finding], task: Task) -> list[Json]:
     traced: list[Json] = [{**finding.model_dump(), "task": task.id, "step": None, "source": ""} for finding in findings]
     read = task.steps.filter(kind__in=[Step.Kind.BRIEF, Step.Kind.RESULT, Step.Kind.MESSAGE]).order_by("number")
-    for number, kind, data in read.values_list("number", "kind", "data").iterator():
-        # A refusal may repeat the model's own words.
-        words = data.get("text") or data.get("output") or data.get("ended", "")
-        text = "" if data.get("error") else _plain(str(words))
-        facts = data.get("data") or {}
+    for row in read.iterator():
+        step = row.typed
+        if isinstance(step, ResultStep) and step.error:
+            continue  # A refusal may repeat the model's own words.
+        text = _plain(step.words)
+        source = step.source if isinstance(step, ResultStep) else getattr(step, "sender", row.kind)
         for finding in traced:
             quote = _plain(finding["quote"])
             if not finding["step"] and len(quote) >= _SHORTEST_QUOTE // (1 if quote.isascii() else 2) and quote in text:
-                source = facts.get("url") or facts.get("path") or data.get("tool") or data.get("sender") or kind
-                finding |= {"step": number, "source": source}
+                finding |= {"step": row.number, "source": source}
     return traced
 
 

@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 from tasks.actions.execution import commands, task_leases
-from tasks.actions.execution.commands import Ending
-from tasks.actions.execution.steps import Entry
-from tasks.models import Step
+from tasks.steps import CheckStep, Phase
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials, redact
 from workers import approvals
@@ -51,37 +49,34 @@ def is_verified(evidence: dict[str, Any] | None) -> bool:
 
 def prove(worker: Worker) -> Proof:
     """Stop all that runs, then run each check on the Task's tree, and once for the whole Task on its base."""
-    task, history = worker.task, worker.history
-    own = [*task.checks, *history.childrens_checks]
-    if own or (task.project.checks and history.last_write):
+    task, state, files = worker.task, worker.state, worker.state.files
+    own = [*task.checks, *state.children.checks]
+    if own or (task.project.checks and files.last_write):
         approvals.require_to_run(worker)
-    if history.last_write:
+    if files.last_write:
         commands.abandon(worker.lease)
     tree = worker.workspace.settle()
-    changed = tree != history.start_tree
+    changed = tree != files.start_tree
     wanted = list(dict.fromkeys([*own, *(task.project.checks if changed else [])]))
+    on_base, after = state.checks(Phase.BEFORE, files.base_tree), state.checks(Phase.AFTER, tree)
     if changed:
-        _run(worker, "before", [check for check in wanted if check not in history.checks_on_base], history.base_tree)
+        _run(worker, Phase.BEFORE, [check for check in wanted if check not in on_base], files.base_tree)
     # Opening a pull request and finishing prove the same tree, and once is enough.
-    after = {check: history.passed_checks[tree, check] for check in wanted if (tree, check) in history.passed_checks}
-    after = after if len(after) == len(wanted) else _run(worker, "after", wanted, tree)
-    before = history.checks_on_base if changed else after
-    proof = Proof(
-        tree, changed, [{"command": c, "before": _ending(before[c]), "after": _ending(after[c])} for c in wanted]
-    )
-    if changed and wanted and not proof.failed and history.start_tree != EMPTY_TREE:
+    if not after.keys() >= set(wanted):
+        after = _run(worker, Phase.AFTER, wanted, tree)
+    before = on_base if changed else after
+    checks = [{"command": each, "before": before[each].ending, "after": after[each].ending} for each in wanted]
+    proof = Proof(tree, changed, checks)
+    if changed and wanted and not proof.failed and files.start_tree != EMPTY_TREE:
         _try_old_tests(worker, proof)
-    for check in proof.checks:
-        if found := history.new_tests_on_base.get((tree, check["command"])):
-            check["new_tests_on_base"] = _ending(found)
     _record(worker, proof)
     return proof
 
 
-def check_as_it_is(worker: Worker) -> list[Check]:
+def check_as_it_is(worker: Worker) -> list[CheckStep]:
     """Run all checks on the base commit."""
     wanted = list(dict.fromkeys([*worker.task.checks, *worker.task.project.checks]))
-    return list(_run(worker, "before", wanted, worker.history.base_tree).values())
+    return list(_run(worker, Phase.BEFORE, wanted, worker.state.files.base_tree).values())
 
 
 def mends_something(worker: Worker, proof: Proof) -> bool:
@@ -91,44 +86,40 @@ def mends_something(worker: Worker, proof: Proof) -> bool:
     if any(check["before"]["exit_code"] for check in proof.checks):
         return True
     with handover.repository_of(worker) as repository:
-        made = trees.new_tests(Change(repository, worker.history.base_tree, proof.tree))
+        made = trees.new_tests(Change(repository, worker.state.files.base_tree, proof.tree))
         pack = repository.pack(made, without=proof.tree)
-    found = _run(worker, "new tests", [check["command"] for check in proof.checks], made, pack, of=proof.tree)
-    for check in proof.checks:
-        check["new_tests_on_base"] = _ending(found[check["command"]])
+    found = _run(worker, Phase.NEW_TESTS, [check["command"] for check in proof.checks], made, pack, of=proof.tree)
     _record(worker, proof)
-    return any(check["exit_code"] for check in found.values())
+    return any(run.exit_code for run in found.values())
 
 
 def untouched_tree(worker: Worker, repository: Repository) -> str:
     """The files as they would be without this Task: its start, and what people have pushed to its branch since."""
-    history = worker.history
-    entries = {path: TreeEntry(*entry) if entry else None for path, entry in history.before_pushing.items()}
-    return repository.with_entries(history.start_tree, entries) if entries else history.start_tree
+    files = worker.state.files
+    entries = {path: TreeEntry(*entry) if entry else None for path, entry in files.before_pushing.items()}
+    return repository.with_entries(files.start_tree, entries) if entries else files.start_tree
 
 
 def _try_old_tests(worker: Worker, proof: Proof) -> None:
     """Where the change touches a check's tests or what runs them, run it also with those files as they were."""
-    task, history = worker.task, worker.history
+    setup = worker.task.setup or worker.task.project.setup
     with handover.repository_of(worker) as repository:
-        change, setup = (
-            Change(repository, untouched_tree(worker, repository), proof.tree),
-            task.setup or task.project.setup,
-        )
+        change = Change(repository, untouched_tree(worker, repository), proof.tree)
         tests = {c["command"]: old for c in proof.checks if (old := trees.old_tests(change, c["command"], setup))}
         made = {tree for old in tests.values() for tree in (*old.alone, old.with_new_tests)}
         packs = {tree: repository.pack(tree, without=proof.tree) for tree in made}
 
     def run(check: Check, tree: str) -> Check:
-        command = check["command"]
-        known = {(history.base_tree, command): check["before"], (proof.tree, command): check["after"]}
-        found = (known | history.old_tests).get((tree, command))
-        return found or _run(worker, "old tests", [command], tree, packs[tree])[command]
+        command, runs = check["command"], worker.state.checks(Phase.OLD_TESTS, tree)
+        known = {worker.state.files.base_tree: check["before"], proof.tree: check["after"]}
+        if command not in runs and tree not in known:
+            _run(worker, Phase.OLD_TESTS, [command], tree, packs[tree])
+        return runs[command].ending if command in runs else known[tree]
 
     for check in proof.checks:
         if old := tests.get(command := check["command"]):
             ending, files = _verdict(old, partial(run, check))
-            check |= {"with_old_tests": _ending(ending), "changed_tests": clean(list(files.versions))}
+            check |= {"with_old_tests": dict(ending), "changed_tests": clean(list(files.versions))}
             if ending["exit_code"] != 0:
                 check["changed_tests_diff"], proof.disputed[command] = clean(files.diff), files.versions
 
@@ -148,24 +139,23 @@ def _verdict(old: trees.OldTests, run: Callable[[str], Check]) -> tuple[Check, t
 
 def _record(worker: Worker, proof: Proof) -> None:
     for check in proof.checks:
+        if found := worker.state.checks(Phase.NEW_TESTS, proof.tree).get(check["command"]):
+            check["new_tests_on_base"] = found.ending
         on_base = [check[run] for run in ("before", "new_tests_on_base", "after") if run in check]
         check["passed_on_base_too"] = proof.changed and all(run["exit_code"] == 0 for run in on_base)
     evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
-    if proof.checks or worker.history.last_write:
+    if proof.checks or worker.state.files.last_write:
         task_leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
 
 
-def _run(worker: Worker, phase: str, checks: list[str], tree: str, pack: bytes = b"", of: str = "") -> dict[str, Check]:
+def _run(
+    worker: Worker, phase: Phase, checks: list[str], tree: str, pack: bytes = b"", of: str = ""
+) -> dict[str, CheckStep]:
     """`pack` holds what the executor lacks of the tree. The Steps name the tree `of`, if that is given."""
     if not checks:
         return {}
     found = {}
     for command, ending in zip(checks, worker.workspace.run_checks(tree, checks, CHECK_SECONDS, pack), strict=True):
-        told = hide_credentials(clean(vars(ending)))
-        found[command] = {"phase": phase, "command": command, "tree": of or tree, **told}
-        worker.store([Entry(Step.Kind.CHECK, found[command])])
+        found[command] = CheckStep(phase, command, of or tree, **hide_credentials(clean(vars(ending))))
+        worker.store([found[command]])
     return found
-
-
-def _ending(check: Check) -> dict[str, Any]:
-    return {name: check[name] for name in vars(Ending())}

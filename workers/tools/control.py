@@ -7,12 +7,12 @@ from pydantic import Field, WithJsonSchema
 
 from tasks import limits
 from tasks.actions.execution import artifacts, commands, task_leases
-from tasks.actions.execution.steps import Entry
 from tasks.actions.graphs import scheduler
 from tasks.actions.routing import subscriptions
 from tasks.actions.tasks import inbox, outcomes, pull_requests
 from tasks.models import Step
 from tasks.states import WaitingFor
+from tasks.steps import WaitStep
 from tasks.text import references
 from tasks.text.redaction import redact
 from tasks.text.templates import render_macro
@@ -102,7 +102,7 @@ def _wait_as_a_child(context: Context) -> Result:
     """Its parent waits for it and nobody is asked for a message, so the wait has an end."""
     worker, task = context.worker, context.worker.task
     latest = task.steps.filter(kind__in=[Step.Kind.WAIT, Step.Kind.MESSAGE]).order_by("-number").first()
-    if latest and latest.data.get("reason") == _CHILD_WAITS:
+    if latest and isinstance(step := latest.typed, WaitStep) and step.reason == _CHILD_WAITS:
         fail = partial(outcomes.fail, worker.lease, "It kept waiting for a message that nobody sent.")
         return Result(prompts.say("waited"), then=fail)
     follows_something = task.subscriptions.exclude(subject=references.task_subject(task.id)).exists()
@@ -112,12 +112,12 @@ def _wait_as_a_child(context: Context) -> Result:
 
 def _left_undone(worker: Worker) -> list[str]:
     """The parts that only this Task can set going again, once it has heard all of its graph."""
-    has_heard = worker.history.has_graph and not inbox.has_mail(worker.task.id)
+    has_heard = worker.state.children.exist and not inbox.has_mail(worker.task.id)
     return scheduler.unfinished(worker.task.id) if has_heard and not pull_requests.of(worker.task.id) else []
 
 
 def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:
     worker = context.worker
     worker.workspace.save_before_parking()
-    step = Entry(Step.Kind.WAIT, {"waiting_for": waiting_for, "reason": reason, "seconds": seconds})
+    step = WaitStep(waiting_for, reason, seconds)
     return Result(text, steps=[step], then=partial(outcomes.park, worker.lease, waiting_for, reason, seconds))

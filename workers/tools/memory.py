@@ -1,6 +1,5 @@
 """The tools that reach past the window: into this Task's own Steps, and into the rest of the record."""
 
-import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -75,11 +74,8 @@ def _text_of(reference: str, task: Task) -> tuple[str, ...] | None:
     kind, _, id = reference.partition(":")
     number = int(id) if id.isdecimal() and len(id) < 10 else 0
     if kind == "step":
-        data = task.steps.filter(number=number).values_list("data", flat=True).first()
-        if data is None:
-            return None
-        calls = [json.dumps(call["arguments"], ensure_ascii=False) for call in data.get("calls", ())]
-        return ("\n".join([data.get("text") or data.get("output") or data.get("summary") or "", *calls]).strip(),)
+        step = task.steps.filter(number=number).first()
+        return (step.typed.words.strip(),) if step else None
     passage = Sight.of_task(task).passages().filter(reference=reference).first()
     if kind == "artifact" and (artifact := Artifact.objects.filter(id=number).select_related("task").first()):
         maker = artifact.task
@@ -103,7 +99,7 @@ def remember(
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
     # A command that can reach the internet may have read anything.
-    swayed = worker.history.read_untrusted or bool(task.network) or trust.has_heard_outsiders(task)
+    swayed = worker.state.read_untrusted or bool(task.network) or trust.has_heard_outsiders(task)
     trusted = task.asked and not (task.speculative or task.parent_id or swayed)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)

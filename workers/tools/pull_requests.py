@@ -33,7 +33,7 @@ def open_pull_request(
         return unready
     if not proof.changed if pull is None else proof.tree == pull.tree:
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
-    account = self_report.SelfReport([], [], []).stored(worker.task, has_graph=worker.history.has_graph)
+    account = self_report.SelfReport([], [], []).stored(worker.task, has_graph=worker.state.children.exist)
     if why := review.objection(worker, proof, f"{title}\n\n{body}", None):
         return finishing.refuse(worker, why)
     causes = [*context.causes, *review.causes(worker, proof, None, account)]

@@ -25,7 +25,7 @@ def schedule(context: Context, cron: Cron, goal: str, timezone: OwnZone = None) 
     """Start a Task again and again, if the person asks for that. Each run knows only `goal`.
     `cron` is like 0 9 * * MON-FRI, in the Project's zone by default."""
     worker = context.worker
-    made = actions.make(worker.lease, worker.history.next_call_key, expression=cron, goal=goal, zone=timezone)
+    made = actions.make(worker.lease, worker.state.turn.next_call_key, expression=cron, goal=goal, zone=timezone)
     return Result(render_macro(actions.TEXTS, "made", shown=_shown([made])), data={"name": made.name})
 
 

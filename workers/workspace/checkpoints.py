@@ -7,15 +7,15 @@ from functools import cached_property
 
 from tasks.actions.execution import artifacts
 from tasks.models import Checkpoint
-from workers.context.history import History
 from workers.executor.protocol import WORK
 from workers.leases import ActiveLease
+from workers.run_state import RunState
 from workers.workspace.executor_client import ExecutorClient
 
 
 class Checkpoints:
-    def __init__(self, hold: ActiveLease, history: History, line: ExecutorClient) -> None:
-        self._hold, self._history, self._line = hold, history, line
+    def __init__(self, active: ActiveLease, state: RunState, client: ExecutorClient) -> None:
+        self._active, self._state, self._client = active, state, client
         # Each pack builds on the one before, so only one is made at a time, and none during a restore.
         self.lock = threading.RLock()
         self._saved_step = 0
@@ -24,35 +24,37 @@ class Checkpoints:
 
     @cached_property
     def _chain(self) -> list[Checkpoint]:
-        since_base = self._hold.task.checkpoints.filter(step__gte=self._history.base_step)
-        return list(since_base.order_by("id")) if self._history.last_write else []
+        since_base = self._active.task.checkpoints.filter(step__gte=self._state.files.base_step)
+        return list(since_base.order_by("id")) if self._state.files.last_write else []
 
     def start_anew(self, tree: str, pack: bytes) -> None:
         """Begin the chain of a new base."""
-        step = self._saved_step = self._history.length
+        step = self._saved_step = self._state.last_step
         self._chain = (
-            [] if tree == self._history.base_tree else [artifacts.add_checkpoint(self._hold.lease, step, tree, pack)]
+            []
+            if tree == self._state.files.base_tree
+            else [artifacts.add_checkpoint(self._active.lease, step, tree, pack)]
         )
 
     def add(self, tree: str, pack: bytes) -> None:
         """Go on from files that were made elsewhere. The Step that says so comes next."""
-        step = self._saved_step = self._history.length + 1
-        self._chain.append(artifacts.add_checkpoint(self._hold.lease, step, tree, pack))
+        step = self._saved_step = self._state.last_step + 1
+        self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, pack))
 
     def go_back_to(self, tree: str) -> None:
         """The chain holds every earlier tree's objects, so this checkpoint needs no pack."""
         if tree != self.tree:
-            self._chain.append(artifacts.add_checkpoint(self._hold.lease, self._history.length, tree, b""))
-        self._saved_step = self._history.length
+            self._chain.append(artifacts.add_checkpoint(self._active.lease, self._state.last_step, tree, b""))
+        self._saved_step = self._state.last_step
 
     @property
     def tree(self) -> str:
         with self.lock:
-            return self._chain[-1].tree if self._chain else self._history.base_tree
+            return self._chain[-1].tree if self._chain else self._state.files.base_tree
 
     @property
     def may_be_behind(self) -> bool:
-        return self._history.last_write > self._saved_step
+        return self._state.files.last_write > self._saved_step
 
     def packs(self) -> Iterator[bytes]:
         with self.lock:
@@ -68,14 +70,14 @@ class Checkpoints:
     def take(self, *, name_ignored: bool = False) -> str:
         """Store what has changed, and return the tree."""
         with self.lock:
-            step = self._history.length
-            arguments = {"base": self._hold.task.base_commit, "since": self.tree, "name_ignored": name_ignored}
-            answer = self._line.send("snapshot", secrets.token_hex(8), arguments, workspace=WORK)
+            step = self._state.last_step
+            arguments = {"base": self._active.task.base_commit, "since": self.tree, "name_ignored": name_ignored}
+            answer = self._client.send("snapshot", secrets.token_hex(8), arguments, workspace=WORK)
             if answer.result and name_ignored:
                 self.ignored = answer.result["ignored"]
             if answer.result and answer.result["changed"]:
                 tree = answer.result["tree"]
-                self._chain.append(artifacts.add_checkpoint(self._hold.lease, step, tree, answer.payload))
+                self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, answer.payload))
             self._saved_step = step
             return self.tree
 

@@ -32,8 +32,8 @@ class Answer:
 class ExecutorClient:
     """One lease's requests to its Task's executor."""
 
-    def __init__(self, hold: ActiveLease) -> None:
-        self._hold = hold
+    def __init__(self, active: ActiveLease) -> None:
+        self._active = active
         self._executor: Executor | None = None
         self._connections = http_transport.Connections()
         # The ids of requests that an executor may have acted on without our hearing of it.
@@ -47,26 +47,26 @@ class ExecutorClient:
             try:
                 executor = self.executor()
                 # It may hold files all the same: from an earlier stay, or from a Worker that died making them.
-                if not self._hold.task.files_in_place and op not in ("upload", "open"):
+                if not self._active.task.files_in_place and op not in ("upload", "open"):
                     raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
                 request = {
                     "version": protocol.VERSION,
-                    "task": self._hold.task.id,
-                    "fence": self._hold.lease.fence,
+                    "task": self._active.task.id,
+                    "fence": self._active.lease.fence,
                     "op": op,
                     "id": id,
                     "arguments": arguments,
                     "workspace": workspace,
                     "wait": wait,
-                    "spec": vars(_spec(self._hold.task, executor)),
+                    "spec": vars(_spec(self._active.task, executor)),
                 }
-                self._hold.check()
+                self._active.check()
                 return self._understand(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
             except (OSError, http.client.HTTPException) as error:
-                if self._hold.task.opened and not isinstance(error, ConnectionRefusedError):
+                if self._active.task.opened and not isinstance(error, ConnectionRefusedError):
                     self.unconfirmed.add(id)
                 if time.monotonic() > deadline:
-                    raise _away(self._hold.task) from error
+                    raise _away(self._active.task) from error
             self._executor = None
             time.sleep(0.2)
 
@@ -80,12 +80,12 @@ class ExecutorClient:
 
         def is_there() -> bool:
             there = placement.present().filter(name=executor.name).exists()
-            self._hold.check()
+            self._active.check()
             return there
 
         # Its owner may take back what they lent at any time.
         executor.machine.refresh_from_db()
-        if refused := machines.refusal(executor.machine, self._hold.task):
+        if refused := machines.refusal(executor.machine, self._active.task):
             raise NeedsHuman(refused)
         return relay.ask(executor.name, body, http_transport.ANSWER_SECONDS, is_there)
 
@@ -95,7 +95,7 @@ class ExecutorClient:
                 self._note_refused_hosts(answer.get("result") or {})
                 return Answer(answer.get("result"), payload)
             case protocol.OLD_FENCE:
-                raise LeaseLost(self._hold.lease)
+                raise LeaseLost(self._active.lease)
             case protocol.TAKEN:
                 raise ConnectionRefusedError(answer["message"])
             case protocol.CANNOT_SERVE:
@@ -105,18 +105,18 @@ class ExecutorClient:
     def _note_refused_hosts(self, result: dict[str, Any]) -> None:
         if blocked := _BLOCKED.validate_python(result.pop("blocked", [])):
             ending = result.get("setup") or result
-            ending["output"] = refused_hosts.note(self._hold.task.id, blocked, ending.get("output", ""))
+            ending["output"] = refused_hosts.note(self._active.task.id, blocked, ending.get("output", ""))
 
     def _choose(self) -> Executor:
         """The Task's own executor, unless that has fallen silent or will not do, and another will."""
-        task = self._hold.task
+        task = self._active.task
         if task.machine and (refused := machines.refusal(task.machine, task)):
             raise NeedsHuman(refused)
         present = [each for each in placement.present().select_related("machine") if placement.is_open_to(each, task)]
         fit = [each for each in present if not placement.lack(each, task)]
         if own := next((each for each in fit if _is_own(each, task)), None):
             return own
-        if chosen := placement.place(self._hold.lease, task, fit):
+        if chosen := placement.place(self._active.lease, task, fit):
             return chosen
         # Its silence may only mean that web is down.
         own = Executor.objects.filter(name=task.executor_id or "", machine=None).first()

@@ -12,12 +12,12 @@ from tasks.actions.execution import task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
-from workers.context.history import History
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor.inside.git import BASE_PACK, SHALLOW
 from workers.executor.protocol import CHECK, CHUNK_BYTES, NO_WORKSPACE, WORK, Refusal
 from workers.git.repositories import Mirror
 from workers.leases import ActiveLease
+from workers.run_state import RunState
 from workers.workspace import setup_network
 from workers.workspace.checkpoints import Checkpoints
 from workers.workspace.executor_client import ExecutorClient
@@ -33,13 +33,13 @@ _savers = ThreadPoolExecutor(4, "checkpoints")
 
 
 class Workspace:
-    def __init__(self, hold: ActiveLease, history: History, mirror: Mirror) -> None:
+    def __init__(self, active: ActiveLease, state: RunState, mirror: Mirror) -> None:
         self._mirror = mirror
-        self._hold, self._task, self._history = hold, hold.task, history
-        self._line = ExecutorClient(hold)
-        if history.inherited_call and self._task.executor_id and self._task.opened:
-            self._line.unconfirmed.add(history.inherited_call)
-        self.checkpoints = Checkpoints(hold, history, self._line)
+        self._active, self._task, self._state = active, active.task, state
+        self._client = ExecutorClient(active)
+        if state.inherited_call and self._task.executor_id and self._task.opened:
+            self._client.unconfirmed.add(state.inherited_call)
+        self.checkpoints = Checkpoints(active, state, self._client)
         self._openings = 0
         self._restored = False
         self._placed: tuple[int, int] | None = None
@@ -50,7 +50,7 @@ class Workspace:
         """Whether its commands would run on someone's computer with no sandbox."""
         if not (self._task.machine_id or self._task.role.labels):
             return False
-        executor = self._line.executor()
+        executor = self._client.executor()
         return bool(executor.machine_id) and executor.isolation == Isolation.NONE
 
     def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
@@ -70,12 +70,12 @@ class Workspace:
 
     def settle(self) -> str:
         """Stop all that runs, and return the tree of the files as they then are."""
-        if not self._history.last_write:
-            return self._history.base_tree
+        if not self._state.files.last_write:
+            return self._state.files.base_tree
         if not self._task.opened:
             return self.checkpoints.tree
         try:
-            self._line.send("stop", _new_id(), {}, workspace=WORK)
+            self._client.send("stop", _new_id(), {}, workspace=WORK)
             return self.checkpoints.take(name_ignored=True)
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
@@ -101,12 +101,12 @@ class Workspace:
         failed_setup = self._make(CHECK, tree)
         for number, command in enumerate(commands):
             if number and not failed_setup:
-                self._line.send("reset", _new_id(), {}, workspace=CHECK)
+                self._client.send("reset", _new_id(), {}, workspace=CHECK)
             if failed_setup:
                 yield Ending(output=failed_setup.output, stopped="the setup command failed")
             else:
                 yield Ending.read(self._until_done("run", {"command": command, "timeout": timeout}, CHECK))
-        self._line.send("stop", _new_id(), {}, workspace=CHECK)
+        self._client.send("stop", _new_id(), {}, workspace=CHECK)
 
     def save_soon(self) -> None:
         """Take a checkpoint while the model thinks."""
@@ -145,29 +145,29 @@ class Workspace:
         openings = self._openings
         try:
             self._place_attachments()
-            return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+            return self._client.send(op, id, arguments, workspace=WORK, wait=wait).result
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
                 raise
         self._open(openings)
-        if op == "run" and id in self._line.unconfirmed:
+        if op == "run" and id in self._client.unconfirmed:
             # It may have reached beyond the workspace, so only the model can decide to run it again.
             raise Refusal("environment", "it was interrupted when its executor was lost")
         self._place_attachments()
-        return self._line.send(op, id, arguments, workspace=WORK, wait=wait).result
+        return self._client.send(op, id, arguments, workspace=WORK, wait=wait).result
 
     def _place_attachments(self) -> None:
         """Once a lease, and again when more are sent or the workspace is made anew."""
-        state = self._openings, self._history.files_sent
+        state = self._openings, self._state.files.attachments
         task = self._task
-        if self._placed == state or not (task.origin_id or task.root_id or self._history.files_sent):
+        if self._placed == state or not (task.origin_id or task.root_id or self._state.files.attachments):
             return
         owners = {task.id, task.root_id or task.id}
         for sent in list(Artifact.objects.filter(task__in=owners, kind=Artifact.Kind.ATTACHMENT)):
             with sent.file.open("rb") as file:
                 arguments = {"path": sent.name, "content": base64.b64encode(file.read()).decode()}
             try:
-                self._line.send("place", _new_id(), arguments, workspace=WORK)
+                self._client.send("place", _new_id(), arguments, workspace=WORK)
             except Refusal as refusal:
                 if refusal.code == NO_WORKSPACE:
                     raise
@@ -179,7 +179,7 @@ class Workspace:
             if self._openings > openings:
                 return  # Another of the calls that run at once has done it.
             if self._task.files_in_place:
-                task_leases.update(self._hold.lease, files_in_place=False)
+                task_leases.update(self._active.lease, files_in_place=False)
                 self._task.files_in_place = False
             if self._task.repo:
                 self._upload_history()
@@ -188,8 +188,8 @@ class Workspace:
             if failed := self._make(WORK, self.checkpoints.tree):
                 how = failed.stopped or f"exit code {failed.exit_code}"
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
-            self._restored = self._task.opened and self._history.last_write > self._history.base_step
-            task_leases.update(self._hold.lease, opened=True, files_in_place=True)
+            self._restored = self._task.opened and self._state.files.last_write > self._state.files.base_step
+            task_leases.update(self._active.lease, opened=True, files_in_place=True)
             self._task.opened = self._task.files_in_place = True
             self._openings += 1
 
@@ -202,19 +202,19 @@ class Workspace:
     def _upload(self, name: str, data: bytes) -> None:
         for offset in range(0, len(data), CHUNK_BYTES):
             chunk = data[offset : offset + CHUNK_BYTES]
-            self._line.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
+            self._client.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
 
     def _make(self, workspace: str, tree: str) -> Ending | None:
         """Build a workspace, and return how its setup ended if that failed."""
         setup = self._task.setup or self._task.project.setup
         arguments: dict[str, object] = {"base": self._task.base_commit, "tree": tree, "setup": setup}
-        arguments["setup_network"] = setup_network.for_setup(self._task, self._history, tree, self._mirror)
+        arguments["setup_network"] = setup_network.for_setup(self._task, self._state, tree, self._mirror)
         failed = self._until_done("open", arguments, workspace)["setup"]
         return Ending.read(failed) if failed else None
 
     def _until_done(self, op: str, arguments: dict[str, Any], workspace: str) -> dict[str, Any]:
         id = _new_id()
-        while (result := self._line.send(op, id, arguments, workspace=workspace, wait=POLL_SECONDS).result) is None:
+        while (result := self._client.send(op, id, arguments, workspace=workspace, wait=POLL_SECONDS).result) is None:
             pass
         return result
 

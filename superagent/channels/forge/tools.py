@@ -13,6 +13,7 @@ from superagent.channels.forge.lookup import forge_of
 from superagent.channels.forge.text import visible
 from tasks.actions.tasks import pull_requests
 from tasks.models import SAY
+from tasks.steps import BaseStep, Phase
 from tasks.text.templates import render_macro
 from workers import effects
 from workers.results import verification
@@ -96,7 +97,7 @@ def check_out_pull_request(context: Context, number: Number) -> Result:
     mirror = worker.mirror
     tree = mirror.tree_of(mirror.fetch(pull.head))
     # `read_outsiders` is saved together with the files, which stay even if this call fails later.
-    worker.move_to(pull.head, tree, tree, b"", also=partial(leases.update, worker.lease, read_outsiders=True))
+    worker.move_to(BaseStep(pull.head, tree), tree, b"", partial(worker.active.update, read_outsiders=True))
     checks = verification.check_as_it_is(worker)
     return Result(
         render_macro(NOTES, "checked_out", pull=pull, checks=checks), data={"commit": pull.head, "untrusted": True}
@@ -118,7 +119,8 @@ def review_pull_request(
                 raise ToolError(ErrorClass.INPUT, render_macro(NOTES, "not_checked_out"))
         if worker.task.effects.filter(kind=REVIEW, state="done", payload__commit=worker.task.base_commit).exists():
             raise ToolError(ErrorClass.INPUT, render_macro(NOTES, "reviewed"))
-    text = render_macro(NOTES, "review", text=text, checks=list(worker.history.checks_on_base.values()))
+    checks = worker.state.checks(Phase.BEFORE, worker.state.files.base_tree)
+    text = render_macro(NOTES, "review", text=text, checks=list(checks.values()))
     lines = [each.model_dump() for each in comments]
     return _perform(context, REVIEW, number, text=text, comments=lines, commit=worker.task.base_commit)
 

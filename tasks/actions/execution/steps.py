@@ -1,4 +1,4 @@
-"""Adding to a Task's history: the hot path, in one SQL statement with its fence."""
+"""Store and read a Task's Steps. Storing is the hot path, so it is one SQL statement, fence included."""
 
 import json
 from collections.abc import Sequence
@@ -15,16 +15,9 @@ from tasks.actors import WORKER
 from tasks.errors import LeaseLost
 from tasks.models import Step
 from tasks.postgres.sql import run
+from tasks.steps import ReplyStep, ResultStep, StepData, parse
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials, redact_for_task
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A Step's content."""
-
-    kind: str
-    data: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ NOTHING = Spend()
 class Stored:
     """The Steps as they were stored, and what the Worker would otherwise have to ask for next."""
 
-    entries: list[Entry]
+    steps: list[StepData]
     has_mail: bool
     stamp: UUID
 
@@ -77,36 +70,32 @@ FROM task
 """
 
 
-def append(lease: Lease, after: int, entries: Sequence[Entry], spend: Spend = NOTHING) -> Stored:
+def append(lease: Lease, after: int, steps: Sequence[StepData], spend: Spend = NOTHING) -> Stored:
     """Store the Steps that follow number `after`. In a transaction, this also locks the Task for what comes next."""
-    cleaned = [_storable(entry) for entry in entries]
+    rows = [{"kind": step.KIND, "data": _storable(step)} for step in steps]
     parameters = {
         **vars(spend),
         "task": lease.task_id,
         "fence": lease.fence,
         "after": after,
-        "count": len(cleaned),
-        "read_outsiders": any(map(_brings_in_outsiders, cleaned)),
-        "entries": json.dumps([vars(entry) for entry in cleaned], ensure_ascii=False, default=str),
+        "count": len(rows),
+        "read_outsiders": any(isinstance(step, ResultStep) and step.untrusted for step in steps),
+        "entries": json.dumps(rows, ensure_ascii=False, default=str),
         "actor": WORKER.name,
     }
     for has_mail, stamp in run(_APPEND, parameters):
-        return Stored(cleaned, has_mail, stamp)
+        return Stored([parse(step.KIND, row["data"]) for step, row in zip(steps, rows, strict=True)], has_mail, stamp)
     raise LeaseLost(lease)
 
 
-def _brings_in_outsiders(entry: Entry) -> bool:
-    return entry.kind == Step.Kind.RESULT and bool(entry.data.get("data", {}).get("untrusted"))
+def _storable(step: StepData) -> Any:
+    """A reply is not redacted: its arguments are what runs, and its reasoning is signed."""
+    data = clean(step.stored())
+    return data if isinstance(step, ReplyStep) else hide_credentials(data)
 
 
-def _storable(entry: Entry) -> Entry:
-    """A reply is kept as it came: its arguments are what runs, and its reasoning is signed."""
-    data = clean(entry.data)
-    return Entry(entry.kind, data if entry.kind == Step.Kind.REPLY else hide_credentials(data))
-
-
-def history(task_id: str) -> list[Entry]:
-    return [Entry(*row) for row in Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data")]
+def history(task_id: str) -> list[StepData]:
+    return [parse(*row) for row in Step.objects.filter(task=task_id).order_by("number").values_list("kind", "data")]
 
 
 def any_reply_within(seconds: float) -> bool:

@@ -13,8 +13,9 @@ from tasks.actions.execution.task_leases import Lease, lock_history
 from tasks.actions.tasks.transitions import by_id, lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict
-from tasks.models import Event, Message, Step, Task
+from tasks.models import Event, Message, Task
 from tasks.states import ENDED, Status
+from tasks.steps import MessageStep, parse
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials
 
@@ -89,7 +90,5 @@ def take(lease: Lease) -> steps.Stored | None:
         return None
     for number, message in enumerate(messages, last_step + 1):
         Message.objects.filter(id=message.id).update(state=Message.State.DELIVERED, step=number)
-    entries = [
-        steps.Entry(Step.Kind.MESSAGE, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in messages
-    ]
-    return steps.append(lease, last_step, entries)
+    taken = [parse(MessageStep.KIND, {**m.data, "kind": m.kind, "sender": m.sender, "text": m.text}) for m in messages]
+    return steps.append(lease, last_step, taken)

@@ -4,6 +4,7 @@ import pytest
 
 from tasks.actions.execution import artifacts, steps
 from tasks.models import Artifact
+from tasks.steps import parse
 from tests.statements import statements
 
 
@@ -34,7 +35,7 @@ def test_a_list_keeps_to_one_of_the_callers_projects(api, anas_api, shop, route)
 
 def test_steps_after_a_number_come_in_order(api, leased):
     lease = leased()
-    steps.append(lease, 0, [steps.Entry("note", {"text": text}) for text in "abc"])
+    steps.append(lease, 0, [parse("note", {"text": text}) for text in "abc"])
     rows = api.rows(f"tasks/{lease.task_id}/steps/?after=1")
     assert [(row["number"], row["data"]["text"]) for row in rows] == [(2, "b"), (3, "c")]
 

@@ -23,6 +23,7 @@ from tasks.models import (
     Task,
     Thread,
 )
+from tasks.steps import parse
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -43,7 +44,7 @@ def task(leased, root):
         "result": {"text": MARKUP, "data": ending},
         "check": {"phase": "after", "command": MARKUP, **ending},
     }
-    steps.append(lease, 0, [steps.Entry(*step) for step in history.items()])
+    steps.append(lease, 0, [parse(*step) for step in history.items()])
     Executor.objects.create(name="one", problem=MARKUP, seen_at=timezone.now())
     evidence = {"checks": [{"command": MARKUP, "before": ending, "after": ending}]}
     task_leases.update(lease, evidence=evidence, result=MARKUP, reason=MARKUP, output={"a": MARKUP}, executor="one")

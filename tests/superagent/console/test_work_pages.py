@@ -15,6 +15,7 @@ from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Alarm, Approval, Artifact, Event, Intervention, Platform, Project, Task, Thread
 from tasks.states import Status, WaitingFor
+from tasks.steps import parse
 from tests.statements import statements
 
 LIVE = {"X-Live": "1"}
@@ -36,8 +37,8 @@ def add_rounds(lease, rounds):
     after, entries = Task.objects.get(id=lease.task_id).last_step, []
     for number in range(after + 1, after + 3 * rounds, 3):
         calls = [{"id": "c", "name": "shell", "arguments": {"command": f"run {number}{n}"}} for n in "ab"]
-        results = [steps.Entry("result", {"text": f"out {number}{n}", "data": {"exit_code": 0}}) for n in "ab"]
-        entries += [steps.Entry("reply", {"calls": calls}), *results]
+        results = [parse("result", {"text": f"out {number}{n}", "data": {"exit_code": 0}}) for n in "ab"]
+        entries += [parse("reply", {"calls": calls}), *results]
     steps.append(lease, after, entries)
 
 
@@ -159,7 +160,7 @@ def test_a_timeline_shows_the_latest_steps_and_then_only_what_is_new(console, le
 
 def test_a_long_output_is_clipped_and_has_a_page_of_its_own(console, leased):
     lease = leased()
-    steps.append(lease, 0, [steps.Entry("result", {"text": f"Alpha{'.' * 9000}Omega", "data": {"exit_code": 0}})])
+    steps.append(lease, 0, [parse("result", {"text": f"Alpha{'.' * 9000}Omega", "data": {"exit_code": 0}})])
     page = console.get(page_of(lease.task_id)).text
     assert ("Alpha" in page, "Omega" in page) == (False, True)
     assert "Alpha" in console.get(re.search(r'href="([^"]*/steps/1/)"', page)[1]).text

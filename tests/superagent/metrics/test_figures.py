@@ -18,6 +18,7 @@ from tasks.actions.tasks import acceptance, creation, lifecycle, outcomes, pausi
 from tasks.actors import ROUTER, Actor
 from tasks.models import AuditEntry, Effect, Intervention, Notice, Role, Tally, Task
 from tasks.states import WaitingFor
+from tasks.steps import parse
 from tasks.time_breakdown import Moment as M
 from tests import record, routes
 
@@ -57,7 +58,7 @@ def done(leased):
 
     def make(cost="0.5", verified=False, **fields):
         lease = leased(**fields)
-        steps.append(lease, 0, [steps.Entry("reply", {})], steps.Spend(1, 90, 10, 0, cost and Decimal(cost)))
+        steps.append(lease, 0, [parse("reply", {})], steps.Spend(1, 90, 10, 0, cost and Decimal(cost)))
         outcomes.succeed(lease, result="Done.", output=None, verified=verified, reason="")
         return record.current(lease)
 
@@ -90,8 +91,8 @@ def test_an_eventful_task_is_counted_in_each_figure(root, held, figures):
     type(approval).objects.update(created_at=F("decided_at") - timedelta(minutes=5))
     record.expire(record.take_lease())
     sweep.repair()
-    errors = [steps.Entry("result", {"tool": "shell", "error": error}) for error in (None, None, "input", "tool")]
-    steps.append(record.take_lease(), 0, [*errors, steps.Entry("wait", {"outage": 1.5})])
+    errors = [parse("result", {"tool": "shell", "error": error}) for error in (None, None, "input", "tool")]
+    steps.append(record.take_lease(), 0, [*errors, parse("wait", {"outage": 1.5})])
     Intervention.objects.create(task_id=approval.task_id, kind="nudge", step=5)
     pausing.pause(approval.task_id, actor=admin)
     pausing.resume(approval.task_id, actor=admin)

@@ -4,11 +4,11 @@ from django.db.models.functions import Now
 from tasks.actions.execution import commands, executors, steps, task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.actions.execution.executors import Finished, Report
-from tasks.actions.execution.steps import Entry
 from tasks.actions.tasks import inbox, lifecycle, outcomes, pausing
 from tasks.errors import Conflict, TooLarge
 from tasks.models import Executor, Message
 from tasks.states import WaitingFor
+from tasks.steps import parse
 from tests.record import current, leased, person
 
 pytestmark = pytest.mark.django_db
@@ -47,7 +47,7 @@ def test_what_no_model_answered_is_marked_undelivered_when_the_task_ends():
     lease = leased()
     say(lease, "answered")
     inbox.take(lease)
-    steps.append(lease, 1, [Entry("reply", {})])
+    steps.append(lease, 1, [parse("reply", {})])
     say(lease, "taken, but the call never returned")
     inbox.take(lease)
     say(lease, "still waiting")

@@ -9,16 +9,17 @@ from django.utils import timezone
 
 from tasks.actions import renewal
 from tasks.actions.execution import steps, task_leases
-from tasks.actions.execution.steps import Entry, Spend
+from tasks.actions.execution.steps import Spend
 from tasks.actions.sweep import sweep
 from tasks.actions.tasks import inbox, lifecycle, outcomes
 from tasks.errors import LeaseLost
 from tasks.models import Role, Step, Task
 from tasks.states import WaitingFor
+from tasks.steps import parse
 from tests.record import current, expire, leased, new_task, person, take_lease
 
 pytestmark = pytest.mark.django_db
-NOTE = [Entry("note", {"text": "x"})]
+NOTE = [parse("note", {"text": "x"})]
 
 
 def test_the_order_is_spoken_to_then_priority_then_deadline_then_age():
@@ -71,10 +72,10 @@ def test_renewal_extends_what_is_held_and_names_what_is_not():
 def test_a_step_is_one_statement_and_cannot_be_stored_twice(django_assert_num_queries):
     lease = leased()
     with django_assert_num_queries(1):
-        steps.append(lease, 0, [Entry("result", {"tool": "shell", "error": None, "text": "a\0\udc80"}), *NOTE])
+        steps.append(lease, 0, [parse("result", {"tool": "shell", "error": None, "text": "a\0\udc80"}), *NOTE])
     with pytest.raises(LeaseLost):
         steps.append(lease, 0, NOTE)
-    assert [entry.data["text"] for entry in steps.history(lease.task_id)] == ["a\ufffd\ufffd", "x"]
+    assert [step.text for step in steps.history(lease.task_id)] == ["a\ufffd\ufffd", "x"]
     assert current(lease).audit.get(action="tool.called").detail == {"step": 1, "tool": "shell", "error": None}
 
 

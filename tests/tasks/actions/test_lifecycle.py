@@ -6,11 +6,12 @@ from django.utils import timezone
 
 from tasks import limits
 from tasks.actions.execution import steps
-from tasks.actions.execution.steps import Entry, Spend
+from tasks.actions.execution.steps import Spend
 from tasks.actions.tasks import creation, lifecycle, outcomes, pausing
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
 from tasks.models import AuditEntry, Checkpoint, Step, Task
 from tasks.states import ENDED, Status, may_move
+from tasks.steps import parse
 from tests.record import current, leased, new_task, person, take_lease
 
 pytestmark = pytest.mark.django_db
@@ -87,7 +88,7 @@ def test_an_idempotency_key_belongs_to_its_person():
 
 def test_resuming_a_task_at_its_cap_allows_more():
     lease = leased(max_steps=1, max_tokens=100)
-    steps.append(lease, 0, [Entry("note", {})], Spend(model_calls=1, prompt_tokens=150))
+    steps.append(lease, 0, [parse("note", {})], Spend(model_calls=1, prompt_tokens=150))
     outcomes.escalate(lease, "It reached its cap.")
     task = pausing.resume(lease.task_id, actor=person())
     assert (task.max_steps, task.max_tokens) == (1 + limits.STEPS, None)
@@ -133,7 +134,7 @@ def test_only_an_admin_reaches_past_the_defaults(fields):
     ],
 )
 def test_the_database_refuses_to_rewrite_history(sql):
-    steps.append(leased(), 0, [Entry("note", {})])
+    steps.append(leased(), 0, [parse("note", {})])
     with pytest.raises(DatabaseError, match=r"[Cc]annot (update|delete|be emptied)"), transaction.atomic():
         connection.cursor().execute(sql)
     assert (AuditEntry.objects.filter(actor="ana").count(), Step.objects.get().kind) == (1, "note")

@@ -14,6 +14,7 @@ from tasks.actions.governance import retention
 from tasks.actions.memory import indexing, memories
 from tasks.actions.tasks import creation, lifecycle
 from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Notice, Passage, Project, Task, Verdict
+from tasks.steps import parse
 from tests.record import current, leased, new_task, person
 from tests.routes import client_of
 from tests.stack import make_repo
@@ -38,7 +39,7 @@ def worked():
         "result": {"text": LONG, "data": {"exit_code": 0}},
         "message": {"kind": "person", "sender": "ana", "text": LONG},
     }
-    steps.append(lease, 0, [steps.Entry(*step) for step in history.items()])
+    steps.append(lease, 0, [parse(*step) for step in history.items()])
     artifacts.replace(lease, [Content(Artifact.Kind.FILE, "a.txt", b"words")])
     artifacts.add_checkpoint(lease, 1, "tree", b"pack")
     artifacts.store(lease, b"a pack that no row names")

@@ -5,10 +5,11 @@ from django.db import DatabaseError, connection
 
 from tasks.actions.execution import artifacts, steps
 from tasks.actions.execution.artifacts import open_for_people
-from tasks.actions.execution.steps import Entry, for_people
+from tasks.actions.execution.steps import for_people
 from tasks.actions.governance import approvals
 from tasks.actions.outbox import effects
 from tasks.models import Channel, Project, Step
+from tasks.steps import parse
 from tasks.text import redaction
 from tests.channels import apply, effect
 from tests.record import leased, new_task
@@ -38,8 +39,8 @@ pytestmark = pytest.mark.django_db
 )
 def test_a_common_shape_of_token_is_read_by_the_model_and_not_shown_to_people(secret):
     lease, text = leased(), f"key={secret}, then more"
-    steps.append(lease, 0, [Entry("result", {"text": text})])
-    assert steps.history(lease.task_id)[0].data["text"] == text
+    steps.append(lease, 0, [parse("result", {"text": text})])
+    assert steps.history(lease.task_id)[0].text == text
     assert for_people(Step.objects.get())["text"] == "key=[redacted], then more"
 
 
@@ -55,10 +56,10 @@ def test_the_platforms_credentials_never_reach_a_model_and_its_own_words_are_nev
     monkeypatch.setenv("DATABASE_URL", "postgresql://postgres:postgres@db/app")
     lease, said = leased(), {"text": "plain-looking-words at postgres://localhost"}
     redaction.forget_known()
-    steps.append(lease, 0, [Entry("reply", said), Entry("result", said)])
-    assert [each.data for each in steps.history(lease.task_id)] == [
-        said,
-        {"text": "[redacted] at postgres://localhost"},
+    steps.append(lease, 0, [parse("reply", said), parse("result", said)])
+    assert [each.text for each in steps.history(lease.task_id)] == [
+        said["text"],
+        "[redacted] at postgres://localhost",
     ]
 
 

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.actions.execution.steps import Entry
 from tasks.actions.tasks import inbox, pausing
-from tasks.models import Message, Step
+from tasks.models import Step
+from tasks.steps import MessageStep, ReplyStep, RollBackStep
 from tests.record import new_task, person
 from tests.scripted_model import call, finish, in_turn, refuse, together
 from workers import llm
 from workers.context import folding
-from workers.context.history import History
-from workers.context.window import Item, size
+from workers.context.transcript import Transcript
+from workers.context.window import Item, folded, size
 
 WINDOW = 12_000
 INSTRUCTION = "Never touch the billing tables."
@@ -142,15 +142,10 @@ def test_a_summariser_is_shown_whole_turns_and_the_last_summary_or_is_not_asked(
 
 
 def test_a_long_watch_does_not_fill_the_window_with_what_bots_said():
-    def said(kind, text):
-        return Entry(Step.Kind.MESSAGE, {"kind": kind, "sender": "someone", "text": text, "subject": ""})
+    alerts = [step for n in range(300) for step in (MessageStep("bot", "monitor", f"Alert {n}."), ReplyStep("Seen."))]
+    transcript = Transcript([MessageStep("person", "someone", INSTRUCTION), *alerts])
+    items = folded(transcript.items, folding.choose(transcript.items, 4000, lambda old, tokens: "All was well."))
+    assert size(items) <= 4000 and INSTRUCTION in items[0].message.text
 
-    usage = {"prompt_tokens": 0, "completion_tokens": 0}
-    reply = Entry(Step.Kind.REPLY, {"flaw": "", "text": "Seen.", "reasoning": "", "calls": [], "usage": usage})
-    alerts = [entry for n in range(300) for entry in (said(Message.Kind.BOT, f"Alert {n}."), reply)]
-    history = History([said(Message.Kind.PERSON, INSTRUCTION), *alerts])
-    folded = folding.choose(history.items, 4000, lambda old, tokens: "All was well.").of(history.items)
-    assert size(folded) <= 4000 and INSTRUCTION in folded[0].message.text
-
-    history.extend([Entry(Step.Kind.ROLL_BACK, {"step": 1, "text": "Try again."})])
-    assert "Alert 299." in history.messages[-2].text
+    transcript.extend([RollBackStep(step=1, text="Try again.")])
+    assert "Alert 299." in transcript.items[-2].message.text

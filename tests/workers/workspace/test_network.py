@@ -9,6 +9,7 @@ from tasks.models import AuditEntry, Project, Role, Task
 from tests.record import new_task, person
 from tests.stack import git, make_repo
 from workers.git.repositories import Mirror
+from workers.run_state import Files
 from workers.tools import registry
 from workers.workspace import setup_network
 
@@ -42,7 +43,7 @@ def repo(tmp_path, settings):
 def test_setup_reaches_the_internet_only_on_the_trusted_base(repo, base, fields, base_step, tree, expected):
     task = Task(repo=str(repo), setup="make", base_commit=git(repo, "rev-parse", base), **fields)
     assert (
-        setup_network.for_setup(task, SimpleNamespace(base_tree="base", base_step=base_step), tree, Mirror(task.repo))
+        setup_network.for_setup(task, SimpleNamespace(files=Files("base", base_step)), tree, Mirror(task.repo))
         == expected
     )
 

@@ -36,7 +36,7 @@ def fetch_missing(worker: Worker) -> None:
         with _server_locks[server.id]:
             row = ToolServer.objects.filter(id=server.id).first()
             if row and _is_due(row):
-                refresh(row, actor=WORKER, alive=worker.hold.check)
+                refresh(row, actor=WORKER, alive=worker.active.check)
     if due:
         worker.reread_configuration()
 

@@ -67,8 +67,8 @@ def risk_of(server: ToolServer, tool: str) -> Risk:
 def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **arguments: Any) -> Result:
     worker, name = context.worker, entry["offered_as"]
     reads = risk_of(server, entry["name"]) == Risk.READ
-    key = f"{worker.history.last_reply}:{context.call_id}"
-    if not reads and context.call_id == worker.history.inherited_call and tool_servers.was_sent(worker.task.id, key):
+    key = f"{worker.state.turn.step}:{context.call_id}"
+    if not reads and context.call_id == worker.state.inherited_call and tool_servers.was_sent(worker.task.id, key):
         return Result(say("interrupted"), error=ErrorClass.ENVIRONMENT)
     tries_left = int(reads)
     while True:
@@ -78,11 +78,11 @@ def _call(server: ToolServer, entry: dict[str, Any], context: Context, /, **argu
             raise ToolError(ErrorClass.ENVIRONMENT, str(error)) from None
         sent = False
         try:
-            session.wait_until_ready(worker.hold.check)
+            session.wait_until_ready(worker.active.check)
             if not reads:
                 tool_servers.note_sending(worker.lease, name, key)
             sent = True
-            text, images, refused = session.call(entry["name"], arguments, worker.hold.check)
+            text, images, refused = session.call(entry["name"], arguments, worker.active.check)
         except SessionEnded as error:
             sessions.drop(worker.task.id, session)
             if tries_left and not isinstance(error, ServerTimeout):

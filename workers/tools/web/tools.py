@@ -40,7 +40,7 @@ def fetch(context: Context, url: str) -> Result:
             # An approval covers the site that the approver saw.
             if permission == Permission.DENY or (permission == Permission.APPROVE and target.host != asked.host):
                 raise ToolError(ErrorClass.PERMISSION, say("redirect_not_followed", url=target))
-        context.worker.hold.check()
+        context.worker.active.check()
         page = pages.read(target, project)
         if not page.redirect:
             return from_outside(page.text, url=str(target))
@@ -56,7 +56,7 @@ def web_search(
     worker = context.worker
     provider = _provider(worker)
     assert provider
-    worker.hold.check()
+    worker.active.check()
     found = [hit for hit in providers.search(provider, query) if _can_be_fetched(hit.url, worker)][:MOST_HITS]
     return from_outside(say("hits", found=found), urls=[hit.url for hit in found])
 

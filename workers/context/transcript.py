@@ -1,0 +1,132 @@
+"""The messages that a Task's model is sent, built from its Steps. The same Steps always give the same messages."""
+
+import mimetypes
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from tasks.models import Message
+from tasks.steps import BriefStep, FoldStep, Image, MessageStep, NoteStep, ReplyStep, ResultStep, RollBackStep, StepData
+from tasks.text.templates import render_macro
+from workers import llm
+from workers.context.window import NOTES, Item, folded, size
+
+
+class Transcript:
+    def __init__(self, steps: Iterable[StepData] = ()) -> None:
+        self.items: list[Item] = []
+        # By model, the context windows that providers' refusals have shown.
+        self.windows: dict[str, int] = {}
+        # The paths of attached images that the model has not been shown yet.
+        self.unshown_images: list[str] = []
+        self._step = 0
+        # The provider's count of tokens for the latest call and its reply, and how many messages that was.
+        self._measured = 0, 0
+        self._results_due = 0
+        # Nothing may come between a reply's results, so these wait for the last of them.
+        self._lasting_notes: list[str] = []
+        # The Steps of messages that will not be sent again. A fold may drop a bot's, but a roll-back keeps all.
+        self._sent_once: set[int] = set()
+        self.extend(steps)
+
+    @property
+    def likely_tokens(self) -> int:
+        """Estimate the next request from the provider's last count; 0 if there is none."""
+        tokens, count = self._measured
+        return tokens and tokens + size(self.items[count:])
+
+    @property
+    def most_tokens(self) -> int:
+        return self.likely_tokens and self.likely_tokens + size(self.items[self._measured[1] :]) // 2
+
+    def extend(self, steps: Iterable[StepData]) -> None:
+        for step in steps:
+            self._step += 1
+            match step:
+                case BriefStep():
+                    self._tell(step.text, lasting=True)
+                    self._note_attached(step.files)
+                case ReplyStep():
+                    self._add_reply(llm.Reply(**vars(step)))
+                case ResultStep():
+                    self._add_result(step)
+                case MessageStep():
+                    self._add_message(step)
+                case NoteStep():
+                    self._add_note(step)
+                case FoldStep():
+                    self.items, self._measured = folded(self.items, step), (0, 0)
+                case RollBackStep():
+                    self._roll_back(step.step)
+                    self._tell(step.text)
+
+    def _add_reply(self, reply: llm.Reply) -> None:
+        if reply.flaw == "paused" and (reply.turn or reply.text.strip()):
+            self._append(reply.as_message())  # The provider goes on from it.
+        if reply.flaw:
+            return  # A model that is shown its own bad reply tends to give it again.
+        self._results_due = len(reply.calls) or int(bool(reply.text))
+        self._append(reply.as_message())
+        self._measured = reply.usage.prompt_tokens + reply.usage.completion_tokens, len(self.items)
+
+    def _add_result(self, step: ResultStep) -> None:
+        self._results_due = max(self._results_due - 1, 0)
+        if not step.call_id:
+            return self._tell(step.text)
+        result = llm.Result(step.call_id, step.text, failed=bool(step.error))
+        self._append(llm.Message.tool(result, _images(step.images)))
+        self._lasting_notes += filter(None, [step.lasting_note])
+        while self._lasting_notes and not self._results_due:
+            self._tell(self._lasting_notes.pop(0), lasting=True)
+        return None
+
+    def _add_message(self, step: MessageStep) -> None:
+        text = render_macro(NOTES, f"{step.kind}_message", message={**vars(step), "number": self._step})
+        self._tell(text, lasting=step.kind == Message.Kind.PERSON)
+        self._note_attached(step.files or ())
+        if step.kind in (*Message.SPOKEN, Message.Kind.CHILDREN):
+            self._sent_once.add(self._step)
+        elif step.kind == Message.Kind.RESUMED:
+            self.windows = {}
+
+    def _add_note(self, step: NoteStep) -> None:
+        match step.cause:
+            case "window":
+                self.windows[step.model] = step.window
+            case "refused_reasoning":
+                self._rewrite(llm.Message.without_reasoning)
+            case "refused_images":
+                self._rewrite(lambda message: message.without_images("refused"))
+            case "attached_images":
+                self.unshown_images = []
+                self._append(llm.Message.user(step.text, _images(step.images or ())))
+            case _ if step.text:
+                self._tell(step.text)
+
+    def _note_attached(self, paths: Iterable[str]) -> None:
+        self.unshown_images += [path for path in paths if (mimetypes.guess_type(path)[0] or "").startswith("image/")]
+
+    def _roll_back(self, step: int) -> None:
+        roles = [item.message.role for item in self.items]
+        cut = sum(item.step <= step for item in self.items)
+        # A reply goes or stays with all of its results.
+        while 0 < cut < len(roles) and roles[cut] == "tool":
+            cut -= 1
+        if self._results_due:
+            cut = min(cut, max(n for n, role in enumerate(roles) if role == "assistant"))
+        kept = [
+            item for item in self.items[cut:] if item.lasting or (item.step in self._sent_once and not item.summary)
+        ]
+        self.items, self._results_due, self._measured = [*self.items[:cut], *kept], 0, (0, 0)
+
+    def _rewrite(self, change: Callable[[llm.Message], llm.Message]) -> None:
+        self.items = [replace(item, message=change(item.message)) for item in self.items]
+
+    def _tell(self, text: str, *, lasting: bool = False) -> None:
+        self.items.append(Item(llm.Message.user(text), self._step, lasting))
+
+    def _append(self, message: llm.Message) -> None:
+        self.items.append(Item(message, self._step))
+
+
+def _images(images: Iterable[Image]) -> Sequence[llm.Image]:
+    return [llm.Image(**vars(image)) for image in images]
