@@ -28,7 +28,7 @@ def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> C
     from workers import llm
     from workers.agent import context_budget
     from workers.context import folding
-    from workers.context.window import Item, size
+    from workers.context.window import Item, Keep, size
 
     counts: Counter[str] = Counter()
 
@@ -40,7 +40,7 @@ def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> C
 
     room = int(context_budget.usable_of(window)) - llm.Request(system, (), tools).tokens
     fixed = [wire(tools), wire(system)]
-    items, before = [Item(llm.Message.user(run["goal"]), 1, lasting=True)], list[bytes]()
+    items, before = [Item(llm.Message.user(run["goal"]), 1, Keep.ALWAYS)], list[bytes]()
     for n, step in enumerate([*run["steps"], None], 1):
         if size(items) > room:
             items = folding.choose(items, room, summarise).of(items)

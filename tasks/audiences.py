@@ -3,10 +3,21 @@
 An audience is the public, the team of a Project, one conversation or one person.
 """
 
+from enum import Enum
+
 PUBLIC = "public"
 TEAM = ""
 # Begins the name of a closed conversation that has people from outside the team in it.
 WITH_GUESTS = "guests:"
+
+
+class Visibility(Enum):
+    """The kind of place where something was said. The values are its row's `private` and `public`."""
+
+    TEAM = False, False
+    PUBLIC = False, True
+    PRIVATE = True, False
+    WITH_GUESTS = True, True
 
 
 def heard_by(reader: str) -> list[str]:

@@ -37,6 +37,12 @@ class ActiveLease:
         if self._renewed.lost:
             raise LeaseLost(self.lease)
 
+    def update(self, **fields: object) -> None:
+        """Store facts about the Task, and set them on `task`."""
+        task_leases.update(self.lease, **fields)
+        for name, value in fields.items():
+            setattr(self.task, name, value)
+
     def clear_suspicion(self) -> None:
         if self._is_suspect:
             self._is_suspect = False

@@ -6,14 +6,14 @@ from functools import cached_property
 from django.db import OperationalError, connection, transaction
 
 from tasks import audiences, policy
-from tasks.actions.execution import steps, task_leases
-from tasks.actions.execution.steps import Spend, Stored
+from tasks.actions.execution import steps
+from tasks.actions.execution.steps import Stored
 from tasks.actions.governance.metering import Budget
 from tasks.actions.governance.quotas import Payer
 from tasks.actions.graphs import scheduler
 from tasks.actions.tasks import inbox
 from tasks.models import Project, Role
-from tasks.steps import BaseStep, StepData
+from tasks.steps import BaseStep, StepData, Usage
 from workers import llm
 from workers.context.transcript import Transcript
 from workers.git.forges import Forges, Remote
@@ -35,19 +35,20 @@ class Worker:
         self.policy = active.policy
         self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)
 
-    def store(self, new: Sequence[StepData], spend: Spend = steps.NOTHING) -> None:
+    def store(self, new: Sequence[StepData], usage: Usage | None = None) -> None:
         try:
-            stored = steps.append(self.lease, self.state.last_step, new, spend)
+            stored = steps.append(self.lease, self.state.last_step, new, usage)
         except OperationalError:
             if connection.in_atomic_block:
                 raise
             # A reply has been paid for, so try again on a new connection. Step numbers make a repeat harmless.
-            stored = steps.append(self.lease, self.state.last_step, new, spend)
-        if spend.model_calls:
+            stored = steps.append(self.lease, self.state.last_step, new, usage)
+        if steps.model_calls(new, usage):
             self.active.clear_suspicion()
-        self.task.model_calls += spend.model_calls
-        self.task.prompt_tokens += spend.prompt_tokens
-        self.task.completion_tokens += spend.completion_tokens
+            self.task.model_calls += 1
+        if usage:
+            self.task.prompt_tokens += usage.prompt_tokens
+            self.task.completion_tokens += usage.completion_tokens
         self._absorb(stored)
 
     @property
@@ -78,9 +79,8 @@ class Worker:
         """
         with self.workspace.checkpoints.lock:
             with transaction.atomic():
-                task_leases.update(self.lease, base_commit=base.base_commit, evidence=None)
+                self.active.update(base_commit=base.base_commit, evidence=None)
                 self.store([base])
-                self.task.base_commit = base.base_commit
                 self.workspace.checkpoints.start_anew(tree, pack)
                 also()
             self.workspace.open_anew()

@@ -48,7 +48,7 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
     if (
         thread is None
         or thread.project_id != work.project.id
-        or threads.audience_of(thread) != threads.audience_of(origin)
+        or threads.visibility_of(thread) != threads.visibility_of(origin)
     ):
         thread = threads.begin(work.project, goal, like=origin)
     budget = limits.SPECULATION if work.speculative else None

@@ -6,10 +6,11 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
 
-from tasks import audiences, limits
+from tasks import audiences
 from tasks.actors import Actor
 from tasks.models.ids import new_id
 from tasks.models.roles import NETWORKS, Network, Role
+from tasks.models.task_parts import Contract, Outcome, Spending, Workspace
 from tasks.states import ENDED, Status, WaitingFor
 
 _ENDED = sorted(status.value for status in ENDED)
@@ -28,7 +29,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
 
 
-class Task(models.Model):
+class Task(Contract, Workspace, Spending, Outcome):
     """One goal, worked on until it is proved. Only `tasks.actions` changes it."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
@@ -61,33 +62,9 @@ class Task(models.Model):
     )
     priority = models.SmallIntegerField(default=0, help_text="Higher goes first.")
     deadline = models.DateTimeField(null=True, blank=True)
-    repo = models.TextField(blank=True)
-    setup = models.TextField(blank=True, help_text="Replaces the Project's.")
-    checks = models.JSONField(default=list, blank=True, help_text="Its own, besides the Project's.")
-    toolchain = models.JSONField(default=dict, blank=True, help_text="What the caller lends from their machine.")
-    pull_request = models.BooleanField(default=False, help_text="Its change is wanted as a pull request.")
-    machine = models.ForeignKey("Machine", models.PROTECT, null=True, blank=True, related_name="tasks")
-    no_sandbox = models.BooleanField(default=False)
-    max_steps = models.PositiveIntegerField(default=limits.STEPS, help_text="The cap on model calls.")
-    max_tokens = models.PositiveBigIntegerField(
-        null=True, blank=True, help_text="A cap of its own, besides the Quotas."
-    )
-
-    # Its contract.
-    workflow = models.ForeignKey("Workflow", models.PROTECT, null=True, blank=True, related_name="+")
-    input = models.JSONField(null=True, blank=True)
-    output_schema = models.JSONField(null=True, blank=True, help_text="Besides its Role's.")
-    timeout = models.PositiveIntegerField(null=True, blank=True, help_text="The seconds that each try may take.")
-    retries_left = models.PositiveSmallIntegerField(default=0, db_default=0)
-    claims = models.JSONField(default=list, db_default=[], blank=True, help_text="Resources that it needs to itself.")
-    review = models.BooleanField(default=False, db_default=False, help_text="A model with a fresh context judges it.")
-    approve = models.BooleanField(default=False, db_default=False, help_text="A person judges it.")
-    understanding = models.JSONField(null=True, blank=True, help_text="Constraints, criteria and risks.")
     bounds = models.JSONField(default=list, db_default=[], blank=True, help_text="The Roles of its ancestors.")
-    builds_on = models.JSONField(default=list, db_default=[], blank=True, help_text="Tasks whose files it starts from.")
 
-    # Where it stands.
-    line = models.JSONField(null=True, blank=True, help_text="Its files as a commit, for others of its graph.")
+    # Its state, and its lease.
     status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status], default=Status.PENDING.value)
     version = models.PositiveIntegerField(default=1)
     reason = models.TextField(blank=True, help_text="Why it is in this state.")
@@ -99,42 +76,14 @@ class Task(models.Model):
     lease_until = models.DateTimeField(null=True, blank=True)
     tries = models.PositiveSmallIntegerField(default=0, help_text="Leases taken since a Step was last stored.")
     last_step = models.PositiveIntegerField(default=0)
-    executor = models.ForeignKey("Executor", models.SET_NULL, null=True, blank=True, db_index=False, related_name="+")
-    opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
-    files_in_place = models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor.")
     model = models.CharField(max_length=200, blank=True, help_text="Replaces its Role's.")
     taken_over_by = models.CharField(max_length=200, blank=True, help_text="Who waits to be handed its files.")
     rolling_back = models.JSONField(null=True, blank=True, help_text="Where its next Worker must first go back to.")
     pause = models.JSONField(null=True, blank=True, help_text="Whose pause stopped it, and what it was doing then.")
     paused_at = models.DateTimeField(null=True, blank=True)
     read_outsiders = models.BooleanField(default=False, db_default=False, help_text="It read their text or code.")
-    base_commit = models.CharField(max_length=64, blank=True)
-    refused_hosts = models.JSONField(
-        default=list, db_default=[], blank=True, help_text="Each `host` that its sandbox was refused, with a `remedy`."
-    )
 
-    # What it cost.
-    model_calls = models.PositiveIntegerField(default=0)
-    prompt_tokens = models.PositiveBigIntegerField(default=0)
-    completion_tokens = models.PositiveBigIntegerField(default=0)
-    cached_tokens = models.PositiveBigIntegerField(default=0)
-    cache_write_tokens = models.PositiveBigIntegerField(default=0, db_default=0)
-    cost = models.DecimalField(
-        max_digits=16, decimal_places=8, null=True, blank=True, default=0, help_text="In US dollars; empty if unknown."
-    )
-
-    # What came of it.
-    result = models.TextField(blank=True)
-    output = models.JSONField(null=True, blank=True)
-    verified = models.BooleanField(
-        _("Proved by checks"), default=False, help_text="Checks ran on the result, and passed."
-    )
-    account = models.JSONField(null=True, blank=True, help_text="Its decisions, findings, and what is unverified.")
-    evidence = models.JSONField(null=True, blank=True)
-    branch = models.CharField(max_length=200, blank=True)
-    head_commit = models.CharField(max_length=64, blank=True)
-    merged = models.BooleanField(default=False)
-    accepted = models.BooleanField(null=True, blank=True, help_text="A person accepted its result, or sent it back.")
+    # What has been derived from it.
     indexed = models.BooleanField(default=True, db_default=True, help_text="`recall` knows its latest result.")
     fingerprint = models.CharField(max_length=64, blank=True, db_default="", help_text="Of its goal and inputs.")
     tallied = models.BooleanField(default=False, help_text="Its Tally is up to date. Clear this to have it made anew.")
@@ -193,8 +142,12 @@ class Task(models.Model):
         return f"Task {self.id}"
 
     @property
-    def tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens
+    def all_checks(self) -> list[str]:
+        return list(dict.fromkeys([*self.checks, *self.project.checks]))
+
+    @property
+    def setup_command(self) -> str:
+        return self.setup or self.project.setup
 
     @property
     def roles(self) -> list[Role]:

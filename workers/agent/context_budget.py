@@ -1,9 +1,6 @@
 """Making the next request fit its model's window."""
 
-from dataclasses import asdict
-
-from tasks.actions.execution.steps import NOTHING, Spend
-from tasks.steps import FoldStep, NoteStep
+from tasks.steps import FoldStep, NoteStep, Usage
 from tasks.text.templates import render
 from workers import llm
 from workers.context import folding
@@ -22,7 +19,7 @@ def usable_of(window: int) -> float:
     return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
 
 
-def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[FoldStep, Spend] | None:
+def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[FoldStep, Usage | None] | None:
     """Return the fold that the transcript needs, if any, and its summary's cost. `request` has no messages."""
     transcript, window, fixed = worker.transcript, _window(worker, model), _overhead(model, request)
     ours = fixed + size(transcript.items)
@@ -32,11 +29,12 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[Fo
     if theirs <= usable:
         return None
     room = int(usable * ours / theirs) - fixed
-    spent = [NOTHING]
+    usage = None
 
     def summarise(old: list[Item], tokens: int) -> str:
+        nonlocal usage
         if reply := _ask_for_summary(worker, model, old, tokens, int(usable * ours / theirs) - tokens):
-            spent.append(Spend(**asdict(reply.usage)))
+            usage = reply.usage
         return reply.text if reply and not (reply.calls or reply.flaw) else ""
 
     fold = folding.choose(transcript.items, room, summarise) if room >= _SMALLEST_ROOM else FoldStep()
@@ -45,7 +43,7 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[Fo
             f"Its instructions, its tools and what people said do not fit in the {window:,} tokens of {model.name}, "
             "even when cut short: give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
         )
-    return fold, spent[-1]
+    return fold, usage
 
 
 def shrink_window(worker: Worker, model: llm.Model, fixed: llm.Request) -> None:

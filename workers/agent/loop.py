@@ -3,13 +3,12 @@
 import logging
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from django.db import InterfaceError, OperationalError, transaction
 
 from tasks import tracing
 from tasks.actions.execution import task_leases
-from tasks.actions.execution.steps import Spend
 from tasks.actions.governance.metering import OutOfQuota
 from tasks.actions.tasks import outcomes, pull_requests
 from tasks.errors import LeaseLost, StorageAway
@@ -112,7 +111,7 @@ def _think(worker: Worker) -> None:
     steps: list[StepData] = [replace(reply, model=model.name)]
     if reply.flaw in ("empty", "markup", "cut"):
         steps.append(NoteStep(f"{reply.flaw}_reply", prompts.say(f"{reply.flaw}_reply")))
-    worker.store(steps, Spend(model_calls=1, **asdict(reply.usage)))
+    worker.store(steps, reply.usage)
     if reply.flaw == "refused":
         raise NeedsHuman(f"{reply.warning} Tell the Task what to do differently, or give its Role another model.")
     if worker.state.tries.bad_replies >= MOST_BAD_REPLIES:
@@ -128,12 +127,12 @@ def _ask(worker: Worker) -> tuple[llm.Reply, llm.Model]:
         nonlocal fallback_fold
         items, known, fallback_fold = transcript.items, transcript.most_tokens, None
         if needed := context_budget.fold_for(worker, model, fixed):
-            fold, spend = needed
+            fold, usage = needed
             items, known = window.folded(items, fold), 0
             if model.name == worker.model.name:
-                worker.store([fold], spend)
+                worker.store([fold], usage)
             else:  # A fallback may be down too, so its fold is stored only once it has answered.
-                fallback_fold = [fold], spend
+                fallback_fold = [fold], usage
         messages, call_prefix = [item.message for item in items], f"call_{worker.state.last_step + 1}"
         return replace(fixed, messages=messages, call_prefix=call_prefix, known_tokens=known)
 

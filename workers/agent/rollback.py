@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from tasks.actions.execution import commands, task_leases
+from tasks.actions.execution import commands
 from tasks.steps import RollBackStep
 from workers.context import prompts
 from workers.worker import Worker
@@ -25,6 +25,5 @@ def roll_back(worker: Worker) -> None:
             worker.workspace.open_anew()
     text = prompts.say("rolled_back", by=order["by"], reason=order["reason"])
     with transaction.atomic():
-        task_leases.update(worker.lease, rolling_back=None, evidence=None)
+        worker.active.update(rolling_back=None, evidence=None)
         worker.store([RollBackStep(order["by"], order["reason"], step, tree, text)])
-    worker.task.rolling_back = None

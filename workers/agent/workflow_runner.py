@@ -33,8 +33,7 @@ def begin(worker: Worker) -> bool:
         worker.mirror,
         sight,
         **asdict(inherited),
-        on_forge=on_forge,
-        wider=worker.forge_is_wider,
+        forge_readers="none" if not on_forge else "wider" if worker.forge_is_wider else "same",
         compact=worker.model.constrained,
     )
     if task.workflow is None:

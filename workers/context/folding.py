@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tasks.steps import FoldStep
 from tasks.text.templates import render_macro
-from workers.context.window import NOTES, Item, folded, size
+from workers.context.window import NOTES, Item, Keep, folded, size
 
 # A fold leaves at most about this share of the room in use, so that the next is far off.
 AFTERWARDS = 0.5
@@ -35,9 +35,9 @@ def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
             break
         start = earlier
     old = items[:start]
-    lasting = share([item for item in old if item.lasting], room * _LASTING)
+    lasting = share([item for item in old if item.keep == Keep.ALWAYS], room * _LASTING)
     fold = replace(spill, through=items[start].step - 1, lasting_tokens=lasting)
-    if size(folded(items, fold)) <= room * AFTERWARDS or all(item.lasting for item in old):
+    if size(folded(items, fold)) <= room * AFTERWARDS or all(item.keep == Keep.ALWAYS for item in old):
         return fold
     most = max(min(int(room * _SUMMARY), _SUMMARY_TOKENS), _LEAST_TOKENS)
     summary = summarise(old, most).strip() or _list_calls(old, most)
@@ -57,7 +57,7 @@ def share(items: list[Item], tokens: float) -> int | None:
 def for_summary(old: list[Item], tokens: float) -> list[Item]:
     """What a summariser is shown: the start, with any earlier summary, and the latest whole turns. Or nothing."""
     if (each := share(old, tokens * 0.9)) is not None:
-        old = [item if item.summary else item.cut_to(each) for item in old]
+        old = [item if item.keep == Keep.SUMMARY else item.cut_to(each) for item in old]
     turns = [n for n, item in enumerate(old) if item.message.role == "assistant"] or [len(old)]
     start = old[: turns[0]]
     left = tokens - size(start)
@@ -66,6 +66,8 @@ def for_summary(old: list[Item], tokens: float) -> list[Item]:
 
 def _list_calls(items: list[Item], tokens: int) -> str:
     """A summary that needs no model: the last one, and then the latest calls."""
-    earlier = "".join(item.message.text for item in items if item.summary).partition("\n")[2][: tokens * 3 // 2]
+    earlier = "".join(item.message.text for item in items if item.keep == Keep.SUMMARY).partition("\n")[2][
+        : tokens * 3 // 2
+    ]
     calls = [f"step:{item.step} {call.name} {call.json[:80]}" for item in items for call in item.message.calls]
     return render_macro(NOTES, "unsummarised", earlier=earlier, calls=calls[-(tokens // 80 + 1) :])

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
-from tasks.actions.execution import task_leases
 from tasks.models import Artifact, Task
 from tasks.models.roles import Network
 from tasks.recall.visibility import Sight
@@ -44,13 +44,12 @@ def brief(
     *,
     tree: str,
     conflicts: Sequence[str],
-    on_forge: bool,
-    wider: bool,
+    forge_readers: Literal["none", "same", "wider"],
     compact: bool,
 ) -> BriefStep:
     """The first Step: the goal in the asker's own words, then what is known of the workspace.
 
-    `sight` bounds what it is told of the record, and `wider` is `Worker.forge_is_wider`.
+    `sight` bounds what it is told of the record. `forge_readers` compares who reads its pull request with its audience.
     `tree` and `conflicts` are of the files that a child inherits.
     """
     task = active.task
@@ -58,8 +57,7 @@ def brief(
     if task.repo:
         # A follow-up starts from its branch as it is now, with whatever people have added.
         start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
-        task.base_commit = start.commit
-        task_leases.update(active.lease, base_commit=start.commit)
+        active.update(base_commit=start.commit)
     inherits_files = bool(tree) or (task.follows_id is not None and task.checkpoints.exists())
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
@@ -69,13 +67,13 @@ def brief(
         input=task.input,
         schemas=[schema for schema in (task.role.output, task.output_schema) if schema],
         conflicts=conflicts,
-        on_forge=on_forge,
-        private=on_forge and wider,
+        on_forge=forge_readers != "none",
+        private=forge_readers == "wider",
         speculative=task.speculative,
         inherits_files=inherits_files,
         commit=start.commit,
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
-        checks=list(dict.fromkeys([*task.checks, *task.project.checks])),
+        checks=task.all_checks,
         services=[service["command"] for service in task.project.services],
         known=None if compact else background.known_to(task, sight),
         skills=start.skills,

@@ -8,7 +8,7 @@ from tasks.models import Message
 from tasks.steps import BriefStep, FoldStep, Image, MessageStep, NoteStep, ReplyStep, ResultStep, RollBackStep, StepData
 from tasks.text.templates import render_macro
 from workers import llm
-from workers.context.window import NOTES, Item, folded, size
+from workers.context.window import NOTES, Item, Keep, folded, size
 
 
 class Transcript:
@@ -43,7 +43,7 @@ class Transcript:
             self._step += 1
             match step:
                 case BriefStep():
-                    self._tell(step.text, lasting=True)
+                    self._tell(step.text, Keep.ALWAYS)
                     self._note_attached(step.files)
                 case ReplyStep():
                     self._add_reply(llm.Reply(**vars(step)))
@@ -76,12 +76,12 @@ class Transcript:
         self._append(llm.Message.tool(result, _images(step.images)))
         self._lasting_notes += filter(None, [step.lasting_note])
         while self._lasting_notes and not self._results_due:
-            self._tell(self._lasting_notes.pop(0), lasting=True)
+            self._tell(self._lasting_notes.pop(0), Keep.ALWAYS)
         return None
 
     def _add_message(self, step: MessageStep) -> None:
         text = render_macro(NOTES, f"{step.kind}_message", message={**vars(step), "number": self._step})
-        self._tell(text, lasting=step.kind == Message.Kind.PERSON)
+        self._tell(text, Keep.ALWAYS if step.kind == Message.Kind.PERSON else Keep.UNTIL_FOLDED)
         self._note_attached(step.files or ())
         if step.kind in (*Message.SPOKEN, Message.Kind.CHILDREN):
             self._sent_once.add(self._step)
@@ -114,15 +114,17 @@ class Transcript:
         if self._results_due:
             cut = min(cut, max(n for n, role in enumerate(roles) if role == "assistant"))
         kept = [
-            item for item in self.items[cut:] if item.lasting or (item.step in self._sent_once and not item.summary)
+            item
+            for item in self.items[cut:]
+            if item.keep == Keep.ALWAYS or (item.step in self._sent_once and item.keep != Keep.SUMMARY)
         ]
         self.items, self._results_due, self._measured = [*self.items[:cut], *kept], 0, (0, 0)
 
     def _rewrite(self, change: Callable[[llm.Message], llm.Message]) -> None:
         self.items = [replace(item, message=change(item.message)) for item in self.items]
 
-    def _tell(self, text: str, *, lasting: bool = False) -> None:
-        self.items.append(Item(llm.Message.user(text), self._step, lasting))
+    def _tell(self, text: str, keep: Keep = Keep.UNTIL_FOLDED) -> None:
+        self.items.append(Item(llm.Message.user(text), self._step, keep))
 
     def _append(self, message: llm.Message) -> None:
         self.items.append(Item(message, self._step))

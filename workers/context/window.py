@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
 from tasks.steps import FoldStep
@@ -14,15 +15,23 @@ NOTES = "prompts/worker_notes.j2"
 TRIFLE = 300
 
 
+class Keep(Enum):
+    """What a fold may do to a message."""
+
+    UNTIL_FOLDED = auto()
+    # What a person said, the goal, the criteria or the plan. It may be cut short, but is never dropped.
+    ALWAYS = auto()
+    # An earlier fold's summary, which only the next summary replaces.
+    SUMMARY = auto()
+
+
 @dataclass(frozen=True)
 class Item:
     """One message, and the Step that holds the whole of it."""
 
     message: llm.Message
     step: int
-    # A person said it, or it is the goal, the criteria or the plan. It may be cut short, but is never dropped.
-    lasting: bool = False
-    summary: bool = False
+    keep: Keep = Keep.UNTIL_FOLDED
 
     @property
     def tokens(self) -> int:
@@ -38,7 +47,7 @@ class Item:
         return self._bare()._with_texts(lambda text: self._ends(text, len(text) * tokens // whole))
 
     def as_reference(self) -> "Item":
-        if self.lasting or self.summary or self.tokens <= TRIFLE // 3:
+        if self.keep != Keep.UNTIL_FOLDED or self.tokens <= TRIFLE // 3:
             return self
         return self._bare()._with_texts(lambda text: render_macro(NOTES, "stored", step=self.step, start=text[:60]))
 
@@ -73,11 +82,11 @@ def folded(items: list[Item], fold: FoldStep) -> list[Item]:
     recent = items[len(old) :]
     if fold.summary:
         told = llm.Message.user(render_macro(NOTES, "folded", through=fold.through, text=fold.summary))
-        old = [*(item for item in old if item.lasting), Item(told, fold.through, summary=True)]
+        old = [*(item for item in old if item.keep == Keep.ALWAYS), Item(told, fold.through, Keep.SUMMARY)]
     else:
         old = [item.as_reference() for item in old]
     if fold.lasting_tokens is not None:
-        old = [item.cut_to(fold.lasting_tokens) if item.lasting else item for item in old]
+        old = [item.cut_to(fold.lasting_tokens) if item.keep == Keep.ALWAYS else item for item in old]
     if fold.recent_tokens is not None:
         recent = [item.cut_to(fold.recent_tokens) if item.step > fold.sent else item for item in recent]
     return [*old, *recent]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.core.files.storage import default_storage
 from django.db import transaction
 
-from tasks.actions.execution import artifacts, task_leases
+from tasks.actions.execution import artifacts
 from tasks.models import Node, Task
 from tasks.steps import NoteStep
 from workers.context import prompts
@@ -16,7 +16,9 @@ from workers.git.repositories import Mirror, Repository
 from workers.results import handover
 from workers.worker import Worker
 
-Line = dict[str, str]  # A `commit`, its `tree`, the `base` that it builds on, and the stored `pack` of all between.
+SharedCommit = dict[
+    str, str
+]  # A `commit`, its `tree`, the `base` that it builds on, and the stored `pack` of all between.
 
 
 @dataclass(frozen=True)
@@ -28,54 +30,62 @@ class Inherited:
 def inherit(worker: Worker) -> Inherited:
     """Give a child the files of its parent and of the Tasks that it comes after, as its first checkpoint."""
     task = worker.task
-    found = dict(Task.objects.filter(id__in=[task.parent_id, *task.builds_on]).values_list("id", "line"))
-    lines = [line for id in (task.parent_id, *task.builds_on) if (line := found[id or ""])]
-    if not lines:
+    found = dict(Task.objects.filter(id__in=[task.parent_id, *task.builds_on]).values_list("id", "shared_commit"))
+    inputs = [shared for id in (task.parent_id, *task.builds_on) if (shared := found[id or ""])]
+    if not inputs:
         return Inherited()
-    with _repository(worker, lines, []) as repository:
-        commit = _merged(repository, [line["commit"] for line in lines])
-        line = _keep(worker, repository, commit)
-        pack, conflicts = _files(repository, line["tree"], task), repository.in_conflict(line["tree"])
-    artifacts.add_checkpoint(worker.lease, 1, line["tree"], pack)
-    _note(worker, line)
-    return Inherited(line["tree"], conflicts)
+    with _repository(worker, inputs, []) as repository:
+        commit = _merged(repository, [shared["commit"] for shared in inputs])
+        shared = _keep(worker, repository, commit)
+        pack, conflicts = _files(repository, shared["tree"], task), repository.in_conflict(shared["tree"])
+    artifacts.add_checkpoint(worker.lease, 1, shared["tree"], pack)
+    worker.active.update(shared_commit=shared)
+    return Inherited(shared["tree"], conflicts)
 
 
 def publish(worker: Worker, tree: str) -> None:
     """Make these files the ones that the Task's children, or the Tasks after it, start from."""
     task = worker.task
-    if tree != (task.line["tree"] if task.line else worker.state.files.base_tree):
-        with _repository(worker, [task.line] if task.line else [], worker.workspace.checkpoints.packs()) as repository:
-            line = _keep(worker, repository, _own(repository, task, tree))
-        _note(worker, line)
+    if tree != (task.shared_commit["tree"] if task.shared_commit else worker.state.files.base_tree):
+        with _repository(
+            worker, [task.shared_commit] if task.shared_commit else [], worker.workspace.checkpoints.packs()
+        ) as repository:
+            shared = _keep(worker, repository, _own(repository, task, tree))
+        worker.active.update(shared_commit=shared)
 
 
 def take_in_children(worker: Worker) -> None:
     """Merge what the graph has made. The files change before the record does, so a Worker that dies does it again."""
     task, workspace = worker.task, worker.workspace
     nodes = list(task.nodes.filter(state=Node.State.SUCCEEDED, merged=False).select_related("task").order_by("id"))
-    own = task.line and task.line["commit"]
-    makers = [node.task for node in nodes if node.task and node.task.line and node.task.line["commit"] != own]
+    own = task.shared_commit and task.shared_commit["commit"]
+    makers = [
+        node.task
+        for node in nodes
+        if node.task and node.task.shared_commit and node.task.shared_commit["commit"] != own
+    ]
     built_on = {id for maker in makers for id in maker.builds_on}
-    lines = [maker.line for maker in makers if maker.id not in built_on and maker.line]
+    inputs = [maker.shared_commit for maker in makers if maker.id not in built_on and maker.shared_commit]
     note = NoteStep("merged")
-    if lines:
+    if inputs:
         ours = _settled(worker)
-        with _repository(worker, [*lines, *([task.line] if task.line else [])], workspace.checkpoints.packs()) as git:
-            commit = _merged(git, [_own(git, task, ours), *(each["commit"] for each in lines)])
-            line = _keep(worker, git, commit)
-            pack, conflicts = _files(git, line["tree"], task), git.in_conflict(line["tree"])
-            paths = git.changed_paths(ours, line["tree"])
-        workspace.replace_files(line["tree"], pack)
+        with _repository(
+            worker, [*inputs, *([task.shared_commit] if task.shared_commit else [])], workspace.checkpoints.packs()
+        ) as git:
+            commit = _merged(git, [_own(git, task, ours), *(each["commit"] for each in inputs)])
+            shared = _keep(worker, git, commit)
+            pack, conflicts = _files(git, shared["tree"], task), git.in_conflict(shared["tree"])
+            paths = git.changed_paths(ours, shared["tree"])
+        workspace.replace_files(shared["tree"], pack)
         # What held for each branch must hold for them together.
         checks = dict.fromkeys(
             check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ())
         )
         text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
-        note = NoteStep("merged", text, conflicts=conflicts, tree=line["tree"], checks=list(checks))
+        note = NoteStep("merged", text, conflicts=conflicts, tree=shared["tree"], checks=list(checks))
     with transaction.atomic():
-        if lines:
-            _note(worker, line)
+        if inputs:
+            worker.active.update(shared_commit=shared)
         task.nodes.filter(id__in=[node.id for node in nodes]).update(merged=True)
         worker.store([note])
 
@@ -90,18 +100,20 @@ def _settled(worker: Worker) -> str:
 
 
 @contextmanager
-def _repository(worker: Worker, lines: Sequence[Line], packs: Iterator[bytes] | list[bytes]) -> Iterator[Repository]:
+def _repository(
+    worker: Worker, inputs: Sequence[SharedCommit], packs: Iterator[bytes] | list[bytes]
+) -> Iterator[Repository]:
     with handover.open_repository(worker, packs) as repository:
-        for line in {line["commit"]: line for line in lines}.values():
+        for shared in {shared["commit"]: shared for shared in inputs}.values():
             if isinstance(repository, Mirror):
-                repository.fetch(line["base"])
-            with default_storage.open(line["pack"]) as file:
+                repository.fetch(shared["base"])
+            with default_storage.open(shared["pack"]) as file:
                 repository.add_packs([file.read()])
         yield repository
 
 
 def _own(repository: Repository, task: Task, tree: str) -> str:
-    return repository.join(tree, [task.line["commit"] if task.line else task.base_commit])
+    return repository.join(tree, [task.shared_commit["commit"] if task.shared_commit else task.base_commit])
 
 
 def _merged(repository: Repository, commits: Sequence[str]) -> str:
@@ -127,7 +139,7 @@ def _with_notes(repository: Repository, tree: str, conflicts: list[str], sides: 
     return repository.with_files(tree, added) if added else tree
 
 
-def _keep(worker: Worker, repository: Repository, commit: str) -> Line:
+def _keep(worker: Worker, repository: Repository, commit: str) -> SharedCommit:
     base = worker.task.base_commit
     pack = artifacts.store(worker.lease, repository.pack(commit, without=base))
     return {"commit": commit, "tree": repository.tree_of(commit), "base": base, "pack": pack}
@@ -135,8 +147,3 @@ def _keep(worker: Worker, repository: Repository, commit: str) -> Line:
 
 def _files(repository: Repository, tree: str, task: Task) -> bytes:
     return repository.pack(tree, without=task.base_commit and repository.tree_of(task.base_commit))
-
-
-def _note(worker: Worker, line: Line) -> None:
-    task_leases.update(worker.lease, line=line)
-    worker.task.line = line

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from tasks import contracts
-from tasks.actions.execution import task_leases
 from tasks.actions.governance.approvals import Cause, Reach
 from tasks.actions.routing.threads import title_of
 from tasks.actions.tasks import outcomes
@@ -62,8 +61,7 @@ def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfRep
             return refuse(worker, why)
         causes += review.causes(worker, proof, output, account)
     if account != task.account:
-        task_leases.update(worker.lease, account=account)
-        task.account = account
+        worker.active.update(account=account)
     if (proof.tree != pull.tree if pull else proof.changed) and (leave := _leave_to_push(worker, pull)) is not None:
         if worker.forge_is_wider and not pull:
             return _bounded(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from tasks.actions.execution import artifacts, commands, task_leases
+from tasks.actions.execution import artifacts, commands
 from tasks.actions.execution.artifacts import Content
 from tasks.actions.routing.threads import title_of
 from tasks.actions.tasks import acceptance
@@ -114,5 +114,4 @@ def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
         raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
     worker.active.check()
     mirror.push(commit, branch, expected=tip)
-    task_leases.update(worker.lease, branch=branch, head_commit=commit)
-    task.branch, task.head_commit = branch, commit
+    worker.active.update(branch=branch, head_commit=commit)

@@ -1,12 +1,10 @@
 """What a result must pass besides its commands: the rules, a reviewer with a fresh context, and a person."""
 
 import hashlib
-from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from tasks.actions.execution.steps import Spend
 from tasks.actions.governance.approvals import Cause, Reach
 from tasks.actions.graphs import scheduler
 from tasks.actions.routing.threads import title_of
@@ -41,7 +39,7 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
     """Why the work goes back to its model, if it does."""
     task, start, diff = worker.task, worker.state.files.start_tree, ""
     reviewed = task.review or (task.project.review and proof.changed and not task.parent_id)
-    if proof.changed and (task.line or task.project.forbid_paths or reviewed):
+    if proof.changed and (task.shared_commit or task.project.forbid_paths or reviewed):
         with handover.repository_of(worker) as repository:
             change, patterns = Change(repository, start, proof.tree), task.project.forbid_paths
             named = change.names.items() if patterns else ()
@@ -49,7 +47,9 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
                 {path for name, path in named if any(path_patterns.matches(name, p) for p in patterns)}
             ):
                 return prompts.say("forbidden_paths", paths=forbidden[:20])
-            if task.line and (marked := [path for path in repository.in_conflict(proof.tree) if path in change.paths]):
+            if task.shared_commit and (
+                marked := [path for path in repository.in_conflict(proof.tree) if path in change.paths]
+            ):
                 return prompts.say("unresolved", paths=marked)
             if reviewed:
                 diff = repository.diff(start, proof.tree, binary=False).decode(errors="replace")
@@ -126,6 +126,6 @@ def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) 
             )
         said = "\n".join(review.problems) or ("" if review.passed else "It gave no reason.")
         step = CheckStep(Phase.REVIEW, f"review by {answered.name}", proof.tree, int(not review.passed), said, of=of)
-        worker.store([step], Spend(**asdict(reply.usage)))
+        worker.store([step], reply.usage)
     found = worker.state.reviews[of]
     return "" if found.passed else found.output

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from tasks.actions.execution import task_leases
 from tasks.actions.governance.approvals import OFFER, Cause
 from tasks.actions.tasks import outcomes, speculation
 from tasks.models import Autonomy
@@ -49,7 +48,7 @@ def check_result(worker: Worker, proof: Proof, summary: str) -> Result | None:
         expire = partial(speculation.expire, worker.lease, "it found nothing to change.", summary)
         return Result(prompts.say("accepted"), then=expire)
     handover.hand_over(worker, proof.tree, None)
-    task_leases.update(worker.lease, progress=redact(summary, worker.task.project_id))
+    worker.active.update(progress=redact(summary, worker.task.project_id))
     if task.project.autonomy == Autonomy.SUGGEST and not task.asked:
         return None
     wait = partial(outcomes.park, worker.lease, WaitingFor.EVENT, "Its result is kept for a day, in case someone asks.")

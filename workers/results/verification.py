@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tasks.actions.execution import commands, task_leases
+from tasks.actions.execution import commands
 from tasks.steps import CheckStep, Phase
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials, redact
@@ -75,8 +75,7 @@ def prove(worker: Worker) -> Proof:
 
 def check_as_it_is(worker: Worker) -> list[CheckStep]:
     """Run all checks on the base commit."""
-    wanted = list(dict.fromkeys([*worker.task.checks, *worker.task.project.checks]))
-    return list(_run(worker, Phase.BEFORE, wanted, worker.state.files.base_tree).values())
+    return list(_run(worker, Phase.BEFORE, worker.task.all_checks, worker.state.files.base_tree).values())
 
 
 def mends_something(worker: Worker, proof: Proof) -> bool:
@@ -102,7 +101,7 @@ def untouched_tree(worker: Worker, repository: Repository) -> str:
 
 def _try_old_tests(worker: Worker, proof: Proof) -> None:
     """Where the change touches a check's tests or what runs them, run it also with those files as they were."""
-    setup = worker.task.setup or worker.task.project.setup
+    setup = worker.task.setup_command
     with handover.repository_of(worker) as repository:
         change = Change(repository, untouched_tree(worker, repository), proof.tree)
         tests = {c["command"]: old for c in proof.checks if (old := trees.old_tests(change, c["command"], setup))}
@@ -145,7 +144,7 @@ def _record(worker: Worker, proof: Proof) -> None:
         check["passed_on_base_too"] = proof.changed and all(run["exit_code"] == 0 for run in on_base)
     evidence = {"tree": proof.tree, "base_commit": worker.task.base_commit, "checks": proof.checks}
     if proof.checks or worker.state.files.last_write:
-        task_leases.update(worker.lease, evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
+        worker.active.update(evidence=redact(evidence, worker.task.project_id) if proof.checks else None)
 
 
 def _run(

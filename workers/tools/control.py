@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from tasks import limits
-from tasks.actions.execution import artifacts, commands, task_leases
+from tasks.actions.execution import artifacts, commands
 from tasks.actions.graphs import scheduler
 from tasks.actions.routing import subscriptions
 from tasks.actions.tasks import inbox, outcomes, pull_requests
@@ -56,7 +56,7 @@ def ask(context: Context, question: Words) -> Result:
 @tool(Risk.READ)
 def report(context: Context, text: Words) -> Result:
     """Log a finding or a change of plan for people who look in. It needs no answer, and you go on."""
-    task_leases.update(context.worker.lease, progress=redact(text, context.worker.task.project_id))
+    context.worker.active.update(progress=redact(text, context.worker.task.project_id))
     return Result(prompts.say("reported"), data={"text": text})
 
 

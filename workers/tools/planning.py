@@ -6,7 +6,6 @@ from typing import Annotated
 from pydantic import Field
 
 from tasks import limits
-from tasks.actions.execution import task_leases
 from tasks.actions.graphs import planning
 from tasks.actions.tasks import outcomes
 from tasks.actions.tasks.understanding import Understanding
@@ -31,7 +30,7 @@ def understand(
     worker.task.refresh_from_db(fields=["understanding"])
     if "corrected_by" in (worker.task.understanding or {}):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("understanding_is_theirs"))
-    task_leases.update(worker.lease, understanding=stored)
+    worker.active.update(understanding=stored)
     return Result(prompts.say("reported"), data={"keep": prompts.say("understanding", given=stored, corrected=False)})
 
 

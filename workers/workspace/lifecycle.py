@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from tasks.actions.execution import task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
@@ -179,8 +178,7 @@ class Workspace:
             if self._openings > openings:
                 return  # Another of the calls that run at once has done it.
             if self._task.files_in_place:
-                task_leases.update(self._active.lease, files_in_place=False)
-                self._task.files_in_place = False
+                self._active.update(files_in_place=False)
             if self._task.repo:
                 self._upload_history()
             for number, pack in enumerate(self.checkpoints.packs()):
@@ -189,8 +187,7 @@ class Workspace:
                 how = failed.stopped or f"exit code {failed.exit_code}"
                 raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
             self._restored = self._task.opened and self._state.files.last_write > self._state.files.base_step
-            task_leases.update(self._active.lease, opened=True, files_in_place=True)
-            self._task.opened = self._task.files_in_place = True
+            self._active.update(opened=True, files_in_place=True)
             self._openings += 1
 
     def _upload_history(self) -> None:
@@ -206,7 +203,7 @@ class Workspace:
 
     def _make(self, workspace: str, tree: str) -> Ending | None:
         """Build a workspace, and return how its setup ended if that failed."""
-        setup = self._task.setup or self._task.project.setup
+        setup = self._task.setup_command
         arguments: dict[str, object] = {"base": self._task.base_commit, "tree": tree, "setup": setup}
         arguments["setup_network"] = setup_network.for_setup(self._task, self._state, tree, self._mirror)
         failed = self._until_done("open", arguments, workspace)["setup"]

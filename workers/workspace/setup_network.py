@@ -8,7 +8,7 @@ from workers.run_state import RunState
 
 def for_setup(task: Task, state: RunState, tree: str, mirror: Mirror) -> Network:
     """The public internet for the trusted base, and the package registries for files that anyone has changed."""
-    if not (task.setup or task.project.setup):
+    if not task.setup_command:
         return False
     return (tree == state.files.base_tree and _has_trusted_base(task, state, mirror)) or PACKAGES
 

@@ -15,22 +15,9 @@ from tasks.actors import WORKER
 from tasks.errors import LeaseLost
 from tasks.models import Step
 from tasks.postgres.sql import run
-from tasks.steps import ReplyStep, ResultStep, StepData, parse
+from tasks.steps import ReplyStep, ResultStep, StepData, Usage, parse
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials, redact_for_task
-
-
-@dataclass(frozen=True)
-class Spend:
-    model_calls: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cached_tokens: int = 0
-    cost: Decimal | None = Decimal(0)
-    cache_write_tokens: int = 0
-
-
-NOTHING = Spend()
 
 
 @dataclass(frozen=True)
@@ -70,11 +57,12 @@ FROM task
 """
 
 
-def append(lease: Lease, after: int, steps: Sequence[StepData], spend: Spend = NOTHING) -> Stored:
+def append(lease: Lease, after: int, steps: Sequence[StepData], usage: Usage | None = None) -> Stored:
     """Store the Steps that follow number `after`. In a transaction, this also locks the Task for what comes next."""
     rows = [{"kind": step.KIND, "data": _storable(step)} for step in steps]
     parameters = {
-        **vars(spend),
+        **vars(usage or Usage(cost=Decimal(0))),
+        "model_calls": model_calls(steps, usage),
         "task": lease.task_id,
         "fence": lease.fence,
         "after": after,
@@ -86,6 +74,11 @@ def append(lease: Lease, after: int, steps: Sequence[StepData], spend: Spend = N
     for has_mail, stamp in run(_APPEND, parameters):
         return Stored([parse(step.KIND, row["data"]) for step, row in zip(steps, rows, strict=True)], has_mail, stamp)
     raise LeaseLost(lease)
+
+
+def model_calls(steps: Sequence[StepData], usage: Usage | None) -> int:
+    """Only a paid reply counts against a Task's cap on steps. A summary or a review does not."""
+    return int(usage is not None and any(isinstance(step, ReplyStep) for step in steps))
 
 
 def _storable(step: StepData) -> Any:

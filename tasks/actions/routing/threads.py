@@ -9,6 +9,7 @@ from django.db.models import Q
 from tasks.access import Level
 from tasks.actions import audit
 from tasks.actors import Actor
+from tasks.audiences import Visibility
 from tasks.errors import Conflict, Invalid
 from tasks.models import Alias, Event, Project, Thread
 from tasks.text import references
@@ -25,7 +26,7 @@ def title_of(text: str, width: int = 200) -> str:
 
 def begin(project: Project, text: str, *, like: Event | Thread | None = None) -> Thread:
     """It has the audience of `like`, or else the team."""
-    private, public = audience_of(like)
+    private, public = visibility_of(like).value
     thread = Thread(
         project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private, public=public
     )
@@ -33,9 +34,9 @@ def begin(project: Project, text: str, *, like: Event | Thread | None = None) ->
     return thread
 
 
-def audience_of(place: Event | Thread | None) -> tuple[bool, bool]:
-    """Whether it is private, and whether it is public. All Tasks of a Thread are alike in this."""
-    return (place.private, place.public) if place else (False, False)
+def visibility_of(place: Event | Thread | None) -> Visibility:
+    """All Tasks of a Thread have the same one."""
+    return Visibility((place.private, place.public)) if place else Visibility.TEAM
 
 
 def has_work(thread_id: str) -> bool:
@@ -63,7 +64,7 @@ def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
     if thread_id == into_id:
         raise Invalid("A Thread cannot be merged into itself.")
     old, kept = locked[thread_id], locked[into_id]
-    if (old.project_id, audience_of(old)) != (kept.project_id, audience_of(kept)):
+    if (old.project_id, visibility_of(old)) != (kept.project_id, visibility_of(kept)):
         raise Conflict("Only Threads of one Project, and with the same audience, can be merged.")
     for rows in (old.events, old.tasks):
         rows.update(thread=kept, indexed=False)

@@ -175,13 +175,14 @@ def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
 
 def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
     """It works where its parent does, for the same person. Its questions go where its parent's would."""
-    shared = ("repo", "base_commit", "setup", "toolchain", "no_sandbox", "machine", "created_by", "person", "scope")
+    shared = ("base_commit", "machine", "created_by", "person", "scope")
     return create(
         replace(
             new, project=parent.project.name, priority=parent.priority, max_steps=min(parent.max_steps, limits.STEPS)
         ),
         GRAPH,
         Cause(parent.thread, None, background, asked=parent.asked),
+        **parent.environment,
         **{name: getattr(parent, name) for name in shared},
         parent=parent,
         root_id=parent.root_id or parent.id,

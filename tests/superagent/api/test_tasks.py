@@ -8,7 +8,7 @@ from tasks import limits
 from tasks.actions.execution import steps
 from tasks.actions.tasks import creation
 from tasks.models import Task
-from tasks.steps import parse
+from tasks.steps import Usage, parse
 from tests.stack import git, make_repo
 
 
@@ -128,7 +128,7 @@ def test_a_speculative_task_is_promoted_by_a_request_or_a_message(api, leased, v
 
 def test_an_unknown_cost_is_null_and_not_zero(api, leased):
     lease = leased()
-    steps.append(lease, 0, [parse("reply", {})], steps.Spend(1, 100, 20, 50, None))
+    steps.append(lease, 0, [parse("reply", {})], Usage(100, 20, 50))
     usage = api.read(f"tasks/{lease.task_id}/").json()["usage"]
     assert (usage["model_calls"], usage["total_tokens"], usage["cached_tokens"], usage["cost"]) == (1, 120, 50, None)
 

@@ -18,7 +18,7 @@ from tasks.actions.tasks import acceptance, creation, lifecycle, outcomes, pausi
 from tasks.actors import ROUTER, Actor
 from tasks.models import AuditEntry, Effect, Intervention, Notice, Role, Tally, Task
 from tasks.states import WaitingFor
-from tasks.steps import parse
+from tasks.steps import Usage, parse
 from tasks.time_breakdown import Moment as M
 from tests import record, routes
 
@@ -58,7 +58,7 @@ def done(leased):
 
     def make(cost="0.5", verified=False, **fields):
         lease = leased(**fields)
-        steps.append(lease, 0, [parse("reply", {})], steps.Spend(1, 90, 10, 0, cost and Decimal(cost)))
+        steps.append(lease, 0, [parse("reply", {})], Usage(90, 10, cost=cost and Decimal(cost)))
         outcomes.succeed(lease, result="Done.", output=None, verified=verified, reason="")
         return record.current(lease)
 

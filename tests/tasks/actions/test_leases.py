@@ -9,13 +9,12 @@ from django.utils import timezone
 
 from tasks.actions import renewal
 from tasks.actions.execution import steps, task_leases
-from tasks.actions.execution.steps import Spend
 from tasks.actions.sweep import sweep
 from tasks.actions.tasks import inbox, lifecycle, outcomes
 from tasks.errors import LeaseLost
 from tasks.models import Role, Step, Task
 from tasks.states import WaitingFor
-from tasks.steps import parse
+from tasks.steps import ReplyStep, Usage, parse
 from tests.record import current, expire, leased, new_task, person, take_lease
 
 pytestmark = pytest.mark.django_db
@@ -81,10 +80,10 @@ def test_a_step_is_one_statement_and_cannot_be_stored_twice(django_assert_num_qu
 
 def test_one_unknown_price_makes_the_cost_unknown():
     lease = leased()
-    steps.append(lease, 0, NOTE, Spend(1, 10, 5, 0, Decimal("0.25")))
+    steps.append(lease, 0, [ReplyStep()], Usage(10, 5, cost=Decimal("0.25")))
     assert current(lease).cost == Decimal("0.25")
-    steps.append(lease, 1, NOTE, Spend(1, 10, 5, 0, None))
-    steps.append(lease, 2, NOTE, Spend(1, 10, 5, 0, Decimal("0.25")))
+    steps.append(lease, 1, [ReplyStep()], Usage(10, 5, cost=None))
+    steps.append(lease, 2, [ReplyStep()], Usage(10, 5, cost=Decimal("0.25")))
     assert (current(lease).cost, current(lease).tokens) == (None, 45)
 
 

@@ -6,12 +6,11 @@ from django.utils import timezone
 
 from tasks import limits
 from tasks.actions.execution import steps
-from tasks.actions.execution.steps import Spend
 from tasks.actions.tasks import creation, lifecycle, outcomes, pausing
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
 from tasks.models import AuditEntry, Checkpoint, Step, Task
 from tasks.states import ENDED, Status, may_move
-from tasks.steps import parse
+from tasks.steps import Usage, parse
 from tests.record import current, leased, new_task, person, take_lease
 
 pytestmark = pytest.mark.django_db
@@ -88,7 +87,7 @@ def test_an_idempotency_key_belongs_to_its_person():
 
 def test_resuming_a_task_at_its_cap_allows_more():
     lease = leased(max_steps=1, max_tokens=100)
-    steps.append(lease, 0, [parse("note", {})], Spend(model_calls=1, prompt_tokens=150))
+    steps.append(lease, 0, [parse("reply", {})], Usage(prompt_tokens=150))
     outcomes.escalate(lease, "It reached its cap.")
     task = pausing.resume(lease.task_id, actor=person())
     assert (task.max_steps, task.max_tokens) == (1 + limits.STEPS, None)

@@ -45,7 +45,7 @@ def test_a_common_shape_of_token_is_read_by_the_model_and_not_shown_to_people(se
 
 
 def test_an_api_token_of_the_platform_is_in_no_stored_result():
-    steps.append(leased(), 0, [Entry("result", {"text": "key=sa_" + "a1B2-" * 8 + "xyz, then more"})])
+    steps.append(leased(), 0, [parse("result", {"text": "key=sa_" + "a1B2-" * 8 + "xyz, then more"})])
     with connection.cursor() as cursor:
         cursor.execute("SELECT data ->> 'text' FROM tasks_step")
         assert cursor.fetchall() == [("key=[redacted], then more",)]

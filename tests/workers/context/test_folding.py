@@ -12,7 +12,7 @@ from tests.scripted_model import call, finish, in_turn, refuse, together
 from workers import llm
 from workers.context import folding
 from workers.context.transcript import Transcript
-from workers.context.window import Item, folded, size
+from workers.context.window import Item, Keep, folded, size
 
 WINDOW = 12_000
 INSTRUCTION = "Never touch the billing tables."
@@ -106,7 +106,7 @@ def test_a_window_too_small_for_the_tools_stops_the_task_and_says_so(bench):
 @given(st.lists(st.tuples(st.lists(st.integers(0, 9000), max_size=4), st.booleans()), min_size=1, max_size=25))
 def test_a_fold_at_any_place_keeps_calls_with_results_and_all_that_people_said(turns):
     steps, room = itertools.count(1), 6000
-    items, said = [Item(llm.Message.user("The goal."), next(steps), lasting=True)], []
+    items, said = [Item(llm.Message.user("The goal."), next(steps), Keep.ALWAYS)], []
     for lengths, speaks in turns:
         step = next(steps)
         calls = [llm.Call(f"c{step}_{n}", "shell", {"command": "x" * length}) for n, length in enumerate(lengths)]
@@ -114,7 +114,7 @@ def test_a_fold_at_any_place_keeps_calls_with_results_and_all_that_people_said(t
         items += [Item(answer(c, "y" * n), next(steps)) for c, n in zip(calls, lengths, strict=True)]
         if speaks:
             said.append(f"Rule {step}.")
-            items.append(Item(llm.Message.user(said[-1] + "z" * sum(lengths)), next(steps), lasting=True))
+            items.append(Item(llm.Message.user(said[-1] + "z" * sum(lengths)), next(steps), Keep.ALWAYS))
         if size(items) > room:
             items = folding.choose(items, room, lambda old, tokens: "").of(items)
         messages = [item.message for item in items]
@@ -127,8 +127,8 @@ def test_a_fold_at_any_place_keeps_calls_with_results_and_all_that_people_said(t
 @pytest.mark.parametrize(("width", "turns", "shown"), [(3, 40, True), (200, 1, False)])
 def test_a_summariser_is_shown_whole_turns_and_the_last_summary_or_is_not_asked(width, turns, shown):
     old = [
-        Item(llm.Message.user("The goal."), 1, lasting=True),
-        Item(llm.Message.user("What went before. " * 30), 2, summary=True),
+        Item(llm.Message.user("The goal."), 1, Keep.ALWAYS),
+        Item(llm.Message.user("What went before. " * 30), 2, Keep.SUMMARY),
     ]
     for step in range(3, 3 + turns):
         calls = [llm.Call(f"c{step}_{n}", "shell", {"command": "ls"}) for n in range(width)]
