@@ -87,4 +87,5 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 real = self.connection.execute("SELECT pg_backend_pid()").fetchone()
                 self.connection.prepare_threshold = 0 if real == (self.connection.info.backend_pid,) else None
                 _inspected.add(self.connection)
-            return self.make_cursor(psycopg.Cursor(self.connection))
+            wrap = self.make_debug_cursor if self.queries_logged else self.make_cursor
+            return wrap(psycopg.Cursor(self.connection))

@@ -22,7 +22,7 @@ def test_messages_enter_the_history_once_and_in_order():
     lease = leased()
     for n in range(25):
         say(lease, f"number {n}")
-    assert [entry.data["text"] for entry in inbox.take(lease).entries] == [f"number {n}" for n in range(25)]
+    assert [step.text for step in inbox.take(lease).steps] == [f"number {n}" for n in range(25)]
     assert inbox.take(lease) is None
 
 
