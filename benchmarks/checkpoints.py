@@ -20,31 +20,31 @@ def main() -> None:
     from superagent.stack import programs
     from superagent.stack.home import cache_folder
     from tests.stack import make_repo
-    from tests.workers.executor.conftest import Hands
+    from tests.workers.executor.conftest import Driver
 
     with tempfile.TemporaryDirectory() as folder:
         files = {f"package{n % 40}/module{n % 800}/file{n}.py": f"VALUE = {n}\n" * 50 for n in range(20_000)}
         repo = make_repo(Path(folder, "repo"), {**files, ".gitignore": "build/\n"})
         started = time.perf_counter()
-        hands = Hands(Path(folder, "executor"), str(programs.bubblewrap(cache_folder()))).open(repo)
+        driver = Driver(Path(folder, "executor"), str(programs.bubblewrap(cache_folder()))).open(repo)
         print(f"opening the workspace: {time.perf_counter() - started:.1f} s")
-        hands.output("mkdir build && cd build && seq 30000 | xargs touch")
+        driver.output("mkdir build && cd build && seq 30000 | xargs touch")
 
-        tree = hands.base_tree
+        tree = driver.base_tree
         for name, change in [
             ("nothing", "true"),
             ("three files", "date +%N | tee -a package1/module1/file{1,801}.py new"),
         ]:
             seconds, sizes = [], []
             for _ in range(RUNS):
-                hands.output(change)
+                driver.output(change)
                 started = time.perf_counter()
-                tree, pack = hands.snapshot(tree)
+                tree, pack = driver.snapshot(tree)
                 seconds.append(time.perf_counter() - started)
                 sizes.append(len(pack))
             spread = f"{statistics.median(seconds):.3f} s ({min(seconds):.3f} to {max(seconds):.3f})"
             print(f"{name} changed: {spread}, {statistics.median(sizes):,} bytes")
-        hands.executor.stop("task")
+        driver.executor.stop("task")
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The hands: a standard-library program that holds workspaces and runs commands, and holds no platform secret."""
+"""The executor: a standard-library program that keeps workspaces and runs commands. It has no platform secrets."""

@@ -22,11 +22,11 @@ from .protocol import Spec
 from .reporter import Reporter
 from .server import Server
 from .service import Executor
-from .web import UNREACHED, Dismissed, Web
+from .web_client import CONNECTION_ERRORS, Rejected, WebClient
 
 _NO_SANDBOX = (
-    "There is no sandbox: --root binds only the file tools, and commands run with all your rights. "
-    "Each needs approval, unless its Role allows `shell` by name."
+    "There is no sandbox: --root limits only the file tools, and commands run with all your rights. "
+    "Each command needs approval, unless its Role allows `shell` by name."
 )
 
 
@@ -50,39 +50,39 @@ def _host(text: str) -> Destination:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("executor", description="Holds workspaces and runs commands for Workers.")
+    parser = argparse.ArgumentParser("executor", description="Keeps workspaces and runs commands for Workers.")
     modes = parser.add_subparsers(dest="mode", required=True)
     serve = modes.add_parser("serve", help="listen for Workers; the token is in SUPERAGENT_EXECUTOR_TOKEN")
-    connect = modes.add_parser("connect", help="lend this computer, by dialling out")
+    connect = modes.add_parser("connect", help="connect this computer to superagent as a Machine")
     for mode in (serve, connect):
-        mode.add_argument("--name", required=True, help="its name in the record")
+        mode.add_argument("--name", required=True, help="the executor's name")
         mode.add_argument("--root", type=lambda text: Path(text).expanduser(), required=True, help="where Tasks work")
-        mode.add_argument("--label", action="append", default=[], help="something that it has, for Roles to ask for")
+        mode.add_argument("--label", action="append", default=[], help="a label that Roles can require")
         mode.add_argument("--bwrap", help="the bubblewrap program, if not the one on PATH")
 
-    serve.add_argument("--url", required=True, help="the address of web, to which it reports")
+    serve.add_argument("--url", required=True, help="the address of the web process, to which it reports")
     serve.add_argument("--port", type=int, required=True, help="the port on which Workers call it")
     serve.add_argument("--host", default="127.0.0.1", help="the address at which Workers call it")
     serve.add_argument("--hide", type=Path, action="append", default=[], help="a folder that no sandbox may see")
     serve.add_argument("--pod", action="store_true", help="serve one Task at a time, and EMPTY --root after each")
-    serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: writable, and emptied")
-    serve.add_argument("--gateway", type=_host, help="in a pod: the host:port of its only way out")
+    serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: a writable temp folder")
+    serve.add_argument("--gateway", type=_host, help="in a pod: the host:port of the egress gateway")
     serve.add_argument(
         "--reserve", type=_positive, action="append", default=[], help="a port that no sandbox may reach"
     )
 
-    gateway = modes.add_parser("gateway", help="connect for pods; the token is in SUPERAGENT_EXECUTOR_TOKEN")
+    gateway = modes.add_parser("gateway", help="run the pods' egress gateway; needs SUPERAGENT_EXECUTOR_TOKEN")
     gateway.add_argument("--port", type=_positive, required=True, help="the port on which pods call it")
     gateway.add_argument("--host", default="127.0.0.1", help="the address at which pods call it")
 
     connect.add_argument("url", help="the address of superagent")
     connect.add_argument("--token", help="from `superagent machine token`; or set SUPERAGENT_MACHINE_TOKEN")
     connect.add_argument("--lend", type=_folder, action="append", default=[], help="a folder that commands may read")
-    connect.add_argument("--memory-mb", type=_positive, default=Spec.memory_mb, help="the most for one Task")
-    connect.add_argument("--processes", type=_positive, default=Spec.processes, help="the most for one Task")
-    connect.add_argument("--allow-host", type=_host, action="append", default=[], help="a private host[:port] to open")
+    connect.add_argument("--memory-mb", type=_positive, default=Spec.memory_mb, help="the limit for one Task")
+    connect.add_argument("--processes", type=_positive, default=Spec.processes, help="the limit for one Task")
+    connect.add_argument("--allow-host", type=_host, action="append", default=[], help="a private host[:port] to allow")
     either = connect.add_mutually_exclusive_group()
-    either.add_argument("--no-network", action="store_true", help="keep all commands from the network")
+    either.add_argument("--no-network", action="store_true", help="block network access for all commands")
     either.add_argument("--no-sandbox", action="store_true", help="run commands with your own rights")
     return parser
 
@@ -117,7 +117,7 @@ def _serve(options: argparse.Namespace) -> None:
     if options.pod and not (options.gateway and options.gateway.port):
         sys.exit("--pod needs --gateway HOST:PORT, where `superagent gateway` listens.")
     if any(options.root.resolve().is_relative_to(folder) for folder in options.scratch):
-        sys.exit("--root must lie outside each --scratch, where commands could change it.")
+        sys.exit("--root must not be inside a --scratch folder, because commands could change it there.")
     gateway = options.gateway and Gateway(options.gateway, token)
     executor = (
         Pod(options.root, options.scratch, Policy(gateway.connect))
@@ -126,7 +126,7 @@ def _serve(options: argparse.Namespace) -> None:
     )
     if executor.problem:
         logging.warning(executor.problem)
-    # As a container's first process, it would otherwise ignore this.
+    # A container's first process ignores SIGTERM unless it has a handler.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     try:
         server = Server((options.host, options.port), executor, token, options.name)
@@ -134,7 +134,7 @@ def _serve(options: argparse.Namespace) -> None:
         sys.exit(f"The executor cannot listen on port {options.port}: {error.strerror}.")
     threading.Thread(target=server.serve_forever, daemon=True).start()
     own_url = f"http://{f'[{options.host}]' if ':' in options.host else options.host}:{server.server_port}"
-    web = Web(options.url, token, gateway)
+    web = WebClient(options.url, token, gateway)
     Reporter(executor, web, name=options.name, own_url=own_url, labels=options.label).run()
 
 
@@ -142,9 +142,13 @@ def _connect(options: argparse.Namespace) -> None:
     token = os.environ.pop("SUPERAGENT_MACHINE_TOKEN", "")
     if not (token := (options.token or token).strip()):
         sys.exit("Give --token, or set SUPERAGENT_MACHINE_TOKEN; `superagent machine token NAME` prints one.")
-    hosts = [str(host) for host in options.allow_host]
     limits = Limits(
-        not options.no_sandbox, not options.no_network, hosts, options.lend, options.memory_mb, options.processes
+        sandboxed=not options.no_sandbox,
+        network=not options.no_network,
+        hosts=[str(host) for host in options.allow_host],
+        lend=options.lend,
+        memory_mb=options.memory_mb,
+        processes=options.processes,
     )
     executor = Machine(options.root, options.bwrap, limits)
     if executor.problem:
@@ -155,15 +159,15 @@ def _connect(options: argparse.Namespace) -> None:
         sys.exit(f"Another executor already works in {options.root}.")
     if options.no_sandbox:
         logging.warning(_NO_SANDBOX)
-    web = Web(options.url, token)
+    web = WebClient(options.url, token)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=dial, args=(executor, web), daemon=True).start()
     try:
-        Reporter(executor, web, name=options.name, own_url="", labels=options.label).run(endure=UNREACHED)
-    except Dismissed as why:
-        sys.exit(str(why))
+        Reporter(executor, web, name=options.name, own_url="", labels=options.label).run(retry_on=CONNECTION_ERRORS)
+    except Rejected as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
-        logging.info("Disconnected. Its Tasks wait until it returns.")
+        logging.info("Disconnected. This Machine's Tasks wait until it connects again.")
     finally:
         executor.stop_all()
 

@@ -1,4 +1,4 @@
-"""A Machine's door: it asks web for the Workers' requests, and posts each answer."""
+"""How a Machine gets requests: it long-polls the web process for them, and posts each answer."""
 
 import logging
 import threading
@@ -8,17 +8,17 @@ from contextlib import suppress
 
 from . import protocol
 from .service import Executor
-from .web import UNREACHED, Dismissed, Web
+from .web_client import CONNECTION_ERRORS, Rejected, WebClient
 
-# Web holds a poll for 20 s at most, so a longer silence is a connection that died in the laptop's sleep.
+# Web answers a poll within 20 s. A longer wait means a dead connection, for example after a laptop slept.
 _POLL_SECONDS = 30
 _ANSWER_SECONDS = 120
 
 logger = logging.getLogger(__name__)
 
 
-def dial(executor: Executor, web: Web) -> None:
-    # A request is offered again until it is answered, since a poll's answer may be lost on its way.
+def dial(executor: Executor, web: WebClient) -> None:
+    # Web repeats a request until it is answered, because a poll's response may be lost. This drops the repeats.
     seen: deque[str] = deque(maxlen=10_000)
     while True:
         try:
@@ -26,19 +26,19 @@ def dial(executor: Executor, web: Web) -> None:
                 continue
             envelope, request = protocol.unpack(body)
             ticket = envelope["ticket"]
-        except (*UNREACHED, Dismissed):
-            time.sleep(1)  # The reporter says what is wrong.
+        except (*CONNECTION_ERRORS, Rejected):
+            time.sleep(1)  # The Reporter logs the error.
             continue
         if ticket not in seen:
             seen.append(ticket)
             threading.Thread(target=_serve, args=(executor, web, ticket, request), daemon=True).start()
 
 
-def _serve(executor: Executor, web: Web, ticket: str, request: bytes) -> None:
+def _serve(executor: Executor, web: WebClient, ticket: str, request: bytes) -> None:
     answer = protocol.pack(*executor.handle(*protocol.unpack(request)))
-    # If it never arrives, the Worker asks again under the same id, and the journal answers.
+    # If the answer never arrives, the Worker repeats the request with the same id and gets it from the journal.
     for pause in (1, 2, 4, 8):
-        with suppress(*UNREACHED, Dismissed):
+        with suppress(*CONNECTION_ERRORS, Rejected):
             web.post(f"answers/{ticket}", answer, _ANSWER_SECONDS)
             return
         time.sleep(pause)

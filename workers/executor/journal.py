@@ -1,4 +1,4 @@
-"""Work that must happen once for its id, however often it is asked for."""
+"""The journal, which runs each request once and stores its answer for repeats of the same id."""
 
 import json
 import logging
@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def answer_of(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Run `work`, and return its result or its error as an answer of the protocol."""
     try:
         return {"result": work()}
     except Refusal as refusal:
@@ -25,7 +26,7 @@ def answer_of(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 class Journal:
-    """A file for each id: empty from the moment that its work starts, and then holding the answer."""
+    """One file for each request id. It is empty while the work runs, and then contains the answer."""
 
     def __init__(self, folder: Path, on_finish: Callable[[str], None]) -> None:
         self._folder = folder
@@ -33,19 +34,16 @@ class Journal:
         self._lock = threading.Lock()
         self._running: dict[str, threading.Thread] = {}
 
-    def knows(self, id: str) -> bool:
-        return id in self._running or (self._folder / id).exists()
-
     def start(self, id: str, work: Callable[[], dict[str, Any]]) -> None:
         with self._lock:
-            if not self.knows(id):
+            if id not in self._running and not (self._folder / id).exists():
                 self._folder.mkdir(parents=True, exist_ok=True)
                 (self._folder / id).touch()
                 self._running[id] = threading.Thread(target=self._run, args=(id, work), daemon=True)
                 self._running[id].start()
 
     def answer(self, id: str, wait: float = 0) -> dict[str, Any] | None:
-        """The work's answer, or None if it still runs after `wait` seconds."""
+        """Return the answer, or None if the work still runs after `wait` seconds."""
         with self._lock:
             thread = self._running.get(id)
         if thread:

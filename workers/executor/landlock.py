@@ -1,4 +1,4 @@
-"""Landlock, which needs no privilege: in a pod, it keeps commands from the executor's token and files."""
+"""Landlock confinement for pods. It needs no privileges, and hides the executor's token and files from commands."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,10 +12,10 @@ _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "u
 
 
 def probe() -> str:
-    """Return nothing if Landlock works here, and otherwise why not and what to do."""
+    """Return an error message if Landlock does not work here, and otherwise an empty string."""
     if linux.landlock_version() >= 2:
         return ""
-    return "This pod cannot keep commands from its token, as Landlock is off: use nodes with Linux 5.19 or later."
+    return "This pod cannot hide its token from commands, because Landlock is off: use nodes with Linux 5.19 or later."
 
 
 class Landlock:
@@ -24,14 +24,14 @@ class Landlock:
     def __init__(self, root: Path, scratch: Sequence[Path]) -> None:
         self._root, self._scratch = root, scratch
 
-    def command(self, seen: Mapping[Path, bool]) -> list[str]:
-        """The start of a command line. Of the executor's own folders it sees only these, each writable or not."""
+    def command(self, visible: Mapping[Path, bool]) -> list[str]:
+        """Return a command prefix that hides the executor's folders, except `visible` (path: is it writable)."""
         places = {**dict.fromkeys(_all_but(self._root), False), **dict.fromkeys([*_DEVICES, *self._scratch], True)}
-        rules = json.dumps({str(path): writable for path, writable in {**places, **seen}.items()})
+        rules = json.dumps({str(path): writable for path, writable in {**places, **visible}.items()})
         return [str(PYTHON), "-I", "-S", "-c", _BOOT, str(PACKAGE), rules]
 
 
 def _all_but(folder: Path) -> Iterator[Path]:
-    """Landlock can only allow, so to leave a folder out is to name all that stands beside it and its parents."""
+    """Yield the siblings of `folder` and of its parents. Landlock has only allow rules, so this excludes `folder`."""
     for kept in (folder, *folder.parents[:-1]):
         yield from (path for path in kept.parent.iterdir() if path != kept and not path.is_symlink())

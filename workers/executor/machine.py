@@ -1,14 +1,14 @@
-"""An executor on someone's own computer. Its owner's limits win, and a Task's files stay when it ends."""
+"""The executor on a person's own computer. The owner's limits override the server's, and Tasks' files are kept."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .egress.policy import OwnersPolicy
+from .egress.policy import MachinePolicy
 from .protocol import WORK, Spec
 from .service import Executor
-from .workspace import Walls, empty
+from .workspace import Confinement, empty
 
 FOLDER = "superagent-tasks"
 
@@ -27,13 +27,13 @@ class Machine(Executor):
     def __init__(self, root: Path, bwrap: str | None, limits: Limits) -> None:
         self._limits = limits
         self._lent = [str(folder.resolve()) for folder in limits.lend]
-        super().__init__(root / FOLDER, bwrap, (), OwnersPolicy(network=limits.network, hosts=limits.hosts))
+        super().__init__(root / FOLDER, bwrap, (), MachinePolicy(network=limits.network, hosts=limits.hosts))
 
-    def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
-        return super()._build_walls(bwrap, hidden) if self._limits.sandboxed else ("", None)
+    def _set_up_confinement(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Confinement]:
+        return super()._set_up_confinement(bwrap, hidden) if self._limits.sandboxed else ("", None)
 
-    def _bounded(self, spec: Spec) -> Spec:
-        """The server names no path on this computer, and cannot do without the sandbox."""
+    def _restrict(self, spec: Spec) -> Spec:
+        """Apply the owner's limits. The server cannot choose paths on this computer or turn the sandbox off."""
         limits = self._limits
         shown = self._lent if limits.sandboxed else ["/"]
         path = [each for each in os.get_exec_path() if any(map(Path(each).is_relative_to, shown))]
@@ -50,6 +50,6 @@ class Machine(Executor):
 
     def _clear(self, folder: Path) -> None:
         if (folder / WORK).is_dir():
-            empty(folder / WORK, but="files")
+            empty(folder / WORK, keep="files")
         if folder.is_dir():
-            empty(folder, but=WORK)
+            empty(folder, keep=WORK)

@@ -1,4 +1,4 @@
-"""An executor whose pod is the sandbox: it serves one Task, and starts the next with no process or file of that one."""
+"""The executor in a pod, which is itself the sandbox. It serves one Task at a time, and is wiped between Tasks."""
 
 import os
 import signal
@@ -11,44 +11,44 @@ from typing import Any
 from . import landlock
 from .egress.policy import Policy
 from .inside import linux
-from .inside.sandbox import descendants
+from .inside.processes import descendants
 from .protocol import TAKEN, Refusal, Spec
 from .service import Executor, TaskState
-from .workspace import Walls, Workspace, empty
+from .workspace import Confinement, Workspace, empty
 
-_CLAIMED = ".superagent-pod"
+_MARKER = ".superagent-pod"
 
 
 class Pod(Executor):
-    """It must have its process to itself, as it ends every child of that."""
+    """It needs a process of its own, because it kills all children of that process."""
 
     is_pod = True
 
     def __init__(self, root: Path, scratch: Sequence[Path], policy: Policy) -> None:
         self._scratch = [folder.resolve() for folder in scratch]
         super().__init__(root, None, (), policy)
-        if not (self._root / _CLAIMED).exists():
+        if not (self._root / _MARKER).exists():
             for folder in (self._root, *self._scratch):
                 if any(folder.iterdir()):
                     raise OSError(f"a pod empties {folder} after each Task, so it must be empty at first")
-            (self._root / _CLAIMED).touch()
-        # A container that restarts keeps its volumes, and with them its Task.
+            (self._root / _MARKER).touch()
+        # A restarted container keeps its volumes, so it may already have a Task.
         self._task = next(iter(super().tasks()), "")
         if not self._task:
             self._wipe()
 
-    def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
+    def _set_up_confinement(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Confinement]:
         if problem := landlock.probe():
             return problem, None
         linux.guard_this_process()
         return "", landlock.Landlock(self._root, self._scratch)
 
-    def _bounded(self, spec: Spec) -> Spec:
+    def _restrict(self, spec: Spec) -> Spec:
         return replace(spec, sandboxed=False, lend=[])
 
     @property
     def isolation(self) -> str:
-        return "pod" if self._walls else "none"
+        return "pod" if self._confinement else "none"
 
     def tasks(self) -> list[str]:
         return [self._task] if self._task else []
@@ -59,29 +59,29 @@ class Pod(Executor):
         with self._lock:
             if task == self._task:
                 self.stop(task)
-                self._holdings.clear()
+                self._states.clear()
                 self._wipe()
                 self._task = ""
 
-    def _holding(self, task: str) -> TaskState:
+    def _state(self, task: str) -> TaskState:
         with self._lock:
             if self._task not in ("", task):
                 raise Refusal(TAKEN, "This pod serves another Task.")
-            holding, self._task = super()._holding(task), task
-            return holding
+            state, self._task = super()._state(task), task
+            return state
 
     def _open(self, workspace: Workspace, spec: Spec, **arguments: Any) -> dict[str, Any]:
-        # All in a pod share one loopback and one /tmp, through which what the Task left behind could steer a check,
-        # or use the wider reach of `setup`.
+        # Everything in a pod shares one loopback and one /tmp. A leftover process or file of the Task could use them
+        # to influence a check, or to use the wider network access of `setup`.
         self.stop(self._task)
-        self._clear_what_is_shared()
+        self._clear_shared_state()
         return super()._open(workspace, spec, **arguments)
 
     def _wipe(self) -> None:
-        self._clear_what_is_shared()
-        empty(self._root, but=_CLAIMED)
+        self._clear_shared_state()
+        empty(self._root, keep=_MARKER)
 
-    def _clear_what_is_shared(self) -> None:
+    def _clear_shared_state(self) -> None:
         while left := descendants():
             for pid in left:
                 with suppress(ProcessLookupError):

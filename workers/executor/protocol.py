@@ -1,31 +1,33 @@
-"""What Workers and the executor say to each other: one line of JSON, then any raw bytes."""
+"""The protocol between Workers and the executor. A message is one line of JSON, followed by any raw bytes."""
 
 import json
 from dataclasses import dataclass, field, fields
 from typing import Any, Final, Literal
 
-# Raised only for a change that an older executor cannot ignore. A new key of a request or a Spec is not one.
+# Increase it only for a change that an older executor cannot ignore. It can ignore new keys of a request or a Spec.
 VERSION = 2
 CHUNK_BYTES = 8 * 1024 * 1024
-# Names, percent-encoded, the executor that a request is for. A new pod may be given the address of one that is gone.
+# This header has the target executor's name, percent-encoded, because a new pod may reuse a deleted pod's address.
 ADDRESSEE = "Superagent-Executor"
 
-# A Task works in one workspace, and is checked in another that is made afresh from a tree.
+# A Task has two workspaces: one to work in, and one for its checks, which is rebuilt from a git tree.
 WORK = "work"
 CHECK = "check"
 
-# Refusals that the Worker acts on. Any other code is the class of an error that the model is told of.
+# Refusal codes that the Worker handles. Any other code is an error class, and the error is shown to the model.
 OLD_FENCE = "old_fence"
 NO_WORKSPACE = "no_workspace"
 CANNOT_SERVE = "cannot_serve"
 TAKEN = "taken"
 
-# As a Role says it: nothing, the package registries and the Project's hosts, or the public internet too.
+# A Role's network access. False: none. "packages": registries and the Project's hosts. True: the public internet too.
 Network = bool | Literal["packages"]
 PACKAGES: Final = "packages"
 
 
 class Refusal(Exception):
+    """The executor did not carry out a request. `code` says why."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -47,7 +49,7 @@ class Spec:
     services: list[dict[str, str]] = field(default_factory=list)
     memory_mb: int = 4096
     processes: int = 512
-    token_shapes: str = ""  # A regular expression for what commands' output must not show.
+    token_shapes: str = ""  # A regular expression for the tokens to redact from commands' output.
 
     @classmethod
     def read(cls, sent: dict[str, Any]) -> "Spec":

@@ -1,4 +1,4 @@
-"""The bubblewrap sandbox. Linux-only calls are here, and in `inside.sandbox` for those made from within."""
+"""The bubblewrap sandbox. The Linux-only calls that are made from within it are in `inside.processes`."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 
 HOME = Path("/sandbox/home")
 PACKAGE = Path(__file__).parent
-# The one file that holds this program, where it runs from one.
+# The zip file, if the executor runs as a single file.
 ARCHIVE = PACKAGE.parent if PACKAGE.parent.is_file() else None
 _LIBRARY = Path("/sandbox/lib")
 PYTHON = Path(sys._base_executable).resolve()  # type: ignore[attr-defined]
@@ -33,26 +33,26 @@ _CONFINE = [
     *("--unshare-all", "--unshare-user", "--disable-userns", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session", "--clearenv", "--as-pid-1"),
 ]
-_WAY_OUT = "or pass --no-sandbox to run commands with your own rights"
+_ALTERNATIVE = "or pass --no-sandbox to run commands with your own rights"
 
 
 def probe(bwrap: str | None) -> str:
-    """Return nothing if a sandbox can start here, and otherwise why not and what to do."""
+    """Return an error message if no sandbox can start here, and otherwise an empty string."""
     if sys.platform != "linux":
-        return f"No sandbox can start on this system ({sys.platform}): use a Linux host, {_WAY_OUT}."
+        return f"No sandbox can start on this system ({sys.platform}): use a Linux host, {_ALTERNATIVE}."
     program = shutil.which(bwrap or "bwrap")
     if not program:
-        return f"No sandbox can start, as bubblewrap is not installed: install it, {_WAY_OUT}."
+        return f"No sandbox can start, as bubblewrap is not installed: install it, {_ALTERNATIVE}."
     error = _try(program)
     if not error:
         return ""
-    cure = (
+    fix = (
         "install bubblewrap 0.8 or later"
         if "Unknown option" in error
         else "allow unprivileged user namespaces (on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0; "
         "in a container: a profile that permits them)"
     )
-    return f"No sandbox can start ({error}): {cure}, {_WAY_OUT}."
+    return f"No sandbox can start ({error}): {fix}, {_ALTERNATIVE}."
 
 
 def _try(program: str, *options: str) -> str:
@@ -83,12 +83,12 @@ class Bubblewrap:
         lend: Iterable[str] = (),
         also: Mapping[Path, bool] | None = None,
     ) -> list[str]:
-        """The start of a command line that runs a program where `files`, seen at `mount`, is all that it can change.
+        """Return a command prefix for a sandbox in which `files` is mounted, writable, at `mount`.
 
-        `also` names the executor's own folders that it sees in place, each with whether it may write there.
+        `also` maps more of the executor's folders to whether they are writable. They keep their own paths.
         """
         lent = [*self._lendable(lend), Path(sys.base_prefix).resolve()]
-        # What lies in a lent folder comes with it, but not through the workspace that is mounted over that folder.
+        # The workspace's mount hides what is under it, so lent folders inside it must be mounted after it.
         outer = _outermost([path for path in lent if not path.is_relative_to(mount) and not self._is_shown(path)])
         inner = _outermost([path for path in lent if path.is_relative_to(mount) and path != mount])
 
@@ -108,7 +108,7 @@ class Bubblewrap:
         for path in inner:
             if _is_safe_mount_point(files, path.relative_to(mount)):
                 # Tools write caches into node_modules; an overlay lets them, and leaves the original alone.
-                # An edit in a submodule cannot be part of the result, so it must not seem to work.
+                # Edits in a submodule cannot be part of the result, so it is mounted read-only.
                 overlay = self._overlays and not (path / ".git").exists()
                 options += ["--overlay-src", path, "--tmp-overlay", path] if overlay else ["--ro-bind", path, path]
         options += ["--chdir", mount, "--remount-ro", "/"]
@@ -121,7 +121,7 @@ class Bubblewrap:
             elif path.is_dir():
                 yield from ("--ro-bind", path, path)
         within = [path for path in (*self._private, self._home) if _is_in_system(path)]
-        for path in _outermost([*_unreadable_settings(), *within]):
+        for path in _outermost([*_private_etc_files(), *within]):
             if path.exists():
                 yield from ("--tmpfs", path) if path.is_dir() else ("--ro-bind", os.devnull, path)
         for name, content in _ACCOUNTS.items():
@@ -158,14 +158,14 @@ def _outermost(paths: Sequence[Path]) -> list[Path]:
 
 
 def _is_safe_mount_point(files: Path, relative: Path) -> bool:
-    """Bubblewrap makes a missing mount point from outside, so a symlink on the way would lead it onto the host."""
+    """Check that the path has no symlink. Bubblewrap creates mount points from outside, and would follow one."""
     steps = [files.joinpath(*relative.parts[:depth]) for depth in range(1, len(relative.parts) + 1)]
     return not any(step.is_symlink() or step.is_file() for step in steps)
 
 
 @cache
-def _unreadable_settings() -> list[Path]:
-    """What /etc keeps from ordinary users. When root runs the executor, the sandbox could read it otherwise."""
+def _private_etc_files() -> list[Path]:
+    """List what ordinary users cannot read in /etc. If root runs the executor, these must be hidden."""
     found = []
     for folder, folders, files in os.walk("/etc"):
         for path in (Path(folder, name) for name in (*folders, *files)):

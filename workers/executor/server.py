@@ -1,4 +1,4 @@
-"""The executor's HTTP door, for Workers that hold its token."""
+"""The executor's HTTP server, which Workers call with the executor token."""
 
 import hmac
 import socket
@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from . import protocol
 from .service import Executor
 
-_LARGEST_BODY = 4 * protocol.CHUNK_BYTES
+_MAX_BODY_BYTES = 4 * protocol.CHUNK_BYTES
 
 
 class Server(ThreadingHTTPServer):
@@ -30,7 +30,7 @@ class _Handler(BaseHTTPRequestHandler):
     wbufsize = -1
 
     def do_GET(self) -> None:
-        if self._is_for_another():
+        if self._is_misdirected():
             self._send(HTTPStatus.MISDIRECTED_REQUEST)
         else:
             self._send(HTTPStatus.OK if self.path == "/healthz" else HTTPStatus.NOT_FOUND)
@@ -39,16 +39,16 @@ class _Handler(BaseHTTPRequestHandler):
         length = self.headers.get("Content-Length", "")
         if not hmac.compare_digest(self.headers.get("Authorization", "").encode(), self.server.authorization):
             self._send(HTTPStatus.UNAUTHORIZED)
-        elif not length.isdecimal() or int(length) > _LARGEST_BODY:
+        elif not length.isdecimal() or int(length) > _MAX_BODY_BYTES:
             self._send(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         elif len(body := self.rfile.read(int(length))) < int(length):
             self.close_connection = True
-        elif self._is_for_another():
+        elif self._is_misdirected():
             self._send(HTTPStatus.MISDIRECTED_REQUEST)
         else:
             self._send(HTTPStatus.OK, protocol.pack(*self.server.executor.handle(*protocol.unpack(body))))
 
-    def _is_for_another(self) -> bool:
+    def _is_misdirected(self) -> bool:
         named = self.headers.get(protocol.ADDRESSEE)
         return named is not None and unquote(named) != self.server.name
 

@@ -1,4 +1,4 @@
-"""The executor's answer to each request, whichever way the request came."""
+"""The request handler that is shared by the HTTP server and by Machines that dial out."""
 
 import re
 import threading
@@ -11,28 +11,30 @@ from . import sandbox
 from .egress.policy import Policy
 from .journal import INTERRUPTED, Journal, answer_of
 from .protocol import CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
-from .workspace import Walls, Workspace, remove
+from .workspace import Confinement, Workspace, remove
 
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 class TaskState:
-    """All that the executor holds for one Task."""
+    """One Task's journal, workspaces and latest fencing number."""
 
-    def __init__(self, folder: Path, walls: Walls, policy: Policy, on_finish: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, confinement: Confinement, policy: Policy, on_finish: Callable[[str], None]
+    ) -> None:
         self.folder = folder
         self.journal = Journal(folder / "journal", on_finish)
-        self.workspaces = {name: Workspace(folder, name, walls, policy) for name in (WORK, CHECK)}
+        self.workspaces = {name: Workspace(folder, name, confinement, policy) for name in (WORK, CHECK)}
         self._lock = threading.Lock()
         try:
             self._fence = int((folder / "fence").read_text())
         except (OSError, ValueError):
             self._fence = 0
 
-    def admit(self, fence: int) -> None:
+    def check_fence(self, fence: int) -> None:
         with self._lock:
             if fence < self._fence:
-                raise Refusal(OLD_FENCE, f"Lease {fence} has been followed by lease {self._fence}.")
+                raise Refusal(OLD_FENCE, f"Lease {fence} has been replaced by lease {self._fence}.")
             if fence > self._fence:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 (self.folder / "fence").write_text(str(fence))
@@ -46,7 +48,7 @@ class TaskState:
 
 
 class Executor:
-    """Serves any number of Tasks, each in a sandbox of its own. A Pod and a Machine differ in a few methods."""
+    """Serves any number of Tasks, each in its own sandbox. Pod and Machine override a few methods."""
 
     is_pod = False
 
@@ -54,24 +56,24 @@ class Executor:
         self._policy = policy or Policy()
         self._root = root.resolve()
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.problem, self._walls = self._build_walls(bwrap, hidden)
+        self.problem, self._confinement = self._set_up_confinement(bwrap, hidden)
         self._lock = threading.RLock()
-        self._holdings: dict[str, TaskState] = {}
+        self._states: dict[str, TaskState] = {}
         self.on_finish: Callable[[str, str], None] = lambda task, id: None
 
-    def _build_walls(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Walls]:
+    def _set_up_confinement(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Confinement]:
         problem = sandbox.probe(bwrap)
         return problem, None if problem else sandbox.Bubblewrap(bwrap or "bwrap", self._root, hidden)
 
-    def _bounded(self, spec: Spec) -> Spec:
+    def _restrict(self, spec: Spec) -> Spec:
         return spec
 
     @property
     def isolation(self) -> str:
-        return "bubblewrap" if self._walls else "none"
+        return "bubblewrap" if self._confinement else "none"
 
     def handle(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
-        """Answer with a `result`, with `refused` and a message, or with `running` if the work goes on."""
+        """Return an answer and its payload. The answer has `result`, or `refused` and `message`, or `running`."""
         try:
             return self._handle(request, payload)
         except Refusal as refusal:
@@ -85,15 +87,15 @@ class Executor:
                 CANNOT_SERVE, f"The executor speaks protocol {VERSION}, not {request['version']}: upgrade it."
             )
         op, arguments, id = request["op"], request["arguments"], _name(request["id"])
-        spec = self._bounded(Spec.read(request["spec"]))
+        spec = self._restrict(Spec.read(request["spec"]))
         if spec.sandboxed and self.problem:
             raise Refusal(CANNOT_SERVE, self.problem)
-        holding = self._holding(request["task"])
-        holding.admit(request["fence"])
-        workspace = holding.workspaces[request["workspace"]]
+        state = self._state(request["task"])
+        state.check_fence(request["fence"])
+        workspace = state.workspaces[request["workspace"]]
 
         if op == "upload":
-            _upload(holding.folder / "incoming" / _name(arguments["name"]), arguments["offset"], payload)
+            _upload(state.folder / "incoming" / _name(arguments["name"]), arguments["offset"], payload)
             return {"result": {}}, b""
         if op == "stop":
             workspace.stop_commands()
@@ -107,71 +109,71 @@ class Executor:
             return {"result": result}, pack
         if op == "reset":
             return answer_of(partial(workspace.reset, spec)), b""
-        if op == "search":
-            return answer_of(partial(workspace.file_tool_with_git, spec, op, **arguments)), b""
-        if op in ("read", "place", "resolve"):
+        if op in ("read", "place", "resolve", "search"):
             return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
 
         changes: dict[str, Callable[..., dict[str, Any]]] = {
             "open": partial(self._open, workspace, spec),
             "run": partial(workspace.run, spec),
-            "write": partial(workspace.file_tool_with_git, spec, op),
-            "edit": partial(workspace.file_tool_with_git, spec, op),
+            "write": partial(workspace.file_tool, spec, op),
+            "edit": partial(workspace.file_tool, spec, op),
         }
         if op not in changes:
             raise Refusal(CANNOT_SERVE, f"The executor does not know the request {op!r}: upgrade it.")
-        holding.journal.start(id, partial(changes[op], **arguments))
-        return holding.journal.answer(id, request["wait"]) or {"running": True}, b""
+        state.journal.start(id, partial(changes[op], **arguments))
+        return state.journal.answer(id, request["wait"]) or {"running": True}, b""
 
     def _open(self, workspace: Workspace, spec: Spec, **arguments: Any) -> dict[str, Any]:
         return workspace.open(spec, **arguments)
 
     def answer(self, task: str, id: str) -> dict[str, Any] | None:
-        """What became of a request, or None while it runs."""
-        held = (self._root / _name(task) / "fence").exists()
-        return self._holding(task).journal.answer(_name(id)) if held else INTERRUPTED
+        """Return the answer to a request, or None while it runs."""
+        is_known = (self._root / _name(task) / "fence").exists()
+        return self._state(task).journal.answer(_name(id)) if is_known else INTERRUPTED
 
     def tasks(self) -> list[str]:
         return [path.parent.name for path in self._root.glob("*/fence") if _NAME.fullmatch(path.parent.name)]
 
     def active_tasks(self) -> list[str]:
-        holdings = list(self._holdings.items())
-        return [task for task, held in holdings if any(workspace.active for workspace in held.workspaces.values())]
+        states = list(self._states.items())
+        return [task for task, state in states if any(workspace.active for workspace in state.workspaces.values())]
 
     def stop_all(self) -> None:
-        for holding in list(self._holdings.values()):
-            holding.stop()
+        for state in list(self._states.values()):
+            state.stop()
 
     def keep_suspended(self, tasks: Collection[str]) -> None:
         """Suspend these Tasks' commands, and let all others run."""
-        for task, holding in list(self._holdings.items()):
-            for workspace in holding.workspaces.values():
+        for task, state in list(self._states.items()):
+            for workspace in state.workspaces.values():
                 workspace.suspend(task in tasks)
 
-    def rest(self, task: str, fence: int) -> None:
-        """Stop a parked Task's sandbox, unless it has been taken up again since lease `fence`."""
-        if holding := self._holdings.get(task):
-            holding.stop(unless_after=fence)
+    def stop_parked(self, task: str, fence: int) -> None:
+        """Stop a parked Task's sandbox, unless a lease newer than `fence` has resumed the Task."""
+        if state := self._states.get(task):
+            state.stop(unless_after=fence)
 
     def stop(self, task: str) -> None:
-        if holding := self._holdings.get(task):
-            holding.stop()
+        if state := self._states.get(task):
+            state.stop()
 
     def forget(self, task: str) -> None:
         self.stop(task)
         with self._lock:
-            self._holdings.pop(task, None)
+            self._states.pop(task, None)
         self._clear(self._root / _name(task))
 
     def _clear(self, folder: Path) -> None:
         remove(folder)
 
-    def _holding(self, task: str) -> TaskState:
+    def _state(self, task: str) -> TaskState:
         with self._lock:
-            if task not in self._holdings:
+            if task not in self._states:
                 folder = self._root / _name(task)
-                self._holdings[task] = TaskState(folder, self._walls, self._policy, lambda id: self.on_finish(task, id))
-            return self._holdings[task]
+                self._states[task] = TaskState(
+                    folder, self._confinement, self._policy, lambda id: self.on_finish(task, id)
+                )
+            return self._states[task]
 
 
 def _name(text: str) -> str:

@@ -1,7 +1,8 @@
-"""One running sandbox, seen from outside: requests go to the runner in it, and answers come back in any order."""
+"""The connection to the runner process in one sandbox. Answers may come back in any order."""
 
 import itertools
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -11,27 +12,28 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import sandbox
+from . import sandbox, variables
 from .egress import streams
 from .egress.destinations import Destination
 from .egress.proxy import Proxy
 from .protocol import Refusal
 
-_LONGEST_ANSWER = 4 * 1024 * 1024
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from inside.runner import main; main()"
+_MAX_ANSWER_BYTES = 4 * 1024 * 1024
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from inside.runner import main; main(sys.argv[2])"
 
-# A sandbox dies with the thread that spawned it, so one lasting thread spawns them all.
+# A sandbox is killed when the thread that spawned it ends, so one permanent thread spawns them all.
 _spawner = ThreadPoolExecutor(1, "spawner")
 
 
 class Session:
     def __init__(self, confine: list[str], folder: Path, library: Path, proxy: Proxy | None = None) -> None:
-        """`confine` starts the command line, and `library` is where the runner then finds its code."""
-        argv = [*confine, str(sandbox.PYTHON), "-I", "-S", "-X", "utf8", "-c", _BOOT, str(library)]
+        """Start the runner. `confine` is the command prefix, and `library` is this package's path in the sandbox."""
+        system_path = os.pathsep.join(variables.system_path())
+        argv = [*confine, str(sandbox.PYTHON), "-I", "-S", "-X", "utf8", "-c", _BOOT, str(library), system_path]
         # Unlike a pipe, a socket cannot be opened through /proc by the commands that run beside the runner.
         self._socket, theirs = socket.socketpair()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        # The runner hands the proxy's listening sockets out through this one.
+        # The runner sends the proxy's listening sockets back over this pair.
         ports, their_ports = socket.socketpair()
         with theirs, their_ports:
             end, channel = theirs.fileno(), their_ports.fileno()
@@ -74,16 +76,16 @@ class Session:
                 raise Refusal("environment", self._why_ended)
             number = next(self._numbers)
             self._pending[number] = answer
-            with suppress(OSError):  # The listener sees the same end, and says why.
+            with suppress(OSError):  # `_listen` also sees the closed socket, and fails the pending calls.
                 self._socket.sendall(json.dumps({"number": number, "op": op, "arguments": arguments}).encode() + b"\n")
         return answer.result()
 
-    def suspend(self, on: bool) -> None:
-        """It never waits, as one thread does this for all Tasks. What cannot be sent now goes with the next call."""
-        if on != self._suspended and self._lock.acquire(blocking=False):
+    def suspend(self, suspended: bool) -> None:
+        """Suspend or resume without blocking, as one thread serves all Tasks. The next call retries a failed send."""
+        if suspended != self._suspended and self._lock.acquire(blocking=False):
             with suppress(OSError):
-                self._socket.send(json.dumps({"suspend": on}).encode() + b"\n", socket.MSG_DONTWAIT)
-                self._suspended = on
+                self._socket.send(json.dumps({"suspend": suspended}).encode() + b"\n", socket.MSG_DONTWAIT)
+                self._suspended = suspended
             self._lock.release()
 
     def stop(self, why: str = "its sandbox was stopped") -> None:
@@ -100,7 +102,7 @@ class Session:
             self._process.wait()
 
     def _start_proxy(self, proxy: Proxy, ports: socket.socket, channel: int) -> None:
-        """None of the Task's code has run yet, so what the runner sends can be believed."""
+        """Serve the proxy on sockets that the runner opens. They can be trusted, as no Task code has run yet."""
         places: dict[tuple[str, int], Destination | None] = {**proxy.forwarded_ports, ("127.0.0.1", 0): None}
         self.call("listen", channel=channel, addresses=list(places))
         ports.setblocking(False)
@@ -114,9 +116,9 @@ class Session:
             self._proxying.cancel()
 
     def _listen(self) -> None:
-        # Whatever comes out of a sandbox is data, so anything that is not a well-formed answer ends the session.
+        # Output from a sandbox is untrusted, so anything but a well-formed answer ends the session.
         with self._socket.makefile("rb") as lines, suppress(OSError, ValueError, LookupError, TypeError):
-            while line := lines.readline(_LONGEST_ANSWER):
+            while line := lines.readline(_MAX_ANSWER_BYTES):
                 reply = json.loads(line)
                 answer = self._pending[reply["number"]]
                 if "refused" in reply:

@@ -1,4 +1,4 @@
-"""The environment of a Task's commands. It is built from nothing, so the executor's own cannot leak into it."""
+"""The environment variables of a Task's commands. They start empty, so that the executor's own cannot leak."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ _UNATTENDED = {
     "GIT_AUTHOR_EMAIL": "superagent@localhost",
     "GIT_COMMITTER_NAME": "superagent",
     "GIT_COMMITTER_EMAIL": "superagent@localhost",
-    # Cached bytecode is judged by size and whole seconds, so it can hide a quick edit from the next test run.
+    # Python validates bytecode by size and whole seconds, so a cache can hide a quick edit from the next test run.
     "PYTHONDONTWRITEBYTECODE": "1",
 }
 _PROXIES = [name for proxy in ("http_proxy", "https_proxy", "all_proxy") for name in (proxy, proxy.upper())]
@@ -32,13 +32,13 @@ _EXEMPTIONS = ["no_proxy", "NO_PROXY"]
 
 
 def system_path() -> list[str]:
-    """Where the system's programs are, then the executor's own git and Python for a host that has none there."""
+    """Return the system's PATH, then the folders of the executor's git and Python in case the system has none."""
     git = shutil.which("git")
     return [*_SYSTEM_PATH, *([str(Path(git).resolve().parent)] if git else []), str(sandbox.PYTHON.parent)]
 
 
 def for_commands(spec: Spec, files: Path, home: Path, mirrors: Mirrors, proxy_port: int) -> dict[str, str]:
-    """With no sandbox there is no proxy of ours, and `proxy_port` is 0."""
+    """Build a command's environment. `proxy_port` is 0 if there is no sandbox, and so no egress proxy."""
     home = sandbox.HOME if spec.sandboxed else home
     variables = {**_UNATTENDED, "HOME": str(home), **mirrors.variables}
     if authorities := os.environ.get("SSL_CERT_FILE"):
@@ -47,22 +47,22 @@ def for_commands(spec: Spec, files: Path, home: Path, mirrors: Mirrors, proxy_po
     variables |= {name: os.environ[name] for name in inherited if name in os.environ}
     options = _java_options(home, proxy_port)
     if proxy_port:
-        variables |= _for_the_proxy(proxy_port, spec)
+        variables |= _proxy_variables(proxy_port, spec)
     path = spec.path
     if not spec.sandboxed:
-        # The workspace cannot stand at the checkout's path here, so PATH and editable installs are pointed at it.
+        # With no sandbox the workspace is not mounted at the checkout's path, so redirect PATH and editable installs.
         path = [_moved(Path(folder), spec, files) for folder in path]
         if spec.imports:
             variables["PYTHONPATH"] = os.pathsep.join(str(files / folder) for folder in spec.imports)
     variables |= {"PATH": os.pathsep.join(dict.fromkeys([*path, *system_path()])), **spec.env}
-    # A Project that gives Maven more memory must not lose the proxy by that.
+    # Add to the Project's options, so that setting Maven's memory does not remove the proxy settings.
     return variables | {name: f"{options} {spec.env.get(name, '')}".strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
 
 
-def _for_the_proxy(port: int, spec: Spec) -> dict[str, str]:
+def _proxy_variables(port: int, spec: Spec) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
     return {
-        # ALL_PROXY does not name SOCKS, as httpx then fails to start unless an extra of its own is installed.
+        # ALL_PROXY is not a SOCKS URL, because httpx would then fail to start without its `socks` extra.
         **dict.fromkeys([*_PROXIES, "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"], url),
         **dict.fromkeys(_EXEMPTIONS, "localhost,127.0.0.1,::1,0.0.0.0,.localhost,127.0.0.0/8"),
         "SOCKS_PROXY": f"socks5h://127.0.0.1:{port}",
@@ -71,7 +71,7 @@ def _for_the_proxy(port: int, spec: Spec) -> dict[str, str]:
 
 
 def _java_options(home: Path, port: int) -> str:
-    """Java reads neither HOME nor the proxy's variables. JAVA_TOOL_OPTIONS would add a line to every JVM's output."""
+    """Build -D options, as Java ignores HOME and proxy variables. JAVA_TOOL_OPTIONS would make each JVM log a line."""
     # These variables are split at spaces.
     properties: dict[str, object] = {} if " " in str(home) else {"user.home": home}
     if port:

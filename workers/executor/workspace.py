@@ -1,4 +1,4 @@
-"""One folder of a Task's files, and the sandboxes that may touch it. The executor itself never reads those files."""
+"""A folder of a Task's files, and the sandboxes that use it. The executor process itself never reads those files."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ from typing import Any
 
 from . import variables
 from .egress.destinations import Destination
-from .egress.policy import Policy, Refusals
+from .egress.policy import BlockedHosts, Policy
 from .egress.proxy import Proxy
 from .landlock import Landlock
 from .protocol import NO_WORKSPACE, WORK, Network, Refusal, Spec
@@ -22,20 +22,21 @@ from .session import Session
 
 SETUP_SECONDS = 1800
 
-Walls = Bubblewrap | Landlock | None
+# What confines commands: bubblewrap, Landlock in a pod, or nothing.
+Confinement = Bubblewrap | Landlock | None
 
 
 class Workspace:
-    def __init__(self, task_folder: Path, name: str, walls: Walls, policy: Policy) -> None:
+    def __init__(self, task_folder: Path, name: str, confinement: Confinement, policy: Policy) -> None:
         self._task_folder = task_folder
         self._folder = task_folder / name
         self._files, self._home, self._ready = (self._folder / part for part in ("files", "home", "ready"))
         self._store, self._incoming = task_folder / "store", task_folder / "incoming"
-        self._walls, self._policy, self._refusals = walls, policy, Refusals()
+        self._confinement, self._policy, self._blocked = confinement, policy, BlockedHosts()
         self._sessions_lock = threading.RLock()
         self._sessions: list[Session] = []
         self._main: tuple[Spec, Session] | None = None
-        self._trees_lock = threading.Lock()
+        self._git_lock = threading.Lock()
 
     def is_ready(self, spec: Spec) -> bool:
         try:
@@ -48,10 +49,10 @@ class Workspace:
         return any(session.alive for session in self._sessions)
 
     def open(self, spec: Spec, base: str, tree: str, setup: str, setup_network: Network = False) -> dict[str, Any]:
-        """Make it afresh: the base commit, then the tree, then `setup`."""
+        """Rebuild the workspace: check out the base commit, then the tree, then run `setup`."""
         self.stop()
         blocked = []
-        with self._trees_lock:
+        with self._git_lock:
             if self._folder.name != WORK and not (self._task_folder / WORK / "ready").exists():
                 raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
             self._ready.unlink(missing_ok=True)
@@ -60,22 +61,24 @@ class Workspace:
                 folder.mkdir(parents=True, exist_ok=True)
             self._policy.mirrors.write_to(self._home)
             lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
-            with self._trees(spec, writes=True) as trees:
+            with self._git_session(spec, writes=True) as git:
                 what = {"base": base, "tree": tree, "commit": self._folder.name != WORK}
-                trees.call("check_out", places=self._places(), incoming=str(self._incoming), lent=lent, **what)
+                git.call("check_out", dirs=self._dirs(), incoming=str(self._incoming), lent=lent, **what)
                 for upload in self._incoming.iterdir():
                     upload.unlink()
                 if not spec.sandboxed:
-                    trees.call("link", files=str(self._files), checkout=spec.mount, lent=lent)
+                    git.call("link", files=str(self._files), checkout=spec.mount, lent=lent)
                 if setup:
-                    for_setup, told = replace(spec, network=setup_network, services=[]), self._refusals.told
+                    for_setup, reported = replace(spec, network=setup_network, services=[]), self._blocked.reported
                     with self._session(self._confine(for_setup), self._proxy(for_setup, in_setup=True)) as session:
                         ending = self._shell(session, for_setup, setup, SETUP_SECONDS)
                     blocked = ending.pop("blocked")
                     if ending["exit_code"] != 0:
                         return {"setup": ending, "blocked": blocked}
-                    self._refusals.told = told  # The model does not see this output, so the next command tells it.
-                    trees.call("note_setup", places=self._places())
+                    self._blocked.reported = (
+                        reported  # The model does not see this output, so the next command repeats it.
+                    )
+                    git.call("note_setup", dirs=self._dirs())
             self._ready.write_text(spec.base)
         return {"setup": None, "blocked": blocked}
 
@@ -85,15 +88,12 @@ class Workspace:
     def file_tool(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
         return self._main_session(spec).call(op, confined=not spec.sandboxed, **arguments)
 
-    def file_tool_with_git(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
-        return self.file_tool(spec, op, programs=os.pathsep.join(variables.system_path()), **arguments)
-
     def snapshot(self, spec: Spec, **arguments: object) -> tuple[dict[str, Any], bytes]:
         """Return the tree of the files that are not ignored, and a pack of what `since` lacks."""
         pack = self._store / f"outgoing-{secrets.token_hex(4)}"
         try:
-            with self._trees_lock, self._trees(spec, writes=False) as trees:
-                result = trees.call("snapshot", places=self._places(), pack=str(pack), **arguments)
+            with self._git_lock, self._git_session(spec, writes=False) as git:
+                result = git.call("snapshot", dirs=self._dirs(), pack=str(pack), **arguments)
             if not result["changed"]:
                 return result, b""
             with os.fdopen(os.open(pack, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
@@ -102,19 +102,19 @@ class Workspace:
             pack.unlink(missing_ok=True)
 
     def reset(self, spec: Spec) -> dict[str, Any]:
-        with self._trees_lock, self._trees(spec, writes=True) as trees:
-            return trees.call("reset", places=self._places())
+        with self._git_lock, self._git_session(spec, writes=True) as git:
+            return git.call("reset", dirs=self._dirs())
 
     def stop(self) -> None:
-        """End every sandbox on these files."""
+        """Stop all sandboxes of this workspace."""
         with self._sessions_lock:
             sessions, self._sessions, self._main = self._sessions, [], None
         for session in sessions:
             session.stop()
 
-    def suspend(self, on: bool) -> None:
+    def suspend(self, suspended: bool) -> None:
         for session in self._sessions:
-            session.suspend(on)
+            session.suspend(suspended)
 
     def stop_commands(self) -> None:
         with self._sessions_lock:
@@ -123,7 +123,7 @@ class Workspace:
             main[1].stop()
 
     def _shell(self, session: Session, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
-        since = self._refusals.told
+        since = self._blocked.reported
         ending = session.call(
             "run",
             command=command,
@@ -131,23 +131,22 @@ class Workspace:
             env=variables.for_commands(spec, self._files, self._home, self._policy.mirrors, session.proxy_port),
             services=spec.services,
             memory_mb=spec.memory_mb,
-            processes=spec.processes,
+            max_processes=spec.processes,
             shapes=spec.token_shapes,
-            programs=os.pathsep.join(variables.system_path()),
         )
-        return {**ending, "blocked": self._refusals.tell(since)}
+        return {**ending, "blocked": self._blocked.report(since)}
 
     def _proxy(self, spec: Spec, *, in_setup: bool = False) -> Proxy | None:
         if not self._is_confined(spec):
             return None
 
         def on_blocked(to: Destination, cause: str) -> None:
-            self._refusals.add(to, self._policy.explain(cause, in_setup=in_setup))
+            self._blocked.add(to, self._policy.explain(cause, in_setup=in_setup))
 
-        return Proxy(self._policy.reach(spec), self._policy.connect, on_blocked)
+        return Proxy(self._policy.rules(spec), self._policy.connect, on_blocked)
 
     def _is_confined(self, spec: Spec) -> bool:
-        return isinstance(self._walls, Landlock) or (spec.sandboxed and self._walls is not None)
+        return isinstance(self._confinement, Landlock) or (spec.sandboxed and self._confinement is not None)
 
     def _main_session(self, spec: Spec) -> Session:
         with self._sessions_lock:
@@ -158,15 +157,15 @@ class Workspace:
             return self._main[1]
 
     def _confine(self, spec: Spec) -> list[str]:
-        if isinstance(self._walls, Landlock):
-            return self._walls.command({self._files: True, self._home: True})
-        if not (spec.sandboxed and self._walls):
+        if isinstance(self._confinement, Landlock):
+            return self._confinement.command({self._files: True, self._home: True})
+        if not (spec.sandboxed and self._confinement):
             return []
-        return self._walls.command(Path(spec.mount), self._files, home=self._home, lend=spec.lend)
+        return self._confinement.command(Path(spec.mount), self._files, home=self._home, lend=spec.lend)
 
     def _start(self, confine: list[str], proxy: Proxy | None) -> Session:
         with self._sessions_lock:
-            library = self._walls.library if confine and self._walls else PACKAGE
+            library = self._confinement.library if confine and self._confinement else PACKAGE
             session = Session(confine, self._files, library, proxy)
             self._sessions = [*(other for other in self._sessions if other.alive), session]
         return session
@@ -180,33 +179,29 @@ class Workspace:
             session.stop()
 
     @contextmanager
-    def _trees(self, spec: Spec, *, writes: bool) -> Iterator[Session]:
-        """A sandbox for our own git commands: it sees the git folder that the Task cannot, and runs no Task's code."""
-        seen = {self._incoming: False, self._files: writes}
+    def _git_session(self, spec: Spec, *, writes: bool) -> Iterator[Session]:
+        """Start a sandbox for the executor's git commands. It sees the private git folder, and runs no Task code."""
+        visible = {self._incoming: False, self._files: writes}
         confine = []
-        if isinstance(self._walls, Landlock):
-            confine = self._walls.command({self._store: True, **seen})
-        elif spec.sandboxed and self._walls:
-            confine = self._walls.command(self._store, self._store, also=seen)
+        if isinstance(self._confinement, Landlock):
+            confine = self._confinement.command({self._store: True, **visible})
+        elif spec.sandboxed and self._confinement:
+            confine = self._confinement.command(self._store, self._store, also=visible)
         with self._session(confine) as session:
             yield session
 
-    def _places(self) -> dict[str, str]:
-        return {
-            "files": str(self._files),
-            "store": str(self._store),
-            "programs": os.pathsep.join(variables.system_path()),
-        }
+    def _dirs(self) -> dict[str, str]:
+        return {"files": str(self._files), "store": str(self._store)}
 
 
-def empty(folder: Path, but: str = "") -> None:
+def empty(folder: Path, keep: str = "") -> None:
     for path in folder.iterdir():
-        if path.name != but:
+        if path.name != keep:
             remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def remove(folder: Path) -> None:
-    """Delete a folder, also where a command took away its own right to list or change a part of it."""
+    """Delete a folder, even if a command removed the permission to list or change parts of it."""
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.exists():
         return

@@ -1,4 +1,4 @@
-"""The executor as one file, which needs only Python and git."""
+"""The executor packed as one executable zip file, which needs only Python and git."""
 
 import io
 import zipfile

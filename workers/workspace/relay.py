@@ -1,4 +1,4 @@
-"""Requests to a Machine, which web hands over when it asks. Redis holds them; a lost one is offered again."""
+"""Relays Workers' requests through Redis to a Machine, which polls web for them. Unanswered ones are queued again."""
 
 import secrets
 import time
@@ -29,12 +29,12 @@ def _redis() -> Iterator[redis.Redis]:
         raise ConnectionError(f"Redis failed: {error}") from error
 
 
-def ask(machine: str, request: bytes, seconds: float, is_there: Callable[[], bool]) -> bytes:
+def ask(machine: str, request: bytes, seconds: float, is_online: Callable[[], bool]) -> bytes:
     ticket, deadline = secrets.token_hex(16), time.monotonic() + seconds
     key = f"relay:{machine}:{ticket}"
     with _redis() as store:
         try:
-            while is_there() and time.monotonic() < deadline:
+            while is_online() and time.monotonic() < deadline:
                 if not store.expire(key, _KEPT_SECONDS):
                     store.set(key, request, ex=_KEPT_SECONDS)
                 _push(store, f"relay:{machine}", ticket.encode())
@@ -46,7 +46,7 @@ def ask(machine: str, request: bytes, seconds: float, is_there: Callable[[], boo
 
 
 def next_for(machine: str) -> bytes:
-    """The next request in its envelope, or nothing if none comes soon."""
+    """Wait for the Machine's next request, and return it with its ticket. Return b"" after POLL_SECONDS."""
     with _redis() as store:
         if offered := store.blpop([f"relay:{machine}"], POLL_SECONDS):
             ticket = offered[1].decode()  # type: ignore[union-attr]

@@ -10,7 +10,7 @@ from workers.executor.service import Executor
 from workers.git.repositories import Repository
 
 
-class Hands:
+class Driver:
     """One Task on a real executor, driven by the requests that a Worker would send."""
 
     def __init__(self, root: Path, bwrap: str, hidden=(), policy=None, **spec):
@@ -57,11 +57,11 @@ class Hands:
 
 
 @pytest.fixture
-def make_hands(tmp_path, bwrap):
+def make_driver(tmp_path, bwrap):
     made = []
 
     def make(root="executor", **options):
-        made.append(Hands(tmp_path / root, bwrap, **options))
+        made.append(Driver(tmp_path / root, bwrap, **options))
         return made[-1]
 
     yield make
@@ -70,5 +70,5 @@ def make_hands(tmp_path, bwrap):
 
 
 @pytest.fixture
-def hands(make_hands):
-    return make_hands().open()
+def driver(make_driver):
+    return make_driver().open()

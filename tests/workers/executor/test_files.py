@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.stack import make_repo
 from workers.executor.inside import edits, files
-from workers.executor.inside.failures import Failure
+from workers.executor.inside.errors import Failure
 from workers.executor.protocol import Refusal
 
 
@@ -14,7 +14,7 @@ def edited(tmp_path, content: bytes, old, new) -> bytes:
     file = tmp_path / "file"
     file.write_bytes(content)
     file.chmod(0o750)
-    files.edit(str(file), old, new, "", confined=False)
+    files.edit(str(file), old, new, confined=False)
     assert file.stat().st_mode & 0o777 == 0o750
     return file.read_bytes()
 
@@ -64,9 +64,9 @@ def test_an_edit_that_cannot_be_made_says_why_and_changes_nothing(tmp_path, cont
     assert (tmp_path / "file").read_bytes() == content
 
 
-def test_a_long_file_is_read_in_pages_that_say_where_they_are(hands):
-    hands.run("seq 5000 > numbers")
-    assert hands.send("read", path="numbers", offset=10, limit=2)["text"] == "[lines 10 to 11 of 5000]\n10\n11\n"
+def test_a_long_file_is_read_in_pages_that_say_where_they_are(driver):
+    driver.run("seq 5000 > numbers")
+    assert driver.send("read", path="numbers", offset=10, limit=2)["text"] == "[lines 10 to 11 of 5000]\n10\n11\n"
 
 
 @pytest.mark.parametrize(
@@ -79,38 +79,38 @@ def test_a_long_file_is_read_in_pages_that_say_where_they_are(hands):
         ("touch file; chmod 000 file", "permission", "denied"),
     ],
 )
-def test_a_file_that_cannot_be_read_gives_the_class_of_the_error(hands, prepare, code, words):
-    hands.output(prepare)
+def test_a_file_that_cannot_be_read_gives_the_class_of_the_error(driver, prepare, code, words):
+    driver.output(prepare)
     with pytest.raises(Refusal, match=words) as refusal:
-        hands.send("read", path="file", offset=1, limit=10)
+        driver.send("read", path="file", offset=1, limit=10)
     assert refusal.value.code == code
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])
-def test_the_file_tools_do_not_follow_a_symlink_to_the_host(make_hands, tmp_path, sandboxed):
+def test_the_file_tools_do_not_follow_a_symlink_to_the_host(make_driver, tmp_path, sandboxed):
     private = tmp_path / "private"
     private.write_text("tangerine")
-    hands = make_hands(sandboxed=sandboxed).open()
-    hands.output(f"ln -s {private} link")
+    driver = make_driver(sandboxed=sandboxed).open()
+    driver.output(f"ln -s {private} link")
     for op, arguments in [
         ("read", {"offset": 1, "limit": 9}),
         ("edit", {"old": "t", "new": "x"}),
         ("search", {"pattern": "t"}),
     ]:
         with pytest.raises(Refusal):
-            hands.send(op, path="link", **arguments)
+            driver.send(op, path="link", **arguments)
     if sandboxed:
-        hands.send("write", path="link", content="x")  # It lands in the sandbox's own /tmp.
+        driver.send("write", path="link", content="x")  # It lands in the sandbox's own /tmp.
     assert private.read_text() == "tangerine"
 
 
-def test_search_passes_over_what_is_ignored_unless_asked(hands):
-    hands.output("mkdir src vendor; echo vendor > .gitignore; echo 'total = 42' | tee 'src/é a.py' vendor/b.py")
-    assert hands.send("search", pattern=r"total = \d+", path=".")["text"] == "src/é a.py:1:total = 42"
-    assert hands.send("search", pattern="42", path="vendor")["text"] == "vendor/b.py:1:total = 42"
-    assert hands.send("search", pattern="--help", path=".")["text"] == "No matches."
+def test_search_passes_over_what_is_ignored_unless_asked(driver):
+    driver.output("mkdir src vendor; echo vendor > .gitignore; echo 'total = 42' | tee 'src/é a.py' vendor/b.py")
+    assert driver.send("search", pattern=r"total = \d+", path=".")["text"] == "src/é a.py:1:total = 42"
+    assert driver.send("search", pattern="42", path="vendor")["text"] == "vendor/b.py:1:total = 42"
+    assert driver.send("search", pattern="--help", path=".")["text"] == "No matches."
     with pytest.raises(Refusal, match="missing closing parenthesis"):
-        hands.send("search", pattern="total(", path=".")
+        driver.send("search", pattern="total(", path=".")
 
 
 @pytest.mark.parametrize(
@@ -130,22 +130,25 @@ def test_search_passes_over_what_is_ignored_unless_asked(hands):
 )
 def test_a_rewritten_file_keeps_what_the_model_cannot_see(tmp_path, had, content, expected):
     (tmp_path / "file").write_bytes(had)
-    files.write(str(tmp_path / "file"), content, "", confined=False)
+    files.write(str(tmp_path / "file"), content, confined=False)
     assert (tmp_path / "file").read_bytes() == expected
 
 
 def test_a_rewrite_that_would_mix_two_encodings_changes_nothing(tmp_path):
     (tmp_path / "file").write_bytes(b"caf\xe9\n")
     with pytest.raises(Failure, match="not UTF-8"):
-        files.write(str(tmp_path / "file"), "caf\ufffd\nthé\n", "", confined=False)
+        files.write(str(tmp_path / "file"), "caf\ufffd\nthé\n", confined=False)
     assert (tmp_path / "file").read_bytes() == b"caf\xe9\n"
 
 
-def test_the_file_tools_know_what_git_tracks_and_run_nothing_of_its_config(make_hands, tmp_path):
+def test_the_file_tools_know_what_git_tracks_and_run_nothing_of_its_config(make_driver, tmp_path):
     # With no sandbox, so that a trap which did fire would show.
-    hands = make_hands(sandboxed=False).open(make_repo(tmp_path / "repo", {".gitignore": "lib/\n"}))
-    assert hands.send("write", path="lib/a:1.js", content="quince")["ignored"] == ["lib/a:1.js"]
-    hands.output(f"echo quince > lib/b.js; git add -f lib/a*; git config core.fsmonitor 'touch {tmp_path}/sprung'")
-    assert "ignored" not in hands.send("edit", path="lib/a:1.js", old="e", new="es")
-    assert hands.send("search", pattern="quince", path=".") == {"text": "lib/a:1.js:1:quinces", "paths": ["lib/a:1.js"]}
+    driver = make_driver(sandboxed=False).open(make_repo(tmp_path / "repo", {".gitignore": "lib/\n"}))
+    assert driver.send("write", path="lib/a:1.js", content="quince")["ignored"] == ["lib/a:1.js"]
+    driver.output(f"echo quince > lib/b.js; git add -f lib/a*; git config core.fsmonitor 'touch {tmp_path}/sprung'")
+    assert "ignored" not in driver.send("edit", path="lib/a:1.js", old="e", new="es")
+    assert driver.send("search", pattern="quince", path=".") == {
+        "text": "lib/a:1.js:1:quinces",
+        "paths": ["lib/a:1.js"],
+    }
     assert not (tmp_path / "sprung").exists()

@@ -9,88 +9,88 @@ from workers.executor.protocol import Refusal
 from workers.executor.service import Executor
 
 
-def test_only_the_workspace_and_the_sandboxs_own_scratch_folders_are_writable(hands):
+def test_only_the_workspace_and_the_sandboxs_own_scratch_folders_are_writable(driver):
     folders = f"/ /usr /etc /dev /sandbox /sandbox/lib/inside {sys.base_prefix} . /tmp $HOME"
-    writable = hands.output(f"for folder in {folders}; do test -w $folder && echo $folder; done")
+    writable = driver.output(f"for folder in {folders}; do test -w $folder && echo $folder; done")
     assert writable.split() == [".", "/tmp", "/sandbox/home"]
 
 
-def test_the_hosts_files_and_environment_are_not_there(make_hands, tmp_path, monkeypatch):
+def test_the_hosts_files_and_environment_are_not_there(make_driver, tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_KEY", "tangerine")
     (tmp_path / "private").write_text("tangerine")
-    hands = make_hands().open()
-    seen = hands.run(f"env; cat /proc/*/environ {tmp_path}/private; ls {tmp_path} {hands.files}")["output"]
+    driver = make_driver().open()
+    seen = driver.run(f"env; cat /proc/*/environ {tmp_path}/private; ls {tmp_path} {driver.files}")["output"]
     assert "tangerine" not in seen and seen.count("No such file") == 3
-    assert hands.run("grep -s root /etc/shadow")["output"] == ""
+    assert driver.run("grep -s root /etc/shadow")["output"] == ""
 
 
-def test_the_home_that_setup_filled_lasts(make_hands):
-    assert make_hands().open(setup="echo cached > ~/cache").output("cat ~/cache") == "cached"
+def test_the_home_that_setup_filled_lasts(make_driver):
+    assert make_driver().open(setup="echo cached > ~/cache").output("cat ~/cache") == "cached"
 
 
-def test_lent_folders_are_seen_in_place_and_never_changed(make_hands, tmp_path):
+def test_lent_folders_are_seen_in_place_and_never_changed(make_driver, tmp_path):
     repo = make_repo(tmp_path / "my repo", {"a.txt": "a"})
     lent = [tmp_path / "tools", repo / "web/node_modules"]
     for folder in lent:
         folder.mkdir(parents=True)
         (folder / "file").write_text("lent")
-    hands = make_hands(mount=str(repo), lend=list(map(str, lent))).open(repo)
+    driver = make_driver(mount=str(repo), lend=list(map(str, lent))).open(repo)
 
-    assert hands.output(f"pwd; cat {lent[0]}/file web/node_modules/file") == f"{repo}\nlentlent"
-    hands.run(f"echo x > {lent[0]}/file; echo x > web/node_modules/file; echo x > a.txt")
+    assert driver.output(f"pwd; cat {lent[0]}/file web/node_modules/file") == f"{repo}\nlentlent"
+    driver.run(f"echo x > {lent[0]}/file; echo x > web/node_modules/file; echo x > a.txt")
     assert [file.read_text() for file in (lent[0] / "file", lent[1] / "file", repo / "a.txt")] == ["lent", "lent", "a"]
 
 
-def test_a_home_or_a_folder_that_holds_the_stack_is_never_lent(make_hands, tmp_path, monkeypatch):
+def test_a_home_or_a_folder_that_holds_the_stack_is_never_lent(make_driver, tmp_path, monkeypatch):
     for name in ("home", "data/stack/inner"):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "link").symlink_to(tmp_path / "home")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     lend = [str(tmp_path / name) for name in ("home", "link", "data", "data/stack/inner", "executor")]
-    hands = make_hands(hidden=[tmp_path / "data/stack"], lend=[*lend, "/", "/tmp"]).open()
-    assert hands.run(f"test -e {tmp_path}")["exit_code"] == 1
+    driver = make_driver(hidden=[tmp_path / "data/stack"], lend=[*lend, "/", "/tmp"]).open()
+    assert driver.run(f"test -e {tmp_path}")["exit_code"] == 1
 
 
-def test_a_symlink_on_the_way_to_a_mount_point_makes_nothing_on_the_host(make_hands, tmp_path):
+def test_a_symlink_on_the_way_to_a_mount_point_makes_nothing_on_the_host(make_driver, tmp_path):
     repo, outside = make_repo(tmp_path / "repo", {"a.txt": "a"}), tmp_path / "outside"
     outside.mkdir()
     (repo / "web/node_modules").mkdir(parents=True)
-    hands = make_hands(mount=str(repo), lend=[str(repo / "web/node_modules")]).open(repo)
-    hands.output(f"mv web moved && ln -s /oldroot{outside} web")
-    hands.send("stop")
-    assert hands.output("echo started") == "started"
+    driver = make_driver(mount=str(repo), lend=[str(repo / "web/node_modules")]).open(repo)
+    driver.output(f"mv web moved && ln -s /oldroot{outside} web")
+    driver.send("stop")
+    assert driver.output("echo started") == "started"
     assert not list(outside.iterdir())
 
 
-def test_where_no_sandbox_can_start_the_refusal_names_the_reason_and_the_flag(make_hands, tmp_path):
+def test_where_no_sandbox_can_start_the_refusal_names_the_reason_and_the_flag(make_driver, tmp_path):
     denied = tmp_path / "bwrap"
     denied.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
     denied.chmod(0o755)
-    hands = make_hands()
-    hands.executor = Executor(tmp_path / "executor", str(denied), [])
+    driver = make_driver()
+    driver.executor = Executor(tmp_path / "executor", str(denied), [])
     with pytest.raises(Refusal, match=r"Permission denied.*user namespaces.*--no-sandbox"):
-        hands.open()
-    assert hands.executor.isolation == "none"
+        driver.open()
+    assert driver.executor.isolation == "none"
     assert "not installed" in sandbox.probe(str(Path(tmp_path, "missing")))
 
 
-def test_a_lent_submodule_cannot_be_edited_and_git_still_works(make_hands, tmp_path):
+def test_a_lent_submodule_cannot_be_edited_and_git_still_works(make_driver, tmp_path):
     repo = make_repo(tmp_path / "repo", {"a.txt": "a"})
     git(
         repo, "-c", "protocol.file.allow=always", "submodule", "add", make_repo(tmp_path / "lib", {"b.txt": "b"}), "sub"
     )
     git(repo, "commit", "--message=A submodule")
-    hands = make_hands(mount=str(repo), lend=[str(repo / "sub")]).open(repo)
-    assert hands.output("echo x > a.txt; git status --short; cat sub/b.txt") == "M a.txt\nb"
-    assert "Read-only" in hands.run("echo x > sub/b.txt")["output"]
+    driver = make_driver(mount=str(repo), lend=[str(repo / "sub")]).open(repo)
+    assert driver.output("echo x > a.txt; git status --short; cat sub/b.txt") == "M a.txt\nb"
+    assert "Read-only" in driver.run("echo x > sub/b.txt")["output"]
 
 
-def test_with_no_sandbox_the_repositorys_own_node_packages_are_the_tasks(make_hands, tmp_path):
+def test_with_no_sandbox_the_repositorys_own_node_packages_are_the_tasks(make_driver, tmp_path):
     repo = make_repo(tmp_path / "repo", {"packages/lib/index.js": "theirs"})
     (repo / "node_modules/@shop").mkdir(parents=True)
     (repo / "node_modules/@shop/lib").symlink_to("../../packages/lib")
     (repo / "node_modules/other").write_text("lent")
-    hands = make_hands(sandboxed=False, mount=str(repo), lend=[str(repo / "node_modules")]).open(repo)
+    driver = make_driver(sandboxed=False, mount=str(repo), lend=[str(repo / "node_modules")]).open(repo)
     assert (
-        hands.output("echo ours > packages/lib/index.js; cat node_modules/{@shop/lib/index.js,other}") == "ours\nlent"
+        driver.output("echo ours > packages/lib/index.js; cat node_modules/{@shop/lib/index.js,other}") == "ours\nlent"
     )

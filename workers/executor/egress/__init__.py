@@ -1,1 +1,1 @@
-"""The only way out of a sandbox: a proxy that judges each destination."""
+"""The egress proxy, which is a sandbox's only network access and checks each destination."""

@@ -1,4 +1,4 @@
-"""Decide whether a sandbox may connect to a host. Nothing here touches the network."""
+"""The rules for which hosts a sandbox may connect to. Nothing here uses the network."""
 
 import ipaddress
 import re
@@ -31,7 +31,7 @@ RESERVED = "reserved"
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _UNICAST = ipaddress.ip_network("2000::/3")
-# Azure's service for its own machines, which no registry marks as private.
+# Azure's host service for its virtual machines. It is internal, but not in a private range.
 _PLATFORM = ipaddress.ip_address("168.63.129.16")
 _LOCAL_SUFFIXES = (".localhost", ".local", ".localdomain", ".internal", ".home.arpa", ".lan", ".svc")
 
@@ -51,7 +51,7 @@ class Destination:
 
     @classmethod
     def of(cls, host: str, port: int) -> "Destination":
-        """Spell the host in the one way in which it is compared, resolved and shown."""
+        """Normalize the host, so that it is compared, resolved and shown in one spelling."""
         host = host.lower().removesuffix(".")
         if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*|[0-9a-f:.]+:[0-9a-f.]*", host) or len(host) > 253:
             raise ValueError("this is not a host")
@@ -78,7 +78,7 @@ class Destination:
 
     @property
     def looks_private(self) -> bool:
-        """Whether the host's spelling alone says so. No top-level domain begins with a digit, as 0x7f.1's does."""
+        """Decide from the name alone. No top-level domain starts with a digit, so 0x7f.1 counts as private."""
         if self.address:
             return not is_public(self.address)
         return "." not in self.host or self.host.endswith(_LOCAL_SUFFIXES) or self.host.rpartition(".")[2][0].isdigit()
@@ -88,18 +88,18 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Reach:
+class AccessRules:
     """What one sandbox may connect to."""
 
     network: Network
-    # These are allowed whatever their addresses, and `public_hosts` only at public ones.
+    # `hosts` are allowed at any address, and `public_hosts` only at public addresses.
     hosts: Sequence[str] = ()
     public_hosts: Sequence[str] = ()
-    # Loopback ports that nothing opens.
+    # Loopback ports that are always blocked.
     reserved_ports: Sequence[int] = ()
 
     def check_name(self, to: Destination) -> None:
-        """This comes before the name is resolved, as a look-up alone can carry data out."""
+        """Raise Blocked for a forbidden name. Call it before resolving, because a DNS query can leak data."""
         if not self.network:
             raise Blocked(NO_NETWORK)
         if self.trusts(to):
@@ -110,7 +110,7 @@ class Reach:
             raise Blocked(PRIVATE if to.looks_private else NOT_A_REGISTRY)
 
     def check_addresses(self, to: Destination, found: Sequence[Address], own: Sequence[Address] = ()) -> None:
-        """`own` are those of `found` that belong to this computer. With none found, only the name can be judged."""
+        """Raise Blocked for a forbidden address. `own` are the addresses in `found` that belong to this host."""
         if to.port in self.reserved_ports and any(each.is_loopback or each.is_unspecified for each in found):
             raise Blocked(RESERVED)
         if self.trusts(to):
@@ -122,7 +122,7 @@ class Reach:
             raise Blocked(PRIVATE)
 
     def trusts(self, to: Destination) -> bool:
-        """A company's DNS may point a registry's name at a private mirror."""
+        """Check for a host that is allowed at any address. A company's DNS may send a registry to a private mirror."""
         return (to.host in REGISTRIES and to.port in (80, 443)) or to.is_among(self.hosts)
 
 

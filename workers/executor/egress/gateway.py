@@ -1,4 +1,4 @@
-"""The gateway that connects for pods, which have no way out of their own, and how a pod's executor calls it."""
+"""The egress gateway for pods, which have no direct network access: its server and its client."""
 
 import asyncio
 import hmac
@@ -7,27 +7,27 @@ import socket
 from contextlib import closing, suppress
 
 from ..protocol import PACKAGES
-from . import connecting, streams
-from .destinations import Blocked, Destination, Reach
-from .streams import BROKEN, HANDSHAKE_SECONDS, Stream
+from . import connections, streams
+from .destinations import AccessRules, Blocked, Destination
+from .streams import HANDSHAKE_SECONDS, STREAM_ERRORS, Stream
 
-_LONGEST_LINE = 1024 * 1024
+_MAX_LINE_BYTES = 1024 * 1024
 
 
 class Gateway:
-    """An executor sends one line of JSON and gets one back. The connection is then the destination's."""
+    """The client sends one line of JSON and gets one back. After that, the connection is a tunnel."""
 
     def __init__(self, address: Destination, token: str) -> None:
         self._address, self._token = address, token
 
-    async def connect(self, reach: Reach, to: Destination, request: list[str]) -> Stream:
-        reach.check_name(to)
+    async def connect(self, rules: AccessRules, to: Destination, request: list[str]) -> Stream:
+        rules.check_name(to)
         try:
             stream = Stream(*await asyncio.open_connection(self._address.host, self._address.port))
         except OSError:
             raise OSError("the gateway does not answer") from None
         try:
-            await _send(stream, token=self._token, reach=vars(reach), to=str(to), request=request)
+            await _send(stream, token=self._token, reach=vars(rules), to=str(to), request=request)
             _raise_for(await stream.reader.readline())
         except BaseException:
             stream.close()
@@ -35,11 +35,11 @@ class Gateway:
         return stream
 
     def tunnel(self, address: tuple[str, int], seconds: float, _source: object = None) -> socket.socket:
-        """For the executor's own calls to web. If the pod could reach web directly, so could its commands."""
+        """Open a tunnel for the executor's own calls to web. If the pod could reach web directly, so could commands."""
         to = str(Destination.of(*address))
         connection = socket.create_connection((self._address.host, self._address.port), seconds)
         try:
-            connection.sendall(_line(token=self._token, reach=vars(Reach(PACKAGES, [to])), to=to, request=[]))
+            connection.sendall(_line(token=self._token, reach=vars(AccessRules(PACKAGES, [to])), to=to, request=[]))
             with connection.makefile("rb", buffering=0) as lines:
                 _raise_for(lines.readline())
         except BaseException:
@@ -48,10 +48,12 @@ class Gateway:
         return connection
 
     async def listen(self) -> asyncio.Server:
-        return await asyncio.start_server(self._attend, self._address.host, self._address.port, limit=_LONGEST_LINE)
+        return await asyncio.start_server(
+            self._handle_client, self._address.host, self._address.port, limit=_MAX_LINE_BYTES
+        )
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(*BROKEN, LookupError, TypeError), closing(Stream(reader, writer)) as client:
+    async def _handle_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(*STREAM_ERRORS, LookupError, TypeError), closing(Stream(reader, writer)) as client:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 asked = json.loads(await reader.readline())
                 if not hmac.compare_digest(str(asked["token"]).encode(), self._token.encode()):
@@ -59,11 +61,11 @@ class Gateway:
                     return
                 try:
                     to = Destination.parse(asked["to"])
-                    server = await connecting.connect(Reach(**asked["reach"]), to, asked["request"])
+                    server = await connections.connect(AccessRules(**asked["reach"]), to, asked["request"])
                 except Blocked as blocked:
                     await _send(client, blocked=blocked.cause)
                     return
-                except BROKEN as error:
+                except STREAM_ERRORS as error:
                     await _send(client, failed=str(error))
                     return
             with closing(server):

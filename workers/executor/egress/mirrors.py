@@ -35,7 +35,7 @@ class Mirrors:
     def __init__(self) -> None:
         self.hosts: list[str] = []
         self.variables: dict[str, str] = {}
-        # By their paths in a home folder. As files, they give way to a repository's own settings, as on the host.
+        # Keyed by path under HOME. Files, unlike variables, can be overridden by a repository's own settings.
         self.files: dict[str, str] = {}
         home = Path(os.path.expanduser("~"))  # noqa: PTH111  Path's raises for a pod's user, who has no account
         config = _located("XDG_CONFIG_HOME", home / ".config")
@@ -59,7 +59,7 @@ class Mirrors:
             (home / name).write_text(content)
 
     def _copy(self, name: str, extract: Callable[[list[str]], str], paths: list[Path]) -> None:
-        """Of `paths`, a later one overrides an earlier one."""
+        """Extract the mirror settings from `paths` as the file `name`. Later paths override earlier ones."""
         try:
             if content := extract([path.read_text() for path in paths if os.access(path, os.R_OK)]):
                 self.files[name] = self._note(content)

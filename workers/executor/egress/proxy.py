@@ -9,22 +9,22 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from . import streams
-from .connecting import Connect, read_socks_address
-from .destinations import Blocked, Destination, Reach
-from .streams import BROKEN, HANDSHAKE_SECONDS, Stream
+from .connections import Connect, read_socks_address
+from .destinations import AccessRules, Blocked, Destination
+from .streams import HANDSHAKE_SECONDS, STREAM_ERRORS, Stream
 
 # Further connections wait, so that one Task cannot use up the executor's file descriptors.
-MOST_CONNECTIONS = 256
+MAX_CONNECTIONS = 256
 
 _HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade")
 _REQUEST_LINE = re.compile(r"([A-Z-]+) ([!-~\x80-\xff]+) (HTTP/1\.[01])")
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
 
 
-def _forwarded_ports(reach: Reach) -> dict[tuple[str, int], Destination]:
-    """Where, on a sandbox's own loopback, a program that knows no proxy finds each host that is named with a port."""
+def _forwarded_ports(rules: AccessRules) -> dict[tuple[str, int], Destination]:
+    """Give each allowed host:port an address on the sandbox's loopback, for programs that cannot use a proxy."""
     places: dict[tuple[str, int], Destination] = {}
-    named = [Destination.parse(entry) for entry in dict.fromkeys([*reach.public_hosts, *reach.hosts])]
+    named = [Destination.parse(entry) for entry in dict.fromkeys([*rules.public_hosts, *rules.hosts])]
     for to in sorted((each for each in named if each.port >= 1024), key=lambda each: not each.is_loopback):
         if to.is_loopback:
             places[str(to.address or "127.0.0.1"), to.port] = to
@@ -35,18 +35,20 @@ def _forwarded_ports(reach: Reach) -> dict[tuple[str, int], Destination]:
 
 
 class Proxy:
-    def __init__(self, reach: Reach, connect: Connect, on_blocked: Callable[[Destination, str], None]) -> None:
-        self._reach, self._connect, self._on_blocked = reach, connect, on_blocked
-        self.forwarded_ports = _forwarded_ports(reach)
-        self._room = asyncio.Semaphore(MOST_CONNECTIONS)
+    def __init__(self, rules: AccessRules, connect: Connect, on_blocked: Callable[[Destination, str], None]) -> None:
+        self._rules, self._connect, self._on_blocked = rules, connect, on_blocked
+        self.forwarded_ports = _forwarded_ports(rules)
+        self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._connections: set[asyncio.Task[None]] = set()
 
     async def serve(self, listeners: Mapping[socket.socket, Destination | None]) -> None:
-        """Serve until cancelled. Each socket is a forwarded port, or with no destination the proxy's own."""
+        """Serve until cancelled. A socket with a destination is a forwarded port; the other is the proxy port."""
         try:
             async with asyncio.TaskGroup() as group:
                 for listener, to in listeners.items():
-                    group.create_task(self._accept(listener, partial(self._forward, to) if to else self._greet))
+                    group.create_task(
+                        self._accept(listener, partial(self._forward, to) if to else self._detect_protocol)
+                    )
         finally:
             for listener in listeners:
                 listener.close()
@@ -62,22 +64,22 @@ class Proxy:
                 await asyncio.sleep(0.1)
                 continue
             with closing(accepted):
-                await self._room.acquire()
-                connection = asyncio.create_task(self._attend(socket.socket(fileno=accepted.detach()), handle))
+                await self._slots.acquire()
+                connection = asyncio.create_task(self._handle_client(socket.socket(fileno=accepted.detach()), handle))
             self._connections.add(connection)
             connection.add_done_callback(self._connections.discard)
 
-    async def _attend(self, accepted: socket.socket, handle: Callable[[Stream], Awaitable[None]]) -> None:
+    async def _handle_client(self, accepted: socket.socket, handle: Callable[[Stream], Awaitable[None]]) -> None:
         try:
-            with suppress(*BROKEN), closing(Stream(*await asyncio.open_connection(sock=accepted))) as client:
+            with suppress(*STREAM_ERRORS), closing(Stream(*await asyncio.open_connection(sock=accepted))) as client:
                 await handle(client)
         finally:
-            self._room.release()
+            self._slots.release()
 
     async def _open(self, to: Destination, request: list[str]) -> Stream:
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
-                return await self._connect(self._reach, to, request)
+                return await self._connect(self._rules, to, request)
         except Blocked as blocked:
             self._on_blocked(to, blocked.cause)
             raise
@@ -86,7 +88,7 @@ class Proxy:
         with suppress(Blocked), closing(await self._open(to, [])) as server:
             await streams.join(client, server)
 
-    async def _greet(self, client: Stream) -> None:
+    async def _detect_protocol(self, client: Stream) -> None:
         first = await client.reader.readexactly(1)
         await (self._socks(client) if first == b"\5" else self._http(client, first.decode("latin-1")))
 
@@ -101,7 +103,7 @@ class Proxy:
             if command != 1:
                 raise ValueError("only CONNECT is served")
             server = await self._open(to, [])
-        except (Blocked, *BROKEN) as error:
+        except (Blocked, *STREAM_ERRORS) as error:
             await client.send(_socks_reply(2 if isinstance(error, Blocked) else 1))
         else:
             with closing(server):
@@ -121,7 +123,7 @@ class Proxy:
             server = await self._open(to, request)
         except Blocked:
             await _refuse(client, "403 Forbidden", f"The sandbox may not connect to {to}.")
-        except BROKEN as error:
+        except STREAM_ERRORS as error:
             await _refuse(client, "502 Bad Gateway", f"{to} cannot be reached: {str(error) or 'no answer'}.")
         else:
             with closing(server):
@@ -141,7 +143,7 @@ async def _refuse(client: Stream, status: str, text: str) -> None:
     headers = ["Content-Type: text/plain", f"Content-Length: {len(body)}", "Connection: close"]
     await client.send_head([f"HTTP/1.1 {status}", *headers])
     await client.send(body)
-    # Closing on a body that is unread would reset the connection, and the client would never see the answer.
+    # Closing with an unread body would reset the connection, and the client would never see the response.
     client.writer.write_eof()
     async with asyncio.timeout(HANDSHAKE_SECONDS):
         while await client.reader.read(streams.CHUNK_BYTES):
@@ -149,7 +151,7 @@ async def _refuse(client: Stream, status: str, text: str) -> None:
 
 
 def _read_request(line: str, headers: list[str]) -> tuple[Destination, list[str]]:
-    """Where it goes, and the head to send there, which for CONNECT is nothing."""
+    """Return the destination, and the request head to send there. The head is empty for CONNECT."""
     found = _REQUEST_LINE.fullmatch(line)
     if not found or not all(map(_HEADER.fullmatch, headers)):
         raise ValueError("it is not HTTP/1")
@@ -170,7 +172,7 @@ def _without(headers: list[str], *names: str) -> list[str]:
 
 
 def _body_length(request: list[str]) -> int | None:
-    """None for a body in chunks."""
+    """Return the length of the body, or None if it is chunked."""
     headers = (header.lower().partition(":") for header in request[1:])
     match [(name, value.strip()) for name, _, value in headers if name in ("content-length", "transfer-encoding")]:
         case []:
@@ -183,7 +185,7 @@ def _body_length(request: list[str]) -> int | None:
 
 
 async def _pass_body(client: Stream, server: Stream, length: int | None) -> None:
-    """Pass this request's body and no more: an upstream proxy would take the rest for a request that nobody judged."""
+    """Forward only this request's body. An upstream proxy would treat further bytes as a new, unchecked request."""
     if length is not None:
         await _pass_bytes(client, server, length)
     else:

@@ -1,4 +1,4 @@
-"""The one event loop that carries all sandboxes' connections, and the copying between two of them."""
+"""The event loop that serves all sandboxes' connections, and helpers that copy between two streams."""
 
 import asyncio
 import threading
@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 CHUNK_BYTES = 256 * 1024
-# For a request's head, and again for making its connection.
+# The timeout for reading a request's head, and separately for connecting.
 HANDSHAKE_SECONDS = 30
-# What a peer, or the lack of one, can raise.
-BROKEN = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
+# The errors that a failed or misbehaving peer can cause.
+STREAM_ERRORS = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
 
 _HALF_CLOSED_SECONDS = 300
 _starting = threading.Lock()
@@ -30,7 +30,7 @@ class Stream:
         await self.writer.drain()
 
     async def head(self) -> list[str]:
-        """The lines of an HTTP message's head."""
+        """Read the start line and headers of an HTTP message."""
         return (await self.reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
 
     async def send_head(self, lines: list[str]) -> None:
@@ -48,7 +48,7 @@ def run(work: Coroutine[Any, Any, T]) -> Future[T]:
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    # Each look-up of a name holds a thread, and one Task's slow ones must not hold up the others'.
+    # Each DNS look-up blocks a thread, and one Task's slow look-ups must not delay other Tasks.
     loop.set_default_executor(ThreadPoolExecutor(256, "resolver"))
     threading.Thread(target=loop.run_forever, name="egress", daemon=True).start()
     return loop

@@ -1,1 +1,1 @@
-"""What runs within a sandbox. It is mounted there alone, so it imports nothing from outside this folder."""
+"""The code that runs inside a sandbox. It imports nothing from outside this folder."""

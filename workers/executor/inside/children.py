@@ -1,4 +1,4 @@
-"""The runner's child processes: started with no input, read up to a cap, reaped, and killed with all they began."""
+"""The runner's child processes: starting them, capturing their output, and suspending, killing and reaping them."""
 
 import itertools
 import os
@@ -10,13 +10,13 @@ import time
 from contextlib import suppress
 from functools import cache
 
-from . import sandbox
+from . import processes
 
 HEAD_BYTES = 6_000
 TAIL_BYTES = 10_000
-# Of output that is longer than those, this much of each end is kept for an artifact.
+# When output is longer than head plus tail, this much of each end is kept for an artifact.
 KEPT_BYTES = 500_000
-MOST_OUTPUT_BYTES = 500_000_000
+MAX_OUTPUT_BYTES = 500_000_000
 
 _RUNNER = f"{os.urandom(8).hex()}."
 
@@ -25,40 +25,40 @@ _running: dict[int, "Child"] = {}
 _groups: set[int] = set()
 _numbers = itertools.count()
 any_alive = threading.Event()
-_going = threading.Event()
-_going.set()
-# When `clock` was stopped, by its own reading; and for how long it was stopped before that.
+_not_suspended = threading.Event()
+_not_suspended.set()
+# The reading of `clock` when it was paused, and the total length of earlier pauses.
 _stopped_at: float | None = None
 _stopped_for = 0.0
 
 
 def clock() -> float:
-    """Seconds that do not pass while commands are suspended, so that no time limit runs out then."""
+    """Return monotonic seconds that exclude suspended time, so that no time limit expires during a pause."""
     stopped_at = _stopped_at
     return time.monotonic() - _stopped_for if stopped_at is None else stopped_at
 
 
-def suspend(on: bool) -> None:
-    """Stop every process that the runner began, and start no more; or let them all go on."""
+def suspend(suspended: bool) -> None:
+    """Suspend all of the runner's processes and block new ones, or resume them."""
     global _stopped_at, _stopped_for
     with _lock:
-        if on and _stopped_at is None:
+        if suspended and _stopped_at is None:
             _stopped_at = clock()
-            _going.clear()
+            _not_suspended.clear()
             if any_alive.is_set():
-                sandbox.signal_everything(signal.SIGSTOP)
+                processes.signal_everything(signal.SIGSTOP)
                 _freeze(_groups, _RUNNER)
-        elif not on and _stopped_at is not None:
+        elif not suspended and _stopped_at is not None:
             _stopped_for = time.monotonic() - _stopped_at
             _stopped_at = None
-            sandbox.signal_everything(signal.SIGCONT)
+            processes.signal_everything(signal.SIGCONT)
             _signal(_freeze(_groups, _RUNNER), signal.SIGCONT)
-            _going.set()
+            _not_suspended.set()
 
 
 class Child:
     def __init__(self, argv: list[str], env: dict[str, str]) -> None:
-        _going.wait()
+        _not_suspended.wait()
         self.exit_code: int | None = None
         self.stopped = ""
         self._started = clock()
@@ -83,20 +83,20 @@ class Child:
                 _groups.add(self._process.pid)
                 any_alive.set()
                 _start_reaper()
-                if not _going.is_set():  # It was suspended a moment ago.
+                if not _not_suspended.is_set():  # It was suspended a moment ago.
                     _freeze({self._process.pid}, self._mark)
         except OSError:
             os.close(self._pipe)
             raise
         finally:
             os.close(write_end)
-        threading.Thread(target=self._read_on, daemon=True).start()
+        threading.Thread(target=self._read_to_end, daemon=True).start()
 
     def wait(self, seconds: float) -> bool:
         """Wait for the process itself, and not for a background child that keeps its output open."""
         deadline = clock() + seconds
         while not self._exited.wait(max(deadline - clock(), 0)) and clock() < deadline:
-            _going.wait()
+            _not_suspended.wait()
         return self._exited.is_set()
 
     def kill(self, why: str) -> None:
@@ -118,7 +118,7 @@ class Child:
         return self._ends(HEAD_BYTES, TAIL_BYTES).decode(errors="replace")
 
     def kept(self) -> list[bytes]:
-        """What `output` shows; and if that is cut, all that was kept."""
+        """Return the shortened output, and a longer version for an artifact (empty if nothing was cut)."""
         is_cut = self._size > HEAD_BYTES + TAIL_BYTES
         return [self._ends(HEAD_BYTES, TAIL_BYTES), self._ends(KEPT_BYTES, KEPT_BYTES) if is_cut else b""]
 
@@ -132,24 +132,24 @@ class Child:
         with self._reading, suppress(BlockingIOError):
             if self._closed:
                 return
-            chunk = os.read(self._pipe, 1 << 20)  # As much as a pipe can hold.
+            chunk = os.read(self._pipe, 1 << 20)  # A pipe's largest capacity.
             self._size += len(chunk)
-            room = KEPT_BYTES - len(self._head)
-            self._head += chunk[:room]
-            self._tail += chunk[room:]
+            remaining = KEPT_BYTES - len(self._head)
+            self._head += chunk[:remaining]
+            self._tail += chunk[remaining:]
             del self._tail[:-KEPT_BYTES]
             if not chunk:
                 self._closed = True
 
-    def _read_on(self) -> None:
+    def _read_to_end(self) -> None:
         """Read to the very end, so that a server left in the background never blocks on its log."""
         poll = select.poll()
         poll.register(self._pipe, select.POLLIN)
-        while not self._closed and self._size <= MOST_OUTPUT_BYTES:
+        while not self._closed and self._size <= MAX_OUTPUT_BYTES:
             poll.poll()
             self._read()
         if not self._closed:
-            self.kill(f"it printed more than {MOST_OUTPUT_BYTES // 1_000_000} MB")
+            self.kill(f"it printed more than {MAX_OUTPUT_BYTES // 1_000_000} MB")
         with self._reading:
             self._closed = True
             os.close(self._pipe)
@@ -161,12 +161,12 @@ class Child:
 
 
 def kill_all(why: str = "its sandbox was stopped") -> bool:
-    """End every process that the runner began, and say whether a command was among them."""
+    """Kill all of the runner's processes, and return whether a command was running."""
     with _lock:
         for child in _running.values():
             child.stopped = child.stopped or why
-        sandbox.signal_everything(signal.SIGKILL)
-        if not sandbox.ENCLOSED:
+        processes.signal_everything(signal.SIGKILL)
+        if not processes.IS_INIT:
             _kill(_groups, _RUNNER)
         _groups.clear()
         return bool(_running)
@@ -177,16 +177,16 @@ def _kill(leaders: set[int], mark: str) -> None:
 
 
 def _freeze(leaders: set[int], mark: str) -> set[int]:
-    """Find all that some commands began. Each is stopped, so that none can start another, or orphan one, meanwhile."""
+    """SIGSTOP these commands and their descendants, and return their pids. Stopped processes cannot fork or exit."""
     found = _signal({-leader for leader in leaders}, signal.SIGSTOP)
-    while more := sandbox.offspring(leaders, f"SUPERAGENT_COMMAND={mark}".encode()) - found:
+    while more := processes.started_by(leaders, f"SUPERAGENT_COMMAND={mark}".encode()) - found:
         _signal(more, signal.SIGSTOP)
         found |= more
     return found
 
 
 def _signal(pids: set[int], number: int) -> set[int]:
-    """Return those that were there to get it."""
+    """Send a signal, and return the pids that received it."""
     reached = set()
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
@@ -201,7 +201,7 @@ def _start_reaper() -> None:
 
 
 def _reap() -> None:
-    """One thread waits for all, because a sandbox's orphans become the runner's children too."""
+    """Reap all children in one thread, because orphans in the sandbox also become the runner's children."""
     while any_alive.wait():
         try:
             pid, status = os.wait()
@@ -211,7 +211,7 @@ def _reap() -> None:
                     any_alive.clear()
             continue
         with _lock:
-            # An empty group's number may be given to a stranger's process, which must never be killed.
+            # Forget empty groups: their ids may be reused by unrelated processes, which must never be killed.
             _groups.intersection_update(-group for group in _signal({-group for group in _groups}, 0))
             if child := _running.pop(pid, None):
                 child._on_exit(status)

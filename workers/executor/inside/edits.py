@@ -1,11 +1,11 @@
-"""Change a text, and leave the characters that a model cannot see as they were."""
+"""Text edits that preserve what a model cannot see: byte order marks, line endings and bytes that are not UTF-8."""
 
 import os
 import re
 
-from .failures import Failure
+from .errors import Failure
 
-MARK = "\ufeff"
+BOM = "\ufeff"
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -14,14 +14,14 @@ _ONLY_ASCII = "The file is not UTF-8, so only ASCII can be put in it here; use i
 
 
 def as_shown(text: str) -> str:
-    """The text as a model sees it: of the same length, with U+FFFD for each byte that is not UTF-8."""
+    """Return the text as a model sees it: the same length, with U+FFFD for each byte that is not UTF-8."""
     return _UNDECODED.sub("\ufffd", text)
 
 
 def rewrite(old: str, new: str) -> str:
     """Return `new` with the byte order mark, the line endings and the undecoded bytes of `old`."""
-    if old.startswith(MARK):
-        return MARK + rewrite(old[1:], new.removeprefix(MARK))
+    if old.startswith(BOM):
+        return BOM + rewrite(old[1:], new.removeprefix(BOM))
     legacy, crlf, lines = bool(_UNDECODED.search(old)), old.count("\r\n"), old.count("\n")
     if not legacy and not crlf:
         return new
@@ -29,7 +29,7 @@ def rewrite(old: str, new: str) -> str:
     if not legacy and crlf == lines:
         return new.replace("\n", usual)
 
-    import difflib  # Not at the top, as each sandbox's start would pay for it.
+    import difflib  # Imported late, so that sandboxes start faster.
 
     had, wanted, parts = _LINE.findall(old), _LINE.findall(new), []
     shown = [as_shown(line).replace("\r\n", "\n") for line in had]
@@ -43,7 +43,7 @@ def rewrite(old: str, new: str) -> str:
 
 
 def _with_bytes_of(old: str, new: str) -> str:
-    """Changed lines of a file in an unknown encoding. They may repeat what was not ASCII, but not add to it."""
+    """Restore the original bytes in changed lines of an unknown encoding. New non-ASCII text is refused."""
     had = _NOT_ASCII.findall(old)
     if not new.isascii() and _NOT_ASCII.findall(new) != [as_shown(run) for run in had]:
         raise Failure("input", _ONLY_ASCII)
@@ -95,7 +95,7 @@ def _line_at(text: str, index: int) -> int:
 
 
 def _nearest(text: str, old: str) -> str:
-    import difflib  # Not at the top, as each sandbox's start would pay for it.
+    import difflib  # Imported late, so that sandboxes start faster.
 
     lines, wanted = text.replace("\r\n", "\n").split("\n"), old.split("\n")
     anchor = max(wanted, key=lambda line: len(line.strip()))

@@ -1,4 +1,4 @@
-"""With no sandbox to mount them in, a checkout's lent folders are reached through symlinks."""
+"""Symlinks to a checkout's lent folders, used when there is no sandbox to mount them in."""
 
 import os
 from pathlib import Path
@@ -26,7 +26,7 @@ def link(files: str, checkout: str, lent: list[str]) -> dict[str, str]:
     for source in borrowed:
         place = workspace / source.relative_to(theirs)
         if place.is_dir() and not place.is_symlink() and not any(place.iterdir()):
-            place.rmdir()  # A submodule's.
+            place.rmdir()  # The empty folder of a submodule.
         if not os.path.lexists(place):
             lend(source)
     return {}

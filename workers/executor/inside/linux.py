@@ -28,7 +28,7 @@ def _set(option: int, value: int) -> None:
 
 
 def guard_this_process() -> None:
-    """Close its memory and environment to others of its user, and make it the parent of each orphan below it."""
+    """Hide this process's memory and environment from its user's other processes, and make it adopt orphans."""
     _set(_DUMPABLE, 0)
     _set(_CHILD_SUBREAPER, 1)
 
@@ -38,7 +38,7 @@ def landlock_version() -> int:
 
 
 def run_confined(rules: str, *argv: str) -> None:
-    """Become a program that can open only the paths in `rules`, and write only to those that are marked."""
+    """Exec `argv` under Landlock. `rules` is JSON that maps each readable path to whether it is writable."""
     version = landlock_version()
     everything = (_TRUNCATE - 1) | (_TRUNCATE if version >= 3 else 0)
     wanted = struct.pack("QQQ", everything, 0, _SOCKETS_AND_SIGNALS) if version >= 6 else struct.pack("Q", everything)
@@ -47,13 +47,13 @@ def run_confined(rules: str, *argv: str) -> None:
         rights = everything if writable else _EXECUTE | _READ_FILE | _READ_DIR
         if not Path(path).is_dir():
             rights &= _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-        # A path that cannot be named stays closed.
+        # A path that cannot be opened gets no rule, so it stays forbidden.
         with suppress(OSError):
             place = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             _libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, place), 0)
             os.close(place)
     _set(_NO_NEW_PRIVS, 1)
-    # Where the pod runs as root, its capabilities would read the executor's environment in spite of Landlock.
+    # Drop all capabilities. In a pod that runs as root, they could read the executor's environment despite Landlock.
     _checked(_libc.capset(ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_3, 0)), bytes(24)))
     _checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     os.execv(argv[0], argv)

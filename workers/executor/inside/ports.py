@@ -1,4 +1,4 @@
-"""Listening sockets on the sandbox's own loopback, handed out to the executor, which serves them."""
+"""Opens listening sockets on the sandbox's loopback, and passes them to the executor's proxy."""
 
 import socket
 from contextlib import suppress

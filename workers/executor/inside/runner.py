@@ -1,4 +1,4 @@
-"""A sandbox's first process: it serves the executor's requests, and takes all else with it when they end."""
+"""A sandbox's first process. It serves the executor's requests, and kills all other processes when its input ends."""
 
 import errno
 import json
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import checkouts, children, files, links, ports, shell, snapshots
-from .failures import Failure
+from .errors import Failure
 
 _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     "listen": ports.listen,
@@ -36,13 +36,14 @@ _CLASS_OF_ERRNO = {
 _writing = threading.Lock()
 
 
-def main() -> None:
-    # A namespace's first process gets only the signals that it handles, so with none, `pkill python` spares it.
+def main(system_path: str) -> None:
+    os.environ["PATH"] = system_path  # For the runner's own helpers, such as git. Commands do not inherit it.
+    # PID 1 receives only the signals that it handles. With no handlers, a command's `pkill python` cannot kill it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         for line in sys.stdin.buffer:
             request = json.loads(line)
-            if "suspend" in request:  # In order, and with no answer.
+            if "suspend" in request:  # Handled here to keep the order. It has no answer.
                 children.suspend(request["suspend"])
             else:
                 threading.Thread(target=_serve, args=(request,), daemon=True).start()

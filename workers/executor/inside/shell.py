@@ -1,4 +1,4 @@
-"""Shell commands, with the Project's services running beside them and the sandbox's limits watched."""
+"""Runs shell commands, starts the Project's services for them, and enforces the sandbox's limits."""
 
 import binascii
 import os
@@ -6,9 +6,9 @@ import threading
 import time
 from functools import cache
 
-from . import children, sandbox, tokens
+from . import children, processes, redaction
 from .children import Child
-from .failures import Failure
+from .errors import Failure
 
 READY_SECONDS = 60
 HEAD_START_SECONDS = 3
@@ -25,12 +25,11 @@ def run(
     env: dict[str, str],
     services: list[dict[str, str]],
     memory_mb: int,
-    processes: int,
+    max_processes: int,
     shapes: str,
-    programs: str,
 ) -> dict[str, object]:
     with _starting:
-        _watch(memory_mb, processes)
+        _watch(memory_mb, max_processes)
         if not _services_up.is_set():
             for service in services:
                 _start_service(service["command"], service["ready"], env)
@@ -38,8 +37,8 @@ def run(
     earlier = "".join(f"[Background processes were killed: {_unreported.pop()}.]\n" for _ in list(_unreported))
     child = _shell(command, env)
     ending = child.finish(timeout)
-    output, whole = tokens.hide(child.kept(), shapes, programs) if shapes else child.kept()
-    # In base64, whose size is known where that of escaped JSON is not.
+    output, whole = redaction.hide(child.kept(), shapes) if shapes else child.kept()
+    # Base64 has a predictable size, unlike text that is escaped for JSON.
     encoded = binascii.b2a_base64(whole).decode() if whole else ""
     return {**ending, "output": earlier + output.decode(errors="replace"), "whole": encoded}
 
@@ -49,7 +48,7 @@ def _shell(command: str, env: dict[str, str]) -> Child:
 
 
 def _start_service(command: str, ready: str, env: dict[str, str]) -> None:
-    """A service may stay in the foreground, or return once it has put itself in the background."""
+    """Start a service and wait until it is ready. It may stay in the foreground or daemonize."""
     service = _shell(command, env)
     deadline = children.clock() + READY_SECONDS
     while not (service.wait(0 if ready else HEAD_START_SECONDS) and service.exit_code) and children.clock() < deadline:
@@ -62,15 +61,15 @@ def _start_service(command: str, ready: str, env: dict[str, str]) -> None:
 
 
 @cache
-def _watch(memory_mb: int, processes: int) -> None:
+def _watch(memory_mb: int, max_processes: int) -> None:
     def watch() -> None:
         while children.any_alive.wait():
             time.sleep(0.2)
-            if why := sandbox.excess(memory_mb, processes):
+            if why := processes.exceeded_limit(memory_mb, max_processes):
                 _services_up.clear()
                 if not children.kill_all(why):
                     _unreported[:] = [why]
 
-    sandbox.cap_processes(processes)
-    if sandbox.ENCLOSED:
+    processes.cap_processes(max_processes)
+    if processes.IS_INIT:
         threading.Thread(target=watch, daemon=True).start()

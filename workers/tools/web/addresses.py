@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import httpx2
 
-from workers.executor.egress.connecting import is_own
+from workers.executor.egress.connections import is_own
 from workers.executor.egress.destinations import is_public, unwrapped
 from workers.tool_results import ErrorClass, ToolError
 from workers.tools.untrusted import say

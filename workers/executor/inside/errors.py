@@ -1,5 +1,5 @@
 class Failure(Exception):
-    """A request that could not be met. `kind` is input, tool, environment or permission."""
+    """A request failed. `kind` is input, tool, environment or permission."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)

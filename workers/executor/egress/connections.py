@@ -1,4 +1,4 @@
-"""Connect to a destination once it has been judged: directly, or through the proxy that this host is set to use."""
+"""Outgoing connections: check a destination, then connect directly or through this host's upstream proxy."""
 
 import asyncio
 import base64
@@ -12,28 +12,28 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from .destinations import Address, Destination, Reach, unwrapped
+from .destinations import AccessRules, Address, Destination, unwrapped
 from .streams import Stream
 
-# The third argument is the head of a plain HTTP request, which is sent on, or nothing for a tunnel.
-Connect = Callable[[Reach, Destination, list[str]], Awaitable[Stream]]
+# The third argument is the head of a plain HTTP request to forward. It is empty for a tunnel.
+Connect = Callable[[AccessRules, Destination, list[str]], Awaitable[Stream]]
 
-_SECONDS_FOR_A_STEP = 5
+_ATTEMPT_SECONDS = 5
 
 
-async def connect(reach: Reach, to: Destination, request: list[str]) -> Stream:
-    reach.check_name(to)
+async def connect(rules: AccessRules, to: Destination, request: list[str]) -> Stream:
+    rules.check_name(to)
     upstream = _upstream(to, "http" if request else "https")
     found: list[Address] = []
-    # Behind a company's proxy, often only that proxy can resolve public names, and a look-up here fails or hangs.
-    if not (upstream and reach.trusts(to)):
+    # Behind a company's proxy, often only that proxy can resolve public names, and a local look-up fails or hangs.
+    if not (upstream and rules.trusts(to)):
         with suppress(socket.gaierror, TimeoutError):
-            async with asyncio.timeout(_SECONDS_FOR_A_STEP if upstream else None):
+            async with asyncio.timeout(_ATTEMPT_SECONDS if upstream else None):
                 found = await resolve(to)
-    reach.check_addresses(to, found, [each for each in found if is_own(each)])
+    rules.check_addresses(to, found, [each for each in found if is_own(each)])
     if not (found or upstream):
         raise OSError("its name does not resolve")
-    # The addresses that were judged are the ones used, as the name may resolve otherwise the next time.
+    # Connect to the addresses that were checked. A second look-up could return others (DNS rebinding).
     stream = await (_open_proxy(upstream) if upstream else _first_to_answer(found, to.port))
     try:
         if upstream and upstream.scheme.startswith("socks"):
@@ -59,7 +59,7 @@ async def resolve(to: Destination) -> list[Address]:
 
 
 def is_own(address: Address) -> bool:
-    """A server's public address leads to its own services too, and from within no firewall guards them."""
+    """Check for an address of this host. Even a public one reaches local services without passing a firewall."""
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
         probe.bind((str(address), 0))
@@ -68,18 +68,18 @@ def is_own(address: Address) -> bool:
 
 
 def _binds_any_address(version: int) -> bool:
-    """A load balancer's host may be set up so, and binding then proves nothing."""
+    """Check for ip_nonlocal_bind, which load balancers set. With it, a successful bind proves nothing."""
     with suppress(OSError):
         return Path(f"/proc/sys/net/ipv{version}/ip_nonlocal_bind").read_text().strip() == "1"
     return False
 
 
 async def _first_to_answer(addresses: list[Address], port: int) -> Stream:
-    # A host with no IPv4 says so at once, while broken IPv6 tends to stay silent.
+    # Try IPv4 first: it fails at once if it is missing, while broken IPv6 tends to hang.
     addresses = sorted(addresses, key=lambda address: address.version)
     for address in addresses[:-1]:
         with suppress(OSError):
-            async with asyncio.timeout(_SECONDS_FOR_A_STEP):
+            async with asyncio.timeout(_ATTEMPT_SECONDS):
                 return Stream(*await asyncio.open_connection(str(address), port))
     return Stream(*await asyncio.open_connection(str(addresses[-1]), port))
 
@@ -90,8 +90,8 @@ def _variable(name: str) -> str:
 
 def _upstream(to: Destination, scheme: str) -> SplitResult | None:
     url = _variable(f"{scheme}_proxy") or _variable("all_proxy")
-    is_near = to.is_loopback or not (to.address or "." in to.host)
-    if not url or is_near or any(_exempts(each, to) for each in _variable("no_proxy").replace(",", " ").split()):
+    is_local = to.is_loopback or not (to.address or "." in to.host)
+    if not url or is_local or any(_exempts(each, to) for each in _variable("no_proxy").replace(",", " ").split()):
         return None
     return urlsplit(url if "://" in url else f"http://{url}")
 

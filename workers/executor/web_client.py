@@ -1,4 +1,4 @@
-"""An executor's requests to web."""
+"""The executor's HTTP client for the web process."""
 
 import http.client
 import json
@@ -10,16 +10,16 @@ from typing import Any
 
 from .egress.gateway import Gateway
 
-# The last three come of reading an answer that is not web's, such as a hotel's login page or a proxy's refusal.
-UNREACHED = (OSError, http.client.HTTPException, ValueError, LookupError, TypeError)
+# The last three are raised when parsing a response from something else, such as a captive portal or a proxy.
+CONNECTION_ERRORS = (OSError, http.client.HTTPException, ValueError, LookupError, TypeError)
 
 
-class Dismissed(Exception):
-    """Web does not accept this executor. The text says why."""
+class Rejected(Exception):
+    """The web process rejected this executor's token or identity. The message says why."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """The token would follow one."""
+    """Redirects are not followed, because the token would be sent to the new address."""
 
     def redirect_request(self, *_: object) -> None:
         return None
@@ -39,7 +39,7 @@ class _ThroughGateway(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
         return super().do_open(connection, req, **options)
 
 
-class Web:
+class WebClient:
     def __init__(self, url: str, token: str, gateway: Gateway | None = None) -> None:
         self.url = url.rstrip("/")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/octet-stream"}
@@ -57,6 +57,6 @@ class Web:
         except urllib.error.HTTPError as error:
             with error:
                 if error.code in (401, 403) and error.headers.get_content_type() == "application/json":
-                    with suppress(*UNREACHED):
-                        raise Dismissed(json.load(error)["detail"]) from None
+                    with suppress(*CONNECTION_ERRORS):
+                        raise Rejected(json.load(error)["detail"]) from None
             raise

@@ -1,12 +1,12 @@
-"""The Linux-only calls that are made from within a sandbox. Where there is no /proc, they find nothing."""
+"""Finding and limiting a sandbox's processes through Linux's /proc. Without /proc, nothing is found."""
 
 import os
 import resource
 from contextlib import suppress
 from pathlib import Path
 
-# Only a sandbox's runner is the first process, and only there is every other process the Task's own.
-ENCLOSED = os.getpid() == 1
+# True only in a bubblewrap sandbox, where the runner is PID 1 and every other process belongs to the Task.
+IS_INIT = os.getpid() == 1
 
 _PAGE = resource.getpagesize()
 
@@ -16,14 +16,14 @@ def _others() -> list[Path]:
 
 
 def cap_processes(most: int) -> None:
-    """A backstop for the moments between two looks at `excess`. It counts threads, and does not bind root."""
-    if ENCLOSED:
+    """Set a hard limit as a backstop for `exceeded_limit`. It counts threads, and does not apply to root."""
+    if IS_INIT:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NPROC, (most * 8, most * 8))
 
 
-def excess(memory_mb: int, processes: int) -> str:
-    """Say which limit the sandbox is past, if any. RLIMIT_AS would be stricter, but breaks the JVM and Node."""
+def exceeded_limit(memory_mb: int, processes: int) -> str:
+    """Describe the limit that the sandbox exceeds, if any. RLIMIT_AS would be stricter, but breaks the JVM and Node."""
     others = _others()
     if len(others) > processes:
         return f"the sandbox passed its limit of {processes} processes"
@@ -37,8 +37,8 @@ def excess(memory_mb: int, processes: int) -> str:
     )
 
 
-def offspring(leaders: set[int], mark: bytes) -> set[int]:
-    """Find all that some commands started: their sessions, those whose mark begins so, and their descendants."""
+def started_by(leaders: set[int], mark: bytes) -> set[int]:
+    """Find the processes of some commands: by session, by `mark` in their environment, and as descendants."""
     found, parents = set(leaders), {}
     for process in _others():
         with suppress(OSError, ValueError):
@@ -46,24 +46,25 @@ def offspring(leaders: set[int], mark: bytes) -> set[int]:
             parents[int(process.name)] = int(parent)
             if int(session) in leaders or b"\0" + mark in b"\0" + (process / "environ").read_bytes():
                 found.add(int(process.name))
-    while more := {pid for pid, parent in parents.items() if parent in found} - found:
-        found |= more
-    return found & parents.keys()
+    return _with_descendants(found, parents) & parents.keys()
 
 
 def signal_everything(number: int) -> None:
-    if ENCLOSED:
+    if IS_INIT:
         with suppress(ProcessLookupError):
             os.kill(-1, number)
 
 
 def descendants() -> set[int]:
-    """All that this process started, where it is the parent of their orphans."""
+    """Find all descendants of this process. This includes orphans if it is a subreaper."""
     parents = {}
     for process in _others():
         with suppress(OSError, ValueError):
             parents[int(process.name)] = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
-    found = {os.getpid()}
+    return _with_descendants({os.getpid()}, parents) - {os.getpid()}
+
+
+def _with_descendants(found: set[int], parents: dict[int, int]) -> set[int]:
     while more := {pid for pid, parent in parents.items() if parent in found} - found:
-        found |= more
-    return found - {os.getpid()}
+        found = found | more
+    return found
