@@ -1,13 +1,10 @@
-"""Requests to an executor that has an address of its own. `relay` carries those to a Machine."""
+"""HTTP requests to an executor that listens on an address. Requests to a Machine go through `relay` instead."""
 
-import http.client
-import select
-import weakref
-from collections import deque
-from contextlib import closing, suppress
+from functools import lru_cache, partial
 from http import HTTPStatus
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
+import urllib3
 from django.conf import settings
 
 from tasks.models import Executor
@@ -16,71 +13,43 @@ from workers.executor import protocol
 
 ANSWER_SECONDS = 120
 
-_Idle = deque[tuple[str, http.client.HTTPConnection]]
-
 
 class Connections:
-    """Those of one lease, which several threads may use."""
+    """One lease's connection pool, which is safe to share between threads. Network failures raise OSError."""
 
     def __init__(self) -> None:
-        self._idle: _Idle = deque()
-        weakref.finalize(self, _close, self._idle)
+        # No retries: the caller must know whether a request may have reached the executor.
+        self._pool_for = lru_cache(1)(partial(urllib3.connection_from_url, maxsize=16, retries=False))
 
     def post(self, executor: Executor, body: bytes) -> bytes:
-        connection = self._kept(executor) or _connection(executor, ANSWER_SECONDS)
-        try:
-            response = _ask(connection, executor, "POST", "/", body, Authorization=f"Bearer {settings.EXECUTOR_TOKEN}")
-            if response.status != HTTPStatus.OK:
-                raise NeedsHuman(
-                    f"The executor {executor.name} answered {response.status} {response.reason}; "
-                    "check that it has the Workers' SUPERAGENT_EXECUTOR_TOKEN."
-                )
-            answer = response.read()
-        except BaseException:
-            connection.close()
-            raise
-        self._idle.append((executor.url, connection))
-        return answer
+        response = self.request(executor, "POST", "/", ANSWER_SECONDS, body)
+        if response.status != HTTPStatus.OK:
+            raise NeedsHuman(
+                f"The executor {executor.name} answered {response.status} {response.reason}; "
+                "check that it has the Workers' SUPERAGENT_EXECUTOR_TOKEN."
+            )
+        return response.data
 
-    def _kept(self, executor: Executor) -> http.client.HTTPConnection | None:
-        """Not one that the executor has hung up on, or a command sent on it would count as perhaps begun."""
-        with suppress(IndexError):
-            url, connection = self._idle.pop()
-            if url == executor.url and connection.sock:
-                poll = select.poll()
-                poll.register(connection.sock, select.POLLIN)
-                if not poll.poll(0):
-                    return connection
-            connection.close()
-        return None
+    def request(
+        self, executor: Executor, method: str, path: str, seconds: float, body: bytes | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        """Send one request. ConnectionRefusedError means that the executor did not act on it."""
+        headers = {protocol.ADDRESSEE: quote(executor.name)}
+        if body is not None:
+            headers["Authorization"] = f"Bearer {settings.EXECUTOR_TOKEN}"
+        try:
+            response = self._pool_for(executor.url).urlopen(method, path, body, headers, timeout=seconds)
+        except urllib3.exceptions.HTTPError as error:
+            was_refused = isinstance(error.__cause__, ConnectionRefusedError)
+            raise (ConnectionRefusedError if was_refused else ConnectionError)(str(error)) from error
+        if response.status == HTTPStatus.MISDIRECTED_REQUEST:
+            raise ConnectionRefusedError(f"Another executor now has the address of {executor.name}.")
+        return response
 
 
 def answers(executor: Executor) -> bool:
-    with closing(_connection(executor, 3)) as connection, suppress(OSError, http.client.HTTPException):
-        _ask(connection, executor, "GET", "/healthz")
-        return True
-    return False
-
-
-def _connection(executor: Executor, seconds: float) -> http.client.HTTPConnection:
-    return http.client.HTTPConnection(urlsplit(executor.url).netloc, timeout=seconds)
-
-
-def _ask(
-    connection: http.client.HTTPConnection,
-    executor: Executor,
-    method: str,
-    path: str,
-    body: bytes | None = None,
-    **headers: str,
-) -> http.client.HTTPResponse:
-    connection.request(method, path, body, {**headers, protocol.ADDRESSEE: quote(executor.name)})
-    response = connection.getresponse()
-    if response.status == HTTPStatus.MISDIRECTED_REQUEST:
-        raise ConnectionRefusedError(f"Another executor now has the address of {executor.name}.")
-    return response
-
-
-def _close(idle: _Idle) -> None:
-    for _, connection in idle:
-        connection.close()
+    try:
+        Connections().request(executor, "GET", "/healthz", 3)
+    except OSError:
+        return False
+    return True
