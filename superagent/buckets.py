@@ -1,4 +1,4 @@
-"""Keeps artifacts and checkpoints in an S3-compatible bucket, so that hosts need share no disk."""
+"""Stores artifacts and checkpoints in an S3-compatible bucket, so that hosts need no shared disk."""
 
 import threading
 from collections.abc import Iterator
@@ -34,44 +34,44 @@ class Bucket(S3Storage):
 
     @property
     def connection(self) -> Any:
-        """One for all threads. The library's own is one for each, which would load boto3's tables hundreds of times."""
+        """Share one connection between threads. The default, one each, would load boto3's data hundreds of times."""
         with _connecting:
             self._shared = self._shared or super().connection
         return self._shared
 
     def _open(self, name: str, mode: str = "rb") -> File:
-        with self._reaching():
+        with self._translating_errors():
             file = super()._open(name, mode)
-            return file.open()  # downloads it now, while a failure can be named
+            return file.open()  # Download now, so that a failure is reported as StorageAway.
 
     def _save(self, name: str, content: File) -> str:
-        with self._reaching():
+        with self._translating_errors():
             return super()._save(name, content)
 
     def delete(self, name: str) -> None:
-        with self._reaching():
+        with self._translating_errors():
             super().delete(name)
 
     def exists(self, name: str) -> bool:
-        with self._reaching():
+        with self._translating_errors():
             return super().exists(name)
 
     def size(self, name: str) -> int:
-        with self._reaching():
+        with self._translating_errors():
             return super().size(name)
 
     def listdir(self, name: str) -> tuple[list[str], list[str]]:
-        with self._reaching():
+        with self._translating_errors():
             return super().listdir(name)
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         if not database.in_atomic_block:
             database.close()  # A bucket that hangs would otherwise keep the pool's few connections from all else.
         try:
             yield
         except (Boto3Error, BotoCoreError, ClientError) as error:
-            reason = str(error).partition('"')[0].strip(" :.")  # what follows is a URL
+            reason = str(error).partition('"')[0].strip(" :.")  # The rest is a URL.
             raise StorageAway(
                 f"The bucket {self.bucket_name} cannot be used ({reason}): check it, and SUPERAGENT_STORAGE_URL."
             ) from error

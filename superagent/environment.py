@@ -1,4 +1,4 @@
-"""The platform's environment variables. The models' are in `workers.llm`, and the folders' in `stack.home`."""
+"""The platform's environment variables. Those for models are in `workers.llm`, and for folders in `stack.home`."""
 
 import os
 import re
@@ -36,7 +36,7 @@ class Environment(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
-        """Read the variables. The running local stack fills the gaps, unless they name another database."""
+        """Read the variables. Missing ones come from the running local stack, unless another database is named."""
         environment, home = cls(), Home()
         if environment.database_url and environment.redis_url and environment.secret_key:
             return environment
@@ -60,13 +60,10 @@ class Environment(BaseSettings):
         if not (self.oidc_client_id and self.oidc_client_secret):
             raise StackError("Single sign-on needs SUPERAGENT_OIDC_CLIENT_ID and SUPERAGENT_OIDC_CLIENT_SECRET too.")
         if find_spec("mozilla_django_oidc") is None:
-            raise StackError(
-                "Single sign-on needs the extra `oidc`: in the checkout, run "
-                "`.venv/bin/uv sync --frozen --inexact --no-dev --extra oidc`."
-            )
+            raise _missing_extra("Single sign-on", "oidc")
 
     def bucket_options(self) -> dict[str, str | None]:
-        """SUPERAGENT_STORAGE_URL in django-storages' words."""
+        """Convert SUPERAGENT_STORAGE_URL to options for django-storages."""
         try:
             url = urlsplit(self.storage_url)
             query = dict(parse_qsl(url.query, strict_parsing=True))
@@ -88,10 +85,7 @@ class Environment(BaseSettings):
                 "where all but the bucket is optional, and a / in the secret is written %2F."
             ) from None
         if find_spec("storages") is None:
-            raise StackError(
-                "SUPERAGENT_STORAGE_URL needs the extra `s3`: in the checkout, run "
-                "`.venv/bin/uv sync --frozen --inexact --no-dev --extra s3`."
-            )
+            raise _missing_extra("SUPERAGENT_STORAGE_URL", "s3")
         return {
             "bucket_name": url.hostname,
             "location": unquote(url.path).strip("/"),
@@ -102,16 +96,18 @@ class Environment(BaseSettings):
         }
 
     def wants_traces(self) -> bool:
-        """By OpenTelemetry's own variables, which its exporter reads."""
+        """Check whether an endpoint is set in OpenTelemetry's standard variables."""
         if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")):
             return False
         if not (find_spec("opentelemetry") and find_spec("opentelemetry.exporter")):
-            raise StackError(
-                "OTEL_EXPORTER_OTLP_ENDPOINT is set, and traces need the extra `otel`: in the checkout, run "
-                "`.venv/bin/uv sync --frozen --inexact --no-dev --extra otel`."
-            )
+            raise _missing_extra("OTEL_EXPORTER_OTLP_ENDPOINT", "otel")
         return True
 
     @classmethod
     def variable(cls, field: str) -> str:
         return str(cls.model_fields[field].validation_alias or f"SUPERAGENT_{field.upper()}")
+
+
+def _missing_extra(feature: str, extra: str) -> StackError:
+    command = f".venv/bin/uv sync --frozen --inexact --no-dev --extra {extra}"
+    return StackError(f"{feature} needs the extra `{extra}`: in the checkout, run `{command}`.")

@@ -1,4 +1,4 @@
-"""Try the models that are in use, for `doctor`, `init` and the console."""
+"""Test calls to the models that are in use, for `doctor`, `init` and the console."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,27 +12,27 @@ from workers.llm.configuration import PARTS, Part
 
 
 def in_use() -> list[Finding]:
-    """Those of the Workers, the Router, the Watchdog and the Roles, with their fallbacks and stronger models."""
+    """Test the models of the Workers, Router, Watchdog and Roles, including their fallbacks and stronger models."""
     wanted: list[tuple[Part, str, str]] = [(part, "", "") for part in PARTS]
     roles = Role.objects.values_list("model", "effort").distinct().order_by("model", "effort")
-    return _check([*wanted, *(("worker", model, effort) for model, effort in roles)], follow=True)
+    return _check([*wanted, *(("worker", model, effort) for model, effort in roles)], with_fallbacks=True)
 
 
 def named(name: str) -> Finding:
-    return _check([("worker", name, "")], follow=False)[0]
+    return _check([("worker", name, "")], with_fallbacks=False)[0]
 
 
-def _check(wanted: Iterable[tuple[Part, str, str]], *, follow: bool) -> list[Finding]:
+def _check(wanted: Iterable[tuple[Part, str, str]], *, with_fallbacks: bool) -> list[Finding]:
     rules, waiting = policy.current(), list(wanted)
     models: dict[tuple[str, str], llm.Model] = {}
     unusable: dict[str, Finding] = {}
-    for part, name, effort in waiting:  # It grows.
+    for part, name, effort in waiting:  # The loop appends to this list.
         try:
             model = model_calls.model_for(rules, part, name, effort)
         except llm.ModelError as error:
             unusable[str(error)] = Finding(name or "model", False, str(error))
             continue
-        if (model.name, model.effort) not in models and follow and (row := rules.models.get(model.name)):
+        if (model.name, model.effort) not in models and with_fallbacks and (row := rules.models.get(model.name)):
             waiting += [("worker", other, "") for other in (*row.fallback, row.stronger) if other]
         models[model.name, model.effort] = model
     with ThreadPoolExecutor(len(models) or 1) as pool:

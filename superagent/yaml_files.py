@@ -1,4 +1,4 @@
-"""Configuration as YAML text, in and out. What it may say is the server's to judge."""
+"""Reads and writes configuration as YAML. The server validates the content."""
 
 import os
 import re
@@ -47,7 +47,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
-# A tag such as !!binary or !!timestamp would make a value that JSON cannot carry.
+# Forbid tags such as !!binary and !!timestamp, whose values cannot be sent as JSON.
 _Loader.yaml_constructors = {
     tag: make
     for tag, make in yaml.SafeLoader.yaml_constructors.items()
@@ -71,8 +71,8 @@ def read(content: bytes, name: str, *, variables: bool = True) -> Any:
     try:
         documents = [document for document in yaml.load_all(content, _Loader) if document is not None]
         if len(documents) != 1:
-            raise Invalid(f"{name} holds several documents; join them into one." if documents else f"{name} is empty.")
-        return _rewrite(documents[0], lambda text: _VARIABLE.sub(fill, text), room=limits.REQUEST_BYTES // 4)
+            raise Invalid(f"{name} has several documents; join them into one." if documents else f"{name} is empty.")
+        return _rewrite(documents[0], lambda text: _VARIABLE.sub(fill, text), max_values=limits.REQUEST_BYTES // 4)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -83,21 +83,21 @@ def read(content: bytes, name: str, *, variables: bool = True) -> Any:
         raise Invalid(f"{name} is nested too deeply, or its aliases repeat too much.") from None
 
 
-def with_line(refusal: str, content: bytes, name: str) -> str:
-    """Put the file and line before a refusal that begins `In section > entry > setting:`."""
-    if not (place := re.match(r"In (\w+(?: > [^:]+)?):", refusal)):
-        return refusal
+def with_line(message: str, content: bytes, name: str) -> str:
+    """Prefix the file and line to an error message that begins `In section > entry > setting:`."""
+    if not (place := re.match(r"In (\w+(?: > [^:]+)?):", message)):
+        return message
     node = next(each for each in yaml.compose_all(content, _Loader) if isinstance(each, yaml.MappingNode))
     mark = node.start_mark
     for word in place[1].split(" > "):
         if not (found := _part(node, word.lower())):
             break
         mark, node = found[0].start_mark, found[1]
-    return f"{name}, line {mark.line + 1}: {refusal}"
+    return f"{name}, line {mark.line + 1}: {message}"
 
 
 def _part(node: yaml.Node, word: str) -> tuple[yaml.Node, Any] | None:
-    """The key and value of a mapping, or the entry of a list, that goes by this word."""
+    """Find the mapping key or the list entry that this word names. Return its node and its value."""
     if isinstance(node, yaml.MappingNode):
         return next(((key, value) for key, value in node.value if key.value.strip().lower() == word), None)
     for number, entry in enumerate(node.value if isinstance(node, yaml.SequenceNode) else (), 1):
@@ -118,17 +118,17 @@ def _problem(error: yaml.MarkedYAMLError) -> str:
     if "'\\t'" in problem:
         return "YAML allows no tab here; use spaces"
     if "mapping values are not allowed" in problem:
-        return f"{problem}; check the indentation, and put quotes around text that holds ': '"
+        return f"{problem}; check the indentation, and put quotes around text that contains ': '"
     start = error.context_mark
     return f"{problem} ({error.context} that starts on line {start.line + 1})" if start else problem
 
 
-def _rewrite(document: object, change: Callable[[str], str], room: float = float("inf")) -> Any:
-    """Change each text value. `room` bounds the number of values, which a few lines of aliases can make endless."""
+def _rewrite(document: object, change: Callable[[str], str], max_values: float = float("inf")) -> Any:
+    """Apply `change` to each string. `max_values` stops aliases from expanding without limit."""
 
     def visit(value: object) -> object:
-        nonlocal room
-        if (room := room - 1) < 0:
+        nonlocal max_values
+        if (max_values := max_values - 1) < 0:
             raise RecursionError
         if isinstance(value, dict):
             return {key: visit(item) for key, item in value.items()}

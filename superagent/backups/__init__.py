@@ -1,5 +1,5 @@
 """A backup is one zip file: a manifest, each table as PostgreSQL's COPY writes it, and the stored files.
 
-It is made with COPY, and not with pg_dump, which must be installed, must be as new as the server, and leaves its
-settings behind on PgBouncer's connections.
+It uses COPY because pg_dump must be installed, must be as new as the server, and leaves its settings behind on
+PgBouncer's connections.
 """

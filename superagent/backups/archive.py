@@ -1,4 +1,4 @@
-"""What a backup holds, and under which names."""
+"""The layout and manifest of a backup file."""
 
 from datetime import datetime
 
@@ -15,7 +15,7 @@ class Table(BaseModel):
     columns: list[str]
     rows: int = 0
 
-    def copying(self, direction: str) -> sql.Composed:
+    def copy_statement(self, direction: str) -> sql.Composed:
         columns = sql.SQL(", ").join(map(sql.Identifier, self.columns))
         return sql.SQL("COPY {} ({}) {}").format(sql.Identifier(self.name), columns, sql.SQL(direction))
 
@@ -26,10 +26,10 @@ class Manifest(BaseModel):
     migrations: dict[str, str]
     tables: list[Table]
     files: int
-    # A text sealed with the secret key, by which a restore knows that it has the same one.
+    # A text encrypted with the secret key, so that a restore can check that it has the same key.
     key_check: str
 
     def __str__(self) -> str:
         rows = {table.name: table.rows for table in self.tables}
         counts = f"Tasks: {rows.get('tasks_task', 0):,}, rows: {sum(rows.values()):,}, files: {self.files:,}"
-        return f"the record as of {self.made_at:%Y-%m-%d %H:%M:%S} UTC ({counts})"
+        return f"the data as of {self.made_at:%Y-%m-%d %H:%M:%S} UTC ({counts})"

@@ -1,4 +1,4 @@
-"""Putting a backup into an empty record."""
+"""Restores a backup into an empty database."""
 
 import zlib
 from typing import IO
@@ -13,7 +13,7 @@ from psycopg import sql
 from pydantic import ValidationError
 
 from superagent.backups.archive import FILES, MANIFEST, TABLES, Manifest
-from superagent.processes.migrate import alone
+from superagent.processes.migrate import migration_lock
 from superagent.stack.errors import StackError
 from tasks import vault
 from tasks.actions.governance import backup_restore
@@ -22,7 +22,8 @@ from tasks.actions.people.api_tokens import FIRST_ADMIN
 from tasks.actors import INSTALLER
 from tasks.errors import Invalid
 
-# What `migrate`, a login and an idle stack write is no data. It is SQL, as the tables may be another version's.
+# Rows that mean that the database is in use, excluding what `migrate`, a login and an idle stack write.
+# This is SQL because the tables may be from another version.
 _DATA = {
     "tasks_task": sql.SQL("true"),
     "tasks_event": sql.SQL("true"),
@@ -33,11 +34,11 @@ _SEQUENCES = "SELECT name, pg_get_serial_sequence(quote_ident(%s), name) FROM un
 
 
 def restore(source: IO[bytes], *, needs_key: bool) -> Manifest:
-    """The rows arrive in one transaction, after their files, so a restore that is cut short can be run again."""
+    """Restore the files, then the rows in one transaction, so that an interrupted restore can be run again."""
     archive, manifest = _read(source)
     if needs_key:
         _require_key(manifest)
-    with alone():
+    with migration_lock():
         _require_no_data()
         for app, migration in manifest.migrations.items():
             call_command("migrate", app, migration, interactive=False, skip_checks=True, verbosity=0)
@@ -79,7 +80,7 @@ def _require_no_data() -> None:
         query = sql.SQL("SELECT FROM {} WHERE {} LIMIT 1").format(sql.Identifier(table), condition)
         if table in present and connection.connection.execute(query).rowcount:
             raise StackError(
-                "This record already has data, and a restore overwrites none: "
+                "This database already has data, and a restore overwrites none: "
                 "use a new database, or for the local stack a new SUPERAGENT_HOME."
             )
 
@@ -89,7 +90,7 @@ def _put_files(archive: ZipFile) -> None:
         if not member.filename.startswith(FILES) or member.is_dir():
             continue
         name = member.filename.removeprefix(FILES)
-        # A name is never used twice, so a file of the same size is the same file.
+        # Names are never reused, so an existing file of full size is the same file.
         if default_storage.exists(name):
             if default_storage.size(name) >= member.file_size:
                 continue
@@ -110,11 +111,11 @@ def _put_rows(archive: ZipFile, manifest: Manifest) -> None:
     cursor.execute("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
     on_each("LOCK TABLE {}")
     _require_no_data()
-    # The triggers keep history from being deleted, and would fill in audit entries anew.
+    # The triggers would refuse to delete history, and would overwrite fields of the restored audit entries.
     on_each("ALTER TABLE {} DISABLE TRIGGER USER")
     on_each("DELETE FROM {}")
     for table in manifest.tables:
-        with archive.open(TABLES + table.name) as member, cursor.copy(table.copying("FROM STDIN")) as rows:
+        with archive.open(TABLES + table.name) as member, cursor.copy(table.copy_statement("FROM STDIN")) as rows:
             while block := member.read(1 << 20):
                 rows.write(block)
         for column, sequence in cursor.execute(_SEQUENCES, [table.name, table.columns]).fetchall():

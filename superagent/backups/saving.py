@@ -1,4 +1,4 @@
-"""Making a backup, while Tasks run."""
+"""Makes a backup. Tasks may keep running meanwhile."""
 
 import shutil
 from collections.abc import Iterator
@@ -18,9 +18,9 @@ from tasks.models import Artifact
 
 
 def save(target: IO[bytes]) -> tuple[Manifest, list[str]]:
-    """Return the manifest, and the names of any files that the record has and the storage lacks.
+    """Write a backup. Return its manifest, and the names of files that rows refer to but the storage lacks.
 
-    The tables are one snapshot. A file is written before its row, so all that the snapshot names are whole.
+    The tables are one snapshot. A file is written before its row, so every file that the snapshot names is complete.
     """
     with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         with transaction.atomic():
@@ -28,9 +28,9 @@ def save(target: IO[bytes]) -> tuple[Manifest, list[str]]:
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
                 cursor.execute("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
             made_at, migrations = timezone.now(), _migrations()
-            # These go first, as their Tasks may replace them at any moment.
-            fleeting = set(Artifact.objects.filter(task__ended_at=None).values_list("file", flat=True))
-            saved = {name for name in fleeting if _add_file(archive, name)}
+            # Save unfinished Tasks' files first, because those Tasks may replace them at any moment.
+            unfinished = set(Artifact.objects.filter(task__ended_at=None).values_list("file", flat=True))
+            saved = {name for name in unfinished if _add_file(archive, name)}
             tables = [_add_table(archive, model) for model in apps.get_models(include_auto_created=True)]
             named = set(_named_files())
         saved |= {name for name in _stored_files("") if name not in saved and _add_file(archive, name)}
@@ -39,7 +39,7 @@ def save(target: IO[bytes]) -> tuple[Manifest, list[str]]:
         )
         archive.writestr(MANIFEST, manifest.model_dump_json(indent=1))
     if named and not named & saved:
-        raise StackError("The storage has none of the record's files: run this with the same storage settings as web.")
+        raise StackError("The storage has none of the database's files: run this with web's storage settings.")
     return manifest, sorted(named - saved)
 
 
@@ -50,7 +50,7 @@ def _migrations() -> dict[str, str]:
         executor.migration_plan(latest)
         or executor.loader.applied_migrations.keys() - executor.loader.graph.nodes.keys()
     ):
-        raise StackError("This database is not at this version's migrations: back it up with the version that it has.")
+        raise StackError("This database was migrated by another version of superagent: back it up with that version.")
     return dict(latest)
 
 
@@ -60,7 +60,7 @@ def _add_table(archive: ZipFile, model: type[models.Model]) -> Table:
     with (
         archive.open(TABLES + table.name, "w", force_zip64=True) as member,
         connection.wrap_database_errors,
-        connection.connection.cursor().copy(table.copying("TO STDOUT")) as rows,
+        connection.connection.cursor().copy(table.copy_statement("TO STDOUT")) as rows,
     ):
         for row in rows:
             member.write(row)
@@ -86,7 +86,7 @@ def _named_files() -> Iterator[str]:
 
 
 def _stored_files(folder: str) -> Iterator[str]:
-    """All of them, since Steps and Effects name files too."""
+    """List every stored file, not only those in FileFields, because Steps and Effects also refer to files."""
     try:
         folders, files = default_storage.listdir(folder)
     except FileNotFoundError:

@@ -1,0 +1,1 @@
+"""The `superagent` command line."""

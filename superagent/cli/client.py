@@ -1,10 +1,11 @@
-"""The API, as the commands use it. Whatever goes wrong ends in one sentence."""
+"""The commands' HTTP client for the API. Every failure becomes a one-sentence error."""
 
 import contextlib
 import ipaddress
 import json
 import os
 import time
+import weakref
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
@@ -13,34 +14,36 @@ import click
 import httpx2
 
 from superagent import stack
-from superagent.cli.ui.screen import one_line
+from superagent.cli.text import one_line
 
 Json = dict[str, Any]
 
-# Long enough for a supervisor or a cluster to bring web back.
+# Long enough for a supervisor or a cluster to restart the web process.
 RESTART_SECONDS = 120
-SECONDS = 60  # How long an answer may take.
-_AWAY = (429, 502, 503, 504)
+SECONDS = 60  # The default timeout for a response.
+_RETRY_STATUSES = (429, 502, 503, 504)
 
 
 class Failure(click.ClickException):
+    """An error that ends the command with one line of text."""
+
     def __init__(self, sentence: str) -> None:
         super().__init__(one_line(sentence))
 
 
-class Away(Failure):
-    """The same request may do better later."""
+class Unavailable(Failure):
+    """The stack is unavailable, and the same request may succeed later."""
 
 
 class Client:
     def __init__(self, url: str, token: str, local: stack.Status | None = None) -> None:
         self.url = url.rstrip("/")
         self.local = local
-        # Whether the caller's paths mean the same to the stack, and it would accept them.
+        # True for the local stack's admin. Only then does the stack accept the caller's toolchain paths.
         self.owns_stack = local is not None and token == local.token
-        self.stack_stays = not (local and local.started_here)
-        # For how many seconds a request is tried again while web is away.
-        self.patience = 15.0 if local else 0.0
+        self.stack_keeps_running = not (local and local.started_here)
+        # How long a request is retried while the web process is unavailable.
+        self.retry_seconds = 15.0 if local else 0.0
         try:
             address = httpx2.URL(f"{self.url}/api/v1/")
         except httpx2.InvalidURL:
@@ -48,7 +51,7 @@ class Client:
         if address.scheme not in ("http", "https") or not address.host:
             raise Failure(f"SUPERAGENT_URL must look like https://superagent.example.org, and it is {url!r}.")
         if not (token.isascii() and token.isprintable()):
-            raise Failure("SUPERAGENT_TOKEN holds characters that no token has.")
+            raise Failure("SUPERAGENT_TOKEN has characters that are not allowed in a token.")
         self.on_this_machine = _is_loopback(address.host)
         self._http = httpx2.Client(
             base_url=address,
@@ -58,20 +61,18 @@ class Client:
             # Loading the certificates takes longer than most requests.
             verify=address.scheme == "https",
         )
-
-    def close(self) -> None:
-        self._http.close()
+        weakref.finalize(self, self._http.close)
 
     def get(self, route: str, **query: Any) -> Json:
-        return self._json(self._send("GET", route, query=query, repeatable=True))
+        return self._json(self._send("GET", route, query=query, idempotent=True))
 
-    def post(self, route: str, body: object = None, *, repeatable: bool = False, seconds: float = SECONDS) -> Json:
-        """Unless it is `repeatable`, the request is sent again only if it surely never arrived."""
+    def post(self, route: str, body: object = None, *, idempotent: bool = False, seconds: float = SECONDS) -> Json:
+        """Send a POST. Unless it is `idempotent`, it is retried only if the connection could not be opened."""
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        return self._json(self._send("POST", route, content=content, repeatable=repeatable, seconds=seconds))
+        return self._json(self._send("POST", route, content=content, idempotent=idempotent, seconds=seconds))
 
     def delete(self, route: str) -> Json:
-        return self._json(self._send("DELETE", route, repeatable=False))
+        return self._json(self._send("DELETE", route, idempotent=False))
 
     def each(self, route: str, **query: Any) -> Iterator[Json]:
         while True:
@@ -79,19 +80,19 @@ class Client:
             yield from page["results"]
             if not page["next"]:
                 return
-            # Only the cursor is taken, so the token goes to no address but the one that the caller named.
+            # Take only the cursor from `next`, so that the token is never sent to another address.
             query["cursor"] = httpx2.URL(page["next"]).params["cursor"]
 
     def download(self, task_id: str, artifact_id: str) -> bytes:
-        return self._send("GET", task_route(task_id, "artifacts", artifact_id, "download"), repeatable=True).content
+        return self._send("GET", task_route(task_id, "artifacts", artifact_id, "download"), idempotent=True).content
 
     def stream(self, route: str, **query: Any) -> Iterator[bytes]:
-        """An answer that may be larger than memory, as it arrives."""
+        """Yield the response in chunks, as it may be larger than memory."""
         try:
             with self._http.stream("GET", route, params=query) as response:
                 if not response.is_success:
                     response.read()
-                    raise Failure(self._refusal(response))
+                    raise Failure(self._error_message(response))
                 yield from response.iter_bytes()
         except httpx2.RequestError as error:
             raise Failure(
@@ -103,29 +104,32 @@ class Client:
         method: str,
         route: str,
         *,
-        repeatable: bool,
+        idempotent: bool,
         query: Json | None = None,
         content: bytes | None = None,
         seconds: float = SECONDS,
     ) -> httpx2.Response:
-        deadline, timeout = time.monotonic() + self.patience, httpx2.Timeout(seconds, connect=5)
+        deadline, timeout = time.monotonic() + self.retry_seconds, httpx2.Timeout(seconds, connect=5)
         while True:
             try:
                 response = self._http.request(method, route, params=query, content=content, timeout=timeout)
             except httpx2.RequestError as error:
-                trouble = f"The stack at {self.url} does not answer ({error or type(error).__name__})."
-                again = repeatable or isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+                problem = f"The stack at {self.url} does not answer ({error or type(error).__name__})."
+                can_retry = idempotent or isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             else:
                 if response.is_success:
                     return response
-                trouble, again = self._refusal(response), repeatable and response.status_code in _AWAY
-            if not again:
-                raise Failure(trouble)
+                problem, can_retry = (
+                    self._error_message(response),
+                    idempotent and response.status_code in _RETRY_STATUSES,
+                )
+            if not can_retry:
+                raise Failure(problem)
             if time.monotonic() >= deadline:
-                raise Away(trouble)
+                raise Unavailable(problem)
             time.sleep(0.3)
 
-    def _refusal(self, response: httpx2.Response) -> str:
+    def _error_message(self, response: httpx2.Response) -> str:
         try:
             return str(response.json()["detail"])
         except (ValueError, KeyError, TypeError):
@@ -140,7 +144,7 @@ class Client:
 
 def route(thing: str, id: str, *below: str) -> str:
     if not id.strip(". ") or "/" in id:
-        raise Failure(f"{id!r} is no {thing.capitalize()}'s id; `superagent {thing} list` shows them.")
+        raise Failure(f"{id!r} is not a valid {thing.capitalize()} id; `superagent {thing} list` shows the ids.")
     return "/".join([f"{thing}s", quote(id.strip().lower(), errors="replace"), *below, ""])
 
 
@@ -149,7 +153,7 @@ def task_route(task_id: str, *below: str) -> str:
 
 
 def remote() -> Client | None:
-    """The stack that SUPERAGENT_URL names, if it is set."""
+    """Return a client for SUPERAGENT_URL, or None if that is not set."""
     if not (url := os.environ.get("SUPERAGENT_URL", "").strip()):
         return None
     if not _token():
@@ -157,28 +161,27 @@ def remote() -> Client | None:
     return Client(url, _token())
 
 
-def local(status: stack.Status) -> Client:
+def _local(status: stack.Status) -> Client:
     return Client(status.url, _token() or status.token, status)
 
 
-def connect() -> contextlib.closing[Client]:
+def connect() -> Client:
+    """Return a client for SUPERAGENT_URL, or else for the running local stack."""
     if client := remote():
-        return contextlib.closing(client)
+        return client
     if status := stack.running():
-        return contextlib.closing(local(status))
+        return _local(status)
     raise Failure("No stack is running: start one with `superagent up`.")
 
 
 @contextlib.contextmanager
-def connect_or_start(named: Client | None, *, sandbox: bool) -> Iterator[Client]:
-    """The named stack, or the running one, or else one that lasts while it is needed."""
-    with contextlib.ExitStack() as held:
-        client = named or local(held.enter_context(stack.temporary(sandbox=sandbox)))
-        yield held.enter_context(contextlib.closing(client))
-
-
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+def connect_or_start(*, require_sandbox: bool) -> Iterator[Client]:
+    """Connect as `connect` does, but start a temporary local stack if none is running."""
+    if client := remote():
+        yield client
+        return
+    with stack.temporary(require_sandbox=require_sandbox) as status:
+        yield _local(status)
 
 
 def _token() -> str:

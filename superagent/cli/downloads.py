@@ -1,4 +1,4 @@
-"""Saving a Task's files on the caller's machine. A model chose their names, so none is trusted."""
+"""Saves a Task's files on the caller's machine. A model chose the file names, so they are untrusted."""
 
 import contextlib
 import io
@@ -24,14 +24,14 @@ def fetch(client: Client, task_id: str) -> Iterator[File]:
     seen = set()
     for artifact in results(client, task_id):
         for file in _unpack(artifact, client.download(task_id, artifact["id"])):
-            # An archive holds again the files that are also listed on their own.
+            # An archive repeats the files that are also separate artifacts.
             if file.name not in seen:
                 seen.add(file.name)
                 yield file
 
 
 def results(client: Client, task_id: str) -> list[Json]:
-    """The artifacts that the Task made, without those that people sent it."""
+    """List the artifacts that the Task made, without the attachments that people sent to it."""
     return [
         each for each in client.each(task_route(task_id, "artifacts")) if each["kind"] in ("file", "archive", "diff")
     ]
@@ -49,17 +49,17 @@ def _unpack(artifact: Json, content: bytes) -> Iterator[File]:
 
 
 def save(file: File, folder: Path) -> str:
-    """Write a plain file under the folder. Return why not, or nothing."""
+    """Write a regular file under the folder. Return the reason if it was not saved, and otherwise nothing."""
     name = PurePosixPath(file.name)
     target = folder / name
     try:
         if name.is_absolute() or ".." in name.parts or folder.resolve() not in target.resolve().parents:
             return "its path leads outside the folder"
-        # git would run what such a folder's config names, as soon as a shell prompt looked at it.
+        # Git runs programs that are named in a .git folder's config, even when only a shell prompt calls it.
         if ".git" in (part.lower() for part in name.parts):
             return "it is in a .git folder"
         target.parent.mkdir(parents=True, exist_ok=True)
-        # The caller may have edited what an earlier look at this Task saved.
+        # Never overwrite: the caller may have edited a file that an earlier download saved.
         with contextlib.suppress(FileNotFoundError):
             return "" if target.read_bytes() == file.content else "a different file is already there"
         target.touch(0o777 if file.executable else 0o666, exist_ok=False)

@@ -8,7 +8,7 @@ import click
 from superagent.stack.errors import StackError
 from tasks.errors import Invalid
 
-# For each heading of the help: a command's name, which is also its name in its module; that module; and its summary.
+# Help heading -> command name -> (its module in `commands`, its summary). The function has the command's name.
 COMMANDS = {
     "Work": {
         "init": ("init", "Set up this checkout for pull requests."),
@@ -16,35 +16,35 @@ COMMANDS = {
         "run": ("run", "Run one Task, and watch it."),
         "task": ("task", "List, show and steer Tasks."),
         "approval": ("approval", "List, show and decide Approvals."),
-        "event": ("event", "See what the agent heard, and why it did or did not act."),
+        "event": ("event", "List Events, and see why the agent did or did not act."),
         "thread": ("thread", "List, show, merge and split Threads."),
-        "recall": ("recall", "Search what was said and done before."),
+        "recall": ("recall", "Search earlier messages and work."),
         "link": ("link", "Link your account on a channel to your user."),
         "token": ("token", "Create, list and revoke API tokens."),
-        "machine": ("machine", "Lend your own computer to Tasks."),
+        "machine": ("machine", "Run Tasks on your own computer."),
         "audit": ("audit", "Search and export the audit log."),
         "apply": ("configuration", "Apply configuration from a YAML file."),
         "export": ("configuration", "Print the configuration as YAML."),
-        "quota": ("limits", "List the Quotas, and how full each is."),
+        "quota": ("limits", "List the Quotas, and how much of each is used."),
         "pause": ("limits", "Pause everything."),
-        "resume": ("limits", "Let everything go on after a pause."),
-        "eval": ("evaluate", "Score the shipped parts on labelled data."),
+        "resume": ("limits", "Resume everything after a pause."),
+        "eval": ("evaluate", "Score superagent on labelled data."),
     },
     "The local stack": {
         "up": ("stack", "Run the whole stack in the foreground."),
         "status": ("stack", "Say whether the stack is ready, and where."),
         "backup": ("backups", "Save the database and the stored files."),
-        "restore": ("backups", "Put a backup into an empty record."),
+        "restore": ("backups", "Restore a backup into an empty database."),
         "rotate-key": ("keys", "Encrypt the stored credentials under a new key."),
         "watchdog": ("watchdog", "Run the Watchdog's scan, with no broker."),
-        "doctor": ("doctor", "Check each part, and say how to mend it."),
+        "doctor": ("doctor", "Check each part, and say how to fix it."),
     },
     "One process each, for a cluster": {
         "web": ("processes", "Serve the API and the console."),
         "worker": ("processes", "Run a Celery pool."),
-        "executor": ("processes", "Hold workspaces, and run commands in sandboxes."),
-        "gateway": ("processes", "Connect to the outside for executors in pods."),
-        "listen": ("processes", "Hold the channels' long connections."),
+        "executor": ("processes", "Keep workspaces, and run commands in sandboxes."),
+        "gateway": ("processes", "Run the egress gateway for executors in pods."),
+        "listen": ("processes", "Run the channels' listeners."),
         "beat": ("processes", "Send the periodic jobs."),
         "flower": ("processes", "Show the pools and their queues."),
         "migrate": ("processes", "Bring the database up to date."),
@@ -66,7 +66,7 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except Invalid as error:
-            from superagent.cli.client import Failure  # slow to import, and `--help` does not need it
+            from superagent.cli.client import Failure  # Slow to import, and `--help` does not need it.
 
             raise Failure(str(error)) from None
 
@@ -83,7 +83,7 @@ def superagent() -> None:
 
 
 def main() -> None:
-    """Run a command. A `click.ClickException`, a `StackError` or the system's refusal ends it with one sentence."""
+    """Run a command. A `click.ClickException`, `StackError` or `OSError` ends it with a message, not a traceback."""
     try:
         superagent(prog_name="superagent")
     except StackError as error:

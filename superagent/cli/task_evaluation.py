@@ -1,4 +1,4 @@
-"""`superagent eval tasks`: runs a folder of tasks with checks, and says how the Workers did."""
+"""The work of `superagent eval tasks`: reads a folder of tasks, runs each, and sums up the results."""
 
 import shutil
 import statistics
@@ -13,16 +13,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from superagent import yaml_files
 from superagent.cli.client import Client, Failure, Json, task_route
-from superagent.cli.commands.run import add_toolchain
+from superagent.cli.toolchain.capture import add_toolchain
 from superagent.cli.toolchain.checkout import Checkout, git_environment
-from superagent.cli.ui.outcome import waits_for_someone
+from superagent.cli.ui.outcome import needs_person
 from tasks import limits
 from tasks.states import SETTLED
 
 _POLL_SECONDS = 0.5
 
 
-class _Given(BaseModel):
+class _TaskFile(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, str_min_length=1)
 
     goal: str = Field(max_length=limits.GOAL_CHARACTERS)
@@ -35,40 +35,40 @@ class _Given(BaseModel):
 @dataclass(frozen=True)
 class Trial:
     folder: Path
-    given: _Given
+    given: _TaskFile
 
 
 def read(path: Path) -> list[Trial]:
-    """All of them, so that a mistake in one costs no tokens."""
+    """Read and validate all tasks first, so that a mistake in one is found before any tokens are spent."""
     files = sorted([*path.glob("task.yaml"), *path.glob("*/task.yaml")])
     if not files:
-        raise Failure(f"{path} holds no task: each is a folder with a task.yaml that has `goal` and `checks`.")
+        raise Failure(f"{path} has no task: each is a folder with a task.yaml that has `goal` and `checks`.")
     trials = []
     for file in files:
         try:
-            given = _Given.model_validate(yaml_files.read(file.read_bytes(), str(file), variables=False))
+            given = _TaskFile.model_validate(yaml_files.read(file.read_bytes(), str(file), variables=False))
         except ValidationError as error:
-            flaw = error.errors()[0]
-            problem = f"{flaw['loc'][0]}: {flaw['msg']}" if flaw["loc"] else "it must be a mapping"
+            first = error.errors()[0]
+            problem = f"{first['loc'][0]}: {first['msg']}" if first["loc"] else "it must be a mapping"
             raise Failure(f"In {file}, {problem}. A task has `goal`, `checks` and perhaps `setup`.") from None
         trials.append(Trial(file.parent.resolve(), given))
     return trials
 
 
 def run(client: Client, trial: Trial, settings: Json, scratch: Path, stop: threading.Event) -> Json:
-    """Nobody answers it: a Task that needs a person is counted so, and cancelled."""
+    """Run one task unattended. A Task that needs a person is counted as such, and cancelled."""
     checkout = _repository(trial.folder / "files", scratch / uuid.uuid4().hex)
     request = {**trial.given.model_dump(), **settings, "repo": str(checkout.path), "idempotency_key": uuid.uuid4().hex}
     if client.owns_stack:
         add_toolchain(client, request, checkout)
-    family = [client.post("tasks/", request, repeatable=True)]
+    family = [client.post("tasks/", request, idempotent=True)]
     try:
-        while not (family[0]["status"] in SETTLED or any(map(waits_for_someone, family)) or stop.wait(_POLL_SECONDS)):
+        while not (family[0]["status"] in SETTLED or any(map(needs_person, family)) or stop.wait(_POLL_SECONDS)):
             family = [client.get(task_route(family[0]["id"])), *client.each("tasks/", root=family[0]["id"])]
     finally:
         if not family[0]["ended_at"]:
-            client.post(task_route(family[0]["id"], "cancel"), repeatable=True)
-    task, stuck = family[0], next(filter(waits_for_someone, family), None)
+            client.post(task_route(family[0]["id"], "cancel"), idempotent=True)
+    task, stuck = family[0], next(filter(needs_person, family), None)
     costs = [each["usage"]["cost"] for each in family if each["usage"]["model_calls"]]
     audit = [entry for each in family for entry in client.each("audit/", task=each["id"])]
     return {

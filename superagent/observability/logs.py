@@ -1,4 +1,4 @@
-"""What a process writes to its log: text or JSON, with the ids of the work, and with no secrets."""
+"""The log format: text or JSON, with the ids of the current work, and with secrets redacted."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ def wants_json() -> bool:
 
 
 class Formatter(logging.Formatter):
-    """It redacts the finished text, so arguments and tracebacks are covered too."""
+    """Redacts the formatted text, so that arguments and tracebacks are covered too."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,8 +38,8 @@ class Formatter(logging.Formatter):
         return f"{self.formatTime(record)} {record.levelname} {record.name}{about}: " + "\n".join(words.values())
 
 
-def cover_crashes() -> None:
-    """Python prints uncaught exceptions and warnings by itself, past every handler."""
+def log_crashes() -> None:
+    """Send uncaught exceptions and warnings through logging. Python would print them unredacted."""
 
     def show(error: BaseException | None) -> None:
         if not isinstance(error, SystemExit):
@@ -47,7 +47,7 @@ def cover_crashes() -> None:
 
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter())
-    logging.basicConfig(handlers=[handler])  # until Django's settings replace it
+    logging.basicConfig(handlers=[handler])  # Used until Django's settings replace it.
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, trace: show(error)
     threading.excepthook = lambda crash: show(crash.exc_value)

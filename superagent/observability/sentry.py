@@ -1,4 +1,4 @@
-"""Reports logged and uncaught errors to Sentry, with nothing of what people or models wrote around them."""
+"""Reports logged and uncaught errors to Sentry, without any text that people or models wrote."""
 
 import logging
 
@@ -37,15 +37,15 @@ def report_errors(dsn: str) -> None:
 
 
 def _cleaned(event: Event, hint: Hint) -> Event:
-    """An exception's text and a log line's arguments may quote a prompt or a row, so they stay in the log."""
-    event.pop("extra", None)  # Django attaches the request to its log records, and Celery the job's arguments
+    """Remove exception messages and log arguments, which may quote a prompt or a row. They stay in the log."""
+    event.pop("extra", None)  # Django puts the request here, and Celery the job's arguments.
     for raised in event.get("exception", {}).get("values", []):
         raised["value"] = ""
     if "logentry" in event:
         event["logentry"] = {"message": event["logentry"].get("message")}
     ids = tracing.ids(hint["exc_info"][1] if "exc_info" in hint else None)
     event["tags"] = {name: str(value) for name, value in ids.items()}
-    # Not all of it, since a Project's pattern might match the event's id or time.
+    # Redact only these parts, because a Project's pattern might match the event's id or time.
     for part in ("exception", "logentry", "message", "threads"):
         if part in event:
             event[part] = redact_offline(event[part])

@@ -1,4 +1,4 @@
-"""Sends `tasks.tracing`'s Spans to an OpenTelemetry collector. Only a process that has been given one loads this."""
+"""Exports `tasks.tracing`'s Spans to an OpenTelemetry collector. It is imported only if a collector is set."""
 
 import hmac
 import os
@@ -16,32 +16,32 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from tasks import tracing
 
-_beginning: ContextVar[trace.SpanContext | None] = ContextVar("beginning", default=None)
+_root_context: ContextVar[trace.SpanContext | None] = ContextVar("beginning", default=None)
 
 
 class _Ids(RandomIdGenerator):
-    """A trace's first span takes the ids that every other process works out for it."""
+    """Gives a root span the ids that other processes derive for it from the trace's name."""
 
     def generate_trace_id(self) -> int:
-        return root.trace_id if (root := _beginning.get()) else super().generate_trace_id()
+        return root.trace_id if (root := _root_context.get()) else super().generate_trace_id()
 
     def generate_span_id(self) -> int:
-        return root.span_id if (root := _beginning.get()) else super().generate_span_id()
+        return root.span_id if (root := _root_context.get()) else super().generate_span_id()
 
 
 def send(secret_key: str) -> None:
-    """The key keeps apart the traces of two installs, which number their Events alike."""
+    """Start exporting. Ids are derived with `secret_key`, so that two installs' equal Event ids do not collide."""
     resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME") or "superagent"})
     provider = TracerProvider(resource=resource, id_generator=_Ids())
     if authorities := os.environ.get("SSL_CERT_FILE"):
-        os.environ.setdefault("OTEL_EXPORTER_OTLP_CERTIFICATE", authorities)  # the exporter reads only its own variable
+        os.environ.setdefault("OTEL_EXPORTER_OTLP_CERTIFICATE", authorities)  # The exporter ignores SSL_CERT_FILE.
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     tracer = provider.get_tracer("superagent")
 
     def root_of(name: str) -> trace.SpanContext:
         digest = hmac.digest(secret_key.encode(), f"trace:{name}".encode(), "sha256")
         trace_id, span_id = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
-        # Each process makes the root's own decision again, so a trace is kept or dropped as a whole.
+        # Each process repeats the root's sampling decision, so a trace is kept or dropped as a whole.
         kept = provider.sampler.should_sample(Context(), trace_id, name).decision.is_sampled()
         return trace.SpanContext(trace_id, span_id, is_remote=True, trace_flags=trace.TraceFlags(kept))
 
@@ -49,11 +49,11 @@ def send(secret_key: str) -> None:
         root = root_of(ours.trace()) if ours.trace else None
         parent = root and (Context() if ours.is_root else trace.set_span_in_context(trace.NonRecordingSpan(root)))
         kind = trace.SpanKind.CLIENT if ours.calls_out else trace.SpanKind.INTERNAL
-        token = _beginning.set(root if ours.is_root else None)
+        token = _root_context.set(root if ours.is_root else None)
         try:
             return tracer.start_span(ours.name, parent, kind, links=[trace.Link(root_of(name)) for name in ours.links])
         finally:
-            _beginning.reset(token)
+            _root_context.reset(token)
 
     @contextmanager
     def export(ours: tracing.Span) -> Iterator[None]:

@@ -1,21 +1,23 @@
-"""The platform's processes, a file each. The local stack and a cluster run the same ones."""
+"""The platform's processes, one module each. The local stack and a cluster run the same ones."""
 
+import contextlib
 import gc
 import os
+from pathlib import Path
 
 from superagent.stack.errors import StackError
 from superagent.stack.home import Home
 
 
 def set_up(*required: str) -> None:
-    """Load Django and the Celery app, once the `required` fields of the environment are known to be set."""
-    gc.disable()  # loading makes next to no garbage, and looking for some takes a third of its time
+    """Check that the `required` fields of the Environment are set, then load Django and the Celery app."""
+    gc.disable()  # Loading makes almost no garbage, and collecting would take a third of its time.
     import django
 
     from superagent.environment import Environment
     from superagent.observability import logs
 
-    logs.cover_crashes()
+    logs.log_crashes()
     environment = Environment.load()
     if missing := [Environment.variable(name) for name in required if not getattr(environment, name)]:
         raise StackError(f"Set {' and '.join(missing)}, or start the whole local stack with `superagent up`.")
@@ -27,5 +29,11 @@ def set_up(*required: str) -> None:
     import superagent.celery  # noqa: F401
 
     gc.freeze()
-    gc.set_threshold(20_000)  # most of what a request or a Step makes is gone by then, and need not be looked at
+    gc.set_threshold(20_000)  # Collect less often: most objects of a request or a Step are freed by then.
     gc.enable()
+
+
+def touch_health_file(file: Path | None) -> None:
+    if file:
+        with contextlib.suppress(OSError):
+            file.touch()

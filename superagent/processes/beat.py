@@ -1,6 +1,5 @@
-"""The clock. It keeps no state, and each job that it sends is safe to run twice, so two beats do no harm."""
+"""The beat process, which sends periodic jobs. It has no state, and its jobs may run twice, so two beats are safe."""
 
-import contextlib
 import logging
 import signal
 import time
@@ -10,11 +9,12 @@ from typing import Any
 from celery.beat import Scheduler
 
 from superagent.celery import app
+from superagent.processes import touch_health_file
 
 logger = logging.getLogger(__name__)
 
 
-class Clock(Scheduler):
+class Beat(Scheduler):
     # Celery's own producer waits for Redis with pauses that grow to 30 s. Without it, each job takes one from the pool.
     producer = None  # type: ignore[assignment]
 
@@ -27,10 +27,8 @@ class Clock(Scheduler):
 
 def run(health_file: Path | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    clock = Clock(app, max_interval=1)
+    beat = Beat(app, max_interval=1)
     while True:
-        pause = clock.tick()
-        if health_file:
-            with contextlib.suppress(OSError):
-                health_file.touch()
+        pause = beat.tick()
+        touch_health_file(health_file)
         time.sleep(max(pause, 0))

@@ -20,12 +20,12 @@ def run(host: str, port: int) -> None:
     options.address, options.port = host, port
     options.basic_auth = [f"{unquote(login.username)}:{unquote(login.password)}"]
     options.url_prefix = "flower"
-    options.max_tasks = 10_000  # beat alone sends more than 100,000 jobs a day
-    options.purge_offline_workers = 60  # a restarted pool has a new name
-    options.enable_events = False  # the pools send them unasked
+    options.max_tasks = 10_000  # Beat alone sends more than 100,000 jobs a day.
+    options.purge_offline_workers = 60  # A restarted pool has a new name.
+    options.enable_events = False  # The pools already send events.
     command.extract_settings()
     flower = Flower(capp=app, options=options, **urls.settings)
     for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: os._exit(0))  # it has nothing to save, and its threads may wait on Redis
+        signal.signal(stop, lambda *_: os._exit(0))  # It has nothing to save, and its threads may wait on Redis.
     flower.start_http_server()
     flower.start()

@@ -1,6 +1,5 @@
-"""Touches a file each second while a Celery pool is well, so that a supervisor can restart one that is not."""
+"""A Celery pool's health check. It touches a file each second while healthy, so a supervisor can detect a hang."""
 
-import contextlib
 import threading
 import time
 from pathlib import Path
@@ -11,6 +10,8 @@ from django.conf import settings
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from superagent.processes import touch_health_file
+
 
 class PoolHealth:
     def __init__(self, file: Path, queues: list[str], threads: int) -> None:
@@ -18,31 +19,30 @@ class PoolHealth:
         self._queues = queues
         self._threads = threads
         self._redis = redis.Redis.from_url(settings.REDIS_URL, socket_timeout=2, retry=Retry(NoBackoff(), 0))
-        self._turned = True
+        self._loop_ran = True
         self._jobs_taken = 0
 
     def start(self) -> None:
         self._file.touch()
         threading.Thread(target=self._report, name="health", daemon=True).start()
 
-    def note_turn(self) -> None:
-        self._turned = True
+    def note_loop_ran(self) -> None:
+        self._loop_ran = True
 
-    def is_well(self) -> bool:
-        """Judge the time since the last call."""
-        turned, self._turned = self._turned, False
+    def is_healthy(self) -> bool:
+        """Check that since the last call the pool took a job, or its loop ran and it had no job that it could take."""
+        loop_ran, self._loop_ran = self._loop_ran, False
         taken_before, self._jobs_taken = self._jobs_taken, state.all_total_count[0]
         if self._jobs_taken > taken_before:
             return True
         try:
-            backlog = self._redis.exists(*self._queues)  # Redis keeps no empty list
+            backlog = self._redis.exists(*self._queues)  # Redis deletes empty lists.
         except redis.RedisError:
-            return True  # a restart would not bring Redis back, and would interrupt Tasks that go on without it
-        return turned and (not backlog or len(state.active_requests) >= self._threads)
+            return True  # A restart would not fix Redis, and would interrupt Tasks that can continue without it.
+        return loop_ran and (not backlog or len(state.active_requests) >= self._threads)
 
     def _report(self) -> None:
         while True:
             time.sleep(1)
-            if self.is_well():
-                with contextlib.suppress(OSError):
-                    self._file.touch()
+            if self.is_healthy():
+                touch_health_file(self._file)

@@ -1,11 +1,11 @@
-"""The channels' long connections, in a process of their own."""
+"""The `listen` process, which runs the channels' listeners."""
 
-import contextlib
 import signal
 import threading
 from pathlib import Path
 
 from superagent.ingest import listeners
+from superagent.processes import touch_health_file
 
 
 def run(health_file: Path | None) -> None:
@@ -15,8 +15,6 @@ def run(health_file: Path | None) -> None:
     thread = threading.Thread(target=listeners.run, args=[stop], name="listeners", daemon=True)
     thread.start()
     while thread.is_alive():
-        if health_file:
-            with contextlib.suppress(OSError):
-                health_file.touch()
+        touch_health_file(health_file)
         thread.join(1)
     raise SystemExit(0 if stop.is_set() else 1)

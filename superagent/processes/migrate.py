@@ -1,32 +1,34 @@
 """Brings the database up to date, and makes the first admin."""
 
-import json
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
 
+import psycopg
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from psycopg import sql
+
+from superagent.environment import Environment
 from superagent.stack.connections import check_database
 from superagent.stack.errors import StackError
-from superagent.stack.home import Home, write_private
+from superagent.stack.home import Home
 from superagent.stack.status import MADE_ADMIN
+from tasks.actions.people.api_tokens import ensure_first_admin, was_first_admins
 
-LOCK = 0x5355_5045_5241  # any number that no other advisory lock of ours uses
+LOCK = 0x5355_5045_5241  # Any number that no other advisory lock of ours uses.
 IDLE_SECONDS = 60
 
 
 @contextmanager
-def alone() -> Iterator[None]:
-    """Several pods may migrate at once.
+def migration_lock() -> Iterator[None]:
+    """Take the migration lock, because several pods may migrate at once.
 
-    The lock is a transaction's, on a connection of its own: PgBouncer would keep a session's lock after we had left.
+    It is a transaction-level lock on a separate connection. PgBouncer would keep a session's lock after a disconnect.
     """
-    import psycopg
-    from django.db import connection
-
     with connection.wrap_database_errors, psycopg.connect(**connection.get_connection_params()) as own:
-        # A wait within PostgreSQL would hold one of PgBouncer's connections, and block a concurrent index build.
+        # Poll, because a blocking wait would occupy a PgBouncer connection and block a concurrent index build.
         while own.execute("SELECT pg_try_advisory_xact_lock(%s)", [LOCK]).fetchone() != (True,):
             own.rollback()
             time.sleep(0.2)
@@ -35,13 +37,10 @@ def alone() -> Iterator[None]:
 
 
 def limit_idle_transactions() -> None:
-    """Or a process that froze in a transaction would keep its locks for ever. A limit that is already set stays.
+    """Set a timeout, unless one is set, so that a process frozen in a transaction cannot keep its locks for ever.
 
-    It is a default of our role, since PgBouncer refuses such an option on a connection.
+    It is set as a default of the database role, because PgBouncer refuses it as a connection option.
     """
-    from django.db import connection
-    from psycopg import sql
-
     with connection.cursor() as cursor:
         cursor.execute("SELECT current_database(), current_setting('idle_in_transaction_session_timeout')")
         database, limit = cursor.fetchone()
@@ -50,35 +49,26 @@ def limit_idle_transactions() -> None:
             cursor.execute(statement.format(sql.Identifier(database), f"{IDLE_SECONDS}s"))
 
 
-def _unless_revoked(token: str) -> str:
-    """A local stack gets a new token in place of a revoked one, since whoever can read its home owns it anyway."""
-    from tasks.actions.people.api_tokens import was_first_admins
-
+def _replace_if_revoked(token: str) -> str:
+    """Replace a local stack's revoked admin token. That is safe, since anyone who can read its home controls it."""
     if not was_first_admins(token):
         return token
     home = Home()
     if not (home.secrets_file.exists() and home.secrets().admin_token == token):
         print("The token in SUPERAGENT_ADMIN_TOKEN was revoked, and stays so; a new value there makes a new one.")
         return token
-    renewed = replace(home.secrets(), admin_token=secrets.token_hex(16))
-    write_private(home.secrets_file, json.dumps(asdict(renewed), indent=2), durable=True)
-    return renewed.admin_token
+    home.update_secrets(admin_token=secrets.token_hex(16))
+    return home.secrets().admin_token
 
 
 def run() -> None:
-    from django.core.management import call_command
-    from django.db import DatabaseError, connection
-
-    from superagent.environment import Environment
-    from tasks.actions.people.api_tokens import ensure_first_admin
-
     environment = Environment.load()
     check_database(environment.database_url)
     try:
-        with alone():
+        with migration_lock():
             call_command("migrate", interactive=False, skip_checks=True)
             limit_idle_transactions()
-        login = environment.admin_password, _unless_revoked(environment.admin_token)
+        login = environment.admin_password, _replace_if_revoked(environment.admin_token)
         if all(login) and ensure_first_admin(*login):
             print(MADE_ADMIN)
         elif any(login) and not all(login):

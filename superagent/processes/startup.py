@@ -1,4 +1,4 @@
-"""What a process makes sure of before it serves."""
+"""Checks that a process runs before it starts to serve."""
 
 import logging
 import secrets
@@ -17,9 +17,9 @@ logger = logging.getLogger(__name__)
 
 
 def wait_for_migrations() -> None:
-    """A rollout starts the new processes together with `migrate`, and the old ones serve until these are ready."""
+    """Wait for `migrate`. A rollout starts it together with the new processes, and the old ones serve meanwhile."""
     said = ""
-    while reason := _obstacle():
+    while reason := _waiting_for():
         if reason != said:
             logger.warning("Waiting for %s", reason)
         said = reason
@@ -27,7 +27,7 @@ def wait_for_migrations() -> None:
     connection.close_pool()  # type: ignore[attr-defined]  # gunicorn is about to fork
 
 
-def _obstacle() -> str:
+def _waiting_for() -> str:
     try:
         executor = MigrationExecutor(connection)
         return "`superagent migrate`" if executor.migration_plan(executor.loader.graph.leaf_nodes()) else ""
@@ -45,7 +45,7 @@ def require_model() -> None:
 
 
 def require_bucket() -> None:
-    """Where one is named, try all that the platform does with it."""
+    """If a bucket is configured, check that a file can be saved, read and deleted there."""
     if not Environment().storage_url:
         return
     try:

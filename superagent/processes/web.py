@@ -1,4 +1,4 @@
-"""The API and the console: gunicorn's processes, each with a server that buffers requests for Django's threads."""
+"""The web process: gunicorn workers, each with a server that buffers requests and passes them to Django's threads."""
 
 import asyncio
 import logging
@@ -25,8 +25,8 @@ _BODY_LIMITS = {
     "/executors/report/": executors.REPORT_BYTES,
     "/executors/answers/": executors.ANSWER_BYTES,
 }
-# For the database, Redis, logs and the files that views read.
-_OWN_FILES = 512
+# File descriptors reserved for the database, Redis, logs and the files that views read.
+_RESERVED_FILES = 512
 
 
 def body_limit(path: str) -> int:
@@ -34,7 +34,7 @@ def body_limit(path: str) -> int:
 
 
 class Threads:
-    """Machines' long polls and large bodies each have their own, so that neither keeps other requests waiting."""
+    """Chooses a request's thread pool. Long polls and large bodies have their own, so they cannot block the rest."""
 
     def __init__(self) -> None:
         self._ordinary = ThreadPoolExecutor(128, "request")
@@ -47,14 +47,14 @@ class Threads:
         return self._large if size > limits.REQUEST_BYTES else self._ordinary
 
 
-def _most_connections() -> int:
-    """Each may need a second file, for its body or its download."""
+def _max_connections() -> int:
+    """Raise the open-file limit, and return how many connections fit. Each may need a second file for its body."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * CONNECTIONS + _OWN_FILES
+    wanted = 2 * CONNECTIONS + _RESERVED_FILES
     files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     if soft != resource.RLIM_INFINITY and soft < files:
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
-    return max(files - _OWN_FILES, files // 2) // 2
+    return max(files - _RESERVED_FILES, files // 2) // 2
 
 
 class WebProcess(Worker):
@@ -62,7 +62,7 @@ class WebProcess(Worker):
         asyncio.run(self._serve())
 
     async def _serve(self) -> None:
-        server = Server(Site(self.wsgi, body_limit, Threads()), Clients(_most_connections(), BUFFERED_BYTES))
+        server = Server(Site(self.wsgi, body_limit, Threads()), Clients(_max_connections(), BUFFERED_BYTES))
         server.add_sockets([listener.sock for listener in self.sockets])
         while self.alive and os.getppid() == self.ppid:
             self.notify()
@@ -81,7 +81,7 @@ class Web(BaseApplication):
             "worker_class": f"{__name__}.{WebProcess.__name__}",
             "graceful_timeout": 3,
             "preload_app": True,
-            "control_socket_disable": True,  # all of a user's stacks would share one
+            "control_socket_disable": True,  # All of a user's stacks would share one socket.
         }
         for name, value in options.items():
             if name in self.cfg.settings:
@@ -94,5 +94,5 @@ class Web(BaseApplication):
 
         for handler in logging.getLogger("gunicorn.error").handlers:
             handler.setFormatter(logs.Formatter())
-        get_resolver().url_patterns  # noqa: B018  a broken install fails now, and not at the first request
+        get_resolver().url_patterns  # noqa: B018  Make a broken install fail now, and not at the first request.
         return application

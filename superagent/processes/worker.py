@@ -1,4 +1,4 @@
-"""A Celery pool that reconnects promptly, reports its health, and hands back its Tasks when it is stopped."""
+"""A Celery pool that reconnects quickly, reports its health, and releases its Tasks when it is stopped."""
 
 import logging
 import os
@@ -25,18 +25,18 @@ CONTROL_THREADS = 64
 logger = logging.getLogger(__name__)
 
 
-class PromptConsumer(Consumer):
+class ReconnectingConsumer(Consumer):
     def ensure_connected(self, conn: Any) -> Any:
         """Try the broker every second. Celery's own pauses grow to 30 s, and have no setting."""
 
-        def complain(error: Exception, _: float) -> None:
+        def log_error(error: Exception, _: float) -> None:
             logger.warning("Waiting for Redis: %s", error)
 
-        return conn.ensure_connection(complain, interval_start=0.2, interval_step=0.4, interval_max=1)
+        return conn.ensure_connection(log_error, interval_start=0.2, interval_step=0.4, interval_max=1)
 
 
 def flush_reports() -> None:
-    """On a thread, as a collector that is down must not hold up the stop."""
+    """Flush traces on a thread, so that a collector that is down cannot delay the shutdown."""
     flushing = threading.Thread(target=tracing.flush, daemon=True)
     flushing.start()
     flushing.join(1)
@@ -52,13 +52,13 @@ def run(queues: list[str], threads: int | None, health_file: Path | None, *, lis
         queues=queues,
         pool_cls="threads",
         concurrency=threads,
-        consumer_cls=PromptConsumer,
+        consumer_cls=ReconnectingConsumer,
         without_gossip=True,
         without_mingle=True,
         quiet=True,
     )
 
-    def leave() -> None:
+    def shut_down() -> None:
         try:
             if does_work:
                 from workers.leases import hand_back_all
@@ -69,15 +69,15 @@ def run(queues: list[str], threads: int | None, health_file: Path | None, *, lis
                 while state.active_requests and time.monotonic() < deadline:
                     time.sleep(0.02)
         except Exception:
-            logger.exception("Could not hand back the Tasks, so their leases will run out")
+            logger.exception("Could not release the Tasks, so their leases will expire")
         finally:
             flush_reports()
-            os._exit(0)  # Python would wait for the pool's threads, which may be in model calls for minutes
+            os._exit(0)  # Python would wait for the pool's threads, which may be in model calls for minutes.
 
     def on_signal(*_: object) -> None:
         if consumer := worker.consumer.task_consumer:
             worker.consumer.call_soon(consumer.cancel)
-        threading.Thread(target=leave, name="leave").start()
+        threading.Thread(target=shut_down, name="leave").start()
 
     def install_handlers(_: object) -> None:
         signal.signal(signal.SIGTERM, on_signal)
@@ -87,7 +87,7 @@ def run(queues: list[str], threads: int | None, health_file: Path | None, *, lis
     if health_file:
         health = PoolHealth(health_file, queues, threads)
         # The timer fires only from the consumer's loop, which runs only while it is connected.
-        worker.timer.call_repeatedly(1, health.note_turn)
+        worker.timer.call_repeatedly(1, health.note_loop_ran)
         signals.worker_ready.connect(lambda **_: health.start(), weak=False)
     if listen:
         from superagent.ingest import listeners

@@ -1,4 +1,4 @@
-"""The supervisor that `temporary` starts. Progress goes to stderr, and the reason for a failure to stdout."""
+"""The supervisor process of a temporary stack. Progress goes to stderr, and a fatal error to stdout."""
 
 import fcntl
 import os
@@ -17,12 +17,12 @@ def main() -> None:
     home = Home()
 
     def stop_when_unused() -> None:
-        # A bare descriptor is never closed, so the lock lasts until this process has ended.
+        # This descriptor is never closed, so the lock lasts until the process ends.
         fcntl.flock(os.open(home.users_lock, os.O_RDONLY), fcntl.LOCK_EX)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    def let_go_of_the_terminal(_: Status) -> None:
-        # We may outlive the command that started us, and whoever reads its output would wait for us.
+    def redirect_output(_: Status) -> None:
+        # This process may outlive the command that started it, and must not keep that command's output pipes open.
         with (home.logs / "supervisor.log").open("ab") as log:
             os.dup2(log.fileno(), sys.stdout.fileno())
             os.dup2(log.fileno(), sys.stderr.fileno())
@@ -30,7 +30,7 @@ def main() -> None:
     threading.Thread(target=stop_when_unused, daemon=True).start()
     say("Starting a stack for this run. `superagent up` keeps one running.")
     try:
-        local.serve(home, None, on_demand=True, on_ready=let_go_of_the_terminal)
+        local.serve(home, None, on_demand=True, on_ready=redirect_output)
     except AlreadyRunning:
         pass
     except (StackError, OSError) as error:

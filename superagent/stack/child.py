@@ -1,4 +1,4 @@
-"""One process of the stack, through its deaths and restarts."""
+"""One supervised process: starting it, checking its health, and restarting it with backoff."""
 
 import contextlib
 import os
@@ -13,15 +13,15 @@ from pathlib import Path
 from superagent.stack.home import Home
 from superagent.stack.status import Process
 
-STALE_SECONDS = 15  # a child that leaves its health file untouched this long is restarted
-START_SECONDS = 120  # and so is one that never becomes ready
-STEADY_SECONDS = 10  # a child that was ready this long has stopped "dying again and again"
+STALE_SECONDS = 15  # A child that does not touch its health file for this long is restarted.
+START_SECONDS = 120  # A child that is not ready after this long is restarted.
+STEADY_SECONDS = 10  # A child that was ready for this long has its count of failures reset.
 LOG_BYTES = 20_000_000
 
 
 @dataclass
 class Child:
-    """It is ready once `probe` says so. With no probe it must touch its health file, to become ready and to live on."""
+    """A child is ready when `probe` returns true. With no probe, it must keep touching its health file."""
 
     name: str
     home: Home
@@ -30,14 +30,14 @@ class Child:
     probe: Callable[[], bool] | None = None
     before_start: Callable[[], None] = lambda: None
     stop_signal: signal.Signals = signal.SIGTERM
-    stops_last: bool = False  # others need it while they stop
+    stops_last: bool = False  # Other children need it while they stop.
 
     process: Process | None = field(default=None, init=False)
-    deaths: int = field(default=0, init=False)  # in a row
+    failures: int = field(default=0, init=False)  # Consecutive failures.
     _popen: subprocess.Popen[bytes] | None = field(default=None, init=False)
     _start_at: float = field(default=0, init=False)
     _ready_at: float | None = field(default=None, init=False)
-    _well_at: float = field(default=0, init=False)
+    _healthy_at: float = field(default=0, init=False)
     _touched: int = field(default=0, init=False)
 
     @property
@@ -48,19 +48,19 @@ class Child:
     def ready(self) -> bool:
         return self._ready_at is not None
 
-    def tend(self) -> str:
-        """Do what is due: start it, see whether it is well, or bury it. Return what went wrong, if anything did."""
+    def poll(self) -> str:
+        """Start the process if that is due, or check its health. Return a message if it has just failed."""
         now = time.monotonic()
         if not self._popen:
             return self._start() if now >= self._start_at else ""
         if (code := self._popen.poll()) is not None:
-            return self._died(f"was killed by signal {-code}" if code < 0 else f"ended with code {code}")
+            return self._record_failure(f"was killed by signal {-code}" if code < 0 else f"ended with code {code}")
         if (self.ready or self.probe()) if self.probe else self._touched_health_file():
-            self._well_at = now
+            self._healthy_at = now
             if self.process and not self.ready:
                 self._ready_at, self.process = now, replace(self.process, ready=True)
-        elif now - self._well_at > (STALE_SECONDS if self.ready else START_SECONDS):
-            return self._died("stopped responding" if self.ready else "did not become ready")
+        elif now - self._healthy_at > (STALE_SECONDS if self.ready else START_SECONDS):
+            return self._record_failure("stopped responding" if self.ready else "did not become ready")
         self._rotate_log()
         return ""
 
@@ -74,7 +74,7 @@ class Child:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._popen.wait(grace)
             self.process.kill()
-            # What it left in its group, such as gunicorn's worker, would hold on to its port.
+            # Leftovers in its process group, such as gunicorn's worker, would keep its port open.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._popen.pid, signal.SIGKILL)
             self._popen.wait()
@@ -82,7 +82,7 @@ class Child:
         if self.process:
             self.process = replace(self.process, ready=False)
 
-    def last_words(self) -> str:
+    def last_log_line(self) -> str:
         lines = self.log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
         return lines[-1].strip().rstrip(".") if lines else "it wrote nothing"
 
@@ -91,7 +91,7 @@ class Child:
         self.before_start()
         with self.log.open("ab") as log:
             try:
-                # In a session of its own Ctrl-C does not reach it, so the supervisor can stop things in order.
+                # A new session keeps Ctrl-C from the child, so that the supervisor can stop children in order.
                 self._popen = subprocess.Popen(
                     self.argv,
                     env=self.environment,
@@ -103,23 +103,23 @@ class Child:
                 )
             except OSError as error:
                 log.write(f"{error}\n".encode(errors="replace"))
-                return self._died("could not be started")
+                return self._record_failure("could not be started")
         self.process = Process.of(self.name, self._popen.pid)
-        self._well_at = time.monotonic()
+        self._healthy_at = time.monotonic()
         return ""
 
-    def _died(self, how: str) -> str:
+    def _record_failure(self, how: str) -> str:
         now = time.monotonic()
         steady = self._ready_at is not None and now - self._ready_at > STEADY_SECONDS
-        self.deaths = 1 if steady else self.deaths + 1
-        # One that gets as far as being ready is most likely killed by a Task, which is set aside after a few tries.
+        self.failures = 1 if steady else self.failures + 1
+        # Restart quickly if it became ready: a Task probably killed it, and that Task is stopped after a few tries.
         longest = 2 if self.ready else 30
-        self._start_at = now + (0 if self.deaths <= 2 else min(2 ** min(self.deaths - 3, 5), longest))
+        self._start_at = now + (0 if self.failures <= 2 else min(2 ** min(self.failures - 3, 5), longest))
         self.end()
         return f"{self.name} {how}"
 
     def _touched_health_file(self) -> bool:
-        # Only a change counts, and not the file's age: after a laptop's sleep every file is old.
+        # Look for a change and not at the file's age, because every file is old after a laptop sleeps.
         try:
             touched = health_file(self.home, self.name).stat().st_mtime_ns
         except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Tries the database and the broker, and says in one sentence what is wrong."""
+"""Connection tests for the database and the broker, with one-sentence errors."""
 
 from urllib.parse import urlsplit
 
@@ -14,7 +14,7 @@ def check_database(url: str) -> str:
     try:
         with psycopg.connect(url, connect_timeout=5) as connection:
             return f"PostgreSQL {connection.info.server_version // 10_000}"
-    except psycopg.ProgrammingError as error:  # its text quotes the URL, password and all
+    except psycopg.ProgrammingError as error:  # Its message quotes the URL, including the password.
         raise StackError("DATABASE_URL is not a valid PostgreSQL URL: check its escapes and options.") from error
     except psycopg.Error as error:
         raise StackError(
@@ -41,7 +41,7 @@ def check_broker(url: str) -> str:
 
 
 def address(url: str) -> str:
-    """The part of a URL that is safe to show."""
+    """Return a URL's host and port, which are safe to show."""
     return urlsplit(f"//{url.rpartition('@')[2].rpartition('://')[2]}").netloc or "its local socket"
 
 

@@ -1,6 +1,6 @@
 class StackError(Exception):
-    """The stack cannot do what was asked. The message is one sentence that says why and what to do."""
+    """An error in running or configuring superagent. The message says what happened and what to do."""
 
 
 class AlreadyRunning(StackError):
-    """The home has a supervisor."""
+    """Another supervisor already runs in this home."""

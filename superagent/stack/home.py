@@ -1,16 +1,16 @@
-"""Where a local stack keeps its data and its secrets."""
+"""The home folder, where a local stack keeps its data and secrets."""
 
 import json
 import os
 import secrets
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 from superagent.stack.errors import StackError
 
 
 def cache_folder() -> Path:
-    """Downloaded programs and models, which all homes share."""
+    """Return the folder for downloaded programs and models, which all homes share."""
     return _folder("SUPERAGENT_CACHE", "~/.cache/superagent")
 
 
@@ -42,7 +42,7 @@ class Home:
 
     def create(self) -> None:
         try:
-            # A home that exists keeps its mode, so each folder in it is private by itself.
+            # An existing home keeps its mode, so each folder in it must be private too.
             for folder in (self.path, self.executor, self.logs, self.repositories, self.run, self.storage):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -51,7 +51,7 @@ class Home:
             ) from error
 
     def postgres_version(self) -> int | None:
-        """The major version that made the data, and the only one that can read it."""
+        """Return the major version that created the data. No other version can read it."""
         file = self.postgres / "PG_VERSION"
         return int(file.read_text()) if file.exists() else None
 
@@ -61,7 +61,7 @@ class Home:
             if self.postgres.exists():
                 raise StackError(f"{self.secrets_file} is missing: restore it, or delete {self.path} to start afresh.")
             fresh = Secrets(*(secrets.token_hex(32 if f.name == "secret_key" else 16) for f in fields(Secrets)))
-            write_private(self.secrets_file, json.dumps(asdict(fresh), indent=2), durable=True)
+            self._write_secrets(fresh)
         try:
             return Secrets(**json.loads(self.secrets_file.read_bytes()))
         except (ValueError, TypeError) as error:
@@ -69,9 +69,15 @@ class Home:
                 f"{self.secrets_file} is damaged: restore it, or delete {self.path} to start afresh."
             ) from error
 
+    def update_secrets(self, **changes: str) -> None:
+        self._write_secrets(replace(self.secrets(), **changes))
+
+    def _write_secrets(self, values: Secrets) -> None:
+        write_private(self.secrets_file, json.dumps(asdict(values), indent=2), durable=True)
+
 
 def write_private(path: Path, text: str, *, durable: bool = False) -> None:
-    """Replace a file at one stroke with one that only its owner can read."""
+    """Replace a file atomically with one that only its owner can read."""
     draft = path.with_name(f"{path.name}.new")
     with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)

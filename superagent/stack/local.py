@@ -1,4 +1,4 @@
-"""Puts the local stack together: which processes it has, and in what order they start."""
+"""The local stack's processes, and the order in which they start."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ from superagent.stack.supervisor import Supervisor, say, supervising
 
 DEFAULT_PORT = 8000
 POOLS = {"worker-code": ["work.code,work.research"], "worker-control": ["route,deliver,watchdog", "--listen"]}
-# -E and -P: neither PYTHONPATH nor the current folder can put someone's tasks.py in the place of ours.
+# -E and -P keep PYTHONPATH and the current folder off sys.path, where a user's tasks.py would shadow our package.
 PYTHON = [sys.executable, "-E", "-P", "-u", "-m"]
 SUPERAGENT = [*PYTHON, "superagent"]
 
@@ -27,8 +27,8 @@ SUPERAGENT = [*PYTHON, "superagent"]
 def serve(home: Home, port: int | None, *, on_demand: bool, on_ready: Callable[[Status], None]) -> None:
     """Run the stack until a signal stops it."""
     stop = StopRequest()
-    _allow_many_files()
-    with contextlib.suppress(KeyboardInterrupt), supervising(home, lambda: stop.made) as supervisor:
+    _raise_file_limit()
+    with contextlib.suppress(KeyboardInterrupt), supervising(home, lambda: stop.requested) as supervisor:
         supervisor.status.on_demand = on_demand
         with stop.interrupting():
             stack = LocalStack(home, port, on_demand=on_demand)
@@ -38,7 +38,7 @@ def serve(home: Home, port: int | None, *, on_demand: bool, on_ready: Callable[[
 
 
 class LocalStack:
-    """Making one does all that may take long or be refused, the quickest refusals first, and starts nothing."""
+    """The constructor does all slow preparation and validation, quickest checks first. It starts no process."""
 
     def __init__(self, home: Home, port: int | None, *, on_demand: bool) -> None:
         self.home = home
@@ -59,9 +59,9 @@ class LocalStack:
         self._default("SUPERAGENT_PUBLIC_URL", self.url)
         self._default("SUPERAGENT_SECRET_KEY", self.secrets.secret_key)
         self._provide_database_and_broker()
-        self.bwrap, trouble = sandbox.find(self.cache)
-        if trouble and not on_demand:
-            say(f"Warning: {trouble}")
+        self.bwrap, problem = sandbox.find(self.cache)
+        if problem and not on_demand:
+            say(f"Warning: {problem}")
         self.model_port: int | None = None
         self.model = self._provide_model()
 
@@ -71,12 +71,12 @@ class LocalStack:
         status.database_url, status.redis_url = self.environment["DATABASE_URL"], self.environment["REDIS_URL"]
         supervisor.start(*self.servers)
         supervisor.wait_for()
-        # These need no tables, so they load while the migrations run.
-        supervisor.start(*self.model, self._reporting("beat", "beat"), self._flower())
+        # These do not use the database, so they can load while the migrations run.
+        supervisor.start(*self.model, self._with_health_file("beat", "beat"), self._flower())
         with stop.interrupting():
             self._migrate()
         status.token = self.home.secrets().admin_token  # Migrating replaces one that was revoked.
-        pools = (self._reporting(name, "worker", "--queues", *options) for name, options in POOLS.items())
+        pools = (self._with_health_file(name, "worker", "--queues", *options) for name, options in POOLS.items())
         supervisor.start(self._web(), *pools, self._executor())
         supervisor.wait_for()
 
@@ -85,7 +85,7 @@ class LocalStack:
 
     def _web_port(self, wanted: int | None, on_demand: bool) -> int:
         if wanted is None:
-            return next(self._free_ports) if on_demand or ports.refusal(DEFAULT_PORT) else DEFAULT_PORT
+            return next(self._free_ports) if on_demand or ports.bind_error(DEFAULT_PORT) else DEFAULT_PORT
         ports.require(wanted)
         return wanted
 
@@ -140,7 +140,7 @@ class LocalStack:
         if MADE_ADMIN in lines:
             self.home.unseen_login.touch()
 
-    def _reporting(self, name: str, *command: str) -> Child:
+    def _with_health_file(self, name: str, *command: str) -> Child:
         argv = [*SUPERAGENT, *command, "--health-file", str(health_file(self.home, name))]
         return Child(name, self.home, argv, self.environment)
 
@@ -161,7 +161,7 @@ class LocalStack:
             "--url": self.url,
             "--hide": self.home.path,
             "--bwrap": self.bwrap,
-            "--reserve": self.model_port,  # The one server of the stack that has no password.
+            "--reserve": self.model_port,  # Block it for sandboxes: it is the only server with no password.
         }
         argv = [
             *PYTHON,
@@ -174,8 +174,8 @@ class LocalStack:
         return Child("executor", self.home, argv, environment, partial(ports.accepts, port), stops_last=True)
 
 
-def _allow_many_files() -> None:
-    """A pool of 400 Workers has more sockets open than the usual limit of 256 or 1,024 allows."""
+def _raise_file_limit() -> None:
+    """Raise the open-file limit. A pool of 400 Workers needs more sockets than the usual 256 or 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
     if 0 <= soft < wanted:

@@ -4,10 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-import socket
 import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,14 +12,15 @@ from pathlib import Path
 
 import httpx2
 
-from superagent.stack import programs
+from superagent.stack import ports, programs
 from superagent.stack.errors import StackError
 from superagent.stack.locks import locked
+from superagent.stack.supervisor import say
 from workers.llm.configuration import HOW_TO_CONFIGURE
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CONTEXT_TOKENS = 8192
-# Replies queue for one processor, and reading a full window on two cores takes minutes.
+# Replies queue for one CPU, and reading a full context window on two cores takes minutes.
 DEADLINES = "900,1800"
 # The cpu build picks the processor's vector instructions when it starts.
 OLLAMA = "ollama 0.24.* cpu*"
@@ -46,7 +44,7 @@ def prepare(cache: Path, port: int) -> LocalModel:
     """Fetch and convert the model unless the cache has it, and say how to serve it on `port`."""
     choice = os.environ.get("SUPERAGENT_LOCAL_MODEL", "").strip() or DEFAULT
     source = _source(choice)
-    _say(
+    say(
         f"No model key or URL is set, so the local model {choice} is used. It is for trying the product. "
         f"Real work needs a stronger model: {HOW_TO_CONFIGURE}."
     )
@@ -80,7 +78,7 @@ def prepare(cache: Path, port: int) -> LocalModel:
 
 
 def choose_files(names: list[str]) -> list[str]:
-    """What Ollama needs of a model's files: the safetensors with their settings, or else one GGUF."""
+    """Choose the files that Ollama needs: the safetensors with their settings, or else one GGUF."""
     parts = sorted(name for name in names if _SAFETENSORS_PARTS.fullmatch(name))
     if any(name.endswith(".safetensors") for name in parts):
         return parts
@@ -90,7 +88,7 @@ def choose_files(names: list[str]) -> list[str]:
 
 
 def _source(choice: str) -> Path | str:
-    """A path on this machine, or a name on Hugging Face: owner/repository, or owner/repository/file.gguf."""
+    """Return a local path, or a Hugging Face name: owner/repository, or owner/repository/file.gguf."""
     path = Path(choice).expanduser()
     if path.exists():
         return path.absolute()
@@ -100,7 +98,7 @@ def _source(choice: str) -> Path | str:
 
 
 def _fingerprint(source: Path | str) -> str:
-    """It changes when local weights do, so that they are converted again."""
+    """Hash the source. The hash changes when local weights change, so that they are converted again."""
     files = _local_files(source) if isinstance(source, Path) else []
     stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr((str(source), stamps)).encode()).hexdigest()[:8]
@@ -111,7 +109,7 @@ def _local_files(path: Path) -> list[Path]:
         return [path]
     if names := choose_files([file.name for file in path.iterdir()]):
         return [path / name for name in names]
-    raise StackError(f"{path} holds no model weights: {_CHOICES}.")
+    raise StackError(f"{path} contains no model weights: {_CHOICES}.")
 
 
 def _download(source: str, folder: Path) -> list[Path]:
@@ -119,16 +117,16 @@ def _download(source: str, folder: Path) -> list[Path]:
 
     owner, repository, *named = source.split("/", 2)
     repository = f"{owner}/{repository}"
-    for leftover in folder.rglob("*.incomplete"):  # Of a download that was killed.
+    for leftover in folder.rglob("*.incomplete"):  # Left by a download that was killed.
         leftover.unlink()
     try:
         names = named or choose_files(
             [file.rfilename for file in hub.model_info(repository, timeout=30).siblings or ()]
         )
         if not names:
-            raise StackError(f"{repository} holds no safetensors or GGUF weights: {_CHOICES}.")
+            raise StackError(f"{repository} has no safetensors or GGUF weights: {_CHOICES}.")
         size = sum(hub.get_hf_file_metadata(hub.hf_hub_url(repository, name)).size or 0 for name in names)
-        _say(f"Downloading {source} ({size / 1e9:.1f} GB) from Hugging Face into {folder.parent}. This happens once.")
+        say(f"Downloading {source} ({size / 1e9:.1f} GB) from Hugging Face into {folder.parent}. This happens once.")
         return [Path(hub.hf_hub_download(repository, name, cache_dir=folder)) for name in names]
     except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
         reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
@@ -138,14 +136,14 @@ def _download(source: str, folder: Path) -> list[Path]:
 
 
 def _convert(ollama: Path, folder: Path, name: str, files: list[Path]) -> None:
-    _say("Converting the model for this machine, which takes a minute or two.")
+    say("Converting the model for this machine, which takes a minute or two.")
     shutil.rmtree(folder / "store", ignore_errors=True)
     # Rewriting a file is mostly repeating it, which Ollama penalises by default.
     recipe: dict[str, object] = {"model": name, "stream": False, "parameters": {"repeat_penalty": 1.0}}
     if any(file.suffix == ".safetensors" for file in files):
         recipe["quantize"] = "q8_0"
     if any(file.name == "tokenizer_config.json" and b"<|im_start|>" in file.read_bytes() for file in files):
-        # Left alone, Ollama only guesses the chat format.
+        # Without a template, Ollama only guesses the chat format.
         recipe["template"] = CHATML
     try:
         with _temporary_server(ollama, folder) as server:
@@ -159,7 +157,7 @@ def _convert(ollama: Path, folder: Path, name: str, files: list[Path]) -> None:
 
 
 def _drop_unused_blobs(store: Path) -> None:
-    """Ollama keeps the upload and its unquantized conversion, which are four times the size of the result."""
+    """Delete the upload and its unquantized conversion, which are four times the size of the result."""
     manifests = "".join(file.read_text() for file in (store / "manifests").rglob("*") if file.is_file())
     for blob in (store / "blobs").iterdir():
         if blob.name.removeprefix("sha256-") not in manifests:
@@ -176,8 +174,8 @@ def _upload(server: httpx2.Client, path: Path) -> str:
 
 @contextmanager
 def _temporary_server(ollama: Path, folder: Path) -> Iterator[httpx2.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = next(ports.free_ports())
+    transport = httpx2.HTTPTransport(retries=8)  # Connecting is retried for about a minute, while the server starts.
     # The shell ends the server when its input closes, which happens even if this process is killed.
     argv = ["/bin/sh", "-c", '"$0" serve & read _; kill -9 $!; wait', str(ollama)]
     with (
@@ -185,32 +183,19 @@ def _temporary_server(ollama: Path, folder: Path) -> Iterator[httpx2.Client]:
         subprocess.Popen(
             argv, env=_server_env(folder, port), stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
         ),
-        httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=3600, trust_env=False) as server,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=3600, transport=transport) as server,
     ):
-        give_up = time.monotonic() + 60
-        while True:
-            try:
-                server.get("/api/version")
-                break
-            except httpx2.ConnectError:
-                if time.monotonic() > give_up:
-                    raise
-                time.sleep(0.1)
         yield server
 
 
 def _server_env(folder: Path, port: int) -> dict[str, str]:
     return {
-        "HOME": str(folder),  # Ollama writes a key there, and must not meet the user's own Ollama.
+        "HOME": str(folder),  # Ollama writes a key there, and must not touch the user's own Ollama files.
         "OLLAMA_HOST": f"127.0.0.1:{port}",
         "OLLAMA_MODELS": str(folder / "store"),
         "OLLAMA_KEEP_ALIVE": "30m",
-        # The import loses SmolLM2's rule for splitting text. The old engine then parts each quote from the space before
-        # it, and the model writes nonsense in JSON strings. The new engine's default rule fits.
+        # The import loses SmolLM2's pre-tokenizer rule. The old engine then splits each quote from the space before it,
+        # and the model writes nonsense in JSON strings. The new engine's default rule works.
         "OLLAMA_NEW_ENGINE": "1",
         "OLLAMA_NO_CLOUD": "1",
     }
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""File locks, which the kernel releases however their holder ends."""
+"""File locks. The kernel releases them when the process ends, even if it is killed."""
 
 import fcntl
 from collections.abc import Iterator

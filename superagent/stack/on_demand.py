@@ -1,7 +1,8 @@
-"""A stack that lasts as long as some command needs it.
+"""A temporary stack, which runs as long as some command uses it.
 
-Each such command holds a shared lock on the home's `users_lock`. The supervisor waits to get that lock for itself,
-and does when the last of them ends in any way. It keeps the lock while it stops, so a newcomer waits and starts afresh.
+Each such command takes a shared lock on the home's `users_lock`. The supervisor waits for the exclusive lock, and gets
+it when the last command ends or is killed. It keeps the lock while it stops, so a new command waits and then starts a
+new stack.
 """
 
 import contextlib
@@ -20,8 +21,8 @@ from superagent.stack.status import Status, running, supervised
 
 
 @contextlib.contextmanager
-def temporary(*, sandbox: bool) -> Iterator[Status]:
-    """Use the running stack, or else start one on a free port for the duration."""
+def temporary(*, require_sandbox: bool) -> Iterator[Status]:
+    """Use the running stack, or else start one on a free port until the block ends."""
     home = Home()
     home.create()
     with locked(home.users_lock, shared=True) as lock, contextlib.ExitStack() as cleanup:
@@ -31,23 +32,23 @@ def temporary(*, sandbox: bool) -> Iterator[Status]:
             print(f"Waiting for the stack that another command runs (pid {other.supervisor.pid}).", file=sys.stderr)
         while not (status := running(home)):
             if ours and ours.poll() is not None:
-                complaint = ours.communicate()[0].strip()
+                message = ours.communicate()[0].strip()
                 if ours.returncode:
-                    raise StackError(complaint or f"The stack ended as it started: see the logs in {home.logs}.")
-                ours = None  # another command's supervisor got there first
+                    raise StackError(message or f"The stack ended as it started: see the logs in {home.logs}.")
+                ours = None  # Another command's supervisor started first.
             if not ours and not supervised(home):
-                ours = _start(sandbox)
-                cleanup.callback(_forget, ours)
+                ours = _start(require_sandbox)
+                cleanup.callback(_close_pipe, ours)
             time.sleep(0.05)
         yield replace(status, started_here=ours is not None and ours.pid == status.supervisor.pid)
 
 
-def _start(sandbox: bool) -> subprocess.Popen[str]:
+def _start(require_sandbox: bool) -> subprocess.Popen[str]:
     from superagent.stack.sandbox import find
 
-    if sandbox and (trouble := find(cache_folder())[1]):
-        raise StackError(trouble)
-    # In a session of its own, so that after Ctrl-C the caller still has a stack on which to cancel its Task.
+    if require_sandbox and (problem := find(cache_folder())[1]):
+        raise StackError(problem)
+    # A new session keeps Ctrl-C from the stack, so that the caller can still cancel its Task.
     return subprocess.Popen(
         [sys.executable, "-E", "-P", "-m", "superagent.stack"],
         stdin=subprocess.DEVNULL,
@@ -57,19 +58,19 @@ def _start(sandbox: bool) -> subprocess.Popen[str]:
     )
 
 
-def _forget(supervisor: subprocess.Popen[str]) -> None:
+def _close_pipe(supervisor: subprocess.Popen[str]) -> None:
     if supervisor.stdout:
         supervisor.stdout.close()
     supervisor.poll()
 
 
 def _leave(home: Home, lock: IO[str]) -> None:
-    """If we were the last, return only when the stack is gone."""
+    """If this was the last command to use a temporary stack, wait until the stack has stopped."""
     status = supervised(home)
     if not (status and status.on_demand):
         return
     if not try_lock(lock):
-        fcntl.flock(lock, fcntl.LOCK_SH)  # granted at once if another command is why; else the supervisor is stopping
+        fcntl.flock(lock, fcntl.LOCK_SH)  # Granted at once if other commands run; else when the supervisor has stopped.
     elif process := status.supervisor.find():
         process.terminate()
         status.supervisor.wait(30)

@@ -1,4 +1,4 @@
-"""Ports on loopback."""
+"""Finding free ports, and probing servers on loopback."""
 
 import http.client
 import random
@@ -12,13 +12,13 @@ HOST = "127.0.0.1"
 
 
 def free_ports() -> Iterator[int]:
-    # Below the range that systems give to outgoing connections, one of which could take a restarting child's port.
+    # Stay below the ephemeral range, where an outgoing connection could take a restarting child's port.
     candidates = range(20_000, 32_000)
-    return (port for port in random.SystemRandom().sample(candidates, 500) if not refusal(port))
+    return (port for port in random.SystemRandom().sample(candidates, 500) if not bind_error(port))
 
 
-def refusal(port: int, host: str = HOST) -> str:
-    """Say why a server could not listen on a port, or nothing if it could."""
+def bind_error(port: int, host: str = HOST) -> str:
+    """Return the reason why a server cannot listen on a port, or an empty string if it can."""
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -29,9 +29,9 @@ def refusal(port: int, host: str = HOST) -> str:
 
 
 def require(port: int, host: str = HOST) -> None:
-    # The worker of a gunicorn that was killed holds its port for a moment longer.
+    # A killed gunicorn's worker keeps its port for a moment longer.
     deadline = time.monotonic() + 2
-    while reason := refusal(port, host):
+    while reason := bind_error(port, host):
         if time.monotonic() > deadline:
             raise StackError(f"Cannot listen on {host} port {port} ({reason}): choose another with --port.")
         time.sleep(0.1)

@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the home's own."""
+"""The local stack's PostgreSQL server."""
 
 import contextlib
 import os
@@ -10,19 +10,20 @@ from pathlib import Path
 
 import psutil
 
-from superagent.stack import programs
+from superagent.stack import ports, programs
 from superagent.stack.child import Child
 from superagent.stack.errors import StackError
-from superagent.stack.home import Home, write_private
+from superagent.stack.home import Home, cache_folder, write_private
 from superagent.stack.ports import HOST
+from superagent.stack.supervisor import Supervisor
 
-NAME = "superagent"  # of the user and of the database
+NAME = "superagent"  # The name of both the user and the database.
 NOBODY = 65534
 ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C"}
 
 # PostgreSQL refuses to run as root, and an ordinary user could not reach a home or programs under /root.
-# Each of these runs it under another id with root's access to files, and names who then owns the data.
-DISGUISES = [
+# Each wrapper runs it under another uid with root's access to files. The number is the uid that must own the data.
+ROOT_WRAPPERS = [
     ("unshare --user --map-user=1000 --map-group=1000", 0),
     # Most containers forbid user namespaces.
     (
@@ -37,45 +38,53 @@ def url(home: Home, port: int) -> str:
     return f"postgresql://{NAME}:{home.secrets().postgres_password}@{HOST}:{port}/{NAME}"
 
 
+def start(supervisor: Supervisor) -> str:
+    """Start only the home's PostgreSQL, wait until it is ready, and return its URL."""
+    port = next(ports.free_ports())
+    supervisor.start(server(supervisor.home, cache_folder(), port))
+    supervisor.wait_for()
+    return url(supervisor.home, port)
+
+
 def server(home: Home, cache: Path, port: int) -> Child:
     """Describe the server, after making its data folder if there is none."""
     folder = programs.postgres(cache, home.postgres_version())
-    disguise, owner = _disguise()
+    wrapper, owner = _root_wrapper()
     if not home.postgres.exists():
-        _initialise(home, folder, disguise, owner)
-    _give(home.postgres, owner)
+        _initialise(home, folder, wrapper, owner)
+    _chown(home.postgres, owner)
     options = {
         "listen_addresses": HOST,
         "port": port,
-        "unix_socket_directories": "",  # a socket's path is limited to about 100 bytes, and a home's is not
+        "unix_socket_directories": "",  # A socket's path is limited to about 100 bytes, and the home's may be longer.
         "timezone": "UTC",
         "log_checkpoints": "off",
     }
     return Child(
         "postgres",
         home,
-        [*disguise, folder / "postgres", "-D", home.postgres, *(f"--{name}={to}" for name, to in options.items())],
+        [*wrapper, folder / "postgres", "-D", home.postgres, *(f"--{name}={to}" for name, to in options.items())],
         ENVIRONMENT,
         probe=lambda: _lock_file(home)[7:8] == ["ready"],
         before_start=lambda: _remove_stale_lock_file(home),
-        stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave
+        stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to disconnect.
         stops_last=True,
     )
 
 
-def _initialise(home: Home, folder: Path, disguise: list[str], owner: int) -> None:
-    # Made aside and moved into place, so that an interrupted start leaves no half of a database.
+def _initialise(home: Home, folder: Path, wrapper: list[str], owner: int) -> None:
+    # Build it in a temporary folder and rename that, so that an interrupted start leaves no partial database.
     for abandoned in home.run.glob("postgres-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     draft = home.run / f"postgres-{os.getpid()}"
     draft.mkdir(mode=0o700)
-    _give(draft, owner)
+    _chown(draft, owner)
     password_file = home.run / "postgres.password"
     write_private(password_file, home.secrets().postgres_password)
 
     def run(program: str, *arguments: str, sql: str = "") -> None:
         done = subprocess.run(
-            [*disguise, folder / program, *arguments],
+            [*wrapper, folder / program, *arguments],
             input=sql.encode(),
             env={**ENVIRONMENT, "PGDATA": str(draft)},
             cwd=home.run,
@@ -83,7 +92,7 @@ def _initialise(home: Home, folder: Path, disguise: list[str], owner: int) -> No
         )
         if done.returncode:
             reason = " ".join(done.stderr.decode(errors="replace").split())[:300]
-            raise StackError(f"Could not make a database in {home.path} ({reason}): mend that, or set DATABASE_URL.")
+            raise StackError(f"Could not make a database in {home.path} ({reason}): fix that, or set DATABASE_URL.")
 
     locale = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
     login = (f"--username={NAME}", f"--pwfile={password_file}", "--auth=scram-sha-256")
@@ -93,10 +102,10 @@ def _initialise(home: Home, folder: Path, disguise: list[str], owner: int) -> No
     draft.rename(home.postgres)
 
 
-def _disguise() -> tuple[list[str], int]:
+def _root_wrapper() -> tuple[list[str], int]:
     if os.geteuid() != 0:
         return [], os.geteuid()
-    for command, owner in DISGUISES:
+    for command, owner in ROOT_WRAPPERS:
         name, *options = command.split()
         program = shutil.which(name)
         if program and subprocess.run([program, *options, "true"], capture_output=True).returncode == 0:
@@ -107,14 +116,14 @@ def _disguise() -> tuple[list[str], int]:
     )
 
 
-def _give(folder: Path, owner: int) -> None:
+def _chown(folder: Path, owner: int) -> None:
     if folder.stat().st_uid != owner:
         for path in (*folder.rglob("*"), folder):
             os.chown(path, owner, owner, follow_symlinks=False)
 
 
 def _lock_file(home: Home) -> list[str]:
-    """The lines of postmaster.pid: the first is the server's pid and the eighth its state, as pg_ctl reads them."""
+    """Read postmaster.pid. As for pg_ctl, the first line is the server's pid and the eighth is its state."""
     try:
         return [line.strip() for line in (home.postgres / "postmaster.pid").read_text(errors="replace").splitlines()]
     except FileNotFoundError:
@@ -122,7 +131,7 @@ def _lock_file(home: Home) -> list[str]:
 
 
 def _remove_stale_lock_file(home: Home) -> None:
-    """PostgreSQL would take any process with the old pid for a server, be it a zombie or a stranger."""
+    """Remove a dead server's postmaster.pid. PostgreSQL would mistake any process with that pid for a server."""
     with contextlib.suppress(IndexError, ValueError, psutil.Error):
         if Path(psutil.Process(int(_lock_file(home)[0])).cwd()) == home.postgres:
             return

@@ -9,7 +9,7 @@ from pathlib import Path
 from superagent.stack.errors import StackError
 from superagent.stack.locks import locked
 
-OLDEST_POSTGRES = 14  # Django's floor
+OLDEST_POSTGRES = 14  # The oldest that Django supports.
 DOWNLOADED_POSTGRES = 18
 BUBBLEWRAP_WITH_OVERLAYS = (0, 11)
 
@@ -35,7 +35,7 @@ def redis(cache: Path) -> Path:
 
 
 def bubblewrap(cache: Path) -> Path | None:
-    """Return the best bubblewrap to be had, or None on a system that it does not run on."""
+    """Return the best available bubblewrap, or None if this is not Linux."""
     if sys.platform != "linux":
         return None
     on_path = shutil.which("bwrap")
@@ -54,7 +54,7 @@ def bubblewrap(cache: Path) -> Path | None:
 
 
 def version(program: Path) -> tuple[int, int]:
-    """Ask a program for its major and minor version. One that does not run has (0, 0)."""
+    """Return a program's major and minor version, or (0, 0) if it does not run."""
     try:
         answer = subprocess.run([program, "--version"], capture_output=True, timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
@@ -64,9 +64,9 @@ def version(program: Path) -> tuple[int, int]:
 
 
 def install(cache: Path, name: str, specs: list[str]) -> Path:
-    """Return a prefix that holds the conda-forge packages `specs`, with their programs in its `bin`."""
+    """Install the conda-forge packages `specs` if needed, and return their prefix. Programs are in its `bin`."""
     prefix = cache.absolute() / "programs" / name
-    # Packages have their prefix written into them, so a finished one cannot be moved into place: it is marked instead.
+    # Packages contain their prefix, so an install cannot be renamed into place. A marker file says that it is complete.
     marker = prefix / ".complete"
     wanted = "\n".join(specs)
 
@@ -84,7 +84,7 @@ def install(cache: Path, name: str, specs: list[str]) -> Path:
             [sys.executable, "-P", "-m", "superagent.stack.conda", cache / "conda", prefix, *specs],
             stdout=subprocess.PIPE,
             text=True,
-            pass_fds=[lock.fileno()],  # it keeps the lock if we are killed
+            pass_fds=[lock.fileno()],  # The download keeps the lock if this process is killed.
         )
         if download.returncode:
             reason = " ".join(download.stdout.split())[:300].rstrip(".") or "interrupted"

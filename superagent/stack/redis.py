@@ -1,4 +1,4 @@
-"""A Redis server of the home's own. It saves nothing, since every message in it is only a hint."""
+"""The local stack's Redis server. It saves nothing to disk, because its messages are only wake-up hints."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Whether this machine can give Tasks a sandbox."""
+"""Checks whether this machine can run sandboxes."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from superagent.stack.errors import StackError
 
 
 def find(cache: Path) -> tuple[Path | None, str]:
-    """Return the bubblewrap to use, and a sentence with the reason and the cure if no sandbox can start."""
+    """Return the bubblewrap to use, and an error message if no sandbox can start."""
     from workers.executor.sandbox import probe
 
     try:

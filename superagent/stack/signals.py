@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 class StopRequest:
     def __init__(self) -> None:
-        self.made = False
+        self.requested = False
         self._interrupts = False
         signal.signal(signal.SIGINT, self._receive)
         signal.signal(signal.SIGTERM, self._receive)
@@ -16,17 +16,17 @@ class StopRequest:
 
     @contextmanager
     def interrupting(self) -> Iterator[None]:
-        """Break off slow work here. Elsewhere an exception could come between a child's start and its record."""
+        """Let signals interrupt this block. Elsewhere, an interrupt could come after a child starts and lose it."""
         self._interrupts = True
         try:
-            if self.made:
+            if self.requested:
                 raise KeyboardInterrupt
             yield
         finally:
             self._interrupts = False
 
     def _receive(self, *_: object) -> None:
-        self.made = True
+        self.requested = True
         if self._interrupts:
             self._interrupts = False
             raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""What a supervisor tells others about its stack, through a file in the home."""
+"""The status file, in which a supervisor publishes its stack's addresses and processes."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import psutil
 
 from superagent.stack.home import Home, write_private
 
-# What `migrate` prints for the supervisor.
+# `migrate` prints this line, and the supervisor looks for it.
 MADE_ADMIN = "Made the first admin, named admin."
 
 
@@ -18,28 +18,28 @@ MADE_ADMIN = "Made the first admin, named admin."
 class Process:
     name: str
     pid: int
-    # Seconds after boot, which setting the clock leaves alone. It tells this process from a later one with its pid.
+    # The start time, in seconds after boot so that clock changes do not matter. It guards against reuse of the pid.
     born: float
     ready: bool = False
 
     @classmethod
     def of(cls, name: str, pid: int) -> Self:
-        return cls(name, pid, _born(psutil.Process(pid)))
+        return cls(name, pid, _start_time(psutil.Process(pid)))
 
     def find(self) -> psutil.Process | None:
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if abs(_born(process) - self.born) < 0.005 and process.status() != psutil.STATUS_ZOMBIE:
+            if abs(_start_time(process) - self.born) < 0.005 and process.status() != psutil.STATUS_ZOMBIE:
                 return process
         return None
 
     def kill(self) -> None:
-        """End it and all that it started, if it still runs."""
+        """Kill the process and its descendants, if it still runs."""
         if not (process := self.find()):
             return
         family = [process]
         with contextlib.suppress(psutil.NoSuchProcess):
-            process.suspend()  # or it could start another child meanwhile
+            process.suspend()  # Otherwise it could start another child meanwhile.
             family += process.children(recursive=True)
         for member in family:
             with contextlib.suppress(psutil.Error):
@@ -60,9 +60,9 @@ class Status:
     database_url: str = field(default="", repr=False)
     redis_url: str = field(default="", repr=False)
     processes: list[Process] = field(default_factory=list)
-    serving: bool = False  # it has finished starting, and has not begun to stop
-    on_demand: bool = False  # it stops when the last `run` that uses it ends
-    started_here: bool = False  # set by `temporary` for its caller
+    serving: bool = False  # The stack has finished starting, and has not begun to stop.
+    on_demand: bool = False  # The stack stops when the last command that uses it ends.
+    started_here: bool = False  # `temporary` started the stack for this command.
 
     def waiting_for(self) -> list[str]:
         """Name the processes that are not ready at this moment."""
@@ -73,7 +73,7 @@ class Status:
 
     @classmethod
     def read(cls, home: Home) -> Self | None:
-        """Read the last status, which a killed supervisor leaves behind."""
+        """Read the status file. It may have been left by a killed supervisor."""
         try:
             fields = json.loads(home.status_file.read_bytes())
             fields["supervisor"] = Process(**fields["supervisor"])
@@ -95,5 +95,5 @@ def running(home: Home | None = None) -> Status | None:
     return status if status and status.serving else None
 
 
-def _born(process: psutil.Process) -> float:
+def _start_time(process: psutil.Process) -> float:
     return process.create_time() - psutil.boot_time()

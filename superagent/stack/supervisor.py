@@ -1,4 +1,4 @@
-"""Keeps a home's children alive, and its status file true."""
+"""The supervisor, which restarts the stack's processes and keeps the status file current."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from superagent.stack.status import Process, Status
 
 TICK_SECONDS = 0.1
 STOP_SECONDS = 10
-DEATHS_AT_START = 4
+MAX_START_FAILURES = 4
 
 
 class Supervisor:
@@ -31,29 +31,29 @@ class Supervisor:
 
     def start(self, *children: Child) -> None:
         self._children += children
-        self._tend()
+        self._poll_children()
 
-    def wait_for(self, *children: Child) -> None:
-        """Tend all children until these are ready, or else all of them. One that cannot start is an error."""
+    def wait_for(self) -> None:
+        """Wait until all children are ready. Raise StackError if one cannot start."""
         deadline = time.monotonic() + START_SECONDS
-        while late := [child for child in children or self._children if not child.ready]:
-            dying = [child for child in self._children if child.deaths >= DEATHS_AT_START]
-            if dying or time.monotonic() > deadline:
-                child = (dying or late)[0]
-                raise StackError(f"The stack's {child.name} did not start ({child.last_words()}): see {child.log}.")
+        while late := [child for child in self._children if not child.ready]:
+            failing = [child for child in self._children if child.failures >= MAX_START_FAILURES]
+            if failing or time.monotonic() > deadline:
+                child = (failing or late)[0]
+                raise StackError(f"The stack's {child.name} did not start ({child.last_log_line()}): see {child.log}.")
             if self._stopping():
                 raise KeyboardInterrupt
             time.sleep(TICK_SECONDS / 2)
-            self._tend()
+            self._poll_children()
 
     def serve(self) -> None:
-        """Tend the children until it is time to stop."""
+        """Keep the children running until a stop is requested."""
         self.status.serving = True
         while not self._stopping():
             try:
-                self._tend()
-            except OSError as error:  # a full disk, say, which is no reason to take down what still works
-                say(f"The supervisor could not do its round ({error}).")
+                self._poll_children()
+            except OSError as error:  # For example a full disk, which is no reason to stop what still works.
+                say(f"The supervisor could not check its processes ({error}).")
                 time.sleep(1)
             time.sleep(TICK_SECONDS)
 
@@ -76,16 +76,16 @@ class Supervisor:
             self.status.write(self.home)
             self._published = replace(self.status)
 
-    def _tend(self) -> None:
+    def _poll_children(self) -> None:
         for child in self._children:
-            if (trouble := child.tend()) and self.status.serving:
-                say(f"{time.strftime('%H:%M:%S')} {trouble}, and is restarted. Its log is {child.log}.")
-            self.publish()  # after each one: should we be killed, the next supervisor must know of every child
+            if (problem := child.poll()) and self.status.serving:
+                say(f"{time.strftime('%H:%M:%S')} {problem}, and is restarted. Its log is {child.log}.")
+            self.publish()  # After each child: if this supervisor is killed, the next must find all of them.
 
 
 @contextlib.contextmanager
 def supervising(home: Home, stopping: Callable[[], bool] = lambda: False) -> Iterator[Supervisor]:
-    """Become a home's one supervisor. On the way out, all its children are stopped."""
+    """Become the home's only supervisor, and stop all children when the block ends."""
     home.create()
     with home.supervisor_lock.open("a") as lock:
         if not try_lock(lock):
@@ -95,7 +95,7 @@ def supervising(home: Home, stopping: Callable[[], bool] = lambda: False) -> Ite
                 f"A stack is already running for {home.path}{where}: use it, stop it, or set another SUPERAGENT_HOME."
             )
         if killed := Status.read(home):
-            _end_leftovers(killed)
+            _kill_leftovers(killed)
         supervisor = Supervisor(home, stopping)
         try:
             supervisor.publish()
@@ -104,15 +104,15 @@ def supervising(home: Home, stopping: Callable[[], bool] = lambda: False) -> Ite
             supervisor.stop()
 
 
-def _end_leftovers(killed: Status) -> None:
+def _kill_leftovers(killed: Status) -> None:
     for leftover in reversed(killed.processes):
         if leftover.name == "postgres" and (process := leftover.find()):
             with contextlib.suppress(psutil.Error):
-                process.send_signal(signal.SIGINT)  # a clean stop spares the next start seconds of recovery
+                process.send_signal(signal.SIGINT)  # A clean stop saves seconds of recovery at the next start.
             leftover.wait(STOP_SECONDS)
         leftover.kill()
 
 
-def say(news: str) -> None:
-    with contextlib.suppress(OSError):  # the terminal may be gone
-        print(news, file=sys.stderr, flush=True)
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):  # The terminal may be closed.
+        print(message, file=sys.stderr, flush=True)

@@ -134,7 +134,7 @@ class World:
         def tend():
             while not stop.wait(0.1):
                 for spare in self._spares:
-                    spare.tend()
+                    spare.poll()
             for spare in self._spares:
                 spare.end()
 

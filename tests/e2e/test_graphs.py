@@ -144,7 +144,7 @@ def test_run_shows_a_part_that_needs_someone_and_the_results_account(stack):
     ending = call("finish", summary="Made.", decisions=["Tabs, not spaces."], unverified=["It is quick."])
     stack.apply(workflows=[{"name": "asks", "nodes": [node(stack, "a", ending, approve=True)]}])
     run = stack.spawn("run", "Make it.", "--workflow", "asks")
-    held = until("the request", lambda: re.search(r"Its part, Task (\w+), needs someone", stack.log.read_text()))
+    held = until("the request", lambda: re.search(r"Its child Task (\w+) needs someone", stack.log.read_text()))
     [approval] = stack.list(f"approvals/?task={held[1]}")
     stack.api.post(f"approvals/{approval['id']}/decision/", json={"decision": "approve"})
     assert run.wait(60) == 0

@@ -26,7 +26,7 @@ USE_A_STACK = """
 import sys
 from superagent.stack import temporary
 
-with temporary(sandbox=False) as status:
+with temporary(require_sandbox=False) as status:
     print(status.supervisor.pid, status.started_here, flush=True)
     sys.stdin.read()
 """

@@ -44,7 +44,7 @@ def test_variables_come_from_the_environment_and_cannot_add_structure(monkeypatc
         ("a:\n\tb: 1", "line 2, column 1: YAML allows no tab here; use spaces."),
         ("a: echo b: c", "put quotes around text"),
         ("a: 'open\nb: 1", "that starts on line 1"),
-        ("a: 1\n---\nb: 2", "holds several documents"),
+        ("a: 1\n---\nb: 2", "has several documents"),
         ("a: ${NOT_SET_ANYWHERE}", "uses ${NOT_SET_ANYWHERE}, which is not set"),
         ("a: !!binary aGk=", "line 1, column 4"),
         ("a: {{ b }}", "a key must be plain text"),

@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", default="127.0.0.1", help="the address at which Workers call it")
     serve.add_argument("--hide", type=Path, action="append", default=[], help="a folder that no sandbox may see")
     serve.add_argument("--pod", action="store_true", help="serve one Task at a time, and EMPTY --root after each")
-    serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: a writable temp folder")
+    serve.add_argument("--scratch", type=_folder, action="append", default=[], help="in a pod: a temp folder to empty")
     serve.add_argument("--gateway", type=_host, help="in a pod: the host:port of the egress gateway")
     serve.add_argument(
         "--reserve", type=_positive, action="append", default=[], help="a port that no sandbox may reach"

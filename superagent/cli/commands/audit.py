@@ -6,11 +6,10 @@ from datetime import datetime
 import click
 
 from superagent.cli.client import connect
-from superagent.cli.ui import tables
-from superagent.cli.ui.tables import json_option
+from superagent.cli.ui import output
 
-_COLUMNS: tables.Columns = {
-    "WHEN": tables.created,
+_COLUMNS: output.Columns = {
+    "WHEN": output.created,
     "ACTOR": lambda row: row["actor"],
     "ACTION": lambda row: row["action"],
     "TASK": lambda row: row["task"] or "",
@@ -25,21 +24,20 @@ _TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%
 @click.option("--action", metavar="NAME", help="Such as approval.approved.")
 @click.option("--task", metavar="ID", type=str.lower)
 @click.option("--project", metavar="NAME")
-@click.option("--since", type=_TIME, metavar="TIME", help="Such as 2026-12-01, or '2026-12-01 09:30', by your clock.")
-@click.option("--until", type=_TIME, metavar="TIME", help="Only what came before this.")
-@click.option("--export", type=click.Choice(["jsonl", "csv"]), help="Write all that is found to stdout, oldest first.")
-@tables.limit_option
-@json_option
+@click.option("--since", type=_TIME, metavar="TIME", help="In local time, such as 2026-12-01 or '2026-12-01 09:30'.")
+@click.option("--until", type=_TIME, metavar="TIME", help="Only entries before this time.")
+@click.option("--export", type=click.Choice(["jsonl", "csv"]), help="Write all matches to stdout, oldest first.")
+@output.limit_option
+@output.json_option
 def audit(words: tuple[str, ...], export: str | None, limit: int, as_json: bool, **filters: object) -> None:
-    """Search the audit log, newest first. An entry must hold all of the WORDS."""
+    """Search the audit log, newest first. An entry must contain all of the WORDS."""
     query = {
         name: value.astimezone().isoformat() if isinstance(value, datetime) else value
         for name, value in {**filters, "q": " ".join(words)}.items()
         if value
     }
     if export:
-        with connect() as client:
-            sys.stdout.buffer.writelines(client.stream("audit/export/", **query, format=export))
+        sys.stdout.buffer.writelines(connect().stream("audit/export/", **query, format=export))
         return
     query["newest"] = "true"
-    tables.print_list("audit/", query, _COLUMNS, limit=limit, as_json=as_json, empty="There are no such entries.")
+    output.print_list("audit/", query, _COLUMNS, limit=limit, as_json=as_json, empty="There are no such entries.")

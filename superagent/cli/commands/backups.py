@@ -1,6 +1,5 @@
 """`superagent backup` and `restore`."""
 
-import json
 import os
 import shutil
 import sys
@@ -8,16 +7,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO
 
 import click
 
 from superagent.processes import set_up
-from superagent.stack import connections, ports, postgres
+from superagent.stack import connections, postgres
 from superagent.stack.errors import AlreadyRunning, StackError
-from superagent.stack.home import Home, cache_folder, write_private
+from superagent.stack.home import Home
 from superagent.stack.status import running
 from superagent.stack.supervisor import supervising
 from superagent.step_display import count
@@ -26,15 +24,15 @@ from superagent.step_display import count
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 def backup(file: str) -> None:
-    """Write the database and the stored files to FILE, a new zip file, or with - to stdout. Tasks may run meanwhile.
+    """Back up the database and the stored files to FILE, a new zip file, or to stdout with `-`.
 
-    It backs up DATABASE_URL if that is set, and otherwise the local stack, running or not.
+    Tasks may run meanwhile. It backs up DATABASE_URL if that is set, and otherwise the local stack, running or not.
     """
     home = Home()
     is_served = bool(os.environ.get("DATABASE_URL") or running(home))
     if not is_served and home.postgres_version() is None:
         raise StackError(f"There is no local stack in {home.path}; for a deployment, set DATABASE_URL.")
-    with _new_file(file) as target, _record(home, own_server=not is_served):
+    with _new_file(file) as target, _database(home, start_server=not is_served):
         from superagent.backups.saving import save
 
         manifest, missing = save(target)
@@ -47,20 +45,20 @@ def backup(file: str) -> None:
 
 @click.command()
 @click.argument("file", type=click.File("rb"))
-@click.option("--without-key", is_flag=True, help="The key is lost. Channels' and models' credentials will be too.")
+@click.option("--without-key", is_flag=True, help="Restore without the secret key. Stored credentials are lost.")
 def restore(file: IO[bytes], without_key: bool) -> None:
-    """Put a backup, or with - stdin, into an empty record, and leave everything paused.
+    """Restore a backup from FILE, or from stdin with `-`, into an empty database, and leave everything paused.
 
     It needs the SUPERAGENT_SECRET_KEY with which the backup was made. It fills DATABASE_URL if that is set, and
     otherwise the local stack, which must be stopped.
     """
     home, is_local = Home(), not os.environ.get("DATABASE_URL")
-    with _seekable(file) as source, _record(home, own_server=is_local):
+    with _seekable(file) as source, _database(home, start_server=is_local):
         from superagent.backups import restoring
 
         manifest = restoring.restore(source, needs_key=not without_key)
         if is_local:
-            _prepare(home)
+            _prepare_home(home)
     click.echo(f"Restored {manifest}.")
     if without_key:
         click.echo("Apply the channels' and models' credentials again, as they need the old secret key.")
@@ -72,29 +70,25 @@ def _has_other_key(home: Home) -> bool:
     return bool(given) and not (home.secrets_file.exists() and home.secrets().secret_key == given)
 
 
-def _prepare(home: Home) -> None:
+def _prepare_home(home: Home) -> None:
     if _has_other_key(home):
-        secrets = replace(home.secrets(), secret_key=os.environ["SUPERAGENT_SECRET_KEY"])
-        write_private(home.secrets_file, json.dumps(asdict(secrets), indent=2), durable=True)
+        home.update_secrets(secret_key=os.environ["SUPERAGENT_SECRET_KEY"])
         click.echo(f"The secret key is now in {home.secrets_file}.")
-    # These may be ahead of the restored Steps.
+    # Existing workspaces may be newer than the restored Steps, so they must not be reused.
     if any(home.executor.iterdir()):
         click.echo(f"Earlier workspaces are now in {home.executor.rename(f'{home.executor}-{time.time():.0f}')}.")
 
 
 @contextmanager
-def _record(home: Home, *, own_server: bool) -> Iterator[None]:
-    """Load Django on the database, which with `own_server` is the stopped local stack's."""
+def _database(home: Home, *, start_server: bool) -> Iterator[None]:
+    """Set up Django. With `start_server`, first start the stopped local stack's PostgreSQL."""
     with ExitStack() as stack:
-        if own_server:
+        if start_server:
             try:
                 supervisor = stack.enter_context(supervising(home))
             except AlreadyRunning:
                 raise StackError(f"The local stack in {home.path} is in use: stop it first.") from None
-            port = next(ports.free_ports())
-            supervisor.start(postgres.server(home, cache_folder(), port))
-            supervisor.wait_for()
-            os.environ["DATABASE_URL"] = postgres.url(home, port)
+            os.environ["DATABASE_URL"] = postgres.start(supervisor)
         if not os.environ.get("SUPERAGENT_SECRET_KEY") and home.secrets_file.exists():
             os.environ["SUPERAGENT_SECRET_KEY"] = home.secrets().secret_key
         set_up("database_url", "secret_key")
@@ -116,10 +110,10 @@ def _record(home: Home, *, own_server: bool) -> Iterator[None]:
 
 @contextmanager
 def _new_file(name: str) -> Iterator[IO[bytes]]:
-    """Only its owner can read it, and it gets its name only when it is whole."""
+    """Open a temporary file that only its owner can read, and rename it to `name` once it is complete."""
     if name == "-":
         if sys.stdout.isatty():
-            raise StackError("A backup is no text: send stdout to a file or a pipe.")
+            raise StackError("A backup is a binary file: send stdout to a file or a pipe.")
         yield sys.stdout.buffer
         return
     path = Path(name).absolute()

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from superagent import yaml_files
-from superagent.cli.client import Failure, Json, connect, print_json
+from superagent.cli.client import Failure, Json, connect
 from superagent.cli.toolchain.checkout import is_url
+from superagent.cli.ui import output
 from superagent.cli.ui.screen import Screen
 from tasks import limits
 
@@ -19,7 +20,7 @@ from tasks import limits
 def apply(file: str, as_json: bool) -> None:
     """Apply configuration, such as Projects, Roles and channels, from a YAML FILE, or from stdin with `-`.
 
-    All of it takes effect or none, and whatever it does not name stays as it is.
+    The file is applied completely or not at all. Anything that it does not mention is left unchanged.
     """
     name = "The input" if file == "-" else file
     with click.open_file(file, "rb") as stream:
@@ -28,13 +29,13 @@ def apply(file: str, as_json: bool) -> None:
         raise Failure(f"{name} is larger than the limit of {limits.REQUEST_BYTES:,} bytes.")
     document = yaml_files.read(content, name)
     _resolve_repositories(document, Path(file).parent)
-    with connect() as client:
-        try:
-            applied = client.post("configuration/", document, repeatable=True)
-        except Failure as refusal:
-            raise Failure(yaml_files.with_line(refusal.message, content, name)) from None
+    client = connect()
+    try:
+        applied = client.post("configuration/", document, idempotent=True)
+    except Failure as error:
+        raise Failure(yaml_files.with_line(error.message, content, name)) from None
     if as_json:
-        print_json(applied)
+        output.print_json(applied)
     else:
         show_changes(Screen(), applied["changes"])
 
@@ -42,25 +43,24 @@ def apply(file: str, as_json: bool) -> None:
 def show_changes(screen: Screen, changes: list[Json]) -> None:
     for change in changes:
         settings = f" ({', '.join(change['settings'])})" if change["outcome"] == "changed" else ""
-        screen.say(f"{change['kind']} {change['name']}: {change['outcome']}{settings}")
+        screen.print(f"{change['kind']} {change['name']}: {change['outcome']}{settings}")
     if not changes:
-        screen.say("It names nothing, so nothing changed.")
+        screen.print("The file has no entries, so nothing changed.")
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, as the API gives it.")
 def export(as_json: bool) -> None:
-    """Print the configuration as YAML that `apply` reads. It holds no secret, and applying it keeps them all."""
-    with connect() as client:
-        document = client.get("configuration/")
+    """Print the configuration as YAML for `apply`. Secrets are left out, and applying the file keeps them."""
+    document = connect().get("configuration/")
     if as_json:
-        print_json(document)
+        output.print_json(document)
     else:
         click.echo(yaml_files.write(document), nl=False)
 
 
 def _resolve_repositories(document: Any, folder: Path) -> None:
-    """Only this side knows what a relative path is relative to. Anything of the wrong shape is left to the server."""
+    """Make relative repository paths absolute, as the server cannot. Malformed entries are left for it to reject."""
     projects = document[key] if (key := _key(document, "projects")) else None
     for project in projects if isinstance(projects, list) else []:
         if (key := _key(project, "repo")) and isinstance(project[key], str):

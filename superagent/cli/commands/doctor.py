@@ -1,4 +1,4 @@
-"""`doctor`: tries each part, and says how to mend one that fails."""
+"""`superagent doctor`: tests each part of the install, and says how to fix what fails."""
 
 import importlib.metadata
 import itertools
@@ -13,12 +13,12 @@ from urllib.parse import quote
 import click
 
 from superagent.cli import client as clients
+from superagent.cli.text import one_line
 from superagent.cli.ui import model_info
-from superagent.cli.ui.screen import one_line
 from superagent.stack import StackError, connections, programs, running, sandbox
 from superagent.stack.home import Home, cache_folder
 
-# A verdict, the part that it is about, and what was found.
+# The verdict, the part that was tested, and the details.
 Finding = tuple[str, str, str]
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
@@ -66,9 +66,9 @@ def check_broker() -> str:
 
 
 def check_sandbox() -> str:
-    bwrap, trouble = sandbox.find(cache_folder())
-    if trouble:
-        raise StackError(trouble)
+    bwrap, problem = sandbox.find(cache_folder())
+    if problem:
+        raise StackError(problem)
     return f"starts, with {bwrap}"
 
 
@@ -90,11 +90,11 @@ def check_parts() -> Iterator[Finding]:
 
 
 def check_models() -> Iterator[Finding]:
-    """A running stack tries its own, as only it knows the Roles' models. This shell's are tried if they differ."""
+    """Have the running stack test its models, as only it knows the Roles. Also test this shell's if they differ."""
     if clients.remote() or running():
         try:
-            with clients.connect() as client:
-                found, differ = model_info.check(client), model_info.unused_variables(client)
+            client = clients.connect()
+            found, differ = model_info.check(client), model_info.unused_variables(client)
         except clients.Failure as failure:
             yield "FAIL", "model", f"The stack's models could not be tested: {failure.message}"
             return
@@ -111,7 +111,7 @@ def _check_models_of_this_shell() -> Iterator[Finding]:
     from workers import llm
     from workers.llm.configuration import HOW_TO_CONFIGURE, PARTS
 
-    os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"  # they say where the prompts are
+    os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"  # The settings locate the prompt templates.
     if not llm.is_configured():
         serves = "a stack started here serves a small local model for trying the product"
         yield "ok", "model", f"no key or URL is set in this shell, so {serves}; for real work {HOW_TO_CONFIGURE}"
@@ -130,15 +130,15 @@ def _check_models_of_this_shell() -> Iterator[Finding]:
 
 
 def check_channels() -> Iterator[Finding]:
-    """The stack makes the calls, as only it can read the credentials."""
+    """Have the running stack test its channels, as only it can read their credentials."""
     try:
         if not (clients.remote() or running()):
             yield "ok", "channels", "not tested, as that needs a running stack"
             return
-        with clients.connect() as client:
-            channels = [channel for channel in client.each("channels/") if channel["enabled"]]
-            for channel in channels:
-                yield _check_channel(client, channel)
+        client = clients.connect()
+        channels = [channel for channel in client.each("channels/") if channel["enabled"]]
+        for channel in channels:
+            yield _check_channel(client, channel)
         if not channels:
             yield "ok", "channels", "there are none; `superagent init` in a checkout adds its forge"
     except clients.Failure as failure:
@@ -158,12 +158,12 @@ def _check_channel(client: clients.Client, channel: clients.Json) -> Finding:
 
 @click.command()
 def doctor() -> None:
-    """Check the install, database, broker, sandbox, models and channels, and say how to mend each.
+    """Check the install, database, broker, sandbox, models and channels, and say how to fix each problem.
 
     Exit with 0 unless one fails.
     """
-    well = True
+    healthy = True
     for verdict, part, words in itertools.chain(check_parts(), check_models(), check_channels()):
-        well &= verdict != "FAIL"
+        healthy &= verdict != "FAIL"
         click.echo(f"{click.style(f'{verdict:4}', fg=_COLOURS[verdict])} {part:9}{words}")
-    sys.exit(0 if well else 1)
+    sys.exit(0 if healthy else 1)

@@ -1,4 +1,4 @@
-"""`eval`: scores the shipped parts on labelled data."""
+"""`superagent eval`: scores thread matching, the Watchdog and the Workers on labelled data."""
 
 import json
 import signal
@@ -12,7 +12,8 @@ import click
 
 from superagent.cli import client as clients
 from superagent.cli import task_evaluation
-from superagent.cli.ui.screen import Screen, one_line
+from superagent.cli.text import one_line
+from superagent.cli.ui.screen import Screen
 from superagent.evaluation.datasets import DataError
 from superagent.evaluation.threads import read_logs, score
 from superagent.evaluation.watchdog import read_runs, score_runs
@@ -20,7 +21,7 @@ from superagent.evaluation.watchdog import read_runs, score_runs
 
 @click.group()
 def eval() -> None:
-    """Score the shipped parts on labelled data."""
+    """Score thread matching, the Watchdog or the Workers on labelled data."""
 
 
 @eval.command()
@@ -73,14 +74,14 @@ def tasks(path: Path, parallel: int, as_json: bool, **settings: object) -> None:
     if remote and not remote.on_this_machine:
         raise clients.Failure("The tasks' files are on this machine, so the stack must be too: unset SUPERAGENT_URL.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with clients.connect_or_start(remote, sandbox=True) as client, tempfile.TemporaryDirectory() as scratch:
-        client.patience, pool, results = clients.RESTART_SECONDS, ThreadPoolExecutor(parallel), []
+    with clients.connect_or_start(require_sandbox=True) as client, tempfile.TemporaryDirectory() as scratch:
+        client.retry_seconds, pool, results = clients.RESTART_SECONDS, ThreadPoolExecutor(parallel), []
         try:
             for result in pool.map(
                 lambda trial: task_evaluation.run(client, trial, settings, Path(scratch), stop), found
             ):
                 verdict = "completed" if result["completed"] else f"not completed. {one_line(result['reason'])}"
-                Screen(stderr=True).say(f"{result['name']} (Task {result['task']}): {verdict}")
+                Screen(stderr=True).print(f"{result['name']} (Task {result['task']}): {verdict}")
                 results.append(result)
         finally:
             stop.set()

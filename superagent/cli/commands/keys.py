@@ -1,16 +1,14 @@
-"""`superagent rotate-key`: a new SUPERAGENT_SECRET_KEY, with nothing to enter again."""
+"""`superagent rotate-key`: re-encrypts the stored credentials under a new SUPERAGENT_SECRET_KEY."""
 
-import json
 import os
 import secrets
-from dataclasses import asdict, replace
 
 import click
 
 from superagent.processes import set_up
-from superagent.stack import connections, ports, postgres
+from superagent.stack import connections, postgres
 from superagent.stack.errors import AlreadyRunning, StackError
-from superagent.stack.home import Home, cache_folder, write_private
+from superagent.stack.home import Home, write_private
 from superagent.stack.supervisor import supervising
 from superagent.step_display import count
 
@@ -19,8 +17,8 @@ from superagent.step_display import count
 def rotate_key() -> None:
     """Encrypt the stored credentials under a new key.
 
-    With SUPERAGENT_SECRET_KEY set, that is the new key, and SUPERAGENT_OLD_SECRET_KEYS holds the earlier ones.
-    Otherwise the local stack, which must be stopped, gets a generated one.
+    If SUPERAGENT_SECRET_KEY is set, it is the new key, and SUPERAGENT_OLD_SECRET_KEYS lists the earlier ones.
+    Otherwise a key is generated for the local stack, which must be stopped.
     """
     if os.environ.get("SUPERAGENT_SECRET_KEY"):
         click.echo(f"{_reseal()} SUPERAGENT_OLD_SECRET_KEYS is no longer needed.")
@@ -31,7 +29,7 @@ def rotate_key() -> None:
     try:
         _rotate_local(home)
     except AlreadyRunning:
-        raise StackError("Stop the local stack first, as its processes hold the present key.") from None
+        raise StackError("Stop the local stack first, because its processes use the current key.") from None
 
 
 def _rotate_local(home: Home) -> None:
@@ -41,22 +39,15 @@ def _rotate_local(home: Home) -> None:
                 raise StackError(
                     "This home has no database of its own: set DATABASE_URL as you do for `superagent up`."
                 )
-            port = next(ports.free_ports())
-            supervisor.start(postgres.server(home, cache_folder(), port))
-            supervisor.wait_for()
-            os.environ["DATABASE_URL"] = postgres.url(home, port)
-        # On disk before any row uses it, so that a run which is cut short is finished by the next.
+            os.environ["DATABASE_URL"] = postgres.start(supervisor)
+        # Save the key before any row uses it, so that the next run can finish an interrupted one.
         next_key = home.path / "next-secret-key"
         if not next_key.exists():
             write_private(next_key, secrets.token_hex(32), durable=True)
-        old = home.secrets()
-        new = replace(old, secret_key=next_key.read_text())
-        os.environ["SUPERAGENT_SECRET_KEY"] = new.secret_key
-        os.environ["SUPERAGENT_OLD_SECRET_KEYS"] = (
-            f"{old.secret_key},{os.environ.get('SUPERAGENT_OLD_SECRET_KEYS', '')}"
-        )
+        old_keys = f"{home.secrets().secret_key},{os.environ.get('SUPERAGENT_OLD_SECRET_KEYS', '')}"
+        os.environ.update(SUPERAGENT_SECRET_KEY=next_key.read_text(), SUPERAGENT_OLD_SECRET_KEYS=old_keys)
         done = _reseal()
-        write_private(home.secrets_file, json.dumps(asdict(new), indent=2), durable=True)
+        home.update_secrets(secret_key=next_key.read_text())
         next_key.unlink()
     click.echo(f"{done} The new key is in {home.secrets_file}.")
 

@@ -1,37 +1,32 @@
-"""`superagent pause`, `resume` and `quota`: what holds the agent back."""
+"""`superagent pause`, `resume` and `quota`: the global pause, and the use of Quotas."""
 
 import click
 
-from superagent.cli.client import Json, connect, print_json
-from superagent.cli.ui.screen import one_line
-from superagent.cli.ui.tables import json_option, print_table
+from superagent.cli.client import Json, connect
+from superagent.cli.ui import output
 
 
 def _report(switch: Json, as_json: bool) -> None:
-    if as_json:
-        print_json(switch)
-    elif switch["paused"]:
+    text = "Work goes on."
+    if switch["paused"]:
         why = f" ({switch['reason']})" if switch["reason"] else ""
-        click.echo(one_line(f"Everything is paused by {switch['by']}{why}. `superagent resume` lets it go on."))
-    else:
-        click.echo("Work goes on.")
+        text = f"Everything is paused by {switch['by']}{why}. `superagent resume` lets it go on."
+    output.print_result(switch, text, as_json=as_json)
 
 
 @click.command()
-@click.option("--reason", default="", help="Shown to everyone while it lasts.")
-@json_option
+@click.option("--reason", default="", help="Shown to everyone during the pause.")
+@output.json_option
 def pause(reason: str, as_json: bool) -> None:
     """Pause everything, until `superagent resume`. For one Task, use `superagent task pause`."""
-    with connect() as client:
-        _report(client.post("pause/", {"reason": reason}), as_json)
+    _report(connect().post("pause/", {"reason": reason}), as_json)
 
 
 @click.command()
-@json_option
+@output.json_option
 def resume(as_json: bool) -> None:
     """End `superagent pause`. For one Task, use `superagent task resume`."""
-    with connect() as client:
-        _report(client.delete("pause/"), as_json)
+    _report(connect().delete("pause/"), as_json)
 
 
 def _amount(use: Json, which: str) -> str:
@@ -49,17 +44,16 @@ _COLUMNS = {
 
 
 @click.command()
-@json_option
+@output.json_option
 def quota(as_json: bool) -> None:
-    """List the Quotas, with how much of each is used in its present period."""
-    with connect() as client:
-        standing = client.get("quotas/")
+    """List the Quotas, with how much of each is used in its current period."""
+    quotas = connect().get("quotas/")
     if as_json:
-        print_json(standing["results"])
+        output.print_json(quotas["results"])
         return
-    if uses := [each | {"for": each["name"]} | use for each in standing["results"] for use in each["use"]]:
-        print_table(uses, _COLUMNS)
+    if uses := [each | {"for": each["name"]} | use for each in quotas["results"] for use in each["use"]]:
+        output.print_table(uses, _COLUMNS)
     else:
         click.echo("No Quota sets a limit.", err=True)
-    if standing["parked"]:
-        click.echo(f"Tasks parked on a Quota: {standing['parked']}. They go on once it is raised.", err=True)
+    if quotas["parked"]:
+        click.echo(f"Tasks parked on a Quota: {quotas['parked']}. They go on once it is raised.", err=True)

@@ -11,7 +11,7 @@ host_option = click.option("--host", default="127.0.0.1", show_default=True, hel
 health_option = click.option(
     "--health-file",
     type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
-    help="Touch this file each second while the process is well.",
+    help="Touch this file each second while the process is healthy.",
 )
 PORT = click.IntRange(1, 65535)
 
@@ -33,10 +33,10 @@ def web(host: str, port: int) -> None:
 @click.command()
 @click.option("--queues", required=True, metavar="Q,…", help="Such as work.code, or route,deliver,watchdog.")
 @click.option("--threads", type=click.IntRange(1), help="[default: 400 with a work queue, else 64]")
-@click.option("--listen", is_flag=True, help="Also hold the channels' long connections. One pool is enough.")
+@click.option("--listen", is_flag=True, help="Also run the channels' listeners. One pool is enough.")
 @health_option
 def worker(queues: str, threads: int | None, listen: bool, health_file: Path | None) -> None:
-    """Run a Celery pool. On SIGTERM it hands its Tasks back, and another pool goes on with them."""
+    """Run a Celery pool. On SIGTERM it releases its Tasks, and another pool continues them."""
     if not (names := queues.replace(",", " ").split()):
         raise click.BadParameter("name at least one queue.", param_hint="--queues")
     does_work = any(name.startswith("work.") for name in names)
@@ -53,7 +53,7 @@ def worker(queues: str, threads: int | None, listen: bool, health_file: Path | N
 @click.command()
 @health_option
 def listen(health_file: Path | None) -> None:
-    """Hold the channels' long connections, as `worker --listen` does."""
+    """Run the channels' listeners, which keep long-lived connections, as `worker --listen` does."""
     set_up("database_url", "redis_url", "secret_key")
     from superagent.processes import startup
     from superagent.processes.listen import run
@@ -65,7 +65,7 @@ def listen(health_file: Path | None) -> None:
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def executor(arguments: tuple[str, ...]) -> None:
-    """Hold workspaces, and run commands in sandboxes."""
+    """Keep workspaces, and run commands in sandboxes."""
     from workers.executor.__main__ import main
 
     main(["serve", *arguments])
@@ -74,7 +74,7 @@ def executor(arguments: tuple[str, ...]) -> None:
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def gateway(arguments: tuple[str, ...]) -> None:
-    """Connect to the outside for executors in pods."""
+    """Run the egress gateway for executors in pods."""
     from workers.executor.__main__ import main
 
     main(["gateway", *arguments])
@@ -94,7 +94,7 @@ def beat(health_file: Path | None) -> None:
 @host_option
 @click.option("--port", type=PORT, default=5555, show_default=True)
 def flower(host: str, port: int) -> None:
-    """Show the pools and their queues, to those with the login in SUPERAGENT_FLOWER_URL."""
+    """Show the pools and their queues. The login is the one in SUPERAGENT_FLOWER_URL."""
     ports.require(port, host)
     set_up("redis_url", "flower_url")
     from superagent.processes.flower import run

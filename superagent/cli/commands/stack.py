@@ -1,4 +1,4 @@
-"""`up` and `status`."""
+"""`superagent up` and `status`."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from superagent.stack.status import Status, supervised
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(1, 65535), help="Of the API and the console. [default: 8000, or a free one]"
+    "--port", type=click.IntRange(1, 65535), help="The port of the API and console. [default: 8000, or a free one]"
 )
 def up(port: int | None) -> None:
     """Run the whole local stack in the foreground, until Ctrl-C or SIGTERM. Its data is in SUPERAGENT_HOME."""
@@ -34,7 +34,7 @@ def up(port: int | None) -> None:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with an admin's token and the servers' passwords.")
 def status(as_json: bool) -> None:
-    """Say where the local stack is. Exit with 0 only if all its processes are ready."""
+    """Show the local stack's address and processes. Exit with 0 only if all are ready."""
     home = Home()
     if not (stack := supervised(home)):
         sys.exit(f"No stack is running for {home.path}: start one with `superagent up`.")

@@ -1,26 +1,17 @@
 """`superagent token`: API tokens."""
 
-from datetime import datetime
-
 import click
 
-from superagent.cli.client import connect, print_json, route
-from superagent.cli.ui import tables
-from superagent.cli.ui.screen import one_line
-from superagent.cli.ui.tables import json_option
+from superagent.cli.client import connect, route
+from superagent.cli.ui import output
 
-
-def _day(time: str | None) -> str:
-    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}" if time else "never"
-
-
-_COLUMNS: tables.Columns = {
+_COLUMNS: output.Columns = {
     "ID": lambda row: row["id"],
     "USER": lambda row: row["user"],
     "LEVEL": lambda row: row["level"] or "owner's",
     "PROJECTS": lambda row: ",".join(row["projects"]) or "owner's",
-    "EXPIRES": lambda row: _day(row["expires_at"]),
-    "USED": lambda row: _day(row["used_at"]),
+    "EXPIRES": lambda row: output.local_time(row["expires_at"]),
+    "USED": lambda row: output.local_time(row["used_at"]),
     "NAME": lambda row: row["name"],
 }
 
@@ -32,41 +23,33 @@ def token() -> None:
 
 @token.command()
 @click.argument("name")
-@click.option("--project", "projects", metavar="NAME", multiple=True, help="Keep it to this Project. Give it for each.")
+@click.option("--project", "projects", metavar="NAME", multiple=True, help="Limit it to this Project. Can be repeated.")
 @click.option(
     "--level",
     type=click.Choice(["viewer", "operator", "approver", "admin"]),
-    help="The most that it may do. A viewer's token only reads.",
+    help="The token's highest access level. A viewer's token only reads.",
 )
-@click.option("--days", type=click.IntRange(1), help="Let it expire after this many.")
+@click.option("--days", type=click.IntRange(1), help="Expire after this many days.")
 @click.option("--user", metavar="NAME", help="Its owner, if you are an admin and it is not you.")
-@json_option
+@output.json_option
 def create(as_json: bool, **fields: object) -> None:
-    """Print a new token, and nothing else. It cannot be shown again."""
-    with connect() as client:
-        issued = client.post("tokens/", fields)
-    if as_json:
-        print_json(issued)
-    else:
-        click.echo(issued["token"])
+    """Create a token and print it. It cannot be shown again."""
+    issued = connect().post("tokens/", fields)
+    output.print_result(issued, issued["token"], as_json=as_json)
 
 
 @token.command("list")
-@tables.limit_option
-@json_option
+@output.limit_option
+@output.json_option
 def list_(limit: int, as_json: bool) -> None:
     """List your tokens, or everyone's if you are an admin."""
-    tables.print_list("tokens/", {}, _COLUMNS, limit=limit, as_json=as_json, empty="There are no tokens.")
+    output.print_list("tokens/", {}, _COLUMNS, limit=limit, as_json=as_json, empty="There are no tokens.")
 
 
 @token.command()
 @click.argument("token_id", metavar="ID")
-@json_option
+@output.json_option
 def revoke(token_id: str, as_json: bool) -> None:
-    """End a token at once."""
-    with connect() as client:
-        revoked = client.post(route("token", token_id, "revoke"))
-    if as_json:
-        print_json(revoked)
-    else:
-        click.echo(one_line(f"Revoked {revoked['user']}'s token {revoked['name']}."))
+    """Revoke a token at once."""
+    revoked = connect().post(route("token", token_id, "revoke"))
+    output.print_result(revoked, f"Revoked {revoked['user']}'s token {revoked['name']}.", as_json=as_json)

@@ -1,4 +1,4 @@
-"""`superagent watchdog`: the scan by hand, for when beat or the broker is down."""
+"""`superagent watchdog`: runs the Watchdog's scan directly, for when beat or the broker is down."""
 
 import json
 import logging
@@ -6,14 +6,14 @@ import time
 
 import click
 
-from superagent.cli.ui.screen import one_line
-from superagent.cli.ui.tables import json_option
+from superagent.cli.text import one_line
+from superagent.cli.ui import output
 from superagent.processes import set_up
 
 
 @click.command()
 @click.option("--every", type=click.FloatRange(1), metavar="SECONDS", help="Keep scanning, until it is stopped.")
-@json_option
+@output.json_option
 def watchdog(every: float | None, as_json: bool) -> None:
     """Run the Watchdog's scan once, with only the database, and print the open Alarms."""
     set_up("database_url")

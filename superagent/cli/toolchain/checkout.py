@@ -1,4 +1,4 @@
-"""Looking at the caller's repository, without changing a byte of it."""
+"""Read-only git queries on the caller's repository."""
 
 import os
 import re
@@ -11,8 +11,8 @@ from superagent.cli.client import Failure
 from superagent.step_display import count
 
 _URL = re.compile(r"\w[\w+]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:")
-# A git hook or alias sets these, and they would point our questions at another repository.
-_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+# A git hook or alias sets these, and they would point our git commands at another repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 def is_url(repo: str) -> bool:
@@ -27,23 +27,23 @@ class Checkout:
 
     @classmethod
     def open(cls, typed: str, advice: str = "run `git init` there and commit, or leave out --repo") -> Self:
-        """Find the repository that holds this folder."""
-        folder = Path(os.path.expanduser(typed)).resolve()  # noqa: PTH111  Path's raises for an unknown ~user
+        """Find the repository that contains this folder."""
+        folder = Path(os.path.expanduser(typed)).resolve()  # noqa: PTH111  Path.expanduser raises for an unknown ~user
         if not folder.is_dir():
             raise Failure(f"The repository {folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
         kind = _git(folder, "rev-parse", "--is-inside-work-tree")
         if kind.returncode:
-            complaint = os.fsdecode(kind.stderr).partition("\n")[0].removeprefix("fatal: ")
-            if "not a git repository" in complaint:
+            message = os.fsdecode(kind.stderr).partition("\n")[0].removeprefix("fatal: ")
+            if "not a git repository" in message:
                 raise Failure(f"{folder} is not a git repository: {advice}.")
-            raise Failure(f"git cannot read {folder}: {complaint}.")
+            raise Failure(f"git cannot read {folder}: {message}.")
         bare = kind.stdout.strip() != b"true"
         top = Path(_text(folder, "rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
         if not (commit := _text(top, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")):
             raise Failure(f"The repository {top} has no commits, and a Task starts from one: commit your files first.")
         return cls(top, commit, bare)
 
-    def introduction(self) -> str:
+    def describe_start(self) -> str:
         """Say what the Task starts from, and what it will not see."""
         branch = _text(self.path, "symbolic-ref", "--quiet", "--short", "HEAD") or "detached head"
         start = f"Starting from commit {self.commit[:10]} ({branch}) of {self.path}."
@@ -54,19 +54,19 @@ class Checkout:
         return f"{start} {work} left out, and so are ignored files other than installed dependencies."
 
     def origin(self) -> str:
-        """The URL of the remote `origin`, without any password or token in it; or nothing."""
+        """Return the URL of the remote `origin` without credentials, or "" if there is none."""
         return re.sub(r"(?<=://)[^/]*@", "", _text(self.path, "remote", "get-url", "origin"))
 
     def files(self) -> set[str]:
         return set(self._entries("ls-files", "-z"))
 
     def ignored(self) -> list[Path]:
-        """Ignored files and folders, without what those folders hold."""
+        """List the ignored files and folders, without the contents of those folders."""
         listed = self._entries("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return [self.path / name for name in listed]
 
     def submodules(self) -> list[Path]:
-        """Those that are checked out."""
+        """List the submodules that are checked out."""
         rows = self._entries("ls-files", "-z", "--stage") if (self.path / ".gitmodules").exists() else []
         folders = [self.path / row.partition("\t")[2] for row in rows if row.startswith("160000 ")]
         return [folder for folder in folders if (folder / ".git").exists()]
@@ -84,11 +84,11 @@ def _text(folder: Path, *arguments: str) -> str:
 
 
 def git_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _ELSEWHERE} | {"LC_ALL": "C"}
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES} | {"LC_ALL": "C"}
 
 
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    # Without that option, `git status` rewrites the index.
+    # Without --no-optional-locks, `git status` rewrites the index.
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
         return subprocess.run(command, env=git_environment(), stdin=subprocess.DEVNULL, capture_output=True)

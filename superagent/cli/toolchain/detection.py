@@ -1,4 +1,4 @@
-"""Guessing a repository's setup and checks from the files that it tracks."""
+"""Guesses a repository's setup and check commands from its tracked files."""
 
 import json
 import re
@@ -38,7 +38,7 @@ class _Files:
         return path.read_text("utf-8-sig", errors="replace") if name in self.names and path.is_file() else ""
 
     def table(self, name: str, parse: Callable[[str], Any], *keys: str) -> dict[str, Any]:
-        """A mapping in a file, or an empty one if it is missing or the file is broken."""
+        """Return the mapping at `keys` in a file, or {} if it is missing or the file is malformed."""
         try:
             found = parse(self.text(name))
             for key in keys:
@@ -49,7 +49,7 @@ class _Files:
 
 
 def commands(folder: Path, tracked: Collection[str]) -> Commands:
-    """Those of each language at the repository's root. Make is asked only if none of them has a check."""
+    """Guess the commands of each language at the repository's root. Use Make only if no language has a check."""
     files = _Files(folder, tracked)
     found = [guess(files) for guess in (_python, _node, _go, _cargo)]
     checks = [check for each in found for check in each.checks]
@@ -74,7 +74,7 @@ def _python(files: _Files) -> Commands:
         return Commands()
     setup = ["python3 -m venv .venv"]
     if group:
-        setup.append(".venv/bin/pip install -q 'pip>=25.1'")  # the first that knows groups
+        setup.append(".venv/bin/pip install -q 'pip>=25.1'")  # The first version with --group.
         wanted.append(f"--group {group}")
     return Commands(
         [*setup, " ".join([".venv/bin/pip install -q", *wanted, *(["pytest"] if has_tests else [])])], checks

@@ -1,4 +1,4 @@
-"""Asking the caller's Python and Node where they really live."""
+"""Runs the caller's Python and Node to find their real locations."""
 
 import json
 import os
@@ -6,8 +6,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-# It runs in the caller's Python, of any version, and in their repository, whose own json.py must not be imported.
-_ASK_PYTHON = """
+# This must work on any Python version. It runs in the caller's repository, and must not import a json.py from there.
+_PROBE_SCRIPT = """
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 import json, os, site
@@ -41,7 +41,7 @@ class Python:
 
 def python(program: str, folder: Path) -> Python | None:
     try:
-        return Python(**json.loads(_last_line([program, "-B", "-c", _ASK_PYTHON], folder)))
+        return Python(**json.loads(_last_line([program, "-B", "-c", _PROBE_SCRIPT], folder)))
     except (ValueError, TypeError):
         return None
 
@@ -52,7 +52,7 @@ def node(program: str, folder: Path) -> Path | None:
 
 
 def _last_line(command: list[str], folder: Path) -> str:
-    """A version manager chooses by the folder. It fails where it has no version to give, which is no error of ours."""
+    """Run in `folder`, by which version managers choose a version. A failure only means that there is none."""
     try:
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
     except (OSError, subprocess.TimeoutExpired):

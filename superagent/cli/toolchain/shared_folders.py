@@ -1,4 +1,4 @@
-"""Which of the caller's folders a sandbox may read, and which it never may."""
+"""Decides which of the caller's folders a sandbox may read."""
 
 import os
 import pwd
@@ -17,8 +17,8 @@ def is_system(path: Path) -> bool:
     return any(path.is_relative_to(folder) for folder in _SYSTEM)
 
 
-class Loan:
-    """Gathers folders, and leaves out each that would show more than programs."""
+class SharedFolders:
+    """Collects the folders to lend to a sandbox, and skips any that would expose private files."""
 
     def __init__(self, checkout: Checkout | None, *, within_checkout: bool) -> None:
         self._checkout = checkout
@@ -27,20 +27,20 @@ class Loan:
         self._stack = Home().path
         homes = {Path.home(), *(Path(user.pw_dir) for user in pwd.getpwall() if user.pw_uid in (0, os.getuid()))}
         private = [home / name for home in homes for name in (".local/share", ".config", ".cache", ".cargo", ".ssh")]
-        # Neither these, nor anything that holds one.
-        self._kept = {Path("/tmp"), self._stack, *_HOMES, *private, *(path.resolve() for path in private)}
+        # Never lend these, or a folder that contains one.
+        self._private = {Path("/tmp"), self._stack, *_HOMES, *private, *(path.resolve() for path in private)}
         if checkout:
-            self._kept.add(checkout.path)
+            self._private.add(checkout.path)
 
     def folders(self) -> list[str]:
         return sorted(str(folder) for folder in self._folders if self._folders.isdisjoint(folder.parents))
 
     def add(self, folder: Path, *, activated: bool = False) -> None:
         """Lend a folder at the path by which it is known, and at its real one."""
-        if not os.path.isdir(folder) or self._is_private(folder):  # noqa: PTH112  Path's raises where it may not look
+        if not os.path.isdir(folder) or self._is_private(folder):  # noqa: PTH112  Path.is_dir can raise PermissionError
             return
         for path in {Path(os.path.normpath(folder)), folder.resolve()}:
-            if not is_system(path) and self._spares_the_workspace(path, activated):
+            if not is_system(path) and self._is_safe_to_mount(path, activated):
                 self._folders.add(path)
 
     def add_submodule(self, folder: Path) -> None:
@@ -48,7 +48,7 @@ class Loan:
             self._folders.add(folder)
 
     def add_prefix(self, prefix: Path, *, activated: bool = False) -> None:
-        """Lend an installation. Of one that shares its folder with private things, lend the programs and libraries."""
+        """Lend an installation. If its folder also has private files, lend only bin and lib."""
         for folder in [prefix / "bin", prefix / "lib"] if self._is_private(prefix) else [prefix]:
             self.add(folder, activated=activated)
 
@@ -66,13 +66,13 @@ class Loan:
     def _is_private(self, folder: Path) -> bool:
         return any(
             path.parent in _HOMES
-            or any(kept.is_relative_to(path) for kept in self._kept)
+            or any(kept.is_relative_to(path) for kept in self._private)
             or any(path.is_relative_to(closed) for closed in (self._stack, *_KERNEL))
             for path in (folder, folder.resolve())
         )
 
-    def _spares_the_workspace(self, path: Path, activated: bool) -> bool:
-        """A lent folder hides the workspace's own, so a tracked one would have the checks test the caller's code."""
+    def _is_safe_to_mount(self, path: Path, activated: bool) -> bool:
+        """Refuse tracked folders: a lent one hides the workspace's copy, so checks would test the caller's code."""
         if not (self._checkout and path.is_relative_to(self._checkout.path)):
             return True
         wanted = self._within_checkout or activated

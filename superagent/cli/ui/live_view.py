@@ -1,4 +1,4 @@
-"""The live view: a Task's Steps as they are stored, and its questions put to whoever watches."""
+"""The live view of `run` and `task watch`: prints a Task's new Steps, and prompts for answers to its questions."""
 
 import os
 import select
@@ -10,10 +10,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from superagent.cli.client import RESTART_SECONDS, Client, Failure, Json, print_json, task_route
-from superagent.cli.commands import approval
-from superagent.cli.ui import outcome
-from superagent.cli.ui.screen import Screen, one_line
+from superagent.cli.client import RESTART_SECONDS, Client, Failure, Json, task_route
+from superagent.cli.text import one_line
+from superagent.cli.ui import outcome, output
+from superagent.cli.ui.screen import Screen
 from superagent.step_display import Narrator, count, duration
 from tasks.states import SETTLED
 
@@ -28,59 +28,59 @@ class Follower:
         self._screen = Screen(stderr=True)
         self._narrator = Narrator()
         self._last_step = 0
-        self._asked = self._part_told = ""
+        self._asked = self._announced_child = ""
         self._spinner = Spinner("dots", style="cyan")
         self._footer = Live(self._spinner, console=self._screen.console, transient=True, refresh_per_second=8)
-        self._listening = _is_at_keyboard()
+        self._can_prompt = _is_at_keyboard()
 
     def follow(self) -> Json:
-        """Return the Task once nothing more will happen to it unaided."""
-        self._client.patience = RESTART_SECONDS
+        """Follow the Task until it ends, awaits review, or needs a person who cannot be asked. Return it."""
+        self._client.retry_seconds = RESTART_SECONDS
         try:
             while True:
-                task = self._catch_up()
+                task = self._print_new_steps()
                 if task["status"] in SETTLED or outcome.awaits_review(task):
                     return task
-                part = self._waiting_part(task) or task
-                if outcome.waits_for_someone(part) and not (self._listening or self._client.stack_stays):
+                child = self._waiting_child(task) or task
+                if outcome.needs_person(child) and not (self._can_prompt or self._client.stack_keeps_running):
                     return task  # Nobody is here to answer, and the stack ends with this command.
-                if outcome.waits_for_words(part):
-                    self._ask(part)
+                if outcome.waits_for_message(child):
+                    self._ask(child)
                     continue
-                if part["status"] == "waiting_approval":
-                    self._show_approval(part)
+                if child["status"] == "waiting_approval":
+                    self._show_approval(child)
                 self._show_progress(task)
                 time.sleep(_POLL_SECONDS)
         finally:
             self._footer.stop()
 
     def conclude(self, task: Json, *, as_json: bool) -> bool:
-        """Give the account of a Task that `follow` returned, and say whether it succeeded or awaits review."""
+        """Print the Task's outcome, and return whether it succeeded or awaits review."""
         screen = self._screen if as_json else Screen()
-        self._screen.say()
+        self._screen.print()
         outcome.show(screen, task)
         if task["status"] in SETTLED:
-            outcome.hand_over_files(screen, self._client, task)
-        screen.say()
-        screen.say(outcome.usage(self._client, task), "dim")
+            outcome.save_files(screen, self._client, task)
+        screen.print()
+        screen.print(outcome.usage(self._client, task), "dim")
         if outcome.awaits_review(task):
-            self._screen.say(outcome.next_step(task, stack_stays=self._client.stack_stays))
+            self._screen.print(outcome.next_step(task, stack_keeps_running=self._client.stack_keeps_running))
         outcome.show_pull_request(screen, task)
         if as_json:
-            print_json(task)
+            output.print_json(task)
         if task["status"] == "succeeded" or outcome.awaits_review(task):
             return True
-        self._screen.say()
-        if outcome.waits_for_words(task):
-            self._screen.say(
+        self._screen.print()
+        if outcome.waits_for_message(task):
+            self._screen.print(
                 "It waits for an answer, but there is no terminal to ask, and the stack ends with this run."
             )
-        self._screen.say(task["reason"], "bold")
-        self._screen.say(outcome.next_step(task, stack_stays=self._client.stack_stays), wrap=False)
+        self._screen.print(task["reason"], "bold")
+        self._screen.print(outcome.next_step(task, stack_keeps_running=self._client.stack_keeps_running), wrap=False)
         return False
 
-    def _catch_up(self) -> Json:
-        # The Task is read first, so a settled one's Steps are all there.
+    def _print_new_steps(self) -> Json:
+        # Read the Task first: if it has ended, the Steps that are read next are complete.
         task = self._client.get(task_route(self._task_id))
         if task["last_step"] > self._last_step:
             for step in self._client.each(task_route(self._task_id, "steps"), after=self._last_step):
@@ -89,69 +89,68 @@ class Follower:
                 self._last_step = step["number"]
         return task
 
-    def _waiting_part(self, task: Json) -> Json | None:
-        """A Task of its graph that needs someone, which is told of once."""
+    def _waiting_child(self, task: Json) -> Json | None:
+        """Find a descendant Task that needs a person, and announce it once."""
         if task["waiting_for"] != "child":
             return None
         statuses = ("waiting_input", "waiting_approval", "needs_human")
-        parts = (each for status in statuses for each in self._client.each("tasks/", root=task["id"], status=status))
-        part = next(filter(outcome.waits_for_someone, parts), None)
-        if part and _moment(part) != self._part_told:
-            self._part_told = _moment(part)
-            self._screen.say(f"Its part, Task {part['id']}, needs someone: {part['reason']}", "bold magenta")
-        return part
+        children = (each for status in statuses for each in self._client.each("tasks/", root=task["id"], status=status))
+        child = next(filter(outcome.needs_person, children), None)
+        if child and _version_key(child) != self._announced_child:
+            self._announced_child = _version_key(child)
+            self._screen.print(f"Its child Task {child['id']} needs someone: {child['reason']}", "bold magenta")
+        return child
 
     def _show_progress(self, task: Json) -> None:
         if not self._screen.console.is_interactive:
             return
-        doing = {"pending": "Waiting for a Worker", "running": "Working"}.get(task["status"]) or one_line(
-            task["reason"]
-        )
+        labels = {"pending": "Waiting for a Worker", "running": "Working"}
+        doing = labels.get(task["status"]) or one_line(task["reason"])
         used = task["usage"]
         facts = f" · {count(used['total_tokens'], 'token')} · {duration(used['seconds'])}"
         self._spinner.update(text=Text.assemble(doing.rstrip("."), (facts, "dim")))
         self._footer.start()
 
     def _show_approval(self, task: Json) -> None:
-        if _moment(task) != self._asked:
-            self._asked = _moment(task)
-            for held in self._client.each("approvals/", task=task["id"], status="pending"):
-                self._screen.say(f"It waits for an approval. {held['cause']}", "bold magenta", lead="? ")
-                approval.show_call(self._screen, held)
+        if _version_key(task) != self._asked:
+            self._asked = _version_key(task)
+            for approval in self._client.each("approvals/", task=task["id"], status="pending"):
+                self._screen.print(f"It waits for an approval. {approval['cause']}", "bold magenta", lead="? ")
+                outcome.show_call(self._screen, approval)
 
     def _ask(self, task: Json) -> None:
         """Wait briefly for a typed line, as the answer may also come from the console or another terminal."""
-        if _moment(task) != self._asked:
-            self._asked = _moment(task)
+        if _version_key(task) != self._asked:
+            self._asked = _version_key(task)
             self._footer.stop()
-            if self._listening:
-                termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+            if self._can_prompt:
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Discard what was typed before the question.
                 self._screen.console.print(_PROMPT, end="")
             else:
-                self._screen.say(outcome.next_step(task), lead="  ", wrap=False)
-        if select.select([sys.stdin] if self._listening else [], [], [], _POLL_SECONDS)[0]:
-            self._pass_on(task, os.read(sys.stdin.fileno(), 65536))
+                self._screen.print(outcome.next_step(task), lead="  ", wrap=False)
+        if select.select([sys.stdin] if self._can_prompt else [], [], [], _POLL_SECONDS)[0]:
+            self._send_answer(task, os.read(sys.stdin.fileno(), 65536))
 
-    def _pass_on(self, task: Json, typed: bytes) -> None:
+    def _send_answer(self, task: Json, typed: bytes) -> None:
         if not typed:
-            self._listening, self._asked = False, ""
-            self._screen.say()
+            self._can_prompt, self._asked = False, ""
+            self._screen.print()
         elif not (text := os.fsdecode(typed).strip()):
             self._screen.console.print(_PROMPT, end="")
         else:
             try:
                 self._client.post(task_route(task["id"], "messages"), {"text": text})
             except Failure as failure:
-                self._screen.say(failure.message, "yellow")
+                self._screen.print(failure.message, "yellow")
                 self._asked = ""
 
 
-def _moment(task: Json) -> str:
+def _version_key(task: Json) -> str:
     return f"{task['id']} {task['version']}"
 
 
 def _is_at_keyboard() -> bool:
-    """A job in the background would be stopped for reading its terminal."""
+    """Check that this is a terminal's foreground job. A background job is stopped if it reads the terminal."""
     try:
         return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:

@@ -1,4 +1,4 @@
-"""Telling the caller which model works for them. A stack reads its variables once, when it starts."""
+"""Shows which model a stack uses, and warns if this shell's model variables differ from the stack's."""
 
 import contextlib
 import os
@@ -23,14 +23,14 @@ _VARIABLES = (
 )
 
 
-def introduce(client: Client, role: str | None = None) -> None:
+def show_model(client: Client, role: str | None = None) -> None:
     if name := client.get("model/", role=role or "")["name"]:
-        Screen(stderr=True).say(f"Model: {name}", "dim")
+        Screen(stderr=True).print(f"Model: {name}", "dim")
     warn_of_unused_variables(client)
 
 
 def check(client: Client) -> Json:
-    """Each model gets two calls of up to 90 s."""
+    """Have the stack test its models. Each gets two calls of up to 90 s."""
     return client.post("model/check/", seconds=200)
 
 
@@ -40,14 +40,14 @@ def unused_variables(client: Client) -> list[str]:
 
 
 def warn_of_unused_variables(client: Client) -> None:
-    if client.stack_stays and (unused := unused_variables(client)):
+    if client.stack_keeps_running and (unused := unused_variables(client)):
         advice = "; restart it from this shell to change them" if client.local else ""
         warning = f"The running stack uses its own model settings, and not your {', '.join(unused)}{advice}."
-        Screen(stderr=True).say(warning, "yellow", lead="! ")
+        Screen(stderr=True).print(warning, "yellow", lead="! ")
 
 
 def _variables_of_the_stack(client: Client) -> Mapping[str, str]:
-    """Read from the caller's own process, so that no key has to pass through the API to be compared."""
+    """Read the local supervisor's environment, so that no key has to pass through the API to be compared."""
     with contextlib.suppress(psutil.Error):
         if client.local and (supervisor := client.local.supervisor.find()):
             return supervisor.environ()

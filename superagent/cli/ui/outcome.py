@@ -1,10 +1,11 @@
-"""What came of a Task, and what to do next."""
+"""Prints a Task's outcome: its result, evidence, files and usage, and what a person can do next."""
 
 import json
 import shlex
 
 from superagent.cli import downloads
 from superagent.cli.client import Client, Json
+from superagent.cli.text import escape_visibly, one_line
 from superagent.cli.ui.screen import Screen
 from superagent.step_display import RUNS, count, duration, passed, price, verdict
 
@@ -13,25 +14,25 @@ _FILES_SHOWN = 3
 
 
 def show(screen: Screen, task: Json) -> None:
-    screen.say(*_headline(task))
+    screen.print(*_headline(task))
     if task["result"]:
-        screen.say()
-        screen.say(task["result"].strip())
+        screen.print()
+        screen.print(task["result"].strip())
     if task["output"] is not None:
-        screen.excerpt(json.dumps(task["output"], indent=2, ensure_ascii=False), 30, end=False, indent=2)
+        screen.head(json.dumps(task["output"], indent=2, ensure_ascii=False), 30, indent=2)
     account = task["account"] or {}
     for decision in account.get("decisions", ()):
-        screen.say(decision, lead="Decided: ")
+        screen.print(decision, lead="Decided: ")
     for finding in account.get("findings", ()):
-        screen.say(f"{finding['claim']} ({finding['source']}, Step {finding['step']})", lead="Found: ")
+        screen.print(f"{finding['claim']} ({finding['source']}, Step {finding['step']})", lead="Found: ")
     for claim in account.get("unverified", ()):
-        screen.say(claim, "yellow", lead="Unverified: ")
+        screen.print(claim, "yellow", lead="Unverified: ")
     for refused in task["refused_hosts"]:
-        screen.say(f"{refused['host']}. {refused['remedy']}", "yellow", lead="Refused: ")
+        screen.print(f"{refused['host']}. {refused['remedy']}", "yellow", lead="Refused: ")
     show_evidence(screen, task["evidence"])
     for message in task["undelivered"]:
-        screen.say()
-        screen.say(f"It ended before it heard {message['sender']} say: {message['text']}", "yellow")
+        screen.print()
+        screen.print(f"It ended before it read this message from {message['sender']}: {message['text']}", "yellow")
     if task["branch"] and not task["pull_request_url"]:
         _show_branch(screen, task)
 
@@ -65,35 +66,45 @@ def show_evidence(screen: Screen, evidence: Json | None) -> None:
 
 
 def _show_check(screen: Screen, check: Json) -> None:
-    screen.say()
-    screen.say(check["command"], "bold", lead="Check: ")
+    screen.print()
+    screen.print(check["command"], "bold", lead="Check: ")
     for phase, name in RUNS.items():
         if ending := check.get(phase):
-            screen.say(verdict(ending), "green" if passed(ending) else "red", lead=f"  {name + ':':7} ")
-            screen.excerpt(ending.get("output") or "", 20 if phase == "after" else 8, end=True)
+            screen.print(verdict(ending), "green" if passed(ending) else "red", lead=f"  {name + ':':7} ")
+            screen.tail(ending.get("output") or "", 20 if phase == "after" else 8)
     if check.get("passed_on_base_too"):
-        screen.say("It passed on the base too, so it proves nothing about the change.", "yellow", lead="  ")
+        screen.print("It passed on the base too, so it proves nothing about the change.", "yellow", lead="  ")
     if diff := check.get("changed_tests_diff"):
-        screen.say("It passes only with these changes to the tests, or to what runs them:", "yellow", lead="  ")
-        screen.excerpt(diff, 200, end=False, indent=4, diff=True)
+        screen.print("It passes only with these changes to the tests, or to what runs them:", "yellow", lead="  ")
+        screen.head(diff, 200, indent=4, diff=True)
+
+
+def show_call(screen: Screen, approval: Json) -> None:
+    """Print an Approval's tool call in full, since the decision covers all of it, and say how to decide."""
+    screen.print(f"The call: {approval['tool']}", "bold")
+    for name, value in approval["arguments"].items():
+        screen.print(escape_visibly(value), lead=f"  {one_line(name)}: ", wrap=False)
+    if approval["status"] == "pending":
+        decide = f"superagent approval decide {approval['id']}"
+        screen.print(f'To decide, run `{decide} approve` or `{decide} reject --reason "…"`.', wrap=False)
 
 
 def _show_branch(screen: Screen, task: Json) -> None:
     git, branch = f"git -C {shlex.quote(task['repo'])}", shlex.quote(task["branch"])
-    screen.say()
-    screen.say(f"Branch: {task['branch']}", "bold")
-    screen.say(f"{git} diff {task['base_commit'][:10]} {branch}", lead="  See it:  ", wrap=False)
-    screen.say(f"{git} merge {branch}", lead="  Take it: ", wrap=False)
+    screen.print()
+    screen.print(f"Branch: {task['branch']}", "bold")
+    screen.print(f"{git} diff {task['base_commit'][:10]} {branch}", lead="  See it:  ", wrap=False)
+    screen.print(f"{git} merge {branch}", lead="  Take it: ", wrap=False)
 
 
 def show_pull_request(screen: Screen, task: Json) -> None:
     if task["pull_request_url"]:
-        screen.say()
-        screen.say(task["pull_request_url"], "bold", lead="Pull request: ", wrap=False)
+        screen.print()
+        screen.print(task["pull_request_url"], "bold", lead="Pull request: ", wrap=False)
 
 
-def hand_over_files(screen: Screen, client: Client, task: Json) -> None:
-    """Save and show the Task's files, or its diff, unless a branch holds them."""
+def save_files(screen: Screen, client: Client, task: Json) -> None:
+    """Save and show the Task's files or diff, unless they are on a branch."""
     if task["branch"]:
         return
     folder = downloads.OUTPUT / task["id"]
@@ -102,36 +113,29 @@ def hand_over_files(screen: Screen, client: Client, task: Json) -> None:
         if task["repo"] and not file.content:
             continue
         if problem := downloads.save(file, folder):
-            screen.say(f"{file.name} was not saved: {problem}.", "yellow")
+            screen.print(f"{file.name} was not saved: {problem}.", "yellow")
             continue
         saved += 1
         if saved <= _FILES_SHOWN:
-            screen.say()
+            screen.print()
         if saved <= _FILES_LISTED:
-            screen.say(f"{file.name} ({count(len(file.content), 'byte')})", "bold")
+            screen.print(f"{file.name} ({count(len(file.content), 'byte')})", "bold")
         if saved <= _FILES_SHOWN and b"\0" not in file.content[:8000]:
             text = file.content[:1_000_000].decode(errors="replace")
-            screen.excerpt(text, 40, end=False, indent=2, diff=bool(task["repo"]))
+            screen.head(text, 40, indent=2, diff=bool(task["repo"]))
     if saved:
-        screen.say()
-        screen.say(f"Saved {count(saved, 'file')} in ./{folder}/", wrap=False)
+        screen.print()
+        screen.print(f"Saved {count(saved, 'file')} in ./{folder}/", wrap=False)
     elif task["status"] == "succeeded":
-        screen.say()
-        screen.say("It changed nothing, so there is no branch." if task["repo"] else "It left no files.")
+        screen.print()
+        screen.print("It changed nothing, so there is no branch." if task["repo"] else "It left no files.")
 
 
 def usage(client: Client, task: Json) -> str:
-    """With that of all Tasks below it, as a workflow's own Task seldom calls a model."""
+    """Describe the usage of a Task and its descendants, since a workflow's own Task seldom calls a model."""
     family = [each["usage"] for each in (task, *client.each("tasks/", root=task["id"]))]
-    counted = (
-        "model_calls",
-        "prompt_tokens",
-        "completion_tokens",
-        "cached_tokens",
-        "cache_write_tokens",
-        "total_tokens",
-    )
-    used = task["usage"] | {name: sum(each[name] for each in family) for name in counted}
+    counts = [name for name in task["usage"] if name.endswith(("_calls", "_tokens"))]
+    used = task["usage"] | {name: sum(each[name] for each in family) for name in counts}
     if costs := [each["cost"] for each in family if each["model_calls"]]:
         used["cost"] = None if None in costs else sum(costs)
     cached = f", {used['cached_tokens']:,} cached" if used["cached_tokens"] else ""
@@ -143,20 +147,20 @@ def usage(client: Client, task: Json) -> str:
     )
 
 
-def next_step(task: Json, *, stack_stays: bool = True) -> str:
-    """What a person can do about a Task that has stopped short of success."""
+def next_step(task: Json, *, stack_keeps_running: bool = True) -> str:
+    """Say what a person can do about a Task that has not succeeded."""
     say, resume, retry, watch = (f"superagent task {verb} {task['id']}" for verb in ("say", "resume", "retry", "watch"))
-    first = "" if stack_stays else "start a stack with `superagent up`, then "
+    first = "" if stack_keeps_running else "start a stack with `superagent up`, then "
     match task["status"]:
         case "needs_human":
             return f'To go on, {first}run `{resume}`; to give it advice before that, `{say} "…"`.'
         case "failed" | "cancelled":
             return f"To try again, {first}run `{retry}`."
         case "waiting_input" if awaits_review(task):
-            when = "" if stack_stays else " while `superagent up` runs"
+            when = "" if stack_keeps_running else " while `superagent up` runs"
             return f"It answers reviews and failed checks{when}, and ends when the pull request is merged or closed."
-        case "waiting_input" if waits_for_words(task):
-            return f'To answer, {first}run `{say} "…"`' + ("." if stack_stays else f" and `{watch}`.")
+        case "waiting_input" if waits_for_message(task):
+            return f'To answer, {first}run `{say} "…"`' + ("." if stack_keeps_running else f" and `{watch}`.")
         case "waiting_approval":
             return f"To decide, {first}find its Approval with `superagent approval list --task {task['id']}`."
     return ""
@@ -166,17 +170,17 @@ def awaits_review(task: Json) -> bool:
     return task["status"] == "waiting_input" and task["waiting_for"] == "event" and bool(task["pull_request_url"])
 
 
-def waits_for_words(task: Json) -> bool:
+def waits_for_message(task: Json) -> bool:
     return task["status"] == "waiting_input" and task["waiting_for"] in ("person", "event")
 
 
-def waits_for_someone(task: Json) -> bool:
-    """Whether an unfinished Task has got as far as it can by itself."""
-    return waits_for_words(task) or task["status"] in ("waiting_approval", "needs_human")
+def needs_person(task: Json) -> bool:
+    """Check whether an unfinished Task cannot continue without a person."""
+    return waits_for_message(task) or task["status"] in ("waiting_approval", "needs_human")
 
 
-def doing(task: Json) -> str:
-    """An unfinished Task's state, in a word or two."""
+def short_status(task: Json) -> str:
+    """Describe an unfinished Task's state in a word or two."""
     if task["waiting_for"] == "person":
         return "asks you"
     if task["status"] == "running" or task["waiting_for"] in ("command", "effect"):

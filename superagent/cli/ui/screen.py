@@ -1,19 +1,16 @@
-"""Writing for people: styled on a terminal, plain in a pipe. No text can bring markup or escapes of its own."""
+"""Prints text, styled on a terminal and plain in a pipe. Markup and escapes in the text have no effect."""
 
 import io
-import re
 import sys
 
 from rich.console import Console
 from rich.text import Text
 
+from superagent.cli.text import sanitize
 from superagent.step_display import Line, Tone, count
 
-_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-# Control characters, the marks that reverse the order of text, and halves of surrogate pairs.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_WIDEST = 1000
-_LOOKS = {
+_MAX_LINE_LENGTH = 1000
+_MARKS = {
     Tone.QUIET: ("·", "dim"),
     Tone.WORDS: ("»", ""),
     Tone.ACTION: ("•", "cyan"),
@@ -25,14 +22,6 @@ _LOOKS = {
 }
 
 
-def harmless(text: str) -> str:
-    return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", _ESCAPE.sub("", text)))
-
-
-def one_line(text: str) -> str:
-    return " ".join(harmless(text).split())
-
-
 class Screen:
     def __init__(self, *, stderr: bool = False) -> None:
         stream = sys.stderr if stderr else sys.stdout
@@ -40,9 +29,9 @@ class Screen:
             stream.reconfigure(errors="replace")
         self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
-    def say(self, text: str = "", style: str = "", *, lead: str = "", wrap: bool = True) -> None:
-        """Write text after `lead`, and line its later lines up with the first. What people copy must not `wrap`."""
-        whole = Text(harmless(text).expandtabs(4))
+    def print(self, text: str = "", style: str = "", *, lead: str = "", wrap: bool = True) -> None:
+        """Print text after `lead`, and align later lines with the first. Turn `wrap` off for text to be copied."""
+        whole = Text(sanitize(text).expandtabs(4))
         if wrap and self.console.is_terminal:
             rows = whole.wrap(self.console, max(self.console.width - len(lead), 20))
         else:
@@ -50,27 +39,38 @@ class Screen:
         lines = [((" " * len(lead) if n else lead) + row.plain).rstrip() for n, row in enumerate(rows)]
         self.console.print(Text("\n".join(lines), style), soft_wrap=True)
 
-    def excerpt(self, text: str, most: int, *, end: bool, indent: int = 4, diff: bool = False) -> None:
-        """Write the start or the end of some output, and say how much is left out."""
-        lines = harmless(text).strip("\n").rstrip().splitlines()
-        lead, hidden = " " * indent, len(lines) - most
-        if hidden > 1 and end:
-            self.say(f"… {count(hidden, 'earlier line')}", "dim italic", lead=lead)
-        for line in lines if hidden <= 1 else lines[-most:] if end else lines[:most]:
+    def head(self, text: str, most: int, *, indent: int = 4, diff: bool = False) -> None:
+        """Print the first lines of some output, and say how many are left out."""
+        lines, hidden = _lines(text, most)
+        for line in lines[: len(lines) - hidden]:
             style = {"+": "green", "-": "red"}.get(line[:1], "dim") if diff else "dim"
-            self.say(_cut(line, _WIDEST), style, lead=lead)
-        if hidden > 1 and not end:
-            self.say(f"… {count(hidden, 'more line')}", "dim italic", lead=lead)
+            self.print(_cut(line, _MAX_LINE_LENGTH), style, lead=" " * indent)
+        if hidden:
+            self.print(f"… {count(hidden, 'more line')}", "dim italic", lead=" " * indent)
+
+    def tail(self, text: str, most: int) -> None:
+        """Print the last lines of some output, and say how many are left out."""
+        lines, hidden = _lines(text, most)
+        if hidden:
+            self.print(f"… {count(hidden, 'earlier line')}", "dim italic", lead="    ")
+        for line in lines[hidden:]:
+            self.print(_cut(line, _MAX_LINE_LENGTH), "dim", lead="    ")
 
     def tell(self, line: Line) -> None:
-        mark, style = _LOOKS[line.tone]
+        mark, style = _MARKS[line.tone]
         if line.title:
             rows = line.title.strip().splitlines()
             most = {Tone.QUESTION: 1000, Tone.WORDS: 40}.get(line.tone, 6)
             title = "\n".join(rows[:most]) + (" …" if len(rows) > most else "")
-            self.say(_cut(title, most * 200), style, lead=f"{mark} ")
-        self.excerpt(line.diff, 12, end=False, diff=True)
-        self.excerpt(line.body, 8, end=True)
+            self.print(_cut(title, most * 200), style, lead=f"{mark} ")
+        self.head(line.diff, 12, diff=True)
+        self.tail(line.body, 8)
+
+
+def _lines(text: str, most: int) -> tuple[list[str], int]:
+    """Return the lines and how many to hide. A single extra line is shown, as the note would be no shorter."""
+    lines = sanitize(text).strip("\n").rstrip().splitlines()
+    return lines, len(lines) - most if len(lines) > most + 1 else 0
 
 
 def _cut(text: str, most: int) -> str:

@@ -1,4 +1,4 @@
-"""The HTTP server of web. One event loop does all the waiting for clients, and Django's threads do none.
+"""The web process's HTTP server. One event loop waits for all clients, so a slow client never occupies a thread.
 
-Gunicorn keeps the processes, and Tornado speaks HTTP. Tornado's own WSGI container would hold each body in memory.
+Gunicorn manages the processes, and Tornado parses HTTP. Tornado's own WSGI container would keep each body in memory.
 """

@@ -1,4 +1,4 @@
-"""Bound what a process's clients hold between them: connections, and the bytes that are buffered for them."""
+"""Limits on the total number of client connections, and on the bytes that are buffered for them."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,12 @@ from tornado.iostream import IOStream
 class Client:
     stream: IOStream
     buffered: int = 0
-    # Whether it is waiting for us, and not we for it.
+    # True while the application is working on its request, and false while the server waits for the client.
     is_served: bool = False
 
 
 class Clients:
-    """At a limit, the client that has kept us waiting longest is dropped, so slow ones cannot keep a new one out."""
+    """At a limit, drops the client that has been waited for longest, so that slow clients cannot block new ones."""
 
     def __init__(self, most: int, most_bytes: int) -> None:
         self._most, self._most_bytes = most, most_bytes
@@ -35,7 +35,7 @@ class Clients:
         if self._open.pop(client.stream, None):
             self._open[client.stream] = client
 
-    def hold(self, client: Client, size: int) -> None:
+    def set_buffered(self, client: Client, size: int) -> None:
         """Record how many bytes are buffered for a client now."""
         if self._open.get(client.stream) is not client:
             return

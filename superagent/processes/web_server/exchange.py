@@ -1,4 +1,4 @@
-"""One request and its response. It gets a thread once it has arrived whole, and has none while the client reads."""
+"""One request and its response. A thread is used only after the whole request has arrived, and not for sending."""
 
 import asyncio
 import json
@@ -20,12 +20,12 @@ from superagent.processes.web_server import wsgi
 from superagent.processes.web_server.clients import Clients
 
 URL_CHARACTERS = 8190
-# A body must not fall behind this rate for longer than the site's patience.
-LEAST_BYTES_A_SECOND = 1000
+# A request body may lag behind this rate by at most `Site.timeout_seconds`.
+MIN_BYTES_PER_SECOND = 1000
 # A larger body waits in a temporary file.
 _IN_MEMORY_BYTES = 64 * 1024
 _WRITTEN_BYTES = 64 * 1024
-# Many clients read no answer until they have sent all, and would see a broken pipe in place of a refusal.
+# Read and discard this much of a refused body. Many clients send it all first, and would only see a broken pipe.
 _DISCARDED_BYTES = 256 * 1024 * 1024
 
 logger = logging.getLogger(__name__)
@@ -38,8 +38,8 @@ class Site:
     body_limit: Callable[[str], int]
     # The threads for a path and the size of a body.
     threads: Callable[[str, int], Executor]
-    # How long a client may take over its headers, stay silent, or take to read a little more.
-    patience_seconds: float = 30
+    # How long a client may take to send its headers, stay silent, or read the next part of a response.
+    timeout_seconds: float = 30
 
 
 class Exchange(httputil.HTTPMessageDelegate):
@@ -63,7 +63,7 @@ class Exchange(httputil.HTTPMessageDelegate):
             raise httputil.HTTPInputError(str(error)) from None
         self._limit = self._site.body_limit(self._environ["PATH_INFO"])
         self._connection.set_max_body_size(max(announced, self._limit) + _DISCARDED_BYTES)
-        self._deadline = self._loop.time() + self._site.patience_seconds
+        self._deadline = self._loop.time() + self._site.timeout_seconds
         self._timer = self._loop.call_at(self._deadline, self._check_deadline)
         if len(start_line.path) > URL_CHARACTERS:
             self._refuse(414, f"The URL is longer than the limit of {URL_CHARACTERS:,} characters.")
@@ -77,10 +77,10 @@ class Exchange(httputil.HTTPMessageDelegate):
         if self._size > self._limit and not self._is_refused:
             self._refuse_size()
         if not self._is_refused:
-            latest = self._loop.time() + self._site.patience_seconds
-            self._deadline = min(self._deadline + len(chunk) / LEAST_BYTES_A_SECOND, latest)
+            latest = self._loop.time() + self._site.timeout_seconds
+            self._deadline = min(self._deadline + len(chunk) / MIN_BYTES_PER_SECOND, latest)
             self._body.write(chunk)
-            self._clients.hold(self._client, self._size)
+            self._clients.set_buffered(self._client, self._size)
 
     def finish(self) -> None:
         self._stop_timer()
@@ -113,7 +113,7 @@ class Exchange(httputil.HTTPMessageDelegate):
     def _refuse(self, status: int, detail: str) -> None:
         self._is_refused = True
         self._body.close()
-        self._clients.hold(self._client, 0)
+        self._clients.set_buffered(self._client, 0)
         body = json.dumps({"detail": detail}).encode()
         headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body))), ("Connection", "close")]
         self._write_head(f"{status} {HTTPStatus(status).phrase}", headers, body)
@@ -154,7 +154,7 @@ class Exchange(httputil.HTTPMessageDelegate):
                 threads.submit(call.close)
 
     async def _send(self, call: wsgi.Call, piece: bytes) -> None:
-        self._clients.hold(self._client, len(piece))
+        self._clients.set_buffered(self._client, len(piece))
         sent = 0
         if not self._has_answered:
             sent = _WRITTEN_BYTES
@@ -163,7 +163,7 @@ class Exchange(httputil.HTTPMessageDelegate):
             await self._until_read(self._connection.write(piece[start : start + _WRITTEN_BYTES]))
 
     async def _until_read(self, written: "asyncio.Future[None]") -> None:
-        async with asyncio.timeout(self._site.patience_seconds):
+        async with asyncio.timeout(self._site.timeout_seconds):
             await written
         if self._client.stream.closed():
             raise StreamClosedError

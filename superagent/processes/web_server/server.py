@@ -1,4 +1,4 @@
-"""Accept connections, and stop in good order."""
+"""The server, which accepts connections and shuts down gracefully."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ class Server(HTTPServer):
         self._site, self._clients = site, clients
         super().initialize(
             self,
-            idle_connection_timeout=site.patience_seconds,
+            idle_connection_timeout=site.timeout_seconds,
             max_header_size=_HEADER_BYTES,
             max_buffer_size=16 * _HEADER_BYTES,
         )

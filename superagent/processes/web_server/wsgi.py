@@ -1,4 +1,4 @@
-"""Call the WSGI application, a piece of its response at a time."""
+"""Calls the WSGI application, and reads its response one piece at a time."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,9 +12,9 @@ PIECE_BYTES = 256 * 1024
 
 
 def environment(line: RequestStartLine, headers: HTTPHeaders, peer: str) -> WSGIEnvironment:
-    """All but the body. Raises ValueError for a target that is no URL."""
+    """Build the WSGI environment, except for the body. Raise ValueError if the request target is not a URL."""
     path, _, query = line.path.partition("?")
-    # With an underscore, a client could pass for a header that the proxy sets.
+    # Drop names with an underscore, with which a client could spoof a header that the proxy sets.
     named = {name.upper().replace("-", "_"): value for name, value in headers.items() if "_" not in name}
     is_https = peer in ("127.0.0.1", "::1") and named.get("X_FORWARDED_PROTO") == "https"
     return {

@@ -12,7 +12,7 @@ from tasks.models import Channel
 
 PROCESS = """
 import logging, os, threading
-from superagent.stack.processes import set_up
+from superagent.processes import set_up
 set_up()
 key, old, shaped = os.environ["OPENAI_API_KEY"], "an-older-" + "tangerine", "ghp_" + "tangerine" * 4
 

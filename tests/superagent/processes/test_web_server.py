@@ -20,7 +20,7 @@ POST = b"POST /echo HTTP/1.1\r\nHost: here\r\n"
 class Served:
     """The server, with one thread for its application."""
 
-    def __init__(self, patience_seconds, most, most_bytes):
+    def __init__(self, timeout_seconds, most, most_bytes):
         self.seen, self.closed, self.go_on = [], [], threading.Event()
         self.clients, self.loop = Clients(most, most_bytes), asyncio.new_event_loop()
         threads, listener = ThreadPoolExecutor(1), socket.create_server(("127.0.0.1", 0), backlog=512)
@@ -30,7 +30,7 @@ class Served:
         self._thread.start()
 
         async def start():
-            site = Site(self.application, lambda path: LIMIT, lambda path, size: threads, patience_seconds)
+            site = Site(self.application, lambda path: LIMIT, lambda path, size: threads, timeout_seconds)
             self.server = Server(site, self.clients)
             self.server.add_sockets([listener])
 
@@ -80,8 +80,8 @@ class Served:
 @pytest.fixture
 def serve():
     with ExitStack() as started:
-        yield lambda patience_seconds=60, most=500, most_bytes=100 * LIMIT: started.enter_context(
-            closing(Served(patience_seconds, most, most_bytes))
+        yield lambda timeout_seconds=60, most=500, most_bytes=100 * LIMIT: started.enter_context(
+            closing(Served(timeout_seconds, most, most_bytes))
         )
 
 
@@ -104,7 +104,7 @@ def test_half_sent_requests_and_slow_readers_hold_no_thread(serve):
 
 
 def test_a_client_that_stalls_is_dropped_at_any_stage(serve):
-    served = serve(patience_seconds=0.5)
+    served = serve(timeout_seconds=0.5)
     silent, headers, body = (served.raw(each) for each in (b"", POST, POST + b"Content-Length: 500\r\n\r\n{"))
     served.raw(b"GET /endless HTTP/1.1\r\nHost: here\r\n\r\n")
     assert (all_from(silent), all_from(headers), all_from(body)[:12]) == (b"", b"", b"HTTP/1.1 408")
@@ -112,7 +112,7 @@ def test_a_client_that_stalls_is_dropped_at_any_stage(serve):
 
 
 def test_a_body_that_trickles_is_dropped_though_it_never_pauses(serve):
-    served = serve(patience_seconds=0.5)
+    served = serve(timeout_seconds=0.5)
     client = served.raw(POST + b"Content-Length: 5000\r\n\r\n")
 
     def is_refused():

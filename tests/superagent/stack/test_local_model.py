@@ -30,7 +30,9 @@ def test_only_the_files_that_ollama_needs_are_chosen(names, chosen):
     assert choose_files(names) == chosen
 
 
-@pytest.mark.parametrize(("place", "why"), [("missing.gguf", "There is no model at"), ("", "holds no model weights")])
+@pytest.mark.parametrize(
+    ("place", "why"), [("missing.gguf", "There is no model at"), ("", "contains no model weights")]
+)
 def test_a_path_with_no_model_is_refused_before_any_download(tmp_path, monkeypatch, place, why):
     monkeypatch.setenv("SUPERAGENT_LOCAL_MODEL", str(tmp_path / place))
 

@@ -19,7 +19,7 @@ def test_it_starts_though_its_lock_file_names_a_stranger_and_where_user_namespac
     home = Home(tmp_path / "home")
     version = starts(home)
     (home.postgres / "postmaster.pid").write_text(f"1\n{home.postgres}\n")
-    monkeypatch.setattr(postgres, "DISGUISES", [("false", 0), *postgres.DISGUISES[1:]])
+    monkeypatch.setattr(postgres, "ROOT_WRAPPERS", [("false", 0), *postgres.ROOT_WRAPPERS[1:]])
     assert starts(home) == version
     assert home.postgres.stat().st_uid == (os.geteuid() or postgres.NOBODY)
 

@@ -68,7 +68,7 @@ def test_a_child_is_restarted_at_once_until_it_keeps_dying(home):
     for _ in range(3):
         assert until("its death", child.tend) == "demo ended with code 3"
         dead = child.process
-        child.tend()
+        child.poll()
         restarted_at_once.append(child.process != dead)
     assert restarted_at_once == [True, True, False]
 
@@ -87,5 +87,5 @@ def test_a_long_log_is_rotated(home):
     with supervising(home) as supervisor:
         supervisor.start(child := shell(home, "exec sleep 600"))
         os.truncate(child.log, LOG_BYTES + 1)
-        child.tend()
+        child.poll()
     assert {log.name: log.stat().st_size for log in home.logs.iterdir()} == {"demo.log": 0, "demo.log.1": LOG_BYTES + 1}

@@ -14,7 +14,7 @@ def test_a_task_is_listed_shown_and_steered(stack):
     assert json.loads(stack.cli("task", "pause", task["id"], "--json").stdout)["status"] == "needs_human"
     assert "task resume" in stack.cli("task", "say", task["id"], "Teal,", "please.").stdout
     assert stack.cli("task", "cancel", task["id"]).returncode == 0
-    assert "before it heard admin say: Teal, please." in stack.cli("task", "show", task["id"]).stdout
+    assert "before it read this message from admin: Teal, please." in stack.cli("task", "show", task["id"]).stdout
     refused = stack.cli("task", "resume", task["id"])
     assert (refused.returncode, "is cancelled" in refused.stderr) == (1, True)
     retry = json.loads(stack.cli("task", "retry", task["id"], "--json").stdout)

@@ -1,5 +1,6 @@
-"""What the commands that list and show rows have in common."""
+"""Output that many commands share: JSON, tables, and the --json and --limit options."""
 
+import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import islice
@@ -8,13 +9,14 @@ import click
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from superagent.cli.client import Json, connect, print_json
-from superagent.cli.ui.screen import Screen, one_line
+from superagent.cli.client import Json, connect
+from superagent.cli.text import one_line
+from superagent.cli.ui.screen import Screen
 
 Columns = Mapping[str, Callable[[Json], str]]
 
 _COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "dim", "needs_human": "yellow", "running": "cyan"}
-_WIDEST_COLUMN = 24
+_MAX_COLUMN_WIDTH = 24
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 limit_option = click.option(
@@ -22,10 +24,18 @@ limit_option = click.option(
 )
 
 
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_result(result: Json, text: str, *, as_json: bool) -> None:
+    """Print an API response as JSON, or else one line of text about it."""
+    click.echo(json.dumps(result, indent=2) if as_json else one_line(text))
+
+
 def print_list(route: str, query: Json, columns: Columns, *, limit: int, as_json: bool, empty: str) -> None:
-    with connect() as client:
-        given = {name: value for name, value in query.items() if value}
-        rows = list(islice(client.each(route, **given, limit=limit), limit))
+    given = {name: value for name, value in query.items() if value}
+    rows = list(islice(connect().each(route, **given, limit=limit), limit))
     if as_json:
         print_json(rows)
     elif rows:
@@ -35,10 +45,10 @@ def print_list(route: str, query: Json, columns: Columns, *, limit: int, as_json
 
 
 def print_table(rows: list[Json], columns: Columns) -> None:
-    """One line a row. The last column takes the room that is left."""
+    """Print one line for each row. The last column gets the remaining width."""
     console = Screen().console
     table = [list(columns), *([one_line(cell(row)[:1000]) for cell in columns.values()] for row in rows)]
-    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*table, strict=True)]
+    widths = [min(max(map(cell_len, column)), _MAX_COLUMN_WIDTH) for column in zip(*table, strict=True)]
     for number, (*cells, last) in enumerate(table):
         line = Text(style="" if number else "bold")
         for heading, cell, width in zip(columns, cells, widths, strict=False):
@@ -49,12 +59,16 @@ def print_table(rows: list[Json], columns: Columns) -> None:
 
 
 def print_facts(screen: Screen, facts: Mapping[str, str | None]) -> None:
-    """Each on a line, after its name. An empty one is left out."""
+    """Print "name: value" lines, skipping empty values."""
     width = max(map(len, facts)) + 2
     for name, fact in facts.items():
         if fact:
-            screen.say(fact.strip(), lead=f"{name + ':':{width}}")
+            screen.print(fact.strip(), lead=f"{name + ':':{width}}")
+
+
+def local_time(time: str | None) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}" if time else "never"
 
 
 def created(row: Json) -> str:
-    return f"{datetime.fromisoformat(row['created_at']).astimezone():%Y-%m-%d %H:%M}"
+    return local_time(row["created_at"])
