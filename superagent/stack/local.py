@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from superagent.stack import connections, ports, postgres, redis, sandbox, variables
+from superagent.stack import connections, ports, postgres, programs, redis, variables
 from superagent.stack.child import Child, health_file
 from superagent.stack.errors import StackError
 from superagent.stack.home import Home, cache_folder
@@ -59,7 +59,7 @@ class LocalStack:
         self._default("SUPERAGENT_PUBLIC_URL", self.url)
         self._default("SUPERAGENT_SECRET_KEY", self.secrets.secret_key)
         self._provide_database_and_broker()
-        self.bwrap, problem = sandbox.find(self.cache)
+        self.bwrap, problem = programs.check_sandbox(self.cache)
         if problem and not on_demand:
             say(f"Warning: {problem}")
         self.model_port: int | None = None

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO
 
+from superagent.stack import programs
 from superagent.stack.errors import StackError
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.locks import locked, try_lock
@@ -44,9 +45,7 @@ def temporary(*, require_sandbox: bool) -> Iterator[Status]:
 
 
 def _start(require_sandbox: bool) -> subprocess.Popen[str]:
-    from superagent.stack.sandbox import find
-
-    if require_sandbox and (problem := find(cache_folder())[1]):
+    if require_sandbox and (problem := programs.check_sandbox(cache_folder())[1]):
         raise StackError(problem)
     # A new session keeps Ctrl-C from the stack, so that the caller can still cancel its Task.
     return subprocess.Popen(

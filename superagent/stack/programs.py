@@ -53,6 +53,17 @@ def bubblewrap(cache: Path) -> Path | None:
     return installed if installed and subprocess.run(trial, capture_output=True).returncode else downloaded
 
 
+def check_sandbox(cache: Path) -> tuple[Path | None, str]:
+    """Return the bubblewrap to use, and an error message if no sandbox can start."""
+    from workers.executor.sandbox import probe
+
+    try:
+        bwrap = bubblewrap(cache)
+    except StackError as error:
+        return None, f"{str(error).rstrip('.')}, or pass --no-sandbox to `superagent run`."
+    return bwrap, probe(str(bwrap) if bwrap else None)
+
+
 def version(program: Path) -> tuple[int, int]:
     """Return a program's major and minor version, or (0, 0) if it does not run."""
     try:

@@ -15,8 +15,8 @@ from .dial_out import dial
 from .egress import streams
 from .egress.destinations import Destination
 from .egress.gateway import Gateway
-from .egress.policy import Policy
-from .machine import FOLDER, Limits, Machine
+from .egress.policy import MachinePolicy, Policy
+from .machine import FOLDER, Machine
 from .pod import Pod
 from .protocol import Spec
 from .reporter import Reporter
@@ -142,15 +142,10 @@ def _connect(options: argparse.Namespace) -> None:
     token = os.environ.pop("SUPERAGENT_MACHINE_TOKEN", "")
     if not (token := (options.token or token).strip()):
         sys.exit("Give --token, or set SUPERAGENT_MACHINE_TOKEN; `superagent machine token NAME` prints one.")
-    limits = Limits(
-        sandboxed=not options.no_sandbox,
-        network=not options.no_network,
-        hosts=[str(host) for host in options.allow_host],
-        lend=options.lend,
-        memory_mb=options.memory_mb,
-        processes=options.processes,
-    )
-    executor = Machine(options.root, options.bwrap, limits)
+    policy = MachinePolicy(network=not options.no_network, hosts=[str(host) for host in options.allow_host])
+    lend = [str(folder) for folder in options.lend]
+    limits = Spec(sandboxed=not options.no_sandbox, lend=lend, memory_mb=options.memory_mb, processes=options.processes)
+    executor = Machine(options.root, options.bwrap, policy, limits)
     if executor.problem:
         sys.exit(executor.problem)
     try:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from .egress.policy import MachinePolicy
@@ -13,21 +13,11 @@ from .workspace import Confinement, empty
 FOLDER = "superagent-tasks"
 
 
-@dataclass(frozen=True)
-class Limits:
-    sandboxed: bool
-    network: bool
-    hosts: Sequence[str]
-    lend: Sequence[Path]
-    memory_mb: int
-    processes: int
-
-
 class Machine(Executor):
-    def __init__(self, root: Path, bwrap: str | None, limits: Limits) -> None:
+    def __init__(self, root: Path, bwrap: str | None, policy: MachinePolicy, limits: Spec) -> None:
+        """Of `limits`, the owner sets `sandboxed`, `lend`, `memory_mb` and `processes`."""
         self._limits = limits
-        self._lent = [str(folder.resolve()) for folder in limits.lend]
-        super().__init__(root / FOLDER, bwrap, (), MachinePolicy(network=limits.network, hosts=limits.hosts))
+        super().__init__(root / FOLDER, bwrap, (), policy)
 
     def _set_up_confinement(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Confinement]:
         return super()._set_up_confinement(bwrap, hidden) if self._limits.sandboxed else ("", None)
@@ -35,13 +25,13 @@ class Machine(Executor):
     def _restrict(self, spec: Spec) -> Spec:
         """Apply the owner's limits. The server cannot choose paths on this computer or turn the sandbox off."""
         limits = self._limits
-        shown = self._lent if limits.sandboxed else ["/"]
+        shown = limits.lend if limits.sandboxed else ["/"]
         path = [each for each in os.get_exec_path() if any(map(Path(each).is_relative_to, shown))]
         return replace(
             spec,
             sandboxed=limits.sandboxed,
             mount=Spec.mount,
-            lend=self._lent,
+            lend=limits.lend,
             path=path,
             imports=[],
             memory_mb=min(spec.memory_mb, limits.memory_mb),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from . import sandbox
 from .egress.mirrors import Mirrors
+from .inside.git import IDENTITY
 from .protocol import Spec
 
 _SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
@@ -20,10 +21,7 @@ _UNATTENDED = {
     "VISUAL": "false",
     "DEBIAN_FRONTEND": "noninteractive",
     "GIT_TERMINAL_PROMPT": "0",
-    "GIT_AUTHOR_NAME": "superagent",
-    "GIT_AUTHOR_EMAIL": "superagent@localhost",
-    "GIT_COMMITTER_NAME": "superagent",
-    "GIT_COMMITTER_EMAIL": "superagent@localhost",
+    **IDENTITY,
     # Python validates bytecode by size and whole seconds, so a cache can hide a quick edit from the next test run.
     "PYTHONDONTWRITEBYTECODE": "1",
 }

@@ -15,7 +15,7 @@ import click
 from superagent.cli import client as clients
 from superagent.cli.text import one_line
 from superagent.cli.ui import model_info
-from superagent.stack import StackError, connections, programs, running, sandbox
+from superagent.stack import StackError, connections, programs, running
 from superagent.stack.home import Home, cache_folder
 
 # The verdict, the part that was tested, and the details.
@@ -66,7 +66,7 @@ def check_broker() -> str:
 
 
 def check_sandbox() -> str:
-    bwrap, problem = sandbox.find(cache_folder())
+    bwrap, problem = programs.check_sandbox(cache_folder())
     if problem:
         raise StackError(problem)
     return f"starts, with {bwrap}"

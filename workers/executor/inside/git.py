@@ -15,7 +15,7 @@ EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 BASE_PACK = "base"
 SHALLOW = "shallow"
 
-_IDENTITY = {
+IDENTITY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "superagent"), ("EMAIL", "superagent@localhost"))
@@ -54,7 +54,7 @@ class Git:
         return self._run(arguments, {}, stdin, 0)
 
     def _run(self, arguments: Iterable[str | Path], env: dict[str, str], stdin: bytes, allowed_exit: int) -> bytes:
-        argv, env = ["git", *arguments], self._env | _IDENTITY | env
+        argv, env = ["git", *arguments], self._env | IDENTITY | env
         try:
             done = subprocess.run(
                 argv, input=stdin, cwd=self.files, env=env, capture_output=True, timeout=self._seconds
