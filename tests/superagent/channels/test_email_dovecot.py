@@ -88,7 +88,7 @@ def test_the_check_names_what_is_wrong(office, monkeypatch):
     usual = office.connect().settings
     for settings, cause in wrong + [(each, "not trusted") for each in encrypted]:
         with pytest.raises(Rejected, match=cause):
-            imap.news(usual.model_copy(update=settings), {})
+            imap.fetch_new(usual.model_copy(update=settings), {})
     monkeypatch.setenv("SSL_CERT_FILE", str(office.cert))
-    assert imap.news(usual.model_copy(update=encrypted[1]), {})[1]["next"] == 1
+    assert imap.fetch_new(usual.model_copy(update=encrypted[1]), {})[1]["next"] == 1
     assert "read INBOX" in office.connect(imap_url=office.secure_url).check()
