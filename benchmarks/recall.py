@@ -84,12 +84,12 @@ def projects() -> list[int]:
 
 def score(kind: str, questions: list[Question]) -> None:
     from tasks.recall import chain
-    from tasks.recall.visibility import Sight
+    from tasks.recall.visibility import RecallAccess
 
-    sight = Sight(projects())
+    access = RecallAccess(projects())
 
     def answered(hops: int) -> set[int]:
-        hits = (chain.recall(words, sight, most=TOP, hops=hops) for words, _ in questions)
+        hits = (chain.recall(words, access, most=TOP, hops=hops) for words, _ in questions)
         return {n for n, found in enumerate(hits) if questions[n][1] & {hit.reference for hit in found}}
 
     alone, following, asked = answered(0), answered(chain.HOPS), len(questions)
@@ -140,7 +140,7 @@ def grow(commits: list[Commit], more: int) -> None:
 
 def measure(who: str, seen: list[int], questions: list[Question]) -> None:
     from tasks.recall import chain
-    from tasks.recall.visibility import Sight
+    from tasks.recall.visibility import RecallAccess
 
     server = psutil.Process(sql("SELECT pg_backend_pid()")[0][0])
 
@@ -150,7 +150,7 @@ def measure(who: str, seen: list[int], questions: list[Question]) -> None:
     times = []
     for words, _ in questions:
         before = clocks()
-        chain.recall(words, Sight(seen))
+        chain.recall(words, RecallAccess(seen))
         times.append([(now - then) * 1000 for now, then in zip(clocks(), before, strict=True)])
     for clock, each in zip(("wall", "CPU"), zip(*times, strict=True), strict=True):
         p95 = statistics.quantiles(each, n=20)[-1]

@@ -20,16 +20,16 @@ class Visibility(Enum):
     WITH_GUESTS = True, True
 
 
-def heard_by(reader: str) -> list[str]:
+def readable_by(reader: str) -> list[str]:
     """The audiences whose words may be repeated to this one."""
     has_outsiders = reader == PUBLIC or reader.startswith(WITH_GUESTS)
     return list(dict.fromkeys([PUBLIC, *([] if has_outsiders else [TEAM]), reader]))
 
 
-def may_hear(reader: str, said_to: str) -> bool:
-    return said_to in heard_by(reader)
+def may_read(reader: str, said_to: str) -> bool:
+    return said_to in readable_by(reader)
 
 
-def of_both(one: str, other: str) -> str:
+def common(one: str, other: str) -> str:
     """An audience that hears only what both of these may hear."""
-    return next(each for each in reversed(heard_by(one)) if may_hear(other, each))
+    return next(each for each in reversed(readable_by(one)) if may_read(other, each))

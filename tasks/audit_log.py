@@ -16,7 +16,7 @@ from tasks.models.audit import in_words
 
 COLUMNS = ("id", "created_at", "actor", "action", "project", "task", "detail")
 BATCH = 2000
-RARE = 2000
+RARE_WORD_MATCHES = 2000
 
 
 def visible_to(actor: Actor) -> QuerySet[AuditEntry]:
@@ -36,8 +36,8 @@ def containing(entries: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]
         for query in queries
     ]
     # Asked for the first page by age, PostgreSQL reads in that order, which for a rare word means the whole log.
-    found = list(AuditEntry.objects.filter(*holds).values_list("id", flat=True)[:RARE])
-    return entries.filter(id__in=found) if len(found) < RARE else entries.filter(*holds)
+    found = list(AuditEntry.objects.filter(*holds).values_list("id", flat=True)[:RARE_WORD_MATCHES])
+    return entries.filter(id__in=found) if len(found) < RARE_WORD_MATCHES else entries.filter(*holds)
 
 
 def before(entry: AuditEntry) -> Q:
@@ -64,7 +64,7 @@ def json_lines(entries: QuerySet[AuditEntry]) -> Iterator[str]:
         yield lines.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
-def _as_text(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     """A spreadsheet runs a cell that begins like a formula, and shows one that begins with an apostrophe."""
     return (
         f"'{cell}" if cell.lstrip().startswith(tuple("=+-@＝＋－＠")) or cell.startswith(("\t", "\r", "\n")) else cell
@@ -79,7 +79,7 @@ def spreadsheet(entries: QuerySet[AuditEntry]) -> Iterator[str]:
         writer = csv.writer(text, quoting=csv.QUOTE_ALL)
         for row in batch:
             row |= {"created_at": row["created_at"].isoformat(), "detail": _json(row["detail"])}
-            writer.writerow(_as_text(row[column] or "") for column in COLUMNS)
+            writer.writerow(_escape_formula(row[column] or "") for column in COLUMNS)
         yield text.getvalue()
 
 

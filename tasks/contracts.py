@@ -12,7 +12,7 @@ from tasks.text import patterns
 SCHEMA_CHARACTERS = 20_000
 _NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _NUMBERS |= {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
-_SWITCHES = {"additionalProperties", "uniqueItems", "items", "unevaluatedProperties"}
+_BOOLEANS = {"additionalProperties", "uniqueItems", "items", "unevaluatedProperties"}
 # jsonschema runs the first in Python's `re`, and a reference can loop or lead to another host.
 _REFUSED = {"patternProperties", "$ref", "$dynamicRef"}
 
@@ -26,7 +26,7 @@ def read_schema(typed: Any) -> dict[str, Any] | None:
     if not isinstance(typed, dict) or len(json.dumps(typed)) > SCHEMA_CHARACTERS:
         raise ValueError(f"this must be a JSON Schema: a mapping of up to {SCHEMA_CHARACTERS:,} characters")
     try:
-        schema = _typed(typed, is_root=True)
+        schema = _restore_types(typed, is_root=True)
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
         raise ValueError(f"this is no JSON Schema: at {error.json_path}, {error.message[:200]}") from None
@@ -35,9 +35,9 @@ def read_schema(typed: Any) -> dict[str, Any] | None:
     return dict(schema)
 
 
-def _typed(schema: Any, *, is_root: bool = False) -> Any:
+def _restore_types(schema: Any, *, is_root: bool = False) -> Any:
     if isinstance(schema, list):
-        return [_typed(each) for each in schema]
+        return [_restore_types(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
     if refused := _REFUSED & schema.keys():
@@ -50,12 +50,12 @@ def _typed(schema: Any, *, is_root: bool = False) -> Any:
 
     def read(key: str, value: Any) -> Any:
         if key == "properties" and isinstance(value, dict):
-            return {name: _typed(each) for name, each in value.items()}
+            return {name: _restore_types(each) for name, each in value.items()}
         if key == "enum" and isinstance(value, list):
             return value if is_text else [literal(each) for each in value]
         if key in ("const", "default", "examples"):
             return value if is_text else literal(value)
-        return _typed(literal(value) if key in _NUMBERS | _SWITCHES else value)
+        return _restore_types(literal(value) if key in _NUMBERS | _BOOLEANS else value)
 
     return {key: read(key, value) for key, value in schema.items()}
 
@@ -68,7 +68,7 @@ def literal(typed: Any) -> Any:
         return typed
 
 
-def require_fit(what: str, data: Any, *schemas: dict[str, Any] | None) -> None:
+def validate(what: str, data: Any, *schemas: dict[str, Any] | None) -> None:
     if data is not None and len(json.dumps(data, ensure_ascii=False)) > limits.DATA_CHARACTERS:
         raise TooLarge(f"The {what} is longer than the limit of {limits.DATA_CHARACTERS:,} characters.")
     for schema in filter(None, schemas):

@@ -33,14 +33,14 @@ TOKENS_A_DAY = 20_000_000
 
 
 @dataclass(frozen=True)
-class Budget:
+class SpeculationLimits:
     steps: int
     tokens: int
     life: timedelta
     at_once: int  # in one Project
 
 
-SPECULATION = Budget(steps=60, tokens=1_000_000, life=timedelta(hours=24), at_once=20)
+SPECULATION = SpeculationLimits(steps=60, tokens=1_000_000, life=timedelta(hours=24), at_once=20)
 
 
 def accept(text: str, what: str, limit: int) -> str:

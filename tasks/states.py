@@ -31,7 +31,7 @@ ENDED = frozenset({Status.SUCCEEDED, Status.FAILED, Status.CANCELLED})
 SETTLED = ENDED | {Status.NEEDS_HUMAN}
 
 _STOPS = {Status.CANCELLED, Status.FAILED, Status.NEEDS_HUMAN}
-_ONWARD = {
+_NEXT = {
     Status.PENDING: {Status.RUNNING},
     Status.RUNNING: {Status.SUCCEEDED, Status.WAITING_INPUT, Status.WAITING_APPROVAL, Status.PENDING},
     Status.WAITING_INPUT: {Status.PENDING},
@@ -41,4 +41,4 @@ _ONWARD = {
 
 
 def may_move(old: Status, new: Status) -> bool:
-    return old not in ENDED and new != old and new in _ONWARD[old] | _STOPS
+    return old not in ENDED and new != old and new in _NEXT[old] | _STOPS

@@ -67,20 +67,20 @@ class TimeBreakdown:
     recovery_seconds: float = 0
 
 
-History = list[tuple[datetime, Moment]]
+Timeline = list[tuple[datetime, Moment]]
 
 _PROGRESS = {Moment.STEP, Moment.BUSY, Moment.ASKING}
 _ENDS = {Moment.ENDED, Moment.CANCELLED}
 
 
-def follow(created_at: datetime, moments: Iterable[tuple[datetime, Moment]]) -> TimeBreakdown:
-    history = _fold_take_overs(sorted(moments, key=lambda each: each[0]))
+def summarize(created_at: datetime, moments: Iterable[tuple[datetime, Moment]]) -> TimeBreakdown:
+    history = _merge_take_overs(sorted(moments, key=lambda each: each[0]))
     kinds = [moment for _, moment in history]
     course = TimeBreakdown(
         human_interventions=kinds.count(Moment.PAUSED) + kinds.count(Moment.RESUMED),
         model_retries=kinds.count(Moment.OUTAGE),
-        unaided_seconds=_longest_stretch(history),
-        stall_seconds=_stalls(history),
+        unaided_seconds=_longest_unaided_seconds(history),
+        stall_seconds=_stall_seconds(history),
     )
     if Moment.LEASED in kinds:
         course.started = 1
@@ -89,9 +89,9 @@ def follow(created_at: datetime, moments: Iterable[tuple[datetime, Moment]]) -> 
     return course
 
 
-def _fold_take_overs(history: History) -> History:
+def _merge_take_overs(history: Timeline) -> Timeline:
     """A take-over queues the Task so that a Worker can stop it, and all that is one pause by a person."""
-    folded: History = []
+    folded: Timeline = []
     handing_over = False
     for at, moment in history:
         if moment == Moment.TAKEN_OVER:
@@ -104,7 +104,7 @@ def _fold_take_overs(history: History) -> History:
     return folded
 
 
-def _longest_stretch(history: History) -> float:
+def _longest_unaided_seconds(history: Timeline) -> float:
     longest, since = 0.0, None
     for at, moment in history:
         if moment == Moment.LEASED:
@@ -114,7 +114,7 @@ def _longest_stretch(history: History) -> float:
     return longest
 
 
-def _stalls(history: History) -> float:
+def _stall_seconds(history: Timeline) -> float:
     total, last_sign, since = 0.0, None, None
     for at, moment in history:
         if moment in (Moment.LOST, Moment.GIVEN_UP, Moment.RESTARTED):
@@ -129,7 +129,7 @@ def _stalls(history: History) -> float:
     return total
 
 
-def _count_recoveries(course: TimeBreakdown, history: History) -> None:
+def _count_recoveries(course: TimeBreakdown, history: Timeline) -> None:
     """Leases lost with no Step between them are one loss. One that a person cut short counts neither way."""
     since = None
     for at, moment in history:

@@ -71,7 +71,7 @@ def carried(function: Callable[[A], R]) -> Callable[[A], R]:
 
 
 @contextmanager
-def hearing(event: "Event") -> Iterator[None]:
+def receiving(event: "Event") -> Iterator[None]:
     attributes: dict[str, str | int | None] = {"superagent.channel": event.source}
     span = Span(f"hear {event.source}", attributes, lambda: _of_event(event.id), is_root=event.verdict is None)
     with _within(span, event_id=event.id, thread_id=event.thread_id):

@@ -67,7 +67,7 @@ def _pools(policy: Policy) -> Iterator[Fault]:
         queue, served = wakeups.work_queue(capability), Task.objects.filter(role__capability=capability)
         if not served.filter(status=Status.RUNNING).exists():
             yield (fault := _unserved(queue))
-            watches.tell_the_unserved(capability, fault.text)
+            watches.notify_unserved(capability, fault.text)
         elif age > BACKLOG:
             minutes = age // timedelta(minutes=1)
             text = f"{count:,} Tasks wait for a Worker on {queue}, one for {minutes} minutes: add Workers to that pool."
@@ -125,7 +125,7 @@ def _approvals() -> Iterator[Fault]:
 
 def _executors() -> Iterator[Fault]:
     waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE, machine=None)
-    if not placement.present().filter(machine=None).exists() and waiting.exists():
+    if not placement.online().filter(machine=None).exists() and waiting.exists():
         yield Fault(Kind.NO_EXECUTOR, "", "Tasks wait for an executor, and none reports: see the executors' logs.")
 
 
@@ -149,7 +149,7 @@ def _configuration() -> Iterator[Fault]:
 def _undelivered() -> Iterator[Fault]:
     """A tool call's Effect is not among them, as its Worker is told."""
     failed = Effect.objects.filter(state__in=[Effect.State.FAILED, Effect.State.UNKNOWN], done_at__gt=Now() - LOST)
-    failed = failed.exclude(key__startswith=effects.OF_A_CALL)
+    failed = failed.exclude(key__startswith=effects.CALL_KEY_PREFIX)
     for channel, count, error in failed.values_list("channel").annotate(count=Count("*"), said=Max("error")):
         text = f"Messages to {channel} that were not delivered: {count:,}. Send them again in the console. {error}"
         yield Fault(Kind.UNDELIVERED, f"channel {channel}", text, told=True)

@@ -47,7 +47,7 @@ def scan_fleet() -> None:
     watches.forget_ended()
     if not rules.paused:
         hung_calls.look(rules)
-    watches.keep_alarms(platform_health.faults(rules))
+    watches.sync_alarms(platform_health.faults(rules))
 
 
 def _look_at(task_ids: list[str], rules: Policy) -> list[Future[None]]:

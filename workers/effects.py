@@ -20,7 +20,7 @@ from workers.worker import Worker
 
 
 def _key(worker: Worker) -> str:
-    return f"{effects.OF_A_CALL}{worker.task.id}:{worker.state.turn.next_call_key}"
+    return f"{effects.CALL_KEY_PREFIX}{worker.task.id}:{worker.state.turn.next_call_key}"
 
 
 def is_written(worker: Worker) -> bool:
@@ -44,14 +44,14 @@ def causes_to_publish(worker: Worker) -> list[Cause]:
     What people said to the Task itself is theirs to give, and does not count.
     """
     task, forge = worker.task, worker.forge_audience
-    if audiences.may_hear(forge, task.audience):
+    if audiences.may_read(forge, task.audience):
         return []
     steps = Step.objects.filter(Q(task__thread=task.thread_id) | Q(task=task.follows_id or ""))
     closed = [audiences.TEAM, audiences.PUBLIC] if forge == audiences.PUBLIC else [audiences.TEAM]
     context = Event.objects.filter(thread=task.thread_id, task=None, id__lt=(task.root or task).origin_id or 0)
     context = context.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED]).defer("payload", "text")
     knows_more = steps.filter(data__data__closed_to__in=closed).exists() or any(
-        not audiences.may_hear(forge, event.audience) for event in context
+        not audiences.may_read(forge, event.audience) for event in context
     )
     return [PUBLISHING] if knows_more else []
 

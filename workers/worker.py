@@ -70,7 +70,7 @@ class Worker:
     def forge_is_wider(self) -> bool:
         """Whether some who read its pull request cannot read the conversation that it came from."""
         is_from_a_conversation = self.task.thread.private or bool(self.task.origin_id)
-        return is_from_a_conversation and not audiences.may_hear(self.forge_audience, self.task.audience)
+        return is_from_a_conversation and not audiences.may_read(self.forge_audience, self.task.audience)
 
     def move_to(self, base: BaseStep, tree: str, pack: bytes, also: Callable[[], None]) -> None:
         """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's.

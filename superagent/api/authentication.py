@@ -32,7 +32,7 @@ class BearerAuthentication(BaseAuthentication):
         if not token:
             raise AuthenticationFailed("Send an API token in the header `Authorization: Bearer TOKEN`.")
         row = api_tokens.find_token(token)
-        if row is None and api_tokens.was_first_admins(token):
+        if row is None and api_tokens.is_revoked_first_token(token):
             raise AuthenticationFailed(
                 "The first admin's token was revoked; set SUPERAGENT_TOKEN to another, or restart a local stack."
             )

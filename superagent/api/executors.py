@@ -55,7 +55,7 @@ def report(request: HttpRequest) -> JsonResponse:
         received = replace(received, name=_executor_name(machine), url="", pod=False)
     elif ":" in received.name or not 0 < len(received.name) <= 200:
         return _refuse(403, "An executor's name is up to 200 characters, with no colon.")
-    return JsonResponse(asdict(executors.hear(received, machine)))
+    return JsonResponse(asdict(executors.receive_report(received, machine)))
 
 
 def _for_machines(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

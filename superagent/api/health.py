@@ -16,7 +16,7 @@ def ready(request: HttpRequest) -> JsonResponse:
     Redis is not checked, as requests are stored without it. Executors are optional, as they need web to be up first.
     """
     try:
-        if placement.present().exists() or "executor" not in request.GET:
+        if placement.online().exists() or "executor" not in request.GET:
             return JsonResponse({"detail": "Ready."})
         problem = "No executor has reported lately."
     except DatabaseError:

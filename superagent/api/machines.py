@@ -56,7 +56,7 @@ class Machines(ResourceViewSet):
             machines.visible_to(actor(self.request))
             .select_related("owner", "executor")
             .prefetch_related("projects")
-            .annotate(is_present=Exists(placement.present().filter(machine=OuterRef("id"))))
+            .annotate(is_present=Exists(placement.online().filter(machine=OuterRef("id"))))
         )
 
     @extend_schema(request=NewMachineSerializer, responses={201: MachineTokenSerializer})

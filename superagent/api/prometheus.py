@@ -45,7 +45,7 @@ class DatabaseCollector(Collector):
         )
         yield from _watchdog()
         yield GaugeMetricFamily("superagent_paused", "1 if all is paused.", bool(platform.current().paused_at))
-        yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placement.present().count())
+        yield GaugeMetricFamily("superagent_executors", "Executors that reported lately.", placement.online().count())
 
 
 def _count_by(field: str, values: Iterable[str], rows: QuerySet[Any], name: str, help_text: str) -> GaugeMetricFamily:

@@ -19,7 +19,7 @@ from tasks.actions.memory import memories
 from tasks.models import Memory
 from tasks.recall import chain
 from tasks.recall.search import QUERY_CHARACTERS
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 
 MOST_HITS = 20
 
@@ -47,7 +47,7 @@ class Recall(APIView):
     def get(self, request: Request) -> Response:
         """Search all that the caller may see, and follow references from the hits. The best hit comes first."""
         given = validate(RecallQuerySerializer, request.query_params)
-        hits = chain.recall(given["query"], Sight.of_person(actor(request)), most=given["limit"], tokens=None)
+        hits = chain.recall(given["query"], RecallAccess.of_person(actor(request)), most=given["limit"], tokens=None)
         return Response({"results": HitSerializer(hits, many=True).data})
 
 

@@ -45,9 +45,9 @@ def restore(source: IO[bytes], *, needs_key: bool) -> Manifest:
         _put_files(archive)
         with transaction.atomic(), connection.wrap_database_errors:
             _put_rows(archive, manifest)
-            backup_restore.hold_back()
+            backup_restore.pause_after_restore()
         call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
-    backup_restore.note(manifest.made_at)
+    backup_restore.record_restore(manifest.made_at)
     return manifest
 
 

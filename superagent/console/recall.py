@@ -11,17 +11,17 @@ from superagent.console.admin.base import actor, render_page
 from tasks.models import Artifact
 from tasks.recall import chain
 from tasks.recall.search import QUERY_CHARACTERS
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 
 _PAGES = {"task": "task", "event": "event", "memory": "memory", "document": "shareddocument"}
 
 
 def page(request: HttpRequest) -> HttpResponse:
-    query, sight = request.GET.get("query", "")[:QUERY_CHARACTERS].strip(), Sight.of_person(actor(request))
-    hits = chain.recall(query, sight, most=MOST_HITS, tokens=None) if query else []
+    query, access = request.GET.get("query", "")[:QUERY_CHARACTERS].strip(), RecallAccess.of_person(actor(request))
+    hits = chain.recall(query, access, most=MOST_HITS, tokens=None) if query else []
     named = {name for hit in hits for name in (hit.reference, *hit.path)}
     # A path may contain names that a text only mentions, so link only to those that the user may see.
-    pages = _pages(sight.passages().filter(reference__in=named).values_list("reference", flat=True))
+    pages = _pages(access.passages().filter(reference__in=named).values_list("reference", flat=True))
     rows = [(hit, pages.get(hit.reference), [(name, pages.get(name)) for name in hit.path]) for hit in hits]
     return render_page(request, "admin/recall.html", title=_("Recall"), query=query, most=QUERY_CHARACTERS, hits=rows)
 

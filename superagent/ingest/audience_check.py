@@ -8,7 +8,7 @@ from tasks.text import references
 
 def may_reach(event: Event, task: Task) -> bool:
     """The Task could repeat it, so its author must have meant it for that very Task."""
-    if audiences.may_hear(task.audience, event.audience) or event.subject == references.task_subject(task.id):
+    if audiences.may_read(task.audience, event.audience) or event.subject == references.task_subject(task.id):
         return True
     if event.asks and (task.id in event.text.lower() or _is_own_team_task(event, task)):
         return True

@@ -66,8 +66,8 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
     )
     earlier = _earlier(first, origin)
     background = _background(said, goal, earlier)
-    cause = creation.Cause(thread, origin, background, asked=origin.asks, speculative=work.speculative)
-    task, _ = creation.start(new, actor=actor, cause=cause)
+    provenance = creation.Provenance(thread, origin, background, asked=origin.asks, speculative=work.speculative)
+    task, _ = creation.start(new, actor=actor, provenance=provenance)
     artifacts.pass_attachments([*earlier, *said], task)
     for event in said:
         events.decide(event, Verdict.SPECULATED if work.speculative else Verdict.STARTED, reason, task)
@@ -137,10 +137,10 @@ def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
             notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
         return None
     goal = _words_of(origin)
-    may_quote = audiences.may_hear(origin.audience, old.audience) and not retracted([f"task:{old.id}"])
+    may_quote = audiences.may_read(origin.audience, old.audience) and not retracted([f"task:{old.id}"])
     background = _background(words, goal, [], follows=old if may_quote else None)
     thread = old.thread if origin.audience == old.audience else threads.begin(old.project, goal, like=origin)
-    task = lifecycle.follow_up(old, goal, actor=actor, cause=creation.Cause(thread, origin, background))
+    task = lifecycle.follow_up(old, goal, actor=actor, provenance=creation.Provenance(thread, origin, background))
     artifacts.pass_attachments(words, task)
     for event in words:
         events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)
@@ -153,7 +153,7 @@ def _words_of(event: Event) -> str:
 
 def _acknowledge(event: Event, task: Task, text: str) -> None:
     if event.asks and not phrases.is_thanks(event.text):
-        if not audiences.may_hear(event.audience, task.audience):
+        if not audiences.may_read(event.audience, task.audience):
             text = phrases.say("passed_on", event.text)  # The usual words quote the Task's goal.
         notices.answer(event, Notice.Kind.ACKNOWLEDGEMENT, text, task)
 
@@ -165,7 +165,7 @@ def _earlier(first: Event, origin: Event) -> list[Event]:
     if first.thread_id:
         before |= Q(thread=first.thread_id)
     rows = Event.objects.filter(before, id__lt=first.id, project=first.project_id)
-    rows = rows.filter(origin.may_hear()).exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
+    rows = rows.filter(origin.repeatable_here()).exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
     newest = list(rows.order_by("-id")[:EARLIER_MESSAGES])
     outdated = retracted([f"event:{event.id}" for event in newest])
     return [event for event in reversed(newest) if f"event:{event.id}" not in outdated]

@@ -39,7 +39,7 @@ def run_again(event_id: int, *, actor: Actor) -> Event:
 
 def apply_fast_path(event: Event) -> None:
     try:
-        with tracing.hearing(event), transaction.atomic():
+        with tracing.receiving(event), transaction.atomic():
             fast_path.decide(event)
     except (OperationalError, InterfaceError):
         raise  # The sender is told to try again.

@@ -48,7 +48,7 @@ def stop(event: Event, actor: Actor, standing: Authority, named: str | None, lis
     count = len(stopped) + len(unrouted)
     verdict = Verdict.CANCELLED if count else Verdict.IGNORED
     events.decide(event, verdict, f"/stop stopped {count or 'nothing'}.", stopped[-1] if stopped else None)
-    known = [task for task in stopped if audiences.may_hear(event.audience, task.audience)]
+    known = [task for task in stopped if audiences.may_read(event.audience, task.audience)]
     _answer(event, phrases.say("stopped", event.text, tasks=known, count=count))
 
 
@@ -71,7 +71,7 @@ def decide(event: Event, actor: Actor, word: str, approval_id: str, reason: str)
         _answer(event, str(refusal))
     else:
         events.decide(event, Verdict.OBEYED, f"{approval} is {approval.status}.", approval.task)
-        if audiences.may_hear(event.audience, approval.task.audience):
+        if audiences.may_read(event.audience, approval.task.audience):
             _answer(event, phrases.say("decided", approval.task.goal, approval=approval))
         else:
             _answer(event, phrases.say("passed_on", event.text))

@@ -56,7 +56,7 @@ def _top_meters(quota: Quota, measure: str, all_quotas: list[Quota]) -> QuerySet
         meters = meters.exclude(lower__in=[Lower(Value(name)) for name in named])
     if quota.scope == Quota.Scope.TASK:
         meters = meters.filter(name__in=Task.objects.unfinished().values("id"))
-    starts, _ = quotas.span(quota.period, timezone.now())
+    starts, _ = quotas.period_bounds(quota.period, timezone.now())
     used = Case(When(counted_at__gte=starts, then=quota.period), default=0.0) + F("held")
     meters = meters.annotate(quota=Value(quota.id), used=used).filter(used__gt=1e-9).order_by("-used")
     return meters.values_list("quota", "measure", "name", "used")[:MOST_SHOWN]

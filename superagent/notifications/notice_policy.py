@@ -15,7 +15,7 @@ from superagent.channels.base import Channel
 from superagent.channels.errors import ChannelError
 from superagent.notifications import notice_text, quiet_hours
 from tasks import limits
-from tasks.actions.locks import is_alone
+from tasks.actions.locks import try_serialize
 from tasks.actions.outbox import notices
 from tasks.models import API, Approval, Artifact, Event, Message, Notice, Task
 from tasks.states import Status
@@ -42,7 +42,7 @@ def dispatch() -> None:
     with transaction.atomic():
         # Every delivery job runs this, and waiting for the lock would use up the connections that sending needs.
         # Any Notices that are left go to the next job, which beat sends.
-        if not is_alone("notices"):
+        if not try_serialize("notices"):
             return
         for notice in _in_state(Notice.State.NEW)[:200]:
             with _isolated(Notice.objects.filter(id=notice.id)):

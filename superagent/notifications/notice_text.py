@@ -60,7 +60,7 @@ def _render(notice: Notice, characters: int) -> str:
     if (
         notice.kind == Notice.Kind.UNDELIVERED
         and notice.event
-        and not audiences.may_hear(notice.event.audience, task.audience)
+        and not audiences.may_read(notice.event.audience, task.audience)
     ):
         return phrases.say("undelivered_elsewhere", notice.event.text)
     sample = f"{notice.event.text if notice.event else ''} {task.origin.text if task.origin else task.goal}"

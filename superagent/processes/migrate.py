@@ -15,7 +15,7 @@ from superagent.stack.connections import check_database
 from superagent.stack.errors import StackError
 from superagent.stack.home import Home
 from superagent.stack.status import MADE_ADMIN
-from tasks.actions.people.api_tokens import ensure_first_admin, was_first_admins
+from tasks.actions.people.api_tokens import ensure_first_admin, is_revoked_first_token
 
 LOCK = 0x5355_5045_5241  # Any number that no other advisory lock of ours uses.
 IDLE_SECONDS = 60
@@ -51,7 +51,7 @@ def limit_idle_transactions() -> None:
 
 def _replace_if_revoked(token: str) -> str:
     """Replace a local stack's revoked admin token. That is safe, since anyone who can read its home controls it."""
-    if not was_first_admins(token):
+    if not is_revoked_first_token(token):
         return token
     home = Home()
     if not (home.secrets_file.exists() and home.secrets().admin_token == token):

@@ -17,7 +17,7 @@ from superagent.router import decisions, small_prompt
 from superagent.router.batching import SHOWN_CHARACTERS
 from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread, Workflow
 from tasks.recall import chain
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 from tasks.states import WaitingFor
 from tasks.text.redaction import redact
 from tasks.text.templates import render
@@ -62,11 +62,11 @@ def _recalled(batch: Sequence[Event]) -> list[Json]:
     asking = [event for event in batch if event.asks]
     if not asking or len({(event.project_id, event.audience) for event in batch}) > 1:
         return []
-    sight, asking = Sight.of_event(asking[0]), asking[-RECALLED_FOR:]
+    access, asking = RecallAccess.of_event(asking[0]), asking[-RECALLED_FOR:]
     hits = {
         hit.reference: {"source": hit.reference, "date": str(hit.time.date()), "by": hit.author, "text": hit.excerpt}
         for event in asking
-        for hit in chain.recall(event.text, sight, most=5, tokens=RECALLED_TOKENS // len(asking))
+        for hit in chain.recall(event.text, access, most=5, tokens=RECALLED_TOKENS // len(asking))
     }
     return list(hits.values())
 

@@ -115,7 +115,7 @@ def _apply(
     # Taken as intake takes them, so an Event that arrives now either waits in sight or finds the new Subscription.
     for subject in sorted({event.subject for event in batch} - {""}):
         serialize(f"subject:{subject}")
-    held = batches.still_held(batch)
+    held = batches.lock_leased(batch)
     missing = [e for e in batch if e.id in held and not any(e in decision.events for decision in chosen)]
     for decision in chosen:
         decision = replace(decision, events=[event for event in decision.events if event.id in held])
@@ -196,7 +196,7 @@ def _wait_for_quota(batch: list[Event], lack: OutOfQuota) -> None:
 
 
 def _give_up(given_up: Sequence[Event], reason: str) -> None:
-    for event in Event.objects.filter(id__in=batches.still_held(given_up) if given_up else ()):
+    for event in Event.objects.filter(id__in=batches.lock_leased(given_up) if given_up else ()):
         events.decide(event, Verdict.UNJUDGED, reason)
         if event.asks:
             notices.answer(event, Notice.Kind.ANSWER, phrases.say("unjudged", event.text))

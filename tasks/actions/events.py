@@ -62,14 +62,14 @@ def digest(source: str, key: str, user: User | None) -> str:
     return hashlib.sha256(json.dumps([source, owner, clean(key)]).encode()).hexdigest()
 
 
-def _plausible(time: datetime | None) -> datetime:
+def _valid_time(time: datetime | None) -> datetime:
     """Services write year 1 for "no time", and PostgreSQL can store dates that Python cannot read back."""
     return time if time and 1971 <= time.year <= 9000 else timezone.now()
 
 
 def store(new: NewEvent, *, source: str, project: Project, user: User | None, raw: bool = False) -> tuple[Event, bool]:
     """Return the Event, and whether it is new."""
-    fields: dict[str, Any] = clean(vars(new)) | {"time": _plausible(new.time)}
+    fields: dict[str, Any] = clean(vars(new)) | {"time": _valid_time(new.time)}
     del fields["project"], fields["files"]
     for name in ("text", "author", "account", "kind", "subject", "conversation", "place"):
         limit = Event._meta.get_field(name).max_length or limits.MESSAGE_CHARACTERS  # type: ignore[union-attr]

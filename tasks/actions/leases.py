@@ -29,7 +29,7 @@ def take(due: QuerySet[Row], **changes: object) -> Row | None:
     if not due.exists():  # Most calls find nothing, and this is cheaper than a transaction.
         return None
     with transaction.atomic():
-        if row := locks.unheld(due).first():
+        if row := locks.skip_locked(due).first():
             start([row], **changes)
         return row
 

@@ -7,7 +7,7 @@ from tasks.postgres.sql import run
 Row = TypeVar("Row", bound=Model)
 
 
-def unheld(due: QuerySet[Row]) -> QuerySet[Row]:
+def skip_locked(due: QuerySet[Row]) -> QuerySet[Row]:
     """Lock these rows, less those that another transaction holds."""
     return due.select_for_update(of=["self"], no_key=True, skip_locked=True)
 
@@ -17,6 +17,6 @@ def serialize(name: str) -> None:
     run("SELECT pg_advisory_xact_lock(hashtextextended(%(name)s, 0))", {"name": name})
 
 
-def is_alone(name: str) -> bool:
+def try_serialize(name: str) -> bool:
     """Like `serialize`, but it never waits: it says False if another transaction has the name."""
     return bool(run("SELECT pg_try_advisory_xact_lock(hashtextextended(%(name)s, 0))", {"name": name})[0][0])

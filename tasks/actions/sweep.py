@@ -29,18 +29,18 @@ def sweep() -> None:
 
 def repair() -> None:
     """The part that needs no broker."""
-    _each(Task.objects.unfinished().filter(~platform.is_paused(), deadline__lte=Now(), paused_at=None), _fail_late)
-    _each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _take_back)
-    _each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
+    _lock_each(Task.objects.unfinished().filter(~platform.is_paused(), deadline__lte=Now(), paused_at=None), _fail_late)
+    _lock_each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _recover_expired_lease)
+    _lock_each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
     approvals.expire_overdue()
     metering.settle_abandoned()
     scheduler.catch_up()
 
 
-def _each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
+def _lock_each(due: QuerySet[Task], act: Callable[[Task], None]) -> None:
     if due.exists():
         with transaction.atomic():
-            for task in locks.unheld(due).select_related("role", "project")[:_BATCH]:
+            for task in locks.skip_locked(due).select_related("role", "project")[:_BATCH]:
                 act(task)
 
 
@@ -51,7 +51,7 @@ def _fail_late(task: Task) -> None:
         transition(task, Status.FAILED, actor=SWEEP, reason="Its deadline passed.")
 
 
-def _take_back(task: Task) -> None:
+def _recover_expired_lease(task: Task) -> None:
     if task.tries < MOST_TRIES:
         transition(task, Status.PENDING, actor=SWEEP, reason="Its Worker stopped renewing the lease.")
     else:

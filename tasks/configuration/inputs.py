@@ -51,7 +51,7 @@ def require_fit(input: Any, role: Role | None, workflow: Workflow | None) -> Non
 
 def _require(input: Any, schema: dict[str, Any] | None, whose: str) -> None:
     try:
-        contracts.require_fit("input", input, schema)
+        contracts.validate("input", input, schema)
     except Invalid as error:
         raise Invalid(f"for {whose}, t{str(error)[1:]}") from None
 

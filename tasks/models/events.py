@@ -136,7 +136,7 @@ class Event(models.Model):
             return f"{audiences.WITH_GUESTS if self.public else 'conversation:'}{self.source}:{self.conversation}"
         return f"user:{self.user_id}" if self.user_id else f"event:{self.id}"
 
-    def may_hear(self) -> Q:
+    def repeatable_here(self) -> Q:
         """A filter for the Events that may be repeated where this one was said."""
         in_the_open = Q(private=False, public=True) if self.public else Q(private=False)
         return in_the_open | self.same_conversation() & Q(private=True) if self.private else in_the_open

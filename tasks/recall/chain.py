@@ -9,7 +9,7 @@ from django.db import connection
 
 from tasks.models import Link, Passage, Retraction
 from tasks.recall.search import Query, search
-from tasks.recall.visibility import SEEN, Sight
+from tasks.recall.visibility import VISIBLE_SQL, RecallAccess
 from tasks.recall.words import excerpt
 from tasks.text.templates import render_macro
 
@@ -20,11 +20,11 @@ _ENTRY_POINTS = 20
 _FOLLOWED = 5
 _NEIGHBOURS = 20
 # How much of a Passage's score passes to one that it is linked with.
-_PASSED_ON = 0.7
+_LINK_WEIGHT = 0.7
 
 # For each name: the Passage that it stands for, and the newest of those that link to it. Hidden ones take no place.
 # It has no joins: on a young record, with no statistics yet, the planner would nest them in a way that takes seconds.
-_AROUND = """
+_FIND_NEIGHBOURS = """
 SELECT name, found.* FROM unnest(%(names)s::text[]) AS name, LATERAL (
     SELECT id FROM tasks_passage WHERE reference = name
     UNION (
@@ -58,20 +58,22 @@ class _Reached:
     path: list[str]
 
 
-def recall(text: str, sight: Sight, *, most: int = 10, tokens: int | None = TOKENS, hops: int = HOPS) -> list[Hit]:
+def recall(
+    text: str, access: RecallAccess, *, most: int = 10, tokens: int | None = TOKENS, hops: int = HOPS
+) -> list[Hit]:
     query = Query.read(text)
-    reached = {match.id: _Reached(match.reference, match.score, []) for match in search(query, sight, _ENTRY_POINTS)}
+    reached = {match.id: _Reached(match.reference, match.score, []) for match in search(query, access, _ENTRY_POINTS)}
     followed: set[int] = set()
     for _ in range(hops):
         if frontier := [id for id in _best(reached)[: _FOLLOWED + len(followed)] if id not in followed][:_FOLLOWED]:
             followed.update(frontier)
-            _follow(frontier, reached, query, sight)
+            _follow(frontier, reached, query, access)
 
     best, room = _best(reached)[:most], math.inf if tokens is None else tokens * 3
     rows = Passage.objects.select_related("project").defer("words").in_bulk(best)
     found = [_hit(rows[id], text, reached[id].path) for id in best if id in rows]
     if outdated := retracted([hit.reference for hit in found]):
-        found = [*corrections(outdated, sight), *(_marked(hit, outdated) for hit in found)]
+        found = [*corrections(outdated, access), *(_marked(hit, outdated) for hit in found)]
     hits: dict[str, Hit] = {}
     for hit in found:
         if hit.reference not in hits and (room := room - len(hit.excerpt.encode()) - 60) < 0 and hits:
@@ -86,8 +88,8 @@ def retracted(references: list[str]) -> dict[str, str]:
     return {reference: f"memory:{id}" if id else "" for reference, id in rows}
 
 
-def corrections(outdated: dict[str, str], sight: Sight) -> list[Hit]:
-    rows = sight.passages().filter(reference__in=outdated.values()).select_related("project").defer("words")
+def corrections(outdated: dict[str, str], access: RecallAccess) -> list[Hit]:
+    rows = access.passages().filter(reference__in=outdated.values()).select_related("project").defer("words")
     return [_hit(row, "", []) for row in rows.order_by("-time")]
 
 
@@ -110,15 +112,15 @@ def _best(reached: dict[int, _Reached]) -> list[int]:
     return sorted(reached, key=lambda id: -reached[id].score)
 
 
-def _follow(frontier: list[int], reached: dict[int, _Reached], query: Query, sight: Sight) -> None:
+def _follow(frontier: list[int], reached: dict[int, _Reached], query: Query, access: RecallAccess) -> None:
     """Only the links of a Passage that the asker may see are followed, so no path passes through a hidden one."""
     leads = {reached[id].reference: reached[id] for id in frontier}
     for id, target in Link.objects.filter(passage__in=frontier).values_list("passage", "target"):
         if target not in leads or leads[target].score < reached[id].score:
             leads[target] = reached[id]
     with connection.cursor() as cursor:
-        sql = _AROUND.format(score=query.score, most=_NEIGHBOURS, seen=SEEN)
-        cursor.execute(sql, {**query.parameters, **sight.parameters, "names": list(leads)})
+        sql = _FIND_NEIGHBOURS.format(score=query.score, most=_NEIGHBOURS, seen=VISIBLE_SQL)
+        cursor.execute(sql, {**query.parameters, **access.parameters, "names": list(leads)})
         rows = cursor.fetchall()
     crowds = Counter(name for name, *_ in rows)
     for name, id, reference, own in rows:
@@ -126,7 +128,7 @@ def _follow(frontier: list[int], reached: dict[int, _Reached], query: Query, sig
         if reference == lead.reference or reference in lead.path:
             continue
         # To share a long Thread, or a much-cited address, says less than to be named.
-        share = _PASSED_ON / (1 if name == reference else max(1, math.log2(crowds[name])))
+        share = _LINK_WEIGHT / (1 if name == reference else max(1, math.log2(crowds[name])))
         # A neighbour closes a share of the gap, so it never passes the Passage that led to it.
         score = own + share * (lead.score - own)
         if score > own and (id not in reached or score > reached[id].score):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db import connection
 
-from tasks.recall.visibility import SEEN, Sight
+from tasks.recall.visibility import VISIBLE_SQL, RecallAccess
 from tasks.recall.words import searchable
 
 QUERY_CHARACTERS = 2000
@@ -53,25 +53,25 @@ class Match:
     score: float
 
 
-def search(query: Query, sight: Sight, most: int) -> list[Match]:
+def search(query: Query, access: RecallAccess, most: int) -> list[Match]:
     if not query.words:
         return []
-    nets = _nets(query)
+    nets = _candidate_queries(query)
     # With a plain LIMIT the planner would rather read the table from its start, and hope.
     candidates = " UNION ".join(
         f"""(WITH held AS MATERIALIZED (
-            SELECT p.id FROM tasks_passage p WHERE p.words @@ %(net{n})s::tsquery AND {SEEN})
+            SELECT p.id FROM tasks_passage p WHERE p.words @@ %(net{n})s::tsquery AND {VISIBLE_SQL})
         SELECT id FROM held LIMIT {RANKED})"""
         for n in range(len(nets))
     )
     sql = f"""SELECT p.id, p.reference, ({query.score})::float AS score FROM tasks_passage p
         WHERE p.id = ANY(ARRAY({candidates})) ORDER BY score DESC, p.time DESC LIMIT {most}"""
     with connection.cursor() as cursor:
-        cursor.execute(sql, {**query.parameters, **sight.parameters, **{f"net{n}": net for n, net in enumerate(nets)}})
+        cursor.execute(sql, {**query.parameters, **access.parameters, **{f"net{n}": net for n, net in enumerate(nets)}})
         return [Match(*row) for row in cursor.fetchall()]
 
 
-def _nets(query: Query) -> list[str]:
+def _candidate_queries(query: Query) -> list[str]:
     """Any of the rare words; and of the common ones, the rarest two together."""
     rare, held = [], 0
     for word, count, _ in query.words:

@@ -8,16 +8,16 @@ from django.db.models.functions import Coalesce
 from tasks.models import Artifact, Event, Task, Verdict
 
 
-def _outsiders() -> QuerySet[Event]:
+def _outsider_events() -> QuerySet[Event]:
     """What a bot wrote, or someone with no rights here whom a Rule or a Subscription let through."""
     heard = Event.objects.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
     return heard.filter(Q(bot=True) | Q(quotes_outsider=True) | Q(user=None, granted=0))
 
 
-def has_heard_outsiders(task: Task) -> bool:
+def has_read_outsiders(task: Task) -> bool:
     """Its goal and background come from its Thread, also when a person has retried, promoted or followed it up."""
     return (
-        _outsiders().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
+        _outsider_events().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
         or Task.objects.filter(thread=task.thread_id, read_outsiders=True).exists()
     )
 
@@ -25,13 +25,13 @@ def has_heard_outsiders(task: Task) -> bool:
 def untrusted_among(references: Iterable[str]) -> set[str]:
     """Outsiders' Events, and the Tasks whose Thread heard or read outsiders, as those may repeat them."""
     parts = [reference.partition(":") for reference in references]
-    began_outside = Exists(_outsiders().filter(id=Coalesce(OuterRef("root__origin"), OuterRef("origin"))))
-    heard = Exists(_outsiders().filter(thread=OuterRef("thread"), task__isnull=False))
+    began_outside = Exists(_outsider_events().filter(id=Coalesce(OuterRef("root__origin"), OuterRef("origin"))))
+    heard = Exists(_outsider_events().filter(thread=OuterRef("thread"), task__isnull=False))
     swayed = Task.objects.filter(
         began_outside | heard | Exists(Task.objects.filter(thread=OuterRef("thread"), read_outsiders=True))
     )
     tables = {
-        "event": _outsiders(),
+        "event": _outsider_events(),
         "task": swayed,
         "artifact": Artifact.objects.filter(Exists(swayed.filter(id=OuterRef("task")))),
     }

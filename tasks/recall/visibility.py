@@ -10,30 +10,30 @@ from tasks import audiences
 from tasks.actors import Actor
 from tasks.models import API, Event, Passage, Project, Task
 
-# The same test as `Sight.passages`, for a Passage called `p`.
-SEEN = """(p.project_id IS NULL AND %(member)s OR p.project_id = ANY(%(projects)s))
+# The same test as `RecallAccess.passages`, for a Passage called `p`.
+VISIBLE_SQL = """(p.project_id IS NULL AND %(member)s OR p.project_id = ANY(%(projects)s))
     AND p.private_to = ANY(%(audiences)s) AND (p.expires_at IS NULL OR p.expires_at > statement_timestamp())"""
 
 
 @dataclass(frozen=True)
-class Sight:
+class RecallAccess:
     """What is the organisation's is seen from any Project, and so not by someone who has none."""
 
     projects: list[int]
     audience: str = audiences.TEAM
 
     @classmethod
-    def of_person(cls, actor: Actor) -> "Sight":
+    def of_person(cls, actor: Actor) -> "RecallAccess":
         projects = Project.objects.filter(actor.within(project="name")).values_list("id", flat=True)
         return cls(list(projects), f"user:{actor.user.pk}" if actor.user else audiences.TEAM)
 
     @classmethod
-    def of_task(cls, task: Task) -> "Sight":
+    def of_task(cls, task: Task) -> "RecallAccess":
         """Only its own Project, as all who are in that can read what the Task read."""
         return cls([task.project_id], task.audience)
 
     @classmethod
-    def of_event(cls, event: Event) -> "Sight":
+    def of_event(cls, event: Event) -> "RecallAccess":
         """An answer in a group is read by people who may not see the asker's other Projects."""
         projects = cls.of_person(event.actor()).projects
         is_alone = event.private and (event.source == API or not event.place)  # A direct message has no place.
@@ -43,7 +43,7 @@ class Sight:
     def parameters(self) -> dict[str, Any]:
         return {
             "projects": self.projects,
-            "audiences": audiences.heard_by(self.audience),
+            "audiences": audiences.readable_by(self.audience),
             "member": bool(self.projects),
         }
 
@@ -51,5 +51,5 @@ class Sight:
         return Passage.objects.filter(
             Q(project__in=self.projects) | (Q(project=None) if self.projects else Q()),
             Q(expires_at=None) | Q(expires_at__gt=Now()),
-            audience__in=audiences.heard_by(self.audience),
+            audience__in=audiences.readable_by(self.audience),
         )

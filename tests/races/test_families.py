@@ -20,18 +20,20 @@ def parts(count, **fields):
 
 
 def lay_out(lease, specs):
-    planning.lay_out(lease, specs, {spec.id: [Role.objects.get(name="coder")] for spec in specs})
+    planning.store_plan(lease, specs, {spec.id: [Role.objects.get(name="coder")] for spec in specs})
 
 
 @pytest.mark.parametrize("locked", [True, False])
 def test_children_that_plan_at_once_pass_the_limit_only_without_the_lock(transactional_db, monkeypatch, locked):
     monkeypatch.setattr(limits, "FAMILY", 30)
     lay_out(root := leased(), parts(4))
-    all_have_counted, take_room = threading.Barrier(4), descendants.take_room
+    all_have_counted, lock_capacity = threading.Barrier(4), descendants.lock_capacity
     with monkeypatch.context() as racing:
-        racing.setattr(descendants, "take_room", lambda parent: (take_room(parent), all_have_counted.wait(20))[0])
+        racing.setattr(
+            descendants, "lock_capacity", lambda parent: (lock_capacity(parent), all_have_counted.wait(20))[0]
+        )
         if not locked:
-            racing.setattr("tasks.actions.locks.is_alone", lambda name: True)
+            racing.setattr("tasks.actions.locks.try_serialize", lambda name: True)
         assert at_once(*(partial(lay_out, take_lease(), parts(20)) for _ in range(4))) == [None] * 4
     scheduler.catch_up()
     below = Task.objects.filter(root=root.task_id).count()

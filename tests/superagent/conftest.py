@@ -43,8 +43,10 @@ def shop(db) -> Project:
 def leased(root):
     """Start a Task and claim it, as a Worker would."""
 
-    def start(goal="Fix it.", owner=root, cause=creation.DIRECT, **fields) -> task_leases.Lease:
-        creation.start(creation.NewTask(goal=goal, priority=100, **fields), actor=Actor.of(owner), cause=cause)
+    def start(goal="Fix it.", owner=root, provenance=creation.DIRECT, **fields) -> task_leases.Lease:
+        creation.start(
+            creation.NewTask(goal=goal, priority=100, **fields), actor=Actor.of(owner), provenance=provenance
+        )
         task = task_leases.claim("code")
         return task_leases.Lease(task.id, task.fence)
 

@@ -61,7 +61,9 @@ def test_a_bucket_that_hangs_holds_one_indexing_thread_and_no_connection(transac
 
 def test_an_executor_gets_its_orders_while_a_long_output_waits_to_be_stored():
     def report(*finished):
-        return executors.hear(executors.Report("one", "http://one", "bubblewrap", "", ["gone"], list(finished)))
+        return executors.receive_report(
+            executors.Report("one", "http://one", "bubblewrap", "", ["gone"], list(finished))
+        )
 
     report()
     task_leases.update(lease := leased(), executor_id="one")

@@ -120,7 +120,9 @@ def test_the_organisations_memory_does_not_tell_of_its_project_and_a_private_one
     assert not nobody.get("/api/v1/recall/?query=british").json()["results"]
     assert hers.get("/api/v1/recall/?query=british").json()["results"]
 
-    cause = creation.Cause(threads.begin(Project.objects.get(name="default"), "Mine.", like=Thread(private=True)))
-    own = memories.remember(leased(owner=ana, cause=cause), NewMemory("Ana is leaving."), trusted=True)
+    provenance = creation.Provenance(
+        threads.begin(Project.objects.get(name="default"), "Mine.", like=Thread(private=True))
+    )
+    own = memories.remember(leased(owner=ana, provenance=provenance), NewMemory("Ana is leaving."), trusted=True)
     for page in (f"/api/v1/memories/{own.id}/", f"/admin/tasks/memory/{own.id}/change/"):
         assert (hers.get(page).status_code, bo.get(page).status_code) == (200, 404)

@@ -55,14 +55,14 @@ def told() -> list[tuple[str, str, str]]:
 
 def worker_for(actor, **origin) -> Worker:
     """A Worker on a Task that the actor asked for, in a chat if `origin` gives the Event's fields."""
-    cause = creation.DIRECT
+    provenance = creation.DIRECT
     if origin:
         project = Project.objects.get(name="default")
         connect("chat", "webhook")
         said = {"key": str(Event.objects.count()), "text": "Every day…", "author": "bo", "conversation": "chat:ops"}
         event, _ = events.store(events.NewEvent(**said | origin), source="chat", project=project, user=None)
-        cause = creation.Cause(threads.begin(project, "Every day…", like=event), event)
-    creation.start(creation.NewTask(goal="Every day…"), actor=actor, cause=cause)
+        provenance = creation.Provenance(threads.begin(project, "Every day…", like=event), event)
+    creation.start(creation.NewTask(goal="Every day…"), actor=actor, provenance=provenance)
     return next_worker()
 
 

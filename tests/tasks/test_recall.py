@@ -17,7 +17,7 @@ from tasks.errors import Forbidden, Invalid
 from tasks.models import API, Artifact, Link, Memory, Passage, Project, Task, Verdict
 from tasks.recall import trust
 from tasks.recall.chain import recall
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 from tests.record import leased, new_task, person
 from tests.scripted_model import call, finish, in_turn, together
 from workers.context import background
@@ -34,11 +34,11 @@ def hear(text, project="default", **fields):
 
 
 def known_to(task):
-    return background.known_to(task, Sight.of_task(task))
+    return background.known_to(task, RecallAccess.of_task(task))
 
 
-def found(query, sight=None, **options):
-    return [hit.excerpt for hit in recall(query, sight or Sight.of_person(person()), **options)]
+def found(query, access=None, **options):
+    return [hit.excerpt for hit in recall(query, access or RecallAccess.of_person(person()), **options)]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_references_lead_to_an_answer_that_shares_no_word_with_the_question():
     opened = hear("Cache prices; done in 3fa9c21.", subject="forge:acme/shop#12")
     hear("Reverted 3fa9c21bb04 because of stale totals.")
     assert len(found("faster checkout", hops=0)) == 1
-    last = recall("faster checkout", Sight.of_person(person()))[-1]
+    last = recall("faster checkout", RecallAccess.of_person(person()))[-1]
     assert last.excerpt.startswith("Reverted")
     assert last.path == [f"event:{asked.id}", "acme/shop#12", f"event:{opened.id}", "commit:3fa9c21"]
 
@@ -81,9 +81,13 @@ def test_neither_search_nor_a_reference_leaves_the_askers_projects_or_a_private_
     hear("Only the hidden one leads here: acme/hr#2.")
     bo = person("bo", admin=False)
     bo.user.groups.add(Group.objects.get(name="default:viewer"))
-    for sight in (Sight.of_person(person("bo")), Sight.of_event(public), Sight.of_task(new_task())):
-        assert found("salary", sight) == [public.text]
-    assert len(found("salary", Sight.of_event(private))) == 4
+    for access in (
+        RecallAccess.of_person(person("bo")),
+        RecallAccess.of_event(public),
+        RecallAccess.of_task(new_task()),
+    ):
+        assert found("salary", access) == [public.text]
+    assert len(found("salary", RecallAccess.of_event(private))) == 4
 
 
 def test_a_newer_memory_supersedes_only_when_it_says_so_and_never_a_persons():
@@ -198,10 +202,10 @@ def test_a_reference_to_what_is_hidden_or_gone_reads_as_one_that_never_was(bench
     assert [(each["error"], "secret" in each["text"]) for each in results] == [(None, True), *[("input", False)] * 5]
 
 
-def begun_by(event, goal, thread=None, **cause):
+def begun_by(event, goal, thread=None, **provenance):
     thread = thread or threads.begin(event.project, goal, like=event)
     new = creation.NewTask(goal=goal)
-    return creation.start(new, actor=person(), cause=creation.Cause(thread, event, **cause))[0]
+    return creation.start(new, actor=person(), provenance=creation.Provenance(thread, event, **provenance))[0]
 
 
 def test_a_private_thread_tells_a_task_only_of_those_from_its_own_conversation():

@@ -10,7 +10,7 @@ from tasks.actions.tasks import outcomes
 from tasks.errors import Refused
 from tasks.graphs.nodes import NodeSpec
 from tasks.models import Node
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 from tasks.states import WaitingFor
 from tasks.steps import ReplyStep
 from workers.context import prompts
@@ -27,11 +27,11 @@ def begin(worker: Worker) -> bool:
     inherited = child_merges.inherit(worker) if task.parent_id else child_merges.Inherited()
     on_forge = worker.remote is not None and not task.parent_id
     # Nobody asked for what it is told unasked, so that must be fit for its pull request.
-    sight = Sight([task.project_id], audiences.of_both(task.audience, worker.forge_audience))
+    access = RecallAccess([task.project_id], audiences.common(task.audience, worker.forge_audience))
     brief = prompts.brief(
         worker.active,
         worker.mirror,
-        sight,
+        access,
         **asdict(inherited),
         forge_readers="none" if not on_forge else "wider" if worker.forge_is_wider else "same",
         compact=worker.model.constrained,
@@ -47,7 +47,7 @@ def begin(worker: Worker) -> bool:
     text = f"{brief.text}\n\n{prompts.say('leads', workflow=task.workflow, nodes=nodes)}"
     with transaction.atomic():
         worker.store([replace(brief, text=text)])
-        planning.lay_out(worker.lease, nodes, roles)
+        planning.store_plan(worker.lease, nodes, roles)
     worker.expect_mail()
     return True
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tasks.models import Artifact, Task
 from tasks.models.roles import Network
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 from tasks.steps import BriefStep
 from tasks.text.redaction import hide_credentials
 from tasks.text.templates import render, render_macro
@@ -40,7 +40,7 @@ def system_text(task: Task, team: str) -> str:
 def brief(
     active: ActiveLease,
     mirror: repositories.Mirror,
-    sight: Sight,
+    access: RecallAccess,
     *,
     tree: str,
     conflicts: Sequence[str],
@@ -49,7 +49,7 @@ def brief(
 ) -> BriefStep:
     """The first Step: the goal in the asker's own words, then what is known of the workspace.
 
-    `sight` bounds what it is told of the record. `forge_readers` compares who reads its pull request with its audience.
+    `access` limits what it may recall. `forge_readers` compares who reads its pull request with its audience.
     `tree` and `conflicts` are of the files that a child inherits.
     """
     task = active.task
@@ -75,7 +75,7 @@ def brief(
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=task.all_checks,
         services=[service["command"] for service in task.project.services],
-        known=None if compact else background.known_to(task, sight),
+        known=None if compact else background.known_to(task, access),
         skills=start.skills,
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,

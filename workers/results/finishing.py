@@ -40,7 +40,7 @@ def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfRep
     if task.workflow_id and output is None:
         output = dict(task.nodes.filter(group="", output__isnull=False).values_list("key", "output")) or None
     try:
-        contracts.require_fit("output", output, task.role.output, task.output_schema)
+        contracts.validate("output", output, task.role.output, task.output_schema)
     except Refused as misfit:
         return refuse(worker, str(misfit))
     pull = pull_requests.catch_up(worker) if worker.remote else None

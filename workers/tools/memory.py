@@ -11,7 +11,7 @@ from tasks import audiences
 from tasks.actions.memory import memories
 from tasks.models import Artifact, Memory, Task
 from tasks.recall import chain, trust
-from tasks.recall.visibility import Sight
+from tasks.recall.visibility import RecallAccess
 from tasks.text.redaction import hide_credentials
 from workers.context import prompts
 from workers.tool_results import ErrorClass, Result, ToolError
@@ -26,7 +26,7 @@ _AROUND = 150
 def recall(context: Context, query: Annotated[str, Field(min_length=1, max_length=2000)]) -> Result:
     """Search the Project's memory, documents, earlier Tasks and talk, and follow their references."""
     tokens = min(chain.TOKENS, context.worker.model.context_tokens // 8)
-    hits = chain.recall(query, Sight.of_task(context.worker.task), tokens=tokens)
+    hits = chain.recall(query, RecallAccess.of_task(context.worker.task), tokens=tokens)
     found = [hit.reference for hit in hits]
     data = {"references": found, **_trust(found), **_closed(hit.audience for hit in hits)}
     return Result(prompts.say("recalled", hits=hits), data=data)
@@ -35,7 +35,7 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
 def _closed(sources: Iterable[str]) -> dict[str, str]:
     """Notes who may not hear what the Task has read, so that a person sees what it then says to them."""
     read = set(sources)
-    closed = (each for each in (audiences.TEAM, audiences.PUBLIC) if not read <= set(audiences.heard_by(each)))
+    closed = (each for each in (audiences.TEAM, audiences.PUBLIC) if not read <= set(audiences.readable_by(each)))
     return next(({"closed_to": each} for each in closed), {})
 
 
@@ -76,10 +76,10 @@ def _text_of(reference: str, task: Task) -> tuple[str, ...] | None:
     if kind == "step":
         step = task.steps.filter(number=number).first()
         return (step.typed.words.strip(),) if step else None
-    passage = Sight.of_task(task).passages().filter(reference=reference).first()
+    passage = RecallAccess.of_task(task).passages().filter(reference=reference).first()
     if kind == "artifact" and (artifact := Artifact.objects.filter(id=number).select_related("task").first()):
         maker = artifact.task
-        if maker.project_id == task.project_id and audiences.may_hear(task.audience, maker.audience):
+        if maker.project_id == task.project_id and audiences.may_read(task.audience, maker.audience):
             with suppress(FileNotFoundError), artifact.file.open("rb") as file:
                 text = hide_credentials(file.read(FILE_BYTES).decode(errors="replace"))
                 return (text,) if (maker.root_id or maker.id) == (task.root_id or task.id) else (text, maker.audience)
@@ -99,7 +99,7 @@ def remember(
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
     # A command that can reach the internet may have read anything.
-    swayed = worker.state.read_untrusted or bool(task.network) or trust.has_heard_outsiders(task)
+    swayed = worker.state.read_untrusted or bool(task.network) or trust.has_read_outsiders(task)
     trusted = task.asked and not (task.speculative or task.parent_id or swayed)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)

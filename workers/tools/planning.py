@@ -48,7 +48,7 @@ def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, 
     worker.workspace.save_if_possible()
     child_merges.publish(worker, worker.workspace.checkpoints.tree)
     data = {"keep": prompts.say("your_plan", nodes=tasks), "files": False}
-    return Result(prompts.say("planned"), data=data, then=partial(planning.lay_out, worker.lease, tasks, roles))
+    return Result(prompts.say("planned"), data=data, then=partial(planning.store_plan, worker.lease, tasks, roles))
 
 
 @tool(Risk.READ, ends_turn=True)

@@ -79,7 +79,7 @@ class ExecutorClient:
             return self._connections.post(executor, body)
 
         def is_there() -> bool:
-            there = placement.present().filter(name=executor.name).exists()
+            there = placement.online().filter(name=executor.name).exists()
             self._active.check()
             return there
 
@@ -112,22 +112,22 @@ class ExecutorClient:
         task = self._active.task
         if task.machine and (refused := machines.refusal(task.machine, task)):
             raise NeedsHuman(refused)
-        present = [each for each in placement.present().select_related("machine") if placement.is_open_to(each, task)]
-        fit = [each for each in present if not placement.lack(each, task)]
+        present = [each for each in placement.online().select_related("machine") if placement.is_open_to(each, task)]
+        fit = [each for each in present if not placement.why_unsuitable(each, task)]
         if own := next((each for each in fit if _is_own(each, task)), None):
             return own
         if chosen := placement.place(self._active.lease, task, fit):
             return chosen
         # Its silence may only mean that web is down.
         own = Executor.objects.filter(name=task.executor_id or "", machine=None).first()
-        if own and _is_own(own, task) and not placement.lack(own, task):
+        if own and _is_own(own, task) and not placement.why_unsuitable(own, task):
             return own
         if fit or not present:
             raise _away(task, "Every pod is taken" if fit else "No executor answers")
         if task.machine or not any(_is_isolated(each, task) for each in present):
-            raise NeedsHuman(placement.lack(present[0], task))
+            raise NeedsHuman(placement.why_unsuitable(present[0], task))
         # A pool with its labels may be scaled to nothing.
-        raise ExecutorAway(placement.lack(next(each for each in present if _is_isolated(each, task)), task))
+        raise ExecutorAway(placement.why_unsuitable(next(each for each in present if _is_isolated(each, task)), task))
 
 
 def _is_own(executor: Executor, task: Task) -> bool:
@@ -170,7 +170,7 @@ def _spec(task: Task, executor: Executor) -> Spec:
 
 def give_up_on_the_lost() -> None:
     """An executor that cannot report may still be at work, so it is asked before its Commands are given up."""
-    executors.forget_the_long_gone()
+    executors.delete_stale()
     for executor in executors.silent_with_commands():
         if not http_transport.answers(executor):
-            executors.give_up_on(executor)
+            executors.interrupt_commands(executor)

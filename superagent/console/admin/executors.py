@@ -39,4 +39,4 @@ class ExecutorAdmin(ReadOnlyAdmin):
     present = column(_("Present"), "is_present", boolean=True)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Executor]:
-        return Executor.objects.annotate(is_present=Exists(placement.present().filter(name=OuterRef("name"))))
+        return Executor.objects.annotate(is_present=Exists(placement.online().filter(name=OuterRef("name"))))

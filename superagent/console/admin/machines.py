@@ -32,7 +32,7 @@ class MachineAdmin(DetailAdmin):
     shared_with = column(_("Projects"), lambda row: ", ".join(project.name for project in row.projects.all()))
 
     def visible(self, who: Actor) -> QuerySet[Machine]:
-        present = Exists(placement.present().filter(machine=OuterRef("id")))
+        present = Exists(placement.online().filter(machine=OuterRef("id")))
         rows = machines.visible_to(who).select_related("owner").prefetch_related("projects")
         return rows.annotate(is_present=present)
 

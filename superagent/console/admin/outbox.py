@@ -135,7 +135,10 @@ class EffectAdmin(OutboxAdmin):
 
     def page_context(self, request: HttpRequest, row: Effect) -> dict[str, Any]:
         may = actor(request).level(row.project.name) >= Level.OPERATOR
-        return {"undelivered": may and row.state in UNDELIVERED, "of_a_call": row.key.startswith(effects.OF_A_CALL)}
+        return {
+            "undelivered": may and row.state in UNDELIVERED,
+            "of_a_call": row.key.startswith(effects.CALL_KEY_PREFIX),
+        }
 
     def send(self, request: HttpRequest, row: Effect) -> None:
         effect_outcomes.send_again(row.id, actor=actor(request))

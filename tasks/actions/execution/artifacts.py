@@ -64,7 +64,7 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
 
 def spill(task_id: str, call_id: str, text: str) -> str:
     """Keep the whole of a long output, and return its reference."""
-    kept = _keep(task_id, Artifact.Kind.OUTPUT, f"{call_id}.txt", hide_credentials(clean(text)).encode())
+    kept = _create(task_id, Artifact.Kind.OUTPUT, f"{call_id}.txt", hide_credentials(clean(text)).encode())
     return f"artifact:{kept.id}"
 
 
@@ -74,16 +74,16 @@ def fit_summary(task_id: str, summary: str) -> str:
         return summary
     data = hide_credentials(clean(summary)).encode()
     kind, name = Artifact.Kind.OUTPUT, f"summary-{hashlib.sha256(data).hexdigest()[:12]}.txt"
-    kept = Artifact.objects.filter(task=task_id, kind=kind, name=name).first() or _keep(task_id, kind, name, data)
+    kept = Artifact.objects.filter(task=task_id, kind=kind, name=name).first() or _create(task_id, kind, name, data)
     return limits.abridge(summary, limits.MESSAGE_CHARACTERS, f"artifact:{kept.id}")
 
 
 def keep_image(task_id: str, name: str, data: bytes) -> str:
     """Keep an image that the Task's model is shown, and return its name in storage."""
-    return str(_keep(task_id, Artifact.Kind.IMAGE, name, data).file.name)
+    return str(_create(task_id, Artifact.Kind.IMAGE, name, data).file.name)
 
 
-def _keep(task_id: str, kind: Artifact.Kind, name: str, data: bytes) -> Artifact:
+def _create(task_id: str, kind: Artifact.Kind, name: str, data: bytes) -> Artifact:
     file = default_storage.save(f"tasks/{task_id}/{secrets.token_hex(12)}", ContentFile(data))
     return Artifact.objects.create(task_id=task_id, kind=kind, name=name, file=file, size=len(data))
 

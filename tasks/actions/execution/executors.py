@@ -23,7 +23,7 @@ from tasks.states import Status, WaitingFor
 _POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
 _POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
 _PAUSED = Q(paused_at__isnull=False) | Q(platform.is_paused())
-_FORGOTTEN = timedelta(days=1)
+_STALE_AFTER = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _waiting_for_executor() -> QuerySet[Task]:
     return Task.objects.filter(waiting_for=WaitingFor.MACHINE)
 
 
-def hear(report: Report, machine: Machine | None = None) -> Orders:
+def receive_report(report: Report, machine: Machine | None = None) -> Orders:
     known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "pod")}
     known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
     if not Executor.objects.filter(name=report.name).update(**known, seen_at=Now()):
@@ -80,7 +80,7 @@ def hear(report: Report, machine: Machine | None = None) -> Orders:
 
     is_free = not report.pod or _free_pod(report)
     if is_free:
-        _wake_those_who_wait(Executor(name=report.name, **known))
+        _wake_waiting_tasks(Executor(name=report.name, **known))
     tasks = Task.objects.unfinished().filter(id__in=report.tasks, executor=report.name)
     live = tasks.values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
     awaited = list(_open_commands(report.name).values_list("task_id", "call_id"))
@@ -108,7 +108,7 @@ def _free_pod(report: Report) -> bool:
     return serves is not None and (not serves or bool(pod.filter(serves=serves).update(serves="")))
 
 
-def _wake_those_who_wait(executor: Executor) -> None:
+def _wake_waiting_tasks(executor: Executor) -> None:
     if not _waiting_for_executor().exists():
         return
     waiting = (
@@ -117,31 +117,31 @@ def _wake_those_who_wait(executor: Executor) -> None:
         .filter(Q(machine=executor.machine_id) | Q(machine=None))
         .order_by("-priority", "created_at")
     )
-    fit = [task.id for task in waiting[:500] if placement.is_open_to(executor, task) and _is_news(executor, task)]
+    fit = [task.id for task in waiting[:500] if placement.is_open_to(executor, task) and _should_wake(executor, task)]
     if fit:
         with transaction.atomic():
             chosen = waiting.filter(id__in=fit[:1] if executor.pod else fit)
-            for task in locks.unheld(chosen):
+            for task in locks.skip_locked(chosen):
                 transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is there for it.")
 
 
-def _is_news(executor: Executor, task: Task) -> bool:
+def _should_wake(executor: Executor, task: Task) -> bool:
     """A Task must also hear that its own Machine has come back unfit."""
-    return bool(task.machine_id) or not placement.lack(executor, task)
+    return bool(task.machine_id) or not placement.why_unsuitable(executor, task)
 
 
-def forget_the_long_gone() -> None:
+def delete_stale() -> None:
     """Each pod has a new name."""
-    Executor.objects.filter(machine=None, seen_at__lt=Now() - _FORGOTTEN).delete()
+    Executor.objects.filter(machine=None, seen_at__lt=Now() - _STALE_AFTER).delete()
 
 
 def silent_with_commands() -> QuerySet[Executor]:
     """Not Machines: a command goes on when the laptop wakes."""
     awaited = Command.objects.filter(executor=OuterRef("name"), ended_at=None)
-    return Executor.objects.filter(Exists(awaited), machine=None, seen_at__lt=Now() - placement.SILENCE)
+    return Executor.objects.filter(Exists(awaited), machine=None, seen_at__lt=Now() - placement.OFFLINE_AFTER)
 
 
-def give_up_on(executor: Executor) -> None:
+def interrupt_commands(executor: Executor) -> None:
     """Tell each Task that waits for a command on a lost executor."""
     for task_id, call_id in executor.commands.filter(ended_at=None).values_list("task_id", "call_id"):
         commands.end(task_id, call_id, commands.Ending(stopped="it was interrupted when its executor was lost"))

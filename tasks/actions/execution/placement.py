@@ -12,14 +12,14 @@ from tasks.actions.execution import machines, task_leases
 from tasks.actors import WORKER
 from tasks.models import Executor, Isolation, Task
 
-SILENCE = timedelta(seconds=15)
+OFFLINE_AFTER = timedelta(seconds=15)
 
 
-def present() -> QuerySet[Executor]:
-    return Executor.objects.filter(seen_at__gte=Now() - SILENCE)
+def online() -> QuerySet[Executor]:
+    return Executor.objects.filter(seen_at__gte=Now() - OFFLINE_AFTER)
 
 
-def lack(executor: Executor, task: Task) -> str:
+def why_unsuitable(executor: Executor, task: Task) -> str:
     """Why it will not do for the Task, if it will not."""
     least = Isolation.NONE if task.no_sandbox else task.project.isolation
     if executor.machine_id and executor.machine and (refused := machines.refusal(executor.machine, task)):

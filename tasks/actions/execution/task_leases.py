@@ -38,7 +38,7 @@ def claim(capability: str, policy: Policy | None = None, *, tries_below: int | N
     """Lease the best due Task. The try is counted now, since a Worker that dies cannot count it."""
     due = claimable(policy or current()).filter(Q(tries__lt=tries_below) if tries_below else Q())
     due = due.filter(role__capability=capability).order_by(*Task.QUEUE_ORDER)
-    if not (id := locks.unheld(due).values_list("id", flat=True).first()):
+    if not (id := locks.skip_locked(due).values_list("id", flat=True).first()):
         return None
     task = lock(id)
     transition(task, Status.RUNNING, actor=WORKER, fence=task.fence + 1, tries=task.tries + 1, spoken_to=False)
@@ -52,20 +52,20 @@ def lock_leased(lease: Lease) -> Task:
     return task
 
 
-def _held(lease: Lease) -> QuerySet[Task]:
+def _leased(lease: Lease) -> QuerySet[Task]:
     return Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING)
 
 
 def lock_history(lease: Lease) -> int:
     """Lock the Task without loading it, and return the number of its last Step."""
-    for last_step in _held(lease).select_for_update(no_key=True).values_list("last_step", flat=True):
+    for last_step in _leased(lease).select_for_update(no_key=True).values_list("last_step", flat=True):
         return last_step
     raise LeaseLost(lease)
 
 
 def update(lease: Lease, **fields: object) -> None:
     """Store a fact about the work, such as its executor. A change of status goes through `transition`."""
-    if not _held(lease).update(**clean(fields)):
+    if not _leased(lease).update(**clean(fields)):
         raise LeaseLost(lease)
 
 

@@ -29,7 +29,7 @@ from tasks.states import Status
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_secrets
 
-PATIENCE = timedelta(days=7)
+EXPIRES_AFTER = timedelta(days=7)
 # These hand over a Task's whole work, so to approve one is to want the Task.
 OFFERS = ("finish", "open_pull_request")
 
@@ -137,7 +137,7 @@ def ask(lease: Lease, request: Request) -> bool:
         grantable=Reach.GRANTABLE in reaches and Reach.IRREVERSIBLE not in reaches,
         # Checks that passed before a later edit say nothing of the diff that is shown.
         evidence=task.evidence if task.evidence and task.evidence.get("tree") == request.tree else None,
-        expires_at=timezone.now() + PATIENCE,
+        expires_at=timezone.now() + EXPIRES_AFTER,
     )
     transition(task, Status.WAITING_APPROVAL, actor=WORKER, reason=approval.cause, tries=0)
     audit.record("approval.requested", actor=WORKER, task_id=task.id, approval=approval.id, tool=approval.tool)

@@ -9,11 +9,11 @@ from tasks.actors import INSTALLER
 from tasks.models import Effect, Platform
 
 
-def hold_back() -> None:
+def pause_after_restore() -> None:
     """Pause everything, and make each open Effect look before it acts. The tables may be an earlier version's."""
     Platform.objects.update(paused_by=INSTALLER.name, pause_reason="It was restored from a backup.", paused_at=Now())
     Effect.objects.filter(state=Effect.State.PENDING).update(unclear=True)
 
 
-def note(made_at: datetime) -> None:
+def record_restore(made_at: datetime) -> None:
     audit.record("record.restored", actor=INSTALLER, as_of=made_at.isoformat())

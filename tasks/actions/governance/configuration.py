@@ -51,7 +51,7 @@ def apply(typed: object, *, tools: Tools, actor: Actor) -> list[Change]:
     document = Document.read(masking.unmask(clean(typed), _stored if actor.is_admin else dict), tools)
     known = flaws.find()
     changed = [_set(section, spec, actor) for section, spec in document.entries()]
-    if flaw := _added_to(known):
+    if flaw := _new_flaw(known):
         raise Invalid(str(flaw))
     _take_effect([row for change, row in changed if change.outcome != "unchanged"], actor)
     return [change for change, _ in changed]
@@ -71,7 +71,7 @@ def remove(row: Any, *, actor: Actor) -> None:
         type(row).objects.filter(pk=row.pk).delete()
     except ProtectedError:
         raise Conflict(f"The {kind} {row} is named by a Task, a Rule or a schedule, so it cannot be removed.") from None
-    if flaw := _added_to(known):
+    if flaw := _new_flaw(known):
         raise Conflict(f"The {kind} {row} cannot be removed, as the {_kind(flaw.row)} {flaw.row} needs it.")
     if isinstance(row, SharedDocument):
         indexing.remove([f"document:{row.id}"])
@@ -79,7 +79,7 @@ def remove(row: Any, *, actor: Actor) -> None:
     _take_effect([row], actor)
 
 
-def _added_to(known: list[flaws.Flaw]) -> flaws.Flaw | None:
+def _new_flaw(known: list[flaws.Flaw]) -> flaws.Flaw | None:
     """A flaw that was there before has its Alarm, and must not hold up changes that have nothing to do with it."""
     return next((flaw for flaw in flaws.find() if flaw not in known), None)
 

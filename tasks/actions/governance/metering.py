@@ -87,7 +87,7 @@ class OutOfQuota(Exception):
 _PERIODS = Quota.Period.values
 
 
-def _each(form: str) -> str:
+def _by_period(form: str) -> str:
     """SQL for each period, in which `{used}` is what `meter` has counted in the present one."""
     present = "CASE WHEN meter.counted_at >= date_trunc('{0}', now(), 'UTC') THEN meter.{0} ELSE 0 END"
     used = {period: present.format(period) for period in _PERIODS} | {Quota.Period.EVER: "meter.ever"}
@@ -97,29 +97,30 @@ def _each(form: str) -> str:
 # Many Workers share a Meter, so its lock must not be held while the disk flushes. The Step that follows is flushed,
 # and takes this along. Locks are taken in one order, with those for calls of tools last, so two calls cannot deadlock.
 _UNFLUSHED = "set_config('synchronous_commit', 'off', true)"
-_MAKE = """
+_CREATE_METERS = """
 INSERT INTO quota_meter (scope, name, measure)
 SELECT * FROM unnest(%(scopes)s::text[], %(names)s::text[], %(measures)s::text[]) ORDER BY 1, 2, 3
 ON CONFLICT DO NOTHING
 """
 _COUNT_CALLS = f"""
-INSERT INTO quota_meter AS meter (scope, name, measure, {_each("{period}")})
-SELECT scope, name, measure, {_each("calls")}
+INSERT INTO quota_meter AS meter (scope, name, measure, {_by_period("{period}")})
+SELECT scope, name, measure, {_by_period("calls")}
 FROM unnest(%(payer_scopes)s::text[], %(payer_names)s::text[]) AS payer (scope, name),
     unnest(%(tools)s::text[], %(calls)s::float8[]) AS tool (measure, calls)
 ORDER BY scope, name, measure
 ON CONFLICT (scope, name, measure) DO UPDATE
-SET counted_at = greatest(meter.counted_at, now()), {_each("{period} = {used} + excluded.{period}")}
+SET counted_at = greatest(meter.counted_at, now()), {_by_period("{period} = {used} + excluded.{period}")}
 """
 _RESERVE = f"""
 WITH meter AS (
-    SELECT meter.id, place, amount, held, ARRAY[{_each("{used}")}] AS used,
-        least({_each("wanted.{period} - {used}")}, 'Infinity') AS unspent
+    SELECT meter.id, place, amount, held, ARRAY[{_by_period("{used}")}] AS used,
+        least({_by_period("wanted.{period} - {used}")}, 'Infinity') AS unspent
     FROM quota_meter meter
     JOIN unnest(
         %(scopes)s::text[], %(names)s::text[], %(measures)s::text[], %(amounts)s::float8[],
-        {_each("%({period})s::float8[]")}
-    ) WITH ORDINALITY AS wanted (scope, name, measure, amount, {_each("{period}")}, place) USING (scope, name, measure)
+        {_by_period("%({period})s::float8[]")}
+    ) WITH ORDINALITY AS wanted (scope, name, measure, amount, {_by_period("{period}")}, place)
+    USING (scope, name, measure)
     ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
 ), room AS (
     SELECT array_agg(id ORDER BY place) AS meters FROM meter HAVING bool_and(held + amount <= unspent + 1e-9)
@@ -142,7 +143,7 @@ WITH ended AS (
 )
 UPDATE quota_meter meter
 SET held = greatest(held - part.amount, 0), counted_at = greatest(counted_at, now()),
-    {_each("{period} = {used} + part.used")}
+    {_by_period("{period} = {used} + part.used")}
 FROM part WHERE meter.id = part.id RETURNING {_UNFLUSHED}
 """
 
@@ -161,7 +162,7 @@ class Budget:
         self._gauges = [
             Gauge(quota, name, measure, limit)
             for scope, name in self._names
-            for quota in quotas.over(all_quotas, scope, name)
+            for quota in quotas.for_name(all_quotas, scope, name)
             for measure, limit in quota.limits.items()
         ]
 
@@ -173,7 +174,7 @@ class Budget:
         meters = [(scope, name, measure) for scope, name in self._names for measure in amounts]
         keys = dict(zip(("scopes", "names", "measures"), map(list, zip(*meters, strict=True)), strict=True))
         if amounts.keys() - self._measured:
-            run(f"{_MAKE} RETURNING {_UNFLUSHED}", keys)
+            run(f"{_CREATE_METERS} RETURNING {_UNFLUSHED}", keys)
             self._measured.update(amounts)
         gauges = [gauge for gauge in self._gauges if gauge.measure in amounts]
         limits = {(gauge.quota.period, gauge.meter): gauge.limit for gauge in gauges}
@@ -190,7 +191,7 @@ class Budget:
         readings = []
         for gauge in gauges:
             period, (used, held, *_) = gauge.quota.period, rows[meters.index(gauge.meter)]
-            readings.append(Reading(gauge, quotas.span(period, now)[1], used[_PERIODS.index(period)], held))
+            readings.append(Reading(gauge, quotas.period_bounds(period, now)[1], used[_PERIODS.index(period)], held))
         return Grant(rows[0][2], readings, keys["measures"])
 
     def keeping(self, grant: Grant) -> AbstractContextManager[object]:

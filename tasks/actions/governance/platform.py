@@ -15,7 +15,7 @@ from tasks.errors import Forbidden
 from tasks.models import Platform
 from tasks.text import redaction
 
-SCAN_SILENCE = timedelta(seconds=60)
+SCAN_STALE_AFTER = timedelta(seconds=60)
 
 
 def current() -> Platform:
@@ -54,4 +54,4 @@ def note_scan() -> None:
 
 
 def scan_has_stopped(platform: Platform) -> bool:
-    return platform.scanned_at is None or timezone.now() - platform.scanned_at > SCAN_SILENCE
+    return platform.scanned_at is None or timezone.now() - platform.scanned_at > SCAN_STALE_AFTER

@@ -37,17 +37,17 @@ class Payer:
         return [(scope.value, name) for scope, names in own.items() for name in dict.fromkeys(names) if name]
 
 
-def over(quotas: Iterable[Quota], scope: str, name: str) -> list[Quota]:
+def for_name(quotas: Iterable[Quota], scope: str, name: str) -> list[Quota]:
     """Those that bind one Task, Role, Project or person. One that names it replaces the general one of its period."""
     own = [quota for quota in quotas if quota.scope == scope and quota.name.casefold() in ("", name.casefold())]
     return list({quota.period: quota for quota in sorted(own, key=lambda quota: bool(quota.name))}.values())
 
 
-def binding(quotas: Collection[Quota], payer: Payer) -> list[Quota]:
-    return [quota for scope, name in payer.names for quota in over(quotas, scope, name)]
+def for_payer(quotas: Collection[Quota], payer: Payer) -> list[Quota]:
+    return [quota for scope, name in payer.names for quota in for_name(quotas, scope, name)]
 
 
-def span(period: str, now: datetime) -> tuple[datetime, datetime | None]:
+def period_bounds(period: str, now: datetime) -> tuple[datetime, datetime | None]:
     """When the present period began, and when it ends."""
     minute = now.astimezone(UTC).replace(second=0, microsecond=0)
     day = minute.replace(hour=0, minute=0)
@@ -85,7 +85,7 @@ def running(quotas: Collection[Quota]) -> Counter[tuple[Quota, str]]:
     counts: Counter[tuple[str, str]] = Counter()
     for project, role, bounds, person, root, id in rows:
         counts.update(Payer(project, (role, *(roles[each] for each in bounds)), person, root or id).names)
-    return Counter({(quota, name): n for (scope, name), n in counts.items() for quota in over(quotas, scope, name)})
+    return Counter({(quota, name): n for (scope, name), n in counts.items() for quota in for_name(quotas, scope, name)})
 
 
 def at_their_limit(quotas: Collection[Quota]) -> Q:

@@ -87,7 +87,7 @@ def _prune_tasks(ids: list[str], before: datetime) -> None:
         checkpoints.delete()
         Meter.objects.filter(scope=Quota.Scope.TASK, name__in=ids).delete()
     for id in ids:
-        names.update(_stored_for(id))
+        names.update(_stored_files(id))
         with pgtrigger.ignore("tasks.Step:never_rewritten"):
             _shorten(Step.objects.filter(task=id).exclude(kind=Step.Kind.MESSAGE, data__kind=Message.Kind.PERSON))
         _shorten(Message.objects.filter(task=id, kind=Message.Kind.COMMAND))
@@ -102,7 +102,7 @@ def _locked(ids: list[str]) -> QuerySet[Task, str]:
     return Task.objects.filter(id__in=ids).select_for_update(no_key=True).order_by("id").values_list("id", flat=True)
 
 
-def _stored_for(task_id: str) -> list[str]:
+def _stored_files(task_id: str) -> list[str]:
     try:
         return [f"tasks/{task_id}/{name}" for name in default_storage.listdir(f"tasks/{task_id}")[1]]
     except FileNotFoundError:

@@ -46,7 +46,7 @@ def known_to(task: Task) -> QuerySet[Schedule]:
     """Each has the audience of the message that asked for it, or else the team."""
     rows = Schedule.objects.filter(project=task.project_id)
     said_to = {row.id: row.origin.audience if row.origin else audiences.TEAM for row in rows.select_related("origin")}
-    return rows.filter(id__in=[id for id in said_to if audiences.may_hear(task.audience, said_to[id])])
+    return rows.filter(id__in=[id for id in said_to if audiences.may_read(task.audience, said_to[id])])
 
 
 def next_run(schedule: Schedule) -> datetime | None:
@@ -54,7 +54,7 @@ def next_run(schedule: Schedule) -> datetime | None:
     return schedule.next_at.astimezone(ZoneInfo(schedule.timezone)) if schedule.next_at else None
 
 
-def _asker(task: Task) -> Actor:
+def _require_requester(task: Task) -> Actor:
     asker = task.origin.actor() if task.origin else task.created_by and Actor.of(task.created_by, task.scope)
     if not (task.asked and asker):
         raise Forbidden("Only a Task that a person asked for may change schedules.")
@@ -66,7 +66,7 @@ def _asker(task: Task) -> Actor:
 def make(lease: Lease, key: str, *, expression: str, goal: str, zone: str | None) -> Schedule:
     """`key` goes into the name, so that a call which is run again finds what it made."""
     task = lock_leased(lease)
-    asker, goal = _asker(task), limits.accept(goal, "goal", limits.GOAL_CHARACTERS)
+    asker, goal = _require_requester(task), limits.accept(goal, "goal", limits.GOAL_CHARACTERS)
     words = slugify(goal[:200], allow_unicode=True)[:30].strip("-") or SOURCE
     name = f"{words}-{hashlib.sha256(f'{task.id}:{key}'.encode()).hexdigest()[:8]}"
     serialize(f"schedules:{task.project_id}")
@@ -94,7 +94,7 @@ def make(lease: Lease, key: str, *, expression: str, goal: str, zone: str | None
 
 
 def removable(task: Task, name: str) -> Schedule:
-    _asker(task)
+    _require_requester(task)
     schedule = known_to(task).filter(name__iexact=name.strip()).first()
     if schedule is None:
         names = known_to(task).values_list("name", flat=True)
@@ -117,12 +117,12 @@ def due() -> QuerySet[Schedule]:
     return rows.select_related("project", "role", "origin__project", "origin__user", "created_by")[:MOST_AT_ONCE]
 
 
-def _as_it_was_read(schedule: Schedule) -> QuerySet[Schedule]:
+def _if_unchanged(schedule: Schedule) -> QuerySet[Schedule]:
     """Whoever first changes the row through this has its due time. A twin, or a later `apply`, leaves nothing."""
     return Schedule.objects.filter(id=schedule.id, next_at=schedule.next_at, updated_at=schedule.updated_at)
 
 
-def _record(schedule: Schedule, actor: Actor) -> tuple[Event, bool]:
+def _store_due_event(schedule: Schedule, actor: Actor) -> tuple[Event, bool]:
     assert schedule.next_at
     new = events.NewEvent(
         key=f"{schedule.name}:{schedule.next_at.isoformat()}",
@@ -143,10 +143,10 @@ def fire(schedule: Schedule, *, actor: Actor) -> None:
     """The next run is counted from now, so all those that downtime missed come to this one."""
     assert schedule.next_at
     next_at = cron.next_after(schedule.cron, schedule.timezone, max(timezone.now(), schedule.next_at))
-    if not _as_it_was_read(schedule).update(next_at=next_at, error=""):
+    if not _if_unchanged(schedule).update(next_at=next_at, error=""):
         return
     actor.require(Level.OPERATOR, schedule.project.name)
-    event, is_new = _record(schedule, actor)
+    event, is_new = _store_due_event(schedule, actor)
     last = Task.objects.filter(id=schedule.last_task_id or "").first()
     if is_new and last and last.ended_at is None:
         events.decide(event, Verdict.IGNORED, f"{last}, the last run of the schedule {schedule}, has not ended.")
@@ -159,7 +159,7 @@ def fire(schedule: Schedule, *, actor: Actor) -> None:
 def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) -> Task:
     role = schedule.role.name if schedule.role else DEFAULT_ROLE
     workflow = schedule.workflow.name if schedule.workflow else ""
-    cause = creation.Cause(
+    provenance = creation.Provenance(
         thread=threads.begin(schedule.project, schedule.goal, like=event),
         # A Task's news is told in the conversation of its origin.
         origin=schedule.origin if schedule.origin and schedule.origin.conversation else event,
@@ -169,23 +169,23 @@ def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) ->
     new = creation.NewTask(
         goal=schedule.goal, project=schedule.project.name, role=role, workflow=workflow, input=schedule.input
     )
-    return creation.start(new, actor=actor, cause=cause)[0]
+    return creation.start(new, actor=actor, provenance=provenance)[0]
 
 
 def postpone(schedule: Schedule, pause: timedelta, error: str) -> None:
     """The Watchdog raises an Alarm for the error."""
-    _as_it_was_read(schedule).update(next_at=Now() + pause, error=redact(clean(error), schedule.project_id))
+    _if_unchanged(schedule).update(next_at=Now() + pause, error=redact(clean(error), schedule.project_id))
 
 
 @transaction.atomic
 def turn_off(schedule: Schedule, reason: str, notice: str) -> None:
     """For one that is due, and may not run."""
-    if _as_it_was_read(schedule).update(enabled=False, next_at=None, error=""):
-        events.decide(_record(schedule, SCHEDULER)[0], Verdict.NOT_ALLOWED, reason)
+    if _if_unchanged(schedule).update(enabled=False, next_at=None, error=""):
+        events.decide(_store_due_event(schedule, SCHEDULER)[0], Verdict.NOT_ALLOWED, reason)
         _announce_off(schedule, SCHEDULER, reason, notice)
 
 
-def stop_those_of(user: User, *, actor: Actor) -> None:
+def turn_off_for_user(user: User, *, actor: Actor) -> None:
     """Turn off each that a person asked for, also through an account that they linked afterwards."""
     theirs = Q(created_by=user) | Q(origin__user=user)
     for channel, account in user.accounts.values_list("channel__name", "name"):

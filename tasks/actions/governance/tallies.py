@@ -40,7 +40,7 @@ def tally_batch() -> int:
     untold = Exists(Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING]))
     due = Task.objects.filter(ended_at__isnull=False, tallied=False).annotate(untold=untold)
     tasks = list(
-        locks.unheld(due.exclude(untold=True, tally__isnull=False))
+        locks.skip_locked(due.exclude(untold=True, tally__isnull=False))
         .defer("goal", "background", "result", "output", "evidence")
         .order_by("-ended_at")[:BATCH]
     )
@@ -48,7 +48,7 @@ def tally_batch() -> int:
         return 0
     ids = [task.id for task in tasks]
     counts: Counts = defaultdict(Counter)
-    moments: defaultdict[str, time_breakdown.History] = defaultdict(list)
+    moments: defaultdict[str, time_breakdown.Timeline] = defaultdict(list)
     _read_audit(ids, counts, moments)
     _read_steps(ids, moments)
     _read_interventions(ids, counts, moments)
@@ -59,10 +59,10 @@ def tally_batch() -> int:
     return len(tasks)
 
 
-def _tally(task: Task, counts: Counter[str], moments: time_breakdown.History) -> Tally:
+def _tally(task: Task, counts: Counter[str], moments: time_breakdown.Timeline) -> Tally:
     assert task.ended_at
     succeeded = task.status == Status.SUCCEEDED
-    counts.update(vars(time_breakdown.follow(task.created_at, moments)))
+    counts.update(vars(time_breakdown.summarize(task.created_at, moments)))
     counts["human_interventions"] += task.accepted is False
     return Tally(
         task=task,
@@ -81,7 +81,7 @@ def _tally(task: Task, counts: Counter[str], moments: time_breakdown.History) ->
     )
 
 
-def _read_audit(ids: list[str], counts: Counts, moments: defaultdict[str, time_breakdown.History]) -> None:
+def _read_audit(ids: list[str], counts: Counts, moments: defaultdict[str, time_breakdown.Timeline]) -> None:
     entries = AuditEntry.objects.filter(task__in=ids)
     calls = entries.filter(action="tool.called").values_list("task", KT("detail__error")).annotate(Count("id"))
     for task_id, error, count in calls:
@@ -96,14 +96,14 @@ def _read_audit(ids: list[str], counts: Counts, moments: defaultdict[str, time_b
             moments[task_id].append((at, moment))
 
 
-def _read_steps(ids: list[str], moments: defaultdict[str, time_breakdown.History]) -> None:
+def _read_steps(ids: list[str], moments: defaultdict[str, time_breakdown.Timeline]) -> None:
     # Only a wait's data is opened: the others can be large.
     outage = Case(When(kind=Step.Kind.WAIT, then=KT("data__outage")))
     for task_id, at, seconds in Step.objects.filter(task__in=ids).values_list("task", "created_at", outage):
         moments[task_id].append((at, Moment.OUTAGE if seconds else Moment.STEP))
 
 
-def _read_interventions(ids: list[str], counts: Counts, moments: defaultdict[str, time_breakdown.History]) -> None:
+def _read_interventions(ids: list[str], counts: Counts, moments: defaultdict[str, time_breakdown.Timeline]) -> None:
     for task_id, at, kind in Intervention.objects.filter(task__in=ids).values_list("task", "created_at", "kind"):
         counts[task_id]["watchdog_interventions"] += 1
         if kind == Intervention.Kind.RESTART:

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from tasks.actions import audit
-from tasks.actions.locks import serialize, unheld
+from tasks.actions.locks import serialize, skip_locked
 from tasks.actions.outbox import notices
 from tasks.actions.tasks import inbox, rollback
 from tasks.actions.tasks.transitions import interrupt, lock, transition
@@ -22,7 +22,7 @@ from tasks.text.redaction import redact
 # The first appears in the audit log only when it intervenes.
 WATCHDOG = Actor("watchdog", is_platform=True)
 SCAN = Actor("scan", is_platform=True)
-LOOK = timedelta(seconds=60)
+BUSY_FOR = timedelta(seconds=60)
 Kind = Intervention.Kind
 
 # A Task that waits for anything else is not at work, and must not be woken.
@@ -34,8 +34,8 @@ def take(task_ids: Collection[str]) -> list[Watch]:
     """One scan at a time looks at a Task."""
     Watch.objects.bulk_create([Watch(task_id=id) for id in sorted(task_ids)], ignore_conflicts=True)
     idle = Watch.objects.filter(Q(busy_until=None) | Q(busy_until__lt=Now()), task__in=task_ids)
-    watches = list(unheld(idle))
-    Watch.objects.filter(task__in=[watch.task_id for watch in watches]).update(busy_until=Now() + LOOK)
+    watches = list(skip_locked(idle))
+    Watch.objects.filter(task__in=[watch.task_id for watch in watches]).update(busy_until=Now() + BUSY_FOR)
     return watches
 
 
@@ -106,7 +106,7 @@ class Fault:
 
 
 @transaction.atomic
-def keep_alarms(faults: Collection[Fault]) -> None:
+def sync_alarms(faults: Collection[Fault]) -> None:
     """Make these the open Alarms. Each is told once, when it is raised."""
     serialize("alarms")
     raised = {(alarm.kind, alarm.about): alarm for alarm in Alarm.objects.filter(cleared_at=None)}
@@ -125,11 +125,11 @@ def keep_alarms(faults: Collection[Fault]) -> None:
 
 
 @transaction.atomic
-def tell_the_unserved(capability: str, why: str) -> None:
+def notify_unserved(capability: str, why: str) -> None:
     """Say once, on each pending Task and to whoever asked for it, that no pool will take it."""
     waiting = Task.objects.filter(status=Status.PENDING, role__capability=capability).exclude(reason=why)
     told = set(Task.objects.filter(status=Status.PENDING, reason=why).values_list("root", flat=True)) - {None}
-    for task in unheld(waiting).select_related("project")[:200]:
+    for task in skip_locked(waiting).select_related("project")[:200]:
         Task.objects.filter(id=task.id).update(reason=why)
         whole = task.root or task
         if whole.origin and whole.asked and whole.id not in told:

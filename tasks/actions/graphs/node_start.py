@@ -19,7 +19,7 @@ _INPUT_CHARACTERS = 24_000
 def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]) -> Task:
     spec = NodeSpec(**node.spec)
     each = max(_INPUT_CHARACTERS // (2 * len(before) or 1), 200)
-    role = pick(spec.role.split(","))
+    role = pick_role(spec.role.split(","))
     new = creation.NewTask(
         goal=spec.goal,
         role=role,
@@ -31,13 +31,13 @@ def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]
         approve=spec.approve == "true",
         claims=spec.claims,
         timeout=spec.timeout,
-        max_tokens=_share(parent, parent.max_tokens, spec.tokens) if parent.max_tokens else spec.tokens,
+        max_tokens=_token_cap(parent, parent.max_tokens, spec.tokens) if parent.max_tokens else spec.tokens,
     )
     background = render("prompts/child.j2", parent=parent, node=node, before=before, each=each)
     return creation.start_child(parent, new, background, [*builds_on, *node.reworks])
 
 
-def _share(parent: Task, cap: int, wanted: int | None) -> int:
+def _token_cap(parent: Task, cap: int, wanted: int | None) -> int:
     """Children share what their parent's cap has left. One that is at work holds all that it was given."""
     left = cap - _spent(parent)
     if left < 1:
@@ -52,7 +52,7 @@ def _spent(task: Task) -> int:
     return task.tokens + sum(used[c] if c.ended_at else max(used[c], c.max_tokens or 0) for c in children)
 
 
-def pick(names: list[str]) -> str:
+def pick_role(names: list[str]) -> str:
     """Of Roles that can do the same work: one with no backlog, then the cheapest, then the least busy."""
     if len(names) == 1:
         return names[0]

@@ -22,7 +22,7 @@ from tasks.text.cleaning import clean
 
 State = Node.State
 _WHOLE_FAMILY = Quota.Scope.TASK, Quota.Period.EVER
-_STAYING = State.RUNNING, State.SUCCEEDED
+_STARTED = State.RUNNING, State.SUCCEEDED
 _REPLANNED = ("goal", "retries", "timeout", "tokens")
 
 
@@ -48,7 +48,7 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
         )
     kept = {node.key: node for node in task.nodes.filter(group="")}
     for node in new:
-        if node.id in kept and kept[node.id].state in _STAYING:
+        if node.id in kept and kept[node.id].state in _STARTED:
             raise BadGraph(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
     nodes = validation.check_shape(new, [NodeSpec(**node.spec) for node in kept.values()])
     failed = {key for key, node in kept.items() if node.state == State.FAILED} - {node.id for node in new}
@@ -67,7 +67,7 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
 
 def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:
     """To hold one resource while a child waits for another is how two graphs would deadlock."""
-    holder = resources.holder_for_children_of(task)
+    holder = resources.nearest_owner(task)
     for node in new:
         wanted = set(resources.read(node.claims))
         if holder and not wanted <= set(holder.claims):
@@ -82,7 +82,7 @@ def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
     promised = promised.exclude(parent=task, key__in=[node.id for node in new])
     if len(family) + promised.count() + len(new) > limits.FAMILY:
         raise Invalid(f"The graph would be too large, as the limit is {limits.FAMILY:,} Tasks below one.")
-    binding = quotas.binding(policy.current().quotas, quotas.Payer.of(task))
+    binding = quotas.for_payer(policy.current().quotas, quotas.Payer.of(task))
     caps = [q.tokens for q in binding if (q.scope, q.period) == _WHOLE_FAMILY and q.tokens is not None]
     left = [cap - sum(map(sum, family)) for cap in caps] + ([task.max_tokens - task.tokens] if task.max_tokens else [])
     wanted = sum(node.tokens or limits.LEAST_NODE_TOKENS for node in new)
@@ -91,11 +91,11 @@ def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
 
 
 @transaction.atomic
-def lay_out(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role]]) -> None:
+def store_plan(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role]]) -> None:
     """A node that takes the id of one that failed takes its place, so only what waited for that one goes on anew."""
     task = lock_leased(lease)
     # One that was waiting at the check may have started since, and its Task must not be left with no node.
-    begun = set(task.nodes.filter(state__in=_STAYING).values_list("key", flat=True))
+    begun = set(task.nodes.filter(state__in=_STARTED).values_list("key", flat=True))
     new = [node for node in new if node.id not in begun]
     keys = [node.id for node in new]
     task.nodes.filter(key__in=keys).delete()

@@ -4,7 +4,7 @@ from django.db import transaction
 
 from tasks.actions import audit
 from tasks.actions.execution.task_leases import Lease, lock_leased
-from tasks.actions.locks import serialize, unheld
+from tasks.actions.locks import serialize, skip_locked
 from tasks.actions.tasks.transitions import transition
 from tasks.actors import SWEEP, WORKER
 from tasks.errors import Invalid
@@ -22,13 +22,13 @@ def read(typed: list[str]) -> list[str]:
     return names
 
 
-def holder_for_children_of(task: Task | None) -> Task | None:
-    return task if task is None or task.claims else holder_for_children_of(task.parent)
+def nearest_owner(task: Task | None) -> Task | None:
+    return task if task is None or task.claims else nearest_owner(task.parent)
 
 
 def _take(task: Task) -> Claim | None:
     """Return another Task's Claim that stands in the way, if one does."""
-    holder = holder_for_children_of(task.parent)
+    holder = nearest_owner(task.parent)
     within = holder.id if holder else f"project {task.project_id}"
     held = Claim.objects.filter(within=within, name__in=task.claims)
     held.filter(task__ended_at__isnull=False).delete()
@@ -49,7 +49,7 @@ def take_or_wait(lease: Lease) -> bool:
     return claim is None
 
 
-def pass_on() -> None:
+def reassign_freed() -> None:
     """Give what ended Tasks held to those that have waited longest."""
     waiting = Task.objects.filter(waiting_for=WaitingFor.RESOURCE).select_related("role", "project", "parent")
     if not waiting.exists():
@@ -58,7 +58,7 @@ def pass_on() -> None:
         serialize("claims")
         Claim.objects.filter(task__ended_at__isnull=False).delete()
         taken: set[tuple[object, ...]] = set(Claim.objects.values_list("name", "task__project", "task__parent"))
-        for task in unheld(waiting).order_by("created_at"):
+        for task in skip_locked(waiting).order_by("created_at"):
             # The set spares a query for each Task whose peer plainly still holds what it wants.
             if not taken & {(name, task.project_id, task.parent_id) for name in task.claims} and not _take(task):
                 taken |= {(name, task.project_id, task.parent_id) for name in task.claims}

@@ -24,10 +24,10 @@ from tasks.models import Message, Node, Task
 from tasks.states import Status
 
 # In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
-FEW = 10
+SMALL_GRAPH = 10
 # The children that one transaction starts. The other nodes are queued.
 AT_ONCE = 50
-_NEWS_CHARACTERS = 24_000
+_REPORT_CHARACTERS = 24_000
 
 State = Node.State
 logger = logging.getLogger(__name__)
@@ -65,14 +65,14 @@ def catch_up() -> None:
             while _start_more(parent_id):
                 pass
     lifecycle.retry_failed()
-    resources.pass_on()
+    resources.reassign_freed()
 
 
 @transaction.atomic
 def _start_more(parent_id: str) -> bool:
     """It never waits, so that a large family keeps one thread busy, however many come to help."""
-    parent = locks.unheld(by_id(parent_id)).first()
-    return parent is not None and descendants.take_room(parent) is not None and advance(parent)
+    parent = locks.skip_locked(by_id(parent_id)).first()
+    return parent is not None and descendants.lock_capacity(parent) is not None and advance(parent)
 
 
 @contextmanager
@@ -161,12 +161,17 @@ class Graph:
         ]
         news = [node for node in news if not (node.group and self.nodes[node.group].state == State.RUNNING)]
         failed = [node.key for node in self.nodes.values() if node.state == State.FAILED and not node.group]
-        is_urgent = len(self.nodes) <= FEW or any(node.state == State.FAILED for node in news)
+        is_urgent = len(self.nodes) <= SMALL_GRAPH or any(node.state == State.FAILED for node in news)
         if not news or not (is_over or is_urgent):
             return
-        each = max(_NEWS_CHARACTERS // len(news), 100)
+        each = max(_REPORT_CHARACTERS // len(news), 100)
         ended = [
-            {"id": node.key, "state": node.state, "task": node.task_id, "summary": limits.abridge(_said(node), each)}
+            {
+                "id": node.key,
+                "state": node.state,
+                "task": node.task_id,
+                "summary": limits.abridge(_result_text(node), each),
+            }
             for node in news
         ]
         held_up = [key for key in self.specs if self.before[key] & set(failed)]
@@ -205,7 +210,7 @@ class Graph:
 
     def _start(self, node: Node) -> None:
         if not self._tries:
-            self._room = descendants.take_room(self.parent)
+            self._room = descendants.lock_capacity(self.parent)
         self._tries += 1
         if self._room is None or (self._room > 0 and self._tries > AT_ONCE):
             has_failed, node.state, node.task = node.task_id, State.RUNNING, None
@@ -274,7 +279,7 @@ class Graph:
 
     def _go_back(self, judge: Node, point: str, *, keep_files: bool) -> None:
         """Do `point` and all that depends on it again: on top of the files so far, or without them."""
-        feedback, judge.round = f"{judge}: {_said(judge)}", judge.round + 1
+        feedback, judge.round = f"{judge}: {_result_text(judge)}", judge.round + 1
         latest = [each.task_id for each in self._workers_of(judge.key) if each.task_id]
         so_far = latest if keep_files else self.nodes[point].reworks
         audit.record(
@@ -293,7 +298,7 @@ class Graph:
             node.save()
 
 
-def _said(node: Node) -> str:
+def _result_text(node: Node) -> str:
     is_group = not node.group and node.spec.get("each")
     output = "" if node.output is None or is_group else f"\nOutput: {json.dumps(node.output, ensure_ascii=False)}"
     return node.summary + output

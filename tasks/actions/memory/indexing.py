@@ -94,20 +94,20 @@ def _new_tasks() -> QuerySet[Task]:
 
 def catch_up() -> None:
     """Safe to run twice at once. Tasks whose files cannot be read are left for a later run."""
-    while _new_events().exists() and _take_events():
+    while _new_events().exists() and _index_events():
         pass
     if _reading_files.acquire(blocking=False):
         try:
             with suppress(StorageAway):
-                while _new_tasks().exists() and _take_tasks():
+                while _new_tasks().exists() and _index_tasks():
                     pass
         finally:
             _reading_files.release()
 
 
 @transaction.atomic
-def _take_events() -> bool:
-    events = list(locks.unheld(_new_events()).order_by("id")[:_BATCH])
+def _index_events() -> bool:
+    events = list(locks.skip_locked(_new_events()).order_by("id")[:_BATCH])
     if events:
         write([_of_event(event) for event in events if _is_worth_recalling(event)])
         # One that was run again may have been worth it before.
@@ -116,7 +116,7 @@ def _take_events() -> bool:
     return len(events) == _BATCH
 
 
-def _take_tasks() -> bool:
+def _index_tasks() -> bool:
     """Their rows are not locked meanwhile, as a Worker may be writing to one."""
     oldest = _new_tasks().order_by("created_at")
     tasks = list(oldest.select_related("thread", "origin", "pull")[: _BATCH // 4])
@@ -171,7 +171,7 @@ def _start_of(artifact: Artifact) -> str:
 
 
 def of_memory(memory: Memory) -> Source:
-    flags = [f"[{memory.kind}]", *(f"[may contradict {other}]" for other in _opposed_to(memory))]
+    flags = [f"[{memory.kind}]", *(f"[may contradict {other}]" for other in _contradicting(memory))]
     text = " ".join([*flags, memory.text]) + (f"\nRejected: {memory.rejected}" if memory.rejected else "")
     project = None if memory.level == Memory.Level.ORGANISATION else memory.project_id
     # Who else may see the organisation's Memory must not learn of a Project's Tasks.
@@ -181,10 +181,10 @@ def of_memory(memory: Memory) -> Source:
     )
 
 
-def _opposed_to(memory: Memory) -> list[Memory]:
+def _contradicting(memory: Memory) -> list[Memory]:
     either = Q(contradicts=memory) | Q(id=memory.contradicts_id)
     return list(
-        Memory.objects.filter(either, state=Memory.State.ACTIVE, audience__in=audiences.heard_by(memory.audience))
+        Memory.objects.filter(either, state=Memory.State.ACTIVE, audience__in=audiences.readable_by(memory.audience))
     )
 
 

@@ -24,7 +24,7 @@ from tasks.text.redaction import redact
 CHARACTERS = 2000
 NOTE_DAYS = 7
 # Two texts that share this much of their words, and yet differ, probably say different things about one matter.
-_ALIKE = 0.6
+_SIMILAR = 0.6
 _COMPARED = 1000
 
 ACTIVE, REVIEW, SUPERSEDED = Memory.State.ACTIVE, Memory.State.REVIEW, Memory.State.SUPERSEDED
@@ -50,7 +50,7 @@ def visible_to(actor: Actor) -> QuerySet[Memory]:
     rows = Memory.objects.annotate(flagged=ExpressionWrapper(Q(standing, state=ACTIVE), BooleanField()))
     if actor.is_admin:
         return rows
-    not_private = Q(audience__in=audiences.heard_by(audiences.TEAM))
+    not_private = Q(audience__in=audiences.readable_by(audiences.TEAM))
     everyones = Q(level=Memory.Level.ORGANISATION, state=ACTIVE) & not_private if actor.levels else Q()
     own = Q(task__created_by=actor.user, task__created_by__isnull=False)
     return rows.filter(actor.within() & (not_private | own) | everyones)
@@ -65,7 +65,7 @@ def shows_source(memory: Memory, actor: Actor) -> bool:
     return actor.level(memory.project.name) >= Level.VIEWER
 
 
-def _accepted(text: str, project_id: int) -> str:
+def _validated_text(text: str, project_id: int) -> str:
     return redact(limits.accept(text, "memory", CHARACTERS), project_id).strip()
 
 
@@ -73,7 +73,7 @@ def _accepted(text: str, project_id: int) -> str:
 def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
     """The same text again is the same Memory, so a call that is run twice does no harm."""
     task = lock_leased(lease)
-    text = _accepted(new.text, task.project_id)
+    text = _validated_text(new.text, task.project_id)
     serialize("memory")
     peers = _peers(task, new.level)
     old = peers.filter(id=new.replaces).exclude(state=REVIEW).first() if new.replaces else None
@@ -98,7 +98,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
         expires_at=timezone.now() + timedelta(days=days) if days else None,
         # What a person said stands until a person says otherwise.
         replaces=old if old and not old.confirmed else None,
-        contradicts=old if old and old.confirmed else None if old else _alike(text, peers.filter(state=ACTIVE)),
+        contradicts=old if old and old.confirmed else None if old else _most_similar(text, peers.filter(state=ACTIVE)),
     )
     audit.record("memory.written", actor=WORKER, task_id=task.id, memory=memory.id, level=new.level)
     if new.level == Memory.Level.TASK or (trusted and new.level == Memory.Level.PROJECT):
@@ -115,7 +115,7 @@ def _peers(task: Task, level: str) -> QuerySet[Memory]:
     return rows.filter(task=task) if level == Memory.Level.TASK else rows.filter(project=task.project)
 
 
-def _alike(text: str, among: QuerySet[Memory]) -> Memory | None:
+def _most_similar(text: str, among: QuerySet[Memory]) -> Memory | None:
     ours = set(words_of(text))
 
     def likeness(other: Memory) -> float:
@@ -123,7 +123,7 @@ def _alike(text: str, among: QuerySet[Memory]) -> Memory | None:
         return len(ours & theirs) / (len(ours | theirs) or 1)
 
     nearest = max(among.order_by("-id")[:_COMPARED], key=likeness, default=None)
-    return nearest if nearest and likeness(nearest) >= _ALIKE else None
+    return nearest if nearest and likeness(nearest) >= _SIMILAR else None
 
 
 def _put_in_use(memory: Memory) -> None:
@@ -182,7 +182,7 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
     if old.state == SUPERSEDED:
         raise Conflict(f"{old} has been superseded; correct the newer one.")
     kept = ("level", "kind", "rejected", "project", "task", "audience", "expires_at")
-    text = _accepted(text, old.project_id)
+    text = _validated_text(text, old.project_id)
     opposed = Memory.objects.filter(IN_USE, Q(contradicts=old) | Q(contradictions=old)).exclude(text=text)
     memory = Memory.objects.create(
         **{name: getattr(old, name) for name in kept},
@@ -191,7 +191,7 @@ def correct(memory_id: int, text: str, *, actor: Actor) -> Memory:
         author=actor.name,
         confirmed=True,
         replaces=old,
-        contradicts=_alike(text, opposed),
+        contradicts=_most_similar(text, opposed),
     )
     _put_in_use(memory)
     if old.state == REVIEW and old.replaces:

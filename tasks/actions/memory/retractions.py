@@ -5,12 +5,12 @@ from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 
 from tasks.actions.memory import indexing
-from tasks.audiences import may_hear
+from tasks.audiences import may_read
 from tasks.models import Event, Memory, Passage, Retraction, Step, Task
 from tasks.recall.words import searchable
 
 # A text that is no known source says the same if it has this share of the Memory's words, and at least three.
-_ALIKE, _FEWEST = 0.7, 3
+_SIMILAR, _FEWEST_WORDS = 0.7, 3
 _COMPARED = 2000
 
 _SHARING = """
@@ -25,14 +25,14 @@ def retract(old: Memory, correction: Memory | None) -> None:
     if old.level == Memory.Level.TASK:
         return
     Retraction.objects.filter(correction=old).update(correction=correction)
-    marks = [Retraction(reference=each, correction=correction) for each in _said_in(old, correction)]
+    marks = [Retraction(reference=each, correction=correction) for each in _repeating(old, correction)]
     Retraction.objects.bulk_create(marks, ignore_conflicts=True)
     if correction is None:  # Also a source that another Memory's correction has marked.
         Retraction.objects.filter(reference__in=[mark.reference for mark in marks]).update(correction=None)
     indexing.remove(Retraction.objects.filter(correction=None).values_list("reference", flat=True))
 
 
-def _said_in(old: Memory, correction: Memory | None) -> set[str]:
+def _repeating(old: Memory, correction: Memory | None) -> set[str]:
     words = _stems(old.text)
     newer = _stems(correction.text) if correction else set()
     # Of a correction, only what it takes back counts: "Tuesday", and not "deploy".
@@ -47,16 +47,16 @@ def _said_in(old: Memory, correction: Memory | None) -> set[str]:
         query = " | ".join(f"'{word}'" for word in wrong)
         cursor.execute(_SHARING, [query, everywhere, old.project_id, list(sources), _COMPARED])
         # A private Memory says nothing about what a wider audience was told.
-        rows = {ref: set(stems) for ref, said_to, stems in cursor.fetchall() if may_hear(said_to, old.audience)}
+        rows = {ref: set(stems) for ref, said_to, stems in cursor.fetchall() if may_read(said_to, old.audience)}
     if old.state == Memory.State.REVIEW:  # Nobody was told it, and it may be a stranger's copy of something true.
         return found | (sources & rows.keys())
     if correction and added:
         # One that has the new word too is most likely where the correction came from.
         rows = {reference: stems for reference, stems in rows.items() if reference in sources or not added <= stems}
     # With no correction to say which word was wrong, a text that lacks one of them may be the truth.
-    enough = max((_ALIKE if correction else 1) * len(words), _FEWEST)
+    enough = max((_SIMILAR if correction else 1) * len(words), _FEWEST_WORDS)
     alike = {reference for reference, stems in rows.items() if len(stems & words) >= enough}
-    return found | (sources & rows.keys()) | alike | _told_it(old, list(rows.keys() - alike - sources))
+    return found | (sources & rows.keys()) | alike | _tasks_shown(old, list(rows.keys() - alike - sources))
 
 
 def _sources(memory: Memory) -> set[str]:
@@ -68,7 +68,7 @@ def _sources(memory: Memory) -> set[str]:
     return {*(f"task:{id}" for id in tasks), *(f"event:{id}" for id in events)}
 
 
-def _told_it(memory: Memory, references: list[str]) -> set[str]:
+def _tasks_shown(memory: Memory, references: list[str]) -> set[str]:
     """Among these and the unfinished, the Tasks that were given the Memory, and so may repeat it in other words."""
     ids = [reference.removeprefix("task:") for reference in references if reference.startswith("task:")]
     later = Task.objects.filter(Q(id__in=ids) | Q(ended_at=None), updated_at__gte=memory.created_at)

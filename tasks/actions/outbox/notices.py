@@ -88,7 +88,10 @@ def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifa
 
 def undeliverable(effect: Effect, error: str) -> None:
     """Tell the team of a message that did not arrive. A tool call's Effect is told to its Worker instead."""
-    if not effect.key.startswith(effects.OF_A_CALL) and team_place(effect.project)[1] not in ("", effect.conversation):
+    if not effect.key.startswith(effects.CALL_KEY_PREFIX) and team_place(effect.project)[1] not in (
+        "",
+        effect.conversation,
+    ):
         text = render_macro(
             f"messages/phrases.{effect.project.language or 'en'}.j2",
             "undeliverable",

@@ -39,12 +39,12 @@ def ensure_first_admin(password: str, token: str) -> bool:
         user.set_password(password or None)
         user.save()
         audit.record("user.created", actor=INSTALLER, user=FIRST_ADMIN)
-    if token and user.is_active and not was_first_admins(token):
+    if token and user.is_active and not is_revoked_first_token(token):
         ApiToken.objects.update_or_create(user=user, name=FIRST_TOKEN, defaults={"digest": _digest(token)})
     return made
 
 
-def was_first_admins(token: str) -> bool:
+def is_revoked_first_token(token: str) -> bool:
     """Whether it was the first admin's token, and was revoked."""
     return RevokedToken.objects.filter(digest=_digest(token)).exists()
 

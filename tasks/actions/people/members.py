@@ -128,7 +128,7 @@ def _end_access(user: User, actor: Actor) -> None:
     for machine in user.machines.exclude(digest=""):
         machines.revoke(machine, actor=actor)
     LinkCode.objects.filter(user=user).delete()
-    schedules.stop_those_of(user, actor=actor)
+    schedules.turn_off_for_user(user, actor=actor)
     sessions = Session.objects.filter(expire_date__gt=Now()).iterator()
     theirs = [session.pk for session in sessions if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
     Session.objects.filter(pk__in=theirs).delete()

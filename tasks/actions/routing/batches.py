@@ -14,7 +14,7 @@ from tasks.actions.locks import serialize
 from tasks.models import Event
 from tasks.text.cleaning import clean
 
-_LOOKED_AT = 300
+_MOST_CANDIDATES = 300
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> li
             behind=Exists(elsewhere.filter(conversation=OuterRef("conversation"), id__lt=OuterRef("id"))),
         )
     )
-    events = choose([Waiting(event, event.due, event.behind) for event in rows.order_by("id")[:_LOOKED_AT]])
+    events = choose([Waiting(event, event.due, event.behind) for event in rows.order_by("id")[:_MOST_CANDIDATES]])
     if events:
         leases.start(events)
     return events
 
 
-def still_held(batch: Sequence[Event]) -> set[int]:
+def lock_leased(batch: Sequence[Event]) -> set[int]:
     """Lock the batch's Events, less any that were decided or claimed anew meanwhile."""
     return set(leases.held(*batch).select_for_update(no_key=True).order_by("id").values_list("id", flat=True))
 

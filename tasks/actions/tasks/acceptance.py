@@ -25,7 +25,9 @@ def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
     text = limits.accept(text, "reason", limits.GOAL_CHARACTERS)
     old = _judge(task_id, actor, accepted=False)
     background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
-    return lifecycle.follow_up(old, text, actor=actor, cause=creation.Cause(old.thread, old.origin, background))
+    return lifecycle.follow_up(
+        old, text, actor=actor, provenance=creation.Provenance(old.thread, old.origin, background)
+    )
 
 
 def _judge(task_id: str, actor: Actor, *, accepted: bool) -> Task:

@@ -65,7 +65,7 @@ class NewTask:
 
 
 @dataclass(frozen=True)
-class Cause:
+class Provenance:
     """Where a Task came from. The fields are explained on the model."""
 
     thread: Thread | None = None
@@ -75,7 +75,7 @@ class Cause:
     speculative: bool = False
 
 
-DIRECT = Cause()
+DIRECT = Provenance()
 
 
 def check_rights(new: NewTask, actor: Actor) -> None:
@@ -98,13 +98,13 @@ def with_key(key: str, actor: Actor) -> Task | None:
     return Task.objects.filter(created_by=actor.user, idempotency_key=clean(key)).first() if key else None
 
 
-def start(new: NewTask, *, actor: Actor, cause: Cause = DIRECT) -> tuple[Task, bool]:
+def start(new: NewTask, *, actor: Actor, provenance: Provenance = DIRECT) -> tuple[Task, bool]:
     """Return the Task, and whether this call made it."""
     check_rights(new, actor)
     if earlier := with_key(new.idempotency_key, actor):
         return earlier, False
     try:
-        return create(new, actor, cause), True
+        return create(new, actor, provenance), True
     except IntegrityError:
         # Another request with the same key committed between the look and the insert.
         if earlier := with_key(new.idempotency_key, actor):
@@ -113,7 +113,7 @@ def start(new: NewTask, *, actor: Actor, cause: Cause = DIRECT) -> tuple[Task, b
 
 
 @transaction.atomic
-def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
+def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) -> Task:
     goal = limits.accept(new.goal, "goal", limits.GOAL_CHARACTERS)
     for what, given, limit in (
         ("checks", new.checks, limits.CHECKS),
@@ -127,22 +127,22 @@ def create(new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
     workflow = _named(Workflow, new.workflow, Q()) if new.workflow else None
     role = (workflow and workflow.role) or _named(Role, new.role, Q())
     actor.require(Level.OPERATOR, project.name)
-    contracts.require_fit("input", new.input, role.input, workflow.input if workflow else None)
+    contracts.validate("input", new.input, role.input, workflow.input if workflow else None)
     ends = [new.deadline, timezone.now() + timedelta(seconds=new.timeout) if new.timeout else None]
     fields = dict(  # noqa: C408 (these read as the model's fields)
         project=project,
         role=role,
-        thread=cause.thread or _thread_for(project, goal, new.subscribe),
-        origin=cause.origin,
-        background=clean(cause.background),
-        asked=cause.asked,
-        speculative=cause.speculative,
+        thread=provenance.thread or _thread_for(project, goal, new.subscribe),
+        origin=provenance.origin,
+        background=clean(provenance.background),
+        asked=provenance.asked,
+        speculative=provenance.speculative,
         created_by=actor.user,
-        person=actor.user.get_username() if actor.user else cause.origin.person if cause.origin else "",
+        person=actor.user.get_username() if actor.user else provenance.origin.person if provenance.origin else "",
         scope=actor.stored_scope,
         idempotency_key=clean(new.idempotency_key),
         goal=goal,
-        fingerprint=_fingerprint(goal, new, cause),
+        fingerprint=_fingerprint(goal, new, provenance),
         priority=new.priority,
         deadline=min(filter(None, ends), default=None),
         repo=clean(new.repo) or project.repo,
@@ -181,7 +181,7 @@ def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str
             new, project=parent.project.name, priority=parent.priority, max_steps=min(parent.max_steps, limits.STEPS)
         ),
         GRAPH,
-        Cause(parent.thread, None, background, asked=parent.asked),
+        Provenance(parent.thread, None, background, asked=parent.asked),
         **parent.environment,
         **{name: getattr(parent, name) for name in shared},
         parent=parent,
@@ -192,8 +192,8 @@ def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str
     )
 
 
-def _fingerprint(goal: str, new: NewTask, cause: Cause) -> str:
-    inputs: list[object] = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, cause.background]
+def _fingerprint(goal: str, new: NewTask, provenance: Provenance) -> str:
+    inputs: list[object] = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, provenance.background]
     inputs += [new.workflow.lower(), new.input, new.output_schema]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 

@@ -18,13 +18,13 @@ QUEUED = Q(state=Node.State.RUNNING, task=None) & ~Q(group="", spec__has_key="ea
 UNSTARTED = Q(state=Node.State.WAITING) | QUEUED
 
 
-def take_room(parent: Task) -> int | None:
+def lock_capacity(parent: Task) -> int | None:
     """How many more Tasks its family may have. No other transaction adds one until this one ends.
 
     None if another is adding some now. To wait for it would hold a connection, and could deadlock with a cancel.
     """
     root_id = parent.root_id or parent.id
-    if not locks.is_alone(f"family:{root_id}"):
+    if not locks.try_serialize(f"family:{root_id}"):
         return None
     return limits.FAMILY - Task.objects.filter(root=root_id).count()
 

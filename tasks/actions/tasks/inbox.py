@@ -44,7 +44,7 @@ def deliver(task: Task, event: Event, *, actor: Actor) -> None:
     machines.require_use(task, actor)
     if not event.bot:
         # Its questions go where it was last spoken to, so that must be a place that may hear it.
-        may_answer = event.conversation and audiences.may_hear(event.audience, task.audience)
+        may_answer = event.conversation and audiences.may_read(event.audience, task.audience)
         task.last_heard = event if may_answer else task.last_heard
         by_id(task.id).update(spoken_to=True, last_heard=task.last_heard_id)
     kind = Message.Kind.BOT if event.bot else Message.Kind.PERSON

@@ -10,7 +10,7 @@ from tasks.access import Scope
 from tasks.actions import audit, locks
 from tasks.actions.outbox import notices
 from tasks.actions.tasks import descendants
-from tasks.actions.tasks.creation import Cause, NewTask, create
+from tasks.actions.tasks.creation import NewTask, Provenance, create
 from tasks.actions.tasks.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict, Refused
@@ -46,13 +46,13 @@ def retry(task_id: str, *, actor: Actor) -> Task:
 
 def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **links: object) -> Task:
     workflow = old.workflow.name if old.workflow else ""
-    new = replace(_like(old, old.goal), workflow=workflow, model=old.model, deadline=deadline)
+    new = replace(_copy_request(old, old.goal), workflow=workflow, model=old.model, deadline=deadline)
     asked = old.asked or not actor.is_platform
-    cause = Cause(old.thread, old.origin, old.background, asked)
+    provenance = Provenance(old.thread, old.origin, old.background, asked)
     if old.follows:
-        task = _go_on_from(old.follows, new, actor, cause, retry_of=old, **links)
+        task = _continue_from(old.follows, new, actor, provenance, retry_of=old, **links)
     else:
-        task = create(new, actor, cause, retry_of=old, **links)
+        task = create(new, actor, provenance, retry_of=old, **links)
     sent = old.artifacts.filter(kind=Artifact.Kind.ATTACHMENT)
     Artifact.objects.bulk_create(Artifact(task=task, kind=a.kind, name=a.name, file=a.file, size=a.size) for a in sent)
     Task.objects.filter(id=old.id).update(retries_left=0)
@@ -66,7 +66,7 @@ def retry_failed() -> None:
     if not due.exists():
         return
     with transaction.atomic():
-        for old in locks.unheld(due)[:100]:
+        for old in locks.skip_locked(due)[:100]:
             actor = Actor("retry policy", old.created_by, is_platform=True, scope=Scope.read(old.scope))
             try:
                 deadline = None if old.timeout else old.deadline
@@ -77,22 +77,22 @@ def retry_failed() -> None:
 
 
 @transaction.atomic
-def follow_up(old: Task, goal: str, *, actor: Actor, cause: Cause) -> Task:
+def follow_up(old: Task, goal: str, *, actor: Actor, provenance: Provenance) -> Task:
     """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
-    new = _like(old, goal)
+    new = _copy_request(old, goal)
     # One Worker does it, so a person who had to approve a part of the workflow must approve the whole.
     gated = old.workflow is not None and any(node.get("approve") for node in old.workflow.nodes)
-    return _go_on_from(old, replace(new, approve=new.approve or gated), actor, cause)
+    return _continue_from(old, replace(new, approve=new.approve or gated), actor, provenance)
 
 
-def _go_on_from(old: Task, new: NewTask, actor: Actor, cause: Cause, **links: object) -> Task:
+def _continue_from(old: Task, new: NewTask, actor: Actor, provenance: Provenance, **links: object) -> Task:
     # Files that are on no branch were given only to the old Task's audience.
-    may_see = cause.origin is None or audiences.may_hear(cause.origin.audience, old.audience)
+    may_see = provenance.origin is None or audiences.may_read(provenance.origin.audience, old.audience)
     has_files = may_see and not (old.branch or old.merged)
     checkpoints = list(old.checkpoints.filter(base=old.base_commit).order_by("id")) if has_files else []
     new = replace(new, base_commit=old.base_commit if checkpoints else "", input=new.input if may_see else None)
-    links["read_outsiders"] = trust.has_heard_outsiders(old)  # It may be in another Thread.
-    task = create(new, actor, cause, follows=old, branch="" if old.merged else old.branch, **links)
+    links["read_outsiders"] = trust.has_read_outsiders(old)  # It may be in another Thread.
+    task = create(new, actor, provenance, follows=old, branch="" if old.merged else old.branch, **links)
     Checkpoint.objects.bulk_create(
         Checkpoint(task=task, step=1, base=c.base, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
     )
@@ -104,7 +104,7 @@ def latest_follow_up(task: Task) -> Task | None:
     return later and (latest_follow_up(later) or later)
 
 
-def _like(old: Task, goal: str) -> NewTask:
+def _copy_request(old: Task, goal: str) -> NewTask:
     """What an admin allowed the old Task stays allowed, as whoever may start this one could steer that one."""
     if old.parent_id:  # Alone, it would be free of its ancestors' limits, and would push a part as if it were a whole.
         raise Conflict(f"Task {old.id} is a part of Task {old.parent_id}; tell, retry or send back that one.")

@@ -115,7 +115,7 @@ def resume_everything(*, actor: Actor) -> Platform:
     if since := platform.current().paused_at:
         _give_time_back(since)
         # Or the Watchdog would take a command that was suspended for one that hangs.
-        running = locks.unheld(Task.objects.filter(status=Status.RUNNING)).values_list("id", flat=True)
+        running = locks.skip_locked(Task.objects.filter(status=Status.RUNNING)).values_list("id", flat=True)
         Task.objects.filter(id__in=list(running)).update(updated_at=timezone.now())
         Platform.objects.update(paused_at=None, paused_by="", pause_reason="")
         platform.restamp()

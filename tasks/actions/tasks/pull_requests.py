@@ -62,7 +62,7 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
         notices.about(task, Notice.Kind.RESULT, summary)
     events = (m.event for m in by_people if m.event and m.state == Message.State.DELIVERED and summary.strip())
     for event in {(event.conversation, event.place): event for event in events}.values():
-        if event.subject == pull.subject or (pull.answered and audiences.may_hear(event.audience, task.audience)):
+        if event.subject == pull.subject or (pull.answered and audiences.may_read(event.audience, task.audience)):
             notices.answer(event, Notice.Kind.ANSWER, summary, task)
     return True
 

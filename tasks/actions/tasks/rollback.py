@@ -31,7 +31,7 @@ def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: 
         raise Invalid(f"Task {task.id} has no checkpoint {checkpoint_id} to go back to.")
     if not task.last_step:
         raise Conflict(f"Task {task.id} has not begun, so there is nothing to roll back.")
-    if task.effects.filter(state=Effect.State.PENDING, key__startswith=effects.OF_A_CALL).exists():
+    if task.effects.filter(state=Effect.State.PENDING, key__startswith=effects.CALL_KEY_PREFIX).exists():
         raise Conflict(f"Task {task.id} is changing something outside; roll it back when that has ended.")
     if task.pause:
         task = pausing.resume(task.id, actor=actor)  # It goes on, and must not wait for children that stay paused.

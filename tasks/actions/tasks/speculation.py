@@ -50,6 +50,6 @@ def expire(lease: Lease, reason: str, result: str = "") -> bool:
     return task.speculative
 
 
-def is_in_the_way(capability: str) -> bool:
+def requested_work_waits(capability: str) -> bool:
     """Whether wanted work waits for a Worker."""
     return Task.objects.filter(status=Status.PENDING, speculative=False, role__capability=capability).exists()

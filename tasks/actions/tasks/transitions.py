@@ -77,12 +77,14 @@ def transition(
         open_commands(task.id).update(ended_at=Now(), stopped="its Task ended")
         undecided = task.approvals.filter(status=Approval.Status.PENDING)
         undecided.update(status=Approval.Status.WITHDRAWN, decided_at=Now())
-        untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=effects.OF_A_CALL)
+        untried = task.effects.filter(
+            state=Effect.State.PENDING, unclear=False, key__startswith=effects.CALL_KEY_PREFIX
+        )
         untried.update(state=Effect.State.DROPPED)
-        _return_unheard_messages(task, actor)
+        _return_unread_messages(task, actor)
         if task.parent_id or task.claims:
             wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
-    _post_news(task, actor)
+    _post_notice(task, actor)
 
 
 def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> None:
@@ -94,7 +96,7 @@ def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> Non
         transition(task, Status.PENDING, actor=actor, reason=reason, waiting_for=None, wake_at=None, **fields)
 
 
-def _post_news(task: Task, actor: Actor) -> None:
+def _post_notice(task: Task, actor: Actor) -> None:
     if task.status in ENDED and (task.parent_id or (task.status == Status.FAILED and task.retries_left)):
         return  # Its parent, or its next try, has the last word.
     if task.status == Status.SUCCEEDED and not task.merged:  # The pull request was its result.
@@ -105,7 +107,7 @@ def _post_news(task: Task, actor: Actor) -> None:
         notices.about(task, Notice.Kind.STUCK, task.reason)
 
 
-def _return_unheard_messages(task: Task, actor: Actor) -> None:
+def _return_unread_messages(task: Task, actor: Actor) -> None:
     """Mark what people said that no model answered, whether it still waits or just entered the history."""
     said = Message.objects.filter(task=task.id, kind__in=Message.SPOKEN)
     if not said.exists():

@@ -86,8 +86,8 @@ def test_metrics_show_how_long_the_scan_has_been_silent(scrape):
 
 
 def test_metrics_count_alarms_until_they_are_cleared(scrape):
-    watches.keep_alarms([watches.Fault("backlog", queue, "Add Workers.") for queue in ("work.a", "work.b")])
+    watches.sync_alarms([watches.Fault("backlog", queue, "Add Workers.") for queue in ("work.a", "work.b")])
     now = scrape()
     assert (now["superagent_alarms", "backlog"], now["superagent_alarms", "no_executor"]) == (2, 0)
-    watches.keep_alarms([])
+    watches.sync_alarms([])
     assert scrape()["superagent_alarms", "backlog"] == 0

@@ -118,7 +118,7 @@ def test_a_sender_sees_that_a_message_was_never_heard(api):
 
 @pytest.mark.parametrize("verb", ["promote", "messages"])
 def test_a_speculative_task_is_promoted_by_a_request_or_a_message(api, leased, verb):
-    route = f"tasks/{leased(cause=creation.Cause(asked=False, speculative=True)).task_id}/"
+    route = f"tasks/{leased(provenance=creation.Provenance(asked=False, speculative=True)).task_id}/"
     assert len(api.rows("tasks/?speculative=true")) == 1
     assert api.send(f"{route}{verb}/", {"text": "Yes, do that."}).status_code in (200, 201)
     task = api.read(route).json()

@@ -147,6 +147,6 @@ def test_a_tasks_page_leads_to_its_approval(console, held):
 
 
 def test_a_message_promotes_a_speculative_task(console, leased):
-    lease = leased(cause=creation.Cause(asked=False, speculative=True))
+    lease = leased(provenance=creation.Provenance(asked=False, speculative=True))
     console.post(url(Task, "steer", lease.task_id), {"verb": "say", "text": "Yes, please."})
     assert not Task.objects.get().speculative

@@ -233,7 +233,9 @@ def test_a_rule_stops_answering_a_bot_that_answers_all(team):
 def test_a_debounce_never_swallows_a_request_and_a_rule_promotes_a_guess_on_its_subject(team):
     apply(rules=[{"name": "label", "when": {"kind": "labeled"}, "then": "start", "debounce": 60}])
     guess, _ = creation.start(
-        creation.NewTask(goal="Look.", subscribe=["topic:a"]), actor=person(), cause=creation.Cause(speculative=True)
+        creation.NewTask(goal="Look.", subscribe=["topic:a"]),
+        actor=person(),
+        provenance=creation.Provenance(speculative=True),
     )
     assert team.says("Labelled.", kind="labeled", subject="topic:a").task == guess and not current(guess).speculative
     assert team.asks("Fix this one too.", kind="labeled").verdict == "started"

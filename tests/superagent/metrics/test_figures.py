@@ -25,7 +25,7 @@ from tests import record, routes
 
 def followed(*moments):
     start = datetime(2026, 1, 1, tzinfo=UTC)
-    return time_breakdown.follow(start, [(start + timedelta(seconds=at), moment) for at, moment in moments])
+    return time_breakdown.summarize(start, [(start + timedelta(seconds=at), moment) for at, moment in moments])
 
 
 def test_a_stall_runs_from_the_last_step_and_a_recovery_from_the_sweep():
@@ -134,7 +134,7 @@ def test_figures_are_given_by_project_role_and_slice(root, done, leased, shop, f
     Role.objects.create(name="careful")
     done(verified=True), done(project="shop", role="careful")
     lifecycle.cancel(leased(project="shop").task_id, actor=Actor.of(root))
-    lifecycle.cancel(leased(cause=creation.Cause(speculative=True)).task_id, actor=Actor.of(root))
+    lifecycle.cancel(leased(provenance=creation.Provenance(speculative=True)).task_id, actor=Actor.of(root))
     old = done()
     Task.objects.filter(id=old.id).update(ended_at=timezone.now() - timedelta(days=10))
 

@@ -168,7 +168,7 @@ def test_a_childs_trouble_is_told_once_and_where_its_parent_was_asked_for(team):
     for _ in range(3):
         part_of(task)
     outcomes.escalate(take_lease(), "It is stuck.")
-    watches.tell_the_unserved("code", "No pool serves it.")
+    watches.notify_unserved("code", "No pool serves it.")
     team.hears()
     told = Notice.objects.filter(task__parent=task).values_list("text", "conversation")
     assert sorted(told) == [(text, task.origin.conversation) for text in ("It is stuck.", "No pool serves it.")]

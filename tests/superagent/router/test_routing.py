@@ -334,4 +334,4 @@ def test_a_follow_up_from_a_narrower_place_has_heard_what_the_first_task_heard(t
     Event.objects.update(quotes_outsider=True)
     outcomes.fail(take_lease(), "It gave up.")
     later = team.decides(team.asks("Try again."), "forward", task=first.id).task
-    assert later.thread != first.thread and trust.has_heard_outsiders(later)
+    assert later.thread != first.thread and trust.has_read_outsiders(later)

@@ -64,7 +64,7 @@ def test_a_message_past_the_limit_is_refused():
 
 
 def report(name="local", tasks=(), finished=()):
-    return executors.hear(Report(name, "http://127.0.0.1:1", "bubblewrap", "", list(tasks), list(finished)))
+    return executors.receive_report(Report(name, "http://127.0.0.1:1", "bubblewrap", "", list(tasks), list(finished)))
 
 
 def on_executor():

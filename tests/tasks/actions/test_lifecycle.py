@@ -72,7 +72,7 @@ def test_a_retry_of_a_follow_up_starts_where_the_follow_up_did(branch):
     first.branch, first.base_commit = branch, "b" * 40
     first.save()
     Checkpoint.objects.create(task=first, step=3, base=first.base_commit, tree="t" * 40, pack="packs/one", size=1)
-    second = lifecycle.follow_up(first, "And more.", actor=person(), cause=creation.Cause(first.thread))
+    second = lifecycle.follow_up(first, "And more.", actor=person(), provenance=creation.Provenance(first.thread))
     lifecycle.cancel(second.id, actor=person())
     again = lifecycle.retry(second.id, actor=person())
     assert (again.follows, again.branch) == (first, branch)

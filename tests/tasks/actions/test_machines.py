@@ -50,7 +50,7 @@ def test_nobody_draws_a_projects_files_to_their_machine_from_outside_it():
 
 def test_a_task_that_stays_parked_gives_its_pod_to_one_that_waits():
     def report(*tasks):
-        return executors.hear(executors.Report("pod", "http://pod", "pod", "", list(tasks), [], pod=True))
+        return executors.receive_report(executors.Report("pod", "http://pod", "pod", "", list(tasks), [], pod=True))
 
     report()
     first, second = leased(), leased()

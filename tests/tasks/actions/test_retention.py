@@ -104,7 +104,7 @@ def hear(key, task=None):
 
 def test_a_shared_file_goes_only_with_the_last_task_that_has_it():
     old, (event, attachment) = end(worked()), hear("k")
-    later = lifecycle.follow_up(old, "More.", actor=person(), cause=creation.DIRECT)
+    later = lifecycle.follow_up(old, "More.", actor=person(), provenance=creation.DIRECT)
     artifacts.pass_attachments([event], later)
     shared = [later.checkpoints.get().pack.name, attachment]
     retention.prune()

@@ -21,8 +21,8 @@ def memory(bench):
     goal = bench.model.goal(
         in_turn(call("remember", text=FACT), finish("Noted: invoice export goes out each Tuesday."))
     )
-    cause = creation.Cause(threads.begin(project, goal), event)
-    task, _ = creation.start(creation.NewTask(goal=goal), actor=person(), cause=cause)
+    provenance = creation.Provenance(threads.begin(project, goal), event)
+    task, _ = creation.start(creation.NewTask(goal=goal), actor=person(), provenance=provenance)
     events.decide(event, Verdict.STARTED, "", task)
     bench.work()
     indexing.catch_up()

@@ -90,13 +90,13 @@ def test_a_stored_pattern_that_re2_cannot_run_still_works_and_raises_an_alarm(db
 
 def test_a_schemas_pattern_and_unique_items_are_checked_quickly():
     words = contracts.read_schema({"properties": {"pattern": {"pattern": r"^(\w+\s?)+\?$"}}})
-    contracts.require_fit("output", {"pattern": "Is it so?"}, words)
+    contracts.validate("output", {"pattern": "Is it so?"}, words)
     with pytest.raises(Invalid, match="does not match"):
-        contracts.require_fit("output", {"pattern": "word " * 1000}, words)
+        contracts.validate("output", {"pattern": "word " * 1000}, words)
     unique, items = {"uniqueItems": True}, [[{"": number}] for number in range(13_000)]
-    contracts.require_fit("output", [*items, 1, True, "1"], unique)
+    contracts.validate("output", [*items, 1, True, "1"], unique)
     with pytest.raises(Invalid, match="twice"):
-        contracts.require_fit("output", [*items, [{"": 7.0}]], unique)
+        contracts.validate("output", [*items, [{"": 7.0}]], unique)
 
 
 def test_a_part_of_a_schema_cannot_choose_a_slower_validator():

@@ -214,7 +214,7 @@ def test_claims_are_traced_to_steps_and_contradictions_go_to_a_person(bench):
 
 def lay_out(lease, *nodes):
     specs = [NodeSpec(goal="Work.", **each) for each in nodes]
-    planning.lay_out(lease, specs, {spec.id: [Role.objects.get(name="coder")] for spec in specs})
+    planning.store_plan(lease, specs, {spec.id: [Role.objects.get(name="coder")] for spec in specs})
 
 
 def succeed(lease, output=None):
@@ -325,9 +325,9 @@ def test_dispatch_picks_the_cheaper_role_until_it_has_a_backlog(db):
         roles=[{"name": name, "model": name} for name in prices],
     )
     for _ in range(11):
-        assert node_start.pick(["dear", "cheap"]) == "cheap"
+        assert node_start.pick_role(["dear", "cheap"]) == "cheap"
         new_task(role="cheap")
-    assert node_start.pick(["dear", "cheap"]) == "dear"
+    assert node_start.pick_role(["dear", "cheap"]) == "dear"
 
 
 def test_a_child_that_waits_for_nothing_does_not_stall_its_parent(bench):
@@ -342,5 +342,7 @@ def test_a_child_that_waits_for_nothing_does_not_stall_its_parent(bench):
 def test_a_follow_up_does_not_get_round_a_workflows_approval(bench):
     apply(workflows=[{"name": "publish", "nodes": [node(bench, "write", approve=True)]}])
     task = lifecycle.cancel(new_task(workflow="publish").id, actor=person())
-    later = lifecycle.follow_up(task, bench.model.goal(finish()), actor=person(), cause=creation.Cause(task.thread))
+    later = lifecycle.follow_up(
+        task, bench.model.goal(finish()), actor=person(), provenance=creation.Provenance(task.thread)
+    )
     assert bench.work(later).status == "waiting_approval"

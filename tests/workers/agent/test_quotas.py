@@ -209,7 +209,7 @@ def test_a_caller_with_no_lease_holds_its_reservation_only_while_it_lives(bench,
 def test_the_next_period_resumes_a_task_unless_a_person_paused_it(bench):
     apply(quotas=[{"scope": "user", "period": "daily", "tokens": 1}])
     parked, paused = bench.task(finish()), bench.work(bench.task(finish()))
-    assert current(parked).wake_at == quotas.span("day", datetime.now(UTC))[1]
+    assert current(parked).wake_at == quotas.period_bounds("day", datetime.now(UTC))[1]
     pausing.pause(paused.id, actor=person())
     Task.objects.exclude(wake_at=None).update(wake_at=Now())
     sweep.sweep()
@@ -296,7 +296,10 @@ def test_an_open_breaker_lets_one_caller_try_after_its_rest(db):
 )
 def test_periods_go_by_the_calendar(period, starts, days):
     start = datetime(*starts, tzinfo=UTC)
-    assert quotas.span(period, datetime(2028, 2, 29, 23, 59, tzinfo=UTC)) == (start, start + timedelta(days=days))
+    assert quotas.period_bounds(period, datetime(2028, 2, 29, 23, 59, tzinfo=UTC)) == (
+        start,
+        start + timedelta(days=days),
+    )
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def executor(tmp_path, bwrap, settings):
     with Server(("127.0.0.1", 0), served, "token", "new 一") as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        served.report_as = lambda name: executors.hear(executors.Report(name, url, "bubblewrap", "", [], []))
+        served.report_as = lambda name: executors.receive_report(executors.Report(name, url, "bubblewrap", "", [], []))
         yield served
         server.shutdown()
     served.stop_all()

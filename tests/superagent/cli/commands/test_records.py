@@ -68,6 +68,6 @@ def test_a_thread_is_shown_split_and_merged_again(cli, hear):
 
 
 def test_a_speculative_task_is_marked_and_can_be_promoted(cli, leased):
-    lease = leased(cause=creation.Cause(asked=False, speculative=True))
+    lease = leased(provenance=creation.Provenance(asked=False, speculative=True))
     assert "(speculative) Fix it." in cli("task", "list").stdout
     assert (cli("task", "promote", lease.task_id).exit_code, Task.objects.get().speculative) == (0, False)
