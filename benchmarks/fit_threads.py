@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from superagent.evaluation.datasets import DataError
 from superagent.evaluation.threads import Tally, read_logs
 from superagent.ingest.threads import matching, weights
-from superagent.ingest.threads.matching import WINDOW, Line
+from superagent.ingest.threads.matching import WINDOW, Message
 
 # The fit sees true Threads, but matching lives with its own mistakes, and in a busy chat a wrong join goes on to draw
 # a whole conversation after it. So a new topic is made likelier than the fit alone would have it.
@@ -30,7 +30,7 @@ https://github.com/jkkummerfeld/irc-disentanglement, CC BY 4.0.
 
 '''
 
-Log = list[Line]
+Log = list[Message]
 Weights = dict[str, float]
 
 

@@ -38,7 +38,7 @@ def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> C
         counts["summary bytes"] += size(old) * 3
         return f"{counts['summaries']} " * tokens * 2
 
-    room = int(context_budget.usable_of(window)) - llm.Request(system, (), tools).tokens
+    room = int(context_budget.usable_tokens(window)) - llm.Request(system, (), tools).tokens
     fixed = [wire(tools), wire(system)]
     items, before = [Item(llm.Message.user(run["goal"]), 1, Keep.ALWAYS)], list[bytes]()
     for n, step in enumerate([*run["steps"], None], 1):

@@ -100,6 +100,6 @@ def bwrap() -> str:
 
 @pytest.fixture(autouse=True)
 def no_memory_of_earlier_tests() -> None:
-    breakers._troubles.clear()
+    breakers._breakers.clear()
     client._learnt.clear()
     redaction.forget_known()

@@ -20,17 +20,19 @@ JUDGE_EVERY = 30
 
 class Assessment:
     def __init__(
-        self, task: Task, watch: Watch, rules: Policy, trail: RecentActions, earlier: list[Intervention]
+        self, task: Task, watch: Watch, config: Policy, recent: RecentActions, earlier: list[Intervention]
     ) -> None:
-        self.task, self.watch, self.rules = task, watch, rules
-        self.trail, self.earlier = trail, earlier
+        self.task, self.watch, self.config = task, watch, config
+        self.recent, self.earlier = recent, earlier
         self.last: Intervention | None = self.earlier[0] if self.earlier else None
-        self.finding = detect(list(self.trail.actions))
-        self.since_last = self.trail.since(self.last.step) if self.last else len(self.trail.steps)
-        self.since_judged = self.trail.since(watch.judged_step)
-        self.suspicion = _trouble(self.finding, self.trail) if self.finding and self._has_cooled(self.finding) else None
+        self.finding = detect(list(self.recent.actions))
+        self.since_last = self.recent.since(self.last.step) if self.last else len(self.recent.steps)
+        self.since_judged = self.recent.since(watch.judged_step)
+        self.suspicion = (
+            _trouble(self.finding, self.recent) if self.finding and self._cool_down_is_over(self.finding) else None
+        )
 
-    def _has_cooled(self, finding: Finding) -> bool:
+    def _cool_down_is_over(self, finding: Finding) -> bool:
         """The Worker gets time to heed the last intervention, and the judge's last word stands for a while."""
         if finding.exact:
             return self.last is None or self.since_last >= COOL_DOWN
@@ -39,10 +41,10 @@ class Assessment:
 
     def _has_recovered(self) -> bool:
         """A rut may show at only one action in several, so each of the latest is looked at."""
-        actions = list(self.trail.actions)
+        actions = list(self.recent.actions)
         return self.since_last >= RECOVERED and not any(detect(actions[: -back or None]) for back in range(RECOVERED))
 
-    def wants_the_judge(self) -> bool:
+    def needs_judge(self) -> bool:
         if self.finding:
             return self.suspicion is not None and not self.finding.exact
         # Only the judge can tell whether what only the judge saw is over.
@@ -57,16 +59,16 @@ class Assessment:
             trouble = replace(trouble, advice=verdict.advice or "")
         elif verdict:
             seen = render_macro(interventions.TEXTS, "judged", state=verdict.state)
-            since = self.trail.steps[-min(judge.ACTIONS, len(self.trail.steps))] - 1
+            since = self.recent.steps[-min(judge.ACTIONS, len(self.recent.steps))] - 1
             trouble = Trouble(verdict.state, escalation.Cause.PLAN, seen, since, verdict.advice or "")
         if trouble:
-            interventions.climb(self.task, trouble, self.earlier, self.rules)
+            interventions.intervene(self.task, trouble, self.earlier, self.config)
         elif self.last and self.last.helped is None and (verdict or self._has_recovered()):
             watches.conclude(self.last, helped=True)
-        self.watch.step = self.trail.last_step
+        self.watch.step = self.recent.last_step
 
 
-def _trouble(finding: Finding, trail: RecentActions) -> Trouble:
+def _trouble(finding: Finding, recent: RecentActions) -> Trouble:
     seen = render_macro(interventions.TEXTS, "seen", finding=finding)
-    cause = escalation.diagnose(list(trail.errors)[finding.first :])
-    return Trouble(finding.detector, cause, seen, trail.steps[finding.first] - 1)
+    cause = escalation.diagnose(list(recent.errors)[finding.first :])
+    return Trouble(finding.detector, cause, seen, recent.steps[finding.first] - 1)

@@ -22,7 +22,7 @@ STRETCH = 20
 STALE_IN_STRETCH = 10
 STALE_TOKENS = 50_000
 # A shorter result may be a mere "done", which is the same for every new piece of work.
-TELLING_CHARACTERS = 100
+DISTINCTIVE_CHARACTERS = 100
 
 # A bare number is never noise: it may be the counter that shows progress.
 NOISE = re.compile(
@@ -210,7 +210,7 @@ def _stale(actions: list[Action]) -> list[bool]:
         if action.gist in seen:
             # A check that passes again after new work says that the new work is sound.
             known = action.failed is not False or seen[action.gist] >= latest_news
-        elif not (known := len(action.result) >= TELLING_CHARACTERS and action.gist[1] in results):
+        elif not (known := len(action.result) >= DISTINCTIVE_CHARACTERS and action.gist[1] in results):
             latest_news = n
         stale.append(known)
         seen[action.gist] = n

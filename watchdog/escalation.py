@@ -26,7 +26,7 @@ class Trouble:
 
 HUNG = "hung"
 # A new plan cannot mend a broken environment, and a restart cannot mend a broken tool.
-_RUNGS = {
+_INTERVENTIONS = {
     Cause.PLAN: ("nudge", "replan", "restart", "roll_back"),
     Cause.INPUT: ("nudge", "replan", "restart", "roll_back"),
     Cause.ENVIRONMENT: ("nudge", "restart"),
@@ -40,10 +40,10 @@ def diagnose(errors: Sequence[str | None]) -> Cause:
     return Cause(commonest[0][0]) if commonest and commonest[0][0] in list(Cause) else Cause.PLAN
 
 
-def next_rung(trouble: Trouble, tried: Sequence[str], *, has_stronger: bool) -> str:
+def next_intervention(trouble: Trouble, tried: Sequence[str], *, has_stronger: bool) -> str:
     """`tried` is what has been done since the Task last got on well."""
     if trouble.finding == HUNG:
         return "restart" if tried.count("restart") < 2 else "escalate"
     # Workers are all alike, so only another model makes a restart worth its while for a fault of the model's.
     useless = () if has_stronger or trouble.cause == Cause.ENVIRONMENT else ("restart",)
-    return next((rung for rung in _RUNGS[trouble.cause] if rung not in (*tried, *useless)), "escalate")
+    return next((kind for kind in _INTERVENTIONS[trouble.cause] if kind not in (*tried, *useless)), "escalate")

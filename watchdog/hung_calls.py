@@ -18,42 +18,46 @@ from workers.llm import model_calls
 from workers.run_state import RunState
 
 GRACE = timedelta(minutes=2)
-TOOL = timedelta(minutes=15)
+TOOL_LIMIT = timedelta(minutes=15)
 # These may fetch a repository, run its setup and wait for a check.
-SLOW = timedelta(hours=2)
+SLOW_LIMIT = timedelta(hours=2)
 SLOW_TOOLS = ("finish", "open_pull_request", "check_out_pull_request")
 
 
-def look(policy: Policy) -> None:
+def check(policy: Policy) -> None:
     lately = Step.objects.filter(task=OuterRef("id"), number=OuterRef("last_step"), created_at__gt=Now() - GRACE)
     quiet = Task.objects.filter(~Exists(lately), status=Status.RUNNING, updated_at__lt=Now() - GRACE)
     for task in quiet.select_related("role"):
         last = task.steps.filter(number=task.last_step).values_list("created_at", flat=True).first()
         silence = timezone.now() - max(task.updated_at, last or task.updated_at)
-        if silence < min(TOOL, _for_its_model(task, policy)):
+        if silence < min(TOOL_LIMIT, _model_time_limit(task, policy)):
             continue
-        what, cause, limit = _awaited(task, policy)
+        what, cause, limit = _pending_call(task, policy)
         if silence > limit:
             seen = render_macro(interventions.TEXTS, "hung", what=what, minutes=silence // timedelta(minutes=1))
             earlier = interventions.latest([task.id])[task.id]
-            interventions.climb(task, Trouble(HUNG, cause, seen, task.last_step), earlier, policy)
+            interventions.intervene(task, Trouble(HUNG, cause, seen, task.last_step), earlier, policy)
 
 
-def _awaited(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:
+def _pending_call(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:
     state = RunState(steps.history(task.id))
     if not state.last_step:
-        return "Its repository", Cause.ENVIRONMENT, SLOW
+        return "Its repository", Cause.ENVIRONMENT, SLOW_LIMIT
     if not state.turn.is_open:
-        return "Its model", Cause.TOOL, _for_its_model(task, policy)
+        return "Its model", Cause.TOOL, _model_time_limit(task, policy)
     name = state.turn.unanswered[0].name if state.turn.unanswered else "finish"
     is_first = not task.steps.filter(kind=Step.Kind.RESULT, data__data__has_any_keys=["path", "exit_code"]).exists()
-    return f"The tool {name}", Cause.TOOL, SLOW if name in SLOW_TOOLS or (is_first and task.executor_id) else TOOL
+    return (
+        f"The tool {name}",
+        Cause.TOOL,
+        SLOW_LIMIT if name in SLOW_TOOLS or (is_first and task.executor_id) else TOOL_LIMIT,
+    )
 
 
-def _for_its_model(task: Task, policy: Policy) -> timedelta:
+def _model_time_limit(task: Task, policy: Policy) -> timedelta:
     try:
         model = model_calls.model_for(policy, "worker", task.model or task.role.model)
     except llm.ModelError:
-        return SLOW
+        return SLOW_LIMIT
     tries = 1 + len(policy.models[model.name].fallback if model.name in policy.models else ())
     return timedelta(seconds=(model.total_seconds + model.idle_seconds) * tries) + GRACE

@@ -23,22 +23,22 @@ def latest(task_ids: Collection[str]) -> dict[str, list[Intervention]]:
     return found
 
 
-def climb(task: Task, trouble: Trouble, earlier: list[Intervention], policy: Policy) -> None:
+def intervene(task: Task, trouble: Trouble, earlier: list[Intervention], policy: Policy) -> None:
     """The ladder starts again after an intervention that helped, and after a person has had their say."""
-    unheeded: list[Intervention] = []
+    unsuccessful: list[Intervention] = []
     for intervention in earlier:
         if intervention.helped or intervention.kind == Kind.ESCALATE:
             break
-        unheeded.insert(0, intervention)
-    tried = [intervention.kind for intervention in unheeded]
+        unsuccessful.insert(0, intervention)
+    tried = [intervention.kind for intervention in unsuccessful]
     stronger = _stronger_model(task, policy) if trouble.cause in (escalation.Cause.PLAN, escalation.Cause.INPUT) else ""
-    kind = escalation.next_rung(trouble, tried, has_stronger=bool(stronger))
-    since = unheeded[0].since if unheeded else trouble.since
+    kind = escalation.next_intervention(trouble, tried, has_stronger=bool(stronger))
+    since = unsuccessful[0].since if unsuccessful else trouble.since
     new = Intervention(
         task=task, kind=kind, finding=trouble.finding, cause=trouble.cause, text=trouble.seen, since=since
     )
-    words = render_macro(TEXTS, kind, trouble=trouble, **({"tried": tried} if kind == Kind.ESCALATE else {}))
-    watches.intervene(new, words, after=earlier[0] if earlier else None, model=stronger if kind == Kind.RESTART else "")
+    text = render_macro(TEXTS, kind, trouble=trouble, **({"tried": tried} if kind == Kind.ESCALATE else {}))
+    watches.intervene(new, text, after=earlier[0] if earlier else None, model=stronger if kind == Kind.RESTART else "")
 
 
 def _stronger_model(task: Task, policy: Policy) -> str:

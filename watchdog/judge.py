@@ -33,7 +33,7 @@ class Verdict(BaseModel):
     advice: str | None = None
 
 
-def ask(task: Task, trail: RecentActions, suspicion: str, policy: Policy) -> Verdict | None:
+def ask(task: Task, recent: RecentActions, suspicion: str, policy: Policy) -> Verdict | None:
     """None if there is no usable answer."""
     try:
         model = model_calls.model_for(policy, "watchdog")
@@ -41,11 +41,11 @@ def ask(task: Task, trail: RecentActions, suspicion: str, policy: Policy) -> Ver
             return None  # A model that cannot call tools cannot judge their use, and is busy enough.
         model = replace(model, idle_seconds=SECONDS / 2, total_seconds=SECONDS / 2)
         digest, tool = (
-            _digest(task, trail, suspicion),
+            _digest(task, recent, suspicion),
             function_schema("verdict", "Say how the Task is going.", Verdict),
         )
         request = llm.Request(render("prompts/judge.j2"), [llm.Message.user(digest)], [tool])
-        reply, model = model_calls.ask(model, request, policy, Budget(policy.quotas, Payer.of(task)), breaks=False)
+        reply, model = model_calls.ask(model, request, policy, Budget(policy.quotas, Payer.of(task)), use_breaker=False)
     except (llm.ModelError, OutOfQuota) as error:
         logger.warning("The judge could not look at Task %s: %s", task.id, error)
         return None
@@ -67,18 +67,18 @@ def _ends(text: str, characters: int) -> str:
     return text if len(text) <= characters else f"{text[: characters // 2]} … {text[-characters // 2 :]}"
 
 
-def _digest(task: Task, trail: RecentActions, suspicion: str) -> str:
-    said = task.inbox.filter(kind=Message.Kind.PERSON).order_by("-id").values_list("text", flat=True)[:5]
+def _digest(task: Task, recent: RecentActions, suspicion: str) -> str:
+    messages = task.inbox.filter(kind=Message.Kind.PERSON).order_by("-id").values_list("text", flat=True)[:5]
     digest = {
         "goal": _ends(hide_credentials(task.goal), 3000),
-        "later_messages": [_ends(hide_credentials(text), 500) for text in reversed(said)],
+        "later_messages": [_ends(hide_credentials(text), 500) for text in reversed(messages)],
         "its_last_report": _ends(task.progress, 500),
         "actions": [
             {
                 "call": f"{action.tool} {_ends(json.dumps(action.arguments, ensure_ascii=False), 300)}",
                 "result": _ends(action.result, 400),
             }
-            for action in list(trail.actions)[-ACTIONS:]
+            for action in list(recent.actions)[-ACTIONS:]
         ],
         "suspicion": suspicion or None,
     }

@@ -25,8 +25,8 @@ UNSERVED = timedelta(seconds=60)
 BACKLOG = timedelta(minutes=10)
 STUCK = timedelta(minutes=10)
 UNANSWERED = timedelta(hours=24)
-LOST = timedelta(hours=24)
-LATELY = timedelta(minutes=5)
+LAST_DAY = timedelta(hours=24)
+MODEL_ERROR_WINDOW = timedelta(minutes=5)
 FAILURES = 5
 NEWEST = 5000
 
@@ -45,9 +45,9 @@ class Kind(StrEnum):
 
 
 def faults(policy: Policy) -> list[Fault]:
-    held_up = () if policy.paused else (*_pools(policy), *_own_queues(), *_effects())
-    undone = (*_configuration(), *slow_patterns.faults(), *_undelivered(), *_unjudged())
-    return [*held_up, *_models(), *_approvals(), *_executors(), *undone]
+    delays = () if policy.paused else (*_pools(policy), *_own_queues(), *_effects())
+    failures = (*_configuration(), *slow_patterns.faults(), *_undelivered(), *_failed_events())
+    return [*delays, *_models(), *_approvals(), *_executors(), *failures]
 
 
 def _unserved(queue: str) -> Fault:
@@ -94,7 +94,7 @@ def _effects() -> Iterator[Fault]:
 
 
 def _models() -> Iterator[Fault]:
-    since = timezone.now() - LATELY
+    since = timezone.now() - MODEL_ERROR_WINDOW
     entries = AuditEntry.objects.filter(
         id__in=AuditEntry.objects.order_by("-id").values("id")[:NEWEST], created_at__gt=since
     )
@@ -148,20 +148,20 @@ def _configuration() -> Iterator[Fault]:
 
 def _undelivered() -> Iterator[Fault]:
     """A tool call's Effect is not among them, as its Worker is told."""
-    failed = Effect.objects.filter(state__in=[Effect.State.FAILED, Effect.State.UNKNOWN], done_at__gt=Now() - LOST)
+    failed = Effect.objects.filter(state__in=[Effect.State.FAILED, Effect.State.UNKNOWN], done_at__gt=Now() - LAST_DAY)
     failed = failed.exclude(key__startswith=effects.CALL_KEY_PREFIX)
     for channel, count, error in failed.values_list("channel").annotate(count=Count("*"), said=Max("error")):
         text = f"Messages to {channel} that were not delivered: {count:,}. Send them again in the console. {error}"
         yield Fault(Kind.UNDELIVERED, f"channel {channel}", text, told=True)
     newest = Notice.objects.filter(id__in=Notice.objects.order_by("-id").values("id")[:NEWEST])
-    if count := newest.filter(reason__startswith=notices.BROKEN, created_at__gt=Now() - LOST).count():
+    if count := newest.filter(reason__startswith=notices.BROKEN, created_at__gt=Now() - LAST_DAY).count():
         yield Fault(Kind.UNDELIVERED, "", f"Notices that met an internal error: {count:,}. See the deliver pool's log.")
 
 
-def _unjudged() -> Iterator[Fault]:
+def _failed_events() -> Iterator[Fault]:
     """Someone who spoke to the agent has been told, and nobody would know of the rest."""
     lost = Event.objects.filter(Q(addressed=False) | Q(bot=True) | Q(conversation=""), verdict=Verdict.UNJUDGED)
-    lost = lost.filter(decided_at__gt=Now() - LOST)
+    lost = lost.filter(decided_at__gt=Now() - LAST_DAY)
     for project, name, count in lost.values_list("project", "project__name").annotate(count=Count("*")):
         text = f"Events in {name} that met an error: {count:,}. The console says why, and can run each again."
         yield Fault(Kind.UNJUDGED_EVENTS, name, text, project)

@@ -40,26 +40,26 @@ class RecentActions:
         match step:
             case ReplyStep():
                 if slept:  # Its time ran out and the Command runs on, as a long build does.
-                    self._note(
+                    self._append(
                         number, Action("wait", {"for": WaitingFor.COMMAND}, "It still runs.", False, waited=True)
                     )
                 self._add_reply(number, step)
             case ResultStep(started_command=False):  # A Command's result is the message that tells of its end.
                 made, arguments = self._calls.pop(step.call_id, (number, {}))
                 if step.error or step.tool not in ("wait", "ask"):
-                    self._note(made, Action(step.tool, arguments, step.text, step.failed, self._tokens), step.error)
+                    self._append(made, Action(step.tool, arguments, step.text, step.failed, self._tokens), step.error)
             case MessageStep(kind=Message.Kind.COMMAND):
                 made, arguments = self._calls.pop(step.call_id, (number, {"command": step.command}))
                 action = Action(
                     "shell", arguments, f"{step.output}\n[{step.stopped or step.exit_code}]", step.exit_code != 0
                 )
-                self._note(made, action, "environment" if step.stopped else None)
+                self._append(made, action, "environment" if step.stopped else None)
             case MessageStep() if step.kind in Message.SPOKEN:
-                self._note(number, Action("message", {"from": step.sender}, step.text, False, waited=True))
+                self._append(number, Action("message", {"from": step.sender}, step.text, False, waited=True))
             case WaitStep(waiting_for=WaitingFor.COMMAND):
                 self._sleeps = True
             case WaitStep(outage=0):
-                self._note(number, Action("wait", {"for": step.waiting_for}, step.reason, False, waited=True))
+                self._append(number, Action("wait", {"for": step.waiting_for}, step.reason, False, waited=True))
 
     def _add_reply(self, number: int, reply: ReplyStep) -> None:
         # Count only the tokens that this call adds to the one before.
@@ -69,14 +69,14 @@ class RecentActions:
         self._calls |= {call.id: (number, call.arguments) for call in reply.calls}
         self._calls[None] = number, {}
 
-    def _note(self, step: int, action: Action, error: str | None = None) -> None:
+    def _append(self, step: int, action: Action, error: str | None = None) -> None:
         self._tokens = 0
         self.actions.append(action)
         self.steps.append(step)
         self.errors.append(error)
 
 
-_trails: dict[str, RecentActions] = {}
+_cache: dict[str, RecentActions] = {}
 _lock = threading.Lock()
 
 
@@ -85,10 +85,12 @@ def unread(tasks: Collection[Task]) -> dict[str, list[Row]]:
     wanted = Q()
     with _lock:
         for task in tasks:
-            trail = _trails.get(task.id)
-            if trail is None or not task.last_step - _STEPS <= trail.last_step <= task.last_step:
-                trail = _trails[task.id] = RecentActions()
-            wanted |= Q(task=task.id, number__range=(max(trail.last_step, task.last_step - _STEPS) + 1, task.last_step))
+            recent = _cache.get(task.id)
+            if recent is None or not task.last_step - _STEPS <= recent.last_step <= task.last_step:
+                recent = _cache[task.id] = RecentActions()
+            wanted |= Q(
+                task=task.id, number__range=(max(recent.last_step, task.last_step - _STEPS) + 1, task.last_step)
+            )
     found: dict[str, list[Row]] = {task.id: [] for task in tasks}
     rows = Step.objects.filter(wanted).order_by("number").values_list("task", "number", "kind", "data")
     for task_id, number, kind, data in rows if tasks else ():
@@ -98,13 +100,13 @@ def unread(tasks: Collection[Task]) -> dict[str, list[Row]]:
 
 def read(task_id: str, rows: list[Row]) -> RecentActions:
     with _lock:
-        trail = _trails.setdefault(task_id, RecentActions())
+        recent = _cache.setdefault(task_id, RecentActions())
     for number, kind, data in rows:
-        trail.add(number, parse(kind, data))
-    return trail
+        recent.add(number, parse(kind, data))
+    return recent
 
 
 def keep_only(task_ids: Collection[str]) -> None:
     with _lock:
-        for gone in _trails.keys() - task_ids:
-            del _trails[gone]
+        for gone in _cache.keys() - task_ids:
+            del _cache[gone]

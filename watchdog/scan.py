@@ -18,7 +18,7 @@ from watchdog.assessment import Assessment
 # No finding fits in fewer Steps.
 FIRST_STEP = 8
 JUDGES = 8
-AT_ONCE = 25
+BATCH_SIZE = 25
 
 logger = logging.getLogger(__name__)
 _judges = ThreadPoolExecutor(JUDGES, "judge")
@@ -30,40 +30,40 @@ def _unread() -> QuerySet[Task, tuple[str, int]]:
     return at_work.values_list("id", F("last_step") - Coalesce("watch__step", 0))
 
 
-def scan_tasks(*, patient: bool = False) -> None:
+def scan_tasks(*, wait_for_judge: bool = False) -> None:
     """The judge is slow, so it works on beside later scans, unless the caller is `patient`."""
-    rules = policy.current()
+    config = policy.current()
     unread = dict(_unread())
     recent_actions.keep_only(unread.keys())
-    due = [] if rules.paused else [id for id, steps in unread.items() if steps]
-    judging = [each for at in range(0, len(due), AT_ONCE) for each in _look_at(due[at : at + AT_ONCE], rules)]
+    due = [] if config.paused else [id for id, steps in unread.items() if steps]
+    judging = [each for at in range(0, len(due), BATCH_SIZE) for each in _assess(due[at : at + BATCH_SIZE], config)]
     platform.note_scan()
-    if patient:
+    if wait_for_judge:
         wait(judging)
 
 
 def scan_fleet() -> None:
-    rules = policy.current()
+    config = policy.current()
     watches.forget_ended()
-    if not rules.paused:
-        hung_calls.look(rules)
-    watches.sync_alarms(platform_health.faults(rules))
+    if not config.paused:
+        hung_calls.check(config)
+    watches.sync_alarms(platform_health.faults(config))
 
 
-def _look_at(task_ids: list[str], rules: Policy) -> list[Future[None]]:
+def _assess(task_ids: list[str], config: Policy) -> list[Future[None]]:
     """Most Tasks are well, so all that a look needs is read for many at once."""
     taken = {watch.task_id: watch for watch in watches.take(task_ids)}
     tasks = list(Task.objects.filter(id__in=taken).select_related("role", "project"))
     rows, earlier, judging = recent_actions.unread(tasks), interventions.latest(list(taken)), {}
     for task in tasks:
         try:
-            look = Assessment(
-                task, taken[task.id], rules, recent_actions.read(task.id, rows[task.id]), earlier[task.id]
+            assessment = Assessment(
+                task, taken[task.id], config, recent_actions.read(task.id, rows[task.id]), earlier[task.id]
             )
-            if not look.wants_the_judge():
-                look.conclude(None)
+            if not assessment.needs_judge():
+                assessment.conclude(None)
             elif _free_judges.acquire(blocking=False):
-                judging[task.id] = _judges.submit(_with_the_judge, look)
+                judging[task.id] = _judges.submit(_assess_with_judge, assessment)
         except (OperationalError, InterfaceError):
             raise
         except Exception:
@@ -74,14 +74,14 @@ def _look_at(task_ids: list[str], rules: Policy) -> list[Future[None]]:
     return list(judging.values())
 
 
-def _with_the_judge(look: Assessment) -> None:
+def _assess_with_judge(assessment: Assessment) -> None:
     try:
-        suspicion = look.suspicion.seen if look.suspicion else ""
-        look.watch.judged_step = look.trail.last_step
-        with tracing.judging(look.task):
-            look.conclude(judge.ask(look.task, look.trail, suspicion, look.rules))
-        watches.leave(look.watch)
+        suspicion = assessment.suspicion.seen if assessment.suspicion else ""
+        assessment.watch.judged_step = assessment.recent.last_step
+        with tracing.judging(assessment.task):
+            assessment.conclude(judge.ask(assessment.task, assessment.recent, suspicion, assessment.config))
+        watches.leave(assessment.watch)
     except Exception:
-        logger.exception("The Watchdog could not judge Task %s", look.task.id)
+        logger.exception("The Watchdog could not judge Task %s", assessment.task.id)
     finally:
         _free_judges.release()

@@ -7,15 +7,15 @@ from tasks.models import Project, Rule
 from tasks.text.patterns import is_linear
 
 KIND = "slow_pattern"
-_CURE = "Rewrite it; applying it again says what RE2 lacks."
+_ADVICE = "Rewrite it; applying it again says what RE2 lacks."
 
 
 def faults() -> Iterator[Fault]:
     for id, name, patterns in Project.objects.exclude(redact=[]).values_list("id", "name", "redact"):
         if not all(map(is_linear, patterns)):
             text = f"RE2 cannot run a `redact` pattern of {name}, so a text that it takes too long over is hidden."
-            yield Fault(KIND, f"project {name}", f"{text} {_CURE}", id)
+            yield Fault(KIND, f"project {name}", f"{text} {_ADVICE}", id)
     for name, patterns in Rule.objects.filter(enabled=True, when__has_key="text").values_list("name", "when__text"):
         if not all(is_linear(each, ignore_case=True) for each in patterns):
             text = f"RE2 cannot run a pattern of the Rule {name}, so a text that it takes too long over does not match."
-            yield Fault(KIND, f"rule {name}", f"{text} {_CURE}")
+            yield Fault(KIND, f"rule {name}", f"{text} {_ADVICE}")

@@ -44,7 +44,7 @@ def _earlier(worker: Worker) -> list[Approval]:
 
 def causes_to_run(worker: Worker) -> list[Cause]:
     """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
-    if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_a_bare_machine:
+    if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_unsandboxed_machine:
         text = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
         return [Cause(text, Reach.GRANTABLE)]
     return []
@@ -69,21 +69,21 @@ def listed(paths: Sequence[str]) -> str:
     return ", ".join(paths[:10]) + (f" and {len(paths) - 10:,} more" if len(paths) > 10 else "")
 
 
-def request(worker: Worker, call: Call, held: ApprovalRequired, diff: str) -> Callable[[], bool]:
+def request(worker: Worker, call: Call, required: ApprovalRequired, diff: str) -> Callable[[], bool]:
     """Return the write that asks for an Approval and makes the Task wait."""
     asked = approvals.Request(
         call_id=worker.state.turn.next_call_key,
         tool=call.name,
         arguments=call.arguments,
-        causes=held.causes,
+        causes=required.causes,
         tree=worker.workspace.checkpoints.tree,
         why=worker.state.turn.last_said,
-        diff=_bounded(diff),
+        diff=_truncated(diff),
     )
     return partial(approvals.ask, worker.lease, asked)
 
 
-def _bounded(diff: str) -> str:
+def _truncated(diff: str) -> str:
     """The files past the cut are still named, or a long change could hide a short one from its approver."""
     if len(diff) <= DIFF_CHARACTERS:
         return diff

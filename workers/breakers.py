@@ -8,44 +8,44 @@ from tasks.actions import audit
 from tasks.actors import WORKER
 
 FAILURES = 5
-REST_SECONDS = 10
+OPEN_SECONDS = 10
 
 
 @dataclass
-class _Trouble:
+class _Breaker:
     error: Exception
     failures: int = 0
-    rests_until: float = 0
+    open_until: float = 0
 
 
-_troubles: dict[str, _Trouble] = {}
+_breakers: dict[str, _Breaker] = {}
 _lock = threading.Lock()
 
 
-def refusal(name: str) -> Exception | None:
+def error_if_open(name: str) -> Exception | None:
     """The last error, if its breaker is open. After each rest, one caller is let through to try."""
     with _lock:
-        trouble = _troubles.get(name)
-        if trouble is None or trouble.failures < FAILURES:
+        breaker = _breakers.get(name)
+        if breaker is None or breaker.failures < FAILURES:
             return None
-        if time.monotonic() < trouble.rests_until:
-            return trouble.error
-        trouble.rests_until = time.monotonic() + REST_SECONDS
+        if time.monotonic() < breaker.open_until:
+            return breaker.error
+        breaker.open_until = time.monotonic() + OPEN_SECONDS
         return None
 
 
-def failed(name: str, error: Exception) -> None:
+def record_failure(name: str, error: Exception) -> None:
     with _lock:
-        trouble = _troubles.setdefault(name, _Trouble(error))
-        trouble.error, trouble.rests_until = error, time.monotonic() + REST_SECONDS
-        trouble.failures += 1
-        opens = trouble.failures == FAILURES
+        breaker = _breakers.setdefault(name, _Breaker(error))
+        breaker.error, breaker.open_until = error, time.monotonic() + OPEN_SECONDS
+        breaker.failures += 1
+        opens = breaker.failures == FAILURES
     if opens:
         audit.record("breaker.opened", actor=WORKER, name=name, error=str(error))
 
 
-def worked(name: str) -> None:
+def record_success(name: str) -> None:
     with _lock:
-        trouble = _troubles.pop(name, None)
-    if trouble and trouble.failures >= FAILURES:
+        breaker = _breakers.pop(name, None)
+    if breaker and breaker.failures >= FAILURES:
         audit.record("breaker.closed", actor=WORKER, name=name)

@@ -14,4 +14,4 @@ def prune() -> None:
 
 @shared_task(name=wakeups.CHECK_EXECUTORS, send_events=False)
 def check_executors() -> None:
-    executor_client.give_up_on_the_lost()
+    executor_client.give_up_on_lost_executors()

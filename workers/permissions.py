@@ -29,10 +29,10 @@ def evaluate(rule: ToolRule, values_of: Callable[[str], list[str]]) -> Ruling:
         return Ruling(Permission(rule))
     if denied := _hits(rule.get(Permission.DENY, {}), values_of):
         return Ruling(Permission.DENY, "{} `{}`".format(*denied[0]))
-    if held := _hits(rule.get(Permission.APPROVE, {}), values_of):
-        match = " and ".join(f"{argument} `{pattern}`" for argument, pattern in held)
+    if to_approve := _hits(rule.get(Permission.APPROVE, {}), values_of):
+        match = " and ".join(f"{argument} `{pattern}`" for argument, pattern in to_approve)
         if rule[OTHERWISE] == Permission.ALLOW or not any(
-            _rides_along(rule, name, values_of(name)) for name, _ in held
+            _has_unlisted_part(rule, name, values_of(name)) for name, _ in to_approve
         ):
             return Ruling(Permission.APPROVE, match)
         if rule[OTHERWISE] == Permission.DENY:
@@ -76,7 +76,7 @@ def _hits(tests: dict[str, list[str]], values_of: Callable[[str], list[str]]) ->
     ]
 
 
-def _rides_along(rule: dict[str, Any], argument: str, values: list[str]) -> bool:
+def _has_unlisted_part(rule: dict[str, Any], argument: str, values: list[str]) -> bool:
     """Whether a part that no pattern names comes with one that needs approval."""
     named = [*rule[Permission.APPROVE][argument], *rule.get(Permission.ALLOW, {}).get(argument, [])]
     return not _all_match(argument, values, named)

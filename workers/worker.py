@@ -49,7 +49,7 @@ class Worker:
         if usage:
             self.task.prompt_tokens += usage.prompt_tokens
             self.task.completion_tokens += usage.completion_tokens
-        self._absorb(stored)
+        self._apply(stored)
 
     @property
     def has_open_graph(self) -> bool:
@@ -81,18 +81,18 @@ class Worker:
             with transaction.atomic():
                 self.active.update(base_commit=base.base_commit, evidence=None)
                 self.store([base])
-                self.workspace.checkpoints.start_anew(tree, pack)
+                self.workspace.checkpoints.start_chain(tree, pack)
                 also()
-            self.workspace.open_anew()
+            self.workspace.reopen()
 
     def read_inbox(self) -> None:
         if self._has_mail and (stored := inbox.take(self.lease)):
-            self._absorb(stored)
+            self._apply(stored)
 
     def expect_mail(self) -> None:
         self._has_mail = True
 
-    def _absorb(self, stored: Stored) -> None:
+    def _apply(self, stored: Stored) -> None:
         self.state.extend(stored.steps)
         self.transcript.extend(stored.steps)
         self._has_mail = stored.has_mail

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, StrictInt, StrictStr
 from superagent.evaluation import clusters
 from superagent.evaluation.datasets import read_rows
 from superagent.ingest.threads import matching
-from superagent.ingest.threads.matching import WINDOW, Line
+from superagent.ingest.threads.matching import WINDOW, Message
 
-Match = Callable[[Line, Sequence[Line]], str | None]
-Candidates = Callable[[Line, Sequence[Line]], list[str]]
+Match = Callable[[Message, Sequence[Message]], str | None]
+Candidates = Callable[[Message, Sequence[Message]], list[str]]
 
 
 class Entry(BaseModel):
@@ -26,16 +26,16 @@ class Entry(BaseModel):
     thread: StrictInt | StrictStr = Field(description="a whole number or a string")
 
 
-def read_logs(path: Path) -> dict[Path, list[Line]]:
+def read_logs(path: Path) -> dict[Path, list[Message]]:
     """Read the log in a file, or the logs in a folder's `.jsonl` files."""
     logs = read_rows(path, Entry, plural="messages")
     return {file: [_line(entry) for entry in entries] for file, entries in logs.items()}
 
 
-def _line(entry: Entry) -> Line:
+def _line(entry: Entry) -> Message:
     time = entry.time if entry.time.tzinfo else entry.time.replace(tzinfo=UTC)
     # The prefix keeps an empty label from meaning "in no Thread".
-    return Line(entry.author, entry.text, time.timestamp(), f"true-{entry.thread}")
+    return Message(entry.author, entry.text, time.timestamp(), f"true-{entry.thread}")
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ class Tally:
     offered: list[bool] = field(default_factory=list)
     overlaps: Counter[tuple[Hashable, Hashable]] = field(default_factory=Counter)
 
-    def add(self, log: Sequence[Line], match: Match, candidates: Candidates) -> None:
+    def add(self, log: Sequence[Message], match: Match, candidates: Candidates) -> None:
         self.logs += 1
         seen: set[str] = set()
-        found: list[Line] = []
+        found: list[Message] = []
         for number, line in enumerate(log):
             unlabelled = replace(line, thread="")
             if line.author is not None and line.thread in seen:
@@ -79,7 +79,7 @@ class Tally:
 
 
 def score(
-    logs: Iterable[Sequence[Line]], match: Match = matching.match, candidates: Candidates = matching.candidates
+    logs: Iterable[Sequence[Message]], match: Match = matching.match, candidates: Candidates = matching.candidates
 ) -> Scores:
     tally = Tally()
     for log in logs:

@@ -16,9 +16,9 @@ class Authority:
     # The Projects in reach, each with whether work may be started and steered there. None is all of them.
     projects: frozenset[tuple[str, bool]] | None
     # What was said in private may be shown only to the conversation that it was said in.
-    in_private: Q | None
+    private_conversation: Q | None
     # Outsiders read the answers, so it sees only what is public.
-    in_public: bool
+    public_only: bool
 
     @classmethod
     def of(cls, event: Event, actor: Actor) -> "Authority":
@@ -48,18 +48,18 @@ class Authority:
         return self.projects is None or (project, True) in self.projects
 
     def threads(self) -> Q:
-        return self._sees("")
+        return self._visible("")
 
     def tasks(self) -> Q:
-        return self._sees("thread__")
+        return self._visible("thread__")
 
-    def _sees(self, thread: str) -> Q:
+    def _visible(self, thread: str) -> Q:
         seen = Q(**{f"{thread}private": False})
-        if self.in_public:
+        if self.public_only:
             seen &= Q(**{f"{thread}public": True})
-        if self.in_private:
+        if self.private_conversation:
             # Not the Threads of the Tasks that a message from here was passed on to, which are other people's.
             passed_on = Q(verdict__in=[Verdict.DELIVERED, Verdict.FORWARDED, Verdict.OBEYED])
-            own = Event.objects.filter(self.in_private, ~passed_on, private=True).values("thread")
+            own = Event.objects.filter(self.private_conversation, ~passed_on, private=True).values("thread")
             seen |= Q(**{f"{thread}id__in": own, f"{thread}private": True})
         return self.within() & seen

@@ -40,10 +40,10 @@ class Work:
     acknowledgement: str = ""
 
 
-def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
-    first = said[0]
-    origin = next((event for event in said if event.asks), first)
-    goal = work.goal.strip() or _words_of(first)
+def start(received: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
+    first = received[0]
+    origin = next((event for event in received if event.asks), first)
+    goal = work.goal.strip() or _text_of(first)
     thread = first.thread
     if (
         thread is None
@@ -59,17 +59,17 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
         workflow=work.workflow.name if work.workflow and not work.speculative else "",
         input=work.input,
         priority=work.priority or first.priority,
-        subscribe=list(dict.fromkeys(event.subject for event in said if event.subject))[: limits.SUBSCRIPTIONS],
+        subscribe=list(dict.fromkeys(event.subject for event in received if event.subject))[: limits.SUBSCRIPTIONS],
         deadline=timezone.now() + budget.life if budget else None,
         max_steps=budget.steps if budget else limits.STEPS,
         max_tokens=budget.tokens if budget else None,
     )
     earlier = _earlier(first, origin)
-    background = _background(said, goal, earlier)
+    background = _background(received, goal, earlier)
     provenance = creation.Provenance(thread, origin, background, asked=origin.asks, speculative=work.speculative)
     task, _ = creation.start(new, actor=actor, provenance=provenance)
-    artifacts.pass_attachments([*earlier, *said], task)
-    for event in said:
+    artifacts.pass_attachments([*earlier, *received], task)
+    for event in received:
         events.decide(event, Verdict.SPECULATED if work.speculative else Verdict.STARTED, reason, task)
     if work.speculative:
         _acknowledge(origin, task, phrases.say("unsure", origin.text, task=task))
@@ -79,24 +79,24 @@ def start(said: Sequence[Event], work: Work, actor: Actor, reason: str) -> Task:
 
 
 def pass_on(
-    said: Sequence[Event], task_id: str, actor: Actor, verdict: Verdict, *, acknowledge: bool = True, text: str = ""
+    received: Sequence[Event], task_id: str, actor: Actor, verdict: Verdict, *, acknowledge: bool = True, text: str = ""
 ) -> None:
     """Put Events in a Task's inbox. If it has ended, a person's words start a follow-up."""
     task = lock(task_id)
-    if any((event.handed_back or {}).get("task") == task.id for event in said):
+    if any((event.handed_back or {}).get("task") == task.id for event in received):
         raise Conflict(f"{task} has handed that message back, so it cannot get it again.")
     if task.ended_at:
-        return _follow_up(said, task, actor)
-    if not all(audience_check.may_reach(event, task) for event in said):
-        raise Forbidden(phrases.say("wider_audience", said[0].text, task=task))
-    for event in said:
+        return _follow_up(received, task, actor)
+    if not all(audience_check.may_reach(event, task) for event in received):
+        raise Forbidden(phrases.say("wider_audience", received[0].text, task=task))
+    for event in received:
         if event.bot and not pull_requests.admits_bot(task, actor=ROUTER):
             events.decide(event, Verdict.IGNORED, f"{task} has used up its rounds for CI and bots.", task)
             continue
         inbox.deliver(task, event, actor=actor)
         how = "The Router sent it to" if verdict == Verdict.FORWARDED else "It is followed by"
         events.decide(event, verdict, f"{how} {task}.", task)
-    asker = next((event for event in reversed(said) if event.asks), None)
+    asker = next((event for event in reversed(received) if event.asks), None)
     if asker and task.speculative and task.status != Status.WAITING_APPROVAL:
         speculation.promote(task.id, actor=actor, reason=f"{asker.author} spoke to it.")
     if asker and acknowledge:
@@ -107,47 +107,47 @@ def pass_on(
     return None
 
 
-def guess_in(thread_id: str | None, project: Project, event: Event) -> Task | None:
+def speculative_task_in(thread_id: str | None, project: Project, event: Event) -> Task | None:
     """The speculative Task of a Thread, which is promoted where the same work would otherwise start again."""
-    guesses = Task.objects.unfinished().filter(thread=thread_id, project=project, speculative=True)
-    guess = guesses.order_by("-created_at").first() if thread_id else None
-    return guess if guess and guess.audience == event.audience else None
+    speculative = Task.objects.unfinished().filter(thread=thread_id, project=project, speculative=True)
+    found = speculative.order_by("-created_at").first() if thread_id else None
+    return found if found and found.audience == event.audience else None
 
 
-def _follow_up(said: Sequence[Event], old: Task, actor: Actor) -> None:
-    words = [event for event in said if not event.bot and not phrases.is_thanks(event.text)]
-    for event in (event for event in said if event not in words):
+def _follow_up(received: Sequence[Event], old: Task, actor: Actor) -> None:
+    requests = [event for event in received if not event.bot and not phrases.is_thanks(event.text)]
+    for event in (event for event in received if event not in requests):
         events.decide(
             event, Verdict.IGNORED, f"{old} has ended, and thanks or a bot's words do not start it again.", old
         )
-    if not words:
+    if not requests:
         return None
-    origin = words[0]
+    origin = requests[0]
     if old.parent_id:
         # Its parent has its work now, and may have heard the same words already.
-        unheard = [event for event in words if event.verdict is None]
-        return pass_on(unheard, old.parent_id, actor, Verdict.DELIVERED) if unheard else None
+        undelivered = [event for event in requests if event.verdict is None]
+        return pass_on(undelivered, old.parent_id, actor, Verdict.DELIVERED) if undelivered else None
     later = lifecycle.latest_follow_up(old)
-    if later and (later.ended_at or all(audience_check.may_reach(event, later) for event in words)):
-        return pass_on(words, later.id, actor, Verdict.DELIVERED)
+    if later and (later.ended_at or all(audience_check.may_reach(event, later) for event in requests)):
+        return pass_on(requests, later.id, actor, Verdict.DELIVERED)
     if old.status == Status.CANCELLED:
-        for event in words:
+        for event in requests:
             events.decide(event, Verdict.IGNORED, f"{old} was cancelled, and nothing revives it.", old)
         if origin.asks:
             notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
         return None
-    goal = _words_of(origin)
+    goal = _text_of(origin)
     may_quote = audiences.may_read(origin.audience, old.audience) and not retracted([f"task:{old.id}"])
-    background = _background(words, goal, [], follows=old if may_quote else None)
+    background = _background(requests, goal, [], follows=old if may_quote else None)
     thread = old.thread if origin.audience == old.audience else threads.begin(old.project, goal, like=origin)
     task = lifecycle.follow_up(old, goal, actor=actor, provenance=creation.Provenance(thread, origin, background))
-    artifacts.pass_attachments(words, task)
-    for event in words:
+    artifacts.pass_attachments(requests, task)
+    for event in requests:
         events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)
     return _acknowledge(origin, task, phrases.say("started", origin.text, task=task))
 
 
-def _words_of(event: Event) -> str:
+def _text_of(event: Event) -> str:
     return event.text.strip() or f"{event.kind} {event.subject}"
 
 
@@ -171,5 +171,5 @@ def _earlier(first: Event, origin: Event) -> list[Event]:
     return [event for event in reversed(newest) if f"event:{event.id}" not in outdated]
 
 
-def _background(said: Sequence[Event], goal: str, earlier: list[Event], follows: Task | None = None) -> str:
-    return render("prompts/background.j2", said=said, goal=goal.strip(), earlier=earlier, follows=follows)
+def _background(received: Sequence[Event], goal: str, earlier: list[Event], follows: Task | None = None) -> str:
+    return render("prompts/background.j2", said=received, goal=goal.strip(), earlier=earlier, follows=follows)

@@ -33,24 +33,24 @@ def decide(event: Event) -> None:
     if link := not event.bot and command_syntax.LINK.fullmatch(event.text):
         return slash_commands.link(event, link[1])
     actor = event.actor()
-    standing = Authority.of(event, actor)
-    if not standing.reaches_any:
-        return _turn_away(event)
+    authority = Authority.of(event, actor)
+    if not authority.reaches_any:
+        return _refuse(event)
     if event.subject:
         serialize(f"subject:{event.subject}")  # Or two Events at once would each begin a Thread, or a follow-up.
-    answered = assignment.join(event, standing)
+    answered = assignment.join(event, authority)
 
     if stop := not event.bot and command_syntax.STOP.fullmatch(event.text):
-        return slash_commands.stop(event, actor, standing, stop[1], _listening(event, standing, answered))
+        return slash_commands.stop(event, actor, authority, stop[1], _subscribers(event, authority, answered))
     if decision := not event.bot and command_syntax.DECIDE.fullmatch(event.text):
         return slash_commands.decide(event, actor, *decision.groups())
-    listening = _listening(event, standing, answered)
-    live = [task for task in listening if not task.ended_at]
+    subscribed = _subscribers(event, authority, answered)
+    live = [task for task in subscribed if not task.ended_at]
     if live and not all(task.speculative for task in live):
         return _deliver(event, actor, live)
     # Nothing revives a cancelled Task, and only a person's words follow up another that has ended.
-    if listening and not live and not event.bot and listening[-1].status != Status.CANCELLED:
-        return _deliver(event, actor, listening[-1:])
+    if subscribed and not live and not event.bot and subscribed[-1].status != Status.CANCELLED:
+        return _deliver(event, actor, subscribed[-1:])
 
     rule = event.rule = rules.find(event)
     starts = rule is not None and rule.then == Rule.Then.START
@@ -62,15 +62,15 @@ def decide(event: Event) -> None:
     if rule and rules.debounces(rule, event):
         return None
     if _is_runaway_bot(event):
-        return _silence_bot(event)
+        return _ignore_bot(event)
     if rule and starts:
-        return rules.start(rule, event, standing)
-    if not event.asks and not standing.may_act_anywhere:
+        return rules.start(rule, event, authority)
+    if not event.asks and not authority.may_act_anywhere:
         return events.decide(event, Verdict.IGNORED, f"{event.author} may only ask, and did not say it to the agent.")
     return events.leave_to_router(event)
 
 
-def catch_up(started: Sequence[Event]) -> set[int]:
+def deliver_waiting(started: Sequence[Event]) -> set[int]:
     """Give a new Task what was said of its subjects while it was being routed, and return those Events' ids."""
     about = Q(subject__in={event.subject for event in started} - {""})
     about |= Q(source=started[0].source, reply_to__in=[event.key for event in started])
@@ -78,36 +78,36 @@ def catch_up(started: Sequence[Event]) -> set[int]:
     delivered = set()
     for event in waiting.select_for_update(of=["self"], no_key=True).select_related("project", "user"):
         actor = event.actor()
-        standing = Authority.of(event, actor)
-        listening = _listening(event, standing, assignment.join(event, standing))
-        if live := [task for task in listening if not task.ended_at and not (task.speculative and event.asks)]:
+        authority = Authority.of(event, actor)
+        subscribed = _subscribers(event, authority, assignment.join(event, authority))
+        if live := [task for task in subscribed if not task.ended_at and not (task.speculative and event.asks)]:
             _deliver(event, actor, live)
             delivered.add(event.id)
     return delivered
 
 
-def _listening(event: Event, standing: Authority, answered: str | None) -> list[Task]:
+def _subscribers(event: Event, authority: Authority, answered: str | None) -> list[Task]:
     """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
     subscribers = Subscription.objects.filter(subject=event.subject).values_list("task", flat=True)
     ids = {*(subscribers if event.subject else ()), *filter(None, [answered])}
     if not (ids := ids - {(event.handed_back or {}).get("task")}):
         return []
     # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
-    tasks = Task.objects.filter(standing.tasks() if event.source == API else Q(), id__in=ids).order_by("created_at")
+    tasks = Task.objects.filter(authority.tasks() if event.source == API else Q(), id__in=ids).order_by("created_at")
     origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
     needed = "status", "ended_at", "speculative", "thread__private", "thread__public", "project__name", *origin
     tasks = tasks.select_related("project", "origin", "thread").only(*needed)
-    found = [task for task in tasks if _reaches(event, standing, task)]
+    found = [task for task in tasks if _may_deliver(event, authority, task)]
     return [task for task in found if task.ended_at or audience_check.may_reach(event, task)]
 
 
-def _reaches(event: Event, standing: Authority, task: Task) -> bool:
+def _may_deliver(event: Event, authority: Authority, task: Task) -> bool:
     if task.origin and task.origin.rule and _sent_by_rule(event, task):
-        return rules.may_trigger(task.origin.rule, event, standing)
+        return rules.may_trigger(task.origin.rule, event, authority)
     # A Task can name any subject, so that alone must not let it hear another Project's channels.
     began_here = task.origin and (task.origin.source, task.origin.conversation) == (event.source, event.conversation)
     anywhere = event.source == API and event.project.name == DEFAULT_PROJECT
-    return standing.may_act(task.project.name) and bool(task.project_id == event.project_id or began_here or anywhere)
+    return authority.may_act(task.project.name) and bool(task.project_id == event.project_id or began_here or anywhere)
 
 
 def _sent_by_rule(event: Event, task: Task) -> bool:
@@ -121,7 +121,7 @@ def _sent_by_rule(event: Event, task: Task) -> bool:
 def _deliver(event: Event, actor: Actor, tasks: list[Task]) -> None:
     event.thread_id = tasks[-1].thread_id
     if _is_runaway_bot(event):
-        return _silence_bot(event)
+        return _ignore_bot(event)
     for task in tasks:
         rule = task.origin.rule if task.origin and _sent_by_rule(event, task) else None
         sender = rules.actor_of(rule, event) if rule else actor
@@ -134,13 +134,13 @@ def _is_runaway_bot(event: Event) -> bool:
         return False
     where = Q(thread=event.thread_id) if event.thread_id else Q(conversation=event.conversation)
     earlier = Event.objects.filter(where, id__lt=event.id, created_at__gt=Now() - BOT_WINDOW).order_by("-id")
-    heard = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED]).values_list(
+    from_bot = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED]).values_list(
         "bot", flat=True
     )
-    return sum(heard[:BOT_MESSAGES]) == BOT_MESSAGES
+    return sum(from_bot[:BOT_MESSAGES]) == BOT_MESSAGES
 
 
-def _silence_bot(event: Event) -> None:
+def _ignore_bot(event: Event) -> None:
     events.decide(event, Verdict.IGNORED, f"Bots have sent {BOT_MESSAGES} messages here since a person last spoke.")
 
 
@@ -154,7 +154,7 @@ def _close(event: Event) -> None:
         events.decide(event, Verdict.IGNORED, "It is not the pull request of an unfinished Task.")
 
 
-def _turn_away(event: Event) -> None:
+def _refuse(event: Event) -> None:
     """Someone who speaks to the agent in vain is told once whom to ask."""
     events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} has no access to {event.project}.")
     if event.asks and event.source != API:

@@ -12,7 +12,7 @@ from tasks.actions.events import NewEvent
 from tasks.actions.routing import arrivals
 from tasks.models import Channel
 
-LOOK_SECONDS = 3
+RELOAD_SECONDS = 3
 RECONNECT_SECONDS = 10
 
 logger = logging.getLogger(__name__)
@@ -32,13 +32,13 @@ def run(stop: threading.Event) -> None:
             for new in wanted.keys() - listeners.keys():
                 listeners[new] = threading.Event()
                 threading.Thread(target=_listen, args=(wanted[new], listeners[new]), daemon=True).start()
-        stop.wait(LOOK_SECONDS)
+        stop.wait(RELOAD_SECONDS)
     for each in listeners.values():
         each.set()
 
 
 def _listen(row: Channel, stop: threading.Event) -> None:
-    def hear(event: NewEvent) -> None:
+    def receive(event: NewEvent) -> None:
         if current := registry.row_of(row.name):
             channel_events.store(current, event)
 
@@ -47,15 +47,15 @@ def _listen(row: Channel, stop: threading.Event) -> None:
             channel = registry.connect(row)
             if not channel.listens:
                 return
-            _note(row, "")
-            channel.listen(hear, stop)
+            _record_error(row, "")
+            channel.listen(receive, stop)
         except Exception as error:
             logger.warning("The channel %s cannot listen: %s", row, error, exc_info=not isinstance(error, ChannelError))
-            _note(row, str(error))
+            _record_error(row, str(error))
         stop.wait(RECONNECT_SECONDS)
 
 
-def _note(row: Channel, error: str) -> None:
+def _record_error(row: Channel, error: str) -> None:
     try:
         arrivals.note_error(row, error)
     except Error as failure:

@@ -24,24 +24,24 @@ def find(event: Event) -> Rule | None:
     return Rule.objects.select_related("project", "role").filter(id=found).first() if found else None
 
 
-def may_trigger(rule: Rule, event: Event, standing: Authority) -> bool:
+def may_trigger(rule: Rule, event: Event, authority: Authority) -> bool:
     """An admin may send a channel's Events to any Project. A caller of the API chooses all that a Rule tests."""
     if event.source == API:
         return event.actor().level((rule.project or event.project).name) >= Level.OPERATOR
-    return standing.may_act(event.project.name) or (rule.project is not None and standing.may_act(rule.project.name))
+    return authority.may_act(event.project.name) or (rule.project is not None and authority.may_act(rule.project.name))
 
 
 def actor_of(rule: Rule, event: Event) -> Actor:
     return Actor(f"rule {rule}", event.user, is_platform=True, scope=Scope.read(event.scope))
 
 
-def start(rule: Rule, event: Event, standing: Authority) -> None:
+def start(rule: Rule, event: Event, authority: Authority) -> None:
     project, actor = rule.project or event.project, actor_of(rule, event)
-    if not may_trigger(rule, event, standing):
+    if not may_trigger(rule, event, authority):
         events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} may not start the work of the Rule {rule}.")
-    elif guess := dispatch.guess_in(event.thread_id, project, event):
-        speculation.promote(guess.id, actor=actor, reason=f"The Rule {rule} matched.")
-        dispatch.pass_on([event], guess.id, actor, Verdict.DELIVERED)
+    elif speculative := dispatch.speculative_task_in(event.thread_id, project, event):
+        speculation.promote(speculative.id, actor=actor, reason=f"The Rule {rule} matched.")
+        dispatch.pass_on([event], speculative.id, actor, Verdict.DELIVERED)
     else:
         work = dispatch.Work(
             project=project,
@@ -57,8 +57,8 @@ def start(rule: Rule, event: Event, standing: Authority) -> None:
 def matches(when: dict[str, Any], event: Event) -> bool:
     plain = {"channel": event.source, "kind": event.kind, "author": event.author, "subject": event.subject}
     return (
-        all(_fits([value], when[name]) for name, value in plain.items() if when.get(name))
-        and all(_fits(values_at(event.payload, path), wanted) for path, wanted in when.get("payload", {}).items())
+        all(_any_match([value], when[name]) for name, value in plain.items() if when.get(name))
+        and all(_any_match(values_at(event.payload, path), wanted) for path, wanted in when.get("payload", {}).items())
         and (not when.get("text") or any(stored(each, ignore_case=True).is_in(event.text) for each in when["text"]))
     )
 
@@ -73,7 +73,7 @@ def values_at(data: Any, path: str) -> list[str]:
     return values_at(data[key], rest) if isinstance(data, dict) and key in data else []
 
 
-def _fits(values: list[str], patterns: list[str]) -> bool:
+def _any_match(values: list[str], patterns: list[str]) -> bool:
     # Equality first, as names such as dependabot[bot] would be misread as patterns.
     pairs = ((value.casefold(), pattern.casefold()) for value in values for pattern in patterns)
     return any(value == pattern or fnmatchcase(value, pattern) for value, pattern in pairs)

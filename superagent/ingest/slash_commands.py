@@ -19,10 +19,10 @@ from tasks.models import Approval, Channel, Event, Notice, Task, Verdict
 _DECISIONS = {"always": Decision.APPROVE, "info": Decision.REQUEST_INFO}
 
 
-def stop(event: Event, actor: Actor, standing: Authority, named: str | None, listening: list[Task]) -> None:
+def stop(event: Event, actor: Actor, authority: Authority, named: str | None, subscribed: list[Task]) -> None:
     """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
-    unfinished = Task.objects.unfinished().filter(standing.tasks()).select_related("project")
-    tasks = list(unfinished.filter(id=named.lower())) if named else [task for task in listening if not task.ended_at]
+    unfinished = Task.objects.unfinished().filter(authority.tasks()).select_related("project")
+    tasks = list(unfinished.filter(id=named.lower())) if named else [task for task in subscribed if not task.ended_at]
     unrouted = []
     if not named and not tasks and event.conversation:
         mine = Event.objects.filter(
@@ -43,7 +43,7 @@ def stop(event: Event, actor: Actor, standing: Authority, named: str | None, lis
     stopped = [
         lifecycle.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
         for task in sorted(tasks, key=lambda task: task.id)
-        if standing.may_act(task.project.name)
+        if authority.may_act(task.project.name)
     ]
     count = len(stopped) + len(unrouted)
     verdict = Verdict.CANCELLED if count else Verdict.IGNORED

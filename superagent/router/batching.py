@@ -14,35 +14,37 @@ SHOWN_CHARACTERS = 2000
 
 def choose(waiting: list[Waiting], characters: int) -> list[Event]:
     """Take the most pressing due Event, then all that can go with it without passing an earlier one of its line."""
-    lines: dict[object, list[Waiting]] = {}
+    queues: dict[object, list[Waiting]] = {}
     for each in waiting:
-        lines.setdefault(line_of(each.event), []).append(each)
-    ready = [line for line in lines.values() if _can_go(line[0]) and any(each.due for each in line)]
+        queues.setdefault(order_key(each.event), []).append(each)
+    ready = [queue for queue in queues.values() if _can_go(queue[0]) and any(each.due for each in queue)]
     if not ready:
         return []
-    pressing = max(ready, key=lambda line: max((w.event.asks, w.event.priority, -w.event.id) for w in line if w.due))
+    urgent = max(ready, key=lambda queue: max((w.event.asks, w.event.priority, -w.event.id) for w in queue if w.due))
 
     @cache
     def same_actor(actor: Actor) -> Actor:
         return actor  # One for each author, so that their groups are looked up once.
 
-    def lot(event: Event) -> tuple[Authority, int]:
+    def batch_key(event: Event) -> tuple[Authority, int]:
         return Authority.of(event, same_actor(event.actor())), event.tries
 
-    first = pressing[0].event
-    wanted, size = lot(first), SIZES[min(first.tries, len(SIZES) - 1)]
+    first = urgent[0].event
+    wanted, size = batch_key(first), SIZES[min(first.tries, len(SIZES) - 1)]
     chosen: list[Event] = []
-    for line in [pressing, *(line for line in lines.values() if line is not pressing)]:
-        for each in line:
+    for queue in [urgent, *(queue for queue in queues.values() if queue is not urgent)]:
+        for each in queue:
             cost = min(len(each.event.text), SHOWN_CHARACTERS) + 200
-            if chosen and (len(chosen) >= size or cost > characters or not _can_go(each) or lot(each.event) != wanted):
+            if chosen and (
+                len(chosen) >= size or cost > characters or not _can_go(each) or batch_key(each.event) != wanted
+            ):
                 break
             chosen.append(each.event)
             characters -= cost
     return sorted(chosen, key=lambda event: event.id)
 
 
-def line_of(event: Event) -> object:
+def order_key(event: Event) -> object:
     """Events with the same line are judged in order."""
     return event.conversation or event.subject or event.id
 

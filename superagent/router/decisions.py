@@ -48,7 +48,7 @@ class Answer(BaseModel):
     decisions: list[Choice]
 
 
-class Unusable(Exception):
+class BadAnswer(Exception):
     """The text tells the Router, and anyone who looks at the Event, what was wrong."""
 
 
@@ -73,38 +73,38 @@ def tool() -> llm.ToolSchema:
     return function_schema("route", render_macro(NOTES, "route"), Answer)
 
 
-def read(reply: llm.Reply, batch: Sequence[Event], standing: Authority) -> list[Decision]:
+def read(reply: llm.Reply, batch: Sequence[Event], authority: Authority) -> list[Decision]:
     calls = [call for call in reply.calls if call.name == "route"]
     if not calls:
-        raise Unusable(f"The Router's answer held no call of route. {reply.warning}".strip())
+        raise BadAnswer(f"The Router's answer held no call of route. {reply.warning}".strip())
     if flaw := next((call.flaw for call in calls if call.flaw), ""):
-        raise Unusable(flaw)
+        raise BadAnswer(flaw)
     try:
         choices = [choice for call in calls for choice in Answer.model_validate(call.arguments).decisions]
     except ValidationError as error:
         first = error.errors()[0]
-        raise Unusable(f"The Router's {'.'.join(map(str, first['loc']))} was wrong: {first['msg']}.") from None
-    decisions = [_look_up(choice, {str(event.id): event for event in batch}, standing) for choice in choices]
+        raise BadAnswer(f"The Router's {'.'.join(map(str, first['loc']))} was wrong: {first['msg']}.") from None
+    decisions = [_resolve(choice, {str(event.id): event for event in batch}, authority) for choice in choices]
     return sorted(decisions, key=lambda decision: decision.events[0].id)
 
 
-def _look_up(choice: Choice, batch: dict[str, Event], standing: Authority) -> Decision:
+def _resolve(choice: Choice, batch: dict[str, Event], authority: Authority) -> Decision:
     if unknown := set(choice.events) - batch.keys():
-        raise Unusable(f"The Router named the event {min(unknown)[:64]!r}, which is not in the batch.")
+        raise BadAnswer(f"The Router named the event {min(unknown)[:64]!r}, which is not in the batch.")
     events = sorted({batch[id] for id in choice.events}, key=lambda event: event.id)
-    task = _one(Task.objects.filter(standing.tasks()).select_related("project"), "id", choice.task)
+    task = _one(Task.objects.filter(authority.tasks()).select_related("project"), "id", choice.task)
     if task is None and choice.action in (Action.FORWARD, Action.CANCEL, Action.PAUSE, Action.RESUME):
-        raise Unusable(f"The Router chose {choice.action} and named no task.")
+        raise BadAnswer(f"The Router chose {choice.action} and named no task.")
     if choice.action == Action.REPLY and not choice.text:
-        raise Unusable("The Router chose reply and gave no text.")
+        raise BadAnswer("The Router chose reply and gave no text.")
     if task and choice.action == Action.FORWARD and any((e.handed_back or {}).get("task") == task.id for e in events):
-        raise Unusable(f"Task {task.id} has handed that event back, so it cannot get it again.")
+        raise BadAnswer(f"Task {task.id} has handed that event back, so it cannot get it again.")
     return Decision(
         events=events,
         action=choice.action,
-        thread=_one(Thread.objects.filter(standing.threads(), merged_into=None), "id", choice.thread),
+        thread=_one(Thread.objects.filter(authority.threads(), merged_into=None), "id", choice.thread),
         task=task,
-        project=_one(Project.objects.filter(standing.within("name")), "name__iexact", choice.project),
+        project=_one(Project.objects.filter(authority.within("name")), "name__iexact", choice.project),
         role=_one(Role.objects.all(), "name__iexact", choice.role),
         workflow=_one(Workflow.objects.all(), "name__iexact", choice.workflow),
         goal=choice.goal or "",
@@ -119,4 +119,4 @@ def _one(rows: QuerySet[Model], field: str, name: str | None) -> Any:
         return None
     if row := rows.filter(**{field: name}).first():
         return row
-    raise Unusable(f"The Router named the {rows.model._meta.model_name} {name[:64]!r}, which it was not offered.")
+    raise BadAnswer(f"The Router named the {rows.model._meta.model_name} {name[:64]!r}, which it was not offered.")

@@ -20,57 +20,57 @@ _STEERING = {
 }
 
 
-def carry_out(decision: Decision, standing: Authority) -> None:
+def carry_out(decision: Decision, authority: Authority) -> None:
     match decision.action:
         case Action.IGNORE:
-            settle(decision, Verdict.IGNORED, decision.reason or "The Router saw nothing to do.")
+            set_verdict(decision, Verdict.IGNORED, decision.reason or "The Router saw nothing to do.")
         case Action.REPLY:
             _reply(decision)
         case Action.START:
-            _start(decision, standing)
+            _start(decision, authority)
         case _:
-            _steer(decision, standing)
+            _steer(decision, authority)
 
 
-def speaker(decision: Decision) -> Event:
+def lead_event(decision: Decision) -> Event:
     """The Event that an answer goes to, and in whose author's name a thing is done."""
     return next((event for event in decision.events if event.asks), decision.events[0])
 
 
-def settle(decision: Decision, verdict: Verdict, reason: str, task: Task | None = None) -> None:
+def set_verdict(decision: Decision, verdict: Verdict, reason: str, task: Task | None = None) -> None:
     for event in decision.events:
         # An Event with two decisions keeps the verdict that led to a Task.
         if task or not event.task_id:
             events.decide(event, verdict, reason, task)
 
 
-def _require_reach(standing: Authority, event: Event, project: str) -> None:
-    if not standing.may_act(project):
+def _require_may_act(authority: Authority, event: Event, project: str) -> None:
+    if not authority.may_act(project):
         raise Forbidden(f"{event.author} may not start or steer work in {project}; ask an admin.")
 
 
 def _reply(decision: Decision) -> None:
-    event = speaker(decision)
+    event = lead_event(decision)
     if event.bot:
-        settle(decision, Verdict.IGNORED, "Bots get no answer.")
+        set_verdict(decision, Verdict.IGNORED, "Bots get no answer.")
     elif not event.asks and event.project.autonomy != Autonomy.ACT:
-        settle(decision, Verdict.OBSERVED, f"Nobody asked, or it would have said: {decision.text}")
+        set_verdict(decision, Verdict.OBSERVED, f"Nobody asked, or it would have said: {decision.text}")
     else:
-        settle(decision, Verdict.REPLIED, decision.reason or f"The Router said: {decision.text}")
+        set_verdict(decision, Verdict.REPLIED, decision.reason or f"The Router said: {decision.text}")
         notices.answer(event, Notice.Kind.ANSWER, decision.text)
 
 
-def _start(decision: Decision, standing: Authority) -> None:
-    event, thread = speaker(decision), decision.thread
+def _start(decision: Decision, authority: Authority) -> None:
+    event, thread = lead_event(decision), decision.thread
     rule = event.rule
     project, actor = decision.project or (thread.project if thread else event.project), event.actor()
-    if not decision.project and standing.projects and len(standing.projects) == 1:
-        project = Project.objects.get(standing.within("name"))
+    if not decision.project and authority.projects and len(authority.projects) == 1:
+        project = Project.objects.get(authority.within("name"))
     # The team's Rule beats the model's choice, which an Event's text can sway.
-    if rule and rule.project and rules.may_trigger(rule, event, standing):
+    if rule and rule.project and rules.may_trigger(rule, event, authority):
         project, actor = rule.project, rules.actor_of(rule, event)
     else:
-        _require_reach(standing, event, project.name)
+        _require_may_act(authority, event, project.name)
     threshold = rule.confidence if rule and rule.confidence is not None else project.confidence
     work = dispatch.Work(
         project=project,
@@ -83,34 +83,36 @@ def _start(decision: Decision, standing: Authority) -> None:
         acknowledgement=decision.text,
     )
     would = f"it would have started, with confidence {decision.confidence:.2f}: {decision.goal or event.text}"[:1000]
-    guesses = Task.objects.unfinished().filter(project=project, speculative=True)
+    speculative = Task.objects.unfinished().filter(project=project, speculative=True)
 
     if not event.asks and project.autonomy == Autonomy.OBSERVE:
-        settle(decision, Verdict.OBSERVED, f"{project} only observes, or {would}")
-    elif guess := dispatch.guess_in(thread.id if thread else None, project, event):
-        dispatch.pass_on(decision.events, guess.id, actor, Verdict.FORWARDED, text=decision.text)
-    elif not event.asks and guesses.count() >= limits.SPECULATION.at_once:
-        settle(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks, or {would}")
+        set_verdict(decision, Verdict.OBSERVED, f"{project} only observes, or {would}")
+    elif existing := dispatch.speculative_task_in(thread.id if thread else None, project, event):
+        dispatch.pass_on(decision.events, existing.id, actor, Verdict.FORWARDED, text=decision.text)
+    elif not event.asks and speculative.count() >= limits.SPECULATION.at_once:
+        set_verdict(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks, or {would}")
     else:
         reason = decision.reason or f"The Router started it, with confidence {decision.confidence:.2f}."
         dispatch.start(decision.events, work, actor, reason)
 
 
-def _steer(decision: Decision, standing: Authority) -> None:
-    event, task = speaker(decision), decision.task
+def _steer(decision: Decision, authority: Authority) -> None:
+    event, task = lead_event(decision), decision.task
     assert task is not None
-    _require_reach(standing, event, task.project.name)
+    _require_may_act(authority, event, task.project.name)
     if decision.action == Action.FORWARD and task.ended_at and not event.asks:
-        return _start(replace(decision, thread=task.thread, project=task.project), standing)  # Nobody asked for more.
+        return _start(replace(decision, thread=task.thread, project=task.project), authority)  # Nobody asked for more.
     if decision.action == Action.FORWARD:
         return dispatch.pass_on(decision.events, task.id, event.actor(), Verdict.FORWARDED, text=decision.text)
     if event.bot:
-        return settle(decision, Verdict.IGNORED, f"A bot may not {decision.action} a Task.")
+        return set_verdict(decision, Verdict.IGNORED, f"A bot may not {decision.action} a Task.")
     if not event.asks and task.project.autonomy != Autonomy.ACT:
-        return settle(
+        return set_verdict(
             decision, Verdict.OBSERVED, f"Nobody asked, or it would have chosen {decision.action} for {task}."
         )
     act, verdict = _STEERING[decision.action]
     task = act(task.id, actor=event.actor())
-    settle(decision, verdict, decision.reason or f"The Router took it as a request to {decision.action} {task}.", task)
+    set_verdict(
+        decision, verdict, decision.reason or f"The Router took it as a request to {decision.action} {task}.", task
+    )
     return notices.answer(event, Notice.Kind.ANSWER, decision.text or phrases.say(verdict, event.text, task=task), task)

@@ -34,14 +34,14 @@ Json = dict[str, Any]
 
 
 def request(
-    batch: Sequence[Event], standing: Authority, conversations: Conversations, team: str, *, small: bool
+    batch: Sequence[Event], authority: Authority, conversations: Conversations, team: str, *, small: bool
 ) -> llm.Request:
-    projects = [p for p in Project.objects.filter(standing.within("name"))[:100] if standing.may_act(p.name)]
+    projects = [p for p in Project.objects.filter(authority.within("name"))[:100] if authority.may_act(p.name)]
     roles = list(Role.objects.all()[:50]) if projects else []
     workflows = [w for w in Workflow.objects.defer("nodes")[:50] if not (w.input or {}).get("required")]
     system = redact(render("prompts/router.j2", projects=projects, roles=roles, workflows=workflows, team=team))
     candidates = {event.id: conversations.candidates(event) for event in batch}
-    threads = _threads(batch, standing, list(candidates.values())) if batch else []
+    threads = _threads(batch, authority, list(candidates.values())) if batch else []
     shown = {thread["id"] for thread in threads}
     content = {
         "threads": threads,
@@ -77,7 +77,7 @@ def _cut(text: str, characters: int, project_id: int) -> str:
     return text if len(text) <= characters else text[: characters - 1] + "…"
 
 
-def _present(**fields: Any) -> Json:
+def _non_empty(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
@@ -87,7 +87,7 @@ def _event(event: Event, candidates: list[str]) -> Json:
         "text": _cut(event.text, SHOWN_CHARACTERS, event.project_id),
         "author": event.author,
         "addressed": event.addressed,
-        **_present(
+        **_non_empty(
             bot=event.bot,
             kind=event.kind != "message" and event.kind,
             project=event.project.name,
@@ -102,16 +102,16 @@ def _event(event: Event, candidates: list[str]) -> Json:
     }
 
 
-def _threads(batch: Sequence[Event], standing: Authority, candidates: list[list[str]]) -> list[Json]:
+def _threads(batch: Sequence[Event], authority: Authority, candidates: list[list[str]]) -> list[Json]:
     # Each Event's best candidate comes before any Event's second.
     ranked = [ids[rank] for rank in range(matching.CANDIDATES) for ids in candidates if rank < len(ids)]
     likely = list(dict.fromkeys(ranked))[:THREADS]
-    tasks = _tasks(batch, standing, likely)
+    tasks = _tasks(batch, authority, likely)
     ids = list(dict.fromkeys([*(task.thread_id for task in tasks), *likely]))
     outdated = chain.retracted([f"task:{task.id}" for task in tasks if task.result])
     for task in tasks:
         task.result = "" if f"task:{task.id}" in outdated else task.result
-    rows = Thread.objects.filter(standing.threads()).select_related("project").in_bulk(ids)
+    rows = Thread.objects.filter(authority.threads()).select_related("project").in_bulk(ids)
     return [
         {
             "id": id,
@@ -124,14 +124,14 @@ def _threads(batch: Sequence[Event], standing: Authority, candidates: list[list[
     ]
 
 
-def _tasks(batch: Sequence[Event], standing: Authority, likely: list[str]) -> list[Task]:
+def _tasks(batch: Sequence[Event], authority: Authority, likely: list[str]) -> list[Task]:
     """The Tasks that these Events most likely speak of, in the order in which they began."""
     now = timezone.now()
     places = {event.conversation for event in batch} - {""}
     authors, said = {event.author for event in batch}, " ".join(event.text[:500] for event in batch[-10:])
     pointed_at = {event.thread_id for event in batch}
     visible = Task.objects.filter(
-        standing.tasks(), Q(parent=None) | Q(waiting_for=WaitingFor.PERSON) | Q(status="needs_human")
+        authority.tasks(), Q(parent=None) | Q(waiting_for=WaitingFor.PERSON) | Q(status="needs_human")
     ).select_related("origin", "last_heard")
     if any(event.source != API and (event.place or not event.private) for event in batch):
         # Others in a group may have no rights in the asker's other Projects.
@@ -151,12 +151,12 @@ def _tasks(batch: Sequence[Event], standing: Authority, likely: list[str]) -> li
     }
 
     def score(task: Task) -> float:
-        heard = [event for event in (task.origin, task.last_heard) if event]
+        messages = [event for event in (task.origin, task.last_heard) if event]
         return (
             8 * (task.thread_id in pointed_at or task.id in said)
-            + 2 * any(event.conversation in places for event in heard)
+            + 2 * any(event.conversation in places for event in messages)
             + 2 * (task.ended_at is None)
-            + 1 * any(event.author in authors for event in heard)
+            + 1 * any(event.author in authors for event in messages)
             + 1 * (task.thread_id in likely)
             + 1 * (task.waiting_for == WaitingFor.PERSON)
             + 4 * matching.likeness(said, task.goal[:500])
@@ -172,7 +172,7 @@ def _task(task: Task) -> Json:
         "id": task.id,
         "goal": cut(task.goal, 300),
         "status": task.status,
-        **_present(
+        **_non_empty(
             asked_by=task.origin and task.origin.author,
             conversation=task.origin and task.origin.conversation,
             speculative=task.speculative,

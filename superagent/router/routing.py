@@ -14,7 +14,7 @@ from superagent.ingest.authorization import Authority
 from superagent.ingest.threads import assignment
 from superagent.notifications import phrases
 from superagent.router import batching, decisions, execution, prompt
-from superagent.router.decisions import Action, Decision, Unusable
+from superagent.router.decisions import Action, BadAnswer, Decision
 from tasks import policy, tracing
 from tasks.actions import audit, events
 from tasks.actions.governance.metering import Budget, OutOfQuota
@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 def route(project_id: int) -> None:
     """Decide a Project's due Events. Those that arrive during a call form the next batch."""
     try:
-        while batch := batches.claim(project_id, partial(batching.choose, characters=_room())):
+        while batch := batches.claim(project_id, partial(batching.choose, characters=_batch_characters())):
             try:
                 with tracing.routing(batch), renewing(*batch):
                     _decide(batch)
@@ -55,7 +55,7 @@ def route(project_id: int) -> None:
         logger.warning("Lost the database; the batch will be routed again: %s", error)
 
 
-def _room() -> int:
+def _batch_characters() -> int:
     """Characters for the Events' own words: about a quarter of the window. A small model gets one at a time."""
     try:
         model = model_calls.model_for(policy.current(), "router")
@@ -70,29 +70,29 @@ def _decide(batch: list[Event]) -> None:
     conversations = assignment.Conversations(batch, authority)
     try:
         chosen = decisions.read(_ask(batch, first.project, authority, conversations), batch, authority)
-    except Unusable as flaw:
-        return _fail(batch, str(flaw))
-    except OutOfQuota as lack:
-        return _wait_for_quota(batch, lack)
+    except BadAnswer as error:
+        return _fail(batch, str(error))
+    except OutOfQuota as error:
+        return _wait_for_quota(batch, error)
     except llm.ModelError as error:
         # If the model answers an empty batch, then the fault lies in this one.
         throttled = getattr(error, "retry_after", None) is not None
-        if not throttled and _answers(first.project, authority):
+        if not throttled and _model_is_up(first.project, authority):
             return _fail(batch, str(error))
-        return _wait_out(batch, error)
+        return _wait_for_model(batch, error)
     return _apply(batch, chosen, authority, conversations)
 
 
 def _ask(
     batch: Sequence[Event], project: Project, authority: Authority, conversations: assignment.Conversations
 ) -> llm.Reply:
-    rules = policy.current()
-    model = model_calls.model_for(rules, "router")
-    team = rules.instructions(project.id)
+    config = policy.current()
+    model = model_calls.model_for(config, "router")
+    team = config.instructions(project.id)
     request = prompt.request(batch, authority, conversations, team, small=model.constrained)
     people = {event.person for event in batch}
-    budget = Budget(rules.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
-    reply, model = model_calls.ask(model, request, rules, budget, breaks=bool(batch))
+    budget = Budget(config.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
+    reply, model = model_calls.ask(model, request, config, budget, use_breaker=bool(batch))
     ids = [event.id for event in batch]
     audit.record(
         "router.called", actor=ROUTER, project=project.name, events=ids, model=model.name, usage=reply.usage.plain()
@@ -100,7 +100,7 @@ def _ask(
     return reply
 
 
-def _answers(project: Project, authority: Authority) -> bool:
+def _model_is_up(project: Project, authority: Authority) -> bool:
     try:
         _ask([], project, authority, assignment.Conversations([], authority))
     except (llm.ModelError, OutOfQuota):
@@ -115,27 +115,27 @@ def _apply(
     # Taken as intake takes them, so an Event that arrives now either waits in sight or finds the new Subscription.
     for subject in sorted({event.subject for event in batch} - {""}):
         serialize(f"subject:{subject}")
-    held = batches.lock_leased(batch)
-    missing = [e for e in batch if e.id in held and not any(e in decision.events for decision in chosen)]
+    leased = batches.lock_leased(batch)
+    missing = [e for e in batch if e.id in leased and not any(e in decision.events for decision in chosen)]
     for decision in chosen:
-        decision = replace(decision, events=[event for event in decision.events if event.id in held])
+        decision = replace(decision, events=[event for event in decision.events if event.id in leased])
         if decision.events and (decision.action == Action.IGNORE or not _overtakes(decision.events[0], missing)):
-            _place(decision, conversations)
+            _assign_threads(decision, conversations)
             _carry_out(decision, authority)
             for event in decision.events:
-                assignment.name(event)
+                assignment.add_names(event)
                 conversations.add(event)
             if decision.action == Action.START and decision.events[0].task_id:
-                held -= fast_path.catch_up(decision.events)
-    _fail([event for event in missing if event.id in held], "The Router's answer left it out.")
+                leased -= fast_path.deliver_waiting(decision.events)
+    _fail([event for event in missing if event.id in leased], "The Router's answer left it out.")
     batches.release(batch, "")
 
 
 def _overtakes(event: Event, missing: list[Event]) -> bool:
-    return any(other.id < event.id and batching.line_of(other) == batching.line_of(event) for other in missing)
+    return any(other.id < event.id and batching.order_key(other) == batching.order_key(event) for other in missing)
 
 
-def _place(decision: Decision, conversations: assignment.Conversations) -> None:
+def _assign_threads(decision: Decision, conversations: assignment.Conversations) -> None:
     """Give each Event a Thread: the one that it points at, the Router's choice, the likeliest, or a new one."""
     chosen = decision.thread.id if decision.thread else decision.task.thread_id if decision.task else None
     for event in decision.events:
@@ -156,8 +156,8 @@ def _carry_out(decision: Decision, authority: Authority) -> None:
             execution.carry_out(decision, authority)
     except Refused as refusal:
         verdict = Verdict.NOT_ALLOWED if isinstance(refusal, Forbidden) else Verdict.IGNORED
-        execution.settle(decision, verdict, f"The Router chose {decision.action}, which was refused: {refusal}")
-        if (event := execution.speaker(decision)).asks:
+        execution.set_verdict(decision, verdict, f"The Router chose {decision.action}, which was refused: {refusal}")
+        if (event := execution.lead_event(decision)).asks:
             notices.answer(event, Notice.Kind.ANSWER, str(refusal))
 
 
@@ -173,7 +173,7 @@ def _fail(failed: Sequence[Event], reason: str) -> None:
 
 
 @transaction.atomic
-def _wait_out(batch: list[Event], error: llm.ModelError) -> None:
+def _wait_for_model(batch: list[Event], error: llm.ModelError) -> None:
     """An outage costs no try. Whoever waits for an answer is told once that it will be late."""
     now = timezone.now()
     _give_up([event for event in batch if now - event.created_at > PATIENCE], str(error))
@@ -188,11 +188,11 @@ def _wait_out(batch: list[Event], error: llm.ModelError) -> None:
 
 
 @transaction.atomic
-def _wait_for_quota(batch: list[Event], lack: OutOfQuota) -> None:
-    for event in {event.conversation: event for event in batch if event.asks and not lack.brief}.values():
+def _wait_for_quota(batch: list[Event], error: OutOfQuota) -> None:
+    for event in {event.conversation: event for event in batch if event.asks and not error.brief}.values():
         if not event.notices.exists():
-            notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(lack)))
-    batches.release(batch, str(lack), seconds=1 if lack.brief else QUOTA_PAUSE_SECONDS)
+            notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(error)))
+    batches.release(batch, str(error), seconds=1 if error.brief else QUOTA_PAUSE_SECONDS)
 
 
 def _give_up(given_up: Sequence[Event], reason: str) -> None:

@@ -34,7 +34,7 @@ def hear(text, project="default", **fields):
 
 
 def known_to(task):
-    return background.known_to(task, RecallAccess.of_task(task))
+    return background.collect(task, RecallAccess.of_task(task))
 
 
 def found(query, access=None, **options):

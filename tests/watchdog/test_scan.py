@@ -16,7 +16,7 @@ from tests.scripted_model import call, finish, in_turn, refuse
 from tests.stack import until
 from tests.statements import statements
 from watchdog import hung_calls, scan
-from watchdog.escalation import Cause, Trouble, diagnose, next_rung
+from watchdog.escalation import Cause, Trouble, diagnose, next_intervention
 from workers import leases as holds
 
 WORDS = ["".join(letters) for letters in itertools.permutations("bdfgk", 4)]
@@ -26,7 +26,7 @@ def watched(script):
     """The Watchdog scans before each of the model's replies."""
 
     def answer(request):
-        assert at_once(lambda: scan.scan_tasks(patient=True)) == [None]
+        assert at_once(lambda: scan.scan_tasks(wait_for_judge=True)) == [None]
         return script(request)
 
     return answer
@@ -110,7 +110,7 @@ def acted(lease, tool, arguments, text, *after, **facts):
     }
     result = {"call_id": call_id, "tool": tool, "error": None, "text": text, "data": facts}
     steps.append(lease, last, [parse("reply", reply), parse("result", result), *after])
-    scan.scan_tasks(patient=True)
+    scan.scan_tasks(wait_for_judge=True)
 
 
 @pytest.mark.parametrize("ends", [False, True])
@@ -139,7 +139,7 @@ def test_the_diagnosis_chooses_the_ladder():
     def rungs(errors):
         tried = []
         while "escalate" not in tried:
-            tried.append(next_rung(Trouble("repeat", diagnose(errors), "", 0), tried, has_stronger=False))
+            tried.append(next_intervention(Trouble("repeat", diagnose(errors), "", 0), tried, has_stronger=False))
         return tried
 
     assert rungs(["environment", "environment", None]) == ["nudge", "restart", "escalate"]
@@ -162,7 +162,7 @@ def test_a_hung_call_is_restarted_twice_and_then_escalated(bench, monkeypatch):
     scan.scan_fleet()
     assert current(lease).status == "running"
     monkeypatch.setattr(hung_calls, "GRACE", timedelta(0))
-    monkeypatch.setattr(hung_calls, "TOOL", timedelta(0))
+    monkeypatch.setattr(hung_calls, "TOOL_LIMIT", timedelta(0))
     for _ in range(2):
         scan.scan_fleet()
         take_lease()

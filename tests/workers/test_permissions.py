@@ -15,7 +15,7 @@ from tests.channels import apply
 from tests.record import leased, person, take_lease
 from tests.scripted_model import call, finish, in_turn
 from workers import permissions
-from workers.approvals import DIFF_CHARACTERS, _bounded
+from workers.approvals import DIFF_CHARACTERS, _truncated
 from workers.tools import registry
 
 SHELL = {"allow": {"command": ["pytest *", "git diff*"]}, "deny": {"command": ["git push*"]}, "otherwise": "approve"}
@@ -156,7 +156,7 @@ def test_an_approval_shows_only_evidence_of_the_files_in_its_diff(db, tree, show
 
 
 def test_a_diff_that_is_cut_still_names_every_file():
-    shown = _bounded("diff --git a/a b/a\n" + "+padding\n" * 50_000 + "diff --git a/ci.yml b/ci.yml\n+x\n")
+    shown = _truncated("diff --git a/a b/a\n" + "+padding\n" * 50_000 + "diff --git a/ci.yml b/ci.yml\n+x\n")
     assert shown.endswith("[… cut …]\ndiff --git a/ci.yml b/ci.yml") and len(shown) < DIFF_CHARACTERS + 100
 
 

@@ -14,7 +14,7 @@ _SMALLEST_ROOM = 300
 _SMALL_MODELS_PROMPT = 600
 
 
-def usable_of(window: int) -> float:
+def usable_tokens(window: int) -> float:
     """The tokens that a request may have, so that there is room for the reply."""
     return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
 
@@ -22,18 +22,18 @@ def usable_of(window: int) -> float:
 def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[FoldStep, Usage | None] | None:
     """Return the fold that the transcript needs, if any, and its summary's cost. `request` has no messages."""
     transcript, window, fixed = worker.transcript, _window(worker, model), _overhead(model, request)
-    ours = fixed + size(transcript.items)
+    estimated = fixed + size(transcript.items)
     # The provider's count wins where it is the higher, as it is for digits and base64.
-    theirs = max(ours, transcript.likely_tokens)
-    usable = usable_of(window)
-    if theirs <= usable:
+    counted = max(estimated, transcript.likely_tokens)
+    usable = usable_tokens(window)
+    if counted <= usable:
         return None
-    room = int(usable * ours / theirs) - fixed
+    room = int(usable * estimated / counted) - fixed
     usage = None
 
     def summarise(old: list[Item], tokens: int) -> str:
         nonlocal usage
-        if reply := _ask_for_summary(worker, model, old, tokens, int(usable * ours / theirs) - tokens):
+        if reply := _ask_for_summary(worker, model, old, tokens, int(usable * estimated / counted) - tokens):
             usage = reply.usage
         return reply.text if reply and not (reply.calls or reply.flaw) else ""
 

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Done:
+class CallOutcome:
     """A call's Steps, and what else must happen in their transaction."""
 
     steps: list[StepData]
@@ -58,15 +58,15 @@ def admit_model_call(worker: Worker) -> None:
 def offered(worker: Worker) -> list[Tool]:
     listings.fetch_missing(worker)
     return [
-        tool for tool in registry.under(worker.policy).values() if not tool.is_denied(worker) and tool.needs(worker)
+        tool for tool in registry.available(worker.policy).values() if not tool.is_denied(worker) and tool.needs(worker)
     ]
 
 
-def run_next(worker: Worker) -> list[Done]:
+def run_next(worker: Worker) -> list[CallOutcome]:
     """Run the reply's next call, or its next calls at once if they only read."""
     calls = worker.state.turn.unanswered
     if not calls:
-        return [_run(worker, _meaning_of_words(worker))]
+        return [_run(worker, _implied_call(worker))]
     reads = list(itertools.takewhile(partial(_only_reads, worker), calls[:MOST_AT_ONCE]))
     if len(reads) < 2 or calls[0].id == worker.state.inherited_call:
         return [_run(worker, calls[0])]
@@ -74,7 +74,7 @@ def run_next(worker: Worker) -> list[Done]:
         return list(pool.map(tracing.carried(partial(_run, worker)), reads))
 
 
-def _meaning_of_words(worker: Worker) -> Call:
+def _implied_call(worker: Worker) -> Call:
     # A Command that ended while the model spoke is no longer open, but the model has yet to hear of it.
     if commands.any_open(worker.task.id) or worker.has_open_graph or inbox.has_mail(worker.task.id):
         return Call("", "wait", {})
@@ -83,24 +83,24 @@ def _meaning_of_words(worker: Worker) -> Call:
 
 def _only_reads(worker: Worker, call: Call) -> bool:
     """And can be neither held nor parked, which only the first of the open calls can be."""
-    tool = registry.under(worker.policy).get(call.name)
+    tool = registry.available(worker.policy).get(call.name)
     if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
         return False
     return all(tool.rule(role) == Permission.ALLOW for role in worker.task.roles)
 
 
-def _run(worker: Worker, call: Call) -> Done:
+def _run(worker: Worker, call: Call) -> CallOutcome:
     tool = None
     try:
         tool, context, arguments = _admit(worker, call)
         with tracing.using(tool.name, call.id, ApprovalRequired, CallDeferred) as span:
             result = _behind_breaker(tool, context, arguments)
             span.error = result.error or ""
-    except ApprovalRequired as held:
+    except ApprovalRequired as required:
         worker.workspace.save_before_parking()
-        return Done([], approvals.request(worker, call, held, handover.changes(worker)))
-    except CallDeferred as not_yet:
-        return Done([], not_yet.wait)
+        return CallOutcome([], approvals.request(worker, call, required, handover.current_diff(worker)))
+    except CallDeferred as deferred:
+        return CallOutcome([], deferred.wait)
     except Refused as refusal:
         result = Result(
             str(refusal), error=ErrorClass.PERMISSION if isinstance(refusal, Forbidden) else ErrorClass.INPUT
@@ -118,18 +118,18 @@ def _run(worker: Worker, call: Call) -> Done:
     if tool:
         worker.budget.note_call(tool.name)
     shown, unshown = images.keep(worker, call.id, result.images)
-    said = hide_tokens(result.text) if result.data.get("untrusted") else result.text
-    text = "\n".join([_spilled(worker, call, said), *unshown])
-    text = prompts.result_text(text, result.error, restored=worker.workspace.take_news_of_restore())
+    text = hide_tokens(result.text) if result.data.get("untrusted") else result.text
+    text = "\n".join([_spill_if_long(worker, call, text), *unshown])
+    text = prompts.result_text(text, result.error, restored=worker.workspace.pop_restored())
     data = {**result.data, "images": [vars(image) for image in shown]} if shown else result.data
     steps = [_step(call, Result(text, result.error, data), tool), *result.steps]
     if tool and tool.ends_turn:
         skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
         steps[1:1] = [_step(later, skipped, None) for later in worker.state.turn.unanswered[1:]]
-    return Done(steps, result.then)
+    return CallOutcome(steps, result.then)
 
 
-def _spilled(worker: Worker, call: Call, text: str) -> str:
+def _spill_if_long(worker: Worker, call: Call, text: str) -> str:
     if len(text) <= INLINE_CHARACTERS:
         return text
     reference, text = artifacts.spill(worker.task.id, call.id or call.name, text), hide_credentials(text)
@@ -140,20 +140,20 @@ def _spilled(worker: Worker, call: Call, text: str) -> str:
 def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> Result:
     """Only a fault of the tool or of its service counts. What goes wrong in one Task's sandbox is that Task's."""
     name = f"tool {tool.name} in {context.worker.task.project}"
-    if last := breakers.refusal(name):
+    if last := breakers.error_if_open(name):
         raise ToolError(ErrorClass.ENVIRONMENT, prompts.say("tool_rests", name=tool.name, error=last))
     try:
         result = tool.function(context, **arguments)
     except ToolError as error:
         if error.error_class in (ErrorClass.TOOL, ErrorClass.ENVIRONMENT):
-            breakers.failed(name, error)
+            breakers.record_failure(name, error)
         raise
-    breakers.worked(name)
+    breakers.record_success(name)
     return result
 
 
 def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
-    tools = registry.under(worker.policy)
+    tools = registry.available(worker.policy)
     tool = tools.get(call.name)
     tool = tool if tool and tool.needs(worker) else None
     # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
@@ -168,12 +168,12 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
     rulings = tool.rulings(Context(worker, call.id), arguments)
     if call.id and (denial := next((each for _, each in rulings if each.permission == Permission.DENY), None)):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_call", name=tool.name, match=denial.match))
-    was_held = approvals.check_earlier_request(worker)
+    was_approved = approvals.check_earlier_request(worker)
     causes = _causes(worker, tool, rulings)
     if not tool.hands_over:
         approvals.require(worker, causes)
     # A tool is called again when its Effect has ended or its own hold is over, and that is still one call.
-    is_repeat = was_held and tool.hands_over
+    is_repeat = was_approved and tool.hands_over
     if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not effects.is_written(worker):
         worker.budget.count_call(tool.name)
     return tool, Context(worker, call.id, causes if tool.hands_over else (), tools), arguments

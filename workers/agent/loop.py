@@ -78,23 +78,23 @@ def _advance(worker: Worker) -> bool:
         if worker.task.rolling_back:
             rollback.roll_back(worker)
         if worker.task.taken_over_by:
-            handover.to_a_person(worker)
+            handover.give_to_person(worker)
             return False
         if not worker.state.last_step and not workflow_runner.begin(worker):
             return False
         if worker.state.turn.is_open:
-            return _act(worker)
+            return _run_tools(worker)
         worker.read_inbox()
         if worker.state.children.to_merge:
-            child_merges.take_in_children(worker)
+            child_merges.merge_children(worker)
         if workflow_runner.needs_no_model(worker):
-            return workflow_runner.go_on(worker)
+            return workflow_runner.advance(worker)
         if not worker.state.pull_request_merged:
-            _think(worker)
+            _call_model(worker)
     except (llm.ModelBusy, llm.ModelUnreachable) as error:
         return not outages.wait_for_model(worker, error, time.monotonic() - started)
-    except OutOfQuota as lack:
-        return not outages.wait_for_quota(worker, lack)
+    except OutOfQuota as error:
+        return not outages.wait_for_quota(worker, error)
     except StorageAway as error:
         return not outages.wait_for_storage(worker, error)
     except ExecutorAway as error:
@@ -102,7 +102,7 @@ def _advance(worker: Worker) -> bool:
     return True
 
 
-def _think(worker: Worker) -> None:
+def _call_model(worker: Worker) -> None:
     gate.admit_model_call(worker)
     worker.workspace.save_soon()
     if worker.transcript.unshown_images:
@@ -150,7 +150,7 @@ def _ask(worker: Worker) -> tuple[llm.Reply, llm.Model]:
             return answer
 
 
-def _act(worker: Worker) -> bool:
+def _run_tools(worker: Worker) -> bool:
     done = gate.run_next(worker)
     steps = [step for each in done for step in each.steps]
     thens = [each.then for each in done if each.then]

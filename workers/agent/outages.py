@@ -18,8 +18,8 @@ PATIENCE_SECONDS = 3600
 # A Task that cannot make its very first call more likely has a wrong address than an outage, the more so if no
 # other Task has had an answer lately.
 FIRST_CALL_SECONDS = 30
-STRANGER_SECONDS = 3
-LATELY_SECONDS = 300
+UNTESTED_ADDRESS_SECONDS = 3
+RECENT_REPLY_SECONDS = 300
 LONGEST_PAUSE_SECONDS = 30
 # An executor's report ends the wait. This is for one that works, but cannot report.
 EXECUTOR_PAUSE_SECONDS = 60
@@ -31,7 +31,7 @@ def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, 
     waited = worker.state.tries.seconds_without_model
     patience = PATIENCE_SECONDS
     if isinstance(error, llm.ModelUnreachable) and not worker.task.model_calls:
-        patience = FIRST_CALL_SECONDS if steps.any_reply_within(LATELY_SECONDS) else STRANGER_SECONDS
+        patience = FIRST_CALL_SECONDS if steps.any_reply_within(RECENT_REPLY_SECONDS) else UNTESTED_ADDRESS_SECONDS
     if waited + lasted >= patience:
         raise NeedsHuman(str(error))
     # Each pause is as long as all before it. The jitter keeps Tasks that failed together from returning together.
@@ -55,9 +55,9 @@ def wait_for_storage(worker: Worker, error: StorageAway) -> bool:
     return outcomes.park(worker.lease, WaitingFor.TIME, str(error), STORAGE_PAUSE_SECONDS, despite_mail=True)
 
 
-def wait_for_quota(worker: Worker, lack: OutOfQuota) -> bool:
+def wait_for_quota(worker: Worker, error: OutOfQuota) -> bool:
     worker.workspace.save_if_possible()
-    if outcomes.out_of_quota(worker.lease, lack, worker.policy.stamp):
+    if outcomes.out_of_quota(worker.lease, error, worker.policy.stamp):
         return True
     worker.reread_configuration()
     return False

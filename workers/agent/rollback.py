@@ -22,7 +22,7 @@ def roll_back(worker: Worker) -> None:
         worker.workspace.save_if_possible()  # So that the roll-back can itself be undone.
         with checkpoints.lock:
             checkpoints.go_back_to(tree)
-            worker.workspace.open_anew()
+            worker.workspace.reopen()
     text = prompts.say("rolled_back", by=order["by"], reason=order["reason"])
     with transaction.atomic():
         worker.active.update(rolling_back=None, evidence=None)

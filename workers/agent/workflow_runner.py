@@ -56,7 +56,7 @@ def needs_no_model(worker: Worker) -> bool:
     return bool(worker.task.workflow_id) and not worker.state.turn.step and not worker.state.children.need_model
 
 
-def go_on(worker: Worker) -> bool:
+def advance(worker: Worker) -> bool:
     """Wait for the graph, or finish with what its last nodes said. Say whether the Task is still this Worker's."""
     task = worker.task
     if scheduler.is_open(task.id) or outcomes.is_spoken_to(task.id):

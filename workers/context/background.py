@@ -19,7 +19,7 @@ _CONSIDERED = 20
 
 
 @dataclass(frozen=True)
-class Known:
+class Background:
     earlier: list[Task]
     excerpts: list[chain.Hit]
     documents: list[SharedDocument]
@@ -29,25 +29,25 @@ class Known:
     made: list[Artifact]
 
 
-def known_to(task: Task, access: RecallAccess) -> Known:
+def collect(task: Task, access: RecallAccess) -> Background:
     own = RecallAccess.of_task(task)
     ended = Task.objects.filter(thread=task.thread_id, parent=None, speculative=False, ended_at__isnull=False)
-    earlier = [] if task.parent_id else _open_to(own, ended.exclude(id=task.follows_id or ""))[:3]
-    same = _same(task, access)
+    earlier = [] if task.parent_id else _readable(own, ended.exclude(id=task.follows_id or ""))[:3]
+    same = _identical_task(task, access)
     outdated = chain.retracted([f"task:{each.id}" for each in [*earlier, same] if each])
     earlier = [each for each in earlier if f"task:{each.id}" not in outdated]
     same = None if same and f"task:{same.id}" in outdated else same
-    told = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
+    mentioned = [f"task:{id}" for id in (task.follows_id, *(each.id for each in [*earlier, same] if each))]
     files = _files_of([same.id] if same else [])
     made = _files_of(task.builds_on)
-    excerpts = [] if task.parent_id else _excerpts(task, access, [*told, f"event:{task.origin_id}"])
+    excerpts = [] if task.parent_id else _excerpts(task, access, [*mentioned, f"event:{task.origin_id}"])
     if outdated:
         excerpts = list({hit.reference: hit for hit in [*chain.corrections(outdated, access), *excerpts]}.values())
     documents = SharedDocument.objects.filter(Q(project=None) | Q(project=task.project_id)).exclude(name=INSTRUCTIONS)
-    return Known(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
+    return Background(earlier, excerpts, list(documents[:DOCUMENTS]), same, files, made)
 
 
-def _open_to(access: RecallAccess, others: QuerySet[Task]) -> list[Task]:
+def _readable(access: RecallAccess, others: QuerySet[Task]) -> list[Task]:
     """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
     if not others.exists():
         return []
@@ -56,12 +56,12 @@ def _open_to(access: RecallAccess, others: QuerySet[Task]) -> list[Task]:
     return [other for other in newest if audiences.may_read(access.audience, other.audience)]
 
 
-def _same(task: Task, access: RecallAccess) -> Task | None:
+def _identical_task(task: Task, access: RecallAccess) -> Task | None:
     """A retry is a wish for something else."""
     if task.retry_of_id or task.follows_id:
         return None
     same = Task.objects.filter(fingerprint=task.fingerprint, project=task.project_id, base_commit=task.base_commit)
-    alike = _open_to(access, same.filter(verified=True, status=Status.SUCCEEDED).exclude(accepted=False))[:1]
+    alike = _readable(access, same.filter(verified=True, status=Status.SUCCEEDED).exclude(accepted=False))[:1]
     return next((other for other in alike if not trust.untrusted_among([f"task:{other.id}"])), None)
 
 
@@ -71,17 +71,17 @@ def _files_of(ids: list[str]) -> list[Artifact]:
     return list(Artifact.objects.filter(task__in=ids, kind__in=Artifact.HANDED_OVER).order_by("id")[:20])
 
 
-def _excerpts(task: Task, access: RecallAccess, told: list[str]) -> list[chain.Hit]:
-    def telling(text: str) -> set[str]:
+def _excerpts(task: Task, access: RecallAccess, mentioned: list[str]) -> list[chain.Hit]:
+    def keywords(text: str) -> set[str]:
         return {word[:6] for word in words_of(text[:2000]) if len(word) > 3 or not word.isascii()}
 
-    if len(ours := telling(task.goal)) < _SHARED_WORDS:
+    if len(ours := keywords(task.goal)) < _SHARED_WORDS:
         return []
     hits = chain.recall(task.goal, access, hops=1)
     # Nobody asked for these, so they must not bring a stranger's words into a Task whose Memory is trusted.
     if hits and not trust.has_read_outsiders(task):
-        told = [*told, *trust.untrusted_among(hit.reference for hit in hits)]
-    fit = [hit for hit in hits if hit.reference not in told and len(ours & telling(hit.excerpt)) >= _SHARED_WORDS]
+        mentioned = [*mentioned, *trust.untrusted_among(hit.reference for hit in hits)]
+    fit = [hit for hit in hits if hit.reference not in mentioned and len(ours & keywords(hit.excerpt)) >= _SHARED_WORDS]
     # A correction takes the place of its sources, also where it has fewer of the goal's words than they have.
     newer = chain.retracted([hit.reference for hit in fit if hit.outdated]).values()
     return [hit for hit in hits if (hit in fit and not hit.outdated) or hit.reference in newer][:EXCERPTS]

@@ -8,7 +8,7 @@ from tasks.text.templates import render_macro
 from workers.context.window import NOTES, Item, Keep, folded, size
 
 # A fold leaves at most about this share of the room in use, so that the next is far off.
-AFTERWARDS = 0.5
+TARGET_SHARE = 0.5
 _RECENT, _UNSENT, _LASTING, _SUMMARY = 0.2, 0.3, 0.25, 0.1
 _LEAST_TOKENS = 60
 _SUMMARY_TOKENS = 3000
@@ -23,7 +23,7 @@ def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
     unsent = items[replies[-1] :] if replies else items
     sent = unsent[0].step - 1
     # To cut only what no model has seen keeps the provider's cache.
-    spill = FoldStep(recent_tokens=share(unsent, room * (_UNSENT if replies else AFTERWARDS)), sent=sent)
+    spill = FoldStep(recent_tokens=tokens_each(unsent, room * (_UNSENT if replies else TARGET_SHARE)), sent=sent)
     items = folded(items, spill)
     if not replies or (spill.recent_tokens is not None and size(items) <= room * (1 - _RECENT)):
         return spill
@@ -35,16 +35,16 @@ def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
             break
         start = earlier
     old = items[:start]
-    lasting = share([item for item in old if item.keep == Keep.ALWAYS], room * _LASTING)
+    lasting = tokens_each([item for item in old if item.keep == Keep.ALWAYS], room * _LASTING)
     fold = replace(spill, through=items[start].step - 1, lasting_tokens=lasting)
-    if size(folded(items, fold)) <= room * AFTERWARDS or all(item.keep == Keep.ALWAYS for item in old):
+    if size(folded(items, fold)) <= room * TARGET_SHARE or all(item.keep == Keep.ALWAYS for item in old):
         return fold
     most = max(min(int(room * _SUMMARY), _SUMMARY_TOKENS), _LEAST_TOKENS)
     summary = summarise(old, most).strip() or _list_calls(old, most)
     return replace(fold, summary=summary.encode()[: most * 3].decode(errors="ignore"))
 
 
-def share(items: list[Item], tokens: float) -> int | None:
+def tokens_each(items: list[Item], tokens: float) -> int | None:
     """The most that each may have for all to fit, with the short ones left whole. None if they fit as they are."""
     sizes = sorted(item.tokens for item in items)
     for n, each in enumerate(sizes):
@@ -56,7 +56,7 @@ def share(items: list[Item], tokens: float) -> int | None:
 
 def for_summary(old: list[Item], tokens: float) -> list[Item]:
     """What a summariser is shown: the start, with any earlier summary, and the latest whole turns. Or nothing."""
-    if (each := share(old, tokens * 0.9)) is not None:
+    if (each := tokens_each(old, tokens * 0.9)) is not None:
         old = [item if item.keep == Keep.SUMMARY else item.cut_to(each) for item in old]
     turns = [n for n, item in enumerate(old) if item.message.role == "assistant"] or [len(old)]
     start = old[: turns[0]]

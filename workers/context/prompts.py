@@ -75,7 +75,7 @@ def brief(
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=task.all_checks,
         services=[service["command"] for service in task.project.services],
-        known=None if compact else background.known_to(task, access),
+        known=None if compact else background.collect(task, access),
         skills=start.skills,
         agents=start.agents[:AGENTS_CHARACTERS],
         agents_cut=len(start.agents) > AGENTS_CHARACTERS,

@@ -12,7 +12,7 @@ from workers.llm.messages import Part
 
 NOTES = "prompts/worker_notes.j2"
 # Output or an argument that is shorter than this is not worth a reference.
-TRIFLE = 300
+MIN_CUT_CHARACTERS = 300
 
 
 class Keep(Enum):
@@ -47,7 +47,7 @@ class Item:
         return self._bare()._with_texts(lambda text: self._ends(text, len(text) * tokens // whole))
 
     def as_reference(self) -> "Item":
-        if self.keep != Keep.UNTIL_FOLDED or self.tokens <= TRIFLE // 3:
+        if self.keep != Keep.UNTIL_FOLDED or self.tokens <= MIN_CUT_CHARACTERS // 3:
             return self
         return self._bare()._with_texts(lambda text: render_macro(NOTES, "stored", step=self.step, start=text[:60]))
 
@@ -66,7 +66,7 @@ class Item:
                 return {name: shortened(each) for name, each in value.items()}
             if isinstance(value, list):
                 return [shortened(each) for each in value]
-            return shorten(value) if isinstance(value, str) and len(value) > TRIFLE else value
+            return shorten(value) if isinstance(value, str) and len(value) > MIN_CUT_CHARACTERS else value
 
         def part(whole: Part) -> Part:
             if isinstance(whole, llm.Call):
@@ -81,8 +81,8 @@ def folded(items: list[Item], fold: FoldStep) -> list[Item]:
     old = [item for item in items if item.step <= fold.through]
     recent = items[len(old) :]
     if fold.summary:
-        told = llm.Message.user(render_macro(NOTES, "folded", through=fold.through, text=fold.summary))
-        old = [*(item for item in old if item.keep == Keep.ALWAYS), Item(told, fold.through, Keep.SUMMARY)]
+        summary = llm.Message.user(render_macro(NOTES, "folded", through=fold.through, text=fold.summary))
+        old = [*(item for item in old if item.keep == Keep.ALWAYS), Item(summary, fold.through, Keep.SUMMARY)]
     else:
         old = [item.as_reference() for item in old]
     if fold.lasting_tokens is not None:

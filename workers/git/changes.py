@@ -22,7 +22,7 @@ class Change:
 
     def old_texts_with(self, word: str) -> dict[str, str]:
         """The old tree's text files in which a word occurs."""
-        found = self.repository.word("grep", "-lzIF", "-e", word, self.old_tree, fine=1).split("\0")[:-1]
+        found = self.repository.git_text("grep", "-lzIF", "-e", word, self.old_tree, ok_code=1).split("\0")[:-1]
         blobs = {path: self.old[path].object for path in (each.partition(":")[2] for each in found)}
         texts = self.repository.read_all(set(blobs.values()))
         return {path: texts[blob].decode(errors="surrogateescape") for path, blob in blobs.items()}
@@ -32,17 +32,17 @@ class Change:
         """Each name under which something has changed, with the changed path that is the cause."""
         names = {path: path for path in self.paths}
         for files, links in zip((self.old, self.new), self._links, strict=True):
-            leading: dict[str, list[str]] = {}
+            links_to: dict[str, list[str]] = {}
             for link in links:
                 # A link to a folder above it would give every file there endless names.
                 if (target := _resolve(link, links)) and not link.startswith(f"{target}/"):
-                    leading.setdefault(target, []).append(link)
+                    links_to.setdefault(target, []).append(link)
             for path in files if names.keys() & links.keys() else ():
-                for link, name in _through(path, leading):
+                for link, name in _aliases(path, links_to):
                     if self.old.get(link) != self.new.get(link):
                         names.setdefault(name, link)
             for _ in range(2):  # The second round is for a link in a folder that is itself reached by a link.
-                names = {name: cause for path, cause in names.items() for _, name in _through(path, leading)} | names
+                names = {name: cause for path, cause in names.items() for _, name in _aliases(path, links_to)} | names
         return names
 
     def real(self, path: str) -> str:
@@ -56,10 +56,10 @@ class Change:
         return [{path: targets[blob].decode(errors="surrogateescape") for path, blob in each.items()} for each in sides]
 
 
-def _through(path: str, leading: dict[str, list[str]]) -> list[tuple[str, str]]:
+def _aliases(path: str, links_to: dict[str, list[str]]) -> list[tuple[str, str]]:
     """Each link to the path or to a folder above it, with the name that it gives the path."""
-    above = (path, *map(str, PurePosixPath(path).parents)) if leading else ()
-    return [(link, link + path.removeprefix(target)) for target in above for link in leading.get(target, ())]
+    above = (path, *map(str, PurePosixPath(path).parents)) if links_to else ()
+    return [(link, link + path.removeprefix(target)) for target in above for link in links_to.get(target, ())]
 
 
 def _resolve(path: str, links: dict[str, str]) -> str:

@@ -106,11 +106,11 @@ def locate(repo: str) -> Source:
         raise Invalid(f"The repository {repo[:200]} does not exist.")
     theirs = Repository(Path(repo))
     try:
-        bare = theirs.word("rev-parse", "--is-bare-repository") == "true"
-        root = theirs.word("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel")
+        bare = theirs.git_text("rev-parse", "--is-bare-repository") == "true"
+        root = theirs.git_text("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel")
     except GitFailed as error:
         raise Invalid(f"{repo} cannot be read as a git repository ({error.__cause__}).") from None
-    commit = theirs.word("rev-parse", "-q", "--verify", "HEAD^{commit}", fine=1)
+    commit = theirs.git_text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok_code=1)
     if not commit:
         raise Invalid(f"The repository {root} has no commits yet; make one, as a Task starts from a commit.")
     if len(commit) != len(EMPTY_TREE):
@@ -122,7 +122,7 @@ class Repository:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def git(self, *arguments: str, given: bytes = b"", fine: int = 0, **variables: str) -> bytes:
+    def git(self, *arguments: str, stdin: bytes = b"", ok_code: int = 0, **variables: str) -> bytes:
         inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         if authorities := inherited.get("SSL_CERT_FILE"):
             inherited.setdefault("GIT_SSL_CAINFO", authorities)  # git reads only its own variable
@@ -131,17 +131,17 @@ class Repository:
         try:
             # With no terminal, ssh cannot stop to ask for a passphrase.
             done = subprocess.run(
-                argv, input=given, env=env, capture_output=True, timeout=GIT_SECONDS, start_new_session=True
+                argv, input=stdin, env=env, capture_output=True, timeout=GIT_SECONDS, start_new_session=True
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise GitFailed(f"git {arguments[0]} could not run ({error}).") from error
-        if done.returncode not in (0, fine):
-            said = " ".join(done.stderr.decode(errors="replace").split())[:500].removeprefix("fatal: ").rstrip(".")
-            raise GitFailed(f"git {arguments[0]} failed ({said}).") from OSError(said)
+        if done.returncode not in (0, ok_code):
+            stderr = " ".join(done.stderr.decode(errors="replace").split())[:500].removeprefix("fatal: ").rstrip(".")
+            raise GitFailed(f"git {arguments[0]} failed ({stderr}).") from OSError(stderr)
         return done.stdout
 
-    def word(self, *arguments: str, given: bytes = b"", fine: int = 0, **variables: str) -> str:
-        return os.fsdecode(self.git(*arguments, given=given, fine=fine, **variables)).removesuffix("\n")
+    def git_text(self, *arguments: str, stdin: bytes = b"", ok_code: int = 0, **variables: str) -> str:
+        return os.fsdecode(self.git(*arguments, stdin=stdin, ok_code=ok_code, **variables)).removesuffix("\n")
 
     def create(self) -> None:
         self.git("init", "-q", "--bare", "--template=", "--object-format=sha1")
@@ -151,7 +151,7 @@ class Repository:
     def add_packs(self, packs: Iterable[bytes]) -> None:
         """`--strict` refuses a tree that would do harm when it is checked out, such as one that holds `.git`."""
         for pack in packs:
-            self.git("unpack-objects", "-q", "--strict", given=pack)
+            self.git("unpack-objects", "-q", "--strict", stdin=pack)
 
     def files(self, tree: str) -> list[File]:
         rows = (row.decode(errors="replace").partition("\t") for row in self.git("ls-tree", "-rz", tree).split(b"\0"))
@@ -165,21 +165,21 @@ class Repository:
         return self.git("cat-file", "blob", blob)
 
     def read_all(self, blobs: Collection[str]) -> dict[str, bytes]:
-        found = io.BytesIO(self.git("cat-file", "--batch", given="\n".join(blobs).encode()) if blobs else b"")
+        found = io.BytesIO(self.git("cat-file", "--batch", stdin="\n".join(blobs).encode()) if blobs else b"")
         return {blob: found.read(int(found.readline().split()[2]) + 1)[:-1] for blob in blobs}
 
     def store(self, data: bytes) -> str:
-        return self.word("hash-object", "-w", "--stdin", given=data)
+        return self.git_text("hash-object", "-w", "--stdin", stdin=data)
 
     def entries(self, tree: str) -> dict[str, TreeEntry]:
-        rows = (row.partition("\t") for row in self.word("ls-tree", "-rz", tree).split("\0")[:-1])
+        rows = (row.partition("\t") for row in self.git_text("ls-tree", "-rz", tree).split("\0")[:-1])
         return {path: TreeEntry(about[:6], about[-40:]) for about, _, path in rows}
 
     def archive(self, tree: str) -> bytes:
         return self.git("archive", "--format=zip", tree)
 
     def changed_paths(self, old: str, new: str) -> list[str]:
-        return self.word("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
+        return self.git_text("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
 
     def changed_lines(self, old: str, new: str) -> int:
         """Those added and those removed. A file cannot hide its lines by looking binary."""
@@ -193,25 +193,25 @@ class Repository:
         return self.git("diff-tree", "--binary" if binary else "-p", "-M", old, new)
 
     def tree_of(self, commit: str) -> str:
-        return self.word("rev-parse", f"{commit}^{{tree}}")
+        return self.git_text("rev-parse", f"{commit}^{{tree}}")
 
     def pack(self, wanted: str, *, without: str) -> bytes:
         return self.git(
-            "pack-objects", "-q", "--revs", "--stdout", given=f"{wanted}\n^{without or EMPTY_TREE}\n".encode()
+            "pack-objects", "-q", "--revs", "--stdout", stdin=f"{wanted}\n^{without or EMPTY_TREE}\n".encode()
         )
 
     def descends(self, commit: str, ancestor: str) -> bool:
-        return self.word("merge-base", commit, ancestor, fine=1) == ancestor
+        return self.git_text("merge-base", commit, ancestor, ok_code=1) == ancestor
 
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """Return the merged tree, and the files that hold conflict markers in it."""
         options = "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories"
-        tree, *conflicts = self.word("merge-tree", *options, ours, theirs, fine=1).rstrip("\0").split("\0")
+        tree, *conflicts = self.git_text("merge-tree", *options, ours, theirs, ok_code=1).rstrip("\0").split("\0")
         return tree, conflicts
 
     def in_conflict(self, tree: str) -> list[str]:
         """The files that still hold the markers that `merge` wrote."""
-        found = self.word("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, fine=1)
+        found = self.git_text("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, ok_code=1)
         return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
 
     def with_files(self, tree: str, files: dict[str, bytes]) -> str:
@@ -225,14 +225,16 @@ class Repository:
         with tempfile.TemporaryDirectory() as folder:
             index = f"{folder}/index"
             self.git("read-tree", tree, GIT_INDEX_FILE=index)
-            self.git("update-index", "-z", "--index-info", given=rows, GIT_INDEX_FILE=index)
-            return self.word("write-tree", GIT_INDEX_FILE=index)
+            self.git("update-index", "-z", "--index-info", stdin=rows, GIT_INDEX_FILE=index)
+            return self.git_text("write-tree", GIT_INDEX_FILE=index)
 
     def join(self, tree: str, parents: Iterable[str]) -> str:
         """A commit that only a graph's own Tasks see. The same arguments always give the same one."""
         dates = {f"GIT_{who}_DATE": "1000000000 +0000" for who in ("AUTHOR", "COMMITTER")}
         options = [word for parent in dict.fromkeys(parents) if parent for word in ("-p", parent)]
-        return self.word("commit-tree", "--no-gpg-sign", "-m", "Work", *options, tree, given=b"", fine=0, **dates)
+        return self.git_text(
+            "commit-tree", "--no-gpg-sign", "-m", "Work", *options, tree, stdin=b"", ok_code=0, **dates
+        )
 
 
 @contextmanager
@@ -257,14 +259,16 @@ class Mirror(Repository):
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (self.folder / "info/attributes").exists():
                 self.create()
-            if commit and self.word("for-each-ref", f"refs/bases/{commit}"):
+            if commit and self.git_text("for-each-ref", f"refs/bases/{commit}"):
                 return commit
             try:
                 depth = "--depth=1" if self._is_partial_clone() else "--update-shallow"
-                self._reach("fetch", "-q", "--no-tags", "--no-auto-gc", depth, "--", self._source, commit or "HEAD")
+                self._ask_source(
+                    "fetch", "-q", "--no-tags", "--no-auto-gc", depth, "--", self._source, commit or "HEAD"
+                )
             except GitFailed as error:
                 raise GitFailed(f"The repository {self._source} cannot be fetched ({error.__cause__}).") from None
-            commit = self.word("rev-parse", "FETCH_HEAD^{commit}")
+            commit = self.git_text("rev-parse", "FETCH_HEAD^{commit}")
             self.git("update-ref", f"refs/bases/{commit}", commit)
         return commit
 
@@ -272,22 +276,24 @@ class Mirror(Repository):
         """Such a clone has the files of its checkout, but not those of its history."""
         if not (is_local(self._source) and Path(self._source).is_dir()):
             return False
-        return bool(Repository(Path(self._source)).word("config", "--get-regexp", r"^remote\..*\.promisor$", fine=1))
+        return bool(
+            Repository(Path(self._source)).git_text("config", "--get-regexp", r"^remote\..*\.promisor$", ok_code=1)
+        )
 
     def is_made_by(self, commit: str, task_id: str) -> bool:
-        committer, _, message = self.word("log", "-1", "--format=%ce%n%B", commit).partition("\n")
+        committer, _, message = self.git_text("log", "-1", "--format=%ce%n%B", commit).partition("\n")
         return committer == _IDENTITY["GIT_COMMITTER_EMAIL"] and message.rstrip().endswith(task_id)
 
-    def _reach(self, *arguments: str) -> str:
+    def _ask_source(self, *arguments: str) -> str:
         """Run a command that goes to the source. The token is in no argument and on no disk."""
         header = self._git_header(self._source) if self._source.startswith("http") else ""
         config = {"KEY_0": f"http.{self._source}.extraHeader", "VALUE_0": f"Authorization: {header}", "COUNT": "1"}
         variables = {f"GIT_CONFIG_{name}": value for name, value in config.items()} if header else {}
-        return self.word(*arguments, given=b"", fine=0, **variables)
+        return self.git_text(*arguments, stdin=b"", ok_code=0, **variables)
 
     def start(self, commit: str) -> Start:
         commit = self.fetch(commit)
-        found = self.git("cat-file", "--batch", "--follow-symlinks", given=f"{commit}:AGENTS.md\n".encode())
+        found = self.git("cat-file", "--batch", "--follow-symlinks", stdin=f"{commit}:AGENTS.md\n".encode())
         about, _, content = found.partition(b"\n")
         agents = content.decode(errors="replace").strip() if b" blob " in about else ""
         tree = self.tree_of(commit)
@@ -299,23 +305,23 @@ class Mirror(Repository):
     def history(self, commit: str) -> tuple[bytes, bytes]:
         """A pack of the commit and all before it, and the commits at which a shallow history is cut."""
         self.fetch(commit)
-        pack = self.git("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", given=f"{commit}\n".encode())
+        pack = self.git("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", stdin=f"{commit}\n".encode())
         shallow = self.folder / "shallow"
         return pack, shallow.read_bytes() if shallow.exists() else b""
 
     def commit(self, tree: str, parent: str, message: str, date: datetime) -> str:
         """The same arguments always give the same commit."""
         dates = {f"GIT_{who}_DATE": f"{int(date.timestamp())} +0000" for who in ("AUTHOR", "COMMITTER")}
-        return self.word(
-            "commit-tree", "--no-gpg-sign", "-p", parent, tree, given=f"{message}\n".encode(), fine=0, **dates
+        return self.git_text(
+            "commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{message}\n".encode(), ok_code=0, **dates
         )
 
     def tip(self, branch: str) -> str:
         self.folder.mkdir(parents=True, exist_ok=True)
-        return self._reach("ls-remote", "--", self._source, f"refs/heads/{branch}").partition("\t")[0]
+        return self._ask_source("ls-remote", "--", self._source, f"refs/heads/{branch}").partition("\t")[0]
 
     def push(self, commit: str, branch: str, *, expected: str) -> None:
         ref = f"refs/heads/{branch}"
-        self._reach(
+        self._ask_source(
             "push", "-q", "--no-verify", f"--force-with-lease={ref}:{expected}", "--", self._source, f"{commit}:{ref}"
         )

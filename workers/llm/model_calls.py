@@ -59,18 +59,18 @@ def ask(
     budget: Budget,
     *,
     alive: Callable[[], None] = lambda: None,
-    breaks: bool = True,
+    use_breaker: bool = True,
 ) -> tuple[llm.Reply, llm.Model]:
     """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is.
 
     A request that must fit each model's window is given as a function of the model.
-    A call that says little of the model's health, such as one with a short deadline, passes `breaks=False`.
+    A call that says little of the model's health, such as one with a short deadline, passes `use_breaker=False`.
     """
     errors: list[Exception] = []
     row = policy.models.get(model.name)
     for name in (model.name, *(row.fallback if row else ())):
         breaker = f"model {name}"
-        if breaks and (last := breakers.refusal(breaker)):
+        if use_breaker and (last := breakers.error_if_open(breaker)):
             errors.append(type(last)(str(last)))
             continue
         try:
@@ -81,14 +81,14 @@ def ask(
                 used = reply.usage
                 span.used(used.prompt_tokens, used.completion_tokens, used.cached_tokens, used.cache_write_tokens)
         except (llm.ModelBusy, llm.ModelUnreachable) as error:
-            if breaks:
-                breakers.failed(breaker, error)
+            if use_breaker:
+                breakers.record_failure(breaker, error)
                 audit.record("model.failed", actor=WORKER, model=name, error=str(error))
             errors.append(error)
         except llm.ModelRefused as error:
             errors.append(error)
         else:
-            breakers.worked(breaker)
+            breakers.record_success(breaker)
             return reply, candidate
     raise min(errors, key=lambda error: isinstance(error, llm.ModelRefused))
 

@@ -36,25 +36,25 @@ def inherit(worker: Worker) -> Inherited:
         return Inherited()
     with _repository(worker, inputs, []) as repository:
         commit = _merged(repository, [shared["commit"] for shared in inputs])
-        shared = _keep(worker, repository, commit)
-        pack, conflicts = _files(repository, shared["tree"], task), repository.in_conflict(shared["tree"])
+        shared = _store(worker, repository, commit)
+        pack, conflicts = _pack_of(repository, shared["tree"], task), repository.in_conflict(shared["tree"])
     artifacts.add_checkpoint(worker.lease, 1, shared["tree"], pack)
     worker.active.update(shared_commit=shared)
     return Inherited(shared["tree"], conflicts)
 
 
-def publish(worker: Worker, tree: str) -> None:
+def share_files(worker: Worker, tree: str) -> None:
     """Make these files the ones that the Task's children, or the Tasks after it, start from."""
     task = worker.task
     if tree != (task.shared_commit["tree"] if task.shared_commit else worker.state.files.base_tree):
         with _repository(
             worker, [task.shared_commit] if task.shared_commit else [], worker.workspace.checkpoints.packs()
         ) as repository:
-            shared = _keep(worker, repository, _own(repository, task, tree))
+            shared = _store(worker, repository, _own_commit(repository, task, tree))
         worker.active.update(shared_commit=shared)
 
 
-def take_in_children(worker: Worker) -> None:
+def merge_children(worker: Worker) -> None:
     """Merge what the graph has made. The files change before the record does, so a Worker that dies does it again."""
     task, workspace = worker.task, worker.workspace
     nodes = list(task.nodes.filter(state=Node.State.SUCCEEDED, merged=False).select_related("task").order_by("id"))
@@ -68,13 +68,13 @@ def take_in_children(worker: Worker) -> None:
     inputs = [maker.shared_commit for maker in makers if maker.id not in built_on and maker.shared_commit]
     note = NoteStep("merged")
     if inputs:
-        ours = _settled(worker)
+        ours = _current_tree(worker)
         with _repository(
             worker, [*inputs, *([task.shared_commit] if task.shared_commit else [])], workspace.checkpoints.packs()
         ) as git:
-            commit = _merged(git, [_own(git, task, ours), *(each["commit"] for each in inputs)])
-            shared = _keep(worker, git, commit)
-            pack, conflicts = _files(git, shared["tree"], task), git.in_conflict(shared["tree"])
+            commit = _merged(git, [_own_commit(git, task, ours), *(each["commit"] for each in inputs)])
+            shared = _store(worker, git, commit)
+            pack, conflicts = _pack_of(git, shared["tree"], task), git.in_conflict(shared["tree"])
             paths = git.changed_paths(ours, shared["tree"])
         workspace.replace_files(shared["tree"], pack)
         # What held for each branch must hold for them together.
@@ -90,9 +90,9 @@ def take_in_children(worker: Worker) -> None:
         worker.store([note])
 
 
-def _settled(worker: Worker) -> str:
+def _current_tree(worker: Worker) -> str:
     try:
-        return worker.workspace.settle()
+        return worker.workspace.stop_and_save()
     except Refusal as refusal:
         if refusal.code not in (NO_WORKSPACE, "environment"):
             raise
@@ -112,7 +112,7 @@ def _repository(
         yield repository
 
 
-def _own(repository: Repository, task: Task, tree: str) -> str:
+def _own_commit(repository: Repository, task: Task, tree: str) -> str:
     return repository.join(tree, [task.shared_commit["commit"] if task.shared_commit else task.base_commit])
 
 
@@ -139,11 +139,11 @@ def _with_notes(repository: Repository, tree: str, conflicts: list[str], sides: 
     return repository.with_files(tree, added) if added else tree
 
 
-def _keep(worker: Worker, repository: Repository, commit: str) -> SharedCommit:
+def _store(worker: Worker, repository: Repository, commit: str) -> SharedCommit:
     base = worker.task.base_commit
     pack = artifacts.store(worker.lease, repository.pack(commit, without=base))
     return {"commit": commit, "tree": repository.tree_of(commit), "base": base, "pack": pack}
 
 
-def _files(repository: Repository, tree: str, task: Task) -> bytes:
+def _pack_of(repository: Repository, tree: str, task: Task) -> bytes:
     return repository.pack(tree, without=task.base_commit and repository.tree_of(task.base_commit))

@@ -28,58 +28,62 @@ MOST_FAILURES = 5
 _UNOPENED = "Some who read the forge cannot read where it was asked for, and its model wrote no pull request for them."
 
 
-def finish(worker: Worker, summary: str, output: Any, given: self_report.SelfReport, held: Sequence[Cause]) -> Result:
+def finish(
+    worker: Worker, summary: str, output: Any, given: self_report.SelfReport, gate_causes: Sequence[Cause]
+) -> Result:
     if worker.state.turn.has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
     if worker.remote and effects.outcome(worker):
         return pull_requests.await_review(worker, summary)
     if worker.has_open_graph:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
-    _hear_messages_first(worker)
+    _require_messages_read(worker)
     task = worker.task
     if task.workflow_id and output is None:
         output = dict(task.nodes.filter(group="", output__isnull=False).values_list("key", "output")) or None
     try:
         contracts.validate("output", output, task.role.output, task.output_schema)
-    except Refused as misfit:
-        return refuse(worker, str(misfit))
-    pull = pull_requests.catch_up(worker) if worker.remote else None
+    except Refused as error:
+        return refuse(worker, str(error))
+    pull = pull_requests.merge_pushed_commits(worker) if worker.remote else None
     try:
         proof = verification.prove(worker)
     except Refusal as refusal:
         failed = Result(str(refusal), ErrorClass.of(refusal.code), {"checks": "failed"})
-        return _bounded(worker, failed, f"Its work could not be checked in {MOST_FAILURES} tries: {refusal}")
-    if unready := send_back(worker, proof):
-        return unready
-    _hear_messages_first(worker)
-    if unwanted := speculation.check_result(worker, proof, summary):
-        return unwanted
-    account = redact(clean(given.stored(task, has_graph=worker.state.children.exist)), task.project_id)
-    causes = [*held, *speculation.offer(worker)]
+        return _failed_try(worker, failed, f"Its work could not be checked in {MOST_FAILURES} tries: {refusal}")
+    if sent_back := send_back(worker, proof):
+        return sent_back
+    _require_messages_read(worker)
+    if not_promoted := speculation.check_result(worker, proof, summary):
+        return not_promoted
+    report = redact(clean(given.stored(task, has_graph=worker.state.children.exist)), task.project_id)
+    causes = [*gate_causes, *speculation.offer(worker)]
     if not (pull and pull.tree == proof.tree):  # What is on the pull request has been judged.
         if why := review.objection(worker, proof, summary, output):
             return refuse(worker, why)
-        causes += review.causes(worker, proof, output, account)
-    if account != task.account:
-        worker.active.update(account=account)
-    if (proof.tree != pull.tree if pull else proof.changed) and (leave := _leave_to_push(worker, pull)) is not None:
+        causes += review.causes(worker, proof, output, report)
+    if report != task.account:
+        worker.active.update(account=report)
+    if (proof.tree != pull.tree if pull else proof.changed) and (
+        push_causes := _causes_to_push(worker, pull)
+    ) is not None:
         if worker.forge_is_wider and not pull:
-            return _bounded(
+            return _failed_try(
                 worker, Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"}), _UNOPENED
             )
         title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
-        pull_requests.push(worker, proof, pull, title, summary, [*causes, *leave])
+        pull_requests.push(worker, proof, pull, title, summary, [*causes, *push_causes])
     if pull and task.events.filter(subject=pull.subject, bot=False).exists():
         causes += effects.causes_to_publish(worker)  # Its summary is the answer to the reviewers.
     if not (pull or task.parent_id):
-        causes += _past_limits(worker, proof)
+        causes += _causes_from_limits(worker, proof)
     approvals.require(worker, causes, proof.tree)
     if pull:
         return pull_requests.await_review(worker, summary)
 
     # A pull request that a child has checked out is no work of its graph.
     if task.parent_id and worker.state.files.base_step == 1:
-        child_merges.publish(worker, proof.tree)
+        child_merges.share_files(worker, proof.tree)
     handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
@@ -94,7 +98,7 @@ def _reason(proof: Proof) -> str:
     return "Unverified: it has no checks." if proof.changed else "Unverified: it changed nothing, so no check ran."
 
 
-def _leave_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | None:
+def _causes_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | None:
     """Why a push must be held, or None if there is to be no push.
 
     A change that came from a channel is wanted as a pull request, also if the model did not think of opening one.
@@ -110,7 +114,7 @@ def _leave_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | No
     return None if ruling.permission == Permission.DENY else []
 
 
-def _past_limits(worker: Worker, proof: Proof) -> list[Cause]:
+def _causes_from_limits(worker: Worker, proof: Proof) -> list[Cause]:
     project, base = worker.task.project, worker.state.files.base_tree
     if not proof.changed or (project.approve_lines is None and not project.approve_paths):
         return []
@@ -119,7 +123,7 @@ def _past_limits(worker: Worker, proof: Proof) -> list[Cause]:
     return approvals.causes_for_change(worker, paths, size)
 
 
-def _hear_messages_first(worker: Worker) -> None:
+def _require_messages_read(worker: Worker) -> None:
     if outcomes.is_spoken_to(worker.task.id):
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_message"))
 
@@ -141,15 +145,15 @@ def send_back(worker: Worker, proof: Proof) -> Result | None:
         handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
     reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
     data = {"checks": "failed", "tree": proof.tree, "ignored": ignored}
-    return _bounded(worker, Result(f"{left_out}\n{text}".strip(), data=data), reason)
+    return _failed_try(worker, Result(f"{left_out}\n{text}".strip(), data=data), reason)
 
 
 def refuse(worker: Worker, why: str) -> Result:
     reason = f"Its result was sent back {MOST_FAILURES} times, last for this: {why[:1000]}"
-    return _bounded(worker, Result(why, ErrorClass.INPUT, {"checks": "failed"}), reason)
+    return _failed_try(worker, Result(why, ErrorClass.INPUT, {"checks": "failed"}), reason)
 
 
-def _bounded(worker: Worker, failure: Result, reason: str) -> Result:
+def _failed_try(worker: Worker, failure: Result, reason: str) -> Result:
     if worker.state.tries.failed_finishes + 1 < MOST_FAILURES:
         return failure
     return replace(failure, then=partial(outcomes.escalate, worker.lease, reason))

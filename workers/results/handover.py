@@ -36,16 +36,16 @@ def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
         _push(worker, worker.mirror, tree, summary)
 
 
-def to_a_person(worker: Worker) -> None:
+def give_to_person(worker: Worker) -> None:
     """Stop, and give whoever takes the Task over its files as they are, unchecked."""
     try:
-        where = _leave_files(worker)
+        where = _save_unfinished(worker)
     except (NeedsHuman, Refusal) as error:
         where = f"Its files could not be put on a branch: {error}"
     acceptance.handed_over(worker.lease, f"{worker.task.taken_over_by} took it over. {where}")
 
 
-def _leave_files(worker: Worker) -> str:
+def _save_unfinished(worker: Worker) -> str:
     task, checkpoints = worker.task, worker.workspace.checkpoints
     commands.abandon(worker.lease)
     worker.workspace.save_if_possible()
@@ -68,7 +68,7 @@ def _leave_files(worker: Worker) -> str:
     return f"Its unchecked work is on the branch {branch}."
 
 
-def changes(worker: Worker) -> str:
+def current_diff(worker: Worker) -> str:
     """The diff of the latest checkpoint against the base, for a person to read."""
     checkpoints = worker.workspace.checkpoints
     if checkpoints.tree == worker.state.files.base_tree:

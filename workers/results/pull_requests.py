@@ -21,7 +21,7 @@ from workers.tool_results import ErrorClass, Result, ToolError
 from workers.worker import Worker
 
 
-def catch_up(worker: Worker) -> PullRequest | None:
+def merge_pushed_commits(worker: Worker) -> PullRequest | None:
     """Take in what people have pushed to the Task's branch, and return its pull request if it has one."""
     task, pull = worker.task, pull_requests.of(worker.task.id)
     if pull is None:
@@ -31,7 +31,7 @@ def catch_up(worker: Worker) -> PullRequest | None:
     tip = mirror.tip(task.branch)
     if tip in ("", pull.head):
         return pull
-    worker.workspace.settle()
+    worker.workspace.stop_and_save()
     with handover.open_repository(worker, worker.workspace.checkpoints.packs()):
         ours = mirror.commit(worker.workspace.checkpoints.tree, mirror.fetch(pull.head), "ours", task.created_at)
         # Both sides stand on what was last pushed, so what a person took out by rewriting the branch stays out.
@@ -64,7 +64,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
     message = references.defuse_closing(redact(message, task.project_id), earned)
     with handover.open_repository(worker, packs):
         mirror = worker.mirror
-        branch, parent = (task.branch, pull.head) if pull else _first_place(mirror, task)
+        branch, parent = (task.branch, pull.head) if pull else _branch_and_parent(mirror, task)
         changed = mirror.changed_paths(mirror.fetch(parent), proof.tree)
         if unresolved := [path for path in mirror.in_conflict(proof.tree) if path in changed]:
             raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=unresolved))
@@ -82,7 +82,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         proof.tree,
     )
     handover.hand_over(worker, proof.tree, None)
-    account = {} if worker.forge_is_wider else task.account or {}
+    report = {} if worker.forge_is_wider else task.account or {}
     redacted = partial(redact, project_id=task.project_id)  # Before a cut, which could leave half of a secret.
     payload = {
         "repo": remote.repo,
@@ -95,7 +95,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         "number": pull and pull.number,
         "title": title,
         "text": render(
-            "messages/pull_request.j2", body=body, proof=proof, task=task.id, account=account, redacted=redacted
+            "messages/pull_request.j2", body=body, proof=proof, task=task.id, account=report, redacted=redacted
         ),
         "earned": earned,
     }
@@ -106,7 +106,7 @@ def branch_of(task: Task) -> str:
     return task.branch or f"superagent/{task.id}"
 
 
-def _first_place(mirror: Mirror, task: Task) -> tuple[str, str]:
+def _branch_and_parent(mirror: Mirror, task: Task) -> tuple[str, str]:
     """The branch and the parent for a Task with no pull request. An earlier try may have pushed, yet opened none."""
     own = f"superagent/{task.id}"
     for branch in dict.fromkeys([branch_of(task), own]):

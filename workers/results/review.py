@@ -58,15 +58,15 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
     return ""
 
 
-def causes(worker: Worker, proof: Proof, output: Any, account: dict[str, Any] | None) -> list[Cause]:
+def causes(worker: Worker, proof: Proof, output: Any, report: dict[str, Any] | None) -> list[Cause]:
     """Why the result needs a person, if it does."""
     task = worker.task
     found = [] if _is_left_to_the_parent(worker, proof) else [_changed_tests(*each) for each in proof.disputed.items()]
-    if not task.parent_id and (disputes := self_report.contradictions(account)):
+    if not task.parent_id and (disputes := self_report.contradictions(report)):
         found.append(Cause(prompts.say("contradictions", disputes=disputes)))
     if task.workflow_id and (undone := scheduler.unfinished(task.id)):
         found.append(Cause(f"These parts of its workflow did not succeed: {', '.join(undone[:20])}."))
-    if task.approve or (task.parent_id and _its_node_asks(task, output)):
+    if task.approve or (task.parent_id and _node_needs_approval(task, output)):
         found.append(Cause("Its result needs a person's approval."))
     return found
 
@@ -93,7 +93,7 @@ def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
     return is_on_base and not any(path in disputed or filenames.TEST.search(path) for path in inherited)
 
 
-def _its_node_asks(task: Task, output: Any) -> bool:
+def _node_needs_approval(task: Task, output: Any) -> bool:
     """A condition that cannot be judged asks too."""
     node = Node.objects.filter(task=task).select_related("parent").first()
     if node is None or not (condition := node.spec.get("approve")):

@@ -42,9 +42,9 @@ class SelfReport:
         }
         if has_graph:
             whole["unverified"] += [f"The part {key} did not succeed." for key in scheduler.unfinished(task.id)]
-            standing = Task.objects.filter(node__parent=task, node__state=Node.State.SUCCEEDED).exclude(account=None)
-            for account in standing.order_by("created_at").values_list("account", flat=True):
-                for name, entries in (account or {}).items():
+            succeeded = Task.objects.filter(node__parent=task, node__state=Node.State.SUCCEEDED).exclude(account=None)
+            for report in succeeded.order_by("created_at").values_list("account", flat=True):
+                for name, entries in (report or {}).items():
                     whole[name] += entries
         kept = {name: entries[:MOST_ENTRIES] for name, entries in whole.items()}
         if more := sum(map(len, whole.values())) - sum(map(len, kept.values())):
@@ -72,12 +72,12 @@ def _traced(findings: list[Finding], task: Task) -> list[Json]:
     return traced
 
 
-def contradictions(account: Json | None) -> list[list[Json]]:
+def contradictions(report: Json | None) -> list[list[Json]]:
     """The findings that give one thing different values, side by side."""
 
     def about(finding: Json) -> str:
         return _plain(finding["about"])
 
-    named = sorted((f for f in (account or {}).get("findings", ()) if f["about"] and f["value"]), key=about)
+    named = sorted((f for f in (report or {}).get("findings", ()) if f["about"] and f["value"]), key=about)
     groups = (list(group) for _, group in groupby(named, about))
     return [group for group in groups if len({_plain(finding["value"]) for finding in group}) > 1]

@@ -56,6 +56,6 @@ def check_result(worker: Worker, proof: Proof, summary: str) -> Result | None:
 
 
 def _promotes_itself(worker: Worker, proof: Proof) -> bool:
-    if worker.task.project.autonomy == Autonomy.ACT and verification.mends_something(worker, proof):
+    if worker.task.project.autonomy == Autonomy.ACT and verification.fixes_a_check(worker, proof):
         speculation.promote_on_evidence(worker.lease, _EVIDENCE)
     return not still_speculative(worker)

@@ -55,7 +55,7 @@ def prove(worker: Worker) -> Proof:
         approvals.require_to_run(worker)
     if files.last_write:
         commands.abandon(worker.lease)
-    tree = worker.workspace.settle()
+    tree = worker.workspace.stop_and_save()
     changed = tree != files.start_tree
     wanted = list(dict.fromkeys([*own, *(task.project.checks if changed else [])]))
     on_base, after = state.checks(Phase.BEFORE, files.base_tree), state.checks(Phase.AFTER, tree)
@@ -73,12 +73,12 @@ def prove(worker: Worker) -> Proof:
     return proof
 
 
-def check_as_it_is(worker: Worker) -> list[CheckStep]:
+def check_base(worker: Worker) -> list[CheckStep]:
     """Run all checks on the base commit."""
     return list(_run(worker, Phase.BEFORE, worker.task.all_checks, worker.state.files.base_tree).values())
 
 
-def mends_something(worker: Worker, proof: Proof) -> bool:
+def fixes_a_check(worker: Worker, proof: Proof) -> bool:
     """Whether a check that passes now fails on the base commit, as that is or with the Task's tests added to it."""
     if not proof.changed or not proof.verified:
         return False
@@ -117,13 +117,13 @@ def _try_old_tests(worker: Worker, proof: Proof) -> None:
 
     for check in proof.checks:
         if old := tests.get(command := check["command"]):
-            ending, files = _verdict(old, partial(run, check))
+            ending, files = _deciding_run(old, partial(run, check))
             check |= {"with_old_tests": dict(ending), "changed_tests": clean(list(files.versions))}
             if ending["exit_code"] != 0:
                 check["changed_tests_diff"], proof.disputed[command] = clean(files.diff), files.versions
 
 
-def _verdict(old: trees.OldTests, run: Callable[[str], Check]) -> tuple[Check, trees.Files]:
+def _deciding_run(old: trees.OldTests, run: Callable[[str], Check]) -> tuple[Check, trees.Files]:
     """The run that decides, and the files in which its tree differs from the change."""
     for tree in old.alone:
         if (alone := run(tree))["exit_code"] == 0:

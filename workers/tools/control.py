@@ -42,9 +42,9 @@ def finish(
 ) -> Result:
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
-    account = SelfReport(decisions or [], unverified or [], findings or [])
+    self_report = SelfReport(decisions or [], unverified or [], findings or [])
     summary = artifacts.fit_summary(context.worker.task.id, summary)
-    return finishing.finish(context.worker, summary, output, account, context.causes)
+    return finishing.finish(context.worker, summary, output, self_report, context.causes)
 
 
 @tool(Risk.READ, ends_turn=True)
@@ -69,7 +69,7 @@ def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGE
         waiting_for, reason = WaitingFor.CHILD, "Its children are at work."
     elif seconds is not None:
         waiting_for, reason = WaitingFor.TIME, f"It waits for {seconds:g} s."
-    elif undone := _left_undone(context.worker):
+    elif undone := _unfinished_parts(context.worker):
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_wait_for", parts=undone))
     elif context.worker.task.parent_id:
         return _wait_as_a_child(context)
@@ -110,10 +110,10 @@ def _wait_as_a_child(context: Context) -> Result:
     return _park(context, WaitingFor.EVENT, _CHILD_WAITS, seconds, render_macro("prompts/child_notes.j2", "wait_ends"))
 
 
-def _left_undone(worker: Worker) -> list[str]:
+def _unfinished_parts(worker: Worker) -> list[str]:
     """The parts that only this Task can set going again, once it has heard all of its graph."""
-    has_heard = worker.state.children.exist and not inbox.has_mail(worker.task.id)
-    return scheduler.unfinished(worker.task.id) if has_heard and not pull_requests.of(worker.task.id) else []
+    is_up_to_date = worker.state.children.exist and not inbox.has_mail(worker.task.id)
+    return scheduler.unfinished(worker.task.id) if is_up_to_date and not pull_requests.of(worker.task.id) else []
 
 
 def _park(context: Context, waiting_for: WaitingFor, reason: str, seconds: float | None, text: str) -> Result:

@@ -28,18 +28,18 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
     tokens = min(chain.TOKENS, context.worker.model.context_tokens // 8)
     hits = chain.recall(query, RecallAccess.of_task(context.worker.task), tokens=tokens)
     found = [hit.reference for hit in hits]
-    data = {"references": found, **_trust(found), **_closed(hit.audience for hit in hits)}
+    data = {"references": found, **_trust_data(found), **_audience_data(hit.audience for hit in hits)}
     return Result(prompts.say("recalled", hits=hits), data=data)
 
 
-def _closed(sources: Iterable[str]) -> dict[str, str]:
+def _audience_data(sources: Iterable[str]) -> dict[str, str]:
     """Notes who may not hear what the Task has read, so that a person sees what it then says to them."""
     read = set(sources)
     closed = (each for each in (audiences.TEAM, audiences.PUBLIC) if not read <= set(audiences.readable_by(each)))
     return next(({"closed_to": each} for each in closed), {})
 
 
-def _trust(references: list[str]) -> dict[str, bool]:
+def _trust_data(references: list[str]) -> dict[str, bool]:
     return {"untrusted": True} if trust.untrusted_among(references) else {}
 
 
@@ -55,7 +55,10 @@ def read_reference(
     found, correction = _text_of(reference, context.worker.task), chain.retracted([reference]).get(reference)
     if found is None or correction == "":
         raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read; an old one may be pruned.")
-    text, data = chain.mark(found[0], correction) if correction else found[0], _trust([reference]) | _closed(found[1:])
+    text, data = (
+        chain.mark(found[0], correction) if correction else found[0],
+        _trust_data([reference]) | _audience_data(found[1:]),
+    )
     room = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
     if not find:
         page = prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text))
@@ -99,8 +102,8 @@ def remember(
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
     # A command that can reach the internet may have read anything.
-    swayed = worker.state.read_untrusted or bool(task.network) or trust.has_read_outsiders(task)
-    trusted = task.asked and not (task.speculative or task.parent_id or swayed)
+    read_untrusted = worker.state.read_untrusted or bool(task.network) or trust.has_read_outsiders(task)
+    trusted = task.asked and not (task.speculative or task.parent_id or read_untrusted)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)
     keep = {"keep": prompts.say("own_note", text=memory.text)} if level == Memory.Level.TASK else {}

@@ -46,7 +46,7 @@ def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, 
     tasks = planning.as_replacements(task, tasks)
     roles = planning.check(task, tasks, {name: each.risk for name, each in context.tools.items()})
     worker.workspace.save_if_possible()
-    child_merges.publish(worker, worker.workspace.checkpoints.tree)
+    child_merges.share_files(worker, worker.workspace.checkpoints.tree)
     data = {"keep": prompts.say("your_plan", nodes=tasks), "files": False}
     return Result(prompts.say("planned"), data=data, then=partial(planning.store_plan, worker.lease, tasks, roles))
 

@@ -27,15 +27,15 @@ def open_pull_request(
         return Result(prompts.say("pushed", url=pushed.result["url"]), data={"url": pushed.result["url"]})
     if worker.has_open_graph:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
-    pull = pull_requests.catch_up(worker)
+    pull = pull_requests.merge_pushed_commits(worker)
     proof = verification.prove(worker)
-    if unready := finishing.send_back(worker, proof):
-        return unready
+    if sent_back := finishing.send_back(worker, proof):
+        return sent_back
     if not proof.changed if pull is None else proof.tree == pull.tree:
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_push", url=pull and pull.url))
-    account = self_report.SelfReport([], [], []).stored(worker.task, has_graph=worker.state.children.exist)
+    report = self_report.SelfReport([], [], []).stored(worker.task, has_graph=worker.state.children.exist)
     if why := review.objection(worker, proof, f"{title}\n\n{body}", None):
         return finishing.refuse(worker, why)
-    causes = [*context.causes, *review.causes(worker, proof, None, account)]
+    causes = [*context.causes, *review.causes(worker, proof, None, report)]
     pull_requests.push(worker, proof, pull, " ".join(title.split()), body, causes)
     raise AssertionError("A push always waits for its Effect.")

@@ -42,23 +42,23 @@ def tools() -> dict[str, Tool]:
     return {tool.name: tool for tool in (*_BUILT_IN, *plugged_in)}
 
 
-_under: tuple[UUID | None, dict[str, Tool]] = None, {}
+_available: tuple[UUID | None, dict[str, Tool]] = None, {}
 
 
-def under(configured: Policy) -> dict[str, Tool]:
+def available(configured: Policy) -> dict[str, Tool]:
     """Those, and then the tools of the MCP servers, from their stored listings."""
-    global _under
-    stamp, known = _under
+    global _available
+    stamp, known = _available
     if stamp != configured.stamp:
         known = tools() | {tool.name: tool for server in configured.tool_servers for tool in tools_of(server)}
-        _under = configured.stamp, known
+        _available = configured.stamp, known
     return known
 
 
 def names() -> dict[str, list[str]]:
     """Each with what a Role's patterns can test."""
-    return {name: tool.testable for name, tool in under(policy.current()).items()}
+    return {name: tool.testable for name, tool in available(policy.current()).items()}
 
 
 def risks(configured: Policy) -> dict[str, str]:
-    return {name: tool.risk for name, tool in under(configured).items()}
+    return {name: tool.risk for name, tool in available(configured).items()}

@@ -27,7 +27,7 @@ class Checkpoints:
         since_base = self._active.task.checkpoints.filter(step__gte=self._state.files.base_step)
         return list(since_base.order_by("id")) if self._state.files.last_write else []
 
-    def start_anew(self, tree: str, pack: bytes) -> None:
+    def start_chain(self, tree: str, pack: bytes) -> None:
         """Begin the chain of a new base."""
         step = self._saved_step = self._state.last_step
         self._chain = (

@@ -61,7 +61,7 @@ class ExecutorClient:
                     "spec": vars(_spec(self._active.task, executor)),
                 }
                 self._active.check()
-                return self._understand(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
+                return self._parse(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
             except (OSError, http.client.HTTPException) as error:
                 if self._active.task.opened and not isinstance(error, ConnectionRefusedError):
                     self.unconfirmed.add(id)
@@ -89,7 +89,7 @@ class ExecutorClient:
             raise NeedsHuman(refused)
         return relay.ask(executor.name, body, http_transport.ANSWER_SECONDS, is_there)
 
-    def _understand(self, answer: dict[str, Any], payload: bytes) -> Answer:
+    def _parse(self, answer: dict[str, Any], payload: bytes) -> Answer:
         match answer.get("refused"):
             case None:
                 self._note_refused_hosts(answer.get("result") or {})
@@ -168,7 +168,7 @@ def _spec(task: Task, executor: Executor) -> Spec:
     )
 
 
-def give_up_on_the_lost() -> None:
+def give_up_on_lost_executors() -> None:
     """An executor that cannot report may still be at work, so it is asked before its Commands are given up."""
     executors.delete_stale()
     for executor in executors.silent_with_commands():

@@ -45,7 +45,7 @@ class Workspace:
         self._saving: Future[None] | None = None
 
     @property
-    def is_a_bare_machine(self) -> bool:
+    def is_unsandboxed_machine(self) -> bool:
         """Whether its commands would run on someone's computer with no sandbox."""
         if not (self._task.machine_id or self._task.role.labels):
             return False
@@ -67,7 +67,7 @@ class Workspace:
         result = self._request("run", id, {"command": command, "timeout": timeout}, wait)
         return None if result is None else Ending.read(result).spilled(self._task.id, id, result.get("whole", ""))
 
-    def settle(self) -> str:
+    def stop_and_save(self) -> str:
         """Stop all that runs, and return the tree of the files as they then are."""
         if not self._state.files.last_write:
             return self._state.files.base_tree
@@ -82,7 +82,7 @@ class Workspace:
         self._open(self._openings)
         raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
 
-    def open_anew(self) -> None:
+    def reopen(self) -> None:
         """Make the files those of the latest checkpoint, on purpose."""
         self._open(self._openings)
         self._restored = False
@@ -91,7 +91,7 @@ class Workspace:
         with self.checkpoints.lock:
             self.checkpoints.add(tree, pack)
             if self._task.opened:
-                self.open_anew()
+                self.reopen()
 
     def run_checks(self, tree: str, commands: list[str], timeout: float, pack: bytes) -> Iterator[Ending]:
         """Run commands in a fresh sandbox, on a workspace made from `tree`. `pack` is what no checkpoint has of it."""
@@ -128,7 +128,7 @@ class Workspace:
         except despite as error:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
 
-    def take_news_of_restore(self) -> bool:
+    def pop_restored(self) -> bool:
         restored, self._restored = self._restored, False
         return restored
 

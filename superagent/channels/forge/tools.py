@@ -98,7 +98,7 @@ def check_out_pull_request(context: Context, number: Number) -> Result:
     tree = mirror.tree_of(mirror.fetch(pull.head))
     # `read_outsiders` is saved together with the files, which stay even if this call fails later.
     worker.move_to(BaseStep(pull.head, tree), tree, b"", partial(worker.active.update, read_outsiders=True))
-    checks = verification.check_as_it_is(worker)
+    checks = verification.check_base(worker)
     return Result(
         render_macro(NOTES, "checked_out", pull=pull, checks=checks), data={"commit": pull.head, "untrusted": True}
     )

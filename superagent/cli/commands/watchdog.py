@@ -28,7 +28,7 @@ def watchdog(every: float | None, as_json: bool) -> None:
     while True:
         try:
             sweep.repair()
-            scan.scan_tasks(patient=not every)
+            scan.scan_tasks(wait_for_judge=not every)
             scan.scan_fleet()
             alarms = list(Alarm.objects.filter(cleared_at=None).order_by("id").values("kind", "about", "text"))
         except OperationalError as error:

@@ -92,7 +92,7 @@ class RoleForm(SpecForm):
 
     def build(self) -> None:
         given = _defaults() if self.row is None or self.row.tools is None else self.row.tools
-        tools = registry.under(policy.current())
+        tools = registry.available(policy.current())
         self.lines = _lines(tools, given)
         for key, _does, risk in self.lines:
             rule = given.get(key, Permission.DENY.value if key == risk else "")

@@ -10,9 +10,9 @@ from tasks.models import Effect, Event
 from tasks.text import references
 
 
-def join(event: Event, standing: Authority) -> str | None:
+def join(event: Event, authority: Authority) -> str | None:
     """Give an Event the Thread that it points at, if any. Return the id of the Task of the message that it answers."""
-    among = standing.threads()
+    among = authority.threads()
     answered = None
     thread_id = threads.named([event.subject], among) if event.subject else None
     if event.reply_to:
@@ -29,11 +29,11 @@ def join(event: Event, standing: Authority) -> str | None:
         thread_id = threads.begin(event.project, event.text or event.subject, like=event).id
     event.thread_id = thread_id
     if thread_id:
-        name(event)
+        add_names(event)
     return answered
 
 
-def name(event: Event) -> None:
+def add_names(event: Event) -> None:
     """Let later messages find the Event's Thread by its subject and by the addresses that it holds."""
     assert event.thread_id
     subject = references.names_of(event.subject) if event.subject else []
@@ -44,29 +44,29 @@ def name(event: Event) -> None:
 class Conversations:
     """The recent messages of a batch's conversations, each with its Thread, kept up to date as Events are placed."""
 
-    def __init__(self, batch: Sequence[Event], standing: Authority) -> None:
+    def __init__(self, batch: Sequence[Event], authority: Authority) -> None:
         self.earlier: dict[str, list[Event]] = {}
         for first in batch:
             if first.conversation and first.conversation not in self.earlier:
                 placed = Event.objects.filter(
-                    standing.tasks(), first.same_conversation(), private=first.private, id__lt=first.id
+                    authority.tasks(), first.same_conversation(), private=first.private, id__lt=first.id
                 )
                 newest = placed.only("author", "text", "time", "thread", "created_at").order_by("-id")
                 self.earlier[first.conversation] = list(newest[: matching.WINDOW])[::-1]
-        self._lines = {name: list(map(_line, earlier)) for name, earlier in self.earlier.items()}
+        self._messages = {name: list(map(_message, earlier)) for name, earlier in self.earlier.items()}
 
     def candidates(self, event: Event) -> list[str]:
         if event.thread_id:
             return [event.thread_id]
-        return matching.candidates(_line(event), self._lines.get(event.conversation, []))
+        return matching.candidates(_message(event), self._messages.get(event.conversation, []))
 
     def likeliest(self, event: Event) -> str | None:
-        return event.thread_id or matching.match(_line(event), self._lines.get(event.conversation, []))
+        return event.thread_id or matching.match(_message(event), self._messages.get(event.conversation, []))
 
     def add(self, event: Event) -> None:
-        if event.conversation in self._lines:
-            self._lines[event.conversation].append(_line(event))
+        if event.conversation in self._messages:
+            self._messages[event.conversation].append(_message(event))
 
 
-def _line(event: Event) -> matching.Line:
-    return matching.Line(event.author, event.text[:1000], event.time.timestamp(), event.thread_id or "")
+def _message(event: Event) -> matching.Message:
+    return matching.Message(event.author, event.text[:1000], event.time.timestamp(), event.thread_id or "")

@@ -43,7 +43,7 @@ SHAPES = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class Features:
     words: frozenset[str]
     length: float  # in words, of which an unspaced character is about half
     shapes: frozenset[str]
@@ -52,7 +52,7 @@ class Reading:
     called: tuple[str, ...]  # what is written as "@name" or "name:", spelt
 
 
-def read(text: str) -> Reading:
+def read(text: str) -> Features:
     return _read(text[:LONGEST])
 
 
@@ -76,27 +76,27 @@ class People:
             if pieces := (name := _name(author)).split():
                 self.by_first_piece.setdefault(pieces[0], []).append((author, name))
 
-    def named(self, reading: Reading) -> set[str]:
+    def named(self, features: Features) -> set[str]:
         """Those whose whole name is in the message, or else who have its "@name" or "name:" as a part of theirs."""
-        firsts = self.by_first_piece.keys() & reading.pieces
-        whole = [each for first in firsts for each in self.by_first_piece[first] if each[1] in reading.spelling]
+        firsts = self.by_first_piece.keys() & features.pieces
+        whole = [each for first in firsts for each in self.by_first_piece[first] if each[1] in features.spelling]
         if whole:
             # "Li Wei" does not also name Li.
             return {author for author, name in whole if not any(name in other != name for _, other in whole)}
-        parts = [called.rstrip() for called in reading.called if len(called.strip()) >= 3]
+        parts = [called.rstrip() for called in features.called if len(called.strip()) >= 3]
         return {
             author for part in parts for names in self.by_first_piece.values() for author, name in names if part in name
         }
 
 
-def speaks_to(reading: Reading, author: str) -> bool:
+def speaks_to(features: Features, author: str) -> bool:
     """Whether a message that names the author is said to them, and not just about them."""
     name = _name(author)
-    return bool(reading.called) or reading.spelling.startswith(name) or reading.spelling.endswith(name)
+    return bool(features.called) or features.spelling.startswith(name) or features.spelling.endswith(name)
 
 
 @lru_cache(maxsize=2048)
-def _read(text: str) -> Reading:
+def _read(text: str) -> Features:
     plain = _plain(text)
     found: set[str] = set()
     length = 0.0
@@ -107,7 +107,7 @@ def _read(text: str) -> Reading:
         elif (word or unspaced) not in FILLER:
             found.add(ENDING.sub("", word or unspaced))
     spelling = _spell(plain)
-    return Reading(
+    return Features(
         words=frozenset(found),
         length=length,
         shapes=frozenset(shape for shape, pattern in SHAPES.items() if pattern.search(plain)),

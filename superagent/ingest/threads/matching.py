@@ -7,10 +7,10 @@ from itertools import pairwise
 from math import fsum, log, log1p, sqrt
 from typing import NamedTuple
 
-from superagent.ingest.threads.features import People, Reading, likeness, read, speaks_to, words
+from superagent.ingest.threads.features import Features, People, likeness, read, speaks_to, words
 from superagent.ingest.threads.weights import WEIGHTS
 
-__all__ = ["WINDOW", "Line", "candidates", "likeness", "match", "signals", "words"]
+__all__ = ["WINDOW", "Message", "candidates", "likeness", "match", "signals", "words"]
 
 WINDOW = 200
 CANDIDATES = 5
@@ -19,58 +19,58 @@ Signals = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Line:
+class Message:
     author: str | None  # None for a system line
     text: str
     time: float  # in seconds
     thread: str = ""
 
 
-def candidates(line: Line, recent: Sequence[Line], weights: Mapping[str, float] = WEIGHTS) -> list[str]:
+def candidates(message: Message, recent: Sequence[Message], weights: Mapping[str, float] = WEIGHTS) -> list[str]:
     """The likeliest Threads of `recent` (oldest first) for the line, best first."""
-    return [thread for thread in _ranked(line, recent, weights) if thread is not None][:CANDIDATES]
+    return [thread for thread in _ranked(message, recent, weights) if thread is not None][:CANDIDATES]
 
 
-def match(line: Line, recent: Sequence[Line], weights: Mapping[str, float] = WEIGHTS) -> str | None:
+def match(message: Message, recent: Sequence[Message], weights: Mapping[str, float] = WEIGHTS) -> str | None:
     """The Thread that the line continues, or None for a new topic, as a system line always is."""
-    return _ranked(line, recent, weights)[0] if line.author else None
+    return _ranked(message, recent, weights)[0] if message.author else None
 
 
-def signals(line: Line, recent: Sequence[Line]) -> dict[str | None, Signals]:
+def signals(message: Message, recent: Sequence[Message]) -> dict[str | None, Signals]:
     """The evidence for each Thread of `recent`, and under None for a new topic. An absent signal is 0."""
-    scene = _Scene(line, recent[-WINDOW:])
-    found: dict[str | None, Signals] = {None: scene.novelty()}
-    for thread, said in scene.threads.items():
-        found[thread] = scene.recency(said) | scene.people(thread, said) | scene.wording(said)
+    conversation = _Conversation(message, recent[-WINDOW:])
+    found: dict[str | None, Signals] = {None: conversation.novelty()}
+    for thread, said in conversation.threads.items():
+        found[thread] = conversation.recency(said) | conversation.people(thread, said) | conversation.wording(said)
     return found
 
 
-def _ranked(line: Line, recent: Sequence[Line], weights: Mapping[str, float]) -> list[str | None]:
+def _ranked(message: Message, recent: Sequence[Message], weights: Mapping[str, float]) -> list[str | None]:
     scores = {
         thread: sum(weights[name] * value for name, value in each.items())
-        for thread, each in signals(line, recent).items()
+        for thread, each in signals(message, recent).items()
     }
     return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
-class _Said(NamedTuple):
+class _Earlier(NamedTuple):
     distance: int  # how many messages people have written since
     author: str | None
     time: float
     thread: str
-    reading: Reading
+    features: Features
 
 
-class _Scene:
+class _Conversation:
     """The conversation as the author of a line finds it. Every list runs from the newest message back."""
 
-    def __init__(self, line: Line, recent: Sequence[Line]) -> None:
-        self.line, self.reading = line, read(line.text)
-        self.threads: dict[str, list[_Said]] = {}
-        self.latest: dict[str, _Said] = {}
-        spoken: list[_Said] = []
+    def __init__(self, message: Message, recent: Sequence[Message]) -> None:
+        self.message, self.features = message, read(message.text)
+        self.threads: dict[str, list[_Earlier]] = {}
+        self.latest: dict[str, _Earlier] = {}
+        spoken: list[_Earlier] = []
         for each in reversed(recent):
-            said = _Said(len(spoken), each.author, each.time, each.thread, read(each.text))
+            said = _Earlier(len(spoken), each.author, each.time, each.thread, read(each.text))
             if each.thread:
                 self.threads.setdefault(each.thread, []).append(said)
             if each.author:
@@ -85,14 +85,14 @@ class _Scene:
         usual = pauses[: len(pauses) * 9 // 10]
         self.pace = max(30, (sum(usual) + 3 * 60) / (len(usual) + 3))
 
-    def _find_people(self, spoken: list[_Said]) -> None:
-        author = self.line.author or ""
+    def _find_people(self, spoken: list[_Earlier]) -> None:
+        author = self.message.author or ""
         people = People([author, *self.latest])
-        self.named = people.named(self.reading) - {author}
-        self.addressed = {name for name in self.named if speaks_to(self.reading, name)}
+        self.named = people.named(self.features) - {author}
+        self.addressed = {name for name in self.named if speaks_to(self.features, name)}
         self.own = [said for said in spoken if said.author == author]
 
-        naming = [(said, names) for said in spoken if (names := people.named(said.reading) - {said.author})]
+        naming = [(said, names) for said in spoken if (names := people.named(said.features) - {said.author})]
         # The last message that named the author, and the last between the author and someone whom the line names.
         self.call = next((said for said, names in naming if author in names), None)
         between = (
@@ -105,11 +105,11 @@ class _Scene:
         self.unnamed = 0.0 if self.named else sqrt(len(naming) / (len(spoken) + 5))
 
         # A bot shows itself by speaking only after a "/command" or "!command".
-        after_commands = sum(a.author == author and "command" in b.reading.shapes for a, b in pairwise(spoken))
-        self.obedience = after_commands / (len(self.own) + 0.5)
+        after_commands = sum(a.author == author and "command" in b.features.shapes for a, b in pairwise(spoken))
+        self.bot_likeness = after_commands / (len(self.own) + 0.5)
 
-    def _weigh_words(self, recent: Sequence[Line]) -> None:
-        topical = self.reading.words.difference(*map(words, self.named))
+    def _weigh_words(self, recent: Sequence[Message]) -> None:
+        topical = self.features.words.difference(*map(words, self.named))
         self.uses = Counter(word for each in recent for word in topical & words(each.text))
         # The added messages keep a word from looking common in a conversation that has only begun.
         size = len(recent) + 20
@@ -124,40 +124,40 @@ class _Scene:
         return {
             "new": 1,
             "new_author": not self.own,
-            "new_length": log1p(self.reading.length),
-            "new_one_word": self.reading.length <= 1,
+            "new_length": log1p(self.features.length),
+            "new_one_word": self.features.length <= 1,
             "new_addressed": bool(self.addressed),
             "new_unnamed": self.unnamed,
-            **{f"new_{shape}": 1 for shape in sorted(self.reading.shapes)},
+            **{f"new_{shape}": 1 for shape in sorted(self.features.shapes)},
         }
 
-    def recency(self, said: list[_Said]) -> Signals:
+    def recency(self, said: list[_Earlier]) -> Signals:
         last = said[0]
         found = {
             "distance": log1p(last.distance),
-            "age": log1p(max(0, self.line.time - last.time) / self.pace),
+            "age": log1p(max(0, self.message.time - last.time) / self.pace),
             "activity": log1p(sum(0.85**each.distance for each in said)),
         }
-        if "command" in last.reading.shapes and last.distance < 3 and last.author != self.line.author:
-            found |= {"command": 1, "command_to_bot": self.obedience}
+        if "command" in last.features.shapes and last.distance < 3 and last.author != self.message.author:
+            found |= {"command": 1, "command_to_bot": self.bot_likeness}
         return found
 
-    def people(self, thread: str, said: list[_Said]) -> Signals:
+    def people(self, thread: str, said: list[_Earlier]) -> Signals:
         authors = {each.author for each in said if each.author}
         if not authors:
             return {"system": 1}
         found = {"crowd": log(len(authors))}
-        if self.line.author in authors:
+        if self.message.author in authors:
             found["own_share"] = sum(each.thread == thread for each in self.own) / len(self.own)
         else:
             found["outsider_unnamed"] = self.unnamed
             found["outsider_distance"] = 0 if self.named else log1p(said[0].distance)
-            found["outsider_answers"] = not self.named and "question" in said[0].reading.shapes
+            found["outsider_answers"] = not self.named and "question" in said[0].features.shapes
         if self.own and (last := self.own[0]).thread == thread:
             found["own_latest"] = 1
             found["own_latest_distance"] = log1p(last.distance)
-            found["own_latest_short"] = last.reading.length <= 2
-            found["own_latest_greeting"] = "greeting" in last.reading.shapes
+            found["own_latest_short"] = last.features.length <= 2
+            found["own_latest_greeting"] = "greeting" in last.features.shapes
             found["own_latest_unnamed"] = self.unnamed
         if named := self.named & authors:
             found["named_addressed"] = bool(named & self.addressed)
@@ -170,12 +170,12 @@ class _Scene:
             found["call_unnamed"] = not self.named
         return found
 
-    def wording(self, said: list[_Said]) -> Signals:
-        shared = [(common, each) for each in said if (common := self.topical & each.reading.words)]
+    def wording(self, said: list[_Earlier]) -> Signals:
+        shared = [(common, each) for each in said if (common := self.topical & each.features.words)]
         if not shared:
             return {}
         uses = Counter(word for common, _ in shared for word in common)
-        closest = max(self._content(common) / sqrt(len(each.reading.words) + 1) for common, each in shared)
+        closest = max(self._content(common) / sqrt(len(each.features.words) + 1) for common, each in shared)
         return {
             "words_covered": self._content(uses) / self.content,
             "words_closest": closest / sqrt(self.content),

@@ -1,9 +1,9 @@
 from superagent.evaluation.threads import score
-from superagent.ingest.threads.matching import WINDOW, Line
+from superagent.ingest.threads.matching import WINDOW, Message
 
 
 def log(threads):
-    return [Line("ana", f"message {n}", n, thread) for n, thread in enumerate(threads)]
+    return [Message("ana", f"message {n}", n, thread) for n, thread in enumerate(threads)]
 
 
 def previous(line, recent):
@@ -20,7 +20,7 @@ def test_each_message_weighs_the_same_and_logs_share_no_threads():
 
 
 def test_recall_counts_only_peoples_messages_in_threads_that_have_appeared():
-    lines = [*log("xxyx"), Line(None, "bo has joined", 9, "y")]
+    lines = [*log("xxyx"), Message(None, "bo has joined", 9, "y")]
     assert score([lines], previous, last_thread).candidate_recall == 1 / 2
 
 

@@ -282,13 +282,13 @@ def test_a_failing_model_gives_way_to_its_fallback_and_is_then_left_alone(bench)
 
 def test_an_open_breaker_lets_one_caller_try_after_its_rest(db):
     for _ in range(breakers.FAILURES):
-        assert breakers.refusal("it") is None
-        breakers.failed("it", error := OSError("down"))
-    assert breakers.refusal("it") is error
-    breakers._troubles["it"].rests_until = 0
-    assert (breakers.refusal("it"), breakers.refusal("it")) == (None, error)
-    breakers.worked("it")
-    assert breakers.refusal("it") is None
+        assert breakers.error_if_open("it") is None
+        breakers.record_failure("it", error := OSError("down"))
+    assert breakers.error_if_open("it") is error
+    breakers._breakers["it"].rests_until = 0
+    assert (breakers.error_if_open("it"), breakers.error_if_open("it")) == (None, error)
+    breakers.record_success("it")
+    assert breakers.error_if_open("it") is None
 
 
 @pytest.mark.parametrize(

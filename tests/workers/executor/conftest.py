@@ -35,8 +35,8 @@ class Driver:
     def open(self, repo=None, tree="", packs=(), setup="", network=True):
         if repo:
             source = Repository(repo)
-            self.base, self.base_tree = source.word("rev-parse", "HEAD", "HEAD^{tree}").split()
-            history = source.git("pack-objects", "--revs", "--stdout", given=b"HEAD\n")
+            self.base, self.base_tree = source.git_text("rev-parse", "HEAD", "HEAD^{tree}").split()
+            history = source.git("pack-objects", "--revs", "--stdout", stdin=b"HEAD\n")
             self.send("upload", name=BASE_PACK, offset=0, payload=history)
         for number, pack in enumerate(packs):
             self.send("upload", name=f"checkpoint-{number}", offset=0, payload=pack)

@@ -17,7 +17,7 @@ from tests.scripted_model import call, in_turn
 from tests.stand_ins.bucket import bucket_away
 from workers.executor import service
 from workers.executor.server import Server
-from workers.workspace.executor_client import give_up_on_the_lost
+from workers.workspace.executor_client import give_up_on_lost_executors
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_lost_executors_commands_are_given_up_though_another_has_its_address(d
         task_leases.update(lease := leased(), executor_id=name)
         commands.begin(lease, "call", "sleep 600")
     Executor.objects.update(seen_at=Now() - timedelta(minutes=1))
-    give_up_on_the_lost()
+    give_up_on_lost_executors()
     assert [command.executor_id for command in Command.objects.filter(ended_at=None)] == ["new 一"]
 
 
