@@ -24,11 +24,14 @@ SETTLED = {"succeeded", "failed", "cancelled", "needs_human"}
 def until(what, condition, seconds=60):
     """Wait for `condition()` to be true, and return its value."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        if (now := time.monotonic()) > deadline:
             raise AssertionError(f"waited {seconds} s for {what}")
-        time.sleep(0.05)
-    return value
+        # A costly condition is asked less often, or it would take the processor from what it waits for.
+        time.sleep(min(0.03 + 4 * (now - asked), 0.3))
 
 
 def git(repo, *args) -> str:
@@ -167,14 +170,10 @@ class Stack:
         until(f"{name_prefix} to die", lambda: not any(parent.is_running() for parent in parents))
 
     def apply(self, **configuration) -> None:
-        file = self.folder / "configuration.yaml"
-        file.write_text(json.dumps(configuration, default=str))
-        done = self.cli("apply", file)
-        assert done.returncode == 0, done.stderr
+        self._post("configuration/", configuration)
 
     def task(self, script, **fields) -> dict:
-        body = json.dumps({"goal": self.model.goal(script), **fields}, default=str)
-        return _json(self.api.post("tasks/", content=body, headers={"Content-Type": "application/json"}))
+        return self._post("tasks/", {"goal": self.model.goal(script), **fields})
 
     def reaches(self, task: dict, status: str, seconds=60) -> dict:
         """Wait for a Task to have a status, and fail at once if it settles on another."""
@@ -188,6 +187,10 @@ class Stack:
 
     def calls(self, task: dict):
         return self.model.requests[task["goal"]]
+
+    def _post(self, route: str, body: dict) -> dict:
+        content = json.dumps(body, default=str)
+        return _json(self.api.post(route, content=content, headers={"Content-Type": "application/json"}))
 
     def _ready(self) -> Status | None:
         status = running(Home(self.home))
