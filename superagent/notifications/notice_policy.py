@@ -14,7 +14,7 @@ from superagent.channels import registry
 from superagent.channels.base import Channel
 from superagent.channels.errors import ChannelError
 from superagent.notifications import notice_text, quiet_hours
-from tasks import limits
+from tasks import limits, timers
 from tasks.actions.locks import try_serialize
 from tasks.actions.outbox import notices
 from tasks.models import API, Approval, Artifact, Event, Message, Notice, Task
@@ -23,8 +23,8 @@ from tasks.states import Status
 Kind = Notice.Kind
 
 # An acknowledgement waits in case the answer comes first. Other Notices wait to be batched.
-DELAYS = {Kind.ANSWER: timedelta(0), Kind.ACKNOWLEDGEMENT: timedelta(seconds=3)}
-BATCH_DELAY = timedelta(seconds=2)
+DELAYS = {Kind.ANSWER: timedelta(0), Kind.ACKNOWLEDGEMENT: timedelta(seconds=timers.pause(3))}
+BATCH_DELAY = timedelta(seconds=timers.pause(2))
 # Someone who wrote this recently is awake, so quiet hours do not apply.
 AWAKE_WINDOW = timedelta(minutes=30)
 REPEAT_WINDOW = timedelta(hours=1)

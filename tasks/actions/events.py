@@ -11,7 +11,7 @@ from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tasks import limits, wakeups
+from tasks import limits, timers, wakeups
 from tasks.access import Level
 from tasks.actions import audit
 from tasks.actions.execution import artifacts
@@ -23,7 +23,7 @@ from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
 # Talk that was not said to the agent gathers for this long, so that one call judges much of it.
-AMBIENT_DELAY = timedelta(seconds=3)
+AMBIENT_DELAY = timedelta(seconds=timers.pause(3))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from tests.stack import ROOT
 from workers.llm import configuration
 
 ROOMS = ("superagent", "tasks", "watchdog", "workers")
-# It marks a command's processes, and nobody sets it.
-INTERNAL = {"SUPERAGENT_COMMAND"}
+# No user sets these: one marks a command's processes, and one is for tests.
+INTERNAL = {"SUPERAGENT_COMMAND", "SUPERAGENT_TEST_SPEED"}
 
 
 def test_the_table_of_settings_has_each_variable_once_and_none_that_is_not_read():

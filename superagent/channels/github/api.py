@@ -13,11 +13,12 @@ import jwt
 from superagent.channels import http
 from superagent.channels.errors import Busy, Rejected, Unclear
 from superagent.channels.github.settings import GitHubSettings
+from tasks import timers
 
 PAGE_SIZE = 100
 MAX_PAGES = 100
 # GitHub asks for a second between writes, and for a minute's pause when a limit names no time.
-WRITE_SPACING_SECONDS = 1.0
+WRITE_SPACING_SECONDS = timers.pause(1)
 LIMITED_SECONDS = 60
 # A short sleep that takes longer than this means that the process froze.
 FROZEN_SECONDS = 2
