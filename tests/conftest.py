@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import dj_database_url
+import hypothesis
 import pytest
 from django.conf import settings
 from django.db import connection, transaction
@@ -27,12 +28,20 @@ pytest.register_assert_rewrite("tests.stack")
 
 from tests import database  # noqa: E402
 from tests.bench import bench, bench_model  # noqa: E402, F401
+from tests.scheduling import (  # noqa: E402, F401
+    pytest_collection_modifyitems,
+    pytest_xdist_auto_num_workers,
+    pytest_xdist_make_scheduler,
+)
 from tests.stack import Stack  # noqa: E402
 
 # Commands that a test starts are the product, with the product's settings.
 os.environ.pop("DJANGO_SETTINGS_MODULE", None)
 # A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# There are more processes than cores, so the time that an example takes says nothing.
+hypothesis.settings.register_profile("tests", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.load_profile("tests")
 
 
 def pytest_collection_finish() -> None:
@@ -86,10 +95,15 @@ def reset_rows() -> None:
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
-    """A whole `superagent up`, which all tests share."""
-    with Stack(tmp_path_factory.mktemp("stack")).migrated() as started:
+def shared_stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
+    with Stack(tmp_path_factory.mktemp("stack"), SUPERAGENT_TEST_SPEED="5").migrated() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def stack(shared_stack: Stack) -> Stack:
+    """A whole `superagent up`, shared with other files unless a file overrides it. Use names of your own in it."""
+    return shared_stack
 
 
 @pytest.fixture(scope="session")

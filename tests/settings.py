@@ -5,9 +5,12 @@ pytest-django loads this before any conftest, so it is also where the environmen
 
 import gc
 import os
+import zoneinfo
+from functools import cache
 
 # Imports make next to no garbage, and looking for it takes a third of their time. conftest.py turns it on again.
 gc.disable()
+zoneinfo.available_timezones = cache(zoneinfo.available_timezones)  # Each call opens 600 files.
 
 for _name in list(os.environ):
     _models = _name.startswith(("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "GEMINI_", "OPENROUTER_"))
@@ -20,4 +23,5 @@ from superagent.settings import *  # noqa: E402, F403
 
 SECRET_KEY = "only for tests"
 EXECUTOR_TOKEN = "executor-token-only-for-tests"
+WHITENOISE_AUTOREFRESH = True  # or each test's client would list every static file
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # the real one takes 0.3 s a user

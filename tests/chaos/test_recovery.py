@@ -13,6 +13,8 @@ from tests.processes import sleeper
 from tests.scripted_model import call, finish, in_turn, silence
 from tests.stack import Stack, git, make_repo, until
 
+pytestmark = pytest.mark.slow
+
 # It ends before a dead Worker's lease does.
 SLOW_SETUP = "sleep 2.417"
 
@@ -189,7 +191,6 @@ def test_a_worker_that_is_stopped_hands_its_tasks_back(stack):
     assert "sweep" not in {entry["actor"] for entry in stack.list(f"audit/?task={task['id']}")}
 
 
-@pytest.mark.slow
 def test_a_task_that_kills_every_worker_is_set_aside_and_its_neighbour_is_not(stack):
     gate = threading.Event()
 

@@ -22,7 +22,7 @@ TESTED = {"test_all.py": "import unittest\n\nclass All(unittest.TestCase):\n    
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("examples")).migrated() as stack:
+    with Stack(tmp_path_factory.mktemp("examples"), SUPERAGENT_TEST_SPEED="5").migrated() as stack:
         yield stack
 
 

@@ -1,6 +1,9 @@
+import pytest
+
 from tests.stack import Stack
 
 
+@pytest.mark.slow
 def test_a_revoked_first_token_stays_so_and_a_restart_gives_the_homes_owner_another(tmp_path):
     with Stack(tmp_path).migrated() as stack:
         revoked, [row] = stack.token, stack.list("tokens/")

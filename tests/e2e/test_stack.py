@@ -1,4 +1,4 @@
-"""The promises of `up`, `status` and `doctor`. A start takes seconds, so most tests share one stack."""
+"""The promises of `up`, `status` and `doctor`. Tests that kill processes have a stack of their own, `awkward`."""
 
 import json
 import os
@@ -80,30 +80,33 @@ def alive(processes):
     return [process for process in processes if lives(process)]
 
 
+@pytest.mark.slow
 def test_an_awkward_home_works_and_nothing_in_the_callers_folder_is_read(awkward):
     assert works(awkward)
     assert not (awkward.folder / "sprung").exists()
 
 
-def test_status_names_every_process(awkward):
-    status = awkward.status()
+def test_status_names_every_process(stack):
+    status = stack.status()
     assert {process["name"] for process in status["processes"]} == NAMES
-    assert status["url"] == awkward.url
-    assert awkward.token not in awkward.cli("status").stdout
+    assert status["url"] == stack.url
+    assert stack.token not in stack.cli("status").stdout
 
 
+@pytest.mark.slow
 def test_two_homes_run_side_by_side(awkward, stack):
     task = stack.reaches(stack.task(in_turn()), "succeeded")
     assert task["goal"] not in [other["goal"] for other in awkward.list("tasks/")]
     assert awkward.api.get("tasks/", headers={"Authorization": f"Bearer {stack.token}"}).status_code == 401
 
 
-def test_a_second_up_on_one_home_says_so_and_harms_nothing(awkward):
-    before = awkward.status()
-    assert f"already running for {awkward.home} at {awkward.url}" in sentence(awkward.cli("up"))
-    assert awkward.status() == before
+def test_a_second_up_on_one_home_says_so_and_harms_nothing(stack):
+    before = stack.status()
+    assert f"already running for {stack.home} at {stack.url}" in sentence(stack.cli("up"))
+    assert stack.status() == before
 
 
+@pytest.mark.slow
 def test_secrets_are_in_no_command_line_log_or_readable_file(awkward):
     home = Home(awkward.home)
     secrets = [*vars(home.secrets()).values(), awkward.model.key]
@@ -113,14 +116,14 @@ def test_secrets_are_in_no_command_line_log_or_readable_file(awkward):
     assert not [path for path in home.path.iterdir() if stat.S_IMODE(path.stat().st_mode) & 0o077]
 
 
-def test_the_executor_holds_no_secret_but_its_token(awkward):
-    secrets = {**vars(Home(awkward.home).secrets()), "model_key": awkward.model.key}
-    environment = str(psutil.Process(*awkward.pids("executor")).environ())
+def test_the_executor_holds_no_secret_but_its_token(stack):
+    secrets = {**vars(Home(stack.home).secrets()), "model_key": stack.model.key}
+    environment = str(psutil.Process(*stack.pids("executor")).environ())
     assert [name for name, secret in secrets.items() if secret in environment] == ["executor_token"]
 
 
-def test_servers_listen_on_loopback_and_want_a_password(awkward):
-    status = awkward.status()
+def test_servers_listen_on_loopback_and_want_a_password(stack):
+    status = stack.status()
     listening = {
         process["name"]: [c.laddr for c in psutil.Process(process["pid"]).net_connections() if c.status == "LISTEN"]
         for process in status["processes"]
@@ -134,12 +137,13 @@ def test_servers_listen_on_loopback_and_want_a_password(awkward):
     assert httpx2.get(flower, trust_env=False).status_code == 401
 
     def pools():
-        login = ("flower", Home(awkward.home).secrets().flower_password)
+        login = ("flower", Home(stack.home).secrets().flower_password)
         return [pool for pool in httpx2.get(flower, auth=login, trust_env=False).json()["data"] if pool["status"]]
 
     until("Flower to show both pools", lambda: len(pools()) == 2)
 
 
+@pytest.mark.slow
 def test_manage_py_uses_the_running_stack(awkward):
     code = "from django.contrib.auth.models import User; print(User.objects.get().username)"
     done = subprocess.run(
@@ -159,6 +163,7 @@ def test_doctor_passes_a_sound_stack(stack, monkeypatch):
     assert {"install", "stack", "database", "broker", "sandbox", "model"} <= well, done.stdout
 
 
+@pytest.mark.slow
 def test_pools_consume_again_after_redis_restarts_without_being_restarted(awkward):
     pools = awkward.pids("worker")
     awkward.kill("redis")
@@ -166,6 +171,7 @@ def test_pools_consume_again_after_redis_restarts_without_being_restarted(awkwar
     assert awkward.pids("worker") == pools
 
 
+@pytest.mark.slow
 def test_every_child_is_restarted_on_its_port_after_kill_9(awkward):
     before = awkward.status()
     killed = [process["pid"] for process in before.pop("processes")]
@@ -176,6 +182,7 @@ def test_every_child_is_restarted_on_its_port_after_kill_9(awkward):
     assert works(awkward)
 
 
+@pytest.mark.slow
 def test_on_sigterm_a_pool_leaves_in_the_middle_of_a_model_call_and_the_task_goes_on(awkward):
     replies = iter([silence(), finish()])
     task = awkward.task(lambda request: next(replies))
@@ -185,6 +192,7 @@ def test_on_sigterm_a_pool_leaves_in_the_middle_of_a_model_call_and_the_task_goe
     assert "worker-code ended with code 0" in awkward.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_frozen_beat_and_a_frozen_pool_are_restarted(awkward):
     frozen = [*awkward.pids("beat"), *awkward.pids("worker-code")]
     for pid in frozen:
@@ -194,6 +202,7 @@ def test_a_frozen_beat_and_a_frozen_pool_are_restarted(awkward):
     assert "beat stopped responding" in awkward.log.read_text()
 
 
+@pytest.mark.slow
 def test_with_two_beats_a_task_runs_once(awkward):
     health = awkward.folder / "second-beat"
     second = awkward.spawn("beat", "--health-file", health, CELERY_BROKER_URL="")
@@ -204,6 +213,7 @@ def test_with_two_beats_a_task_runs_once(awkward):
     second.terminate()
 
 
+@pytest.mark.slow
 def test_after_kill_9_of_the_supervisor_the_next_up_works_and_sigterm_stops_all(awkward):
     task = awkward.reaches(awkward.task(in_turn()), "succeeded")
     orphans = family(awkward.up.pid)
@@ -223,6 +233,7 @@ def test_after_kill_9_of_the_supervisor_the_next_up_works_and_sigterm_stops_all(
     assert not alive(children)
 
 
+@pytest.mark.slow
 def test_database_url_and_redis_url_replace_the_embedded_servers(tmp_path, servers):
     redis_url = urlsplit(servers.redis_url)._replace(path="/1").geturl()
     with Stack(tmp_path, DATABASE_URL=servers.database_url, REDIS_URL=redis_url) as stack:
@@ -232,7 +243,9 @@ def test_database_url_and_redis_url_replace_the_embedded_servers(tmp_path, serve
         assert works(stack)
 
 
+@pytest.mark.slow
 def test_commands_share_a_stack_on_demand_which_ends_with_the_last_even_if_that_is_killed(idle):
+    idle.migrated()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     command = [sys.executable, "-c", USE_A_STACK]
     with (
@@ -253,6 +266,7 @@ def test_commands_share_a_stack_on_demand_which_ends_with_the_last_even_if_that_
     assert not alive(children)
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_starting_stops_all(idle):
     up = idle.spawn("up")
     until("the first children", lambda: (status := Status.read(Home(idle.home))) and len(status.processes) > 2)

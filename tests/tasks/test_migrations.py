@@ -16,6 +16,7 @@ def old(db):
     return lambda model, **fields: apps.get_model("tasks", model).objects.create(**fields)
 
 
+@pytest.mark.slow
 def test_audiences_networks_and_use_survive_the_upgrade(old):
     now, project, role = timezone.now(), old("Project", name="shop"), old("Role", name="online", network=True)
     for key, private in (("open", False), ("closed", True)):

@@ -162,7 +162,8 @@ def test_on_a_terminal_a_question_is_answered_in_place(stack):
     assert (run.returncode, b"Which colour?" in shown, b"\x1b]0;" in shown) == (0, True, False)
 
 
+@pytest.mark.slow
 def test_a_question_that_nobody_could_answer_ends_a_run_with_its_own_stack(no_stack):
-    done = no_stack.cli("run", no_stack.model.goal(call("ask", question="Which colour?")))
+    done = no_stack.migrated().cli("run", no_stack.model.goal(call("ask", question="Which colour?")))
     assert done.returncode == 1
     assert "Which colour?" in done.stderr and "`superagent up`" in done.stderr.splitlines()[-1]
