@@ -73,7 +73,7 @@ def test_a_command_runs_once_through_a_sleep_of_its_machine(stack, lend):
 
 def test_with_no_sandbox_a_command_needs_approval_and_file_tools_stay_in_the_root(stack, lend, tmp_path):
     daemon = lend("--no-sandbox")
-    assert b"binds only the file tools" in daemon.stderr.readline()
+    assert b"limits only the file tools" in daemon.stderr.readline()
     refused = stack.task(in_turn(call("shell", command="true")), machine=lend.name)
     assert "isolation" in stack.reaches(refused, "needs_human")["reason"]
 

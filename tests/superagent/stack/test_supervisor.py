@@ -66,7 +66,7 @@ def test_a_child_that_cannot_start_is_an_error_with_its_last_words(home):
 def test_a_child_is_restarted_at_once_until_it_keeps_dying(home):
     child, restarted_at_once = shell(home, "exit 3", probe=lambda: False), []
     for _ in range(3):
-        assert until("its death", child.tend) == "demo ended with code 3"
+        assert until("its death", child.poll) == "demo ended with code 3"
         dead = child.process
         child.poll()
         restarted_at_once.append(child.process != dead)
@@ -79,7 +79,7 @@ def test_a_dead_childs_own_children_end_with_it(home):
         (grandchild,) = until("the grandchild", child.process.find().children)
         grandchild = Process.of("grandchild", grandchild.pid)
         os.kill(child.process.pid, signal.SIGKILL)
-        assert until("its death", child.tend) == "demo was killed by signal 9"
+        assert until("its death", child.poll) == "demo was killed by signal 9"
         until("the grandchild to end", lambda: not grandchild.find())
 
 
