@@ -3,8 +3,10 @@
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from tasks.models import Project
+from tasks.actions.tasks.transitions import lock
+from tasks.models import Project, Task
 from tasks.postgres.sql import run
+from tests.record import new_task
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -60,3 +62,12 @@ def test_postgresql_plans_hand_written_sql_once():
         run("SELECT %(number)s AS planned_once", {"number": number})
     kept = run("SELECT statement, generic_plans + custom_plans FROM pg_prepared_statements", {})
     assert [runs for text, runs in kept if "planned_once" in text] == [2]
+
+
+@transaction.atomic
+def test_a_locked_task_is_read_as_the_orm_reads_it():
+    made = new_task("Go.", checks=["make"], input={"sizes": [1, None]})
+    ours, theirs = lock(made.id), Task.objects.get()
+    for read, expected in ((ours, theirs), (ours.role, theirs.role), (ours.project, theirs.project)):
+        names = [field.attname for field in expected._meta.concrete_fields]
+        assert [getattr(read, name) for name in names] == [getattr(expected, name) for name in names]

@@ -14,7 +14,8 @@ from tasks.actions.leases import LEASE
 from tasks.actions.outbox import effects, notices
 from tasks.actors import Actor
 from tasks.errors import Conflict
-from tasks.models import Approval, Command, Effect, Message, Notice, Step, Task
+from tasks.models import Approval, Command, Effect, Message, Notice, Project, Role, Step, Task
+from tasks.postgres import sql
 from tasks.states import ENDED, Status, WaitingFor, may_move
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
@@ -28,8 +29,19 @@ def open_commands(id: str) -> QuerySet[Command]:
     return Command.objects.filter(task=id, ended_at=None)
 
 
+# Each change of status runs this. With so many columns, the ORM takes several milliseconds to write the statement.
+_LOCK = f"""
+SELECT {sql.columns(Task, Role, Project)}
+FROM tasks_task JOIN tasks_role ON tasks_role.id = role_id JOIN tasks_project ON tasks_project.id = project_id
+WHERE tasks_task.id = %(id)s FOR NO KEY UPDATE OF tasks_task
+"""
+
+
 def lock(task_id: str) -> Task:
-    for task in by_id(task_id).select_for_update(of=["self"], no_key=True).select_related("role", "project"):
+    """Lock a Task until the transaction ends, and return it with its Role and Project."""
+    for values in map(iter, sql.run(_LOCK, {"id": task_id})):
+        task = sql.read(Task, values)
+        task.role, task.project = sql.read(Role, values), sql.read(Project, values)
         return task
     raise Task.DoesNotExist(f"There is no Task {task_id}.")
 
