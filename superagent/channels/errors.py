@@ -1,5 +1,8 @@
 """Channel errors. People see their messages, so a message must never contain a credential."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ChannelError(Exception):
     pass
@@ -28,10 +31,20 @@ class Unclear(ChannelError):
 class Rejected(ChannelError):
     """The service did not act, and will not until a person changes something."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int | str = 0) -> None:
         super().__init__(message)
-        self.status = status
+        self.status = status  # the HTTP status, or the service's own error code
 
 
 class CannotTell(ChannelError):
     """The service cannot be asked whether an Effect happened, so it is never tried again."""
+
+
+@contextmanager
+def suppress_rejected(*statuses: int | str) -> Iterator[None]:
+    """Leave the block quietly if the service rejects a call with one of these statuses."""
+    try:
+        yield
+    except Rejected as error:
+        if error.status not in statuses:
+            raise

@@ -7,19 +7,13 @@ from typing import Any, TypeVar
 import httpx2
 
 from superagent.channels import chat, http
-from superagent.channels.errors import Busy, Rejected, Unclear
+from superagent.channels.errors import Busy, Rejected, Unclear, suppress_rejected
 
 T = TypeVar("T")
 
 THROTTLED = {99991400, 230020}
 BEING_SENT = 230049
 BAD_TOKEN = {99991661, 99991663, 99991664, 99991665}
-
-
-class Refusal(Rejected):
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(f"Feishu answered with the code {code} ({message[:300]}).")
-        self.code = code
 
 
 class Api:
@@ -39,11 +33,8 @@ class Api:
         return self._with_token(lambda token: chat.download(self._url + path, token, _read))
 
     def _with_token(self, request: Callable[[str], T]) -> T:
-        try:
+        with suppress_rejected(*BAD_TOKEN):
             return request(self._token if time.monotonic() < self._valid_until else self._renew())
-        except Refusal as refusal:
-            if refusal.code not in BAD_TOKEN:
-                raise
         return request(self._renew())
 
     def _renew(self) -> str:
@@ -69,5 +60,5 @@ def _read(response: httpx2.Response) -> dict[str, Any]:
     if code == BEING_SENT or response.is_server_error:
         raise Unclear(f"Feishu answered {response.status_code} with the code {code}.")
     if code:
-        raise Refusal(code, str(body.get("msg", "")))
+        raise Rejected(f"Feishu answered with the code {code} ({str(body.get('msg', ''))[:300]}).", code)
     return body

@@ -13,9 +13,9 @@ from pydantic import Field
 
 from superagent.channels import chat
 from superagent.channels.base import Completion, Hook, Json, Parsed, Receipt, cached_lookup, split_text
-from superagent.channels.errors import CannotTell, Rejected
+from superagent.channels.errors import CannotTell, Rejected, suppress_rejected
 from superagent.channels.feishu import callbacks, connection, content
-from superagent.channels.feishu.api import Api, Refusal
+from superagent.channels.feishu.api import Api
 from tasks.access import Level
 from tasks.actions.events import NewEvent
 from tasks.models import Effect, Event
@@ -185,8 +185,8 @@ class Feishu(chat.Chat):
         card, rest = content.card(text, effect.payload.get("approvals", []), context), []
         try:
             sent = self._send(effect, "", "interactive", card)
-        except Refusal as refusal:
-            if refusal.code not in CARD_REFUSED:
+        except Rejected as error:
+            if error.status not in CARD_REFUSED:
                 raise
             first, *rest = split_text(content.defused(text), TEXT_BYTES, content.size) or [text]
             # It reuses the card's uuid, so at most one of the two arrives.
@@ -203,12 +203,9 @@ class Feishu(chat.Chat):
     def _send(self, effect: Effect, part: str, kind: str, body: Json) -> str:
         message = {"msg_type": kind, "content": json.dumps(body, ensure_ascii=False), "uuid": effect.marker + part}
         if effect.place:
-            try:
+            with suppress_rejected(*NO_THREAD):
                 path = f"/im/v1/messages/{quote(effect.place, safe='')}/reply"
                 return self._api.call("POST", path, json=message | {"reply_in_thread": True})["data"]["message_id"]
-            except Refusal as refusal:
-                if refusal.code not in NO_THREAD:
-                    raise
         to = chat.chat_of(effect.conversation)
         path = f"/im/v1/messages?receive_id_type={'open_id' if to.startswith('ou_') else 'chat_id'}"
         return self._api.call("POST", path, json=message | {"receive_id": to})["data"]["message_id"]

@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field
 from superagent.channels.base import Channel, ChannelSettings, Completion, Json, Receipt, cached_lookup, split_text
 from superagent.channels.errors import Busy, ChannelError, Rejected
 from superagent.channels.forge.text import defuse, marker
+from tasks.configuration.values import listed
 from tasks.limits import abridge
 from tasks.models import PUSH, SAY, Effect, Event, Project, PullRequest
 from workers.git.repositories import GitFailed, Mirror, is_local
@@ -25,15 +26,17 @@ MERGE = "merge"
 COMMENT_CHARACTERS = 60_000
 
 _SUBJECT = re.compile(r"[^:]+:(.+)#(\d+)")
-_listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+RepoName = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
 
 
 class ForgeSettings(ChannelSettings):
     api_url: str = Field(pattern=r"^https?://\S+$")
-    repos: Annotated[list[Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]], _listed, Field(min_length=1)]
+    repos: Annotated[list[RepoName], BeforeValidator(listed), Field(min_length=1)]
     token: str = ""
     secret: str = ""
-    allow: Annotated[list[str], _listed] = []
+    allow: Annotated[list[str], BeforeValidator(listed)] = []
     # Seconds between polls; 0 is never.
     poll: int = Field(60, ge=0)
 

@@ -11,7 +11,7 @@ import httpx2
 
 from superagent.channels import http
 from superagent.channels.base import Completion, Hook, Json, Parsed, Polled, cached_lookup
-from superagent.channels.errors import ChannelError, Rejected
+from superagent.channels.errors import ChannelError, Rejected, suppress_rejected
 from superagent.channels.forge.base import CI_FAILED, Comment, Forge, Issue, LineComment, Pull
 from superagent.channels.github import ci_logs, events, polling
 from superagent.channels.github.api import Api
@@ -94,13 +94,10 @@ class GitHub(Forge):
 
     @cached_lookup(RIGHTS_SECONDS)
     def _may_write(self, repo: str, login: str) -> bool:
-        try:
+        with suppress_rejected(httpx2.codes.NOT_FOUND):
             found = self.api.get(repo, f"/collaborators/{quote(login, safe='')}/permission")
-        except Rejected as error:
-            if error.status != httpx2.codes.NOT_FOUND:
-                raise
-            return False
-        return found["permission"] in ("admin", "write")
+            return found["permission"] in ("admin", "write")
+        return False
 
     # The calls of the pull-request flow.
 
@@ -155,13 +152,10 @@ class GitHub(Forge):
 
     def comment(self, repo: str, number: int, place: str, text: str) -> str:
         if place.isdecimal():
-            try:
+            # If the thread has been deleted, the answer goes on the pull request.
+            with suppress_rejected(httpx2.codes.NOT_FOUND):
                 reply = self.api.write("POST", repo, f"/pulls/{number}/comments/{place}/replies", body=text)
                 return events.key("pull_request_review_comment", reply)
-            except Rejected as error:
-                # If its thread has been deleted, the answer still belongs on the pull request.
-                if error.status != httpx2.codes.NOT_FOUND:
-                    raise
         return events.key("issue_comment", self.api.write("POST", repo, f"/issues/{number}/comments", body=text))
 
     def find_comment(self, repo: str, number: int, place: str, marker: str) -> str | None:

@@ -13,13 +13,6 @@ BUSY = {"ratelimited", "rate_limited", "service_unavailable", "org_login_require
 UNCLEAR = {"internal_error", "fatal_error", "request_timeout"}
 
 
-class Refusal(Rejected):
-    def __init__(self, method: str, answer: dict[str, Any]) -> None:
-        self.code = answer.get("error")
-        needed = f"; the app needs the scope {answer['needed']}" if "needed" in answer else ""
-        super().__init__(f"Slack refused {method} ({self.code}{needed}).")
-
-
 class Api:
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url, token
@@ -40,11 +33,13 @@ class Api:
             raise Unclear(f"Slack's answer to {method} cannot be read.") from None
         if answer.get("ok"):
             return answer
-        if answer.get("error") in BUSY:
-            raise Busy(f"Slack cannot run {method} now ({answer['error']}).", http.retry_after(response))
-        if answer.get("error") in UNCLEAR:
-            raise Unclear(f"Slack failed during {method} ({answer['error']}).")
-        raise Refusal(method, answer)
+        code = answer.get("error")
+        if code in BUSY:
+            raise Busy(f"Slack cannot run {method} now ({code}).", http.retry_after(response))
+        if code in UNCLEAR:
+            raise Unclear(f"Slack failed during {method} ({code}).")
+        needed = f"; the app needs the scope {answer['needed']}" if "needed" in answer else ""
+        raise Rejected(f"Slack refused {method} ({code}{needed}).", code)
 
     def each(self, method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
         cursor = ""

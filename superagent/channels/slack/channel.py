@@ -13,9 +13,9 @@ from pydantic import Field
 
 from superagent.channels import chat
 from superagent.channels.base import Completion, Hook, Parsed, Polled, Receipt
-from superagent.channels.errors import BadSignature, Busy, Rejected
+from superagent.channels.errors import BadSignature, Busy, Rejected, suppress_rejected
 from superagent.channels.slack import backfill, mrkdwn, payloads
-from superagent.channels.slack.api import Api, Refusal
+from superagent.channels.slack.api import Api
 from superagent.channels.slack.directory import Directory
 from superagent.channels.slack.outgoing import SECTION_CHARACTERS, OutgoingMessage
 from superagent.channels.slack.payloads import Message
@@ -89,15 +89,11 @@ class Slack(chat.Chat):
         events: list[NewEvent] = []
         while left and time.time() - now < backfill.POLL_SECONDS:
             try:
-                bodies = backfill.missed(self._api, left[0], since, self._directory.me()["user_id"])
+                with suppress_rejected("channel_not_found", "not_in_channel"):
+                    for body in backfill.missed(self._api, left[0], since, self._directory.me()["user_id"]):
+                        self.dispatch(events.append, body)
             except Busy:
                 break
-            except Refusal as refusal:
-                if refusal.code not in ("channel_not_found", "not_in_channel"):
-                    raise
-                bodies = []
-            for body in bodies:
-                self.dispatch(events.append, body)
             left = left[1:]
         return Polled(events, {"alive": now, "since": since, "left": left} if left else {"alive": now})
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from superagent.channels.base import cached_lookup
 from superagent.channels.errors import Rejected
-from superagent.channels.slack.api import Api, Refusal
+from superagent.channels.slack.api import Api
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Directory:
     def person(self, id: str) -> Person:
         try:
             user = self._api.call("users.info", user=id)["user"]
-        except Refusal as refusal:
-            if refusal.code not in ("user_not_found", "user_not_visible"):
+        except Rejected as error:
+            if error.status not in ("user_not_found", "user_not_visible"):
                 raise
             return Person(id, member=False)
         me, profile = self.me(), user.get("profile", {})

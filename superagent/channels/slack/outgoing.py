@@ -4,8 +4,9 @@ from typing import Any
 
 from superagent.channels import chat
 from superagent.channels.base import Receipt, split_text
+from superagent.channels.errors import suppress_rejected
 from superagent.channels.slack import mrkdwn
-from superagent.channels.slack.api import Api, Refusal
+from superagent.channels.slack.api import Api
 from superagent.channels.slack.directory import Directory
 from tasks.models import Effect
 
@@ -56,12 +57,8 @@ class OutgoingMessage:
         oldest = f"{self._effect.created_at.timestamp() - SKEW_SECONDS:.6f}"
         query = {"channel": self._channel, "oldest": oldest, "include_all_metadata": True}
         if self._thread:
-            try:
+            with suppress_rejected("thread_not_found"):  # A reply to a deleted message is posted in the channel.
                 return list(self._api.each("conversations.replies", "messages", ts=self._thread, **query))
-            except Refusal as refusal:
-                # A reply to a deleted message is posted in the channel.
-                if refusal.code != "thread_not_found":
-                    raise
         return list(self._api.each("conversations.history", "messages", **query))
 
     def _share_files(self, already_shared: set[str]) -> None:
