@@ -167,13 +167,17 @@ class Forge(Channel, ABC):
     def complete(self, event: Event) -> Completion:
         repo = self.repo_of(event)
         project = self.project_of(repo)
-        found = self.look_up(event, repo)
+        # A close needs no rights. It is not an echo even if the agent merged, as it ends the Task.
+        found = Completion() if event.closes else self.look_up(event, repo)
         return replace(
             found, project=project, public=None if self.has_visibility(event.payload) else self.is_public(repo)
         )
 
     def repo_of(self, event: Event) -> str:
         return self._parse_subject(event.subject)[0]
+
+    def is_own_pull(self, subject: str) -> bool:
+        return PullRequest.objects.filter(subject=subject).exists()
 
     def watched_pulls(self) -> dict[str, list[int]]:
         """Return the numbers of the pull requests of unfinished Tasks, for each repository."""

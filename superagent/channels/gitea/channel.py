@@ -20,7 +20,7 @@ from superagent.channels.gitea.events import FAILED, REVIEW_HINT, Repository, li
 from superagent.channels.gitea.settings import DETECTION, GiteaSettings
 from tasks.access import Level
 from tasks.actions.events import NewEvent
-from tasks.models import Event, PullRequest
+from tasks.models import Event
 
 # A row has the time at which its transaction began, so each poll overlaps the last a little.
 OVERLAP = timedelta(seconds=30)
@@ -72,9 +72,6 @@ class Gitea(Forge):
         return _is_public(self.api.get(f"repos/{repo}"))
 
     def look_up(self, event: Event, repo: str) -> Completion:
-        is_own_pull = PullRequest.objects.filter(subject=event.subject).exists()
-        if event.closes:
-            return Completion()
         if event.kind == CI_FAILED:
             return self._look_up_failure(event)
         if event.kind == REVIEW_HINT:
@@ -82,7 +79,7 @@ class Gitea(Forge):
             return Completion(events=list(found), ignore="The review is an Event of its own.")
         allowed = self.may_command(repo, event.author) if event.account else self.allows(event.author)
         # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
-        addressed = (is_own_pull and allowed) or self._is_mentioned(event.payload["words"])
+        addressed = (allowed and self.is_own_pull(event.subject)) or self._is_mentioned(event.payload["words"])
         return Completion(granted=Level.OPERATOR if allowed else Level.NONE, addressed=addressed)
 
     @cached_property

@@ -17,7 +17,7 @@ from superagent.channels.github import ci_logs, events, polling
 from superagent.channels.github.api import Api
 from superagent.channels.github.settings import DETECTION, GitHubSettings
 from tasks.access import Level
-from tasks.models import Event, PullRequest
+from tasks.models import Event
 
 OWN_NAME = "superagent"
 RIGHTS_SECONDS = 60
@@ -57,9 +57,6 @@ class GitHub(Forge):
         return not self.api.get(repo, "")["private"]
 
     def look_up(self, event: Event, repo: str) -> Completion:
-        on_our_pull = event.kind in events.COMMENTS and PullRequest.objects.filter(subject=event.subject).exists()
-        if event.closes:
-            return Completion()  # Not an echo even if the agent merged it, as it ends the Task.
         if event.kind == CI_FAILED:
             return Completion(text=self._with_logs(repo, event))
         if event.bot and self.settings.app_id and self._is_me(event.author):
@@ -67,6 +64,7 @@ class GitHub(Forge):
         if (requested := events.requested_login(event.payload)) and not self._is_me(requested):
             return Completion(ignore=f"The request is for {requested}, not for the agent.")
         allowed = self._may_command(repo, event.author, bot=event.bot)
+        on_our_pull = event.kind in events.COMMENTS and self.is_own_pull(event.subject)
         # A stranger who comments on the agent's pull request may be talking to anyone, and gets no answer.
         addressed = bool(requested) or (on_our_pull and allowed) or self._is_mentioned(event)
         return Completion(addressed=addressed, granted=Level.OPERATOR if allowed else Level.NONE)
