@@ -1,4 +1,4 @@
-"""Firing the schedules that are due, each with the rights that its owner has now."""
+"""Fire the schedules that are due, each with its owner's current rights."""
 
 import logging
 from datetime import timedelta
@@ -31,7 +31,7 @@ def fire_due() -> None:
             raise  # It is still due at the next tick.
         except Exception as error:
             expected = isinstance(error, Busy | Unclear | Rejected | Refused)
-            logger.warning("The schedule %s is put off: %s", schedule, error, exc_info=not expected)
+            logger.warning("The schedule %s is postponed: %s", schedule, error, exc_info=not expected)
             schedules.postpone(schedule, PAUSE, str(error) if expected else f"It met an internal error ({error!r}).")
 
 
@@ -41,7 +41,7 @@ def _owner(schedule: Schedule) -> Actor:
         return Actor.of(schedule.created_by, schedule.scope) if schedule.created_by else schedules.SCHEDULER
     if origin.source == API:
         return origin.actor()
-    # The Event holds the link and the channel's word of the day that it came, so both are looked up again.
+    # The Event has the account link and the rights of the day that it arrived, so look both up again.
     origin.user = accounts.owner_of(origin.source, origin.account)
     if not origin.user or Actor.of(origin.user).level(schedule.project.name) < Level.OPERATOR:
         if registry.row_of(origin.source) is None:

@@ -26,7 +26,7 @@ from tasks.steps import (
 
 Data = Mapping[str, Any]
 
-# The runs that the evidence may hold for a check, each with its name for people.
+# The runs of a check that evidence may contain, each with its label.
 RUNS = {
     "before": "before",
     "new_tests_on_base": "with only the new tests",
@@ -60,7 +60,7 @@ class Line:
     title: str
     body: str = ""  # Output, of which the end matters most.
     diff: str = ""
-    aside: str = ""  # Worth showing only where it can be folded away.
+    aside: str = ""  # Shown only where it can be collapsed.
 
 
 class Narrator:
@@ -89,7 +89,7 @@ def passed(ending: Data) -> bool:
 
 
 def verdict(ending: Data) -> str:
-    """How a check or a command ended, such as "failed with exit code 1 in 2.0 s"."""
+    """Describe how a check or a command ended, such as "failed with exit code 1 in 2.0 s"."""
     if ending.get("stopped"):
         return _("stopped: {why}").format(why=ending["stopped"])
     how = _("passed in {time}") if passed(ending) else _("failed with exit code {code} in {time}")

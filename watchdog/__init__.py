@@ -1,1 +1,1 @@
-"""The watching: the room for what judges running Tasks from outside their Workers."""
+"""The Watchdog: it finds stuck Tasks from outside their Workers, intervenes, and raises Alarms about the platform."""

@@ -1,4 +1,4 @@
-"""One look at one Task: what the detectors see, whether to ask the judge, and what follows."""
+"""Assess one Task: run the detectors, decide whether to ask the judge, and intervene if needed."""
 
 from dataclasses import replace
 
@@ -33,21 +33,21 @@ class Assessment:
         )
 
     def _cool_down_is_over(self, finding: Finding) -> bool:
-        """The Worker gets time to heed the last intervention, and the judge's last word stands for a while."""
+        """Give the Worker time to follow the last intervention, and trust the judge's last verdict for a while."""
         if finding.exact:
             return self.last is None or self.since_last >= COOL_DOWN
         after_judge = not self.watch.judged_step or self.since_judged >= DOUBTFUL_COOL_DOWN
         return after_judge and (self.last is None or self.since_last >= DOUBTFUL_COOL_DOWN)
 
     def _has_recovered(self) -> bool:
-        """A rut may show at only one action in several, so each of the latest is looked at."""
+        """Run the detectors at each of the latest actions, because a loop may show at only one action in several."""
         actions = list(self.recent.actions)
         return self.since_last >= RECOVERED and not any(detect(actions[: -back or None]) for back in range(RECOVERED))
 
     def needs_judge(self) -> bool:
         if self.finding:
             return self.suspicion is not None and not self.finding.exact
-        # Only the judge can tell whether what only the judge saw is over.
+        # If only the judge saw the problem, only the judge can tell that it is over.
         unsettled = self.last and self.last.helped is None and self.last.finding in ("looping", "drifting")
         return min(self.since_judged, self.since_last) >= (DOUBTFUL_COOL_DOWN if unsettled else JUDGE_EVERY)
 

@@ -1,4 +1,4 @@
-"""Tells from a Task's last actions that it is stuck. Pure, and blind to what any tool is called.
+"""Detect from a Task's last actions that it is stuck. These are pure functions that ignore tools' names.
 
 docs/evaluation.md gives the scores.
 """
@@ -14,7 +14,7 @@ WINDOW = 40
 REPEATS = 4
 ROUNDS = 3
 LONGEST_CYCLE = 6
-# Three edits are how a fix is proved: make it, take it out to see the test fail, and put it back.
+# Three edits are normal for proving a fix: make it, take it out to see the test fail, and put it back.
 UNDOING_EDITS = 4
 ERRORS = 8
 RECURRENCES = 5
@@ -45,16 +45,16 @@ EXAMPLE_CHARACTERS = 100
 
 @dataclass(frozen=True)
 class Action:
-    """One tool call and what came of it."""
+    """One tool call and its result."""
 
     tool: str
     arguments: object
     result: str
     # None where unknown, as in recorded runs. A command that exits with an error has failed.
     failed: bool | None = None
-    # Newly spent on the reply that made the call.
+    # The tokens that the reply with this call added.
     tokens: int = 0
-    # The Task slept here for a person, an Event, a Command or a time.
+    # The Task waited here for a person, an Event, a Command or a time.
     waited: bool = False
 
     @cached_property
@@ -63,18 +63,18 @@ class Action:
 
     @cached_property
     def gist(self) -> tuple[str, str]:
-        """The call and its result, less noise."""
-        # Where a call worked, an id or a time in it chose what to work on, as in a batch.
+        """The call and its result, without noise such as times and ids."""
+        # Keep ids and times in a call that worked: they may select its input, as in a batch job.
         call = _without_noise(self.call.replace("\\n", "\n"), only_spacing=self.failed is False)
         return call, _without_noise(self.result)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """What is wrong at the end of a run of actions."""
+    """A detector's report on the latest actions."""
 
     detector: str
-    # Identical calls with identical results, which no judge may overrule.
+    # Identical calls with identical results. The judge is not asked about these.
     exact: bool
     # The index of the action at which the trouble began, looking back no further than WINDOW.
     first: int
@@ -84,11 +84,11 @@ class Finding:
 
 
 def detect(actions: Sequence[Action]) -> Finding | None:
-    """The surest sign that the last action is part of a rut. What came before a wait does not count."""
+    """Return the surest sign that the last action is part of a loop. Actions before a wait do not count."""
     recent = list(takewhile(lambda action: not action.waited, reversed(actions[-WINDOW:])))[::-1]
     if not recent:
         return None
-    # A poll that advances also excuses the sleeps, failures and unchanged answers that came before it.
+    # A poll that shows progress excuses the sleeps, failures and unchanged answers before it.
     unexcused = recent[_latest_advance(recent) :]
     for detector, seen in (
         (_exact_loop, recent),
@@ -104,7 +104,7 @@ def detect(actions: Sequence[Action]) -> Finding | None:
 
 
 def _latest_advance(actions: list[Action]) -> int:
-    """Where a call last gave a new answer though nothing new had been tried since its last one; otherwise 0."""
+    """Return the last index at which a repeated call gave a new answer with no new call in between, or 0."""
     asked: dict[str, int] = {}
     answers: set[tuple[str, str]] = set()
     latest_new_call = advance = 0
@@ -135,7 +135,7 @@ def _near_loop(actions: list[Action]) -> Finding | None:
 
 
 def _loop(keys: list[tuple[str, str]]) -> tuple[int, int] | None:
-    """The period and length of the shortest loop in which `keys` end."""
+    """Return the period and length of the shortest loop at the end of `keys`."""
     for period in range(1, LONGEST_CYCLE + 1):
         length = period
         while length < len(keys) and keys[-1 - length] == keys[period - 1 - length]:
@@ -146,7 +146,7 @@ def _loop(keys: list[tuple[str, str]]) -> tuple[int, int] | None:
 
 
 def _undo(actions: list[Action]) -> Finding | None:
-    """Two edits that take turns, whatever runs between them."""
+    """Find two edits that keep undoing each other, whatever runs between them."""
     last = actions[-1]
     other = next((action for action in reversed(actions) if _undoes(last, action)), None)
     if last.failed or other is None:
@@ -157,7 +157,7 @@ def _undo(actions: list[Action]) -> Finding | None:
 
 
 def _undoes(one: Action, other: Action) -> bool:
-    """Whether two calls swap an old and a new text, or put different lines in one place."""
+    """Say whether two calls swap an old and a new text, or put different lines in one place."""
     ours, theirs = one.arguments, other.arguments
     if not (one.tool == other.tool and isinstance(ours, dict) and isinstance(theirs, dict)):
         return False
@@ -178,7 +178,7 @@ def _errors(actions: list[Action]) -> Finding | None:
 
 
 def _recurring(actions: list[Action]) -> Finding | None:
-    """A call that keeps its result whatever is tried in between. A check that keeps passing is as it should be."""
+    """Find a call that keeps giving the same result whatever is tried in between, unless it succeeds."""
     last = actions[-1]
     times = [n for n, action in enumerate(actions) if action.gist == last.gist]
     if last.failed is False or len(times) < RECURRENCES:
@@ -187,28 +187,28 @@ def _recurring(actions: list[Action]) -> Finding | None:
 
 
 def _no_progress(actions: list[Action]) -> Finding | None:
-    """Many actions, or a few costly ones, that brought nothing new."""
+    """Find many actions, or a few costly ones, that brought no new information."""
     stale = _stale(actions)
     if not stale[-1]:
         return None
     found = [n for n in range(len(actions))[-STRETCH:] if stale[n]]
     if len(found) < STALE_IN_STRETCH:
         found = list(takewhile(stale.__getitem__, reversed(range(len(actions)))))[::-1]
-        # One long thought before a second look is no pattern.
+        # One long reply before a repeated read is not a pattern.
         if len(found) < REPEATS or sum(actions[n].tokens for n in found) < STALE_TOKENS:
             return None
     return Finding("no_progress", False, found[0], len(found), _example(actions[-1:]))
 
 
 def _stale(actions: list[Action]) -> list[bool]:
-    """For each action, whether it told the Task only what it knew."""
+    """Say for each action whether its result was already known."""
     seen: dict[tuple[str, str], int] = {}
     results: set[str] = set()
     latest_news = -1
     stale: list[bool] = []
     for n, action in enumerate(actions):
         if action.gist in seen:
-            # A check that passes again after new work says that the new work is sound.
+            # A check that passes again after new work is new information.
             known = action.failed is not False or seen[action.gist] >= latest_news
         elif not (known := len(action.result) >= DISTINCTIVE_CHARACTERS and action.gist[1] in results):
             latest_news = n
@@ -219,7 +219,7 @@ def _stale(actions: list[Action]) -> list[bool]:
 
 
 def _without_noise(text: str, *, only_spacing: bool = False) -> str:
-    """Only the ends of a long text are cleaned, to bound the cost. Its middle still counts, as it stands."""
+    """Remove noise from a text. To limit the cost, the middle of a long text is kept unchanged."""
 
     def clean(part: str) -> str:
         return "".join((part if only_spacing else NOISE.sub("#", part)).split())

@@ -1,4 +1,4 @@
-"""What to do about a Task in trouble: pure functions, from the diagnosis to the next rung."""
+"""Diagnose a Task's trouble, and choose the next intervention. These are pure functions."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Trouble:
 
 
 HUNG = "hung"
-# A new plan cannot mend a broken environment, and a restart cannot mend a broken tool.
+# In order, mildest first. A new plan cannot fix a broken environment, and a restart cannot fix a broken tool.
 _INTERVENTIONS = {
     Cause.PLAN: ("nudge", "replan", "restart", "roll_back"),
     Cause.INPUT: ("nudge", "replan", "restart", "roll_back"),
@@ -35,15 +35,15 @@ _INTERVENTIONS = {
 
 
 def diagnose(errors: Sequence[str | None]) -> Cause:
-    """By the class of error of the actions in question. Calls that work, or that are refused, point at the plan."""
+    """Name the cause from the commonest error class. Calls that work, or that are refused, point to the plan."""
     commonest = Counter(errors).most_common(1)
     return Cause(commonest[0][0]) if commonest and commonest[0][0] in list(Cause) else Cause.PLAN
 
 
 def next_intervention(trouble: Trouble, tried: Sequence[str], *, has_stronger: bool) -> str:
-    """`tried` is what has been done since the Task last got on well."""
+    """Choose the mildest intervention that is not in `tried`, the interventions since the Task last made progress."""
     if trouble.finding == HUNG:
         return "restart" if tried.count("restart") < 2 else "escalate"
-    # Workers are all alike, so only another model makes a restart worth its while for a fault of the model's.
+    # Workers are all alike, so if the model is at fault, a restart helps only with a stronger model.
     useless = () if has_stronger or trouble.cause == Cause.ENVIRONMENT else ("restart",)
     return next((kind for kind in _INTERVENTIONS[trouble.cause] if kind not in (*tried, *useless)), "escalate")

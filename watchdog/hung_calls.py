@@ -1,4 +1,4 @@
-"""Calls that never return. Each kind has a deadline of its own, so this is for when that has failed too."""
+"""Find model calls and tool calls that never return. This is the backstop for when a call's own timeout fails."""
 
 from datetime import timedelta
 
@@ -40,6 +40,7 @@ def check(policy: Policy) -> None:
 
 
 def _pending_call(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:
+    """Return what the Task waits for, the likely cause of a hang, and the time limit."""
     state = RunState(steps.history(task.id))
     if not state.last_step:
         return "Its repository", Cause.ENVIRONMENT, SLOW_LIMIT
@@ -47,11 +48,8 @@ def _pending_call(task: Task, policy: Policy) -> tuple[str, Cause, timedelta]:
         return "Its model", Cause.TOOL, _model_time_limit(task, policy)
     name = state.turn.unanswered[0].name if state.turn.unanswered else "finish"
     is_first = not task.steps.filter(kind=Step.Kind.RESULT, data__data__has_any_keys=["path", "exit_code"]).exists()
-    return (
-        f"The tool {name}",
-        Cause.TOOL,
-        SLOW_LIMIT if name in SLOW_TOOLS or (is_first and task.executor_id) else TOOL_LIMIT,
-    )
+    is_slow = name in SLOW_TOOLS or (is_first and task.executor_id)
+    return f"The tool {name}", Cause.TOOL, SLOW_LIMIT if is_slow else TOOL_LIMIT
 
 
 def _model_time_limit(task: Task, policy: Policy) -> timedelta:

@@ -1,4 +1,4 @@
-"""Taking the next step up the ladder for a Task in trouble."""
+"""Apply the next intervention to a Task in trouble."""
 
 from collections.abc import Collection
 
@@ -16,7 +16,7 @@ Kind = Intervention.Kind
 
 
 def latest(task_ids: Collection[str]) -> dict[str, list[Intervention]]:
-    """Each Task's, newest first."""
+    """Return each Task's interventions, newest first."""
     found: dict[str, list[Intervention]] = {id: [] for id in task_ids}
     for intervention in Intervention.objects.filter(task__in=task_ids).order_by("-id"):
         found[intervention.task_id].append(intervention)
@@ -24,7 +24,7 @@ def latest(task_ids: Collection[str]) -> dict[str, list[Intervention]]:
 
 
 def intervene(task: Task, trouble: Trouble, earlier: list[Intervention], policy: Policy) -> None:
-    """The ladder starts again after an intervention that helped, and after a person has had their say."""
+    """Apply the next intervention. The order restarts after one that helped, or after an escalation to a person."""
     unsuccessful: list[Intervention] = []
     for intervention in earlier:
         if intervention.helped or intervention.kind == Kind.ESCALATE:

@@ -1,3 +1,5 @@
+"""The Watchdog's Celery jobs."""
+
 from celery import shared_task
 
 from tasks import wakeups

@@ -1,4 +1,4 @@
-"""A model's view of whether a Task is getting anywhere. It may be down or wrong, so nothing depends on it."""
+"""Ask a model, the judge, whether a Task makes progress. It may be down or wrong, so nothing depends on it."""
 
 import json
 import logging
@@ -34,20 +34,18 @@ class Verdict(BaseModel):
 
 
 def ask(task: Task, recent: RecentActions, suspicion: str, policy: Policy) -> Verdict | None:
-    """None if there is no usable answer."""
+    """Return the judge's verdict, or None if there is no usable answer."""
     try:
         model = model_calls.model_for(policy, "watchdog")
         if model.constrained:
-            return None  # A model that cannot call tools cannot judge their use, and is busy enough.
+            return None  # A model that cannot call tools cannot judge their use, and is too slow to spare.
         model = replace(model, idle_seconds=SECONDS / 2, total_seconds=SECONDS / 2)
-        digest, tool = (
-            _digest(task, recent, suspicion),
-            function_schema("verdict", "Say how the Task is going.", Verdict),
-        )
+        digest = _digest(task, recent, suspicion)
+        tool = function_schema("verdict", "Say how the Task is going.", Verdict)
         request = llm.Request(render("prompts/judge.j2"), [llm.Message.user(digest)], [tool])
         reply, model = model_calls.ask(model, request, policy, Budget(policy.quotas, Payer.of(task)), use_breaker=False)
     except (llm.ModelError, OutOfQuota) as error:
-        logger.warning("The judge could not look at Task %s: %s", task.id, error)
+        logger.warning("The judge could not assess Task %s: %s", task.id, error)
         return None
     verdict = _read(reply)
     detail = {"project": task.project.name, "model": model.name, "usage": reply.usage.plain()}

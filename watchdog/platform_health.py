@@ -1,4 +1,4 @@
-"""What is wrong with the platform as a whole. Each look reads only what is unfinished, or the newest rows."""
+"""Find faults of the whole platform, which become Alarms. Each query reads only unfinished or recent rows."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -87,10 +87,8 @@ def _own_queues() -> Iterator[Fault]:
 
 def _effects() -> Iterator[Fault]:
     stuck = Effect.objects.filter(state=Effect.State.PENDING, created_at__lt=Now() - STUCK).exclude(error="")
-    for channel, count, error in stuck.values_list("channel").annotate(count=Count("*"), said=Max("error")):
-        yield Fault(
-            Kind.STUCK_EFFECTS, channel, f"{channel} has not taken {count:,} of our changes for a while. {error}"
-        )
+    for channel, count, error in stuck.values_list("channel").annotate(count=Count("*"), example=Max("error")):
+        yield Fault(Kind.STUCK_EFFECTS, channel, f"{channel} has not accepted {count:,} Effects for a while. {error}")
 
 
 def _models() -> Iterator[Fault]:
@@ -114,11 +112,8 @@ def _models() -> Iterator[Fault]:
 
 def _approvals() -> Iterator[Fault]:
     waiting = Approval.objects.filter(status=Approval.Status.PENDING, created_at__lt=Now() - UNANSWERED)
-    for project, name, count in (
-        waiting.filter(task__speculative=False)
-        .values_list("task__project", "task__project__name")
-        .annotate(count=Count("*"))
-    ):
+    by_project = waiting.filter(task__speculative=False).values_list("task__project", "task__project__name")
+    for project, name, count in by_project.annotate(count=Count("*")):
         text = f"In {name}, {count:,} {'Approval has' if count == 1 else 'Approvals have'} waited for more than a day."
         yield Fault(Kind.UNANSWERED_APPROVALS, name, text, project)
 
@@ -138,7 +133,7 @@ def _configuration() -> Iterator[Fault]:
     for row, text in problems.items():
         about = f"{row._meta.model_name} {row.id}"
         if isinstance(row, Project):
-            yield Fault(Kind.UNDELIVERED, about, text, row.id, told=True)  # It has no place to be told in.
+            yield Fault(Kind.UNDELIVERED, about, text, row.id, told=True)  # The Project has no place to post it.
         elif isinstance(row, Schedule) and row.origin and row.origin.private:
             text = "A schedule that was asked for in private cannot run; its page in the console says why."
             yield Fault(Kind.CANNOT_RUN, about, text, row.project_id)
@@ -147,10 +142,10 @@ def _configuration() -> Iterator[Fault]:
 
 
 def _undelivered() -> Iterator[Fault]:
-    """A tool call's Effect is not among them, as its Worker is told."""
+    """Report failed deliveries. A tool call's Effect is left out, because its Worker gets the error."""
     failed = Effect.objects.filter(state__in=[Effect.State.FAILED, Effect.State.UNKNOWN], done_at__gt=Now() - LAST_DAY)
     failed = failed.exclude(key__startswith=effects.CALL_KEY_PREFIX)
-    for channel, count, error in failed.values_list("channel").annotate(count=Count("*"), said=Max("error")):
+    for channel, count, error in failed.values_list("channel").annotate(count=Count("*"), example=Max("error")):
         text = f"Messages to {channel} that were not delivered: {count:,}. Send them again in the console. {error}"
         yield Fault(Kind.UNDELIVERED, f"channel {channel}", text, told=True)
     newest = Notice.objects.filter(id__in=Notice.objects.order_by("-id").values("id")[:NEWEST])
@@ -159,7 +154,7 @@ def _undelivered() -> Iterator[Fault]:
 
 
 def _failed_events() -> Iterator[Fault]:
-    """Someone who spoke to the agent has been told, and nobody would know of the rest."""
+    """Report the Events that met an error. Those that addressed the agent are left out: their authors were told."""
     lost = Event.objects.filter(Q(addressed=False) | Q(bot=True) | Q(conversation=""), verdict=Verdict.UNJUDGED)
     lost = lost.filter(decided_at__gt=Now() - LAST_DAY)
     for project, name, count in lost.values_list("project", "project__name").annotate(count=Count("*")):

@@ -1,4 +1,4 @@
-"""A Task's latest Steps as the actions that detectors read. A process keeps each trail, so it reads a Step once."""
+"""Turn a Task's latest Steps into Actions for the detectors. Each process caches them, so it reads a Step once."""
 
 import threading
 from collections import deque
@@ -28,23 +28,23 @@ class RecentActions:
         self._calls: dict[str | None, tuple[int, dict[str, Any]]] = {}
         self._tokens = 0
         self._prompt = 0
-        # It sleeps while a Command runs, and nothing has woken it.
+        # The Task is waiting for a Command, and nothing has woken it.
         self._sleeps = False
 
     def since(self, step: int) -> int:
-        """How many of its actions were chosen after this Step."""
+        """Count the actions that the model chose after this Step."""
         return sum(made > step for made in self.steps)
 
     def add(self, number: int, step: StepData) -> None:
         self.last_step, slept, self._sleeps = number, self._sleeps, False
         match step:
             case ReplyStep():
-                if slept:  # Its time ran out and the Command runs on, as a long build does.
+                if slept:  # The wait timed out and the Command still runs, as a long build does.
                     self._append(
                         number, Action("wait", {"for": WaitingFor.COMMAND}, "It still runs.", False, waited=True)
                     )
                 self._add_reply(number, step)
-            case ResultStep(started_command=False):  # A Command's result is the message that tells of its end.
+            case ResultStep(started_command=False):  # A Command's result comes later, as a message.
                 made, arguments = self._calls.pop(step.call_id, (number, {}))
                 if step.error or step.tool not in ("wait", "ask"):
                     self._append(made, Action(step.tool, arguments, step.text, step.failed, self._tokens), step.error)
@@ -81,7 +81,7 @@ _lock = threading.Lock()
 
 
 def unread(tasks: Collection[Task]) -> dict[str, list[Row]]:
-    """What each Task's trail lacks. Only the scan that holds their Watches may call this, and then `read`."""
+    """Fetch the Steps that the cache lacks, to pass to `read`. The caller must have taken the Tasks' Watches."""
     wanted = Q()
     with _lock:
         for task in tasks:

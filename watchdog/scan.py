@@ -1,4 +1,4 @@
-"""The Watchdog's loop. It reads only PostgreSQL, and only Tasks that are at work; two at once do no harm."""
+"""The Watchdog's scans, of active Tasks and of the platform. They read only PostgreSQL, and two can run at once."""
 
 import logging
 import threading
@@ -31,7 +31,7 @@ def _unread() -> QuerySet[Task, tuple[str, int]]:
 
 
 def scan_tasks(*, wait_for_judge: bool = False) -> None:
-    """The judge is slow, so it works on beside later scans, unless the caller is `patient`."""
+    """Assess the Tasks that have new Steps. The judge is slow, so by default it runs on in the background."""
     config = policy.current()
     unread = dict(_unread())
     recent_actions.keep_only(unread.keys())
@@ -43,6 +43,7 @@ def scan_tasks(*, wait_for_judge: bool = False) -> None:
 
 
 def scan_fleet() -> None:
+    """Check for hung calls, and update the platform's Alarms."""
     config = policy.current()
     watches.forget_ended()
     if not config.paused:
@@ -51,7 +52,7 @@ def scan_fleet() -> None:
 
 
 def _assess(task_ids: list[str], config: Policy) -> list[Future[None]]:
-    """Most Tasks are well, so all that a look needs is read for many at once."""
+    """Assess many Tasks with a few queries, and return the judge's pending calls."""
     taken = {watch.task_id: watch for watch in watches.take(task_ids)}
     tasks = list(Task.objects.filter(id__in=taken).select_related("role", "project"))
     rows, earlier, judging = recent_actions.unread(tasks), interventions.latest(list(taken)), {}
@@ -67,7 +68,7 @@ def _assess(task_ids: list[str], config: Policy) -> list[Future[None]]:
         except (OperationalError, InterfaceError):
             raise
         except Exception:
-            # One Task's odd history must not keep the others unwatched.
+            # An error in one Task's Steps must not stop the scan of the others.
             logger.exception("The Watchdog could not read Task %s", task.id)
             taken[task.id].step = task.last_step
     watches.leave(*(watch for id, watch in taken.items() if id not in judging))

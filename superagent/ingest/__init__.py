@@ -1,1 +1,1 @@
-"""Store incoming Events, and decide all that needs no model."""
+"""Store incoming Events, and decide about those that need no model."""

@@ -1,4 +1,4 @@
-"""How far an Event's authority reaches."""
+"""Decide what an Event's author may see, start or steer."""
 
 from dataclasses import dataclass
 
@@ -11,19 +11,19 @@ from tasks.models import API, DEFAULT_PROJECT, Event, Verdict
 
 @dataclass(frozen=True)
 class Authority:
-    """Events share a batch only if this is the same for all, so none can borrow another's rights or sight."""
+    """The rights behind an Event. A batch has only one Authority, so no Event can borrow another's rights."""
 
-    # The Projects in reach, each with whether work may be started and steered there. None is all of them.
+    # The visible Projects, each with whether work may be started and steered there. None means all Projects.
     projects: frozenset[tuple[str, bool]] | None
-    # What was said in private may be shown only to the conversation that it was said in.
+    # Private messages may be shown only in their own conversation.
     private_conversation: Q | None
-    # Outsiders read the answers, so it sees only what is public.
+    # Outsiders read the answers, so only public Threads are visible.
     public_only: bool
 
     @classmethod
     def of(cls, event: Event, actor: Actor) -> "Authority":
         private = event.same_conversation() if event.private else None
-        # A channel's talk stays in the channel's Project, unless a person turns to the agent.
+        # A channel's messages stay in the channel's Project, unless a person addresses the agent.
         if not event.asks and not (event.source == API and event.project.name == DEFAULT_PROJECT):
             levels = {event.project.name: actor.level(event.project.name)}
         elif actor.is_admin:
@@ -58,7 +58,7 @@ class Authority:
         if self.public_only:
             seen &= Q(**{f"{thread}public": True})
         if self.private_conversation:
-            # Not the Threads of the Tasks that a message from here was passed on to, which are other people's.
+            # Leave out the Threads that a message was only forwarded to: they belong to other people.
             passed_on = Q(verdict__in=[Verdict.DELIVERED, Verdict.FORWARDED, Verdict.OBEYED])
             own = Event.objects.filter(self.private_conversation, ~passed_on, private=True).values("thread")
             seen |= Q(**{f"{thread}id__in": own, f"{thread}private": True})

@@ -1,4 +1,7 @@
-"""A channel's Events are stored at once, completed by the `route` queue, and only then decided."""
+"""Receive a channel's Events: store each at once, look up its details on the `route` queue, then run the fast path.
+
+This module also polls the channels that need it.
+"""
 
 import logging
 from copy import copy
@@ -23,7 +26,7 @@ from tasks.actions.routing import arrivals
 from tasks.errors import StorageAway
 from tasks.models import Channel, Effect, Event, Project, Verdict
 
-# An outage is waited out, since no service sends a thing again. Tries bound only what kills its process.
+# Wait out an outage, because no service sends an Event again. MOST_TRIES limits only look-ups that kill the process.
 PATIENCE = timedelta(hours=6)
 MOST_TRIES = 5
 POLL_AGAIN_SECONDS = 60
@@ -52,7 +55,7 @@ def _project(name: str | None) -> Project | None:
 def complete_due() -> None:
     while event := arrivals.claim():
         if event.tries > MOST_TRIES and not event.reason:
-            _finish(event, Completion(), "Its look-up never ended.")
+            _finish(event, Completion(), "The look-up of its details never finished.")
             continue
         try:
             channel = registry.named(event.source)
@@ -62,7 +65,7 @@ def complete_due() -> None:
             _after_failure(event, error)
             continue
         try:
-            _finish(copy(event), found, "")  # It takes the claim off its copy, and a rollback would not put that back.
+            _finish(copy(event), found, "")  # A copy: `_finish` clears the lease, and a rollback would not restore it.
         except StorageAway as error:
             arrivals.try_later(event, str(error), STORAGE_PAUSE_SECONDS)
 
@@ -71,16 +74,15 @@ def _after_failure(event: Event, error: Exception) -> None:
     if not isinstance(error, ChannelError):
         logger.exception("%s could not be completed", event)
     if isinstance(error, Busy | Unclear) and timezone.now() - event.created_at < PATIENCE:
-        arrivals.try_later(
-            event, str(error), min(getattr(error, "retry_after", None) or 2 ** min(event.tries - 1, 6), 3600)
-        )
+        pause = getattr(error, "retry_after", None) or 2 ** min(event.tries - 1, 6)
+        arrivals.try_later(event, str(error), min(pause, 3600))
     else:
         _finish(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))
 
 
 @transaction.atomic
 def _finish(event: Event, found: Completion, failure: str) -> None:
-    """A look-up that failed adds nothing, and so allows no one."""
+    """Store the looked-up details and run the fast path. A failed look-up adds nothing, so it grants no rights."""
     others = "files", "events", "ignore"
     fields = {name: value for name, value in vars(found).items() if value is not None and name not in others}
     fields["project"] = _project(found.project) or event.project
@@ -106,7 +108,7 @@ def _finish(event: Event, found: Completion, failure: str) -> None:
 
 def poll_due() -> None:
     while row := arrivals.claim_poll():
-        wakeups.wake_receiving()  # So that a slow service does not hold up the polls of the others.
+        wakeups.wake_receiving()  # Another thread polls the rest, so a slow service does not delay them.
         try:
             channel = registry.connect(row)
             with renewing(row):
@@ -116,10 +118,8 @@ def poll_due() -> None:
         except Exception as error:
             if not isinstance(error, ChannelError | StorageAway):
                 logger.exception("The channel %s could not be polled", row)
-            seconds = getattr(error, "retry_after", None) or POLL_AGAIN_SECONDS * (
-                5 if isinstance(error, Rejected) else 1
-            )
-            arrivals.end_poll(row, row.state, seconds, str(error))
+            pause = POLL_AGAIN_SECONDS * (5 if isinstance(error, Rejected) else 1)
+            arrivals.end_poll(row, row.state, getattr(error, "retry_after", None) or pause, str(error))
         else:
             state, problem = (polled.state, polled.problem) if polled else (row.state, "")
             arrivals.end_poll(row, state, channel.poll_seconds, problem)

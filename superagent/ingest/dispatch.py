@@ -1,4 +1,4 @@
-"""Events become Tasks, or reach them. The Worker always gets the authors' own words."""
+"""Start a Task from Events, or deliver Events to a Task. The Worker always gets the authors' own words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ EARLIER_WINDOW = timedelta(minutes=30)
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
+    """The Task that a Rule or the Router wants to start."""
+
     project: Project
     role: Role | None = None
     workflow: Workflow | None = None
@@ -81,7 +83,7 @@ def start(received: Sequence[Event], work: Work, actor: Actor, reason: str) -> T
 def pass_on(
     received: Sequence[Event], task_id: str, actor: Actor, verdict: Verdict, *, acknowledge: bool = True, text: str = ""
 ) -> None:
-    """Put Events in a Task's inbox. If it has ended, a person's words start a follow-up."""
+    """Put Events in a Task's inbox. If the Task has ended, a person's message starts a follow-up."""
     task = lock(task_id)
     if any((event.handed_back or {}).get("task") == task.id for event in received):
         raise Conflict(f"{task} has handed that message back, so it cannot get it again.")
@@ -94,7 +96,7 @@ def pass_on(
             events.decide(event, Verdict.IGNORED, f"{task} has used up its rounds for CI and bots.", task)
             continue
         inbox.deliver(task, event, actor=actor)
-        how = "The Router sent it to" if verdict == Verdict.FORWARDED else "It is followed by"
+        how = "The Router sent it to" if verdict == Verdict.FORWARDED else "It was delivered to"
         events.decide(event, verdict, f"{how} {task}.", task)
     asker = next((event for event in reversed(received) if event.asks), None)
     if asker and task.speculative and task.status != Status.WAITING_APPROVAL:
@@ -102,13 +104,13 @@ def pass_on(
     if asker and acknowledge:
         stuck = task.status == Status.NEEDS_HUMAN
         if not stuck and (pull := pull_requests.of(task.id)) and pull.subject == asker.subject:
-            return None  # A reviewer is answered when the round ends, and wants no receipt for each comment.
+            return None  # A reviewer gets one answer when the round ends, not one for each comment.
         _acknowledge(asker, task, (not stuck and text) or phrases.say("noted", asker.text, task=task, stuck=stuck))
     return None
 
 
 def speculative_task_in(thread_id: str | None, project: Project, event: Event) -> Task | None:
-    """The speculative Task of a Thread, which is promoted where the same work would otherwise start again."""
+    """Find the Thread's speculative Task, so that the caller can promote it and not start the same work again."""
     speculative = Task.objects.unfinished().filter(thread=thread_id, project=project, speculative=True)
     found = speculative.order_by("-created_at").first() if thread_id else None
     return found if found and found.audience == event.audience else None
@@ -117,14 +119,12 @@ def speculative_task_in(thread_id: str | None, project: Project, event: Event) -
 def _follow_up(received: Sequence[Event], old: Task, actor: Actor) -> None:
     requests = [event for event in received if not event.bot and not phrases.is_thanks(event.text)]
     for event in (event for event in received if event not in requests):
-        events.decide(
-            event, Verdict.IGNORED, f"{old} has ended, and thanks or a bot's words do not start it again.", old
-        )
+        events.decide(event, Verdict.IGNORED, f"{old} has ended. Thanks and bots' messages start no follow-up.", old)
     if not requests:
         return None
     origin = requests[0]
     if old.parent_id:
-        # Its parent has its work now, and may have heard the same words already.
+        # The parent has the child's work now, and may have received the same Events already.
         undelivered = [event for event in requests if event.verdict is None]
         return pass_on(undelivered, old.parent_id, actor, Verdict.DELIVERED) if undelivered else None
     later = lifecycle.latest_follow_up(old)
@@ -132,7 +132,7 @@ def _follow_up(received: Sequence[Event], old: Task, actor: Actor) -> None:
         return pass_on(requests, later.id, actor, Verdict.DELIVERED)
     if old.status == Status.CANCELLED:
         for event in requests:
-            events.decide(event, Verdict.IGNORED, f"{old} was cancelled, and nothing revives it.", old)
+            events.decide(event, Verdict.IGNORED, f"{old} was cancelled, so it gets no follow-up.", old)
         if origin.asks:
             notices.answer(origin, Notice.Kind.ANSWER, phrases.say("ended", origin.text, task=old))
         return None
@@ -154,12 +154,12 @@ def _text_of(event: Event) -> str:
 def _acknowledge(event: Event, task: Task, text: str) -> None:
     if event.asks and not phrases.is_thanks(event.text):
         if not audiences.may_read(event.audience, task.audience):
-            text = phrases.say("passed_on", event.text)  # The usual words quote the Task's goal.
+            text = phrases.say("passed_on", event.text)  # The usual text would quote the Task's goal.
         notices.answer(event, Notice.Kind.ACKNOWLEDGEMENT, text, task)
 
 
 def _earlier(first: Event, origin: Event) -> list[Event]:
-    """What the Thread said before, and the author's request if the Router answered that with a question."""
+    """Return the Thread's earlier messages, and the author's request if the Router answered that with a question."""
     asked_before = Q(conversation=origin.conversation, author=origin.author, verdict=Verdict.REPLIED)
     before = asked_before & Q(created_at__gt=timezone.now() - EARLIER_WINDOW) & ~Q(conversation="")
     if first.thread_id:

@@ -1,4 +1,4 @@
-"""All that code can decide about an Event with no model. What it cannot is left to the Router."""
+"""Decide about an Event in code: echoes, slash commands, Subscriptions and Rules. The rest go to the Router."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -37,7 +37,7 @@ def decide(event: Event) -> None:
     if not authority.reaches_any:
         return _refuse(event)
     if event.subject:
-        serialize(f"subject:{event.subject}")  # Or two Events at once would each begin a Thread, or a follow-up.
+        serialize(f"subject:{event.subject}")  # Otherwise two Events at once would each start a Thread or a follow-up.
     answered = assignment.join(event, authority)
 
     if stop := not event.bot and command_syntax.STOP.fullmatch(event.text):
@@ -48,13 +48,13 @@ def decide(event: Event) -> None:
     live = [task for task in subscribed if not task.ended_at]
     if live and not all(task.speculative for task in live):
         return _deliver(event, actor, live)
-    # Nothing revives a cancelled Task, and only a person's words follow up another that has ended.
+    # Only a person's message starts a follow-up, and a cancelled Task never gets one.
     if subscribed and not live and not event.bot and subscribed[-1].status != Status.CANCELLED:
         return _deliver(event, actor, subscribed[-1:])
 
     rule = event.rule = rules.find(event)
     starts = rule is not None and rule.then == Rule.Then.START
-    # To speculative work, "yes" and "no" are both answers, and it takes the Router to tell them apart.
+    # A person may answer speculative work with "yes" or "no", and only the Router can tell which.
     if live and not starts and not event.asks:
         return _deliver(event, actor, live)
     if rule and rule.then == Rule.Then.IGNORE:
@@ -66,12 +66,14 @@ def decide(event: Event) -> None:
     if rule and starts:
         return rules.start(rule, event, authority)
     if not event.asks and not authority.may_act_anywhere:
-        return events.decide(event, Verdict.IGNORED, f"{event.author} may only ask, and did not say it to the agent.")
+        return events.decide(
+            event, Verdict.IGNORED, f"{event.author} may not start work, and did not address the agent."
+        )
     return events.leave_to_router(event)
 
 
 def deliver_waiting(started: Sequence[Event]) -> set[int]:
-    """Give a new Task what was said of its subjects while it was being routed, and return those Events' ids."""
+    """Give a new Task the Events about its subjects that arrived while it was being routed. Return their ids."""
     about = Q(subject__in={event.subject for event in started} - {""})
     about |= Q(source=started[0].source, reply_to__in=[event.key for event in started])
     waiting = Event.objects.undecided().filter(about, handed_back__isnull=True).order_by("id")
@@ -87,12 +89,12 @@ def deliver_waiting(started: Sequence[Event]) -> set[int]:
 
 
 def _subscribers(event: Event, authority: Authority, answered: str | None) -> list[Task]:
-    """The Tasks that subscribe to its subject, or whose message it answers, oldest first."""
+    """Return the Tasks that subscribe to the Event's subject, or whose message it answers, oldest first."""
     subscribers = Subscription.objects.filter(subject=event.subject).values_list("task", flat=True)
     ids = {*(subscribers if event.subject else ()), *filter(None, [answered])}
     if not (ids := ids - {(event.handed_back or {}).get("task")}):
         return []
-    # A private Task hears of its own pull request, but no caller of the API can reach it by naming a subject.
+    # A private Task receives its own pull request's Events, but an API caller cannot reach it by naming a subject.
     tasks = Task.objects.filter(authority.tasks() if event.source == API else Q(), id__in=ids).order_by("created_at")
     origin = (f"origin__{name}" for name in ("source", "conversation", "subject", "project", "rule"))
     needed = "status", "ended_at", "speculative", "thread__private", "thread__public", "project__name", *origin
@@ -104,14 +106,14 @@ def _subscribers(event: Event, authority: Authority, answered: str | None) -> li
 def _may_deliver(event: Event, authority: Authority, task: Task) -> bool:
     if task.origin and task.origin.rule and _sent_by_rule(event, task):
         return rules.may_trigger(task.origin.rule, event, authority)
-    # A Task can name any subject, so that alone must not let it hear another Project's channels.
+    # A Task can subscribe to any subject, so that alone must not give it Events from another Project's channels.
     began_here = task.origin and (task.origin.source, task.origin.conversation) == (event.source, event.conversation)
     anywhere = event.source == API and event.project.name == DEFAULT_PROJECT
     return authority.may_act(task.project.name) and bool(task.project_id == event.project_id or began_here or anywhere)
 
 
 def _sent_by_rule(event: Event, task: Task) -> bool:
-    """Whether a Rule took an Event just like this one into the Task's Project."""
+    """Say whether a Rule started the Task in another Project, from an Event with this source and subject."""
     origin = task.origin
     if not (origin and origin.rule and origin.rule.project_id == task.project_id != event.project_id):
         return False
@@ -134,10 +136,8 @@ def _is_runaway_bot(event: Event) -> bool:
         return False
     where = Q(thread=event.thread_id) if event.thread_id else Q(conversation=event.conversation)
     earlier = Event.objects.filter(where, id__lt=event.id, created_at__gt=Now() - BOT_WINDOW).order_by("-id")
-    from_bot = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED]).values_list(
-        "bot", flat=True
-    )
-    return sum(from_bot[:BOT_MESSAGES]) == BOT_MESSAGES
+    counted = earlier.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED])
+    return sum(counted.values_list("bot", flat=True)[:BOT_MESSAGES]) == BOT_MESSAGES
 
 
 def _ignore_bot(event: Event) -> None:
@@ -145,7 +145,7 @@ def _ignore_bot(event: Event) -> None:
 
 
 def _close(event: Event) -> None:
-    """A merge is a fact, whoever made it."""
+    """End the Tasks of a merged or closed pull request. It has happened already, so no rights are checked."""
     tasks = Task.objects.unfinished().filter(pull__subject=event.subject).values_list("id", flat=True)
     closed = [pull_requests.close(id, merged=event.closes == "merged", actor=ROUTER) for id in sorted(tasks)]
     if closed:
@@ -155,7 +155,7 @@ def _close(event: Event) -> None:
 
 
 def _refuse(event: Event) -> None:
-    """Someone who speaks to the agent in vain is told once whom to ask."""
+    """Refuse an author who has no access. If they addressed the agent, tell them once whom to ask."""
     events.decide(event, Verdict.NOT_ALLOWED, f"{event.author} has no access to {event.project}.")
     if event.asks and event.source != API:
         serialize(f"stranger:{event.source}:{event.author}")

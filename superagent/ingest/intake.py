@@ -1,4 +1,4 @@
-"""The one way in for Events: stored, and put through the fast path, in one transaction."""
+"""Store an Event and run the fast path on it, in one transaction."""
 
 import logging
 
@@ -28,7 +28,7 @@ def receive(new: events.NewEvent, *, source: str, project: Project, user: User |
 
 @transaction.atomic
 def run_again(event_id: int, *, actor: Actor) -> Event:
-    """Judge an Event anew, with its author's rights and today's configuration."""
+    """Decide about an Event again, with its author's rights and the current configuration."""
     event = events.reopen(event_id, actor=actor)
     if event.verdict == Verdict.NOT_ALLOWED and event.source != API:
         arrivals.look_up_again(event)

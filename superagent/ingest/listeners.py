@@ -1,4 +1,4 @@
-"""Long connections, for hosts with no public URL: a thread for each channel that wants one."""
+"""Receive Events over long-lived connections, for hosts with no public URL. Each listening channel has a thread."""
 
 import logging
 import threading
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(stop: threading.Event) -> None:
-    """Keep the listeners in step with the configuration. Two of these at once only hear an Event twice."""
+    """Start and stop listeners as the configuration changes. A second process only receives duplicates."""
     listeners: dict[tuple[str, str], threading.Event] = {}
     while not stop.is_set():
         try:
@@ -59,4 +59,4 @@ def _record_error(row: Channel, error: str) -> None:
     try:
         arrivals.note_error(row, error)
     except Error as failure:
-        logger.warning("Cannot note the state of %s: %s", row, failure)
+        logger.warning("Cannot store the state of %s: %s", row, failure)

@@ -1,4 +1,4 @@
-"""Rules: a team's own decisions about Events, made in code."""
+"""Match Events against the team's Rules, debounce them, and start the Rules' work."""
 
 import json
 from datetime import timedelta
@@ -25,7 +25,11 @@ def find(event: Event) -> Rule | None:
 
 
 def may_trigger(rule: Rule, event: Event, authority: Authority) -> bool:
-    """An admin may send a channel's Events to any Project. A caller of the API chooses all that a Rule tests."""
+    """Say whether the Event's author may start the Rule's work.
+
+    An admin's Rule may send a channel's Events to any Project. An API caller controls every field that a Rule tests,
+    and so needs rights in the target Project.
+    """
     if event.source == API:
         return event.actor().level((rule.project or event.project).name) >= Level.OPERATOR
     return authority.may_act(event.project.name) or (rule.project is not None and authority.may_act(rule.project.name))
@@ -64,7 +68,7 @@ def matches(when: dict[str, Any], event: Event) -> bool:
 
 
 def values_at(data: Any, path: str) -> list[str]:
-    """The values under a dotted path, as text. Where it passes through a list, every item counts."""
+    """Return the values under a dotted path, as text. If the path passes through a list, every item counts."""
     if isinstance(data, list):
         return [value for item in data for value in values_at(item, path)]
     if not path:
@@ -80,7 +84,7 @@ def _any_match(values: list[str], patterns: list[str]) -> bool:
 
 
 def debounces(rule: Rule, event: Event) -> bool:
-    """Whether the Event belongs to a run of Events whose first has been dealt with."""
+    """If the Event repeats a recent one that was handled, mark it as debounced and return True."""
     if not rule.debounce or event.asks:
         return False
     by = rule.group_by.removeprefix("payload.")
@@ -88,16 +92,13 @@ def debounces(rule: Rule, event: Event) -> bool:
     event.group = f"{event.project_id}:{group}"[:500]
     serialize(f"rule:{rule.id}:{event.group}")
     same = Event.objects.filter(rule=rule, group=event.group).exclude(id=event.id).order_by("-id")
-    if (
-        not same.filter(created_at__gt=Now() - timedelta(seconds=rule.debounce))
-        .exclude(verdict=Verdict.NOT_ALLOWED)
-        .exists()
-    ):
+    recent = same.filter(created_at__gt=Now() - timedelta(seconds=rule.debounce))
+    if not recent.exclude(verdict=Verdict.NOT_ALLOWED).exists():
         return False
     first = same.exclude(verdict__in=[Verdict.DEBOUNCED, Verdict.NOT_ALLOWED]).first()
     if first is None or first.verdict == Verdict.UNJUDGED:
         return False
     event.thread_id = first.thread_id or event.thread_id
     task = Task.objects.filter(id=first.task_id or "").first()
-    events.decide(event, Verdict.DEBOUNCED, f"The Rule {rule} counts it with Event {first.id}.", task)
+    events.decide(event, Verdict.DEBOUNCED, f"The Rule {rule} groups it with Event {first.id}.", task)
     return True

@@ -1,4 +1,4 @@
-"""What a person can say that is obeyed in code, whatever any model is doing: /stop, /link, /approve and the like."""
+"""Run /stop, /link, /approve and the other slash commands. They need no model."""
 
 from django.db import transaction
 from django.db.models import Q
@@ -20,7 +20,7 @@ _DECISIONS = {"always": Decision.APPROVE, "info": Decision.REQUEST_INFO}
 
 
 def stop(event: Event, actor: Actor, authority: Authority, named: str | None, subscribed: list[Task]) -> None:
-    """Cancel the Task that is named or pointed at, or else all that the author started in this conversation."""
+    """Cancel the named or subscribed Tasks, or else all that the author started in this conversation."""
     unfinished = Task.objects.unfinished().filter(authority.tasks()).select_related("project")
     tasks = list(unfinished.filter(id=named.lower())) if named else [task for task in subscribed if not task.ended_at]
     unrouted = []
@@ -32,7 +32,7 @@ def stop(event: Event, actor: Actor, authority: Authority, named: str | None, su
             author=event.author,
             user=event.user,
         )
-        # Locked first: a Router that is starting a Task from one of these right now finishes before the look below.
+        # Lock first, so that a Router that is starting a Task from one of these commits before the query below.
         waiting = mine.filter(verdict=None, addressed=True, id__lt=event.id).order_by("id")
         unrouted = list(waiting.select_for_update(no_key=True))
         tasks = list(unfinished.filter(origin__in=mine, asked=True))
@@ -83,7 +83,7 @@ def link(event: Event, code: str) -> None:
         events.decide(event, Verdict.OBEYED, f"{event.author} is linked to {user}.")
         _answer(event, phrases.say("linked", event.text, user=user))
     else:
-        events.decide(event, Verdict.IGNORED, "The link code is wrong or has expired, or the sender is not proved.")
+        events.decide(event, Verdict.IGNORED, "The link code is wrong or has expired, or the sender is not verified.")
         if event.account:
             _answer(event, phrases.say("not_linked", event.text))
 

@@ -1,4 +1,4 @@
-"""/hooks/NAME/: verify, parse, store and answer. All that may be slow happens later."""
+"""Serve /hooks/NAME/: verify and parse the request, store its Events, and answer. Slow work happens later."""
 
 import logging
 
@@ -32,7 +32,7 @@ def receive(request: HttpRequest, name: str) -> JsonResponse:
     except TooLarge as error:
         return _refuse(413, str(error))
     except (ChannelError, OperationalError, StorageAway) as error:
-        logger.warning("A hook for %s could not be taken: %s", name, error)
+        logger.warning("A hook for %s could not be stored: %s", name, error)
         return _refuse(503, "It could not be stored; send it again.")
 
 
@@ -52,7 +52,7 @@ def _receive(request: HttpRequest, name: str) -> JsonResponse:
         raise Unreadable(f"The payload does not have the expected shape ({type(error).__name__}).") from None
     for event in parsed.events:
         channel_events.store(row, event)
-    # Some services take nothing but 200 for success.
+    # Some services treat only 200 as success.
     return JsonResponse({"events": len(parsed.events)} if parsed.answer is None else parsed.answer)
 
 

@@ -1,4 +1,4 @@
-"""The `deliver` queue's work: perform each due Effect once, and after an unclear try, look before trying again."""
+"""Perform each due Effect once, on the `deliver` queue. After an unclear try, first ask the service if it happened."""
 
 import logging
 from contextlib import suppress
@@ -18,7 +18,7 @@ from tasks.models import API, Effect
 
 PATIENCE = timedelta(hours=24)
 LONGEST_PAUSE_SECONDS = 120
-# A service that timed out may still be at work, so it gets a moment before it is asked.
+# A service that timed out may still be processing the request, so wait before asking it.
 SETTLING_SECONDS = 2
 
 logger = logging.getLogger(__name__)
@@ -27,11 +27,11 @@ logger = logging.getLogger(__name__)
 def deliver_due() -> None:
     while effect := effects.claim():
         if effect.channel == API:
-            # The API's callers read their replies from the record, so storing one is delivering it.
+            # API callers read their replies from the database, so a stored reply is delivered.
             with tracing.delivering(effect):
                 effect_outcomes.done(effect, effect.marker, {})
         else:
-            wakeups.wake_delivery()  # So that a slow service does not hold up the others.
+            wakeups.wake_delivery()  # Another thread takes the rest, so a slow service does not delay them.
             _try(effect)
 
 
@@ -48,9 +48,9 @@ def _try(effect: Effect) -> None:
     except (Rejected, CannotTell) as error:
         effect_outcomes.give_up(effect, str(error), unclear=effect.unclear)
     except (OperationalError, InterfaceError):
-        raise  # Its lease runs out, and the next try looks first.
+        raise  # The lease expires, and the next try first asks the service.
     except Exception as error:
-        logger.exception("%s met an error of ours", effect)
+        logger.exception("%s met an internal error", effect)
         effect_outcomes.give_up(effect, f"It met an internal error ({error!r}).", unclear=True)
     else:
         effect_outcomes.done(effect, receipt.external_id, receipt.result)
@@ -64,11 +64,11 @@ def _perform(effect: Effect) -> Receipt:
             return found
         effect.unclear = False
     elif effect.tries > 1 and effect.payload.get("files"):
-        # Its text may be out although a file was refused.
+        # The text may have been sent although a file was refused.
         with suppress(CannotTell):
             if found := channel.reconcile(effect):
                 return found
-    # A process that froze past its lease must not act beside its successor.
+    # A process that froze past its lease must not send too: another has the Effect now.
     if not effects.confirm(effect):
-        raise Busy("A later try has it now.")
+        raise Busy("Another process is delivering it.")
     return channel.deliver(effect)

@@ -1,4 +1,4 @@
-"""Which waiting Events the Router judges in its next call."""
+"""Choose the waiting Events for the Router's next call."""
 
 from functools import cache
 
@@ -7,13 +7,13 @@ from tasks.actions.routing.batches import Waiting
 from tasks.actors import Actor
 from tasks.models import Event
 
-# By the number of failed tries: a batch that fails is tried in smaller ones, until a poisonous Event stands alone.
+# Batch sizes by the number of failed tries. Batches shrink until the Event that causes the failure is alone.
 SIZES = (50, 8, 1, 1, 1)
 SHOWN_CHARACTERS = 2000
 
 
 def choose(waiting: list[Waiting], characters: int) -> list[Event]:
-    """Take the most pressing due Event, then all that can go with it without passing an earlier one of its line."""
+    """Take the most urgent due Event, then all that can join it without overtaking one with the same `order_key`."""
     queues: dict[object, list[Waiting]] = {}
     for each in waiting:
         queues.setdefault(order_key(each.event), []).append(each)
@@ -45,10 +45,10 @@ def choose(waiting: list[Waiting], characters: int) -> list[Event]:
 
 
 def order_key(event: Event) -> object:
-    """Events with the same line are judged in order."""
+    """Return a key such that Events with the same key are decided in order."""
     return event.conversation or event.subject or event.id
 
 
 def _can_go(each: Waiting) -> bool:
-    # One that is merely gathering can go early. One with a reason has failed, and must wait out its pause.
+    # An Event that only waits for a fuller batch can go early. One with a reason has failed, and must wait.
     return not each.behind and (each.due or not each.event.reason)

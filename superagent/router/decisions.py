@@ -1,4 +1,4 @@
-"""The Router's one tool, and the reading of its answer. An answer with any flaw decides nothing."""
+"""Define the Router's `route` tool, and parse its answer. An answer with any flaw is rejected as a whole."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,12 +49,12 @@ class Answer(BaseModel):
 
 
 class BadAnswer(Exception):
-    """The text tells the Router, and anyone who looks at the Event, what was wrong."""
+    """The Router's answer cannot be used. The message is stored on the Event, and shown to the Router's next try."""
 
 
 @dataclass(frozen=True)
 class Decision:
-    """A Choice, with its ids looked up among what its Events may reach."""
+    """A Choice with its ids resolved to rows that the Events' authors may see."""
 
     events: list[Event]
     action: Action

@@ -1,4 +1,4 @@
-"""Carrying out one of the Router's decisions, with the rights of its Events' authors and no more."""
+"""Carry out one of the Router's decisions, with only the rights of its Events' authors."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ def carry_out(decision: Decision, authority: Authority) -> None:
 
 
 def lead_event(decision: Decision) -> Event:
-    """The Event that an answer goes to, and in whose author's name a thing is done."""
+    """Return the Event that gets the answer, and whose author is the actor."""
     return next((event for event in decision.events if event.asks), decision.events[0])
 
 
@@ -54,7 +54,7 @@ def _reply(decision: Decision) -> None:
     if event.bot:
         set_verdict(decision, Verdict.IGNORED, "Bots get no answer.")
     elif not event.asks and event.project.autonomy != Autonomy.ACT:
-        set_verdict(decision, Verdict.OBSERVED, f"Nobody asked, or it would have said: {decision.text}")
+        set_verdict(decision, Verdict.OBSERVED, f"Nobody asked, so the Router did not say: {decision.text}")
     else:
         set_verdict(decision, Verdict.REPLIED, decision.reason or f"The Router said: {decision.text}")
         notices.answer(event, Notice.Kind.ANSWER, decision.text)
@@ -66,7 +66,7 @@ def _start(decision: Decision, authority: Authority) -> None:
     project, actor = decision.project or (thread.project if thread else event.project), event.actor()
     if not decision.project and authority.projects and len(authority.projects) == 1:
         project = Project.objects.get(authority.within("name"))
-    # The team's Rule beats the model's choice, which an Event's text can sway.
+    # The team's Rule overrides the model's choice, which an Event's text can influence.
     if rule and rule.project and rules.may_trigger(rule, event, authority):
         project, actor = rule.project, rules.actor_of(rule, event)
     else:
@@ -82,15 +82,15 @@ def _start(decision: Decision, authority: Authority) -> None:
         speculative=not event.asks or decision.confidence < threshold,
         acknowledgement=decision.text,
     )
-    would = f"it would have started, with confidence {decision.confidence:.2f}: {decision.goal or event.text}"[:1000]
+    would = f"It would have started, with confidence {decision.confidence:.2f}: {decision.goal or event.text}"[:1000]
     speculative = Task.objects.unfinished().filter(project=project, speculative=True)
 
     if not event.asks and project.autonomy == Autonomy.OBSERVE:
-        set_verdict(decision, Verdict.OBSERVED, f"{project} only observes, or {would}")
+        set_verdict(decision, Verdict.OBSERVED, f"{project} only observes. {would}")
     elif existing := dispatch.speculative_task_in(thread.id if thread else None, project, event):
         dispatch.pass_on(decision.events, existing.id, actor, Verdict.FORWARDED, text=decision.text)
     elif not event.asks and speculative.count() >= limits.SPECULATION.at_once:
-        set_verdict(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks, or {would}")
+        set_verdict(decision, Verdict.OBSERVED, f"{project} has enough speculative Tasks. {would}")
     else:
         reason = decision.reason or f"The Router started it, with confidence {decision.confidence:.2f}."
         dispatch.start(decision.events, work, actor, reason)
@@ -107,9 +107,7 @@ def _steer(decision: Decision, authority: Authority) -> None:
     if event.bot:
         return set_verdict(decision, Verdict.IGNORED, f"A bot may not {decision.action} a Task.")
     if not event.asks and task.project.autonomy != Autonomy.ACT:
-        return set_verdict(
-            decision, Verdict.OBSERVED, f"Nobody asked, or it would have chosen {decision.action} for {task}."
-        )
+        return set_verdict(decision, Verdict.OBSERVED, f"Nobody asked, so the Router did not {decision.action} {task}.")
     act, verdict = _STEERING[decision.action]
     task = act(task.id, actor=event.actor())
     set_verdict(

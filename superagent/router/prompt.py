@@ -1,4 +1,4 @@
-"""What the Router reads. Each list has a cap, so the prompt does not grow with history."""
+"""Build the Router's request. Each list has a cap, so the prompt does not grow with history."""
 
 import json
 import re
@@ -58,7 +58,10 @@ def request(
 
 
 def _recalled(batch: Sequence[Event]) -> list[Json]:
-    """The best of the record for those who ask. An answer to one of several may be read by the others' company."""
+    """Recall facts for the Events that ask, but only if the whole batch has one Project and one audience.
+
+    Otherwise a fact recalled for one Event could appear in the answer to another.
+    """
     asking = [event for event in batch if event.asks]
     if not asking or len({(event.project_id, event.audience) for event in batch}) > 1:
         return []
@@ -72,7 +75,7 @@ def _recalled(batch: Sequence[Event]) -> list[Json]:
 
 
 def _cut(text: str, characters: int, project_id: int) -> str:
-    # Before the cut, as half a secret no longer has its shape.
+    # Redact before cutting, because half a secret no longer matches its pattern.
     text = redact(text, project_id)
     return text if len(text) <= characters else text[: characters - 1] + "…"
 
@@ -125,7 +128,7 @@ def _threads(batch: Sequence[Event], authority: Authority, candidates: list[list
 
 
 def _tasks(batch: Sequence[Event], authority: Authority, likely: list[str]) -> list[Task]:
-    """The Tasks that these Events most likely speak of, in the order in which they began."""
+    """Return the Tasks that these Events are most likely about, oldest first."""
     now = timezone.now()
     places = {event.conversation for event in batch} - {""}
     authors, said = {event.author for event in batch}, " ".join(event.text[:500] for event in batch[-10:])
@@ -187,7 +190,7 @@ def _task(task: Task) -> Json:
 
 
 def _recent(batch: Sequence[Event], conversations: Conversations) -> dict[str, list[Json]]:
-    """The last few lines of each conversation, the agent's own among them."""
+    """Return the last few messages of each conversation, including the agent's own."""
     recent = {}
     outdated = chain.retracted(
         [f"event:{e.id}" for each in conversations.earlier.values() for e in each[-RECENT_MESSAGES:]]

@@ -1,4 +1,4 @@
-"""The Router: one model call decides a batch of Events. Whatever goes wrong, each of them waits for another."""
+"""Run the Router: one model call decides about a batch of Events. After a failure, the Events are tried again."""
 
 import logging
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 def route(project_id: int) -> None:
-    """Decide a Project's due Events. Those that arrive during a call form the next batch."""
+    """Decide about a Project's due Events. Those that arrive during a call form the next batch."""
     try:
         while batch := batches.claim(project_id, partial(batching.choose, characters=_batch_characters())):
             try:
@@ -49,14 +49,14 @@ def route(project_id: int) -> None:
             except (OperationalError, InterfaceError):
                 raise
             except Exception as error:
-                logger.exception("The Router met an error of ours")
+                logger.exception("The Router met an internal error")
                 _fail(batch, f"The Router met an internal error ({error!r}).")
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database; the batch will be routed again: %s", error)
 
 
 def _batch_characters() -> int:
-    """Characters for the Events' own words: about a quarter of the window. A small model gets one at a time."""
+    """Return the size limit for a batch's texts: about a quarter of the window. A small model gets one Event."""
     try:
         model = model_calls.model_for(policy.current(), "router")
         return 0 if model.constrained else min(model.context_tokens, BATCH_CHARACTERS)
@@ -75,7 +75,7 @@ def _decide(batch: list[Event]) -> None:
     except OutOfQuota as error:
         return _wait_for_quota(batch, error)
     except llm.ModelError as error:
-        # If the model answers an empty batch, then the fault lies in this one.
+        # If the model answers an empty batch, this batch caused the error.
         throttled = getattr(error, "retry_after", None) is not None
         if not throttled and _model_is_up(first.project, authority):
             return _fail(batch, str(error))
@@ -112,7 +112,7 @@ def _model_is_up(project: Project, authority: Authority) -> bool:
 def _apply(
     batch: list[Event], chosen: list[Decision], authority: Authority, conversations: assignment.Conversations
 ) -> None:
-    # Taken as intake takes them, so an Event that arrives now either waits in sight or finds the new Subscription.
+    # Intake takes the same locks, so an Event that arrives now is either seen here or finds the new Subscription.
     for subject in sorted({event.subject for event in batch} - {""}):
         serialize(f"subject:{subject}")
     leased = batches.lock_leased(batch)
@@ -136,11 +136,11 @@ def _overtakes(event: Event, missing: list[Event]) -> bool:
 
 
 def _assign_threads(decision: Decision, conversations: assignment.Conversations) -> None:
-    """Give each Event a Thread: the one that it points at, the Router's choice, the likeliest, or a new one."""
+    """Give each Event a Thread: the one that it refers to, the Router's choice, the likeliest, or a new one."""
     chosen = decision.thread.id if decision.thread else decision.task.thread_id if decision.task else None
     for event in decision.events:
         likely = None if event.thread_id or chosen else conversations.likeliest(event)
-        # Likeness may give new work the talk before it as context, but never a Thread that has work of its own.
+        # New work may join a likely Thread for its context, but not one that already has a Task.
         if likely and decision.action == Action.START and threads.has_work(likely):
             likely = None
         event.thread_id = event.thread_id or chosen or likely
@@ -174,7 +174,7 @@ def _fail(failed: Sequence[Event], reason: str) -> None:
 
 @transaction.atomic
 def _wait_for_model(batch: list[Event], error: llm.ModelError) -> None:
-    """An outage costs no try. Whoever waits for an answer is told once that it will be late."""
+    """Postpone the batch without counting a try. Tell each person who asked, once, that the answer will be late."""
     now = timezone.now()
     _give_up([event for event in batch if now - event.created_at > PATIENCE], str(error))
     waited = now - batch[0].created_at

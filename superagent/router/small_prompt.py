@@ -1,4 +1,4 @@
-"""The Router's call for a small model: one Event, few words, and a schema that allows only real ids."""
+"""Build the Router's request for a small model: one Event, a short prompt, and a schema that allows only real ids."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ TASKS = 5
 
 
 def request(content: Json) -> llm.Request:
-    """Turn what a strong model would read into a request."""
+    """Shorten the content that `prompt.request` built for a strong model."""
     tasks = [task for thread in content["threads"] for task in thread["tasks"]][-TASKS:]
     events = {"enum": [[event["id"] for event in content["events"]]]}
     task = {"task": {"enum": [task["id"] for task in tasks]}}

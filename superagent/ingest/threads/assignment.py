@@ -1,4 +1,4 @@
-"""Which Thread an Event belongs to: for certain by what it points at, or else by likeness."""
+"""Assign an Event to a Thread: by its subject, reply or references, or else by its likeness to recent messages."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from tasks.text import references
 
 
 def join(event: Event, authority: Authority) -> str | None:
-    """Give an Event the Thread that it points at, if any. Return the id of the Task of the message that it answers."""
+    """Set the Thread that the Event refers to, if any. If it answers a Task's message, return that Task's id."""
     among = authority.threads()
     answered = None
     thread_id = threads.named([event.subject], among) if event.subject else None
@@ -22,7 +22,7 @@ def join(event: Event, authority: Authority) -> str | None:
         if parent:
             thread_id = thread_id or parent.thread_id
             answered = parent.task_id
-    # A thing with a number of its own is a topic of its own, whatever else it mentions.
+    # A subject with its own number, such as an issue, is its own topic, whatever else it mentions.
     if not thread_id and len(references.names_of(event.subject)) == 1:
         thread_id = threads.named(references.mentioned_in(event.text), among)
     if not thread_id and event.subject:
@@ -34,7 +34,7 @@ def join(event: Event, authority: Authority) -> str | None:
 
 
 def add_names(event: Event) -> None:
-    """Let later messages find the Event's Thread by its subject and by the addresses that it holds."""
+    """Let later messages find the Event's Thread by the Event's subject and links."""
     assert event.thread_id
     subject = references.names_of(event.subject) if event.subject else []
     if names := [*subject, *references.links_in(event.text)]:
@@ -42,7 +42,7 @@ def add_names(event: Event) -> None:
 
 
 class Conversations:
-    """The recent messages of a batch's conversations, each with its Thread, kept up to date as Events are placed."""
+    """The recent messages of a batch's conversations, each with its Thread. `add` keeps them up to date."""
 
     def __init__(self, batch: Sequence[Event], authority: Authority) -> None:
         self.earlier: dict[str, list[Event]] = {}

@@ -1,4 +1,4 @@
-"""What one chat message says: its words, its shape and whom it names, in scripts with or without spaces."""
+"""Extract a chat message's features: its words, its shape and whom it names, in scripts with or without spaces."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, 
 RUN = re.compile(rf"([{UNSPACED}]+)|([^\W_{UNSPACED}]+)")
 PIECE = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 ENDING = re.compile(r"(?<=[a-z]{3})(ing|ed|es|e|s)$")
-# Words and characters of grammar, which any two messages may share.
+# Stop words, which any two messages may share.
 FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -49,7 +49,7 @@ class Features:
     shapes: frozenset[str]
     spelling: str
     pieces: frozenset[str]
-    called: tuple[str, ...]  # what is written as "@name" or "name:", spelt
+    called: tuple[str, ...]  # the names in "@name" or "name:", as `_spell` gives them
 
 
 def read(text: str) -> Features:
@@ -57,12 +57,12 @@ def read(text: str) -> Features:
 
 
 def words(text: str) -> frozenset[str]:
-    """Words without case, filler or English endings; pairs of characters where a script has no spaces."""
+    """Return words without case, stop words or English endings; pairs of characters for a script with no spaces."""
     return read(text).words
 
 
 def likeness(a: str, b: str) -> float:
-    """From 0, for texts with no word in common, to 1, for texts with the same words."""
+    """Score two texts from 0 (no word in common) to 1 (the same words)."""
     ours, theirs = words(a), words(b)
     return len(ours & theirs) / sqrt(len(ours) * len(theirs)) if ours and theirs else 0.0
 
@@ -77,7 +77,7 @@ class People:
                 self.by_first_piece.setdefault(pieces[0], []).append((author, name))
 
     def named(self, features: Features) -> set[str]:
-        """Those whose whole name is in the message, or else who have its "@name" or "name:" as a part of theirs."""
+        """Return the authors whose whole name is in the message, or else whose name contains its "@name" or "name:"."""
         firsts = self.by_first_piece.keys() & features.pieces
         whole = [each for first in firsts for each in self.by_first_piece[first] if each[1] in features.spelling]
         if whole:
@@ -90,7 +90,7 @@ class People:
 
 
 def speaks_to(features: Features, author: str) -> bool:
-    """Whether a message that names the author is said to them, and not just about them."""
+    """Say whether a message that names the author is addressed to them, and not just about them."""
     name = _name(author)
     return bool(features.called) or features.spelling.startswith(name) or features.spelling.endswith(name)
 
@@ -123,7 +123,7 @@ def _plain(text: str) -> str:
 
 
 def _spell(plain: str) -> str:
-    """Each word or unspaced character between spaces, so that `in` finds a name only when it is whole."""
+    """Put spaces around each word or unspaced character, so that `in` finds only whole names."""
     return f" {' '.join(PIECE.findall(plain))} "
 
 

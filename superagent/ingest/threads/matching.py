@@ -1,4 +1,4 @@
-"""Which Thread a message continues: a weighted sum of signals for each Thread, against one for a new topic."""
+"""Find the Thread that a message continues. Each Thread, and a new topic, is scored by a weighted sum of signals."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,24 +20,24 @@ Signals = dict[str, float]
 
 @dataclass(frozen=True)
 class Message:
-    author: str | None  # None for a system line
+    author: str | None  # None for a system message
     text: str
     time: float  # in seconds
     thread: str = ""
 
 
 def candidates(message: Message, recent: Sequence[Message], weights: Mapping[str, float] = WEIGHTS) -> list[str]:
-    """The likeliest Threads of `recent` (oldest first) for the line, best first."""
+    """Return the likeliest Threads for the message, best first. `recent` is oldest first."""
     return [thread for thread in _ranked(message, recent, weights) if thread is not None][:CANDIDATES]
 
 
 def match(message: Message, recent: Sequence[Message], weights: Mapping[str, float] = WEIGHTS) -> str | None:
-    """The Thread that the line continues, or None for a new topic, as a system line always is."""
+    """Return the Thread that the message continues, or None for a new topic. A system message is always new."""
     return _ranked(message, recent, weights)[0] if message.author else None
 
 
 def signals(message: Message, recent: Sequence[Message]) -> dict[str | None, Signals]:
-    """The evidence for each Thread of `recent`, and under None for a new topic. An absent signal is 0."""
+    """Return the signals for each Thread of `recent`, and under None those for a new topic. An absent signal is 0."""
     conversation = _Conversation(message, recent[-WINDOW:])
     found: dict[str | None, Signals] = {None: conversation.novelty()}
     for thread, said in conversation.threads.items():
@@ -62,7 +62,7 @@ class _Earlier(NamedTuple):
 
 
 class _Conversation:
-    """The conversation as the author of a line finds it. Every list runs from the newest message back."""
+    """The conversation before a message. Every list is newest first."""
 
     def __init__(self, message: Message, recent: Sequence[Message]) -> None:
         self.message, self.features = message, read(message.text)
@@ -93,7 +93,7 @@ class _Conversation:
         self.own = [said for said in spoken if said.author == author]
 
         naming = [(said, names) for said in spoken if (names := people.named(said.features) - {said.author})]
-        # The last message that named the author, and the last between the author and someone whom the line names.
+        # The last message that named the author, and the last between the author and someone whom they name now.
         self.call = next((said for said, names in naming if author in names), None)
         between = (
             said
@@ -101,10 +101,10 @@ class _Conversation:
             if (said.author == author and names & self.named) or (said.author in self.named and author in names)
         )
         self.exchange = next(between, None)
-        # Naming nobody means much where people usually name each other, and nothing where they never do.
+        # Naming nobody is a strong signal where people usually name each other, and none where they never do.
         self.unnamed = 0.0 if self.named else sqrt(len(naming) / (len(spoken) + 5))
 
-        # A bot shows itself by speaking only after a "/command" or "!command".
+        # An author who writes only after a "/command" or "!command" is probably a bot.
         after_commands = sum(a.author == author and "command" in b.features.shapes for a, b in pairwise(spoken))
         self.bot_likeness = after_commands / (len(self.own) + 0.5)
 
