@@ -38,7 +38,7 @@ def ask(task: Task, recent: RecentActions, suspicion: str, policy: Policy) -> Ve
     try:
         model = model_calls.model_for(policy, "watchdog")
         if model.constrained:
-            return None  # A model that cannot call tools cannot judge their use, and is too slow to spare.
+            return None  # A model that cannot call tools cannot judge their use, and is busy enough with the Tasks.
         model = replace(model, idle_seconds=SECONDS / 2, total_seconds=SECONDS / 2)
         digest = _digest(task, recent, suspicion)
         tool = function_schema("verdict", "Say how the Task is going.", Verdict)

@@ -1,1 +1,1 @@
-"""The doing: the Worker loop, its gate, tools, model client and executor."""
+"""Run Tasks: the Worker loop, its tools, the model client and the executor."""

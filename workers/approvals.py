@@ -1,4 +1,4 @@
-"""Calls that wait for approval. One stays unanswered in the history, and meets the gate again once decided."""
+"""Make a tool call wait for an Approval. The call has no result yet, and passes the gate again after the decision."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -17,9 +17,9 @@ DIFF_CHARACTERS = 200_000
 
 
 def require(worker: Worker, causes: Sequence[Cause], tree: str = "") -> None:
-    """Return only if each cause has been approved for the call that is next. Give all that are known, to ask once.
+    """Raise unless each cause is approved for the next call. Pass all known causes, so that a person is asked once.
 
-    With `tree`, the approver must have seen those files: a command that ran on, or a person's commit, may change them.
+    With `tree`, the approver must have seen those files: a running command or a person's commit may have changed them.
     """
     if tree and any(approval.tree != tree for approval in _earlier(worker)):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("changed_since_approval"))
@@ -28,7 +28,7 @@ def require(worker: Worker, causes: Sequence[Cause], tree: str = "") -> None:
 
 
 def check_earlier_request(worker: Worker) -> bool:
-    """A call that was held needs its approval, also if the cause has since gone. Say whether it was held."""
+    """Say whether the call has asked for approval. Raise unless it was approved, even if the cause has gone."""
     for approval in (earlier := _earlier(worker)):
         if approval.status == Approval.Status.PENDING:
             raise ApprovalRequired([])
@@ -43,7 +43,7 @@ def _earlier(worker: Worker) -> list[Approval]:
 
 
 def causes_to_run(worker: Worker) -> list[Cause]:
-    """For whatever runs a Task's code. A Role that names `shell` has decided for itself."""
+    """Return why running the Task's code needs approval. A Role that names `shell` has its own rule for that."""
     if any("shell" not in (role.tools or {}) for role in worker.task.roles) and worker.workspace.is_unsandboxed_machine:
         text = f"The Machine {worker.task.machine} has no sandbox, so running anything there needs approval."
         return [Cause(text, Reach.GRANTABLE)]
@@ -55,7 +55,7 @@ def require_to_run(worker: Worker) -> None:
 
 
 def causes_for_change(worker: Worker, paths: Iterable[str], lines: int) -> list[Cause]:
-    """For a change that is about to be handed over, by the limits of its Project."""
+    """Return why a change needs approval before it is handed over, by its Project's limits."""
     project = worker.task.project
     limits = [
         f"to {each}" for each in project.approve_paths if any(path_patterns.matches(path, each) for path in paths)
@@ -70,7 +70,7 @@ def listed(paths: Sequence[str]) -> str:
 
 
 def request(worker: Worker, call: Call, required: ApprovalRequired, diff: str) -> Callable[[], bool]:
-    """Return the write that asks for an Approval and makes the Task wait."""
+    """Return a function that creates the Approval and makes the Task wait."""
     asked = approvals.Request(
         call_id=worker.state.turn.next_call_key,
         tool=call.name,
@@ -84,7 +84,7 @@ def request(worker: Worker, call: Call, required: ApprovalRequired, diff: str) -
 
 
 def _truncated(diff: str) -> str:
-    """The files past the cut are still named, or a long change could hide a short one from its approver."""
+    """Cut a long diff, but still name the remaining files, so that a long change cannot hide a short one."""
     if len(diff) <= DIFF_CHARACTERS:
         return diff
     cut = diff.rfind("\n", 0, DIFF_CHARACTERS) + 1

@@ -1,4 +1,4 @@
-"""Circuit breakers: what has failed several times in a row is left alone for a while. Each process has its own."""
+"""Circuit breakers: stop calling a model or tool for a while after several failures in a row. They are per process."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ _lock = threading.Lock()
 
 
 def error_if_open(name: str) -> Exception | None:
-    """The last error, if its breaker is open. After each rest, one caller is let through to try."""
+    """Return the last error if the breaker is open. Every OPEN_SECONDS, one caller is let through to try."""
     with _lock:
         breaker = _breakers.get(name)
         if breaker is None or breaker.failures < FAILURES:

@@ -1,7 +1,7 @@
-"""How a tool changes the outside world: it writes an Effect, and its call stays unanswered until that has ended."""
+"""Let a tool change the outside world. The tool writes an Effect, and its call waits until the Effect has ended."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from django.db import transaction
 from django.db.models import Q
@@ -28,7 +28,10 @@ def is_written(worker: Worker) -> bool:
 
 
 def outcome(worker: Worker) -> Effect | None:
-    """The Effect that this call wrote, once it is done; None if it has written none. Ask this before slow work."""
+    """Return this call's finished Effect, or None if it has written none. Call this before slow work.
+
+    If the Effect is pending, the Task waits. If it failed, this raises ToolError.
+    """
     effect = Effect.objects.filter(key=_key(worker)).first()
     if effect is None or effect.state == Effect.State.DONE:
         return effect
@@ -39,9 +42,10 @@ def outcome(worker: Worker) -> Effect | None:
 
 
 def causes_to_publish(worker: Worker) -> list[Cause]:
-    """Code cannot tell what a model's words repeat, so a person reads them if it knows more than the forge's readers.
+    """Require approval to publish on the forge if the Task has read something that the forge's readers may not.
 
-    What people said to the Task itself is theirs to give, and does not count.
+    Code cannot tell what a model's text repeats, so a person must read it. Messages that people sent to the Task itself
+    do not count.
     """
     task, forge = worker.task, worker.forge_audience
     if audiences.may_read(forge, task.audience):
@@ -64,8 +68,12 @@ def perform(
         return done
     if worker.remote and channel == worker.remote.channel:
         approvals.require(worker, causes_to_publish(worker))
+    return write_and_wait(worker, kind=kind, channel=channel, conversation=conversation, place=place, payload=payload)
+
+
+def write_and_wait(worker: Worker, **fields: Any) -> NoReturn:
+    """Write the Effect and park the Task. The caller has checked `outcome`, and required any approval."""
     worker.workspace.save_before_parking()
-    fields = {"kind": kind, "channel": channel, "conversation": conversation, "place": place, "payload": payload}
     raise CallDeferred(partial(_wait, worker, fields))
 
 

@@ -1,4 +1,4 @@
-"""Why work on a Task cannot go on for now."""
+"""Exceptions that stop work on a Task for now."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,7 @@ from tasks.actions.governance.approvals import Cause
 
 
 class NeedsHuman(Exception):
-    """Nothing that the model could do would help. The text is one sentence for a person."""
+    """Only a person can help. The message is one sentence for them."""
 
 
 class ExecutorAway(Exception):
@@ -14,7 +14,7 @@ class ExecutorAway(Exception):
 
 
 class ApprovalRequired(Exception):
-    """The call waits for a person's approval of these causes; with none, for the Approval that it already has."""
+    """The call waits for approval of these causes. With no causes, it waits for its pending Approval."""
 
     def __init__(self, causes: Sequence[Cause]) -> None:
         super().__init__()

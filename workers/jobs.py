@@ -1,3 +1,5 @@
+"""The Celery jobs that prune old data and check on executors."""
+
 from celery import shared_task
 
 from tasks import wakeups

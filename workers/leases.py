@@ -19,8 +19,8 @@ HAND_BACK_SECONDS = 2
 
 _active: set[Lease] = set()
 _stopping = threading.Event()
-# Locked while a Task that may be killing its Workers runs here. With one such Task at a time, the guilty one
-# uses up its own tries, and none of those of the Tasks that died beside it.
+# Locked while this process runs a suspect: a Task that may be crashing its Workers. With one suspect at a time, the
+# Task at fault uses up its own tries, and not those of the other Tasks that crashed with it.
 _suspect = threading.Lock()
 
 
@@ -72,7 +72,7 @@ def claim(capability: str) -> Iterator[ActiveLease | None]:
         except LeaseLost:
             renewal.when_connected(refund)
         except (OperationalError, InterfaceError) as error:
-            # With a code of another class, the server is up and refused something of this Task's.
+            # Classes 08 and 57 mean a lost server. With any other, the server is up and refused this Task's query.
             if (getattr(error.__cause__, "sqlstate", None) or "08")[:2] in ("08", "57"):
                 renewal.when_connected(refund)
             raise

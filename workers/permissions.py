@@ -1,4 +1,4 @@
-"""What a Role says of a tool, and of one call of it."""
+"""Evaluate a Role's rule for a tool against one call: allow it, deny it, or require approval."""
 
 import posixpath
 import re
@@ -12,19 +12,19 @@ from tasks.models.roles import OTHERWISE, ToolRule
 from tasks.text import path_patterns
 
 _HARMLESS = re.compile(r"\d?>&\d|\d?> ?/dev/null(?=\s|$)")
-# Whatever can begin another command, expand to one or write a file. Quotes are not heeded, which errs towards asking.
+# Characters that can start a command, expand to one or write a file. Quotes are ignored, which errs towards asking.
 _BREAKS = re.compile(r"[;&|\n\r()<>`$]+")
 
 
 @dataclass(frozen=True)
 class Ruling:
     permission: Permission
-    # What decided, such as "command `git push*`". A grant covers the calls for which this is the same.
+    # The pattern that decided, such as "command `git push*`". A grant covers the calls with the same match.
     match: str = ""
 
 
 def evaluate(rule: ToolRule, values_of: Callable[[str], list[str]]) -> Ruling:
-    """Any match denies, or else asks. To be allowed, every value of each argument that `allow` names must match."""
+    """Check `deny`, then `approve`, where one match is enough. For `allow`, every value of each argument must match."""
     if isinstance(rule, str):
         return Ruling(Permission(rule))
     if denied := _hits(rule.get(Permission.DENY, {}), values_of):
@@ -53,7 +53,7 @@ def tests_path(rule: ToolRule) -> bool:
 
 
 def evaluate_real_path(rule: ToolRule, values_of: Callable[[str], list[str]], real: str) -> Ruling:
-    """Only the real path can allow a call. A pattern that denies or holds the name it was given counts too."""
+    """Evaluate a path behind symlinks. Only the real path can allow; `deny` and `approve` also test the given one."""
     ruling = evaluate(rule, lambda name: [real] if name == "path" else values_of(name))
     [given] = values_of("path")
     if given == real.rstrip("/") or not tests_path(rule):
@@ -66,18 +66,18 @@ def evaluate_real_path(rule: ToolRule, values_of: Callable[[str], list[str]], re
 
 
 def _hits(tests: dict[str, list[str]], values_of: Callable[[str], list[str]]) -> list[tuple[str, str]]:
-    """Each argument and pattern that some value matches."""
+    """Return each argument and pattern that some value may match."""
     values = {argument: values_of(argument) for argument in tests}
     return [
         (argument, pattern)
         for argument, patterns in tests.items()
         for pattern in patterns
-        if any(_matches(argument, value, pattern, loosely=True) for value in values[argument])
+        if any(_may_match(argument, value, pattern) for value in values[argument])
     ]
 
 
 def _has_unlisted_part(rule: dict[str, Any], argument: str, values: list[str]) -> bool:
-    """Whether a part that no pattern names comes with one that needs approval."""
+    """Say whether the call has a part that no `approve` or `allow` pattern names."""
     named = [*rule[Permission.APPROVE][argument], *rule.get(Permission.ALLOW, {}).get(argument, [])]
     return not _all_match(argument, values, named)
 
@@ -86,18 +86,25 @@ def _all_match(argument: str, values: list[str], patterns: list[str]) -> bool:
     return bool(values) and all(any(_matches(argument, value, pattern) for pattern in patterns) for value in values)
 
 
-def _matches(argument: str, value: str, pattern: str, *, loosely: bool = False) -> bool:
+def _matches(argument: str, value: str, pattern: str) -> bool:
     if argument == "path":
         # `src/*` is about the workspace, and must not allow /src/x.
-        return (loosely or not value.startswith("/")) and path_patterns.matches(value, pattern)
+        return not value.startswith("/") and path_patterns.matches(value, pattern)
     if argument == "host":
         return fnmatchcase(value.lower().rstrip("."), pattern.lower())
-    if argument == "command" and loosely:
+    return fnmatchcase(value, pattern) or (argument == "command" and fnmatchcase(f"{value} ", pattern))
+
+
+def _may_match(argument: str, value: str, pattern: str) -> bool:
+    """Match loosely, for the patterns that deny a call or require approval."""
+    if argument == "path":
+        return path_patterns.matches(value, pattern)
+    if argument == "command":
         words = re.sub(r"[\"'\\]", "", value).split()
         # Also after `sudo`, `env A=b` or `bash -c`, and by a program's full path.
         tails = (" ".join([posixpath.basename(word), *words[n + 1 : n + 100]]) for n, word in enumerate(words[:100]))
         return any(_matches(argument, tail, pattern) for tail in (value, *tails))
-    return fnmatchcase(value, pattern) or (argument == "command" and fnmatchcase(f"{value} ", pattern))
+    return _matches(argument, value, pattern)
 
 
 def commands_in(script: str) -> list[str]:
@@ -105,6 +112,6 @@ def commands_in(script: str) -> list[str]:
 
 
 def path_within(root: str, path: str) -> str:
-    """Relative to the workspace, however it was spelt; absolute if it leads outside."""
+    """Normalise a path: relative to the workspace, or absolute if it leads outside."""
     whole = "/" + posixpath.normpath(posixpath.join(root, path)).lstrip("/")
     return posixpath.relpath(whole, root) if f"{whole}/".startswith(f"{root.rstrip('/')}/") else whole

@@ -1,4 +1,4 @@
-"""Where a Task's run stands, worked out from its Steps. It tells the Worker what to do next, also after a crash."""
+"""Work out the state of a Task's run from its Steps. It tells the Worker what to do next, also after a crash."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

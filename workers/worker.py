@@ -1,4 +1,4 @@
-"""All that a Worker knows while it holds one Task. None of it outlives the lease, as all of it is in the record."""
+"""A Worker's state for one leased Task. It is rebuilt from the database for each lease."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -61,19 +61,19 @@ class Worker:
 
     @cached_property
     def forge_audience(self) -> str:
-        """Who reads what it writes on its forge; with no forge, its own audience."""
+        """The audience of what the Task writes on its forge, or with no forge, the Task's own audience."""
         if self.remote is None:
             return self.task.audience
         return audiences.PUBLIC if self._forges.is_public(self.remote) else audiences.TEAM
 
     @property
     def forge_is_wider(self) -> bool:
-        """Whether some who read its pull request cannot read the conversation that it came from."""
+        """Whether some readers of the Task's pull request may not read the conversation that it came from."""
         is_from_a_conversation = self.task.thread.private or bool(self.task.origin_id)
         return is_from_a_conversation and not audiences.may_read(self.forge_audience, self.task.audience)
 
     def move_to(self, base: BaseStep, tree: str, pack: bytes, also: Callable[[], None]) -> None:
-        """Make a commit the Task's base, and `tree` its files. `pack` holds what that tree adds to the commit's.
+        """Make a commit the Task's base, and `tree` its files. `pack` has what that tree adds to the commit's.
 
         `also` runs in the same transaction.
         """

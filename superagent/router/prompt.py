@@ -13,7 +13,7 @@ from django.utils import timezone
 from superagent.ingest.authorization import Authority
 from superagent.ingest.threads import matching
 from superagent.ingest.threads.assignment import Conversations
-from superagent.router import decisions, small_prompt
+from superagent.router import decisions
 from superagent.router.batching import SHOWN_CHARACTERS
 from tasks.models import API, SAY, Effect, Event, Project, Role, Task, Thread, Workflow
 from tasks.recall import chain
@@ -33,13 +33,19 @@ RECENTLY = timedelta(days=3)
 Json = dict[str, Any]
 
 
-def request(
-    batch: Sequence[Event], authority: Authority, conversations: Conversations, team: str, *, small: bool
-) -> llm.Request:
+def request(batch: Sequence[Event], authority: Authority, conversations: Conversations, team: str) -> llm.Request:
     projects = [p for p in Project.objects.filter(authority.within("name"))[:100] if authority.may_act(p.name)]
     roles = list(Role.objects.all()[:50]) if projects else []
     workflows = [w for w in Workflow.objects.defer("nodes")[:50] if not (w.input or {}).get("required")]
     system = redact(render("prompts/router.j2", projects=projects, roles=roles, workflows=workflows, team=team))
+    content = describe(batch, authority, conversations)
+    if recalled := _recalled(batch):
+        content["recalled"] = redact(recalled)
+    return llm.Request(system, [llm.Message.user(json.dumps(content, ensure_ascii=False))], [decisions.tool()])
+
+
+def describe(batch: Sequence[Event], authority: Authority, conversations: Conversations) -> Json:
+    """Return the batch's Events, their likely Threads and Tasks, and the recent messages, redacted."""
     candidates = {event.id: conversations.candidates(event) for event in batch}
     threads = _threads(batch, authority, list(candidates.values())) if batch else []
     shown = {thread["id"] for thread in threads}
@@ -48,13 +54,7 @@ def request(
         "recent": _recent(batch, conversations),
         "events": [_event(event, [id for id in candidates[event.id] if id in shown]) for event in batch],
     }
-    if recalled := [] if small else _recalled(batch):
-        content["recalled"] = recalled
-    content = redact(content)
-    if small:
-        return small_prompt.request(content)
-    user = json.dumps(content, ensure_ascii=False)
-    return llm.Request(system, [llm.Message.user(user)], [decisions.tool()])
+    return redact(content)
 
 
 def _recalled(batch: Sequence[Event]) -> list[Json]:

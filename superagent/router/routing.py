@@ -13,7 +13,7 @@ from superagent.ingest import fast_path
 from superagent.ingest.authorization import Authority
 from superagent.ingest.threads import assignment
 from superagent.notifications import phrases
-from superagent.router import batching, decisions, execution, prompt
+from superagent.router import batching, decisions, execution, prompt, small_prompt
 from superagent.router.decisions import Action, BadAnswer, Decision
 from tasks import policy, tracing
 from tasks.actions import audit, events
@@ -88,8 +88,10 @@ def _ask(
 ) -> llm.Reply:
     config = policy.current()
     model = model_calls.model_for(config, "router")
-    team = config.instructions(project.id)
-    request = prompt.request(batch, authority, conversations, team, small=model.constrained)
+    if model.constrained:
+        request = small_prompt.request(prompt.describe(batch, authority, conversations))
+    else:
+        request = prompt.request(batch, authority, conversations, config.instructions(project.id))
     people = {event.person for event in batch}
     budget = Budget(config.quotas, Payer(project.name, user=people.pop() if len(people) == 1 else ""))
     reply, model = model_calls.ask(model, request, config, budget, use_breaker=bool(batch))
@@ -179,20 +181,24 @@ def _wait_for_model(batch: list[Event], error: llm.ModelError) -> None:
     _give_up([event for event in batch if now - event.created_at > PATIENCE], str(error))
     waited = now - batch[0].created_at
     if waited > TELL_OF_OUTAGE_AFTER or isinstance(error, llm.ModelRefused):
-        for event in {event.conversation: event for event in batch if event.asks}.values():
-            if not event.notices.exists():
-                cause = str(error) if isinstance(error, llm.ModelRefused) and event.source == API else ""
-                notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=cause))
+        for event in _unanswered(batch):
+            cause = str(error) if isinstance(error, llm.ModelRefused) and event.source == API else ""
+            notices.answer(event, Notice.Kind.STUCK, phrases.say("outage", event.text, error=cause))
     pause = max(min(waited.total_seconds() / 2, LONGEST_PAUSE_SECONDS), getattr(error, "retry_after", None) or 1)
     batches.release(batch, str(error), seconds=min(pause, PATIENCE.total_seconds()))
 
 
 @transaction.atomic
 def _wait_for_quota(batch: list[Event], error: OutOfQuota) -> None:
-    for event in {event.conversation: event for event in batch if event.asks and not error.brief}.values():
-        if not event.notices.exists():
-            notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(error)))
+    for event in () if error.brief else _unanswered(batch):
+        notices.answer(event, Notice.Kind.STUCK, phrases.say("no_quota", event.text, error=str(error)))
     batches.release(batch, str(error), seconds=1 if error.brief else QUOTA_PAUSE_SECONDS)
+
+
+def _unanswered(batch: list[Event]) -> list[Event]:
+    """Return each conversation's latest request, unless it has had a Notice."""
+    latest = {event.conversation: event for event in batch if event.asks}
+    return [event for event in latest.values() if not event.notices.exists()]
 
 
 def _give_up(given_up: Sequence[Event], reason: str) -> None:

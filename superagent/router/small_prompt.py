@@ -11,7 +11,7 @@ TASKS = 5
 
 
 def request(content: Json) -> llm.Request:
-    """Shorten the content that `prompt.request` built for a strong model."""
+    """Build the request from the result of `prompt.describe`."""
     tasks = [task for thread in content["threads"] for task in thread["tasks"]][-TASKS:]
     events = {"enum": [[event["id"] for event in content["events"]]]}
     task = {"task": {"enum": [task["id"] for task in tasks]}}

@@ -1,4 +1,4 @@
-"""Making the next request fit its model's window."""
+"""Make the next request fit in the model's context window, by folding the transcript."""
 
 from tasks.steps import FoldStep, NoteStep, Usage
 from tasks.text.templates import render
@@ -10,12 +10,12 @@ from workers.worker import Worker
 
 _REPLY_SHARE, _REPLY_TOKENS = 0.125, 32_000
 _SMALLEST_ROOM = 300
-# Such a model is sent a short prompt of its own in place of ours.
+# The tokens of the short prompt that a small model is sent in place of ours.
 _SMALL_MODELS_PROMPT = 600
 
 
 def usable_tokens(window: int) -> float:
-    """The tokens that a request may have, so that there is room for the reply."""
+    """Return the most tokens that a request may have, leaving space for the reply."""
     return window - min(window * _REPLY_SHARE, _REPLY_TOKENS)
 
 
@@ -23,7 +23,7 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[Fo
     """Return the fold that the transcript needs, if any, and its summary's cost. `request` has no messages."""
     transcript, window, fixed = worker.transcript, _window(worker, model), _overhead(model, request)
     estimated = fixed + size(transcript.items)
-    # The provider's count wins where it is the higher, as it is for digits and base64.
+    # Use the provider's count if it is higher than our estimate, as it is for digits and base64.
     counted = max(estimated, transcript.likely_tokens)
     usable = usable_tokens(window)
     if counted <= usable:
@@ -47,7 +47,7 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[Fo
 
 
 def shrink_window(worker: Worker, model: llm.Model, fixed: llm.Request) -> None:
-    """The provider found the request too long, so this model's window is smaller than was thought."""
+    """Record a smaller window for the model, after its provider refused a request as too long."""
     sent = max(_overhead(model, fixed) + size(worker.transcript.items), worker.transcript.likely_tokens)
     window = min(_window(worker, model), sent) * 3 // 4
     worker.store([NoteStep("window", model=model.name, window=window)])
@@ -63,7 +63,7 @@ def _overhead(model: llm.Model, fixed: llm.Request) -> int:
 
 def _ask_for_summary(worker: Worker, model: llm.Model, old: list[Item], tokens: int, room: int) -> llm.Reply | None:
     if model.constrained:
-        return None  # Such a model is too small to be believed.
+        return None  # A small model's summary cannot be trusted.
     if not (old := folding.for_summary(old, room * 0.9)):
         return None
     text = render("prompts/summary.j2", items=old, words=tokens // 2)

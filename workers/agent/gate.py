@@ -1,4 +1,4 @@
-"""The one gate that every model call and every tool call passes. The model proposes; this decides."""
+"""Check every model call and tool call against limits, permissions and Approvals, and run the tool calls."""
 
 import itertools
 import logging
@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class CallOutcome:
-    """A call's Steps, and what else must happen in their transaction."""
+    """A call's Steps, and a function to run in the transaction that stores them."""
 
     steps: list[StepData]
     then: Callable[[], bool | None] | None
@@ -56,6 +56,7 @@ def admit_model_call(worker: Worker) -> None:
 
 
 def offered(worker: Worker) -> list[Tool]:
+    """Return the tools that this Task's model may call."""
     listings.fetch_missing(worker)
     return [
         tool for tool in registry.available(worker.policy).values() if not tool.is_denied(worker) and tool.needs(worker)
@@ -75,14 +76,15 @@ def run_next(worker: Worker) -> list[CallOutcome]:
 
 
 def _implied_call(worker: Worker) -> Call:
-    # A Command that ended while the model spoke is no longer open, but the model has yet to hear of it.
+    """Return the call that a reply with only text stands for: `wait` if something is pending, or else `finish`."""
+    # A Command that ended during the model call is no longer open, but its result is still in the inbox.
     if commands.any_open(worker.task.id) or worker.has_open_graph or inbox.has_mail(worker.task.id):
         return Call("", "wait", {})
     return Call("", "finish", {"summary": worker.state.turn.words})
 
 
 def _only_reads(worker: Worker, call: Call) -> bool:
-    """And can be neither held nor parked, which only the first of the open calls can be."""
+    """Say whether a call can run in parallel: it only reads, and cannot make the Task wait as only the first may."""
     tool = registry.available(worker.policy).get(call.name)
     if tool is None or tool.risk != Risk.READ or tool.ends_turn or worker.budget.limits(f"calls:{tool.name}"):
         return False
@@ -138,7 +140,7 @@ def _spill_if_long(worker: Worker, call: Call, text: str) -> str:
 
 
 def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> Result:
-    """Only a fault of the tool or of its service counts. What goes wrong in one Task's sandbox is that Task's."""
+    """Run the tool behind its circuit breaker. Only its own or its service's faults count, not a sandbox's."""
     name = f"tool {tool.name} in {context.worker.task.project}"
     if last := breakers.error_if_open(name):
         raise ToolError(ErrorClass.ENVIRONMENT, prompts.say("tool_rests", name=tool.name, error=last))
@@ -153,10 +155,11 @@ def _behind_breaker(tool: Tool, context: Context, arguments: dict[str, Any]) -> 
 
 
 def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
+    """Return the tool, its Context and the validated arguments, or raise if the call may not run now."""
     tools = registry.available(worker.policy)
     tool = tools.get(call.name)
     tool = tool if tool and tool.needs(worker) else None
-    # Plain words have no id. They can only wait or finish, which no Role may be kept from doing.
+    # An implied call has no id. It is `wait` or `finish`, which no Role can deny.
     if tool is None or (call.id and tool.is_denied(worker)):
         names = [each.name for each in offered(worker)]
         if tool is None:
@@ -172,7 +175,7 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
     causes = _causes(worker, tool, rulings)
     if not tool.hands_over:
         approvals.require(worker, causes)
-    # A tool is called again when its Effect has ended or its own hold is over, and that is still one call.
+    # A tool is called again after its Effect or its own Approval, and that still counts as one call.
     is_repeat = was_approved and tool.hands_over
     if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not effects.is_written(worker):
         worker.budget.count_call(tool.name)
@@ -180,15 +183,16 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
 
 
 def _causes(worker: Worker, tool: Tool, rulings: list[tuple[Role, Ruling]]) -> list[Cause]:
+    """Return the reasons why the call needs approval."""
     causes = speculation.admit_outward(worker) if tool.risk in (Risk.OUTWARD, Risk.IRREVERSIBLE) else []
-    # What cannot be undone takes a person each time, whatever the Role says.
+    # An irreversible call needs approval each time, whatever the Role says.
     if irreversible := tool.risk == Risk.IRREVERSIBLE:
         causes.append(Cause(f"{tool.name} cannot be undone, so it needs approval each time.", Reach.IRREVERSIBLE))
     for role, ruling in rulings:
         if ruling.permission == Permission.APPROVE and (ruling.match or not irreversible):
             text = f"{tool.name}{ruling.match and f' with the {ruling.match}'} needs approval in the Role {role}."
             causes.append(Cause(text, Reach.CALL if irreversible else Reach.GRANTABLE))
-    # The shell would ask for this next.
+    # Add what `shell` would ask for next, so that a person is asked only once.
     return [*causes, *approvals.causes_to_run(worker)] if causes and tool.name == "shell" else causes
 
 

@@ -1,4 +1,4 @@
-"""Keep the images that a Task's model is shown: those that tools return, and those that people attach."""
+"""Scale and store the images for a Task's model: those that tools return, and those that people attach."""
 
 from tasks.actions.execution import artifacts
 from tasks.models import Artifact
@@ -11,7 +11,7 @@ MOST_AT_ONCE = 10
 
 
 def keep(worker: Worker, name: str, originals: list[bytes]) -> tuple[list[Image], list[str]]:
-    """Return the images as a Step holds them, and a line for the model about each that cannot be shown."""
+    """Store the images. Return them, and a sentence for the model about each that cannot be shown."""
     kept, failures = [], []
     for number, original in enumerate(originals[:MOST_AT_ONCE], 1):
         try:

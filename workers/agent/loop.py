@@ -1,4 +1,7 @@
-"""The Worker loop. What it does next follows from the stored history alone, so resuming is the same as going on."""
+"""The Worker loop: call the model, run its tool calls, repeat.
+
+The next action depends only on the stored Steps, so resuming after a crash needs no special code.
+"""
 
 import logging
 import time
@@ -29,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 def work(capability: str, forges: Forges) -> None:
-    """Answer a wake-up: work on due Tasks until there are none."""
+    """Work on due Tasks until there are none."""
     try:
         while True:
             with leases.claim(capability) as active:
@@ -39,7 +42,7 @@ def work(capability: str, forges: Forges) -> None:
                     _work_on(active, forges, at_end)
                 sessions.close_if_ended(active.task.id)
     except (OperationalError, InterfaceError) as error:
-        logger.warning("Lost the database; the sweep will queue any Task that was held again: %s", error)
+        logger.warning("Lost the database; the sweep will queue this thread's Task again: %s", error)
 
 
 def _work_on(active: leases.ActiveLease, forges: Forges, at_end: ExitStack) -> None:
@@ -64,12 +67,12 @@ def _work_on(active: leases.ActiveLease, forges: Forges, at_end: ExitStack) -> N
     except (LeaseLost, OperationalError, InterfaceError):
         raise
     except Exception as error:
-        logger.exception("Task %s met an error of ours", active.task.id)
+        logger.exception("Task %s met an internal error", active.task.id)
         outcomes.escalate(active.lease, f"Its Worker met an internal error ({error!r}); the Worker's log has more.")
 
 
 def _advance(worker: Worker) -> bool:
-    """Take one step, and say whether the Task is still this Worker's."""
+    """Take one step. Return False if the Task has stopped running."""
     started = time.monotonic()
     try:
         if worker.task.merged or worker.state.pull_request_merged:
@@ -151,6 +154,7 @@ def _ask(worker: Worker) -> tuple[llm.Reply, llm.Model]:
 
 
 def _run_tools(worker: Worker) -> bool:
+    """Run the next calls and store their results. Return False if the Task has stopped running."""
     done = gate.run_next(worker)
     steps = [step for each in done for step in each.steps]
     thens = [each.then for each in done if each.then]

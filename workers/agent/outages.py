@@ -1,4 +1,4 @@
-"""Waiting out a model, an executor or a bucket that is down, or a Quota that is used up, with no thread held."""
+"""Park a Task while its model, executor or bucket is down, or a Quota is used up. Each function says if it parked."""
 
 import random
 
@@ -15,19 +15,19 @@ from workers.errors import ExecutorAway, NeedsHuman
 from workers.worker import Worker
 
 PATIENCE_SECONDS = 3600
-# A Task that cannot make its very first call more likely has a wrong address than an outage, the more so if no
-# other Task has had an answer lately.
+# If a Task's first call fails, the address is more likely wrong than down, so give up sooner.
+# Give up sooner still if no other Task has had a reply recently.
 FIRST_CALL_SECONDS = 30
 UNTESTED_ADDRESS_SECONDS = 3
 RECENT_REPLY_SECONDS = 300
 LONGEST_PAUSE_SECONDS = 30
-# An executor's report ends the wait. This is for one that works, but cannot report.
+# An executor's report ends the wait early. The pause is for an executor that works but cannot report.
 EXECUTOR_PAUSE_SECONDS = 60
 STORAGE_PAUSE_SECONDS = 5
 
 
 def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
-    """After a call that failed in `lasted` seconds, park the Task until its next try. Say whether it is parked."""
+    """Park the Task until its next try, after a call that failed in `lasted` seconds."""
     waited = worker.state.tries.seconds_without_model
     patience = PATIENCE_SECONDS
     if isinstance(error, llm.ModelUnreachable) and not worker.task.model_calls:
@@ -46,7 +46,7 @@ def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, 
 
 
 def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
-    # The inbox cannot be read before the open call has its result, so mail is no reason to stay.
+    # Park even with unread messages: the inbox cannot be read before the open call has its result.
     seconds = None if worker.task.machine_id else EXECUTOR_PAUSE_SECONDS
     return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), seconds, despite_mail=True)
 

@@ -1,4 +1,4 @@
-"""Carrying out a roll-back: the files go back to a checkpoint, and the model forgets what it did after it."""
+"""Roll a Task back: restore a checkpoint's files, and drop the later messages from the transcript."""
 
 from django.db import transaction
 
@@ -12,12 +12,11 @@ def roll_back(worker: Worker) -> None:
     order, state, checkpoints = worker.task.rolling_back, worker.state, worker.workspace.checkpoints
     assert order
     step, tree = max(order["step"], state.files.base_step), order["tree"] or state.files.start_tree
-    if (
-        state.children.last_merge[0] > step
-    ):  # Its children's work is not its own to undo, and would never be merged again.
+    # Never undo a merge of the children's work: it would not be merged again.
+    if state.children.last_merge[0] > step:
         step, tree = state.children.last_merge
     if state.files.last_write:
-        # The files go back first. If this Worker dies, the next finds the order still there, and does it again.
+        # Restore the files first. If this Worker dies, the next still finds `rolling_back` set, and repeats this.
         commands.abandon(worker.lease)
         worker.workspace.save_if_possible()  # So that the roll-back can itself be undone.
         with checkpoints.lock:

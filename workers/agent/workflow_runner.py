@@ -1,4 +1,4 @@
-"""A Task's start, and how the Task of a workflow sees its graph through with no model."""
+"""Store any Task's first Step, and run a workflow's child Tasks without calling a model."""
 
 from dataclasses import asdict, replace
 
@@ -20,13 +20,13 @@ from workers.worker import Worker
 
 
 def begin(worker: Worker) -> bool:
-    """Store the first Step, and say whether the Task is still this Worker's."""
+    """Store the first Step, and the plan if there is a workflow. Return False if the Task has stopped running."""
     task = worker.task
     if task.claims and not resources.take_or_wait(worker.lease):
         return False
     inherited = child_merges.inherit(worker) if task.parent_id else child_merges.Inherited()
     on_forge = worker.remote is not None and not task.parent_id
-    # Nobody asked for what it is told unasked, so that must be fit for its pull request.
+    # The first message includes facts that nobody asked for, so the pull request's readers must be allowed them too.
     access = RecallAccess([task.project_id], audiences.common(task.audience, worker.forge_audience))
     brief = prompts.brief(
         worker.active,
@@ -57,7 +57,7 @@ def needs_no_model(worker: Worker) -> bool:
 
 
 def advance(worker: Worker) -> bool:
-    """Wait for the graph, or finish with what its last nodes said. Say whether the Task is still this Worker's."""
+    """Wait for the children, or finish with the last ones' results. Return False if the Task has stopped running."""
     task = worker.task
     if scheduler.is_open(task.id) or outcomes.is_spoken_to(task.id):
         worker.expect_mail()
@@ -66,6 +66,6 @@ def advance(worker: Worker) -> bool:
     followed = {key for node in done for key in node.spec.get("after", ())}
     last = [node for node in done if node.task_id and (node.group or node.key) not in followed]
     summary = prompts.say("workflow_result", nodes=last, workflow=task.workflow)
-    # Plain words mean `finish`, so the result passes the same gate and checks as any other.
+    # A reply with only text means `finish`, so the result passes the same gate and checks as any other.
     worker.store([ReplyStep(summary)])
     return True

@@ -1,4 +1,4 @@
-"""What a Task is told at its start of the rest of the record: a little, each with a reference to the whole."""
+"""Collect the background for a Task's first message: earlier Tasks, excerpts and documents, each with a reference."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from tasks.states import Status
 
 EXCERPTS = 3
 DOCUMENTS = 50
-# An excerpt that nobody asked for must hold this many of the goal's longer words.
+# An excerpt is included only if it shares this many of the goal's longer words.
 _SHARED_WORDS = 3
 _CONSIDERED = 20
 
@@ -23,9 +23,10 @@ class Background:
     earlier: list[Task]
     excerpts: list[chain.Hit]
     documents: list[SharedDocument]
+    # A verified Task with the same goal and inputs.
     same: Task | None
     its_files: list[Artifact]
-    # By the Tasks that a child comes after.
+    # The artifacts of the Tasks that this child comes after.
     made: list[Artifact]
 
 
@@ -48,7 +49,7 @@ def collect(task: Task, access: RecallAccess) -> Background:
 
 
 def _readable(access: RecallAccess, others: QuerySet[Task]) -> list[Task]:
-    """The newest first. A private Thread may span conversations, as after a merge or a follow-up in public."""
+    """Filter by audience, newest first. A private Thread may span conversations, after a merge or a follow-up."""
     if not others.exists():
         return []
     rows = others.select_related("thread", "origin").defer("origin__payload")
@@ -57,7 +58,7 @@ def _readable(access: RecallAccess, others: QuerySet[Task]) -> list[Task]:
 
 
 def _identical_task(task: Task, access: RecallAccess) -> Task | None:
-    """A retry is a wish for something else."""
+    """Find a verified Task with the same goal and inputs. A retry or a follow-up wants a new result, so gets none."""
     if task.retry_of_id or task.follows_id:
         return None
     same = Task.objects.filter(fingerprint=task.fingerprint, project=task.project_id, base_commit=task.base_commit)
@@ -78,7 +79,7 @@ def _excerpts(task: Task, access: RecallAccess, mentioned: list[str]) -> list[ch
     if len(ours := keywords(task.goal)) < _SHARED_WORDS:
         return []
     hits = chain.recall(task.goal, access, hops=1)
-    # Nobody asked for these, so they must not bring a stranger's words into a Task whose Memory is trusted.
+    # Nobody asked for these excerpts, so they must not bring outsiders' text into a Task whose Memory is trusted.
     if hits and not trust.has_read_outsiders(task):
         mentioned = [*mentioned, *trust.untrusted_among(hit.reference for hit in hits)]
     fit = [hit for hit in hits if hit.reference not in mentioned and len(ours & keywords(hit.excerpt)) >= _SHARED_WORDS]

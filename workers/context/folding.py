@@ -1,4 +1,4 @@
-"""Choosing a fold. It is pure, so that recorded runs can be replayed through it."""
+"""Choose a fold: how to shorten a transcript. These are pure functions, so recorded runs can be replayed."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,28 +7,28 @@ from tasks.steps import FoldStep
 from tasks.text.templates import render_macro
 from workers.context.window import NOTES, Item, Keep, folded, size
 
-# A fold leaves at most about this share of the room in use, so that the next is far off.
+# A fold leaves at most about this share of the space in use, so that the next fold is far off.
 TARGET_SHARE = 0.5
 _RECENT, _UNSENT, _LASTING, _SUMMARY = 0.2, 0.3, 0.25, 0.1
 _LEAST_TOKENS = 60
 _SUMMARY_TOKENS = 3000
 
-# Given the messages and the most tokens; returns nothing if it cannot.
+# Takes the messages and a token limit, and returns a summary, or "" if it cannot.
 Summarise = Callable[[list[Item], int], str]
 
 
 def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
-    """The mildest fold that brings messages well within `room` tokens."""
+    """Return the mildest fold that brings the messages well within `room` tokens."""
     replies = [n for n, item in enumerate(items) if item.message.role == "assistant"]
     unsent = items[replies[-1] :] if replies else items
     sent = unsent[0].step - 1
-    # To cut only what no model has seen keeps the provider's cache.
+    # First cut only what no model has seen, which keeps the provider's cache valid.
     spill = FoldStep(recent_tokens=tokens_each(unsent, room * (_UNSENT if replies else TARGET_SHARE)), sent=sent)
     items = folded(items, spill)
     if not replies or (spill.recent_tokens is not None and size(items) <= room * (1 - _RECENT)):
         return spill
 
-    # What is kept begins with a reply, so no call is parted from its result.
+    # The kept part starts with a reply, so that no call is separated from its result.
     start, kept = replies[-1], size(items[replies[-1] :])
     for earlier in reversed(replies[:-1]):
         if (kept := kept + size(items[earlier:start])) > room * _RECENT:
@@ -45,7 +45,7 @@ def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
 
 
 def tokens_each(items: list[Item], tokens: float) -> int | None:
-    """The most that each may have for all to fit, with the short ones left whole. None if they fit as they are."""
+    """Return the limit per item at which all fit in `tokens`, leaving short ones whole. None if they fit already."""
     sizes = sorted(item.tokens for item in items)
     for n, each in enumerate(sizes):
         if each * (len(sizes) - n) > tokens:
@@ -55,7 +55,7 @@ def tokens_each(items: list[Item], tokens: float) -> int | None:
 
 
 def for_summary(old: list[Item], tokens: float) -> list[Item]:
-    """What a summariser is shown: the start, with any earlier summary, and the latest whole turns. Or nothing."""
+    """Select the summariser's input: the start, any earlier summary, and the latest whole turns. It may be empty."""
     if (each := tokens_each(old, tokens * 0.9)) is not None:
         old = [item if item.keep == Keep.SUMMARY else item.cut_to(each) for item in old]
     turns = [n for n, item in enumerate(old) if item.message.role == "assistant"] or [len(old)]
@@ -65,9 +65,8 @@ def for_summary(old: list[Item], tokens: float) -> list[Item]:
 
 
 def _list_calls(items: list[Item], tokens: int) -> str:
-    """A summary that needs no model: the last one, and then the latest calls."""
-    earlier = "".join(item.message.text for item in items if item.keep == Keep.SUMMARY).partition("\n")[2][
-        : tokens * 3 // 2
-    ]
+    """Summarise without a model: the previous summary, then the latest calls."""
+    previous = "".join(item.message.text for item in items if item.keep == Keep.SUMMARY)
+    earlier = previous.partition("\n")[2][: tokens * 3 // 2]
     calls = [f"step:{item.step} {call.name} {call.json[:80]}" for item in items for call in item.message.calls]
     return render_macro(NOTES, "unsummarised", earlier=earlier, calls=calls[-(tokens // 80 + 1) :])

@@ -1,4 +1,4 @@
-"""The Worker's prompt, its first message, and what the platform says to it along the way."""
+"""Render the Worker's system prompt, its first message, and the platform's notes to the model."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -47,10 +47,10 @@ def brief(
     forge_readers: Literal["none", "same", "wider"],
     compact: bool,
 ) -> BriefStep:
-    """The first Step: the goal in the asker's own words, then what is known of the workspace.
+    """Build the first Step: the goal in the asker's own words, then what is known of the workspace.
 
     `access` limits what it may recall. `forge_readers` compares who reads its pull request with its audience.
-    `tree` and `conflicts` are of the files that a child inherits.
+    `tree` and `conflicts` describe the files that a child inherits.
     """
     task = active.task
     start = repositories.Start()

@@ -11,7 +11,7 @@ from workers import llm
 from workers.llm.messages import Part
 
 NOTES = "prompts/worker_notes.j2"
-# Output or an argument that is shorter than this is not worth a reference.
+# Output or an argument shorter than this is never cut or replaced by a reference.
 MIN_CUT_CHARACTERS = 300
 
 
@@ -27,7 +27,7 @@ class Keep(Enum):
 
 @dataclass(frozen=True)
 class Item:
-    """One message, and the Step that holds the whole of it."""
+    """One message, and the number of the Step that has its full text."""
 
     message: llm.Message
     step: int
@@ -38,7 +38,7 @@ class Item:
         return self.message.tokens
 
     def cut_to(self, tokens: int) -> "Item":
-        """With only the ends of each long text in it."""
+        """Return a copy that keeps only the start and end of each long text."""
         if self.tokens <= tokens:
             return self
         whole = self._bare().tokens
@@ -52,7 +52,7 @@ class Item:
         return self._bare()._with_texts(lambda text: render_macro(NOTES, "stored", step=self.step, start=text[:60]))
 
     def _bare(self) -> "Item":
-        """Without the parts that cannot be shortened. Reasoning holds its whole turn, and is signed."""
+        """Return a copy without images and reasoning. Reasoning is signed with its whole turn, so it cannot be cut."""
         return replace(self, message=self.message.without_reasoning().without_images("no_longer_shown"))
 
     def _ends(self, text: str, kept: int) -> str:

@@ -1,4 +1,4 @@
-"""What differs between two trees, under every name by which symlinks let a file be reached."""
+"""Compare two git trees, including the other names that symlinks give to a changed file."""
 
 import posixpath
 from functools import cached_property
@@ -21,7 +21,7 @@ class Change:
         return self.repository.read(entry.object).decode(errors="surrogateescape") if entry and entry.is_file else ""
 
     def old_texts_with(self, word: str) -> dict[str, str]:
-        """The old tree's text files in which a word occurs."""
+        """Return the old tree's text files that contain a word."""
         found = self.repository.git_text("grep", "-lzIF", "-e", word, self.old_tree, ok_code=1).split("\0")[:-1]
         blobs = {path: self.old[path].object for path in (each.partition(":")[2] for each in found)}
         texts = self.repository.read_all(set(blobs.values()))
@@ -29,7 +29,7 @@ class Change:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """Each name under which something has changed, with the changed path that is the cause."""
+        """Map each name under which something has changed to the changed path behind it."""
         names = {path: path for path in self.paths}
         for files, links in zip((self.old, self.new), self._links, strict=True):
             links_to: dict[str, list[str]] = {}
@@ -46,7 +46,7 @@ class Change:
         return names
 
     def real(self, path: str) -> str:
-        """Where a path leads in the old tree; or nothing, if that is outside it."""
+        """Resolve a path's symlinks in the old tree. Return "" if it leads outside the tree."""
         return _resolve(path, self._links[0])
 
     @cached_property
@@ -57,7 +57,7 @@ class Change:
 
 
 def _aliases(path: str, links_to: dict[str, list[str]]) -> list[tuple[str, str]]:
-    """Each link to the path or to a folder above it, with the name that it gives the path."""
+    """Return each link to the path or to a folder above it, with the name that it gives the path."""
     above = (path, *map(str, PurePosixPath(path).parents)) if links_to else ()
     return [(link, link + path.removeprefix(target)) for target in above for link in links_to.get(target, ())]
 

@@ -19,7 +19,7 @@ class Forges(Protocol):
         """Return the forge channel that hosts the Task's repository, if there is one."""
 
     def is_public(self, remote: Remote) -> bool:
-        """Say whether outsiders can read the repository. In doubt, they can."""
+        """Say whether outsiders can read the repository. If unsure, say True."""
 
     def git_header(self, url: str) -> str:
         """Return a current Authorization header for a git URL, or "" if no channel has one."""

@@ -1,4 +1,4 @@
-"""Emptying this host's copies of the repositories that no Task has used within the retention."""
+"""Empty this host's mirrors of repositories that no Task has used within the retention period."""
 
 import fcntl
 import shutil
@@ -10,7 +10,7 @@ from tasks.actions.governance import retention
 from tasks.models import Task
 from workers.git.repositories import Mirror
 
-# Without these, what is left is an empty repository that `Mirror.fetch` makes anew.
+# Delete these first: without them the rest is an empty repository, which `Mirror.fetch` creates again.
 _FIRST = ("info", "refs")
 
 

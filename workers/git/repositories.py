@@ -1,4 +1,4 @@
-"""Bare repositories of our own, through which code enters and leaves. Nothing is ever checked out of one."""
+"""Run git on the Worker's own bare repositories, through which code enters and leaves. None is ever checked out."""
 
 import fcntl
 import hashlib
@@ -30,7 +30,7 @@ _IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "superagent"), ("EMAIL", "superagent@localhost"))
 }
-# A person's own hooks run when a branch arrives in their repository, and have no business with the platform's secrets.
+# A push runs the hooks of a person's repository, so git gets only these variables, and none of our secrets.
 _INHERITED = re.compile(r"PATH|HOME|SSH_AUTH_SOCK|SSL_CERT_\w+|GIT_SSL_\w+|GIT_SSH\w*|(?i:(https?|all|no)_proxy)")
 
 
@@ -49,7 +49,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Start:
-    """What a Task starts from."""
+    """The commit that a Task starts from, and what its first message says about it."""
 
     commit: str = ""
     tree: str = EMPTY_TREE
@@ -57,14 +57,6 @@ class Start:
     agents: str = ""
     # The description of each SKILL.md, by its path.
     skills: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class File:
-    path: str
-    blob: str
-    executable: bool
-    link: bool
 
 
 @dataclass(frozen=True)
@@ -79,6 +71,10 @@ class TreeEntry:
     @property
     def is_link(self) -> bool:
         return self.mode == "120000"
+
+    @property
+    def is_executable(self) -> bool:
+        return self.mode == "100755"
 
 
 def _description(skill: bytes) -> str:
@@ -95,10 +91,10 @@ def is_local(repo: str) -> bool:
 
 
 def locate(repo: str) -> Source:
-    """Check a repository's name. For a path, also find its root and the commit that it stands at now."""
+    """Validate a repository's URL or path. For a path, also find its root and its current commit."""
     if GIT_URL.fullmatch(repo):
         if urlsplit(repo).password:
-            raise Invalid("The repository's URL holds a password, which would be stored and shown; leave it out.")
+            raise Invalid("The repository's URL contains a password, which would be stored and shown; leave it out.")
         return Source(repo, "")
     if not is_local(repo) or not repo.isprintable():
         raise Invalid(f"The repository {repo[:200]!r} is neither a git URL nor an absolute path.")
@@ -149,17 +145,14 @@ class Repository:
         (self.folder / "info/attributes").write_text("* -export-ignore -export-subst -text -filter\n")
 
     def add_packs(self, packs: Iterable[bytes]) -> None:
-        """`--strict` refuses a tree that would do harm when it is checked out, such as one that holds `.git`."""
+        """Unpack packs. `--strict` refuses a tree that is unsafe to check out, such as one that contains `.git`."""
         for pack in packs:
             self.git("unpack-objects", "-q", "--strict", stdin=pack)
 
-    def files(self, tree: str) -> list[File]:
-        rows = (row.decode(errors="replace").partition("\t") for row in self.git("ls-tree", "-rz", tree).split(b"\0"))
-        return [
-            File(path, about[-40:], about[:6] == "100755", about[:3] == "120")
-            for about, _, path in rows
-            if " blob " in about
-        ]
+    def files(self, tree: str) -> list[tuple[str, TreeEntry]]:
+        """Return the files and symlinks, with paths that are valid UTF-8."""
+        blobs = ((path, entry) for path, entry in self.entries(tree).items() if entry.is_file or entry.is_link)
+        return [(os.fsencode(path).decode(errors="replace"), entry) for path, entry in blobs]
 
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob)
@@ -182,15 +175,19 @@ class Repository:
         return self.git_text("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
 
     def changed_lines(self, old: str, new: str) -> int:
-        """Those added and those removed. A file cannot hide its lines by looking binary."""
+        """Count the added and removed lines. A file cannot hide its lines by looking binary."""
         return sum(
             line[:1] in b"+-" and not _FILE_LINE.match(line)
             for line in self.git("diff-tree", "-r", "-M", "-U0", "--text", old, new).split(b"\n")
             if line
         )
 
-    def diff(self, old: str, new: str, *, binary: bool = True) -> bytes:
-        return self.git("diff-tree", "--binary" if binary else "-p", "-M", old, new)
+    def patch(self, old: str, new: str) -> bytes:
+        """Return a diff that `git apply` accepts, with binary files."""
+        return self.git("diff-tree", "--binary", "-M", old, new)
+
+    def diff(self, old: str, new: str) -> str:
+        return self.git("diff-tree", "-p", "-M", old, new).decode(errors="replace")
 
     def tree_of(self, commit: str) -> str:
         return self.git_text("rev-parse", f"{commit}^{{tree}}")
@@ -204,13 +201,13 @@ class Repository:
         return self.git_text("merge-base", commit, ancestor, ok_code=1) == ancestor
 
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
-        """Return the merged tree, and the files that hold conflict markers in it."""
+        """Return the merged tree, and the paths that conflict."""
         options = "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories"
         tree, *conflicts = self.git_text("merge-tree", *options, ours, theirs, ok_code=1).rstrip("\0").split("\0")
         return tree, conflicts
 
     def in_conflict(self, tree: str) -> list[str]:
-        """The files that still hold the markers that `merge` wrote."""
+        """Return the files that still contain the markers that `merge` wrote."""
         found = self.git_text("grep", "-l", "-z", "-I", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, ok_code=1)
         return [path.removeprefix(f"{tree}:") for path in found.split("\0")[:-1]]
 
@@ -218,7 +215,7 @@ class Repository:
         return self.with_entries(tree, {path: TreeEntry("100644", self.store(data)) for path, data in files.items()})
 
     def with_entries(self, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
-        """None takes a path out."""
+        """Return the tree with these entries set. None removes a path."""
         gone = TreeEntry("0", "0" * len(EMPTY_TREE))
         ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda row: row[0].mode)
         rows = os.fsencode("".join(f"{entry.mode} {entry.object}\t{path}\0" for entry, path in ordered))
@@ -228,13 +225,19 @@ class Repository:
             self.git("update-index", "-z", "--index-info", stdin=rows, GIT_INDEX_FILE=index)
             return self.git_text("write-tree", GIT_INDEX_FILE=index)
 
+    def commit(self, tree: str, parent: str, message: str, date: datetime) -> str:
+        return self._commit(tree, [parent], message, int(date.timestamp()))
+
     def join(self, tree: str, parents: Iterable[str]) -> str:
-        """A commit that only a graph's own Tasks see. The same arguments always give the same one."""
-        dates = {f"GIT_{who}_DATE": "1000000000 +0000" for who in ("AUTHOR", "COMMITTER")}
+        """Make a commit that only the Tasks of one graph see."""
+        return self._commit(tree, parents, "Work", 1_000_000_000)
+
+    def _commit(self, tree: str, parents: Iterable[str], message: str, timestamp: int) -> str:
+        """Make a commit. The same arguments always give the same one."""
+        dates = {f"GIT_{who}_DATE": f"{timestamp} +0000" for who in ("AUTHOR", "COMMITTER")}
         options = [word for parent in dict.fromkeys(parents) if parent for word in ("-p", parent)]
-        return self.git_text(
-            "commit-tree", "--no-gpg-sign", "-m", "Work", *options, tree, stdin=b"", ok_code=0, **dates
-        )
+        stdin = f"{message}\n".encode()
+        return self.git_text("commit-tree", "--no-gpg-sign", *options, tree, stdin=stdin, ok_code=0, **dates)
 
 
 @contextmanager
@@ -253,7 +256,7 @@ class Mirror(Repository):
         self._source, self._git_header = source, git_header
 
     def fetch(self, commit: str) -> str:
-        """Get a commit, or with none the source's present head, and return its name."""
+        """Fetch a commit, or with "" the source's current head, and return its hash."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -273,7 +276,7 @@ class Mirror(Repository):
         return commit
 
     def _is_partial_clone(self) -> bool:
-        """Such a clone has the files of its checkout, but not those of its history."""
+        """Say whether the source is a clone that has the files of its checkout, but not those of its history."""
         if not (is_local(self._source) and Path(self._source).is_dir()):
             return False
         return bool(
@@ -285,7 +288,7 @@ class Mirror(Repository):
         return committer == _IDENTITY["GIT_COMMITTER_EMAIL"] and message.rstrip().endswith(task_id)
 
     def _ask_source(self, *arguments: str) -> str:
-        """Run a command that goes to the source. The token is in no argument and on no disk."""
+        """Run a git command that contacts the source. The token is never in an argument or on disk."""
         header = self._git_header(self._source) if self._source.startswith("http") else ""
         config = {"KEY_0": f"http.{self._source}.extraHeader", "VALUE_0": f"Authorization: {header}", "COUNT": "1"}
         variables = {f"GIT_CONFIG_{name}": value for name, value in config.items()} if header else {}
@@ -298,23 +301,16 @@ class Mirror(Repository):
         agents = content.decode(errors="replace").strip() if b" blob " in about else ""
         tree = self.tree_of(commit)
         files = self.files(tree)
-        skills = [file for file in files if file.path.endswith("/SKILL.md") and not file.link][:SKILLS]
-        described = {file.path: _description(self.read(file.blob)) for file in skills}
-        return Start(commit, tree, [file.path for file in files], agents, described)
+        skills = [(path, entry) for path, entry in files if path.endswith("/SKILL.md") and entry.is_file]
+        described = {path: _description(self.read(entry.object)) for path, entry in skills[:SKILLS]}
+        return Start(commit, tree, [path for path, _ in files], agents, described)
 
     def history(self, commit: str) -> tuple[bytes, bytes]:
-        """A pack of the commit and all before it, and the commits at which a shallow history is cut."""
+        """Return a pack of the commit and its ancestors, and git's `shallow` file."""
         self.fetch(commit)
         pack = self.git("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", stdin=f"{commit}\n".encode())
         shallow = self.folder / "shallow"
         return pack, shallow.read_bytes() if shallow.exists() else b""
-
-    def commit(self, tree: str, parent: str, message: str, date: datetime) -> str:
-        """The same arguments always give the same commit."""
-        dates = {f"GIT_{who}_DATE": f"{int(date.timestamp())} +0000" for who in ("AUTHOR", "COMMITTER")}
-        return self.git_text(
-            "commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{message}\n".encode(), ok_code=0, **dates
-        )
 
     def tip(self, branch: str) -> str:
         self.folder.mkdir(parents=True, exist_ok=True)

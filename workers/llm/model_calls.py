@@ -1,4 +1,4 @@
-"""Every model call, whoever makes it: within the Quotas, past the breakers, and on to a fallback if need be."""
+"""Call a model within the Quotas and circuit breakers, with fallback models. Every model call goes through here."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,7 +31,7 @@ NEAR_REPLIES = 8
 
 
 def model_for(policy: Policy, part: Part, name: str = "", effort: str = "") -> llm.Model:
-    """The environment's model, with what the configuration overrides. `name` and `effort` are a Role's own."""
+    """Return the environment's model with the configuration's overrides. `name` and `effort` come from a Role."""
     row = policy.models.get(name or default_name(part))
     model = llm.configured(part, name, url=row.url if row else "")
     if row is None:
@@ -61,10 +61,10 @@ def ask(
     alive: Callable[[], None] = lambda: None,
     use_breaker: bool = True,
 ) -> tuple[llm.Reply, llm.Model]:
-    """Return the reply, and the model that gave it. If none does, the error is one that waiting may cure, if any is.
+    """Return the reply and the model that gave it. If every model fails, raise a temporary error if there was one.
 
-    A request that must fit each model's window is given as a function of the model.
-    A call that says little of the model's health, such as one with a short deadline, passes `use_breaker=False`.
+    To fit the request to each model's window, pass it as a function of the model.
+    Pass `use_breaker=False` if a failure would say little about the model's health, as with a short deadline.
     """
     errors: list[Exception] = []
     row = policy.models.get(model.name)
@@ -96,7 +96,7 @@ def ask(
 def _within_quota(model: llm.Model, request: llm.Request, budget: Budget, alive: Callable[[], None]) -> llm.Reply:
     prompt = request.tokens
     grant, cap = _reserve(model, prompt, budget)
-    used: Amounts = _amounts(model, prompt, 0)  # A call that we break off has been read all the same.
+    used: Amounts = _amounts(model, prompt, 0)  # If we abort the call, its prompt is still charged.
     try:
         alive()
         with budget.keeping(grant):
@@ -112,7 +112,7 @@ def _within_quota(model: llm.Model, request: llm.Request, budget: Budget, alive:
 
 
 def _amounts(model: llm.Model, prompt: int, reply: int) -> Amounts:
-    """The most that such a call costs, which is when all of its prompt is written to the cache."""
+    """Return the most that a call can cost, which is when its whole prompt is written to the cache."""
     cost = cost_of(llm.Usage(prompt, reply, cache_write_tokens=prompt), model)
     return {TOKENS: prompt + reply, COST: float(cost or 0)}
 
@@ -126,13 +126,13 @@ def _reserve(model: llm.Model, prompt: int, budget: Budget) -> tuple[Grant, int 
         least = _amounts(model, prompt, LEAST_REPLY_TOKENS)
         if spent := [reading for reading in grant.readings if reading.unspent < least[reading.gauge.measure]]:
             raise OutOfQuota.at(spent[0])
-        # Calls under way mostly use less than they hold, so it is better to wait for them than to cut this reply.
+        # Running calls mostly use less than they reserve, so wait for them rather than cap this reply.
         if reply <= LEAST_REPLY_TOKENS or any(
             reading.held > 1e-6 and reading.free < _amounts(model, prompt, reply)[reading.gauge.measure]
             for reading in grant.readings
         ):
             soon = timezone.now() + timedelta(seconds=1)
-            raise OutOfQuota("Calls that are under way hold the rest of its Quota.", soon, brief=True)
+            raise OutOfQuota("Running calls have reserved the rest of its Quota.", soon, brief=True)
         reply //= 2
     long = _amounts(model, prompt, NEAR_REPLIES * REPLY_TOKENS)
     near = any(r.free < r.gauge.limit * NEAR_SHARE + long[r.gauge.measure] for r in grant.readings)

@@ -1,6 +1,9 @@
-"""How files travel through a graph: as commits with a true ancestry, so that git finds what each branch changed."""
+"""Pass files from a parent to its child Tasks, and merge theirs back.
 
-from collections.abc import Iterator, Sequence
+Files travel as commits with real ancestry, so that git can tell what each child changed.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -16,9 +19,8 @@ from workers.git.repositories import Mirror, Repository
 from workers.results import handover
 from workers.worker import Worker
 
-SharedCommit = dict[
-    str, str
-]  # A `commit`, its `tree`, the `base` that it builds on, and the stored `pack` of all between.
+# A `commit`, its `tree`, the `base` that it builds on, and the stored `pack` of the objects in between.
+SharedCommit = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -44,40 +46,33 @@ def inherit(worker: Worker) -> Inherited:
 
 
 def share_files(worker: Worker, tree: str) -> None:
-    """Make these files the ones that the Task's children, or the Tasks after it, start from."""
+    """Make this tree the starting point for the Task's children, and for the Tasks that come after it."""
     task = worker.task
     if tree != (task.shared_commit["tree"] if task.shared_commit else worker.state.files.base_tree):
-        with _repository(
-            worker, [task.shared_commit] if task.shared_commit else [], worker.workspace.checkpoints.packs()
-        ) as repository:
+        with _repository(worker, [task.shared_commit], worker.workspace.checkpoints.packs()) as repository:
             shared = _store(worker, repository, _own_commit(repository, task, tree))
         worker.active.update(shared_commit=shared)
 
 
 def merge_children(worker: Worker) -> None:
-    """Merge what the graph has made. The files change before the record does, so a Worker that dies does it again."""
+    """Merge the children's files. The Step is stored last, so if this Worker dies, the next merges again."""
     task, workspace = worker.task, worker.workspace
     nodes = list(task.nodes.filter(state=Node.State.SUCCEEDED, merged=False).select_related("task").order_by("id"))
     own = task.shared_commit and task.shared_commit["commit"]
-    makers = [
-        node.task
-        for node in nodes
-        if node.task and node.task.shared_commit and node.task.shared_commit["commit"] != own
-    ]
+    children = [node.task for node in nodes if node.task]
+    makers = [child for child in children if child.shared_commit and child.shared_commit["commit"] != own]
     built_on = {id for maker in makers for id in maker.builds_on}
     inputs = [maker.shared_commit for maker in makers if maker.id not in built_on and maker.shared_commit]
     note = NoteStep("merged")
     if inputs:
         ours = _current_tree(worker)
-        with _repository(
-            worker, [*inputs, *([task.shared_commit] if task.shared_commit else [])], workspace.checkpoints.packs()
-        ) as git:
+        with _repository(worker, [*inputs, task.shared_commit], workspace.checkpoints.packs()) as git:
             commit = _merged(git, [_own_commit(git, task, ours), *(each["commit"] for each in inputs)])
             shared = _store(worker, git, commit)
             pack, conflicts = _pack_of(git, shared["tree"], task), git.in_conflict(shared["tree"])
             paths = git.changed_paths(ours, shared["tree"])
         workspace.replace_files(shared["tree"], pack)
-        # What held for each branch must hold for them together.
+        # The checks that passed for each child must also pass for the merge.
         checks = dict.fromkeys(
             check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ())
         )
@@ -100,11 +95,9 @@ def _current_tree(worker: Worker) -> str:
 
 
 @contextmanager
-def _repository(
-    worker: Worker, inputs: Sequence[SharedCommit], packs: Iterator[bytes] | list[bytes]
-) -> Iterator[Repository]:
-    with handover.open_repository(worker, packs) as repository:
-        for shared in {shared["commit"]: shared for shared in inputs}.values():
+def _repository(worker: Worker, inputs: Sequence[SharedCommit | None], packs: Iterable[bytes]) -> Iterator[Repository]:
+    with handover.repository_of(worker, packs) as repository:
+        for shared in {shared["commit"]: shared for shared in inputs if shared}.values():
             if isinstance(repository, Mirror):
                 repository.fetch(shared["base"])
             with default_storage.open(shared["pack"]) as file:
@@ -117,7 +110,7 @@ def _own_commit(repository: Repository, task: Task, tree: str) -> str:
 
 
 def _merged(repository: Repository, commits: Sequence[str]) -> str:
-    """A conflict leaves its markers in the file, so that no edit is lost."""
+    """Merge commits. A conflict leaves its markers in the file, so that no edit is lost."""
     ours, *others = dict.fromkeys(commits)
     for theirs in others:
         tree, conflicts = repository.merge(ours, theirs)
@@ -128,9 +121,9 @@ def _merged(repository: Repository, commits: Sequence[str]) -> str:
 
 
 def _with_notes(repository: Repository, tree: str, conflicts: list[str], sides: list[str]) -> str:
-    """Git cannot mark a binary file, a link or a deletion. So a note with markers is put beside it, and what lost."""
+    """Add a note and the losing version for each conflict that git cannot mark: a binary, a link or a deletion."""
     added: dict[str, bytes] = {}
-    merged, *versions = ({file.path: file.blob for file in repository.files(each)} for each in (tree, *sides))
+    merged, *versions = ({path: file.object for path, file in repository.files(each)} for each in (tree, *sides))
     for path in set(conflicts) - set(repository.in_conflict(tree)):
         blobs = {side[path] for side in versions if path in side} - {merged.get(path)}
         others = {f"{path}.{blob[:7]}": repository.read(blob) for blob in sorted(blobs)}

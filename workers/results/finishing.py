@@ -1,4 +1,4 @@
-"""What `finish` does: prove the work, then hand it over, send it back, or keep it for someone to ask."""
+"""Carry out `finish`: run the checks, then hand the work over, send it back to the model, or keep it if speculative."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ from workers.worker import Worker
 
 MOST_FAILURES = 5
 
-_UNOPENED = "Some who read the forge cannot read where it was asked for, and its model wrote no pull request for them."
+_NO_PULL_REQUEST = "Its model wrote no pull request, and the forge's readers may not all read the original request."
 
 
 def finish(
@@ -58,19 +58,17 @@ def finish(
         return not_promoted
     report = redact(clean(given.stored(task, has_graph=worker.state.children.exist)), task.project_id)
     causes = [*gate_causes, *speculation.offer(worker)]
-    if not (pull and pull.tree == proof.tree):  # What is on the pull request has been judged.
+    if not (pull and pull.tree == proof.tree):  # The tree on the pull request has been reviewed already.
         if why := review.objection(worker, proof, summary, output):
             return refuse(worker, why)
         causes += review.causes(worker, proof, output, report)
     if report != task.account:
         worker.active.update(account=report)
-    if (proof.tree != pull.tree if pull else proof.changed) and (
-        push_causes := _causes_to_push(worker, pull)
-    ) is not None:
+    is_new = proof.tree != pull.tree if pull else proof.changed
+    if is_new and (push_causes := _causes_to_push(worker, pull)) is not None:
         if worker.forge_is_wider and not pull:
-            return _failed_try(
-                worker, Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"}), _UNOPENED
-            )
+            failed = Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"})
+            return _failed_try(worker, failed, _NO_PULL_REQUEST)
         title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
         pull_requests.push(worker, proof, pull, title, summary, [*causes, *push_causes])
     if pull and task.events.filter(subject=pull.subject, bot=False).exists():
@@ -81,10 +79,13 @@ def finish(
     if pull:
         return pull_requests.await_review(worker, summary)
 
-    # A pull request that a child has checked out is no work of its graph.
+    # If a child has checked out a pull request, those files are not work for its parent to merge.
     if task.parent_id and worker.state.files.base_step == 1:
         child_merges.share_files(worker, proof.tree)
-    handover.hand_over(worker, proof.tree, None if task.parent_id else summary)
+    if task.parent_id:
+        handover.store_artifacts(worker, proof.tree)
+    else:
+        handover.hand_over(worker, proof.tree, summary)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
     return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
@@ -99,9 +100,9 @@ def _reason(proof: Proof) -> str:
 
 
 def _causes_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | None:
-    """Why a push must be held, or None if there is to be no push.
+    """Return why a push needs approval, or None if there should be no push.
 
-    A change that came from a channel is wanted as a pull request, also if the model did not think of opening one.
+    A change that was requested on a channel becomes a pull request, even if the model did not open one.
     """
     task = worker.task
     reviews = worker.state.files.base_step > 1  # It has checked out someone else's work.
@@ -129,7 +130,7 @@ def _require_messages_read(worker: Worker) -> None:
 
 
 def send_back(worker: Worker, proof: Proof) -> Result | None:
-    """Return the work to its model if a check failed, and once for ignored files that it may think are delivered."""
+    """Return the work to the model if a check failed, or once to say that git-ignored files will be left out."""
     known = worker.state.files.known_ignored
     made = worker.workspace.checkpoints.ignored
     ignored = [
@@ -142,18 +143,19 @@ def send_back(worker: Worker, proof: Proof) -> Result | None:
     tries_left = MOST_FAILURES - worker.state.tries.failed_finishes - 1
     text = prompts.say("checks_failed", checks=proof.failed, changed=proof.changed, tries_left=tries_left)
     if tries_left <= 0:
-        handover.hand_over(worker, proof.tree, None)  # The person who takes over wants to see the attempt.
+        handover.store_artifacts(worker, proof.tree)  # The person who takes over wants to see the attempt.
     reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
     data = {"checks": "failed", "tree": proof.tree, "ignored": ignored}
     return _failed_try(worker, Result(f"{left_out}\n{text}".strip(), data=data), reason)
 
 
 def refuse(worker: Worker, why: str) -> Result:
-    reason = f"Its result was sent back {MOST_FAILURES} times, last for this: {why[:1000]}"
+    reason = f"Its result was sent back {MOST_FAILURES} times. The last reason: {why[:1000]}"
     return _failed_try(worker, Result(why, ErrorClass.INPUT, {"checks": "failed"}), reason)
 
 
 def _failed_try(worker: Worker, failure: Result, reason: str) -> Result:
+    """Return the failure. On the last allowed try, also escalate to a person with `reason`."""
     if worker.state.tries.failed_finishes + 1 < MOST_FAILURES:
         return failure
     return replace(failure, then=partial(outcomes.escalate, worker.lease, reason))

@@ -1,7 +1,7 @@
-"""A Task's tree becomes what a person gets: a branch and a diff, or with no repository, the files themselves."""
+"""Give a Task's files to a person: as a branch and a diff, or with no repository, as the files themselves."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 
 from tasks.actions.execution import artifacts, commands
 from tasks.actions.execution.artifacts import Content
@@ -20,24 +20,29 @@ from workers.worker import Worker
 MOST_FILES = 100
 
 
-def hand_over(worker: Worker, tree: str, summary: str | None) -> None:
-    """`summary` is None for work that failed its checks, which gets no branch."""
-    task = worker.task
-    if not worker.state.files.last_write:
-        return
-    with repository_of(worker) as repository:
-        if not task.repo:
-            artifacts.replace(worker.lease, _files(repository, tree))
-            return
-        diff = repository.diff(task.base_commit, tree)
-    artifacts.replace(worker.lease, [Content(Artifact.Kind.DIFF, "changes.diff", diff)] if diff else [])
-    # A branch from an earlier try must carry the tree that is checked now, even if that is the base's again.
-    if summary is not None and repositories.is_local(task.repo) and (diff or task.head_commit):
+def hand_over(worker: Worker, tree: str, summary: str) -> None:
+    """Store the artifacts of finished work, and push a branch if the repository is local."""
+    task, diff = worker.task, store_artifacts(worker, tree)
+    # A branch from an earlier try must get the tree that is checked now, even if that equals the base again.
+    if worker.state.files.last_write and repositories.is_local(task.repo) and (diff or task.head_commit):
         _push(worker, worker.mirror, tree, summary)
 
 
+def store_artifacts(worker: Worker, tree: str) -> bytes:
+    """Store the diff and return it. With no repository, store the files."""
+    if not worker.state.files.last_write:
+        return b""
+    with repository_of(worker) as repository:
+        if not worker.task.repo:
+            artifacts.replace(worker.lease, _files(repository, tree))
+            return b""
+        diff = repository.patch(worker.task.base_commit, tree)
+    artifacts.replace(worker.lease, [Content(Artifact.Kind.DIFF, "changes.diff", diff)] if diff else [])
+    return diff
+
+
 def give_to_person(worker: Worker) -> None:
-    """Stop, and give whoever takes the Task over its files as they are, unchecked."""
+    """Stop the Task, and give its unchecked files to the person who takes it over."""
     try:
         where = _save_unfinished(worker)
     except (NeedsHuman, Refusal) as error:
@@ -51,7 +56,7 @@ def _save_unfinished(worker: Worker) -> str:
     worker.workspace.save_if_possible()
     if (tree := checkpoints.tree) == worker.state.files.base_tree:
         return f"It has changed nothing{f' since commit {task.base_commit[:12]}' if task.base_commit else ''}."
-    hand_over(worker, tree, None)
+    store_artifacts(worker, tree)
     if not task.repo:
         return "Its files are its artifacts."
     mirror, protected = worker.mirror, worker.remote.protected if worker.remote else ()
@@ -60,7 +65,7 @@ def _save_unfinished(worker: Worker) -> str:
         return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
     message = render("messages/commit.j2", subject="Unfinished work", summary="", task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
-    # A branch for each commit, which is only ever created, so a repeat is harmless and no person's work is replaced.
+    # Each commit gets a new branch, so a repeat is harmless and nobody's work is overwritten.
     branch = f"superagent-unfinished/{task.id}-{commit[:7]}"
     worker.active.check()
     if not mirror.tip(branch):
@@ -69,21 +74,18 @@ def _save_unfinished(worker: Worker) -> str:
 
 
 def current_diff(worker: Worker) -> str:
-    """The diff of the latest checkpoint against the base, for a person to read."""
+    """Return the diff of the latest checkpoint against the base, for a person to read."""
     checkpoints = worker.workspace.checkpoints
     if checkpoints.tree == worker.state.files.base_tree:
         return ""
     with repository_of(worker) as repository:
-        return repository.diff(worker.state.files.base_tree, checkpoints.tree, binary=False).decode(errors="replace")
-
-
-def repository_of(worker: Worker) -> AbstractContextManager[Repository]:
-    return open_repository(worker, worker.workspace.checkpoints.packs())
+        return repository.diff(worker.state.files.base_tree, checkpoints.tree)
 
 
 @contextmanager
-def open_repository(worker: Worker, packs: Iterable[bytes]) -> Iterator[Repository]:
-    """A repository with the Task's base and all its checkpoints."""
+def repository_of(worker: Worker, packs: Iterable[bytes] | None = None) -> Iterator[Repository]:
+    """Open a repository with the Task's base and these packs, by default those of all its checkpoints."""
+    packs = worker.workspace.checkpoints.packs() if packs is None else packs
     with nullcontext(worker.mirror) if worker.task.repo else repositories.scratch() as repository:
         if isinstance(repository, Mirror):
             repository.fetch(worker.task.base_commit)
@@ -93,16 +95,18 @@ def open_repository(worker: Worker, packs: Iterable[bytes]) -> Iterator[Reposito
 
 def _files(repository: Repository, tree: str) -> list[Content]:
     files = repository.files(tree)
-    # A symlink could lead out of the folder that files are saved in, so only the archive holds one.
-    plain = [file for file in files if not file.link] if len(files) <= MOST_FILES else []
-    contents = [Content(Artifact.Kind.FILE, file.path, repository.read(file.blob), file.executable) for file in plain]
+    # A symlink could lead out of the folder that files are saved in, so symlinks go only in the archive.
+    plain = [(path, file) for path, file in files if file.is_file] if len(files) <= MOST_FILES else []
+    contents = [
+        Content(Artifact.Kind.FILE, path, repository.read(file.object), file.is_executable) for path, file in plain
+    ]
     if len(plain) < len(files):
         contents.append(Content(Artifact.Kind.ARCHIVE, "files.zip", repository.archive(tree)))
     return contents
 
 
 def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
-    """Safe to repeat, and never overwrites a commit that is not this Task's own."""
+    """Push the tree to the Task's branch. This is safe to repeat, and never overwrites someone else's commit."""
     task = worker.task
     # Git cannot have both a branch `superagent` and one below it.
     branch = task.branch or f"superagent{'-' if mirror.tip('superagent') else '/'}{task.id}"

@@ -1,6 +1,7 @@
-"""The Worker's side of a pull request, for any forge: what is pushed has been proved, and is built on what is there."""
+"""Push a Task's checked tree to its pull request on any forge, on top of what people have pushed there."""
 
 from functools import partial
+from typing import NoReturn
 
 from tasks.actions.execution import artifacts
 from tasks.actions.governance.approvals import Cause
@@ -22,7 +23,7 @@ from workers.worker import Worker
 
 
 def merge_pushed_commits(worker: Worker) -> PullRequest | None:
-    """Take in what people have pushed to the Task's branch, and return its pull request if it has one."""
+    """Merge what people have pushed to the Task's branch, and return its pull request if it has one."""
     task, pull = worker.task, pull_requests.of(worker.task.id)
     if pull is None:
         return None
@@ -32,9 +33,9 @@ def merge_pushed_commits(worker: Worker) -> PullRequest | None:
     if tip in ("", pull.head):
         return pull
     worker.workspace.stop_and_save()
-    with handover.open_repository(worker, worker.workspace.checkpoints.packs()):
+    with handover.repository_of(worker):
         ours = mirror.commit(worker.workspace.checkpoints.tree, mirror.fetch(pull.head), "ours", task.created_at)
-        # Both sides stand on what was last pushed, so what a person took out by rewriting the branch stays out.
+        # Both sides have the last push as their parent, so what a person removed by rewriting the branch stays out.
         theirs = mirror.commit(mirror.tree_of(mirror.fetch(tip)), pull.head, "theirs", task.created_at)
         tree, conflicts = mirror.merge(ours, theirs)
         pushed = Change(mirror, verification.untouched_tree(worker, mirror), pull.head)
@@ -52,17 +53,18 @@ def merge_pushed_commits(worker: Worker) -> PullRequest | None:
     return pull
 
 
-def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, body: str, causes: list[Cause]) -> None:
-    """Write the Effect that pushes the proved tree, and opens the pull request if there is none yet."""
+def push(
+    worker: Worker, proof: Proof, pull: PullRequest | None, title: str, body: str, causes: list[Cause]
+) -> NoReturn:
+    """Write the Effect that pushes the checked tree and opens the pull request if needed. The call then waits."""
     task, remote = worker.task, worker.remote
     assert remote is not None
-    packs = worker.workspace.checkpoints.packs()
-    # Not its Subscriptions, which its model can choose.
+    # The Task's Subscriptions do not count, because its model can choose them.
     came_from = [*task.events.values_list("subject", flat=True), task.origin.subject if task.origin else ""]
     earned = references.numbers_in(came_from, remote.channel, remote.repo)
     message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
     message = references.defuse_closing(redact(message, task.project_id), earned)
-    with handover.open_repository(worker, packs):
+    with handover.repository_of(worker):
         mirror = worker.mirror
         branch, parent = (task.branch, pull.head) if pull else _branch_and_parent(mirror, task)
         changed = mirror.changed_paths(mirror.fetch(parent), proof.tree)
@@ -76,12 +78,9 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         lines = mirror.changed_lines(parent, proof.tree)
     if protected := [path for path in changed if path.startswith(remote.protected)]:
         causes = [*causes, Cause(f"It changes what the forge runs: {approvals.listed(protected)}.")]
-    approvals.require(
-        worker,
-        [*causes, *approvals.causes_for_change(worker, changed, lines), *effects.causes_to_publish(worker)],
-        proof.tree,
-    )
-    handover.hand_over(worker, proof.tree, None)
+    causes = [*causes, *approvals.causes_for_change(worker, changed, lines), *effects.causes_to_publish(worker)]
+    approvals.require(worker, causes, proof.tree)
+    handover.store_artifacts(worker, proof.tree)
     report = {} if worker.forge_is_wider else task.account or {}
     redacted = partial(redact, project_id=task.project_id)  # Before a cut, which could leave half of a secret.
     payload = {
@@ -99,7 +98,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, title: str, bod
         ),
         "earned": earned,
     }
-    effects.perform(worker, PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)
+    effects.write_and_wait(worker, kind=PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)
 
 
 def branch_of(task: Task) -> str:
@@ -107,7 +106,7 @@ def branch_of(task: Task) -> str:
 
 
 def _branch_and_parent(mirror: Mirror, task: Task) -> tuple[str, str]:
-    """The branch and the parent for a Task with no pull request. An earlier try may have pushed, yet opened none."""
+    """Choose the branch and parent for a first push. An earlier try may have pushed and opened no pull request."""
     own = f"superagent/{task.id}"
     for branch in dict.fromkeys([branch_of(task), own]):
         tip = mirror.tip(branch)

@@ -1,4 +1,4 @@
-"""What a result must pass besides its commands: the rules, a reviewer with a fresh context, and a person."""
+"""Review a result beyond its checks: forbidden paths, conflicts, a reviewer model, and the need for approval."""
 
 import hashlib
 from typing import Any
@@ -36,7 +36,7 @@ class Review(BaseModel):
 
 
 def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
-    """Why the work goes back to its model, if it does."""
+    """Return why the work goes back to its model, or "" if it does not."""
     task, start, diff = worker.task, worker.state.files.start_tree, ""
     reviewed = task.review or (task.project.review and proof.changed and not task.parent_id)
     if proof.changed and (task.shared_commit or task.project.forbid_paths or reviewed):
@@ -52,14 +52,14 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
             ):
                 return prompts.say("unresolved", paths=marked)
             if reviewed:
-                diff = repository.diff(start, proof.tree, binary=False).decode(errors="replace")
+                diff = repository.diff(start, proof.tree)
     if reviewed and (problems := _review(worker, proof, summary, output, diff)):
         return prompts.say("review_failed", problems=problems)
     return ""
 
 
 def causes(worker: Worker, proof: Proof, output: Any, report: dict[str, Any] | None) -> list[Cause]:
-    """Why the result needs a person, if it does."""
+    """Return why the result needs a person's approval."""
     task = worker.task
     found = [] if _is_left_to_the_parent(worker, proof) else [_changed_tests(*each) for each in proof.disputed.items()]
     if not task.parent_id and (disputes := self_report.contradictions(report)):
@@ -80,9 +80,10 @@ def _changed_tests(command: str, files: dict[str, str]) -> Cause:
 
 
 def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
-    """A parent runs its children's checks with the base's tests, and so asks once for all of them.
+    """Say whether the parent will ask about changed tests in place of this child.
 
-    It cannot do that for tests which its graph made, so a child that started from such tests asks for itself.
+    A parent runs its children's checks with the base's tests, and asks once for all of them. It cannot do that for
+    tests that its graph made, so a child that started from such tests asks for itself.
     """
     if not (worker.task.parent_id and proof.disputed):
         return False
@@ -94,7 +95,7 @@ def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
 
 
 def _node_needs_approval(task: Task, output: Any) -> bool:
-    """A condition that cannot be judged asks too."""
+    """Evaluate the node's `approve` condition. One that cannot be evaluated counts as true."""
     node = Node.objects.filter(task=task).select_related("parent").first()
     if node is None or not (condition := node.spec.get("approve")):
         return False
@@ -102,7 +103,7 @@ def _node_needs_approval(task: Task, output: Any) -> bool:
 
 
 def _review(worker: Worker, proof: Proof, summary: str, output: Any, diff: str) -> str:
-    """The reviewer sees the goal and the result, and none of the Worker's reasoning."""
+    """Return the reviewer's problems, or "". It sees the goal and the result, and none of the Worker's reasoning."""
     task = worker.task
     of = hashlib.sha256(repr((proof.tree, summary, output)).encode()).hexdigest()
     if of not in worker.state.reviews:

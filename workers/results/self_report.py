@@ -1,4 +1,4 @@
-"""A result's account of itself: what was decided, what is unverified, and the Step behind each claim."""
+"""A Task's report on its own result: its decisions, what is unverified, and the Step behind each finding."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -33,7 +33,7 @@ class SelfReport:
     findings: list[Finding]
 
     def stored(self, task: Task, *, has_graph: bool) -> Json | None:
-        """A claim whose quote the Task never read counts as unverified. Its children's accounts come along."""
+        """Build the stored report, including the children's. A claim whose quote the Task never read is unverified."""
         traced = _traced(self.findings, task) if self.findings else []
         whole = {
             "decisions": list(self.decisions),
@@ -48,7 +48,7 @@ class SelfReport:
                     whole[name] += entries
         kept = {name: entries[:MOST_ENTRIES] for name, entries in whole.items()}
         if more := sum(map(len, whole.values())) - sum(map(len, kept.values())):
-            kept["unverified"].append(f"{more:,} more entries are only in the accounts of its parts.")
+            kept["unverified"].append(f"{more:,} more entries are only in the reports of its child Tasks.")
         return kept if any(kept.values()) else None
 
 
@@ -57,6 +57,7 @@ def _plain(text: str) -> str:
 
 
 def _traced(findings: list[Finding], task: Task) -> list[Json]:
+    """Find the first Step that contains each finding's quote."""
     traced: list[Json] = [{**finding.model_dump(), "task": task.id, "step": None, "source": ""} for finding in findings]
     read = task.steps.filter(kind__in=[Step.Kind.BRIEF, Step.Kind.RESULT, Step.Kind.MESSAGE]).order_by("number")
     for row in read.iterator():
@@ -73,7 +74,7 @@ def _traced(findings: list[Finding], task: Task) -> list[Json]:
 
 
 def contradictions(report: Json | None) -> list[list[Json]]:
-    """The findings that give one thing different values, side by side."""
+    """Return the groups of findings that give different values for the same thing."""
 
     def about(finding: Json) -> str:
         return _plain(finding["about"])

@@ -1,4 +1,4 @@
-"""How a speculative Task differs while it runs: it gives way, and nothing of it shows until it is promoted."""
+"""Limit a speculative Task: it yields to requested work, and has no outward effect until it is promoted."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ _EVIDENCE = "A check fails on the base commit, and passes with its change."
 
 
 def still_speculative(worker: Worker) -> bool:
-    """A promotion can come at any time, and brings an ordinary budget."""
+    """Read the flag again, because a promotion can come at any time and brings an ordinary budget."""
     if worker.task.speculative:
         worker.task.refresh_from_db(fields=["speculative", "asked", "max_steps", "max_tokens"])
     return worker.task.speculative
@@ -28,7 +28,7 @@ def must_give_way(worker: Worker) -> bool:
 
 
 def admit_outward(worker: Worker) -> list[Cause]:
-    """Refuse a call that reaches outside, or return why it must be held."""
+    """Refuse an outward call, or return why it needs approval."""
     acts = still_speculative(worker) and worker.task.project.autonomy == Autonomy.ACT
     if acts and not _promotes_itself(worker, verification.prove(worker)):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("unproved"))
@@ -40,14 +40,14 @@ def offer(worker: Worker) -> list[Cause]:
 
 
 def check_result(worker: Worker, proof: Proof, summary: str) -> Result | None:
-    """What `finish` answers in place of success, unless the work is wanted by now or may be offered."""
+    """Return what `finish` answers in place of success, or None if the work is promoted or may be offered."""
     task = worker.task
     if not still_speculative(worker) or _promotes_itself(worker, proof):
         return None
     if not proof.changed and not task.asked:
         expire = partial(speculation.expire, worker.lease, "it found nothing to change.", summary)
         return Result(prompts.say("accepted"), then=expire)
-    handover.hand_over(worker, proof.tree, None)
+    handover.store_artifacts(worker, proof.tree)
     worker.active.update(progress=redact(summary, worker.task.project_id))
     if task.project.autonomy == Autonomy.SUGGEST and not task.asked:
         return None

@@ -1,4 +1,4 @@
-"""Done means proved: the platform runs the checks on a fresh copy of the very tree that it will hand over."""
+"""Verify a result: run its checks on a fresh copy of the exact tree that will be handed over."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -41,14 +41,14 @@ class Proof:
 
 
 def is_verified(evidence: dict[str, Any] | None) -> bool:
-    """What `Proof.verified` says, from stored evidence."""
+    """Compute `Proof.verified` from stored evidence."""
     checks = (evidence or {}).get("checks", [])
     runs = (check[run] for check in checks for run in ("after", "with_old_tests") if run in check)
     return bool(checks) and all(run["exit_code"] == 0 for run in runs)
 
 
 def prove(worker: Worker) -> Proof:
-    """Stop all that runs, then run each check on the Task's tree, and once for the whole Task on its base."""
+    """Stop the running commands, then run each check on the Task's tree, and once per Task on its base."""
     task, state, files = worker.task, worker.state, worker.state.files
     own = [*task.checks, *state.children.checks]
     if own or (task.project.checks and files.last_write):
@@ -79,7 +79,7 @@ def check_base(worker: Worker) -> list[CheckStep]:
 
 
 def fixes_a_check(worker: Worker, proof: Proof) -> bool:
-    """Whether a check that passes now fails on the base commit, as that is or with the Task's tests added to it."""
+    """Say whether a check that passes now fails on the base commit, with or without the Task's new tests."""
     if not proof.changed or not proof.verified:
         return False
     if any(check["before"]["exit_code"] for check in proof.checks):
@@ -93,7 +93,7 @@ def fixes_a_check(worker: Worker, proof: Proof) -> bool:
 
 
 def untouched_tree(worker: Worker, repository: Repository) -> str:
-    """The files as they would be without this Task: its start, and what people have pushed to its branch since."""
+    """Return the tree without this Task's changes: its start, and what people have pushed to its branch since."""
     files = worker.state.files
     entries = {path: TreeEntry(*entry) if entry else None for path, entry in files.before_pushing.items()}
     return repository.with_entries(files.start_tree, entries) if entries else files.start_tree
@@ -124,7 +124,7 @@ def _try_old_tests(worker: Worker, proof: Proof) -> None:
 
 
 def _deciding_run(old: trees.OldTests, run: Callable[[str], Check]) -> tuple[Check, trees.Files]:
-    """The run that decides, and the files in which its tree differs from the change."""
+    """Return the run that decides, and the files in which its tree differs from the change."""
     for tree in old.alone:
         if (alone := run(tree))["exit_code"] == 0:
             break
@@ -150,7 +150,7 @@ def _record(worker: Worker, proof: Proof) -> None:
 def _run(
     worker: Worker, phase: Phase, checks: list[str], tree: str, pack: bytes = b"", of: str = ""
 ) -> dict[str, CheckStep]:
-    """`pack` holds what the executor lacks of the tree. The Steps name the tree `of`, if that is given."""
+    """Run checks and store their Steps, under the tree `of` if given. `pack` has objects that the executor lacks."""
     if not checks:
         return {}
     found = {}

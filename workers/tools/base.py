@@ -1,4 +1,4 @@
-"""What a tool is: a typed function whose schema comes from its signature, with a risk class."""
+"""Define a tool: a typed function with a risk class, whose schema comes from its signature."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +25,7 @@ from workers.workspace.executor_client import mount_of
 class Context:
     worker: Worker
     call_id: str
-    # For a tool that hands over: why the gate would have held the call.
+    # For a tool with `hands_over`: why the gate would have required approval.
     causes: Sequence[Cause] = ()
     # Every tool that exists, by name.
     tools: Mapping[str, "Tool"] = field(default_factory=dict)
@@ -62,7 +62,7 @@ class Tool:
         return permissions.strictest(ruling for _, ruling in self.rulings(context, arguments))
 
     def rulings(self, context: Context, arguments: dict[str, Any]) -> list[tuple[Role, permissions.Ruling]]:
-        """What the Task's Role, and each of its ancestors', says of a call."""
+        """Evaluate a call against the Task's Role, and against each ancestor's Role."""
         task = context.worker.task
 
         @cache
@@ -117,10 +117,11 @@ def tool(
 ) -> Callable[[Callable[..., Result]], Tool]:
     """Make a tool of a function whose first parameter is the Context.
 
-    After one that ends the turn, no call runs. It is offered only to a Worker for which `needs` is true.
-    One that `hands_over` the Task's work must itself require `context.causes`, with its own, so that a person is asked
-    once. With `follows_links`, its `path` is in the workspace, and a Role's patterns judge where that leads.
-    `facts` work out what a Role's patterns can test besides the arguments.
+    - `ends_turn`: the reply's later calls do not run.
+    - `hands_over`: the tool itself requires approval of `context.causes` and its own causes, so a person is asked once.
+    - `follows_links`: its `path` is in the workspace, and a Role's patterns test where its symlinks lead.
+    - `needs`: the tool is offered only to a Worker for which this is true.
+    - `facts`: functions that compute more values for a Role's patterns to test.
     """
     return lambda function: Tool(
         function, risk, ends_turn, needs, facts, hands_over=hands_over, follows_links=follows_links

@@ -1,4 +1,4 @@
-"""The tools that speak to people, wait and end."""
+"""The tools that finish a Task, talk to people, wait and subscribe."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -99,7 +99,7 @@ def hand_back(
 
 
 def _wait_as_a_child(context: Context) -> Result:
-    """Its parent waits for it and nobody is asked for a message, so the wait has an end."""
+    """Wait for a limited time, because the parent is waiting and nobody has been asked for a message."""
     worker, task = context.worker, context.worker.task
     latest = task.steps.filter(kind__in=[Step.Kind.WAIT, Step.Kind.MESSAGE]).order_by("-number").first()
     if latest and isinstance(step := latest.typed, WaitStep) and step.reason == _CHILD_WAITS:
@@ -111,7 +111,7 @@ def _wait_as_a_child(context: Context) -> Result:
 
 
 def _unfinished_parts(worker: Worker) -> list[str]:
-    """The parts that only this Task can set going again, once it has heard all of its graph."""
+    """Return the children that only this Task can restart, once it has read all messages about them."""
     is_up_to_date = worker.state.children.exist and not inbox.has_mail(worker.task.id)
     return scheduler.unfinished(worker.task.id) if is_up_to_date and not pull_requests.of(worker.task.id) else []
 

@@ -1,3 +1,5 @@
+"""The tools that read, write, edit and search files in the sandbox."""
+
 import base64
 from functools import cache
 from typing import Annotated
@@ -62,7 +64,7 @@ def search(
     def rulings(file: str) -> list[permissions.Ruling]:
         return [permissions.evaluate(rule, {"path": [file], "pattern": [pattern]}.__getitem__) for rule in rules]
 
-    # A search of a folder must not read the files in it that the Role keeps back.
+    # A search of a folder must not show the files in it that the Role restricts.
     admitted = rulings(worker.workspace.resolve(path))
 
     @cache

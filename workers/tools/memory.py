@@ -1,4 +1,4 @@
-"""The tools that reach past the window: into this Task's own Steps, and into the rest of the record."""
+"""The tools that store Memory, and read what is not in the context window: old Steps, other Tasks and documents."""
 
 import re
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ def recall(context: Context, query: Annotated[str, Field(min_length=1, max_lengt
 
 
 def _audience_data(sources: Iterable[str]) -> dict[str, str]:
-    """Notes who may not hear what the Task has read, so that a person sees what it then says to them."""
+    """Record which audience may not read these sources, so that publishing to it later needs approval."""
     read = set(sources)
     closed = (each for each in (audiences.TEAM, audiences.PUBLIC) if not read <= set(audiences.readable_by(each)))
     return next(({"closed_to": each} for each in closed), {})
@@ -55,10 +55,8 @@ def read_reference(
     found, correction = _text_of(reference, context.worker.task), chain.retracted([reference]).get(reference)
     if found is None or correction == "":
         raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read; an old one may be pruned.")
-    text, data = (
-        chain.mark(found[0], correction) if correction else found[0],
-        _trust_data([reference]) | _audience_data(found[1:]),
-    )
+    text = chain.mark(found[0], correction) if correction else found[0]
+    data = _trust_data([reference]) | _audience_data(found[1:])
     room = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
     if not find:
         page = prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text))
@@ -73,7 +71,7 @@ def read_reference(
 
 
 def _text_of(reference: str, task: Task) -> tuple[str, ...] | None:
-    """The text, and its audience unless the Task had it anyway."""
+    """Return the reference's text, followed by its audience unless the Task already had access."""
     kind, _, id = reference.partition(":")
     number = int(id) if id.isdecimal() and len(id) < 10 else 0
     if kind == "step":

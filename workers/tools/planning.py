@@ -1,4 +1,4 @@
-"""The tools with which a Task takes stock of its goal, splits it, or gives it up."""
+"""The tools with which a Task restates its goal, splits it among child Tasks, or gives up."""
 
 from functools import partial
 from typing import Annotated
@@ -39,7 +39,7 @@ def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, 
     """Split a large goal among child Tasks, which start from your files and see only their own goal and yours.
     Results arrive as messages, and their files are merged into yours at the end. To replan, reuse a failed id."""
     worker, task = context.worker, context.worker.task
-    # A check is a command, so it must not be a way round the Role.
+    # A check is a command, so it must not bypass the Role's rule for `shell`.
     may_run = all(role.rule_for("shell", Risk.WRITE) == Permission.ALLOW for role in task.roles)
     if not may_run and any(node.checks for node in tasks):
         raise ToolError(ErrorClass.PERMISSION, prompts.say("no_checks_without_shell"))

@@ -1,3 +1,5 @@
+"""The tool that opens a pull request."""
+
 from typing import Annotated
 
 from pydantic import Field
@@ -37,5 +39,4 @@ def open_pull_request(
     if why := review.objection(worker, proof, f"{title}\n\n{body}", None):
         return finishing.refuse(worker, why)
     causes = [*context.causes, *review.causes(worker, proof, None, report)]
-    pull_requests.push(worker, proof, pull, " ".join(title.split()), body, causes)
-    raise AssertionError("A push always waits for its Effect.")
+    return pull_requests.push(worker, proof, pull, " ".join(title.split()), body, causes)

@@ -1,3 +1,5 @@
+"""List the tools that exist: built in, from plug-ins, and from MCP servers."""
+
 from functools import cache
 from importlib.metadata import entry_points
 from uuid import UUID
@@ -37,7 +39,7 @@ _BUILT_IN = [
 
 @cache
 def tools() -> dict[str, Tool]:
-    """Every tool by name, always in the same order, as the list is part of the prompt's cached prefix."""
+    """Return the built-in and plug-in tools, always in one order, as the list is part of the cached prompt."""
     plugged_in = sorted((point.load() for point in entry_points(group="superagent.tools")), key=lambda tool: tool.name)
     return {tool.name: tool for tool in (*_BUILT_IN, *plugged_in)}
 
@@ -46,7 +48,7 @@ _available: tuple[UUID | None, dict[str, Tool]] = None, {}
 
 
 def available(configured: Policy) -> dict[str, Tool]:
-    """Those, and then the tools of the MCP servers, from their stored listings."""
+    """Return `tools()` and the MCP servers' tools, from their stored listings."""
     global _available
     stamp, known = _available
     if stamp != configured.stamp:
@@ -56,7 +58,7 @@ def available(configured: Policy) -> dict[str, Tool]:
 
 
 def names() -> dict[str, list[str]]:
-    """Each with what a Role's patterns can test."""
+    """Return each tool's name, with the names that a Role's patterns can test."""
     return {name: tool.testable for name, tool in available(policy.current()).items()}
 
 

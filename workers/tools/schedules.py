@@ -1,4 +1,4 @@
-"""The tools for work that recurs."""
+"""The tools that create, list and remove schedules."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from workers.worker import Worker
 
 
 def _was_asked_for(worker: Worker) -> bool:
-    """Or a schedule could make more of itself, and a child could run later without its ancestors' limits."""
+    """Exclude scheduled Tasks, which could multiply, and children, which could escape their ancestors' limits."""
     return worker.task.asked and not worker.task.parent_id
 
 

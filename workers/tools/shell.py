@@ -1,3 +1,5 @@
+"""The tool that runs a shell command in the sandbox."""
+
 from functools import partial
 from typing import Annotated
 
@@ -9,7 +11,7 @@ from workers.context import prompts
 from workers.tool_results import ErrorClass, Result
 from workers.tools.base import Context, Risk, tool
 
-# A command that takes longer goes on as a Command, so that the Worker can hear messages meanwhile.
+# A command that takes longer goes on as a Command, so that the Worker can read messages meanwhile.
 INLINE_SECONDS = 4
 LONGEST_SECONDS = 6 * 3600
 

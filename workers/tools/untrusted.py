@@ -1,4 +1,4 @@
-"""What the tools share that bring in text from outside."""
+"""Helpers for the tools that return untrusted text from outside."""
 
 from typing import Any
 

@@ -30,19 +30,16 @@ class Checkpoints:
     def start_chain(self, tree: str, pack: bytes) -> None:
         """Begin the chain of a new base."""
         step = self._saved_step = self._state.last_step
-        self._chain = (
-            []
-            if tree == self._state.files.base_tree
-            else [artifacts.add_checkpoint(self._active.lease, step, tree, pack)]
-        )
+        is_base = tree == self._state.files.base_tree
+        self._chain = [] if is_base else [artifacts.add_checkpoint(self._active.lease, step, tree, pack)]
 
     def add(self, tree: str, pack: bytes) -> None:
-        """Go on from files that were made elsewhere. The Step that says so comes next."""
+        """Add a checkpoint of files that were made elsewhere. The caller stores its Step next."""
         step = self._saved_step = self._state.last_step + 1
         self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, pack))
 
     def go_back_to(self, tree: str) -> None:
-        """The chain holds every earlier tree's objects, so this checkpoint needs no pack."""
+        """Make an earlier tree the latest. The chain already has its objects, so this checkpoint needs no pack."""
         if tree != self.tree:
             self._chain.append(artifacts.add_checkpoint(self._active.lease, self._state.last_step, tree, b""))
         self._saved_step = self._state.last_step

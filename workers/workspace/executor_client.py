@@ -1,4 +1,4 @@
-"""Reaching a Task's executor: choosing one, calling it, and noticing that it is lost."""
+"""Choose a Task's executor, send it requests, and notice when it is lost."""
 
 import http.client
 import time
@@ -18,7 +18,7 @@ from workers.git.repositories import is_local
 from workers.leases import ActiveLease
 from workers.workspace import http_transport, relay
 
-PATIENCE_SECONDS = 8  # Long enough for a restart. After that, the Task waits with no thread held.
+PATIENCE_SECONDS = 8  # Long enough for a restart. After that, the Task is parked and frees its thread.
 
 _BLOCKED = TypeAdapter(list[refused_hosts.Blocked])
 
@@ -36,7 +36,7 @@ class ExecutorClient:
         self._active = active
         self._executor: Executor | None = None
         self._connections = http_transport.Connections()
-        # The ids of requests that an executor may have acted on without our hearing of it.
+        # The ids of requests that got no answer, although the executor may have run them.
         self.unconfirmed: set[str] = set()
 
     def send(
@@ -46,7 +46,7 @@ class ExecutorClient:
         while True:
             try:
                 executor = self.executor()
-                # It may hold files all the same: from an earlier stay, or from a Worker that died making them.
+                # Any files that it has are stale: from an earlier placement, or from a Worker that died making them.
                 if not self._active.task.files_in_place and op not in ("upload", "open"):
                     raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
                 request = {
@@ -83,7 +83,7 @@ class ExecutorClient:
             self._active.check()
             return there
 
-        # Its owner may take back what they lent at any time.
+        # A Machine's owner can withdraw it at any time.
         executor.machine.refresh_from_db()
         if refused := machines.refusal(executor.machine, self._active.task):
             raise NeedsHuman(refused)
@@ -108,7 +108,7 @@ class ExecutorClient:
             ending["output"] = refused_hosts.note(self._active.task.id, blocked, ending.get("output", ""))
 
     def _choose(self) -> Executor:
-        """The Task's own executor, unless that has fallen silent or will not do, and another will."""
+        """Keep the Task's executor, unless it is offline or unsuitable and another is available."""
         task = self._active.task
         if task.machine and (refused := machines.refusal(task.machine, task)):
             raise NeedsHuman(refused)
@@ -118,7 +118,7 @@ class ExecutorClient:
             return own
         if chosen := placement.place(self._active.lease, task, fit):
             return chosen
-        # Its silence may only mean that web is down.
+        # It may look offline only because web is down.
         own = Executor.objects.filter(name=task.executor_id or "", machine=None).first()
         if own and _is_own(own, task) and not placement.why_unsuitable(own, task):
             return own
@@ -126,7 +126,7 @@ class ExecutorClient:
             raise _away(task, "Every pod is taken" if fit else "No executor answers")
         if task.machine or not any(_is_isolated(each, task) for each in present):
             raise NeedsHuman(placement.why_unsuitable(present[0], task))
-        # A pool with its labels may be scaled to nothing.
+        # A pool with its labels may be scaled to zero.
         raise ExecutorAway(placement.why_unsuitable(next(each for each in present if _is_isolated(each, task)), task))
 
 
@@ -145,7 +145,7 @@ def _away(task: Task, why: str = "No executor answers") -> ExecutorAway:
 
 
 def mount_of(task: Task) -> str:
-    """At the checkout's own path, an editable install finds the Task's code where it expects the person's."""
+    """Return the workspace's path in the sandbox. At the checkout's own path, editable installs keep working."""
     return task.repo if task.toolchain and is_local(task.repo) else Spec.mount
 
 
@@ -169,7 +169,7 @@ def _spec(task: Task, executor: Executor) -> Spec:
 
 
 def give_up_on_lost_executors() -> None:
-    """An executor that cannot report may still be at work, so it is asked before its Commands are given up."""
+    """Interrupt the Commands of executors that have stopped reporting, unless they still answer a request."""
     executors.delete_stale()
     for executor in executors.silent_with_commands():
         if not http_transport.answers(executor):

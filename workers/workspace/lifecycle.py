@@ -1,4 +1,4 @@
-"""A Task's workspace as its Worker sees it: opened on first use, saved as it changes, and restored when it is lost."""
+"""Manage a Task's workspace: open it on first use, save checkpoints as it changes, and restore it when it is lost."""
 
 import base64
 import logging
@@ -21,7 +21,7 @@ from workers.workspace import setup_network
 from workers.workspace.checkpoints import Checkpoints
 from workers.workspace.executor_client import ExecutorClient
 
-# Between two such waits, the Worker notices that its lease is lost.
+# After each wait of this length, the Worker checks whether its lease is lost.
 POLL_SECONDS = 2
 
 logger = logging.getLogger(__name__)
@@ -53,13 +53,13 @@ class Workspace:
         return bool(executor.machine_id) and executor.isolation == Isolation.NONE
 
     def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
-        """Make a request of the Task's sandbox, and wait for its end."""
+        """Send a request to the Task's sandbox, and wait for its result."""
         while (result := self._request(op, id, arguments, POLL_SECONDS)) is None:
             pass
         return result
 
     def resolve(self, path: str) -> str:
-        """Where a path leads once symlinks are followed: relative to the workspace, or absolute if outside it."""
+        """Follow a path's symlinks. The result is relative to the workspace, or absolute if outside it."""
         return str(self.call("resolve", _new_id(), path=path)["path"])
 
     def start_command(self, id: str, command: str, timeout: float, wait: float) -> Ending | None:
@@ -68,7 +68,7 @@ class Workspace:
         return None if result is None else Ending.read(result).spilled(self._task.id, id, result.get("whole", ""))
 
     def stop_and_save(self) -> str:
-        """Stop all that runs, and return the tree of the files as they then are."""
+        """Stop the running commands, take a checkpoint, and return its tree."""
         if not self._state.files.last_write:
             return self._state.files.base_tree
         if not self._task.opened:
@@ -83,7 +83,7 @@ class Workspace:
         raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
 
     def reopen(self) -> None:
-        """Make the files those of the latest checkpoint, on purpose."""
+        """Reset the files to the latest checkpoint. This is deliberate, so the model is not told of a restore."""
         self._open(self._openings)
         self._restored = False
 
@@ -94,7 +94,7 @@ class Workspace:
                 self.reopen()
 
     def run_checks(self, tree: str, commands: list[str], timeout: float, pack: bytes) -> Iterator[Ending]:
-        """Run commands in a fresh sandbox, on a workspace made from `tree`. `pack` is what no checkpoint has of it."""
+        """Run commands in a fresh sandbox, on a copy of `tree`. `pack` has its objects that are in no checkpoint."""
         self.call("touch", _new_id())
         self._upload("for-checks", pack)
         failed_setup = self._make(CHECK, tree)
@@ -114,7 +114,7 @@ class Workspace:
             self._saving = _savers.submit(self._save_in_background)
 
     def save_before_parking(self) -> None:
-        """A parked Task loses its pod, so while the bucket is away it waits for that first."""
+        """Take a checkpoint. A parked Task loses its pod, so StorageAway is raised and the Task waits for storage."""
         self._save(despite=(Refusal, ExecutorAway, NeedsHuman))
 
     def save_if_possible(self) -> None:
@@ -129,6 +129,7 @@ class Workspace:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
 
     def pop_restored(self) -> bool:
+        """Say whether the workspace has been restored since the last call."""
         restored, self._restored = self._restored, False
         return restored
 
@@ -150,13 +151,13 @@ class Workspace:
                 raise
         self._open(openings)
         if op == "run" and id in self._client.unconfirmed:
-            # It may have reached beyond the workspace, so only the model can decide to run it again.
+            # The command may have had effects outside the workspace, so only the model can decide to repeat it.
             raise Refusal("environment", "it was interrupted when its executor was lost")
         self._place_attachments()
         return self._client.send(op, id, arguments, workspace=WORK, wait=wait).result
 
     def _place_attachments(self) -> None:
-        """Once a lease, and again when more are sent or the workspace is made anew."""
+        """Copy attachments into the workspace: once per lease, and again after new ones or a reopening."""
         state = self._openings, self._state.files.attachments
         task = self._task
         if self._placed == state or not (task.origin_id or task.root_id or self._state.files.attachments):
@@ -176,7 +177,7 @@ class Workspace:
     def _open(self, openings: int) -> None:
         with self.checkpoints.lock:
             if self._openings > openings:
-                return  # Another of the calls that run at once has done it.
+                return  # A parallel call has opened it already.
             if self._task.files_in_place:
                 self._active.update(files_in_place=False)
             if self._task.repo:

@@ -24,7 +24,7 @@ def test_a_url_is_taken_as_it_is(url):
         ("{}/a\0b", "neither a git URL nor an absolute path"),
         ("--upload-pack=id", "neither a git URL nor an absolute path"),
         ("ext::sh -c id", "neither a git URL nor an absolute path"),
-        ("https://ana:hunter2@forge.example/shop.git", "holds a password"),
+        ("https://ana:hunter2@forge.example/shop.git", "contains a password"),
     ],
 )
 def test_what_cannot_be_worked_on_is_refused_with_its_cause(tmp_path, repo, words):

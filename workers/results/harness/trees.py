@@ -98,7 +98,7 @@ def new_tests(change: Change) -> str:
 def _files(change: Change, paths: list[str]) -> Files:
     entries = {path: change.new.get(path) for path in sorted(paths)}
     only_those = change.repository.with_entries(change.old_tree, entries)
-    diff = change.repository.diff(change.old_tree, only_those, binary=False).decode(errors="replace")
+    diff = change.repository.diff(change.old_tree, only_those)
     cut = "\n[… cut …]" * (len(diff) > DIFF_CHARACTERS)
     return Files({path: entry.object if entry else "" for path, entry in entries.items()}, diff[:DIFF_CHARACTERS] + cut)
 
