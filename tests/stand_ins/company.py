@@ -86,7 +86,7 @@ class Company(contextlib.ExitStack):
         lines = ["[databases]", f"* = host=127.0.0.1 port={urlsplit(self._postgres).port}", "[pgbouncer]"]
         (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, *(f"{k} = {v}" for k, v in settings.items())]))
         libraries = root / "usr/lib" / sysconfig.get_config_var("MULTIARCH")
-        command = [*postgres._disguise()[0], root / "usr/sbin/pgbouncer", "pgbouncer.ini"]  # It refuses root too.
+        command = [*postgres._root_wrapper()[0], root / "usr/sbin/pgbouncer", "pgbouncer.ini"]  # It refuses root too.
         self._start("pgbouncer", command, self._bouncer_port, LD_LIBRARY_PATH=str(libraries))
 
     def _start_redis(self) -> None:

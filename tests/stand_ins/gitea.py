@@ -59,8 +59,8 @@ class GiteaServer:
         prefix = programs.install(cache_folder(), "gitea", ["gitea >=1.25"])
         (self.folder / "app.ini").write_text(CONFIGURATION.format(port=self.port))
         # Like PostgreSQL, it refuses to run as root.
-        disguise, owner = postgres._disguise()
-        postgres._give(self.folder, owner)
+        disguise, owner = postgres._root_wrapper()
+        postgres._chown(self.folder, owner)
         command = [*disguise, prefix / "bin/gitea", "--work-path", self.folder, "--config", self.folder / "app.ini"]
         environment = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "HOME": str(self.folder), "USER": "git"}
         log = self.folder / "output.log"
