@@ -1,1 +1,1 @@
-"""The record: every model, and the only functions that change one."""
+"""The record: all database models, and the only functions that change them."""

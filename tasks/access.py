@@ -1,4 +1,4 @@
-"""Who may do what in a Project. Each level is a Django group, such as `shop:operator`, and includes those below it."""
+"""Access levels in a Project. Each level is a Django group, such as `shop:operator`, and includes the lower ones."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class Level(IntEnum):
     VIEWER = 1  # sees its Tasks, and may ask about them
     OPERATOR = 2  # starts and steers Tasks
     APPROVER = 3  # decides Approvals
-    ADMIN = 4  # decides those that were escalated, and manages its members
+    ADMIN = 4  # decides escalated Approvals, and manages the Project's members
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -20,10 +20,10 @@ class Level(IntEnum):
 
 @dataclass(frozen=True)
 class Scope:
-    """The most that an API token may do. Rows that it causes keep a copy, as text such as `operator:shop,docs`."""
+    """The most that an API token may do. Rows created with the token store it as text: `operator:shop,docs`."""
 
     level: Level = Level.ADMIN
-    # With none named, all of its owner's.
+    # Empty means all of the owner's Projects.
     projects: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -35,7 +35,7 @@ class Scope:
         return cls(Level[level.upper()], tuple(filter(None, projects.split(",")))) if text else None
 
     def narrow(self, levels: dict[str, Level]) -> dict[str, Level]:
-        return {name: min(held, self.level) for name, held in levels.items() if name in (self.projects or levels)}
+        return {name: min(level, self.level) for name, level in levels.items() if name in (self.projects or levels)}
 
 
 def group_names(project: str) -> dict[str, Level]:
@@ -43,7 +43,7 @@ def group_names(project: str) -> dict[str, Level]:
 
 
 def levels_of(user: User) -> dict[str, Level]:
-    """A person's level in each Project that they belong to, by its name."""
+    """Return a user's level in each of their Projects, by Project name."""
     return levels_in(user.groups.values_list("name", flat=True) if user.is_active else ())
 
 

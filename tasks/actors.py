@@ -1,4 +1,4 @@
-"""Who does a thing, and with what rights: a person, or a part of the platform."""
+"""Actors: the person or the part of the platform that performs an action, with its rights."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,13 +16,13 @@ from tasks.errors import Forbidden
 class Actor:
     name: str
     user: User | None = None
-    # A Project and a level that a channel vouches for, such as write access to a repository.
+    # A Project and a level that a channel grants, such as for write access to a repository.
     granted: tuple[str, Level] | None = None
     is_platform: bool = False
-    # The bounds of the API token with which they came.
+    # The scope and the expiry of the API token that they used.
     scope: Scope | None = None
     until: datetime | None = None
-    account: str = ""  # As CHANNEL:ID, if they spoke on a channel that proves it.
+    account: str = ""  # CHANNEL:ID, if they wrote on a channel that proves who they are.
 
     @classmethod
     def of(cls, user: User, scope: str = "") -> "Actor":
@@ -38,7 +38,7 @@ class Actor:
 
     @property
     def stored_scope(self) -> str:
-        """For a row from which this actor's rights are read again later."""
+        """The token's scope as text, for a row from which this actor is rebuilt later."""
         return str(self.scope or "")
 
     @cached_property
@@ -62,20 +62,20 @@ class Actor:
             raise Forbidden(f"{self.name} needs to be in the group {project}:{level} for that; ask an admin.")
 
     def require_lasting_rights(self, purpose: str) -> None:
-        """For whatever hands out rights, which would otherwise outgrow or outlast the token."""
+        """Refuse a limited token. Rights that it handed out could exceed its scope or outlast its expiry."""
         if self.scope or self.until:
             raise Forbidden(f"A token with a scope or an expiry cannot {purpose}; use the console.")
 
     def own(self) -> Q:
-        """A filter for the rows whose `user` is this person, in whichever Projects their token reaches."""
+        """Return a filter for the rows whose `user` is this person, within their token's Projects."""
         reach = Q(project__name__in=self.scope.projects) if self.scope and self.scope.projects else Q()
         return Q(user=self.user, user__isnull=False) & reach
 
     def within(self, level: Level = Level.VIEWER, project: str = "project__name") -> Q:
-        """A filter for the rows of the Projects in which this actor has the level."""
+        """Return a filter for the rows of the Projects in which this actor has at least this level."""
         if self.is_admin or self.is_platform:
             return Q()
-        return Q(**{f"{project}__in": [name for name, held in self.levels.items() if held >= level]})
+        return Q(**{f"{project}__in": [name for name, own in self.levels.items() if own >= level]})
 
 
 WORKER = Actor("worker", is_platform=True)

@@ -1,3 +1,5 @@
+"""The Django app, and the default Project, Roles and Quotas that `migrate` creates."""
+
 from django.apps import AppConfig
 from django.apps import apps as installed_apps
 from django.apps.registry import Apps
@@ -17,7 +19,7 @@ def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
     from tasks.access import group_names
     from tasks.models import DEFAULT_PROJECT
 
-    # A migration hands over the models as they stand in the database, which may be none of them.
+    # `migrate` passes the models as they are in the database, where they may not exist.
     try:
         project, role = apps.get_model("tasks", "Project"), apps.get_model("tasks", "Role")
         platform, quota = apps.get_model("tasks", "Platform"), apps.get_model("tasks", "Quota")
@@ -26,7 +28,7 @@ def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
         return
     project.objects.get_or_create(name=DEFAULT_PROJECT)
     group.objects.bulk_create([group(name=name) for name in group_names(DEFAULT_PROJECT)], ignore_conflicts=True)
-    # Only at first, so that a Role which an admin has removed stays away.
+    # Only on the first run, so that a Role which an admin removed is not created again.
     if platform.objects.get_or_create()[1]:
         role.objects.bulk_create(role(name=name, **fields) for name, fields in default_roles.roles().items())
         quota.objects.create(scope="task", tokens=limits.TOKENS_A_TASK)

@@ -1,4 +1,4 @@
-"""Who may hear a text. What was said in a place may be repeated only to people who could read it there.
+"""Decide who may read a text. It may be repeated only to people who could read it where it was written.
 
 An audience is the public, the team of a Project, one conversation or one person.
 """
@@ -7,7 +7,7 @@ from enum import Enum
 
 PUBLIC = "public"
 TEAM = ""
-# Begins the name of a closed conversation that has people from outside the team in it.
+# The prefix for a private conversation that includes people from outside the team.
 WITH_GUESTS = "guests:"
 
 
@@ -21,7 +21,7 @@ class Visibility(Enum):
 
 
 def readable_by(reader: str) -> list[str]:
-    """The audiences whose words may be repeated to this one."""
+    """Return the audiences whose texts may be repeated to `reader`."""
     has_outsiders = reader == PUBLIC or reader.startswith(WITH_GUESTS)
     return list(dict.fromkeys([PUBLIC, *([] if has_outsiders else [TEAM]), reader]))
 
@@ -31,5 +31,5 @@ def may_read(reader: str, said_to: str) -> bool:
 
 
 def common(one: str, other: str) -> str:
-    """An audience that hears only what both of these may hear."""
+    """Return an audience that may read only what both of these may read."""
     return next(each for each in reversed(readable_by(one)) if may_read(other, each))

@@ -1,4 +1,4 @@
-"""Reading the audit log: who sees which entries, searching them, and exporting them."""
+"""Read the audit log: filter entries by who may see them, search them, and export them."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ RARE_WORD_MATCHES = 2000
 
 
 def visible_to(actor: Actor) -> QuerySet[AuditEntry]:
-    """Those of the actor's Projects, less those of Tasks that others began in private."""
+    """Select the entries of the actor's Projects, except those of other people's private Tasks."""
     entries = AuditEntry.objects.defer("words")
     if actor.is_admin:
         return entries
@@ -29,15 +29,15 @@ def visible_to(actor: Actor) -> QuerySet[AuditEntry]:
 
 
 def containing(entries: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
-    """Those that hold each of the words."""
+    """Select the entries that contain every word of `text`."""
     queries = [in_words(Value(word), "phraseto_tsquery") for word in text.split()]
-    holds = [
+    matches = [
         Func(F("words"), query, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField())
         for query in queries
     ]
-    # Asked for the first page by age, PostgreSQL reads in that order, which for a rare word means the whole log.
-    found = list(AuditEntry.objects.filter(*holds).values_list("id", flat=True)[:RARE_WORD_MATCHES])
-    return entries.filter(id__in=found) if len(found) < RARE_WORD_MATCHES else entries.filter(*holds)
+    # For a page sorted by time, PostgreSQL scans in that order, which for a rare word reads the whole log.
+    found = list(AuditEntry.objects.filter(*matches).values_list("id", flat=True)[:RARE_WORD_MATCHES])
+    return entries.filter(id__in=found) if len(found) < RARE_WORD_MATCHES else entries.filter(*matches)
 
 
 def before(entry: AuditEntry) -> Q:
@@ -45,7 +45,7 @@ def before(entry: AuditEntry) -> Q:
 
 
 def _batches(entries: QuerySet[AuditEntry]) -> Iterator[list[dict[str, Any]]]:
-    """Oldest first. Each is a query of its own, so a slow reader holds no transaction open."""
+    """Yield batches, oldest first. Each is a separate query, so a slow reader keeps no transaction open."""
     rows, after = entries.order_by("created_at", "id").values(*COLUMNS), Q()
     while batch := list(rows.filter(after)[:BATCH]):
         last = batch[-1]
@@ -65,7 +65,7 @@ def json_lines(entries: QuerySet[AuditEntry]) -> Iterator[str]:
 
 
 def _escape_formula(cell: str) -> str:
-    """A spreadsheet runs a cell that begins like a formula, and shows one that begins with an apostrophe."""
+    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
     return (
         f"'{cell}" if cell.lstrip().startswith(tuple("=+-@＝＋－＠")) or cell.startswith(("\t", "\r", "\n")) else cell
     )

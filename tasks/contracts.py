@@ -1,4 +1,4 @@
-"""JSON Schemas for what a Task is given and what it returns."""
+"""Read the JSON Schemas for a Task's input and output, and validate data against them."""
 
 import json
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _REFUSED = {"patternProperties", "$ref", "$dynamicRef"}
 
 
 def read_schema(typed: Any) -> dict[str, Any] | None:
-    """Raises ValueError. YAML gives each value as text, so numbers and switches are read back."""
+    """Check a schema that a person typed, or raise ValueError. Numbers and booleans given as text are converted."""
     from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     if typed in (None, "", {}):
@@ -61,7 +61,7 @@ def _restore_types(schema: Any, *, is_root: bool = False) -> Any:
 
 
 def literal(typed: Any) -> Any:
-    """The number, switch or quoted text that was typed; anything else stays as it is."""
+    """Parse text as JSON, such as a number or a boolean. Return anything else unchanged."""
     try:
         return json.loads(typed, parse_constant=str) if isinstance(typed, str) else typed
     except (ValueError, RecursionError):
@@ -79,7 +79,7 @@ def validate(what: str, data: Any, *schemas: dict[str, Any] | None) -> None:
 
 @cache
 def _validator() -> Any:
-    """jsonschema's own `pattern` may take exponential time, and its `uniqueItems` compares every pair."""
+    """Build a validator with our own `pattern` and `uniqueItems`. jsonschema's take exponential and quadratic time."""
     from jsonschema import Draft202012Validator, ValidationError, validators
 
     def pattern(validator: Any, source: str, value: Any, schema: Any) -> Iterator[ValidationError]:
@@ -98,5 +98,5 @@ def _comparable(value: Any) -> object:
         return frozenset((key, _comparable(each)) for key, each in value.items())
     if isinstance(value, list):
         return tuple(map(_comparable, value))
-    # As text, since numbers can be chosen so that all their hashes are equal.
+    # Compare as text, because an attacker can choose numbers whose hashes are all equal.
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,4 +1,4 @@
-"""Cron expressions: read as people type them, and turned into moments."""
+"""Validate cron expressions, and compute when they are next due."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -32,7 +32,7 @@ def read(typed: str) -> str:
 
 def _moments(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
     moments = (moment.astimezone(UTC) for moment in CronSim(cron, after.astimezone(ZoneInfo(zone))))
-    # In the hour that the clocks repeat, CronSim offers its first 01:30 again, which has passed.
+    # In the hour that repeats when the clocks go back, CronSim returns the first 01:30 again, which has passed.
     return (moment for moment in moments if moment > after)
 
 
@@ -41,7 +41,7 @@ def next_after(cron: str, zone: str, after: datetime) -> datetime | None:
 
 
 def runs_within(cron: str, gap: timedelta) -> bool:
-    """Whether any two runs are closer than `gap`."""
+    """Return whether any two runs are closer than `gap`."""
     now = datetime.now(UTC)
     soon = takewhile(lambda moment: moment.year <= now.year + 2, islice(_moments(cron, "UTC", now), 300))
     return any(later - earlier < gap for earlier, later in pairwise(soon))

@@ -1,4 +1,4 @@
-"""The Roles of a new install, each with the least that its work needs."""
+"""The Roles of a new install, each with only the tools that its work needs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Why an action was refused. Each error's text is one sentence for the person who asked."""
+"""The errors that actions raise. The text of a `Refused` is shown to the person who asked."""
 
 
 class Refused(Exception):
@@ -22,7 +22,7 @@ class Forbidden(Refused):
 
 
 class Conflict(Refused):
-    """The record's present state does not allow this."""
+    """The row's current state does not allow this."""
 
 
 class StorageAway(Exception):
@@ -30,4 +30,4 @@ class StorageAway(Exception):
 
 
 class LeaseLost(Exception):
-    """The Task is no longer this Worker's, which must now do nothing."""
+    """This Worker no longer has the Task's lease, and must change nothing more."""

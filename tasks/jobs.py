@@ -1,3 +1,5 @@
+"""The record's Celery jobs: the sweep, tallies, indexing and advancing graphs."""
+
 from celery import shared_task
 
 from tasks import wakeups

@@ -1,4 +1,4 @@
-"""The stated limits on input, and the caps that every Task starts with."""
+"""Limits on input, and the caps that every Task starts with."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,10 +19,10 @@ EVENTS_A_MINUTE = 600
 REQUEST_BYTES = 1024 * 1024
 PAYLOAD_CHARACTERS = 1_000_000
 
-# Of a graph: the nodes of one Task, fan-outs included; all Tasks below one root; and the generations of those.
+# The most nodes of one Task (fan-outs included), Tasks below one root, and generations below it.
 NODES, FAMILY, DEPTH = 500, 2000, 3
 ROUNDS = 10
-# What a node is taken to need, where it names no budget of its own.
+# The tokens that a node is assumed to need, if it names no budget.
 LEAST_NODE_TOKENS = 4000
 DATA_CHARACTERS = 200_000
 
@@ -44,7 +44,7 @@ SPECULATION = SpeculationLimits(steps=60, tokens=1_000_000, life=timedelta(hours
 
 
 def accept(text: str, what: str, limit: int) -> str:
-    """Return a person's text as it will be stored, or refuse it."""
+    """Return a person's text cleaned for storage, or refuse it if it is empty or too long."""
     if len(text) > limit:
         raise TooLarge(f"The {what} has {len(text):,} characters, and the limit is {limit:,}.")
     if not text.strip():
@@ -53,15 +53,15 @@ def accept(text: str, what: str, limit: int) -> str:
 
 
 def abridge(text: str, limit: int, whole: str = "") -> str:
-    """The start of a text, within the limit. It ends by saying how much was left out, and where the `whole` is."""
+    """Cut a text to `limit`. Its end says how much was left out, and that the full text is in `whole`."""
     if len(text) <= limit:
         return text
 
-    def sign(more: int) -> str:
+    def suffix(more: int) -> str:
         return f" [… {more:,} more characters{whole and f'; the whole is in {whole}'}]"
 
-    end = max(limit - len(sign(len(text))), 0)
-    # At a gap, since half of a secret would no longer be known as one.
+    end = max(limit - len(suffix(len(text))), 0)
+    # Cut at whitespace, because redaction would not recognise half of a secret.
     gap = max(text.rfind(each, max(end - 200, end // 2), end) for each in " \n")
     end = gap if gap > 0 else end
-    return text[:end] + sign(len(text) - end)
+    return text[:end] + suffix(len(text) - end)

@@ -1,4 +1,4 @@
-"""The configuration that each model call and tool call consults. A process keeps a copy until the stamp changes."""
+"""A cached copy of the configuration that model calls and tool calls read. It is reloaded when the stamp changes."""
 
 from dataclasses import dataclass
 from uuid import UUID
@@ -14,7 +14,7 @@ class Policy:
     quotas: list[Quota]
     models: dict[str, LanguageModel]
     tool_servers: list[ToolServer]
-    # By the id of their Project; None has those for all.
+    # By Project id. The key None has the instructions for all Projects.
     _instructions: dict[int | None, str]
 
     def instructions(self, project_id: int) -> str:

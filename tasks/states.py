@@ -1,4 +1,4 @@
-"""A Task's eight states, and the moves between them."""
+"""A Task's eight statuses, and the allowed transitions between them."""
 
 from enum import StrEnum
 

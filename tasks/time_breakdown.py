@@ -1,4 +1,4 @@
-"""How a Task's time was spent, read from its changes of status and its Steps."""
+"""Compute how a Task's time was spent, from its changes of status and its Steps."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ class Moment(Enum):
     STEP = auto()
     OUTAGE = auto()  # A Step that says that the model did not answer.
     LOST = auto()  # The sweep took the lease back.
-    GIVEN_UP = auto()  # The same, once too often.
-    RESTARTED = auto()  # By the Watchdog.
-    STOPPED = auto()  # For a person, by the platform.
-    AWAY = auto()  # Its executor or machine is.
+    GIVEN_UP = auto()  # The sweep took the lease back once too often, and stopped the Task.
+    RESTARTED = auto()  # The Watchdog restarted it.
+    STOPPED = auto()  # The platform stopped it for a person.
+    AWAY = auto()  # Its executor or Machine is offline.
     BUSY = auto()  # It waits for work of its own, such as a Command.
     ASKING = auto()  # It waits for a person, or for the outside world.
     PAUSED = auto()
@@ -29,7 +29,7 @@ class Moment(Enum):
 
 
 def moment_of(status: Status, was: str, actor: str, waiting_for: str) -> Moment | None:
-    """What a change of status means for the course, if anything."""
+    """Return the Moment that a change of status stands for, if any."""
     lost = was == Status.RUNNING and actor == "sweep"
     by_a_person = actor not in _PLATFORM
     if status in ENDED:
@@ -54,7 +54,7 @@ def moment_of(status: Status, was: str, actor: str, waiting_for: str) -> Moment 
 
 @dataclass
 class TimeBreakdown:
-    """The fields are a Tally's."""
+    """The fields have the same names and meanings as a Tally's."""
 
     started: int = 0
     human_interventions: int = 0
@@ -74,39 +74,39 @@ _ENDS = {Moment.ENDED, Moment.CANCELLED}
 
 
 def summarize(created_at: datetime, moments: Iterable[tuple[datetime, Moment]]) -> TimeBreakdown:
-    history = _merge_take_overs(sorted(moments, key=lambda each: each[0]))
-    kinds = [moment for _, moment in history]
-    course = TimeBreakdown(
+    timeline = _merge_take_overs(sorted(moments, key=lambda each: each[0]))
+    kinds = [moment for _, moment in timeline]
+    breakdown = TimeBreakdown(
         human_interventions=kinds.count(Moment.PAUSED) + kinds.count(Moment.RESUMED),
         model_retries=kinds.count(Moment.OUTAGE),
-        unaided_seconds=_longest_unaided_seconds(history),
-        stall_seconds=_stall_seconds(history),
+        unaided_seconds=_longest_unaided_seconds(timeline),
+        stall_seconds=_stall_seconds(timeline),
     )
     if Moment.LEASED in kinds:
-        course.started = 1
-        course.start_seconds = (history[kinds.index(Moment.LEASED)][0] - created_at).total_seconds()
-    _count_recoveries(course, history)
-    return course
+        breakdown.started = 1
+        breakdown.start_seconds = (timeline[kinds.index(Moment.LEASED)][0] - created_at).total_seconds()
+    _count_recoveries(breakdown, timeline)
+    return breakdown
 
 
-def _merge_take_overs(history: Timeline) -> Timeline:
-    """A take-over queues the Task so that a Worker can stop it, and all that is one pause by a person."""
-    folded: Timeline = []
+def _merge_take_overs(timeline: Timeline) -> Timeline:
+    """Count a take-over as one pause by a person, although it requeues the Task so that a Worker can stop it."""
+    merged: Timeline = []
     handing_over = False
-    for at, moment in history:
+    for at, moment in timeline:
         if moment == Moment.TAKEN_OVER:
-            if folded and folded[-1][1] == Moment.RESUMED and (at - folded[-1][0]).total_seconds() < 1:
-                folded.pop()
+            if merged and merged[-1][1] == Moment.RESUMED and (at - merged[-1][0]).total_seconds() < 1:
+                merged.pop()
             handing_over, moment = True, Moment.PAUSED
         elif handing_over and moment == Moment.STOPPED:
             handing_over, moment = False, Moment.ASKING
-        folded.append((at, moment))
-    return folded
+        merged.append((at, moment))
+    return merged
 
 
-def _longest_unaided_seconds(history: Timeline) -> float:
+def _longest_unaided_seconds(timeline: Timeline) -> float:
     longest, since = 0.0, None
-    for at, moment in history:
+    for at, moment in timeline:
         if moment == Moment.LEASED:
             since = since or at
         elif since and moment in {Moment.ASKING, Moment.PAUSED, Moment.STOPPED, Moment.GIVEN_UP, *_ENDS}:
@@ -114,34 +114,34 @@ def _longest_unaided_seconds(history: Timeline) -> float:
     return longest
 
 
-def _stall_seconds(history: Timeline) -> float:
-    total, last_sign, since = 0.0, None, None
-    for at, moment in history:
+def _stall_seconds(timeline: Timeline) -> float:
+    total, last_active, since = 0.0, None, None
+    for at, moment in timeline:
         if moment in (Moment.LOST, Moment.GIVEN_UP, Moment.RESTARTED):
-            # These are noticed late: the Task has stood still since its last sign of life.
-            since = since or last_sign or at
+            # These are noticed late, so the stall began at the Task's last activity.
+            since = since or last_active or at
         elif moment in (Moment.OUTAGE, Moment.STOPPED, Moment.AWAY):
             since = since or at
         elif since and moment in {*_PROGRESS, Moment.PAUSED, *_ENDS}:
             total, since = total + (at - since).total_seconds(), None
         if moment in (Moment.LEASED, Moment.STEP):
-            last_sign = at
+            last_active = at
     return total
 
 
-def _count_recoveries(course: TimeBreakdown, history: Timeline) -> None:
-    """Leases lost with no Step between them are one loss. One that a person cut short counts neither way."""
+def _count_recoveries(breakdown: TimeBreakdown, timeline: Timeline) -> None:
+    """Count losses and recoveries. Leases lost with no Step between are one loss; a pause or cancel discards it."""
     since = None
-    for at, moment in history:
+    for at, moment in timeline:
         if moment == Moment.LOST:
             since = since or at
         elif since and moment in {*_PROGRESS, Moment.OUTAGE}:
-            course.losses += 1
-            course.recoveries += 1
-            course.recovery_seconds += (at - since).total_seconds()
+            breakdown.losses += 1
+            breakdown.recoveries += 1
+            breakdown.recovery_seconds += (at - since).total_seconds()
             since = None
         elif moment == Moment.GIVEN_UP or (since and moment in (Moment.STOPPED, Moment.ENDED)):
-            course.losses += 1
+            breakdown.losses += 1
             since = None
         elif moment in (Moment.PAUSED, Moment.CANCELLED):
             since = None

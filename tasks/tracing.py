@@ -1,7 +1,7 @@
-"""Says what this thread is working on, for the log's ids and for traces.
+"""Track what this thread is working on, for the ids in log lines and for traces.
 
-A Span holds only ids, names from the configuration and counts: never what a person or a model wrote.
-A trace is named after a stored id, so the processes that share one pass nothing to each other.
+A Span contains only ids, counts and names from the configuration, never text that a person or a model wrote. A trace is
+named after a stored id, so the processes that share it need to pass nothing to each other.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,13 +21,13 @@ R = TypeVar("R")
 class Span:
     name: str
     attributes: dict[str, str | int | None] = field(default_factory=dict)
-    # Names its trace, if that is not the trace of the Span around it. Only an exporter asks, as it may cost a query.
+    # Returns its trace's name, if not that of the enclosing Span. Only an exporter calls it, as it may cost a query.
     trace: Callable[[], str] | None = None
     is_root: bool = False
     links: Sequence[str] = ()
     calls_out: bool = False
     error: str = ""
-    # Exceptions that are no failure.
+    # Exceptions that do not count as a failure.
     expected: tuple[type[Exception], ...] = ()
 
     def used(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int, cache_write_tokens: int) -> None:
@@ -40,20 +40,20 @@ class Span:
 
 
 export: Callable[[Span], AbstractContextManager[object]] = nullcontext
-# For a process that is about to leave with no clean-up.
+# Sends buffered Spans, for a process that is about to exit with no clean-up.
 flush: Callable[[], object] = lambda: None  # noqa: E731
 
 _ids: ContextVar[dict[str, str | int] | None] = ContextVar("ids", default=None)
 
 
 def ids(error: BaseException | None = None) -> dict[str, str | int]:
-    """Those of the present work, and of the work in which an error was raised."""
+    """Return the ids of the current work, and of the work in which `error` was raised."""
     return (_ids.get() or {}) | getattr(error, "superagent_ids", {})
 
 
 @contextmanager
 def about(**known: str | int | None) -> Iterator[None]:
-    """Add ids to each line that is logged within."""
+    """Add ids to each line that is logged inside the block."""
     token = _ids.set(ids() | {name: value for name, value in known.items() if value is not None})
     try:
         yield
@@ -65,7 +65,7 @@ def about(**known: str | int | None) -> Iterator[None]:
 
 
 def carried(function: Callable[[A], R]) -> Callable[[A], R]:
-    """Make a function part of the present work, on whichever thread it runs."""
+    """Wrap a function so that it keeps the current ids and Span on any thread."""
     context = copy_context()
     return lambda argument: context.copy().run(function, argument)
 
@@ -80,14 +80,14 @@ def receiving(event: "Event") -> Iterator[None]:
 
 
 def routing(batch: Sequence["Event"]) -> AbstractContextManager[Span]:
-    """One call judges a batch, so it is in the first Event's trace, and linked to those of the others."""
+    """Trace one Router call. It is in the trace of the batch's first Event, and linked to those of the others."""
     first, *others = (_of_event(event.id) for event in batch)
     span = Span("route", {"superagent.events": len(batch)}, lambda: first, links=others)
     return _within(span, event_id=batch[0].id, thread_id=batch[0].thread_id)
 
 
 def working(task: "Task") -> AbstractContextManager[Span]:
-    """For as long as one lease is held."""
+    """Trace the work on a Task during one lease."""
     attributes: dict[str, str | int | None] = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.provider.name": "superagent",

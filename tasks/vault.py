@@ -1,4 +1,4 @@
-"""Encryption at rest, with a key that comes from SUPERAGENT_SECRET_KEY."""
+"""Encrypt stored secrets, with a key derived from SUPERAGENT_SECRET_KEY."""
 
 import base64
 import hashlib
@@ -10,7 +10,7 @@ from tasks.errors import Invalid
 
 
 def _cipher() -> MultiFernet:
-    """It seals with the present key, and opens with the old ones too."""
+    """Return a cipher that encrypts with the current key, and decrypts with the old keys too."""
     keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     digests = (hashlib.sha256(f"vault:{key}".encode()).digest() for key in keys)
     return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])

@@ -1,4 +1,4 @@
-"""Celery messages. Each is a hint that may be lost, late or doubled; the sweep sends again what is still due."""
+"""Send Celery messages that wake other processes. One may be lost, late or doubled; the sweep resends what is due."""
 
 import logging
 import queue

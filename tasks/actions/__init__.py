@@ -1,1 +1,1 @@
-"""Every change to the record: a function that takes its actor, and audits in the same transaction."""
+"""All writes to the database. Each action takes its actor, and writes its audit entry in the same transaction."""

@@ -1,3 +1,5 @@
+"""Write entries to the audit log, with secrets redacted."""
+
 from tasks.actors import Actor
 from tasks.models import AuditEntry
 from tasks.text.cleaning import clean

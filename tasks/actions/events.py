@@ -1,4 +1,4 @@
-"""Events: stored once, and given one verdict."""
+"""Store each Event once, and record its verdict."""
 
 import hashlib
 import json
@@ -22,13 +22,13 @@ from tasks.models import API, Event, Project, Task, Verdict
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
-# Talk that was not said to the agent gathers for this long, so that one call judges much of it.
+# Messages not addressed to the agent wait this long, so that one Router call decides about many of them.
 AMBIENT_DELAY = timedelta(seconds=timers.pause(3))
 
 
 @dataclass(frozen=True, kw_only=True)
 class NewEvent:
-    """The normal form. The fields are explained on the model."""
+    """An Event to store, in the same form for every channel. The `Event` model explains the fields."""
 
     key: str
     text: str
@@ -57,18 +57,21 @@ class NewEvent:
 
 
 def digest(source: str, key: str, user: User | None) -> str:
-    """Callers of the API choose their own keys, so one's key must not swallow another's Event."""
+    """Return the hash that detects duplicates. API callers choose their own keys, so it includes the API user."""
     owner = user.pk if user and source == API else None
     return hashlib.sha256(json.dumps([source, owner, clean(key)]).encode()).hexdigest()
 
 
 def _valid_time(time: datetime | None) -> datetime:
-    """Services write year 1 for "no time", and PostgreSQL can store dates that Python cannot read back."""
+    """Replace a missing or absurd time with now.
+
+    Some services write year 1 for "no time", and PostgreSQL can store dates that Python cannot read back.
+    """
     return time if time and 1971 <= time.year <= 9000 else timezone.now()
 
 
 def store(new: NewEvent, *, source: str, project: Project, user: User | None, raw: bool = False) -> tuple[Event, bool]:
-    """Return the Event, and whether it is new."""
+    """Store an Event unless it is a duplicate. Return the Event, and whether it is new."""
     fields: dict[str, Any] = clean(vars(new)) | {"time": _valid_time(new.time)}
     del fields["project"], fields["files"]
     for name in ("text", "author", "account", "kind", "subject", "conversation", "place"):
@@ -79,7 +82,7 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
     same = Event.objects.filter(digest=event.digest)
     if same.exists():
         return same.get(), False
-    # A service may never send a refused hook again, so only the API's callers are asked to slow down.
+    # A service may never resend a refused webhook, so only API callers are rate-limited.
     lately = Event.objects.filter(
         source=API, author=event.author, user=user, created_at__gt=Now() - timedelta(minutes=1)
     )
@@ -97,13 +100,13 @@ def store(new: NewEvent, *, source: str, project: Project, user: User | None, ra
 
 
 def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None) -> None:
-    """Record what was made of an Event. One that reached a Task belongs to that Task's Thread."""
+    """Record an Event's verdict. An Event that reached a Task joins that Task's Thread."""
     reason = redact(clean(reason), event.project_id)
     event.verdict, event.reason, event.task, event.decided_at = verdict, reason, task, timezone.now()
     event.claimed_until = event.due_at = None
     if task:
         event.thread_id = task.thread_id
-        # What a channel grants holds in the Event's Project, so moving such an Event would move those rights.
+        # Rights that a channel grants apply in the Event's Project, so moving the Event would move those rights.
         event.project_id = event.project_id if event.granted else task.project_id
     event.indexed = False
     changed = ["verdict", "reason", "decided_at", "claimed_until", "due_at", "indexed", "group"]
@@ -112,6 +115,7 @@ def decide(event: Event, verdict: Verdict, reason: str, task: Task | None = None
 
 
 def leave_to_router(event: Event) -> None:
+    """Queue an Event for the Router's next batch."""
     at_once = event.asks or event.priority > 0 or event.handed_back is not None
     Event.objects.filter(id=event.id).update(
         verdict=None,
@@ -132,7 +136,7 @@ def leave_to_router(event: Event) -> None:
 
 
 def reopen(event_id: int, *, actor: Actor) -> Event:
-    """Lock an Event that led to nothing, so that the caller can judge it again."""
+    """Lock an Event that started nothing, so that the caller can route it again."""
     event = Event.objects.select_for_update(of=["self"], no_key=True).select_related("project", "user").get(id=event_id)
     actor.require(Level.OPERATOR, event.project.name)
     if event.verdict not in (

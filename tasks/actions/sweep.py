@@ -1,4 +1,7 @@
-"""Each second: repair what a crash or a lost message left, and act on the clock. Safe to run twice at once."""
+"""The sweep, which runs each second and is safe to run twice at once.
+
+It recovers from crashes and lost wake-ups, and acts on deadlines and timers.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -28,7 +31,7 @@ def sweep() -> None:
 
 
 def repair() -> None:
-    """The part that needs no broker."""
+    """Do the part of the sweep that needs no Redis."""
     _lock_each(Task.objects.unfinished().filter(~platform.is_paused(), deadline__lte=Now(), paused_at=None), _fail_late)
     _lock_each(Task.objects.filter(status=Status.RUNNING, lease_until__lt=Now()), _recover_expired_lease)
     _lock_each(Task.objects.filter(wake_at__lte=Now()), _end_wait)
@@ -64,7 +67,7 @@ def _end_wait(task: Task) -> None:
 
 
 def _wake_backlog() -> None:
-    """Top each queue up to its backlog, so that a full or absent pool does not gather messages without end."""
+    """Send wake-ups for pending Tasks, less those already queued, so a full or absent pool's queue stays bounded."""
     if not Task.objects.filter(status=Status.PENDING).exists():
         return
     with transaction.atomic():

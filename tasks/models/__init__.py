@@ -1,3 +1,5 @@
+"""All database models. Only `tasks.actions` writes them."""
+
 from tasks.models.approvals import Approval
 from tasks.models.artifacts import Artifact, Checkpoint
 from tasks.models.audit import AuditEntry

@@ -1,3 +1,5 @@
+"""The Approval model."""
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -7,7 +9,7 @@ from tasks.models.ids import new_id
 
 
 class Approval(models.Model):
-    """A tool call that is held until a person decides. It covers these arguments and these causes, once."""
+    """A tool call that waits for a person's decision. It covers these arguments and these causes, once."""
 
     class Status(models.TextChoices):
         PENDING = "pending"

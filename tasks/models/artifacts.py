@@ -1,3 +1,5 @@
+"""Models for a Task's stored files: artifacts and checkpoints."""
+
 from django.db import models
 from django.db.models.functions import Now
 
@@ -13,10 +15,10 @@ class Artifact(models.Model):
         OUTPUT = "output"
         IMAGE = "image"
 
-    # Its result, as against what it was sent, output that was too long for its model, and images that it was shown.
+    # The kinds that are the Task's result, unlike attachments, long tool output and images shown to its model.
     HANDED_OVER = (Kind.FILE, Kind.ARCHIVE, Kind.DIFF)
 
-    # The attachments that hold all of an Event that was too large.
+    # The names of the attachments that contain the full text and payload of an oversized Event.
     WHOLE_TEXT, WHOLE_PAYLOAD = "whole-message.txt", "whole-payload.json"
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="artifacts")
@@ -32,7 +34,7 @@ class Artifact(models.Model):
 
 
 class Checkpoint(models.Model):
-    """A workspace's files as a git tree, and a pack of what the Checkpoint before it lacks."""
+    """A workspace's files as a git tree, with a pack of the objects that the previous Checkpoint lacks."""
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="checkpoints")
     step = models.PositiveIntegerField(help_text="It holds the work of all Steps up to this one.")

@@ -1,3 +1,5 @@
+"""The audit log's model, with its search index and the triggers that make it append-only."""
+
 import pgtrigger
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
@@ -10,7 +12,7 @@ _SEARCHED_CHARACTERS = 20_000
 
 
 def in_words(text: object, function: str) -> Func:
-    """Parse text for the index or for a query. Punctuation parts words, and each Chinese character is one."""
+    """Parse text for the index or for a query. Punctuation separates words, and each Chinese character is a word."""
     for pattern, replacement in (
         (r"\\[nrt]|[!-/:-@[-`{-~\u3000-\u303f\uff00-\uff20]", " "),
         (r"[\u3040-\u9fff]", r" \& "),
@@ -41,7 +43,7 @@ _TEXT = Func(
 class AuditEntry(models.Model):
     """Who did what, when and why. PostgreSQL itself refuses to change or remove one."""
 
-    # No constraint, so that an entry outlives what it speaks of.
+    # No constraint, so that an entry outlives its Task.
     task = models.ForeignKey("Task", models.DO_NOTHING, null=True, db_constraint=False, related_name="audit")
     project = models.TextField(
         _("Project"), default="", db_default="", help_text=_("Its Task's, or else the one that `detail` names.")
@@ -63,7 +65,7 @@ class AuditEntry(models.Model):
             GinIndex(fields=["words"], name="audit_by_words"),
         ]
         triggers = [
-            # Here, so that no writer has to look the Project up, or can forget to.
+            # A trigger sets the Project, so that no writer has to look it up, or can forget to.
             pgtrigger.Trigger(
                 name="placed",
                 when=pgtrigger.Before,

@@ -1,3 +1,5 @@
+"""Models for channels, and for people's accounts on them."""
+
 import json
 from typing import Any
 
@@ -45,7 +47,7 @@ class Channel(models.Model):
 
     @property
     def readable_settings(self) -> dict[str, Any]:
-        """Nothing, if they were sealed under another key."""
+        """The settings, or {} if they were encrypted with an unknown key."""
         try:
             return self.settings
         except Invalid:
@@ -53,7 +55,7 @@ class Channel(models.Model):
 
 
 class Account(models.Model):
-    """A person's identity on one channel, so that their rights follow them."""
+    """A user's identity on one channel, which gives their messages there the user's rights."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="accounts", verbose_name=_("Person"))
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="accounts", verbose_name=_("Channel"))
@@ -72,7 +74,7 @@ class Account(models.Model):
 
 
 class LinkCode(models.Model):
-    """Whoever says this code on a channel, once and soon, is this person there."""
+    """A short-lived code for one use. The account that sends it on a channel is linked to this user."""
 
     user = models.OneToOneField(User, models.CASCADE, related_name="+")
     digest = models.CharField(max_length=64, unique=True)

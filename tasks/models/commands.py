@@ -1,3 +1,5 @@
+"""Models for where commands run (Machines and executors), and for long-running Commands."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -6,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 
 class Isolation(models.TextChoices):
-    """From the weakest to the strongest."""
+    """How an executor isolates commands, from the weakest to the strongest."""
 
     NONE = "none"
     POD = "pod"
@@ -34,7 +36,7 @@ class Machine(models.Model):
 
 
 class Executor(models.Model):
-    """A program that holds workspaces and runs commands, as it last described itself."""
+    """A program that keeps workspaces and runs commands, as of its last report."""
 
     name = models.CharField(_("Name"), primary_key=True, max_length=200)
     url = models.URLField(_("Address"), blank=True)  # Empty for a Machine, which dials out.
@@ -42,7 +44,7 @@ class Executor(models.Model):
     labels = models.JSONField(_("Labels"), default=list, blank=True)
     version = models.PositiveSmallIntegerField(_("Protocol"), default=1)
     pod = models.BooleanField(null=True, blank=True, db_column="network", help_text="It serves one Task at a time.")
-    serves = models.CharField(_("Task"), max_length=64, blank=True)  # The one that has a pod.
+    serves = models.CharField(_("Task"), max_length=64, blank=True)  # The Task that is using this pod.
     isolation = models.CharField(_("Isolation"), max_length=16, choices=Isolation)
     problem = models.TextField(_("Problem"), blank=True, help_text=_("Why it cannot start a sandbox."))
     seen_at = models.DateTimeField(_("Last seen"))

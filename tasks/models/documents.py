@@ -1,3 +1,5 @@
+"""Models for shared documents and their revisions."""
+
 from django.db import models
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
@@ -29,7 +31,7 @@ class SharedDocument(models.Model):
 
 
 class Revision(models.Model):
-    """A document's text as someone once left it."""
+    """One saved version of a document's text."""
 
     document = models.ForeignKey(SharedDocument, models.CASCADE, related_name="revisions")
     text = models.TextField(blank=True)

@@ -1,3 +1,5 @@
+"""Models for Events, their attachments, and Subscriptions."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -43,7 +45,7 @@ class EventQuerySet(models.QuerySet["Event"]):
 
 
 class Event(models.Model):
-    """One thing that the agent heard, in the same form whatever its source, with what was made of it."""
+    """One incoming message or notification, in the same form for every source, with its verdict."""
 
     source = models.CharField(max_length=64)
     key = models.TextField(help_text="The source's own name for it. The same key again is the same Event.")
@@ -83,7 +85,7 @@ class Event(models.Model):
     group = models.CharField(max_length=500, blank=True, help_text="Its Rule debounces those of one group.")
     handed_back = models.JSONField(null=True, blank=True, help_text="The Task that handed it back, and why.")
 
-    # Its way through the Router.
+    # Its routing state and lease.
     raw = models.BooleanField(default=False, help_text="Its channel has yet to look up the rest.")
     due_at = models.DateTimeField(null=True, blank=True)
     tries = models.PositiveSmallIntegerField(default=0)
@@ -117,7 +119,7 @@ class Event(models.Model):
 
     @property
     def asks(self) -> bool:
-        """Whether a person said it to the agent, and so waits for something."""
+        """Whether a person addressed it to the agent, and so expects an answer."""
         return self.addressed and not self.bot
 
     @property
@@ -129,7 +131,7 @@ class Event(models.Model):
 
     @property
     def audience(self) -> str:
-        """In the API, a private conversation is its user."""
+        """Who could read it. For a private Event from the API, that is only its user."""
         if not self.private:
             return audiences.PUBLIC if self.public else audiences.TEAM
         if self.source != API and self.conversation:
@@ -137,19 +139,19 @@ class Event(models.Model):
         return f"user:{self.user_id}" if self.user_id else f"event:{self.id}"
 
     def repeatable_here(self) -> Q:
-        """A filter for the Events that may be repeated where this one was said."""
+        """Return a filter for the Events that may be repeated in this Event's conversation."""
         in_the_open = Q(private=False, public=True) if self.public else Q(private=False)
         return in_the_open | self.same_conversation() & Q(private=True) if self.private else in_the_open
 
     def same_conversation(self) -> Q:
-        """A filter for Events. Callers of the API can name any conversation, so a private one is each caller's."""
+        """Return a filter for Events. API callers can name any conversation, so a private one is matched by user."""
         here = Q(source=self.source, conversation=self.conversation)
         return here & Q(user=self.user_id) if self.private and self.source == API else here
 
     def actor(self) -> Actor:
-        """The author, with the rights that they have now."""
+        """Return the author, with the rights that they have now."""
         granted = (self.project.name, Level(self.granted)) if self.granted else None
-        # Anyone can choose their name on a channel, so alone it could pass for a user's or the Watchdog's.
+        # Anyone can choose their name on a channel, so the name alone could impersonate a user or the Watchdog.
         account = self.source if self.account in ("", self.author) else f"{self.source}:{self.account}"
         known_as = self.user.get_username() if self.user else account
         name = self.author if self.user and known_as == self.author else f"{self.author[:80]} ({known_as})"

@@ -1,10 +1,12 @@
+"""Models for workflows, the nodes of a Task's graph, and the resources that Tasks own."""
+
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 
 class Workflow(models.Model):
-    """A graph that a team wrote down. Its Task asks its own model only when something goes wrong."""
+    """A graph that a team configured. Its Task calls its own model only when something goes wrong."""
 
     name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     purpose = models.TextField(blank=True, help_text="One sentence, which the Router reads.")
@@ -25,7 +27,7 @@ class Workflow(models.Model):
 
 
 class Node(models.Model):
-    """One place in a Task's graph. A child Task does its work, and a later one takes over if that must be redone."""
+    """One unit of work in a Task's graph. A child Task does it, and a new child starts if it must be redone."""
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -61,7 +63,7 @@ class Node(models.Model):
 
 
 class Claim(models.Model):
-    """A Task's hold on a named resource, from before its first Step until it ends."""
+    """A Task's exclusive use of a resource in its `claims`, from before its first Step until it ends."""
 
     task = models.ForeignKey("Task", models.CASCADE, related_name="+")
     within = models.CharField(max_length=32, help_text="Its Project, or the ancestor that holds it for its children.")

@@ -1,3 +1,5 @@
+"""Random ids for rows that people refer to."""
+
 import secrets
 
 # No vowels, so that an id spells no word, and no characters that look alike.
@@ -5,5 +7,5 @@ _ALPHABET = "23456789bcdfghjkmnpqrstvwxz"
 
 
 def new_id() -> str:
-    """An id that is short enough to type and to name a branch, and that says nothing of how many rows there are."""
+    """Return an id that is short enough to type and to name a branch, and that does not reveal the number of rows."""
     return "".join(secrets.choice(_ALPHABET) for _ in range(12))

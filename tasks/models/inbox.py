@@ -1,3 +1,5 @@
+"""The model for the messages in a Task's inbox."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -17,7 +19,7 @@ class Message(models.Model):
         NUDGE = "nudge"
         CHILDREN = "children"
 
-    # What someone sent, as against the platform's own news.
+    # The kinds that a person or a bot sent. The platform itself writes the others.
     SPOKEN = (Kind.PERSON, Kind.BOT)
 
     class State(models.TextChoices):

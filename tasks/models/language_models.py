@@ -1,3 +1,5 @@
+"""The model for a language model's settings: prices, fallbacks and server."""
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
@@ -7,7 +9,7 @@ from tasks.model_apis import Api
 
 
 class Effort(models.TextChoices):
-    """How long a model thinks. Each model takes only some of these."""
+    """How much a model reasons before it answers. Each model accepts only some of these."""
 
     NONE = "none"
     MINIMAL = "minimal"
@@ -19,7 +21,7 @@ class Effort(models.TextChoices):
 
 
 class LanguageModel(models.Model):
-    """What the team says of a model. It overrides what is built in, and one that is named nowhere here still works."""
+    """The team's settings for a model, which override the built-in ones. A model with no row still works."""
 
     name = models.CharField(_("Name"), max_length=200, unique=True, help_text="As its server names it.")
     input = models.FloatField(null=True, blank=True, help_text="US dollars for a million tokens that it reads.")
@@ -54,7 +56,7 @@ class LanguageModel(models.Model):
 
     @property
     def readable_key(self) -> str:
-        """Nothing, if it was sealed under another secret key."""
+        """The API key, or "" if it was encrypted with an unknown secret key."""
         try:
             return self.key
         except Invalid:

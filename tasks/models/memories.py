@@ -1,10 +1,12 @@
+"""Models for Memories, and for the retractions that follow a correction."""
+
 from django.db import models
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
 
 
 class Memory(models.Model):
-    """Something worth knowing later. It is never rewritten: a correction is a newer one that supersedes it."""
+    """A fact for later Tasks. It is never rewritten: a correction is a newer Memory that supersedes it."""
 
     class Level(models.TextChoices):
         TASK = "task", _("Task")
@@ -48,7 +50,7 @@ class Memory(models.Model):
 
 
 class Retraction(models.Model):
-    """An Event, Task or artifact says what a Memory said, before that was corrected or deleted."""
+    """Marks an Event, Task or artifact that repeats a Memory which was later corrected or deleted."""
 
     reference = models.CharField(max_length=100, unique=True, help_text="As a Passage names it.")
     correction = models.ForeignKey(

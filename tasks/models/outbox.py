@@ -1,3 +1,5 @@
+"""Models for what goes out: Notices to people, and Effects."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -7,14 +9,14 @@ from django.utils.translation import gettext_lazy as _
 from tasks.actors import Actor
 from tasks.models.ids import new_id
 
-# The one kind of Effect that every channel performs: `payload["text"]` is said in the conversation.
+# Every channel performs this kind of Effect: it posts `payload["text"]` in the conversation.
 SAY = "say"
-# Every forge performs this one: it pushes a commit, and opens the pull request if there is none.
+# Every forge performs this kind: it pushes a commit, and opens the pull request if there is none.
 PUSH = "push"
 
 
 class Notice(models.Model):
-    """News that someone may want. The notice policy decides whether, where and when it is told."""
+    """Something that a person may want to know. The notice policy decides whether, where and when it is sent."""
 
     class Kind(models.TextChoices):
         ACKNOWLEDGEMENT = "acknowledgement"
@@ -71,7 +73,7 @@ class EffectQuerySet(models.QuerySet["Effect"]):
 
 
 class Effect(models.Model):
-    """One change to the outside world, written with its cause and performed by the `deliver` queue."""
+    """One change to the outside world. It is stored in its cause's transaction, and the `deliver` queue performs it."""
 
     class State(models.TextChoices):
         PENDING = "pending"

@@ -1,3 +1,5 @@
+"""Models for authentication: API tokens and single sign-on."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models.functions import Now

@@ -1,3 +1,5 @@
+"""The model for state that the whole install shares."""
+
 import uuid
 
 from django.db import models
@@ -5,7 +7,7 @@ from django.db.models import Q
 
 
 class Platform(models.Model):
-    """The one row that holds what is true of the whole install."""
+    """A single row, with the configuration's stamp, the global pause and the time of the Watchdog's last scan."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
     stamp = models.UUIDField(default=uuid.uuid4, help_text="It changes with the configuration, so copies can be kept.")

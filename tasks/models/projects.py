@@ -1,3 +1,5 @@
+"""The Project model."""
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
@@ -18,7 +20,7 @@ class Language(models.TextChoices):
 
 
 class Project(models.Model):
-    """A body of work: its repository, how to prepare it, and how to prove a change."""
+    """A body of work: its repository, how to set it up, and the checks that a change must pass."""
 
     name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     description = models.TextField(blank=True, help_text="What it is, so that the Router can tell what belongs here.")

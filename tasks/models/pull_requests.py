@@ -1,3 +1,5 @@
+"""The PullRequest model."""
+
 from django.db import models
 from django.db.models.functions import Now
 

@@ -1,3 +1,5 @@
+"""Models for Quotas, the Meters that count use, and Reservations."""
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
@@ -5,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 TOKENS = "tokens"
 COST = "cost"
-# Before a tool's name.
+# The prefix of the measure that counts one tool's calls.
 CALLS = "calls:"
 
 
@@ -49,7 +51,7 @@ class Quota(models.Model):
 
     @property
     def limits(self) -> dict[str, int | float]:
-        """By measure: tokens, cost, or `calls:` and a tool's name."""
+        """The limit for each measure: tokens, cost, or `calls:` and a tool's name."""
         given = {TOKENS: self.tokens, COST: self.cost, **{CALLS + tool: n for tool, n in self.calls.items()}}
         return {measure: float(limit) for measure, limit in given.items() if limit is not None}
 
@@ -62,7 +64,7 @@ class Meter(models.Model):
     measure = models.TextField()
     held = models.FloatField(db_default=0, help_text="Reserved for calls that are under way.")
     counted_at = models.DateTimeField(db_default=Now())
-    # The use in each of the periods that `counted_at` lies in.
+    # The use in the minute, hour and so on that contain `counted_at`.
     minute = models.FloatField(db_default=0)
     hour = models.FloatField(db_default=0)
     day = models.FloatField(db_default=0)
@@ -79,7 +81,7 @@ class Meter(models.Model):
 
 
 class Reservation(models.Model):
-    """What one model call holds on its Meters, so that the sweep can free it if the caller dies."""
+    """The amounts that one call has reserved on its Meters, so that the sweep can settle them if the caller dies."""
 
     meters = ArrayField(models.BigIntegerField())
     amounts = ArrayField(models.FloatField())

@@ -1,4 +1,4 @@
-"""What `recall` searches. All of it is made from other rows, by `tasks.actions.memory.indexing`."""
+"""Models for recall's search index. `tasks.actions.memory.indexing` derives them from other rows."""
 
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
@@ -40,7 +40,7 @@ class Link(models.Model):
 
 
 class Word(models.Model):
-    """How many Passages have held a word, which tells the telling from the common. The empty word counts them all."""
+    """How many Passages have contained a word, so that rare words rank higher. The empty word counts all Passages."""
 
     word = models.TextField(primary_key=True)
     count = models.BigIntegerField()

@@ -1,3 +1,5 @@
+"""The Role model, with the risk classes, permissions and network settings that it uses."""
+
 from typing import Any, Final, Literal
 
 from django.db import models
@@ -15,7 +17,7 @@ ToolRule = str | dict[str, Any]
 
 Network = bool | Literal["packages"]
 PACKAGES: Final = "packages"
-# From the least to the most.
+# From the least access to the most.
 NETWORKS: list[Network] = [False, PACKAGES, True]
 
 
@@ -46,7 +48,7 @@ class Permission(models.TextChoices):
 
 
 class Role(models.Model):
-    """What a Worker is told to be, and what it may do."""
+    """A Worker's instructions, model and permissions."""
 
     name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     purpose = models.TextField(blank=True, help_text="One sentence on what this Role is for.")
@@ -89,5 +91,5 @@ class Role(models.Model):
         return rule[OTHERWISE] == Permission.DENY and not (rule.get(Permission.ALLOW) or rule.get(Permission.APPROVE))
 
     def may_reach_out(self, tool: str) -> bool:
-        """A URL or a query can carry data out, so leave to read is not enough."""
+        """A URL or a query can leak data, so a web tool needs the full network, or to be named in `tools`."""
         return self.network is True or tool in (self.tools or {})

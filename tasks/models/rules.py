@@ -1,3 +1,5 @@
+"""The Rule model."""
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 

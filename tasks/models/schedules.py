@@ -1,3 +1,5 @@
+"""The Schedule model."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.utils.translation import gettext_lazy as _

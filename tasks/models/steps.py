@@ -1,3 +1,5 @@
+"""The Step model."""
+
 import pgtrigger
 from django.db import models
 from django.db.models.functions import Now

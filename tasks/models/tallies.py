@@ -1,8 +1,10 @@
+"""Models for the sums that metrics are computed from."""
+
 from django.db import models
 
 
 class Tally(models.Model):
-    """What an ended Task adds to the figures. All its numbers can be summed, and can be made anew from the record."""
+    """One ended Task's metrics. Each number can be summed, and can be computed again from the record."""
 
     task = models.OneToOneField("Task", models.CASCADE, primary_key=True, related_name="tally")
     project = models.ForeignKey("Project", models.PROTECT, db_index=False, related_name="+")

@@ -1,3 +1,5 @@
+"""The Task model. `task_parts` has the columns for its contract, workspace, spending and outcome."""
+
 from functools import cached_property
 
 from django.contrib.auth.models import User
@@ -21,7 +23,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         return self.filter(ended_at=None)
 
     def visible_to(self, actor: Actor) -> "TaskQuerySet":
-        """Those of the actor's Projects, less what others began in private."""
+        """Select the Tasks of the actor's Projects, except other people's private ones."""
         if actor.is_admin:
             return self.all()
         return self.filter(
@@ -30,7 +32,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
 
 
 class Task(Contract, Workspace, Spending, Outcome):
-    """One goal, worked on until it is proved. Only `tasks.actions` changes it."""
+    """One goal, and the state of the work on it. Only `tasks.actions` changes it."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
     project = models.ForeignKey("Project", models.PROTECT, related_name="tasks")
@@ -114,7 +116,7 @@ class Task(Contract, Workspace, Spending, Outcome):
                 name="dated_when_ended",
             ),
         ]
-        # No index holds a column that each Step or each renewal writes, so those updates touch no index.
+        # No index has a column that each Step or each renewal writes, so those updates touch no index.
         indexes = [
             models.Index(
                 fields=["speculative", "-spoken_to", "-priority", "deadline", "created_at"],
@@ -151,7 +153,7 @@ class Task(Contract, Workspace, Spending, Outcome):
 
     @property
     def roles(self) -> list[Role]:
-        """It may do only what each of these may."""
+        """Its own Role and its ancestors' Roles. It may do only what all of them allow."""
         return [self.role, *self.ancestors_roles]
 
     @cached_property
@@ -164,7 +166,7 @@ class Task(Contract, Workspace, Spending, Outcome):
 
     @property
     def audience(self) -> str:
-        """Whom it speaks to, and so what it may read and where it may be recalled."""
+        """Who reads its messages. This limits what it may read, and where it may be recalled."""
         if not self.thread.private:
             return audiences.PUBLIC if self.thread.public else audiences.TEAM
         origin = (self.root or self).origin

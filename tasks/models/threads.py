@@ -1,3 +1,5 @@
+"""Models for Threads, and the names that refer to them."""
+
 from django.db import models
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
@@ -6,7 +8,7 @@ from tasks.models.ids import new_id
 
 
 class Thread(models.Model):
-    """One topic, with all the Events that spoke of it and all the Tasks that worked on it."""
+    """One topic, with all its Events and Tasks."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id, editable=False)
     project = models.ForeignKey("Project", models.PROTECT, related_name="threads")

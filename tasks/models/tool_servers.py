@@ -1,3 +1,5 @@
+"""The ToolServer model."""
+
 import json
 from typing import Any
 
@@ -7,12 +9,12 @@ from django.utils.translation import gettext_lazy as _
 from tasks import vault
 from tasks.errors import Invalid
 
-# Between a server's name and that of one of its tools.
+# Separates the server's name from the tool's name.
 JOINT = "__"
 
 
 class ToolServer(models.Model):
-    """A service that lends Workers tools: an MCP server, or the provider behind `web_search`."""
+    """A service that provides tools: an MCP server, or the provider behind `web_search`."""
 
     class Kind(models.TextChoices):
         MCP = "mcp", "MCP"
@@ -47,7 +49,7 @@ class ToolServer(models.Model):
 
     @property
     def secrets(self) -> dict[str, Any]:
-        """Those of `key`, `env` and `headers` that it has."""
+        """Its `key`, `env` and `headers`, where they are set."""
         return dict(json.loads(vault.unseal(self.sealed))) if self.sealed else {}
 
     @secrets.setter
@@ -56,7 +58,7 @@ class ToolServer(models.Model):
 
     @property
     def readable_secrets(self) -> dict[str, Any]:
-        """Nothing, if they were sealed under another key."""
+        """The secrets, or {} if they were encrypted with an unknown key."""
         try:
             return self.secrets
         except Invalid:

@@ -1,3 +1,5 @@
+"""The Watchdog's models: its progress in each Task, its interventions, and Alarms."""
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -43,7 +45,7 @@ class Intervention(models.Model):
 
 
 class Alarm(models.Model):
-    """Something that is wrong with the platform, from when the Watchdog sees it until it is gone."""
+    """A fault in the platform. It is open from when the Watchdog finds the fault until the fault is gone."""
 
     kind = models.CharField(max_length=32)
     about = models.CharField(max_length=200, blank=True, help_text="The queue, model, channel or Approval.")

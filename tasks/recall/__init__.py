@@ -1,1 +1,1 @@
-"""Finding what was said and done before. `tasks.actions.memory.indexing` writes what this reads."""
+"""Search earlier Events, Tasks, artifacts, Memories and documents. `tasks.actions.memory.indexing` writes the index."""

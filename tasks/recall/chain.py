@@ -1,4 +1,4 @@
-"""Chain of Recall: from the Passages that search finds, along references, to those that use other words."""
+"""Chain of Recall: search for Passages, then follow their links to related Passages that use other words."""
 
 import math
 from collections import Counter
@@ -22,8 +22,8 @@ _NEIGHBOURS = 20
 # How much of a Passage's score passes to one that it is linked with.
 _LINK_WEIGHT = 0.7
 
-# For each name: the Passage that it stands for, and the newest of those that link to it. Hidden ones take no place.
-# It has no joins: on a young record, with no statistics yet, the planner would nest them in a way that takes seconds.
+# For each name: its own Passage, and the newest that link to it. Hidden Passages do not count towards the limit.
+# It has no joins: in a new database with no statistics yet, the planner would nest them in a way that takes seconds.
 _FIND_NEIGHBOURS = """
 SELECT name, found.* FROM unnest(%(names)s::text[]) AS name, LATERAL (
     SELECT id FROM tasks_passage WHERE reference = name
@@ -48,7 +48,7 @@ class Hit:
     # The references that led here, from the one that search found. Empty if search found this one.
     path: list[str]
     audience: str
-    outdated: bool = False  # It says what a Memory said before that was corrected.
+    outdated: bool = False  # It repeats a Memory that was later corrected.
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def recall(
 
 
 def retracted(references: list[str]) -> dict[str, str]:
-    """Those that say what a Memory said before it changed, each with its correction; or nothing if it was deleted."""
+    """Map each reference that repeats an outdated Memory to the correction, or to "" if the Memory was deleted."""
     rows = Retraction.objects.filter(reference__in=references).values_list("reference", "correction")
     return {reference: f"memory:{id}" if id else "" for reference, id in rows}
 
@@ -113,7 +113,7 @@ def _best(reached: dict[int, _Reached]) -> list[int]:
 
 
 def _follow(frontier: list[int], reached: dict[int, _Reached], query: Query, access: RecallAccess) -> None:
-    """Only the links of a Passage that the asker may see are followed, so no path passes through a hidden one."""
+    """Add the Passages linked with `frontier` to `reached`. No path goes through a Passage hidden from the asker."""
     leads = {reached[id].reference: reached[id] for id in frontier}
     for id, target in Link.objects.filter(passage__in=frontier).values_list("passage", "target"):
         if target not in leads or leads[target].score < reached[id].score:
@@ -122,14 +122,14 @@ def _follow(frontier: list[int], reached: dict[int, _Reached], query: Query, acc
         sql = _FIND_NEIGHBOURS.format(score=query.score, most=_NEIGHBOURS, seen=VISIBLE_SQL)
         cursor.execute(sql, {**query.parameters, **access.parameters, "names": list(leads)})
         rows = cursor.fetchall()
-    crowds = Counter(name for name, *_ in rows)
+    neighbour_counts = Counter(name for name, *_ in rows)
     for name, id, reference, own in rows:
         lead = leads[name]
         if reference == lead.reference or reference in lead.path:
             continue
-        # To share a long Thread, or a much-cited address, says less than to be named.
-        share = _LINK_WEIGHT / (1 if name == reference else max(1, math.log2(crowds[name])))
-        # A neighbour closes a share of the gap, so it never passes the Passage that led to it.
+        # Sharing a long Thread or a much-cited URL is weaker evidence than a direct link.
+        share = _LINK_WEIGHT / (1 if name == reference else max(1, math.log2(neighbour_counts[name])))
+        # A neighbour gains a fraction of the difference, so it never outranks the Passage that led to it.
         score = own + share * (lead.score - own)
         if score > own and (id not in reached or score > reached[id].score):
             through = [] if name in (reference, lead.reference) else [name]

@@ -1,4 +1,4 @@
-"""Entry points by full-text search. However large the record, only a few thousand Passages are ranked."""
+"""Full-text search for the Passages that recall starts from. It ranks a few thousand, however large the index is."""
 
 import math
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _SCORE = "({matched}) * 2.2 / (1 + 1.2 * (0.6 + 0.4 * least(length(p.words), 200
 
 @dataclass(frozen=True)
 class Query:
-    """A query's words that the record knows, the rarest first, each with how many hold it and how much it tells."""
+    """The query's words that are in the index, rarest first, each with its number of Passages and its weight."""
 
     words: list[tuple[str, int, float]]
 
@@ -56,29 +56,31 @@ class Match:
 def search(query: Query, access: RecallAccess, most: int) -> list[Match]:
     if not query.words:
         return []
-    nets = _candidate_queries(query)
-    # With a plain LIMIT the planner would rather read the table from its start, and hope.
+    queries = _candidate_queries(query)
+    # With a plain LIMIT, the planner would scan the table from its start instead of using the index.
     candidates = " UNION ".join(
-        f"""(WITH held AS MATERIALIZED (
-            SELECT p.id FROM tasks_passage p WHERE p.words @@ %(net{n})s::tsquery AND {VISIBLE_SQL})
-        SELECT id FROM held LIMIT {RANKED})"""
-        for n in range(len(nets))
+        f"""(WITH matching AS MATERIALIZED (
+            SELECT p.id FROM tasks_passage p WHERE p.words @@ %(candidates{n})s::tsquery AND {VISIBLE_SQL})
+        SELECT id FROM matching LIMIT {RANKED})"""
+        for n in range(len(queries))
     )
     sql = f"""SELECT p.id, p.reference, ({query.score})::float AS score FROM tasks_passage p
         WHERE p.id = ANY(ARRAY({candidates})) ORDER BY score DESC, p.time DESC LIMIT {most}"""
     with connection.cursor() as cursor:
-        cursor.execute(sql, {**query.parameters, **access.parameters, **{f"net{n}": net for n, net in enumerate(nets)}})
+        cursor.execute(
+            sql, {**query.parameters, **access.parameters, **{f"candidates{n}": each for n, each in enumerate(queries)}}
+        )
         return [Match(*row) for row in cursor.fetchall()]
 
 
 def _candidate_queries(query: Query) -> list[str]:
-    """Any of the rare words; and of the common ones, the rarest two together."""
-    rare, held = [], 0
+    """Return tsqueries that match any of the rare words, or the two rarest of the common words together."""
+    rare, total = [], 0
     for word, count, _ in query.words:
-        if (held := held + count) <= RANKED:
+        if (total := total + count) <= RANKED:
             rare.append(word)
     common = [word for word, *_ in query.words[len(rare) :]]
-    nets = [" | ".join(rare) if rare else common[0]]
+    queries = [" | ".join(rare) if rare else common[0]]
     if len(common) > 1 or (rare and common):
-        nets.append(" & ".join(common[:2]))
-    return nets
+        queries.append(" & ".join(common[:2]))
+    return queries

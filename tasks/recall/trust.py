@@ -1,4 +1,4 @@
-"""Which words came from outside the team, so that what a Task remembers after reading them waits for review."""
+"""Track text from outside the team. A Memory that a Task writes after reading such text waits for review."""
 
 from collections.abc import Iterable
 
@@ -9,13 +9,13 @@ from tasks.models import Artifact, Event, Task, Verdict
 
 
 def _outsider_events() -> QuerySet[Event]:
-    """What a bot wrote, or someone with no rights here whom a Rule or a Subscription let through."""
-    heard = Event.objects.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
-    return heard.filter(Q(bot=True) | Q(quotes_outsider=True) | Q(user=None, granted=0))
+    """Select Events from bots, those that quote an outsider, and those whose author has no rights here."""
+    received = Event.objects.exclude(verdict__in=[Verdict.ECHO, Verdict.NOT_ALLOWED])
+    return received.filter(Q(bot=True) | Q(quotes_outsider=True) | Q(user=None, granted=0))
 
 
 def has_read_outsiders(task: Task) -> bool:
-    """Its goal and background come from its Thread, also when a person has retried, promoted or followed it up."""
+    """Check the Task's whole Thread, since its goal and background come from there, even after a retry or follow-up."""
     return (
         _outsider_events().filter(Q(thread=task.thread_id, verdict__isnull=False) | Q(id=task.origin_id or 0)).exists()
         or Task.objects.filter(thread=task.thread_id, read_outsiders=True).exists()
@@ -23,17 +23,17 @@ def has_read_outsiders(task: Task) -> bool:
 
 
 def untrusted_among(references: Iterable[str]) -> set[str]:
-    """Outsiders' Events, and the Tasks whose Thread heard or read outsiders, as those may repeat them."""
+    """Return the references to outsiders' Events, and to Tasks and artifacts whose Thread received outsiders' text."""
     parts = [reference.partition(":") for reference in references]
     began_outside = Exists(_outsider_events().filter(id=Coalesce(OuterRef("root__origin"), OuterRef("origin"))))
-    heard = Exists(_outsider_events().filter(thread=OuterRef("thread"), task__isnull=False))
-    swayed = Task.objects.filter(
-        began_outside | heard | Exists(Task.objects.filter(thread=OuterRef("thread"), read_outsiders=True))
+    received = Exists(_outsider_events().filter(thread=OuterRef("thread"), task__isnull=False))
+    exposed = Task.objects.filter(
+        began_outside | received | Exists(Task.objects.filter(thread=OuterRef("thread"), read_outsiders=True))
     )
     tables = {
         "event": _outsider_events(),
-        "task": swayed,
-        "artifact": Artifact.objects.filter(Exists(swayed.filter(id=OuterRef("task")))),
+        "task": exposed,
+        "artifact": Artifact.objects.filter(Exists(exposed.filter(id=OuterRef("task")))),
     }
     return {
         f"{kind}:{id}"

@@ -1,4 +1,4 @@
-"""Who may recall what."""
+"""Decide which Passages a person, a Task or an answer to an Event may recall."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ VISIBLE_SQL = """(p.project_id IS NULL AND %(member)s OR p.project_id = ANY(%(pr
 
 @dataclass(frozen=True)
 class RecallAccess:
-    """What is the organisation's is seen from any Project, and so not by someone who has none."""
+    """The Projects and the audience that limit a search. The organisation's Passages need at least one Project."""
 
     projects: list[int]
     audience: str = audiences.TEAM
@@ -29,7 +29,7 @@ class RecallAccess:
 
     @classmethod
     def of_task(cls, task: Task) -> "RecallAccess":
-        """Only its own Project, as all who are in that can read what the Task read."""
+        """A Task recalls only from its own Project, since all that Project's members can read what the Task read."""
         return cls([task.project_id], task.audience)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Text as PostgreSQL's English parser can search it: identifiers whole and in parts, and Chinese in pairs."""
+"""Split text into words for PostgreSQL's English parser: identifiers whole and in parts, and Chinese in pairs."""
 
 import re
 import unicodedata
@@ -22,12 +22,12 @@ def words_of(text: str) -> Iterator[str]:
 
 
 def searchable(text: str) -> str:
-    """Letters outside ASCII are spelt in hex, as what PostgreSQL takes for a letter depends on its locale."""
+    """Return the words to index. Non-ASCII words are in hex, since what PostgreSQL calls a letter varies by locale."""
     return " ".join(word if word.isascii() else f"u{word.encode().hex()}" for word in words_of(text))
 
 
 def excerpt(text: str, query: str, characters: int) -> str:
-    """The stretch of a text that holds the most of the query's words."""
+    """Return the part of a text that contains the most of the query's words."""
     text = " ".join(text.split())
     if len(text) <= characters:
         return text

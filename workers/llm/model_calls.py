@@ -128,7 +128,7 @@ def _reserve(model: llm.Model, prompt: int, budget: Budget) -> tuple[Grant, int 
             raise OutOfQuota.at(spent[0])
         # Running calls mostly use less than they reserve, so wait for them rather than cap this reply.
         if reply <= LEAST_REPLY_TOKENS or any(
-            reading.held > 1e-6 and reading.free < _amounts(model, prompt, reply)[reading.gauge.measure]
+            reading.reserved > 1e-6 and reading.free < _amounts(model, prompt, reply)[reading.gauge.measure]
             for reading in grant.readings
         ):
             soon = timezone.now() + timedelta(seconds=1)

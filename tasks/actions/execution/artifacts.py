@@ -1,4 +1,4 @@
-"""Files in Django's storage. Each is written before its row, so a row never points at nothing."""
+"""Store artifacts, checkpoints and attachments. Each file is written before its row, so no row lacks its file."""
 
 import hashlib
 import io
@@ -35,12 +35,12 @@ class File:
 
 
 def store(lease: Lease, data: bytes) -> str:
-    # The name in storage is ours alone: a Task's own file names never reach a path.
+    # The storage name is random, so a file name that a Task chose never becomes part of a path.
     return default_storage.save(f"tasks/{lease.task_id}/{secrets.token_hex(12)}", ContentFile(data))
 
 
 def replace(lease: Lease, contents: Iterable[Content]) -> None:
-    """Make these the Task's artifacts, in place of those from an earlier try at finishing."""
+    """Store the Task's result artifacts, replacing those from an earlier call of `finish`."""
     rows = [
         Artifact(
             task_id=lease.task_id,
@@ -63,13 +63,13 @@ def replace(lease: Lease, contents: Iterable[Content]) -> None:
 
 
 def spill(task_id: str, call_id: str, text: str) -> str:
-    """Keep the whole of a long output, and return its reference."""
+    """Store a long output as an artifact, and return its reference."""
     kept = _create(task_id, Artifact.Kind.OUTPUT, f"{call_id}.txt", hide_credentials(clean(text)).encode())
     return f"artifact:{kept.id}"
 
 
 def fit_summary(task_id: str, summary: str) -> str:
-    """Keep the whole of a summary that is past the limit, and return its start. The same summary gives the same."""
+    """Shorten a summary that is too long, and store all of it as an artifact. A repeat reuses the artifact."""
     if len(summary) <= limits.MESSAGE_CHARACTERS:
         return summary
     data = hide_credentials(clean(summary)).encode()
@@ -79,7 +79,7 @@ def fit_summary(task_id: str, summary: str) -> str:
 
 
 def keep_image(task_id: str, name: str, data: bytes) -> str:
-    """Keep an image that the Task's model is shown, and return its name in storage."""
+    """Store an image that is shown to the Task's model, and return its name in storage."""
     return str(_create(task_id, Artifact.Kind.IMAGE, name, data).file.name)
 
 
@@ -98,7 +98,7 @@ def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes) -> Checkpoin
 
 
 def attach(event: Event, files: Sequence[File]) -> None:
-    """Keep the files that came with an Event. Its text names any that are past a limit."""
+    """Store the files that came with an Event. Files past a limit are left out, and named in the Event's text."""
     limit = f"{limits.ATTACHMENTS} files of {limits.ATTACHMENT_BYTES:,} bytes"
     for number, file in enumerate(files, event.attachments.count() + 1 if files else 1):
         name = re.sub(r"[^\w. -]", "_", clean(file.name)).strip(". ")[-80:] or "file"
@@ -110,7 +110,7 @@ def attach(event: Event, files: Sequence[File]) -> None:
 
 
 def attach_whole(event: Event, name: str, text: str) -> None:
-    """Keep all of an Event's text or payload, of which the Event holds only a part."""
+    """Attach the full text or payload of an Event that stores only a part of it."""
     _attach(event, name, hide_credentials(clean(text)).encode())
 
 
@@ -130,14 +130,14 @@ def pass_attachments(events: Iterable[Event], task: Task) -> list[str]:
     if not (events := [event for event in events if event.source != API]):
         return []
     theirs = Attachment.objects.filter(event__in=events)
-    sent = list(theirs.select_for_update().order_by("id"))  # Retention must not take a file as it becomes shared.
+    sent = list(theirs.select_for_update().order_by("id"))  # Or retention could delete a file meanwhile.
     kind = Artifact.Kind.ATTACHMENT
     Artifact.objects.bulk_create(Artifact(task=task, kind=kind, name=a.path, file=a.file, size=a.size) for a in sent)
     return [attachment.path for attachment in sent]
 
 
 def open_for_people(artifact: Artifact) -> IO[bytes]:
-    """Redact a tool's output like its Step. Files that the Task made or was sent are given as they are."""
+    """Open an artifact for download. Tool output and an Event's full text are redacted; other files are not."""
     file = artifact.file.storage.open(artifact.file.name or "")
     whole = artifact.name.endswith((Artifact.WHOLE_TEXT, Artifact.WHOLE_PAYLOAD))
     if artifact.kind != Artifact.Kind.OUTPUT and not (artifact.kind == Artifact.Kind.ATTACHMENT and whole):

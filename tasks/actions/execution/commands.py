@@ -1,4 +1,4 @@
-"""Commands that outlast their tool call."""
+"""Record the start and end of Commands: shell commands that outlast their tool call."""
 
 from base64 import b64decode
 from dataclasses import asdict, dataclass, fields, replace
@@ -20,7 +20,7 @@ from tasks.text.redaction import redact
 
 @dataclass(frozen=True)
 class Ending:
-    """How a command ended. `stopped` says why, where it did not end by itself."""
+    """How a command ended. If it did not exit by itself, `stopped` says why."""
 
     exit_code: int | None = None
     output: str = ""
@@ -32,7 +32,7 @@ class Ending:
         return cls(**{each.name: sent[each.name] for each in fields(cls) if each.name in sent})
 
     def spilled(self, task_id: str, call_id: str, whole: str) -> "Ending":
-        """Keep the whole output, which an executor sends in base64 where it has cut `output`, and point at it."""
+        """Store the full output as an artifact and refer to it. An executor sends it in base64 if it cut `output`."""
         if not whole:
             return self
         reference = artifacts.spill(task_id, call_id, b64decode(whole).decode(errors="replace"))
@@ -48,7 +48,7 @@ def begin(lease: Lease, call_id: str, command: str) -> None:
 
 @transaction.atomic
 def end(task_id: str, call_id: str, ending: Ending) -> None:
-    """Close the row, write the inbox and wake the Task. It needs no lease, and a repeat changes nothing."""
+    """End the Command, put its result in the inbox and wake the Task. It needs no lease, and is safe to repeat."""
     task = lock(task_id)
     command = task.commands.filter(call_id=call_id, ended_at=None).first()
     if command is None:
@@ -63,7 +63,7 @@ def end(task_id: str, call_id: str, ending: Ending) -> None:
 
 @transaction.atomic
 def abandon(lease: Lease) -> int:
-    """Close a finishing Task's open Commands, and count them."""
+    """End the open Commands of a Task that called `finish`, and return how many there were."""
     return lock_leased(lease).commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task called finish")
 
 

@@ -1,4 +1,4 @@
-"""Executors: what each reports, and what it is told in return."""
+"""Process the executors' reports, answer them with orders, and clean up after executors that are gone."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ from tasks.errors import StorageAway
 from tasks.models import Command, Executor, Isolation, Machine, Task
 from tasks.states import Status, WaitingFor
 
-# How long a parked Task keeps its pod. One that a person stopped may have files that no checkpoint holds.
+# How long a waiting Task keeps its pod. A Task that needs a human may have files that are in no checkpoint.
 _POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
 _POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
 _PAUSED = Q(paused_at__isnull=False) | Q(platform.is_paused())
@@ -50,7 +50,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Orders:
-    """The whole of what should be true, and not a list of changes, so a lost answer is mended by the next."""
+    """The answer to a report. It is the full wanted state, not a list of changes, so a lost answer does no harm."""
 
     awaited: list[tuple[str, str]]  # The Task and id of each open Command: report it once it has ended.
     idle: dict[str, int]  # Stop these Tasks' sandboxes, unless a lease later than this one has been seen.
@@ -67,6 +67,7 @@ def _waiting_for_executor() -> QuerySet[Task]:
 
 
 def receive_report(report: Report, machine: Machine | None = None) -> Orders:
+    """Record an executor's state and finished Commands, wake Tasks that wait for it, and return its orders."""
     known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "pod")}
     known |= {"labels": [label.lower() for label in report.labels], "machine": machine}
     if not Executor.objects.filter(name=report.name).update(**known, seen_at=Now()):
@@ -96,13 +97,13 @@ def receive_report(report: Report, machine: Machine | None = None) -> Orders:
 
 
 def _free_pod(report: Report) -> bool:
-    """Take a pod from a Task that does not use it, and say whether it is clean and nobody's."""
+    """Take a pod back from a Task that is not using it. Return whether the pod is clean and unassigned."""
     if report.tasks:
         unused = Task.objects.filter(_POD_UNUSED, id__in=report.tasks, executor=report.name)
         unused.exclude(Exists(_open_commands(report.name).filter(task=OuterRef("id")))).update(executor=None)
         return False
     own = Task.objects.unfinished().filter(id=OuterRef("serves"), executor=report.name).exclude(_POD_UNUSED)
-    # Its `serves` is compared as it was read: a Task that takes the pod meanwhile is not yet seen by the subquery.
+    # Clear `serves` only if it is unchanged: the subquery does not see a Task that takes the pod meanwhile.
     pod = Executor.objects.filter(name=report.name)
     serves = pod.exclude(Exists(own)).values_list("serves", flat=True).first()
     return serves is not None and (not serves or bool(pod.filter(serves=serves).update(serves="")))
@@ -126,22 +127,22 @@ def _wake_waiting_tasks(executor: Executor) -> None:
 
 
 def _should_wake(executor: Executor, task: Task) -> bool:
-    """A Task must also hear that its own Machine has come back unfit."""
+    """A Task with its own Machine is woken even if that Machine is unsuitable, so that it can report why."""
     return bool(task.machine_id) or not placement.why_unsuitable(executor, task)
 
 
 def delete_stale() -> None:
-    """Each pod has a new name."""
+    """Delete executors that have not reported for a day. Each pod has a new name, so their rows would pile up."""
     Executor.objects.filter(machine=None, seen_at__lt=Now() - _STALE_AFTER).delete()
 
 
 def silent_with_commands() -> QuerySet[Executor]:
-    """Not Machines: a command goes on when the laptop wakes."""
+    """Select offline executors that have open Commands. Machines are left out: a sleeping laptop comes back."""
     awaited = Command.objects.filter(executor=OuterRef("name"), ended_at=None)
     return Executor.objects.filter(Exists(awaited), machine=None, seen_at__lt=Now() - placement.OFFLINE_AFTER)
 
 
 def interrupt_commands(executor: Executor) -> None:
-    """Tell each Task that waits for a command on a lost executor."""
+    """End a lost executor's open Commands, which wakes the Tasks that wait for them."""
     for task_id, call_id in executor.commands.filter(ended_at=None).values_list("task_id", "call_id"):
         commands.end(task_id, call_id, commands.Ending(stopped="it was interrupted when its executor was lost"))

@@ -1,4 +1,4 @@
-"""Machines: their tokens, and who may use them."""
+"""Enrol, share and revoke Machines, and check who may use them."""
 
 import hashlib
 import secrets
@@ -37,7 +37,7 @@ def visible_to(actor: Actor) -> QuerySet[Machine]:
 
 @transaction.atomic
 def issue_token(name: str, *, actor: Actor) -> tuple[Machine, str]:
-    """Enrol a Machine, or give it a token in place of its old one."""
+    """Enrol a Machine, or replace its token."""
     actor.require_lasting_rights("enrol a Machine")
     serialize("machines")
     machine = Machine.objects.filter(name__iexact=name).first() or Machine(name=name, owner=actor.user)
@@ -56,7 +56,7 @@ def issue_token(name: str, *, actor: Actor) -> tuple[Machine, str]:
 
 @transaction.atomic
 def share(machine: Machine, projects: list[Project], *, actor: Actor) -> None:
-    """Let these Projects use it, and no others. Their files would go to it, so the owner must be at work in each."""
+    """Set the Projects that may use a Machine. It receives their files, so its owner must be an operator in each."""
     actor.require_lasting_rights("share a Machine")
     if machine.owner != actor.user:
         raise Forbidden("Only its owner may share a Machine.")
@@ -79,7 +79,7 @@ def revoke(machine: Machine, *, actor: Actor) -> None:
 
 
 def refusal(machine: Machine, task: Task) -> str:
-    """Why the Task may not run there now, if it may not."""
+    """Return why the Task may not run on the Machine now, or "" if it may."""
     if not machine.digest:
         return f"The token of the Machine {machine} was revoked; connect it with a new one, then resume the Task."
     if task.created_by_id != machine.owner_id and not machine.projects.filter(id=task.project_id).exists():
@@ -99,7 +99,7 @@ def for_new_task(name: str, project: Project, actor: Actor) -> Machine:
 
 
 def require_use(task: Task, actor: Actor) -> None:
-    """To steer a Task is to run commands on its Machine. Not even an admin may, unless its owner says so."""
+    """Refuse an actor who may not use the Task's Machine, even an admin: steering the Task runs commands on it."""
     if task.machine and not actor.is_platform and not _may_use(task.machine, task.project_id, actor):
         raise Forbidden(f"Task {task.id} runs on the Machine {task.machine}, which only its owner may use.")
 

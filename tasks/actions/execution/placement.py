@@ -1,4 +1,4 @@
-"""Which executor a Task gets."""
+"""Choose the executor for a Task."""
 
 import random
 from datetime import timedelta
@@ -20,7 +20,7 @@ def online() -> QuerySet[Executor]:
 
 
 def why_unsuitable(executor: Executor, task: Task) -> str:
-    """Why it will not do for the Task, if it will not."""
+    """Return why the executor cannot run the Task, or "" if it can."""
     least = Isolation.NONE if task.no_sandbox else task.project.isolation
     if executor.machine_id and executor.machine and (refused := machines.refusal(executor.machine, task)):
         return refused
@@ -37,7 +37,7 @@ def why_unsuitable(executor: Executor, task: Task) -> str:
 
 
 def is_open_to(executor: Executor, task: Task) -> bool:
-    """A Machine gets only the Tasks that name it, or whose Role and ancestors' Roles all ask for its labels."""
+    """A Machine accepts only Tasks that name it, or whose Role and ancestors' Roles all ask for its labels."""
     if task.machine_id:
         return executor.machine_id == task.machine_id
     return not executor.machine_id or (
@@ -48,7 +48,10 @@ def is_open_to(executor: Executor, task: Task) -> bool:
 
 @transaction.atomic
 def place(lease: task_leases.Lease, task: Task, fit: list[Executor]) -> Executor | None:
-    """Move the Task to one of these, unless all are pods that are taken. A Machine is the last choice, and final."""
+    """Assign the Task to one of these executors. Return None if all are pods in use.
+
+    A Machine is chosen last, and the Task then stays on it.
+    """
     for executor in sorted(fit, key=lambda each: (bool(each.machine_id), random.random())):
         free = Executor.objects.filter(Q(serves="") | Q(serves=task.id), name=executor.name)
         if not executor.pod or free.update(serves=task.id):

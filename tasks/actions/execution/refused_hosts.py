@@ -21,14 +21,14 @@ _TEXTS = "prompts/network.j2"
 
 @dataclass(frozen=True)
 class Blocked:
-    """As an executor reports it."""
+    """A refused host, as an executor reports it."""
 
     host: Annotated[str, Field(pattern=r"^[-a-z0-9_.:\[\]]{1,300}$")]
     cause: Annotated[str, Field(max_length=50)]
 
 
 def note(task_id: str, blocked: list[Blocked], output: str) -> str:
-    """Show these on the Task, and return a command's output with a line for each. A repeat records nothing."""
+    """Record refused hosts on the Task, once each. Return the command's output with a line added for each."""
     if not blocked:
         return output
     with transaction.atomic():

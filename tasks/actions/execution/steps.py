@@ -22,7 +22,7 @@ from tasks.text.redaction import hide_credentials, redact_for_task
 
 @dataclass(frozen=True)
 class Stored:
-    """The Steps as they were stored, and what the Worker would otherwise have to ask for next."""
+    """The stored Steps, with two facts that the Worker would otherwise need another query for."""
 
     steps: list[StepData]
     has_mail: bool
@@ -92,7 +92,7 @@ def history(task_id: str) -> list[StepData]:
 
 
 def any_reply_within(seconds: float) -> bool:
-    """Whether a model has answered any Task lately. Only the newest Steps are looked at, so it needs no index."""
+    """Return whether any Task got a model reply lately. It reads only the newest Steps, so it needs no index."""
     newest = Step.objects.order_by("-id").values("id")[:5000]
     since = Now() - timedelta(seconds=seconds)
     return Step.objects.filter(id__in=newest, kind=Step.Kind.REPLY, created_at__gt=since).exists()

@@ -28,7 +28,7 @@ class Lease:
 
 
 def claimable(policy: Policy) -> QuerySet[Task]:
-    """Select the pending Tasks that no pause or Quota holds back. Call it in a transaction."""
+    """Select the pending Tasks that no pause or Quota blocks. Call it in a transaction."""
     pending = Task.objects.filter(status=Status.PENDING)
     return pending.none() if policy.paused else pending.exclude(quotas.at_their_limit(policy.quotas))
 
@@ -71,7 +71,7 @@ def update(lease: Lease, **fields: object) -> None:
 
 @transaction.atomic
 def release(lease: Lease, reason: str = "Its Worker was stopped.") -> None:
-    """Return a Task to its queue. That costs it no try."""
+    """Return a Task to its queue, without counting the try."""
     task = lock_leased(lease)
     transition(task, Status.PENDING, actor=WORKER, reason=reason, tries=max(task.tries - 1, 0))
 

@@ -1,4 +1,4 @@
-"""What is recorded of MCP servers: their listings, and the calls that must not be sent twice."""
+"""Record the tools that MCP servers list, and the calls that must not be sent twice."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def store_listing(server: ToolServer, listing: list[dict[str, Any]], *, actor: A
 
 @transaction.atomic
 def store_failure(server: ToolServer, error: str, *, actor: Actor) -> None:
-    """Any earlier listing stays."""
+    """Record why the server listed no tools. An earlier listing is kept."""
     _store(server, "toolserver.failed", actor, error=redact(clean(error)))
 
 

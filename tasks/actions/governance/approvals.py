@@ -1,4 +1,4 @@
-"""Held tool calls, and people's decisions on them. The Task's row is the lock, so two decisions give one outcome."""
+"""Request Approvals for tool calls, and record the decisions. Each locks the Task, so only one decision wins."""
 
 import hashlib
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_secrets
 
 EXPIRES_AFTER = timedelta(days=7)
-# These hand over a Task's whole work, so to approve one is to want the Task.
+# These tools hand over all of a speculative Task's work, so approving one of them adopts the Task.
 OFFERS = ("finish", "open_pull_request")
 
 
@@ -49,26 +49,26 @@ _OUTCOME = {
 
 
 class Reach(StrEnum):
-    """What the approval of a cause can cover."""
+    """How far the approval of a Cause extends."""
 
-    CALL = "call"
-    IRREVERSIBLE = "irreversible"  # The call, and its asker may not be the one to approve it.
-    GRANTABLE = "grantable"  # If the approver says so, the Task's later calls too.
-    FAMILY = "family"  # It names exact files, so it holds for later calls, and for the Task's ancestors and children.
+    CALL = "call"  # Only this call.
+    IRREVERSIBLE = "irreversible"  # Only this call, and whoever asked for the Task may not approve it.
+    GRANTABLE = "grantable"  # The Task's later calls too, if the approver chooses that.
+    FAMILY = "family"  # Later calls too, and all Tasks with the same root. For Causes that name exact files.
 
 
 @dataclass(frozen=True)
 class Cause:
-    """One reason why a call needs a person."""
+    """One reason why a tool call needs an Approval."""
 
     text: str
     reach: Reach = Reach.CALL
-    # The things that it stands for, each approved by itself. By default that is its text.
+    # The items that it covers, each approved separately. By default the only item is `text`.
     about: tuple[str, ...] = ()
 
     @property
     def keys(self) -> set[str]:
-        """Digests, as the text is stored with its secrets hidden."""
+        """A hash of each item. The text cannot be compared, because it is stored with its secrets hidden."""
         return {hashlib.sha256(each.encode(errors="replace")).hexdigest()[:32] for each in self.about or [self.text]}
 
 
@@ -92,7 +92,7 @@ def of_call(task_id: str, call_id: str) -> list[Approval]:
 
 
 def unapproved(task: Task, call_id: str, causes: Sequence[Cause]) -> list[Cause]:
-    """Those of a call's causes that no approver has been shown and has approved."""
+    """Return the call's Causes that no approved Approval covers."""
     root = task.root_id or task.id
     family = Q(task=root) | Q(task__root=root) if any(each.reach == Reach.FAMILY for each in causes) else Q(task=task)
     given = list(
@@ -117,7 +117,7 @@ def unapproved(task: Task, call_id: str, causes: Sequence[Cause]) -> list[Cause]
 
 @transaction.atomic
 def ask(lease: Lease, request: Request) -> bool:
-    """Make the Task wait for a decision, unless one came meanwhile. Say whether it waits."""
+    """Make the Task wait for an Approval, unless it was decided meanwhile. Return whether the Task waits."""
     task = lock_leased(lease)
     earlier = of_call(task.id, request.call_id)
     if undone := next((each for each in earlier if each.status != Approval.Status.APPROVED), None):
@@ -146,14 +146,14 @@ def ask(lease: Lease, request: Request) -> bool:
 
 
 def level_to_decide(approval: Approval) -> Level:
-    """An operator who can read what a Task has read could repeat it by hand."""
+    """An operator may approve publishing, because they could read the same text and publish it by hand."""
     if approval.escalated:
         return Level.ADMIN
     return Level.OPERATOR if set(approval.covers) == PUBLISHING.keys else Level.APPROVER
 
 
 def needs_someone_else(approval: Approval, actor: Actor) -> bool:
-    """Whether the call cannot be undone, the actor asked for its Task, and its Project has another approver."""
+    """Return whether the call is irreversible, the actor asked for its Task, and another approver exists."""
     task = approval.task
     by_account = bool(actor.account) and task.origin is not None and task.origin.actor().account == actor.account
     if not (approval.irreversible and (by_account or (actor.user and actor.user.id == task.created_by_id))):
@@ -164,11 +164,11 @@ def needs_someone_else(approval: Approval, actor: Actor) -> bool:
 
 @transaction.atomic
 def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = "", for_task: bool = False) -> Approval:
-    """`for_task` also approves the Task's later calls that are held for one of these causes."""
+    """Record a person's decision. `for_task` also approves the Task's later calls that have one of these Causes."""
     task = lock(Approval.objects.get(id=approval_id).task_id)
     approval = Approval.objects.get(id=approval_id)
     actor.require(level_to_decide(approval), task.project.name)
-    # What cannot be undone runs in the Worker, so to approve it is no use of the Task's Machine.
+    # An irreversible call runs in the Worker, so approving it does not use the Task's Machine.
     if not (approval.irreversible and decision == Decision.APPROVE):
         machines.require_use(task, actor)
     if approval.status != Approval.Status.PENDING or _overdue().filter(id=approval.id).exists():

@@ -1,4 +1,4 @@
-"""A record that comes from a backup knows nothing of what happened after it."""
+"""Make a restored database safe to start. It has no record of what happened after its backup was made."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from tasks.models import Effect, Platform
 
 
 def pause_after_restore() -> None:
-    """Pause everything, and make each open Effect look before it acts. The tables may be an earlier version's."""
+    """Pause everything, and mark pending Effects as possibly sent. The tables may be from an earlier version."""
     Platform.objects.update(paused_by=INSTALLER.name, pause_reason="It was restored from a backup.", paused_at=Now())
     Effect.objects.filter(state=Effect.State.PENDING).update(unclear=True)
 

@@ -1,4 +1,4 @@
-"""The configuration, in and out. `apply`, the API and the admin's forms all come through here."""
+"""Apply, remove and export configuration. `superagent apply`, the API and the console's forms all use this module."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -44,7 +44,7 @@ class Change:
 
 @transaction.atomic
 def apply(typed: object, *, tools: Tools, actor: Actor) -> list[Change]:
-    """Set what a document names and nothing else. `tools` are those that a Role may use."""
+    """Set what a configuration document names, and leave the rest. `tools` are the tools that a Role may name."""
     if not (isinstance(typed, dict) and list(typed) == ["documents"]):
         _require_admin(actor)
     serialize("configuration")
@@ -80,7 +80,7 @@ def remove(row: Any, *, actor: Actor) -> None:
 
 
 def _new_flaw(known: list[flaws.Flaw]) -> flaws.Flaw | None:
-    """A flaw that was there before has its Alarm, and must not hold up changes that have nothing to do with it."""
+    """Return a flaw that this change introduced. An older flaw has an Alarm, and must not block unrelated changes."""
     return next((flaw for flaw in flaws.find() if flaw not in known), None)
 
 
@@ -93,7 +93,7 @@ def _take_effect(rows: list[Any], actor: Actor) -> None:
 
 
 def export(*, actor: Actor) -> dict[str, list[dict[str, Any]]]:
-    """With no secret in it. Applying it changes nothing."""
+    """Return the configuration with its secrets masked. Applying the result changes nothing."""
     _require_admin(actor)
     return masking.mask(_stored())
 
@@ -120,7 +120,7 @@ def _kind(row: object) -> str:
 
 def _set(section: str, spec: Spec, actor: Actor) -> tuple[Change, Any]:
     if isinstance(spec, DocumentSpec) and spec.project and not actor.is_admin:
-        # Before the look-up, whose refusal would list the Projects.
+        # Check before the look-up, whose error would list the Projects.
         actor.require(Level.ADMIN, spec.project)
     row = spec.row()
     _require_right_to(row, actor)

@@ -1,4 +1,4 @@
-"""Moving what is encrypted at rest to the present key."""
+"""Re-encrypt stored secrets with the current secret key."""
 
 from django.db import transaction
 
@@ -11,7 +11,7 @@ from tasks.models import Channel, LanguageModel, ToolServer
 
 @transaction.atomic
 def reseal(*, actor: Actor) -> int:
-    """Return how many rows there were. If no key opens one of them, none changes."""
+    """Re-encrypt all rows, and return their number. If any row cannot be decrypted, no row changes."""
     count = 0
     for model in (Channel, LanguageModel, ToolServer):
         rows = model.objects.exclude(sealed="")

@@ -1,4 +1,7 @@
-"""Counting all use, limited or not. A call first reserves what it may use, so many at once cannot overshoot a Quota."""
+"""Count tokens, cost and tool calls, whether or not a Quota limits them.
+
+A call first reserves the most that it may use, so concurrent calls cannot exceed a Quota.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -25,7 +28,7 @@ Amounts = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Gauge:
-    """One limit of one Quota, and whose use it binds."""
+    """One limit of one Quota, applied to one Task, Role, Project or person."""
 
     quota: Quota
     name: str
@@ -39,12 +42,12 @@ class Gauge:
 
 @dataclass(frozen=True)
 class Reading:
-    """A Meter just before a reservation."""
+    """A Meter's values just before a reservation."""
 
     gauge: Gauge
     ends: datetime | None
     used: float
-    held: float
+    reserved: float
 
     @property
     def unspent(self) -> float:
@@ -52,18 +55,18 @@ class Reading:
 
     @property
     def free(self) -> float:
-        return self.unspent - self.held
+        return self.unspent - self.reserved
 
 
 @dataclass(frozen=True)
 class Grant:
-    reservation: int | None  # None if some Meter has no room.
+    reservation: int | None  # None if the amounts would exceed a limit.
     readings: list[Reading]
-    measures: list[str]  # Of each Meter that it holds.
+    measures: list[str]  # The measure of each reserved Meter.
 
 
 class OutOfQuota(Exception):
-    """`until` is when waiting would help. It is `brief` if that is too soon to trouble a person."""
+    """A Quota is used up, and renews at `until`. `brief` means that the wait is too short to tell a person."""
 
     def __init__(self, reason: str, until: datetime | None = None, *, brief: bool = False) -> None:
         super().__init__(reason)
@@ -88,14 +91,14 @@ _PERIODS = Quota.Period.values
 
 
 def _by_period(form: str) -> str:
-    """SQL for each period, in which `{used}` is what `meter` has counted in the present one."""
+    """Repeat an SQL fragment for each period. In it, `{used}` is what `meter` has counted in the current period."""
     present = "CASE WHEN meter.counted_at >= date_trunc('{0}', now(), 'UTC') THEN meter.{0} ELSE 0 END"
     used = {period: present.format(period) for period in _PERIODS} | {Quota.Period.EVER: "meter.ever"}
     return ", ".join(form.format(period=period, used=used[period]) for period in _PERIODS)
 
 
-# Many Workers share a Meter, so its lock must not be held while the disk flushes. The Step that follows is flushed,
-# and takes this along. Locks are taken in one order, with those for calls of tools last, so two calls cannot deadlock.
+# Many Workers share a Meter, so its lock must not wait for a disk flush. Storing the next Step flushes this write too.
+# Meters are locked in one order, with those for tool calls last, so two calls cannot deadlock.
 _UNFLUSHED = "set_config('synchronous_commit', 'off', true)"
 _CREATE_METERS = """
 INSERT INTO quota_meter (scope, name, measure)
@@ -124,7 +127,7 @@ WITH meter AS (
     ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
 ), room AS (
     SELECT array_agg(id ORDER BY place) AS meters FROM meter HAVING bool_and(held + amount <= unspent + 1e-9)
-), holding AS (
+), reserved AS (
     UPDATE quota_meter SET held = quota_meter.held + meter.amount FROM meter, room WHERE quota_meter.id = meter.id
 ), made AS (
     INSERT INTO quota_reservation (meters, amounts, task_id, fence, expires_at)
@@ -149,7 +152,7 @@ FROM part WHERE meter.id = part.id RETURNING {_UNFLUSHED}
 
 
 class Budget:
-    """One payer's Meters, and the limits on them. Whatever writes them must be called outside a transaction."""
+    """One payer's Meters and their limits. Call the methods that write outside any transaction."""
 
     def __init__(self, all_quotas: Collection[Quota], payer: quotas.Payer, lease: Lease | None = None) -> None:
         self._names, self._lease = payer.names, lease or Lease("", 0)
@@ -158,7 +161,7 @@ class Budget:
         self.follow(all_quotas)
 
     def follow(self, all_quotas: Collection[Quota]) -> None:
-        """Keep to these Quotas from now on."""
+        """Enforce these Quotas from now on."""
         self._gauges = [
             Gauge(quota, name, measure, limit)
             for scope, name in self._names
@@ -170,7 +173,7 @@ class Budget:
         return any(gauge.measure == measure for gauge in self._gauges)
 
     def reserve(self, amounts: Amounts) -> Grant:
-        """Hold these amounts on every Meter that they count against, or on none."""
+        """Reserve these amounts on every Meter that they count against, or on none."""
         meters = [(scope, name, measure) for scope, name in self._names for measure in amounts]
         keys = dict(zip(("scopes", "names", "measures"), map(list, zip(*meters, strict=True)), strict=True))
         if amounts.keys() - self._measured:
@@ -190,18 +193,20 @@ class Budget:
         now, rows = timezone.now(), run(_RESERVE, parameters)
         readings = []
         for gauge in gauges:
-            period, (used, held, *_) = gauge.quota.period, rows[meters.index(gauge.meter)]
-            readings.append(Reading(gauge, quotas.period_bounds(period, now)[1], used[_PERIODS.index(period)], held))
+            period, (used, reserved, *_) = gauge.quota.period, rows[meters.index(gauge.meter)]
+            readings.append(
+                Reading(gauge, quotas.period_bounds(period, now)[1], used[_PERIODS.index(period)], reserved)
+            )
         return Grant(rows[0][2], readings, keys["measures"])
 
     def keeping(self, grant: Grant) -> AbstractContextManager[object]:
-        """Hold a reservation for as long as its call takes."""
+        """Renew a reservation until the block ends. A Task's reservation lasts as long as its lease instead."""
         if self._lease.task_id:
             return nullcontext()
         return renewing(Reservation(id=grant.reservation or 0, fence=self._lease.fence))
 
     def count_call(self, tool: str) -> None:
-        """For a tool whose calls are limited, before it runs."""
+        """Count a call of a limited tool before it runs, or raise OutOfQuota."""
         self.flush()
         grant = self.reserve({CALLS + tool: 1})
         if grant.reservation is None:
@@ -209,12 +214,12 @@ class Budget:
         settle(grant, {CALLS + tool: 1})
 
     def note_call(self, tool: str) -> None:
-        """For any other, once it has run. It costs no statement, as the next reservation takes it along."""
+        """Count a call of an unlimited tool after it ran. The next reservation writes it, which saves a statement."""
         if not self.limits(CALLS + tool):
             self._noted.append(CALLS + tool)
 
     def flush(self) -> None:
-        """Count the calls that no reservation has taken along."""
+        """Write the noted calls that no reservation has written yet."""
         if self._noted:
             run(f"{_COUNT_CALLS} RETURNING {_UNFLUSHED}", self._take_noted())
 
@@ -229,7 +234,7 @@ class Budget:
 
 
 def settle(grant: Grant, used: Amounts) -> None:
-    """Replace what a call held with what it used."""
+    """Replace what a call reserved with what it used."""
     if grant.reservation:
         _settle(grant.reservation, [float(used.get(measure, 0)) for measure in grant.measures])
 
@@ -239,7 +244,7 @@ def _settle(reservation: int, used: list[float]) -> None:
 
 
 def settle_abandoned() -> None:
-    """Nobody knows what the call of a dead caller used, so it counts as all that it reserved."""
+    """Settle the reservations of callers that died. Their real use is unknown, so all that they reserved counts."""
     leased = Task.objects.filter(id=OuterRef("task_id"), fence=OuterRef("fence"), status=Status.RUNNING)
     abandoned = Q(task_id="", expires_at__lt=Now()) | ~Q(task_id="") & ~Exists(leased)
     for reservation in Reservation.objects.filter(abandoned).values_list("id", flat=True)[:500]:

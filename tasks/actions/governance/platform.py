@@ -1,4 +1,4 @@
-"""The one switch that pauses everything, and the stamp by which processes notice new configuration."""
+"""Pause the whole platform, and change the stamp that tells processes to reload the configuration."""
 
 import uuid
 from datetime import timedelta
@@ -23,7 +23,7 @@ def current() -> Platform:
 
 
 def is_paused() -> Exists:
-    """For use in a filter, where it costs no query of its own."""
+    """Return a condition for a filter, which saves a separate query."""
     return Exists(Platform.objects.exclude(paused_at=None))
 
 
@@ -35,7 +35,7 @@ def restamp() -> None:
 
 @transaction.atomic
 def pause(*, actor: Actor, reason: str = "") -> Platform:
-    """Tasks and their commands stand still, the Router is not called, and nothing is sent. Events are still stored."""
+    """Stop Tasks, their commands, the Router and all delivery. Events are still stored."""
     require_admin(actor)
     reason = reason.strip() and limits.accept(reason, "reason", 1000)
     if Platform.objects.filter(paused_at=None).update(paused_at=Now(), paused_by=actor.name, pause_reason=reason):

@@ -1,4 +1,4 @@
-"""Which Quotas bind whom, and what becomes of the Tasks that meet one. `metering` does the counting."""
+"""Find the Quotas that apply to a Task, limit concurrent Tasks, and resume stopped ones. `metering` counts use."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -19,7 +19,7 @@ _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Payer:
-    """Who a call counts against. A child's calls count against its first ancestor, and the Role of each ancestor."""
+    """Who a call counts against. A child's calls count against its root Task, and the Role of each ancestor."""
 
     project: str
     roles: tuple[str, ...] = ()
@@ -32,13 +32,13 @@ class Payer:
 
     @property
     def names(self) -> list[tuple[str, str]]:
-        """Each name once, with its scope."""
+        """Each distinct (scope, name) pair."""
         own = {Scope.PROJECT: [self.project], Scope.ROLE: self.roles, Scope.USER: [self.user], Scope.TASK: [self.task]}
         return [(scope.value, name) for scope, names in own.items() for name in dict.fromkeys(names) if name]
 
 
 def for_name(quotas: Iterable[Quota], scope: str, name: str) -> list[Quota]:
-    """Those that bind one Task, Role, Project or person. One that names it replaces the general one of its period."""
+    """Return the Quotas for one Task, Role, Project or person. A named Quota replaces the general one of its period."""
     own = [quota for quota in quotas if quota.scope == scope and quota.name.casefold() in ("", name.casefold())]
     return list({quota.period: quota for quota in sorted(own, key=lambda quota: bool(quota.name))}.values())
 
@@ -48,7 +48,7 @@ def for_payer(quotas: Collection[Quota], payer: Payer) -> list[Quota]:
 
 
 def period_bounds(period: str, now: datetime) -> tuple[datetime, datetime | None]:
-    """When the present period began, and when it ends."""
+    """Return when the current period began, and when it ends."""
     minute = now.astimezone(UTC).replace(second=0, microsecond=0)
     day = minute.replace(hour=0, minute=0)
     match period:
@@ -78,7 +78,7 @@ def tasks_of(scope: str, name: str) -> Q:
 
 
 def running(quotas: Collection[Quota]) -> Counter[tuple[Quota, str]]:
-    """How many running Tasks each Quota binds, by whose they are. A parent that waits for its children is not one."""
+    """Count the running Tasks for each Quota and name. A parent that waits for its children is not running."""
     columns = ("project__name", "role__name", "bounds", "person", "root", "id")
     rows = list(Task.objects.filter(status=Status.RUNNING).values_list(*columns))
     roles = dict(Role.objects.values_list("id", "name")) if any(row[2] for row in rows) else {}
@@ -89,7 +89,10 @@ def running(quotas: Collection[Quota]) -> Counter[tuple[Quota, str]]:
 
 
 def at_their_limit(quotas: Collection[Quota]) -> Q:
-    """The Tasks that may not start now. Claims then go one at a time, so that two cannot take the last place."""
+    """Return a filter for the Tasks that a concurrency limit keeps from starting.
+
+    It also serializes claims until the transaction ends, so that two Workers cannot both take the last place.
+    """
     if all(quota.concurrent is None for quota in quotas):
         return Q()
     serialize("claim")
@@ -101,7 +104,7 @@ def at_their_limit(quotas: Collection[Quota]) -> Q:
 
 
 def resume_parked(changed: Quota | None, *, actor: Actor) -> None:
-    """Let the Tasks that a changed Quota may have parked try again. One that still has no room parks at no cost."""
+    """Requeue the Tasks that a changed Quota may have stopped. A Task still over its Quota stops again at no cost."""
     parked = Task.objects.filter(status=Status.NEEDS_HUMAN, waiting_for=WaitingFor.QUOTA)
     if changed and changed.name:
         parked = parked.filter(tasks_of(changed.scope, changed.name))

@@ -1,4 +1,4 @@
-"""Pruning what is bulky and old. Results, Memory, what people said and the audit log stay."""
+"""Prune old, bulky data. Results, Memory, people's messages and the audit log are kept."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -30,26 +30,26 @@ from tasks.models import (
     Task,
 )
 
-# This entry in the audit log is also how a pruned Task is known.
+# This audit entry is also the only mark that a Task was pruned.
 PRUNED = "task.pruned"
 KEPT_CHARACTERS = 300
 _MARK = " [… pruned]"
-# One run stays short, as it shares its pool with the sweep.
+# These keep a run short, because it shares its thread pool with the sweep.
 _TASKS, _EVENTS, _BATCH = 1000, 20_000, 50
 
 
 def cutoff() -> datetime | None:
-    """What ended before this is old. None if everything is kept."""
+    """Return the time before which ended work is pruned, or None if everything is kept."""
     return timezone.now() - timedelta(days=settings.RETENTION_DAYS) if settings.RETENTION_DAYS else None
 
 
 def was_pruned() -> Exists:
-    """A condition on Tasks."""
+    """Return a condition for a filter on Tasks."""
     return Exists(AuditEntry.objects.filter(task=OuterRef("id"), action=PRUNED))
 
 
 def prune() -> None:
-    """Safe to run twice at once, and to stop at any point."""
+    """Prune old Tasks and Events. It is safe to run twice at once, and to stop at any point."""
     if (before := cutoff()) is None:
         return
     due = list(_old_tasks(before).order_by("ended_at").values_list("id", flat=True)[:_TASKS])
@@ -59,23 +59,28 @@ def prune() -> None:
 
 
 def _kept_tasks(before: datetime) -> QuerySet[Task]:
-    """Each member of a family of which one is live, or ended lately."""
+    """Select every Task of each family that has an unfinished or recently ended member."""
     heads = Task.objects.exclude(ended_at__lt=before).values(head=Coalesce("root", "id"))
     return Task.objects.alias(head=Coalesce("root", "id")).filter(head__in=heads)
 
 
 def _old_tasks(before: datetime) -> QuerySet[Task]:
-    # News that is still to go out may carry the Task's files.
-    untold = Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING])
-    unsent = Effect.objects.filter(task=OuterRef("id"), state=Effect.State.PENDING)
+    # A Notice or an Effect that is not sent yet may need the Task's files.
+    unsent_notices = Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING])
+    unsent_effects = Effect.objects.filter(task=OuterRef("id"), state=Effect.State.PENDING)
     kept = _kept_tasks(before).filter(id=OuterRef("id"))
     return Task.objects.filter(
-        ~Exists(kept), ~Exists(untold), ~Exists(unsent), ~was_pruned(), ended_at__lt=before, indexed=True
+        ~Exists(kept),
+        ~Exists(unsent_notices),
+        ~Exists(unsent_effects),
+        ~was_pruned(),
+        ended_at__lt=before,
+        indexed=True,
     )
 
 
 def _prune_tasks(ids: list[str], before: datetime) -> None:
-    """Rows go before their files, so none points at nothing; and the mark comes last, so a broken run is done again."""
+    """Delete rows before their files, so no row lacks its file. Mark Tasks last, so an interrupted run is repeated."""
     with transaction.atomic():
         # A follow-up copies Checkpoints under this lock, so its rows are either seen below, or never made.
         free = _old_tasks(before).filter(id__in=ids).select_for_update(no_key=True, skip_locked=True)
@@ -110,7 +115,7 @@ def _stored_files(task_id: str) -> list[str]:
 
 
 def _shorten(rows: QuerySet[Any]) -> None:
-    """Each keeps its shape, so whatever reads one needs no other case, and the figures can be tallied again."""
+    """Cut the long strings in each row's data. Its shape stays, so all that reads it, such as tallies, still works."""
     long = rows.alias(size=Length(Cast("data", TextField()))).filter(size__gt=KEPT_CHARACTERS)
     changed = []
     for row in long.only("data").iterator(_BATCH):
@@ -138,13 +143,13 @@ def _prune_events(before: datetime) -> None:
         bulky = old.exclude(payload={}).select_for_update(no_key=True, skip_locked=True)
         Event.objects.filter(id__in=list(bulky.values_list("id", flat=True)[:_EVENTS])).update(payload={})
     files = dict(Attachment.objects.filter(event__in=old).values_list("id", "file")[:_TASKS])
-    # This waits for anyone who is passing them to a Task.
+    # This waits for any transaction that is passing the files to a Task.
     Attachment.objects.filter(id__in=files).delete()
     _delete_unshared(set(files.values()))
 
 
 def _delete_unshared(names: Collection[str]) -> None:
-    """A shared file goes later, with the last row that names it."""
+    """Delete the files that no row names any more."""
     shared = {
         *Artifact.objects.filter(file__in=names).values_list("file", flat=True),
         *Attachment.objects.filter(file__in=names).values_list("file", flat=True),

@@ -1,4 +1,4 @@
-"""Schedules: made and removed for a Task's asker, and fired once for each time that is due."""
+"""Create and remove schedules for the person who asked for a Task, and start a Task each time one is due."""
 
 import hashlib
 from datetime import datetime, timedelta
@@ -43,14 +43,14 @@ def visible_to(actor: Actor) -> QuerySet[Schedule]:
 
 
 def known_to(task: Task) -> QuerySet[Schedule]:
-    """Each has the audience of the message that asked for it, or else the team."""
+    """Select the schedules that a Task may read. Each has the audience of the message that asked for it, if any."""
     rows = Schedule.objects.filter(project=task.project_id)
     said_to = {row.id: row.origin.audience if row.origin else audiences.TEAM for row in rows.select_related("origin")}
     return rows.filter(id__in=[id for id in said_to if audiences.may_read(task.audience, said_to[id])])
 
 
 def next_run(schedule: Schedule) -> datetime | None:
-    """By the clocks of its own zone."""
+    """Return the time of the next run, in the schedule's time zone."""
     return schedule.next_at.astimezone(ZoneInfo(schedule.timezone)) if schedule.next_at else None
 
 
@@ -64,7 +64,7 @@ def _require_requester(task: Task) -> Actor:
 
 @transaction.atomic
 def make(lease: Lease, key: str, *, expression: str, goal: str, zone: str | None) -> Schedule:
-    """`key` goes into the name, so that a call which is run again finds what it made."""
+    """Create a schedule. `key` is hashed into its name, so a repeated tool call finds the schedule that it created."""
     task = lock_leased(lease)
     asker, goal = _require_requester(task), limits.accept(goal, "goal", limits.GOAL_CHARACTERS)
     words = slugify(goal[:200], allow_unicode=True)[:30].strip("-") or SOURCE
@@ -118,7 +118,10 @@ def due() -> QuerySet[Schedule]:
 
 
 def _if_unchanged(schedule: Schedule) -> QuerySet[Schedule]:
-    """Whoever first changes the row through this has its due time. A twin, or a later `apply`, leaves nothing."""
+    """Select the row only if it has not changed since it was read.
+
+    So of two concurrent runs only the first fires the schedule, and neither does after a later `apply`.
+    """
     return Schedule.objects.filter(id=schedule.id, next_at=schedule.next_at, updated_at=schedule.updated_at)
 
 
@@ -140,7 +143,7 @@ def _store_due_event(schedule: Schedule, actor: Actor) -> tuple[Event, bool]:
 
 @transaction.atomic
 def fire(schedule: Schedule, *, actor: Actor) -> None:
-    """The next run is counted from now, so all those that downtime missed come to this one."""
+    """Start a due schedule's Task. The next run is counted from now, so runs missed during downtime become one."""
     assert schedule.next_at
     next_at = cron.next_after(schedule.cron, schedule.timezone, max(timezone.now(), schedule.next_at))
     if not _if_unchanged(schedule).update(next_at=next_at, error=""):
@@ -161,7 +164,7 @@ def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) ->
     workflow = schedule.workflow.name if schedule.workflow else ""
     provenance = creation.Provenance(
         thread=threads.begin(schedule.project, schedule.goal, like=event),
-        # A Task's news is told in the conversation of its origin.
+        # A Task's Notices go to the conversation of its origin.
         origin=schedule.origin if schedule.origin and schedule.origin.conversation else event,
         background=render_macro(TEXTS, "background", schedule=schedule, due=next_run(schedule), last=last),
         asked=False,
@@ -173,20 +176,20 @@ def _start(schedule: Schedule, event: Event, last: Task | None, actor: Actor) ->
 
 
 def postpone(schedule: Schedule, pause: timedelta, error: str) -> None:
-    """The Watchdog raises an Alarm for the error."""
+    """Delay a run that failed. The Watchdog raises an Alarm for the error."""
     _if_unchanged(schedule).update(next_at=Now() + pause, error=redact(clean(error), schedule.project_id))
 
 
 @transaction.atomic
 def turn_off(schedule: Schedule, reason: str, notice: str) -> None:
-    """For one that is due, and may not run."""
+    """Turn off a schedule that is due but not allowed to run."""
     if _if_unchanged(schedule).update(enabled=False, next_at=None, error=""):
         events.decide(_store_due_event(schedule, SCHEDULER)[0], Verdict.NOT_ALLOWED, reason)
         _announce_off(schedule, SCHEDULER, reason, notice)
 
 
 def turn_off_for_user(user: User, *, actor: Actor) -> None:
-    """Turn off each that a person asked for, also through an account that they linked afterwards."""
+    """Turn off the schedules that a user asked for, including through an account that they linked later."""
     theirs = Q(created_by=user) | Q(origin__user=user)
     for channel, account in user.accounts.values_list("channel__name", "name"):
         theirs |= Q(origin__source=channel, origin__account=account)

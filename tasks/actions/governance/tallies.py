@@ -1,4 +1,4 @@
-"""Summing the record into the rows that the figures read. They are only a digest, so nothing here is audited."""
+"""Sum ended Tasks and model overhead into the rows that metrics read. These are derived, so nothing is audited."""
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
@@ -14,7 +14,7 @@ from tasks.states import Status
 from tasks.time_breakdown import Moment
 
 BATCH = 200
-# One run stays short, as it shares its pool with the sweep.
+# This keeps a run short, because it shares its thread pool with the sweep.
 _BATCHES = 10
 
 _TRANSITIONS = {f"task.{status}": status for status in Status}
@@ -35,12 +35,12 @@ def catch_up() -> None:
 
 @transaction.atomic
 def tally_batch() -> int:
-    """Tally some ended Tasks that no other run holds, and say how many."""
-    # News can wait for a digest, so a Task that has some untold is tallied now, and again once all is told.
-    untold = Exists(Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING]))
-    due = Task.objects.filter(ended_at__isnull=False, tallied=False).annotate(untold=untold)
+    """Tally a batch of ended Tasks that no other run has locked, and return how many."""
+    # A Notice may wait for a digest, so a Task with unsent Notices is tallied now, and again once they are sent.
+    unsent = Exists(Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING]))
+    due = Task.objects.filter(ended_at__isnull=False, tallied=False).annotate(unsent=unsent)
     tasks = list(
-        locks.skip_locked(due.exclude(untold=True, tally__isnull=False))
+        locks.skip_locked(due.exclude(unsent=True, tally__isnull=False))
         .defer("goal", "background", "result", "output", "evidence")
         .order_by("-ended_at")[:BATCH]
     )
@@ -55,7 +55,7 @@ def tally_batch() -> int:
     _read_people(ids, counts)
     rows = [_tally(task, counts[task.id], moments[task.id]) for task in tasks]
     Tally.objects.bulk_create(rows, update_conflicts=True, unique_fields=["task"], update_fields=_NUMBERS)
-    Task.objects.filter(id__in=[task.id for task in tasks if not task.untold]).update(tallied=True)
+    Task.objects.filter(id__in=[task.id for task in tasks if not task.unsent]).update(tallied=True)
     return len(tasks)
 
 
@@ -97,7 +97,7 @@ def _read_audit(ids: list[str], counts: Counts, moments: defaultdict[str, time_b
 
 
 def _read_steps(ids: list[str], moments: defaultdict[str, time_breakdown.Timeline]) -> None:
-    # Only a wait's data is opened: the others can be large.
+    # Read only the data of wait Steps, because other Steps can be large.
     outage = Case(When(kind=Step.Kind.WAIT, then=KT("data__outage")))
     for task_id, at, seconds in Step.objects.filter(task__in=ids).values_list("task", "created_at", outage):
         moments[task_id].append((at, Moment.OUTAGE if seconds else Moment.STEP))
@@ -146,9 +146,9 @@ WHERE (tasks_overhead.router_tokens, tasks_overhead.watchdog_tokens)
 
 @transaction.atomic
 def sum_overhead() -> None:
-    """Sum the latest hour that has any again, and all that follow it."""
+    """Sum the Router's and the Watchdog's model use by hour, starting at the latest hour that was summed."""
     locks.serialize("overhead")
     latest: datetime | None = Overhead.objects.aggregate(hour=Max("hour"))["hour"]
     with connection.cursor() as cursor:
-        # The hour before it too, as an entry of that one may have been committed after one of the next.
+        # Include the hour before, since one of its entries may have been committed late.
         cursor.execute(_SUM_OVERHEAD, [latest - timedelta(hours=1) if latest else "-infinity"])

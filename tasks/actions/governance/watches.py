@@ -1,4 +1,4 @@
-"""What the Watchdog writes: its place in each Task, its interventions, and Alarms."""
+"""Record the Watchdog's work: how far it has read each Task, its interventions, and Alarms."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,19 +19,19 @@ from tasks.states import Status, WaitingFor
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
-# The first appears in the audit log only when it intervenes.
+# WATCHDOG appears in the audit log only for interventions. SCAN is the actor for everything else.
 WATCHDOG = Actor("watchdog", is_platform=True)
 SCAN = Actor("scan", is_platform=True)
 BUSY_FOR = timedelta(seconds=60)
 Kind = Intervention.Kind
 
-# A Task that waits for anything else is not at work, and must not be woken.
+# A Task that waits for anything but a Command is not working, and must not be woken.
 AT_WORK = Q(status__in=[Status.RUNNING, Status.PENDING]) | Q(waiting_for=WaitingFor.COMMAND)
 
 
 @transaction.atomic
 def take(task_ids: Collection[str]) -> list[Watch]:
-    """One scan at a time looks at a Task."""
+    """Mark these Tasks' Watches as busy and return them, skipping any that another scan is using."""
     Watch.objects.bulk_create([Watch(task_id=id) for id in sorted(task_ids)], ignore_conflicts=True)
     idle = Watch.objects.filter(Q(busy_until=None) | Q(busy_until__lt=Now()), task__in=task_ids)
     watches = list(skip_locked(idle))
@@ -40,6 +40,7 @@ def take(task_ids: Collection[str]) -> list[Watch]:
 
 
 def leave(*watches: Watch) -> None:
+    """Store how far the scan has read, and free the Watches."""
     rows = [Watch(task_id=each.task_id, step=each.step, judged_step=each.judged_step) for each in watches]
     rows.sort(key=lambda row: row.task_id)
     changed = ["step", "judged_step", "busy_until"]
@@ -61,7 +62,10 @@ def conclude(intervention: Intervention, *, helped: bool) -> None:
 
 @transaction.atomic
 def intervene(new: Intervention, words: str, *, after: Intervention | None, model: str = "") -> bool:
-    """`words` are for the Worker, or on escalating for a person. Do nothing if `after` is no longer the latest."""
+    """Apply an intervention, unless the Task has stopped working or has a later one than `after`.
+
+    `words` go to the Worker, or to a person if the intervention escalates.
+    """
     task = lock(new.task_id)
     at_work = Task.objects.filter(AT_WORK, id=task.id, taken_over_by="", rolling_back__isnull=True).exists()
     if not at_work or task.interventions.filter(id__gt=after.id if after else 0).exists():
@@ -91,7 +95,7 @@ def intervene(new: Intervention, words: str, *, after: Intervention | None, mode
 def _restart(task: Task, new: Intervention, model: str) -> None:
     fields: dict[str, object] = {"model": model or task.model}
     if new.cause == "environment" and not task.commands.filter(ended_at=None).exists():
-        fields["executor"] = None  # Its workspace is then made anew from the checkpoint.
+        fields["executor"] = None  # The workspace is then rebuilt from the checkpoint.
     interrupt(task, actor=WATCHDOG, reason=f"The Watchdog restarted it. {new.text}", **fields)
 
 
@@ -101,13 +105,13 @@ class Fault:
     about: str
     text: str
     project_id: int | None = None
-    # The team has been told in another way.
+    # True if the team was already notified in another way.
     told: bool = False
 
 
 @transaction.atomic
 def sync_alarms(faults: Collection[Fault]) -> None:
-    """Make these the open Alarms. Each is told once, when it is raised."""
+    """Raise an Alarm for each new fault, and clear those whose fault is gone. The team is notified once for each."""
     serialize("alarms")
     raised = {(alarm.kind, alarm.about): alarm for alarm in Alarm.objects.filter(cleared_at=None)}
     for fault in faults:
@@ -126,12 +130,12 @@ def sync_alarms(faults: Collection[Fault]) -> None:
 
 @transaction.atomic
 def notify_unserved(capability: str, why: str) -> None:
-    """Say once, on each pending Task and to whoever asked for it, that no pool will take it."""
+    """Say that no pool serves this capability: on each pending Task, and once to whoever asked for it."""
     waiting = Task.objects.filter(status=Status.PENDING, role__capability=capability).exclude(reason=why)
     told = set(Task.objects.filter(status=Status.PENDING, reason=why).values_list("root", flat=True)) - {None}
     for task in skip_locked(waiting).select_related("project")[:200]:
         Task.objects.filter(id=task.id).update(reason=why)
-        whole = task.root or task
-        if whole.origin and whole.asked and whole.id not in told:
-            told.add(whole.id)
-            notices.answer(whole.origin, Notice.Kind.ANSWER, why, task)
+        top = task.root or task
+        if top.origin and top.asked and top.id not in told:
+            told.add(top.id)
+            notices.answer(top.origin, Notice.Kind.ANSWER, why, task)

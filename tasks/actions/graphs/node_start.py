@@ -1,4 +1,4 @@
-"""Starting the Task of a node."""
+"""Start the child Task for a node: choose its Role, its token cap and its background text."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from tasks.models import Node, Role, Task
 from tasks.states import Status
 from tasks.text.templates import render
 
-# What a Task is told of those before it is shared out among them.
+# The results of the preceding nodes share this many characters of the child's background.
 _INPUT_CHARACTERS = 24_000
 
 
@@ -38,7 +38,7 @@ def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]
 
 
 def _token_cap(parent: Task, cap: int, wanted: int | None) -> int:
-    """Children share what their parent's cap has left. One that is at work holds all that it was given."""
+    """Return a child's share of its parent's remaining tokens. An unfinished child counts as using all of its cap."""
     left = cap - _spent(parent)
     if left < 1:
         raise Invalid(f"its parent's cap of {cap:,} tokens is used up.")
@@ -53,7 +53,7 @@ def _spent(task: Task) -> int:
 
 
 def pick_role(names: list[str]) -> str:
-    """Of Roles that can do the same work: one with no backlog, then the cheapest, then the least busy."""
+    """Pick among equivalent Roles: prefer no backlog, then the cheapest model, then the fewest active Tasks."""
     if len(names) == 1:
         return names[0]
     models = policy.current().models
@@ -63,7 +63,7 @@ def pick_role(names: list[str]) -> str:
     def rank(role: Role) -> tuple[bool, float, int]:
         model = models.get(role.model)
         price = model.input + model.output if model and model.input is not None and model.output is not None else None
-        # The nodes of one fan-out are all pending for a moment, which is no sign of a full pool.
+        # All nodes of a fan-out are pending for a moment, which does not mean that the pool is full.
         is_full = backlog.get(role.id, 0) > busy.get(role.id, 0) + 10
         return is_full, float("inf") if price is None else price, backlog.get(role.id, 0) + busy.get(role.id, 0)
 

@@ -1,4 +1,4 @@
-"""Laying out a Task's graph, from its model's plan or from its workflow."""
+"""Check and store a Task's graph, which comes from its model's plan or from its workflow."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,7 +27,7 @@ _REPLANNED = ("goal", "retries", "timeout", "tokens")
 
 
 def as_replacements(task: Task, new: Sequence[NodeSpec]) -> list[NodeSpec]:
-    """A model may give a node of a workflow another goal, but cannot free it of what the team asked of it."""
+    """Merge re-planned nodes with the workflow's own. A model may change the goal, but not the team's requirements."""
     old = dict(task.nodes.filter(group="").values_list("key", "spec")) if task.workflow_id else {}
 
     def replacing(node: NodeSpec, spec: dict[str, Any]) -> NodeSpec:
@@ -39,7 +39,7 @@ def as_replacements(task: Task, new: Sequence[NodeSpec]) -> list[NodeSpec]:
 
 
 def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict[str, list[Role]]:
-    """Return the Roles that may take each node."""
+    """Validate a plan, and return the Roles that may run each node."""
     if task.speculative:
         raise Forbidden("Work that nobody asked for may not start other Tasks.")
     if len(task.bounds) >= limits.DEPTH:
@@ -66,12 +66,12 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
 
 
 def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:
-    """To hold one resource while a child waits for another is how two graphs would deadlock."""
-    holder = resources.nearest_owner(task)
+    """Allow a child only its ancestor's resources. Owning one while a child waits for another could deadlock."""
+    owner = resources.nearest_owner(task)
     for node in new:
         wanted = set(resources.read(node.claims))
-        if holder and not wanted <= set(holder.claims):
-            raise BadGraph(node.id, "claims", f"a child of {holder} may claim only {', '.join(holder.claims)}")
+        if owner and not wanted <= set(owner.claims):
+            raise BadGraph(node.id, "claims", f"a child of {owner} may claim only {', '.join(owner.claims)}")
 
 
 def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
@@ -92,9 +92,9 @@ def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
 
 @transaction.atomic
 def store_plan(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[Role]]) -> None:
-    """A node that takes the id of one that failed takes its place, so only what waited for that one goes on anew."""
+    """Store the nodes and start those that are ready. A node with the id of a failed node replaces that node."""
     task = lock_leased(lease)
-    # One that was waiting at the check may have started since, and its Task must not be left with no node.
+    # A node that was waiting during `check` may have started since. Its Task must not lose its node.
     begun = set(task.nodes.filter(state__in=_STARTED).values_list("key", flat=True))
     new = [node for node in new if node.id not in begun]
     keys = [node.id for node in new]

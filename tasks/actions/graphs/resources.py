@@ -1,4 +1,4 @@
-"""Named resources. A Task takes all of its own at once or none, so none holds one while it waits for another."""
+"""Give Tasks exclusive use of the resources in their `claims`. A Task takes all at once or none, to avoid deadlock."""
 
 from django.db import transaction
 
@@ -23,16 +23,17 @@ def read(typed: list[str]) -> list[str]:
 
 
 def nearest_owner(task: Task | None) -> Task | None:
+    """Return this Task or its nearest ancestor that has resources. Its descendants share those among themselves."""
     return task if task is None or task.claims else nearest_owner(task.parent)
 
 
 def _take(task: Task) -> Claim | None:
-    """Return another Task's Claim that stands in the way, if one does."""
-    holder = nearest_owner(task.parent)
-    within = holder.id if holder else f"project {task.project_id}"
-    held = Claim.objects.filter(within=within, name__in=task.claims)
-    held.filter(task__ended_at__isnull=False).delete()
-    if not (claim := held.first()):
+    """Take the Task's resources. If another Task has one of them, return that Task's Claim instead."""
+    owner = nearest_owner(task.parent)
+    within = owner.id if owner else f"project {task.project_id}"
+    existing = Claim.objects.filter(within=within, name__in=task.claims)
+    existing.filter(task__ended_at__isnull=False).delete()
+    if not (claim := existing.first()):
         Claim.objects.bulk_create(Claim(task=task, within=within, name=name) for name in task.claims)
         audit.record("task.claimed", actor=WORKER, task_id=task.id, resources=task.claims)
     return claim if claim and claim.task_id != task.id else None
@@ -40,7 +41,7 @@ def _take(task: Task) -> Claim | None:
 
 @transaction.atomic
 def take_or_wait(lease: Lease) -> bool:
-    """Say whether the Task has its resources."""
+    """Take the Task's resources, or make it wait for them. Return whether it has them."""
     serialize("claims")
     task = lock_leased(lease)
     if claim := _take(task):
@@ -50,7 +51,7 @@ def take_or_wait(lease: Lease) -> bool:
 
 
 def reassign_freed() -> None:
-    """Give what ended Tasks held to those that have waited longest."""
+    """Give the resources of ended Tasks to the Tasks that have waited longest."""
     waiting = Task.objects.filter(waiting_for=WaitingFor.RESOURCE).select_related("role", "project", "parent")
     if not waiting.exists():
         return
@@ -59,7 +60,7 @@ def reassign_freed() -> None:
         Claim.objects.filter(task__ended_at__isnull=False).delete()
         taken: set[tuple[object, ...]] = set(Claim.objects.values_list("name", "task__project", "task__parent"))
         for task in skip_locked(waiting).order_by("created_at"):
-            # The set spares a query for each Task whose peer plainly still holds what it wants.
+            # `taken` saves a query for each Task whose sibling clearly still has the resource.
             if not taken & {(name, task.project_id, task.parent_id) for name in task.claims} and not _take(task):
                 taken |= {(name, task.project_id, task.parent_id) for name in task.claims}
                 transition(task, Status.PENDING, actor=SWEEP, reason="Its resources are free.")

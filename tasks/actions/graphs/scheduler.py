@@ -1,4 +1,7 @@
-"""Running graphs. A child never locks its parent: its end is noticed here, so a cancel from above cannot deadlock."""
+"""Run graphs: collect children's results, start ready nodes and report to the parent.
+
+A child never locks its parent. This module notices that the child ended, so cancelling a parent cannot deadlock.
+"""
 
 import json
 import logging
@@ -23,9 +26,9 @@ from tasks.graphs.validation import ancestors
 from tasks.models import Message, Node, Task
 from tasks.states import Status
 
-# In a larger graph, the parent hears only of a failure and of the end, since each message costs a model call.
+# In a larger graph, the parent is told only of failures and of the end, since each message costs a model call.
 SMALL_GRAPH = 10
-# The children that one transaction starts. The other nodes are queued.
+# How many children one transaction starts. The other nodes are queued.
 AT_ONCE = 50
 _REPORT_CHARACTERS = 24_000
 
@@ -38,7 +41,7 @@ def is_open(task_id: str) -> bool:
 
 
 def unfinished(task_id: str) -> list[str]:
-    """The nodes that failed, and those that they hold up."""
+    """Return the keys of the nodes that are not done, such as failed nodes and those that they block."""
     nodes = Node.objects.filter(parent=task_id, group="").exclude(state__in=Node.DONE)
     return list(nodes.order_by("id").values_list("key", flat=True))
 
@@ -52,11 +55,11 @@ def _due() -> QuerySet[Node, tuple[str, str | None, datetime | None]]:
 
 
 def catch_up() -> None:
-    """Safe to run twice at once. The graph of a Task that a person has stopped stands still."""
+    """Advance each graph that has work due, unless its Task needs a human. It is safe to run twice at once."""
     due = _due()
-    with_news = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
-    with_queues = {parent_id for parent_id, _, _ in due} - with_news
-    for parent_id in with_news:
+    with_results = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
+    with_queues = {parent_id for parent_id, _, _ in due} - with_results
+    for parent_id in with_results:
         with _stopping_on_error(parent_id), transaction.atomic():
             if advance(lock(parent_id)):
                 with_queues.add(parent_id)
@@ -70,7 +73,7 @@ def catch_up() -> None:
 
 @transaction.atomic
 def _start_more(parent_id: str) -> bool:
-    """It never waits, so that a large family keeps one thread busy, however many come to help."""
+    """Start more queued nodes. It never waits for a lock, so a large family occupies only one thread."""
     parent = locks.skip_locked(by_id(parent_id)).first()
     return parent is not None and descendants.lock_capacity(parent) is not None and advance(parent)
 
@@ -93,29 +96,31 @@ def _stop(parent_id: str, error: Exception) -> None:
 
 
 def advance(parent: Task) -> bool:
-    """Bring a locked Task's graph up to date with its children, and say whether that left any node queued."""
+    """Update a locked Task's graph from its children. Return whether any node is still queued."""
     graph = Graph(parent)
     if parent.ended_at:
         graph.abandon()
     elif parent.status != Status.NEEDS_HUMAN:
         graph.take_results()
-        graph.start_what_is_ready()
-        graph.tell_the_parent()
-        return graph.store_the_queue()
+        graph.start_ready()
+        graph.report_to_parent()
+        return graph.store_queue()
     return False
 
 
 class Graph:
+    """One locked Task's nodes, loaded for one call of `advance`."""
+
     def __init__(self, parent: Task) -> None:
         self.parent = parent
         self.nodes = {node.key: node for node in parent.nodes.order_by("id")}
         self.specs = {key: NodeSpec(**node.spec) for key, node in self.nodes.items() if not node.group}
         self.before = ancestors(self.specs)
-        self._room: int | None = None
+        self._capacity: int | None = None
         self._tries = 0
 
     def known(self, node: Node | None = None, output: Any = None) -> dict[str, Any]:
-        """What conditions can read. A member of a fan-out reads its own output under its group's id."""
+        """Return the values that conditions can read. A fan-out's member finds its own output under its group's id."""
         outputs = {key: self.nodes[key].output for key in self.specs}
         own = {"item": node.item, node.group or node.key: output} if node else {}
         return {**outputs, "input": self.parent.input, **own}
@@ -129,7 +134,7 @@ class Graph:
         for task in Task.objects.filter(id__in=running, ended_at__isnull=False).order_by("ended_at"):
             node = running[task.id]
             if node.task_id != task.id or node.state != State.RUNNING:
-                continue  # An earlier result has sent the graph back past it.
+                continue  # An earlier result made the graph go back, which reset this node.
             if task.status == Status.SUCCEEDED:
                 self._end(node, State.SUCCEEDED, task.result, task.output)
             elif task.status == Status.FAILED and node.tries <= node.spec.get("retries", 0):
@@ -138,7 +143,7 @@ class Graph:
             else:
                 self._end(node, State.FAILED, task.reason, may_go_back=task.status == Status.FAILED)
 
-    def start_what_is_ready(self) -> None:
+    def start_ready(self) -> None:
         for node in self._queue():
             self._start(node)
         while ready := next(self._ready(), None):
@@ -154,17 +159,17 @@ class Graph:
             else:
                 self._start(node)
 
-    def tell_the_parent(self) -> None:
+    def report_to_parent(self) -> None:
         is_over = not self._running()
-        news = [
+        unreported = [
             node for node in self.nodes.values() if node.state not in (State.WAITING, State.RUNNING) and not node.told
         ]
-        news = [node for node in news if not (node.group and self.nodes[node.group].state == State.RUNNING)]
+        unreported = [node for node in unreported if not (node.group and self.nodes[node.group].state == State.RUNNING)]
         failed = [node.key for node in self.nodes.values() if node.state == State.FAILED and not node.group]
-        is_urgent = len(self.nodes) <= SMALL_GRAPH or any(node.state == State.FAILED for node in news)
-        if not news or not (is_over or is_urgent):
+        is_urgent = len(self.nodes) <= SMALL_GRAPH or any(node.state == State.FAILED for node in unreported)
+        if not unreported or not (is_over or is_urgent):
             return
-        each = max(_REPORT_CHARACTERS // len(news), 100)
+        each = max(_REPORT_CHARACTERS // len(unreported), 100)
         ended = [
             {
                 "id": node.key,
@@ -172,14 +177,14 @@ class Graph:
                 "task": node.task_id,
                 "summary": limits.abridge(_result_text(node), each),
             }
-            for node in news
+            for node in unreported
         ]
         held_up = [key for key in self.specs if self.before[key] & set(failed)]
         data = {"ended": ended, "failed": failed, "held_up": held_up, "over": is_over}
         inbox.put(self.parent, Message.Kind.CHILDREN, actor=GRAPH, data=data)
-        Node.objects.filter(id__in=[node.id for node in news]).update(told=True)
+        Node.objects.filter(id__in=[node.id for node in unreported]).update(told=True)
 
-    def store_the_queue(self) -> bool:
+    def store_queue(self) -> bool:
         if queue := self._queue():
             Node.objects.filter(id__in=[node.id for node in queue], state=State.WAITING).update(state=State.RUNNING)
         return bool(queue)
@@ -203,19 +208,19 @@ class Graph:
                 yield key
 
     def _workers_of(self, key: str) -> list[Node]:
-        """The nodes that did its work. One that was skipped stands for what came before it."""
+        """Return the nodes that did this node's work. For a skipped node, those are the nodes before it."""
         if self.nodes[key].state == State.SKIPPED:
             return [node for each in self.specs[key].after for node in self._workers_of(each)]
         return self._members(key) if self.specs[key].each else [self.nodes[key]]
 
     def _start(self, node: Node) -> None:
         if not self._tries:
-            self._room = descendants.lock_capacity(self.parent)
+            self._capacity = descendants.lock_capacity(self.parent)
         self._tries += 1
-        if self._room is None or (self._room > 0 and self._tries > AT_ONCE):
+        if self._capacity is None or (self._capacity > 0 and self._tries > AT_ONCE):
             has_failed, node.state, node.task = node.task_id, State.RUNNING, None
             return node.save() if has_failed else None
-        if self._room < 1:
+        if self._capacity < 1:
             full = f"It could not start: There are {limits.FAMILY:,} Tasks below one, which is the limit."
             return self._end(node, State.FAILED, full, may_go_back=False)
         after = self.specs[node.group or node.key].after
@@ -227,7 +232,7 @@ class Graph:
                 )
         except Refused as refusal:
             return self._end(node, State.FAILED, f"It could not start: {refusal}", may_go_back=False)
-        self._room -= 1
+        self._capacity -= 1
         node.state, node.tries = State.RUNNING, node.tries + 1
         return node.save()
 
@@ -245,7 +250,7 @@ class Graph:
             for number, item in enumerate(items, 1)
             if not spec.when or conditions.evaluate(spec.when, {**self.known(), "item": item})
         }
-        # Those that are there have succeeded under an earlier plan, and stay if their items do.
+        # Existing members succeeded under an earlier plan. They are kept if their item is still wanted.
         for member in self._members(node.key):
             if (member.key, member.item) not in wanted.items():
                 self.nodes.pop(member.key).delete()

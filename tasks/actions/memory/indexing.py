@@ -1,4 +1,4 @@
-"""Writing Passages and their Links. Events and Tasks are taken up a moment after they change, off the hot path."""
+"""Write the Passages and Links that recall searches. A background job indexes Events and Tasks after they change."""
 
 import threading
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ CHARACTERS = 50_000
 _BATCH = 200
 _ARTIFACTS, _ARTIFACT_BYTES = 10, 20_000
 
-# Behind a slow bucket, each tick would take another of the threads that the sweep and the Watchdog need.
+# With a slow bucket, each run would otherwise use up another thread that the sweep and the Watchdog need.
 _reading_files = threading.Lock()
 
 _WRITE = """
@@ -42,7 +42,7 @@ SELECT reference, id FROM written
 
 @dataclass(frozen=True)
 class Source:
-    """The fields are explained on Passage. `links` are besides what the text mentions."""
+    """A text to index. The `Passage` model explains the fields. `links` are added to those found in the text."""
 
     reference: str
     project: int | None
@@ -93,7 +93,7 @@ def _new_tasks() -> QuerySet[Task]:
 
 
 def catch_up() -> None:
-    """Safe to run twice at once. Tasks whose files cannot be read are left for a later run."""
+    """Index changed Events and Tasks. Safe to run twice at once. Tasks with unreadable files wait for a later run."""
     while _new_events().exists() and _index_events():
         pass
     if _reading_files.acquire(blocking=False):
@@ -110,14 +110,14 @@ def _index_events() -> bool:
     events = list(locks.skip_locked(_new_events()).order_by("id")[:_BATCH])
     if events:
         write([_of_event(event) for event in events if _is_worth_recalling(event)])
-        # One that was run again may have been worth it before.
+        # An Event that was routed again may have been indexed under its earlier verdict.
         remove([f"event:{event.id}" for event in events if not _is_worth_recalling(event)])
         Event.objects.filter(id__in=[event.id for event in events]).update(indexed=True)
     return len(events) == _BATCH
 
 
 def _index_tasks() -> bool:
-    """Their rows are not locked meanwhile, as a Worker may be writing to one."""
+    """Index a batch of Tasks. Their rows are not locked meanwhile, because a Worker may be writing to them."""
     oldest = _new_tasks().order_by("created_at")
     tasks = list(oldest.select_related("thread", "origin", "pull")[: _BATCH // 4])
     if tasks:
@@ -130,8 +130,8 @@ def _index_tasks() -> bool:
 
 
 def _is_worth_recalling(event: Event) -> bool:
-    unheard = event.verdict in (Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED, Verdict.OBEYED)
-    return bool(event.text.strip()) and not unheard and not (event.bot and event.verdict == Verdict.IGNORED)
+    skipped = event.verdict in (Verdict.ECHO, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED, Verdict.OBEYED)
+    return bool(event.text.strip()) and not skipped and not (event.bot and event.verdict == Verdict.IGNORED)
 
 
 def _of_event(event: Event) -> Source:
@@ -174,7 +174,7 @@ def of_memory(memory: Memory) -> Source:
     flags = [f"[{memory.kind}]", *(f"[may contradict {other}]" for other in _contradicting(memory))]
     text = " ".join([*flags, memory.text]) + (f"\nRejected: {memory.rejected}" if memory.rejected else "")
     project = None if memory.level == Memory.Level.ORGANISATION else memory.project_id
-    # Who else may see the organisation's Memory must not learn of a Project's Tasks.
+    # People in other Projects can read the organisation's Memory, and must not learn of this Project's Tasks.
     links = [f"task:{memory.task_id}"] if memory.task_id and project else []
     return Source(
         str(memory), project, memory.audience, memory.author, text, memory.created_at, memory.expires_at, links
@@ -190,7 +190,7 @@ def _contradicting(memory: Memory) -> list[Memory]:
 
 def of_document(document: SharedDocument) -> Source:
     text = f"{document.name}\n{document.text}"
-    # An admin gave it to every Task of its Project, whomever that speaks to.
+    # An admin shared the document with every Task of its Project, whatever the Task's audience.
     return Source(
         f"document:{document.id}", document.project_id, audiences.PUBLIC, "the team", text, document.updated_at
     )

@@ -1,4 +1,4 @@
-"""Memory: written by Tasks, and reviewed, corrected and deleted by people."""
+"""Write Memories for Tasks, and let people approve, correct and delete them."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -23,14 +23,14 @@ from tasks.text.redaction import redact
 
 CHARACTERS = 2000
 NOTE_DAYS = 7
-# Two texts that share this much of their words, and yet differ, probably say different things about one matter.
+# Two different texts that share this fraction of their words probably contradict each other.
 _SIMILAR = 0.6
 _COMPARED = 1000
 
 ACTIVE, REVIEW, SUPERSEDED = Memory.State.ACTIVE, Memory.State.REVIEW, Memory.State.SUPERSEDED
 _UNEXPIRED = Q(expires_at=None) | Q(expires_at__gt=Now())
 IN_USE = Q(_UNEXPIRED, state=ACTIVE)
-# Among the rows of `visible_to`, those that wait for a person. A Task's own notes are left to that Task.
+# Selects the rows of `visible_to` that wait for a person's review. A Task's own notes need none.
 UNDECIDED = (Q(state=REVIEW) | Q(flagged=True)) & _UNEXPIRED & ~Q(level=Memory.Level.TASK)
 
 
@@ -45,7 +45,10 @@ class NewMemory:
 
 
 def visible_to(actor: Actor) -> QuerySet[Memory]:
-    """What came of a private Task is seen by those who see that Task. Each row says whether it is `flagged`."""
+    """Select the Memories that the actor may see, each annotated with `flagged` if it contradicts one in use.
+
+    A private Task's Memories are visible only to those who can see that Task.
+    """
     standing = Exists(Memory.objects.filter(IN_USE, id=OuterRef("contradicts")))
     rows = Memory.objects.annotate(flagged=ExpressionWrapper(Q(standing, state=ACTIVE), BooleanField()))
     if actor.is_admin:
@@ -61,7 +64,7 @@ def changeable_by(actor: Actor) -> Q:
 
 
 def shows_source(memory: Memory, actor: Actor) -> bool:
-    """All may read the organisation's Memory, but not learn from it of another Project and its Tasks."""
+    """Return whether the actor may see the Memory's Project and Task. All can read an organisation Memory's text."""
     return actor.level(memory.project.name) >= Level.VIEWER
 
 
@@ -71,7 +74,7 @@ def _validated_text(text: str, project_id: int) -> str:
 
 @transaction.atomic
 def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
-    """The same text again is the same Memory, so a call that is run twice does no harm."""
+    """Store a Memory. The same text again returns the same Memory, so a repeated tool call does no harm."""
     task = lock_leased(lease)
     text = _validated_text(new.text, task.project_id)
     serialize("memory")
@@ -96,7 +99,7 @@ def remember(lease: Lease, new: NewMemory, *, trusted: bool) -> Memory:
         author="agent",
         audience=task.audience,
         expires_at=timezone.now() + timedelta(days=days) if days else None,
-        # What a person said stands until a person says otherwise.
+        # Only a person may replace a Memory that a person confirmed.
         replaces=old if old and not old.confirmed else None,
         contradicts=old if old and old.confirmed else None if old else _most_similar(text, peers.filter(state=ACTIVE)),
     )
@@ -161,7 +164,7 @@ def _audit(action: str, memory: Memory, actor: Actor) -> None:
 
 @transaction.atomic
 def approve(memory_id: int, *, actor: Actor) -> Memory:
-    """Put one that waits for review in use; or say of one that is flagged that both are true."""
+    """Put a Memory that waits for review in use. For a flagged Memory, confirm that both it and the other are true."""
     memory = _lock(memory_id, actor, Level.APPROVER)
     if memory.state == SUPERSEDED:
         raise Conflict(f"{memory} has been superseded.")

@@ -1,4 +1,4 @@
-"""How an Effect ends, and what follows from that in the same transaction."""
+"""Record how an Effect ended, and update its Task in the same transaction."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ def _settle(effect: Effect, state: Effect.State, **fields: Any) -> None:
 
 @transaction.atomic
 def send_again(effect_id: int, *, actor: Actor) -> Effect:
-    """A person has mended the cause, or has seen that an unknown one never arrived."""
+    """Queue an undelivered message again, after a person fixed the cause or saw that it never arrived."""
     effect = Effect.objects.select_for_update(of=["self"], no_key=True).select_related("project").get(id=effect_id)
     actor.require(Level.OPERATOR, effect.project.name)
     if effect.state not in (Effect.State.FAILED, Effect.State.UNKNOWN) or effect.key.startswith(

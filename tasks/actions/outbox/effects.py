@@ -1,4 +1,4 @@
-"""Effects: written with their cause, claimed by the `deliver` queue, and settled once."""
+"""Add Effects, lease them for the `deliver` queue, and schedule retries."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from tasks.models import Effect
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
-# How the key of a tool call's Effect begins.
+# The key of an Effect that a tool call made starts with this.
 CALL_KEY_PREFIX = "call:"
 
 
@@ -25,7 +25,7 @@ def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) ->
 
 
 def due() -> QuerySet[Effect]:
-    """Those that can be tried now. In one conversation, each waits for the one before it."""
+    """Select the Effects that can be tried now. In one conversation, each waits for the one before it."""
     of_a_paused_task = Q(key__startswith=CALL_KEY_PREFIX, task__paused_at__isnull=False)
     pending = Effect.objects.filter(~of_a_paused_task, state=Effect.State.PENDING)
     earlier = pending.filter(channel=OuterRef("channel"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
@@ -33,7 +33,7 @@ def due() -> QuerySet[Effect]:
 
 
 def claim() -> Effect | None:
-    """Take a due Effect. From now on the record says that it may have happened, in case this process dies."""
+    """Lease a due Effect. It is marked as possibly sent at once, in case this process dies."""
     if effect := leases.take(due().order_by("id"), tries=F("tries") + 1, unclear=True):
         effect.tries += 1
     return effect
@@ -44,7 +44,7 @@ def held(effect: Effect) -> QuerySet[Effect]:
 
 
 def confirm(effect: Effect) -> bool:
-    """Say whether this try still has the lease, and give it a whole lease's time to send."""
+    """Return whether this try still has the lease, and extend the lease to its full length for sending."""
     return bool(held(effect).update(due_at=Now() + leases.LEASE))
 
 

@@ -1,4 +1,4 @@
-"""News, from when it is posted until it is told or dropped. What decides between those is `router.notices`."""
+"""Post Notices, and turn them into messages or drop them. `superagent.notifications.notice_policy` decides which."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,31 +10,31 @@ from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 from tasks.text.templates import render_macro
 
-# How the reason begins for which a Notice was dropped though it should have been told.
+# The reason starts with this when an error made the policy drop a Notice that should have been sent.
 BROKEN = "It met an internal error"
 
 
 def about(task: Task, kind: Notice.Kind, text: str, *, approval: Approval | None = None) -> None:
-    """Post a Task's news, if there is anywhere that it could be told."""
+    """Post a Notice about a Task, if there is any conversation that it could go to."""
     if task.origin_id or task.last_heard_id or task.project.notify:
         _post(Notice(kind=kind, project_id=task.project_id, task=task, version=task.version, approval=approval), text)
 
 
 def answer(event: Event, kind: Notice.Kind, text: str, task: Task | None = None) -> None:
-    """Post an answer to an Event, for its own conversation."""
+    """Post an answer to an Event, for the Event's conversation."""
     if event.conversation and not event.bot:
         project_id, version = (task.project_id, task.version) if task else (event.project_id, 0)
         _post(Notice(kind=kind, project_id=project_id, task=task, version=version, event=event), text)
 
 
 def for_the_team(project: Project, text: str) -> None:
-    """Post news that belongs to no Task, for the Project's `notify`."""
+    """Post a Notice that belongs to no Task, for the Project's `notify` conversation."""
     if project.notify:
         _post(Notice(kind=Notice.Kind.STUCK, project=project), text)
 
 
 def team_place(project: Project) -> tuple[str, str]:
-    """The channel and conversation that its `notify` names. The API's conversations do not begin with its name."""
+    """Return the channel and conversation in the Project's `notify`. An API conversation has no channel prefix."""
     channel, _, conversation = project.notify.partition(":")
     return (API, conversation) if channel == API and conversation else (channel[:64], project.notify)
 
@@ -46,7 +46,7 @@ def _post(notice: Notice, text: str) -> None:
 
 
 def address(notice: Notice, channel: str, conversation: str, event: Event | None, due_at: datetime) -> None:
-    """Give a new Notice a place and a time. Giving it a second place makes a copy."""
+    """Set where and when a new Notice is sent. Addressing it a second time makes a copy."""
     if notice.state != Notice.State.NEW:
         notice.pk = None
     notice.state, notice.due_at, notice.event = Notice.State.WAITING, due_at, event
@@ -59,7 +59,7 @@ def drop(notice: Notice, reason: str) -> None:
 
 
 def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifact]) -> None:
-    """Make one message of Notices for one place. Each part is an Effect, and the last carries any files and buttons."""
+    """Send Notices for one place as one message. Each part is an Effect, and the last has any files and buttons."""
     first = notices[0]
     tasks = {notice.task for notice in notices if notice.task}
     task = tasks.pop() if len(tasks) == 1 else None
@@ -80,14 +80,14 @@ def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifa
             task=task,
             thread_id=task.thread_id if task else event and event.thread_id,
             user_id=event and event.user_id,
-            # An answer may speak of any Project that its asker can see.
+            # An answer may mention any Project that the person who asked can see.
             private=bool(event and (event.private or first.kind == Notice.Kind.ANSWER)),
         )
     Notice.objects.filter(id__in=[notice.id for notice in notices]).update(state=Notice.State.TOLD, effect=effect)
 
 
 def undeliverable(effect: Effect, error: str) -> None:
-    """Tell the team of a message that did not arrive. A tool call's Effect is told to its Worker instead."""
+    """Notify the team that a message did not arrive. A tool call's failure goes to its Worker instead."""
     if not effect.key.startswith(effects.CALL_KEY_PREFIX) and team_place(effect.project)[1] not in (
         "",
         effect.conversation,

@@ -1,4 +1,4 @@
-"""Linking a person's accounts on channels to their user."""
+"""Link a person's accounts on channels to their user."""
 
 import hashlib
 import secrets
@@ -23,7 +23,7 @@ def _digest(code: str) -> str:
 
 @transaction.atomic
 def issue_code(user: User) -> str:
-    """Return a code that links the account which says it first. It replaces the person's earlier one."""
+    """Return a code that links the first account to send it. It replaces the user's earlier code."""
     code = secrets.token_hex(8)
     fields = {"digest": _digest(code), "expires_at": timezone.now() + CODE_LIFE}
     LinkCode.objects.update_or_create(user=user, defaults=fields)

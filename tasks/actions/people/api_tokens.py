@@ -1,4 +1,4 @@
-"""The first admin, and API tokens."""
+"""Create the first admin, and issue, revoke and look up API tokens."""
 
 import hashlib
 import secrets
@@ -32,7 +32,7 @@ def _digest(token: str) -> str:
 
 @transaction.atomic
 def ensure_first_admin(password: str, token: str) -> bool:
-    """Make the first admin unless it exists, and say whether it was made. A revoked token stays revoked."""
+    """Create the first admin if it is missing, and return whether it was created. A revoked token stays revoked."""
     serialize("people")
     user, made = User.objects.get_or_create(username=FIRST_ADMIN, defaults={"is_staff": True, "is_superuser": True})
     if made:
@@ -45,12 +45,11 @@ def ensure_first_admin(password: str, token: str) -> bool:
 
 
 def is_revoked_first_token(token: str) -> bool:
-    """Whether it was the first admin's token, and was revoked."""
     return RevokedToken.objects.filter(digest=_digest(token)).exists()
 
 
 def tokens_of(actor: Actor) -> QuerySet[ApiToken]:
-    """Their own, or everyone's for an admin."""
+    """Select the actor's tokens, or everyone's for an admin."""
     actor.require_lasting_rights("manage tokens")
     return ApiToken.objects.filter(Q() if actor.is_admin else Q(user=actor.user)).select_related("user")
 

@@ -1,4 +1,4 @@
-"""Logins to the console. Failures are counted in the audit log, which all web processes share."""
+"""Log people in to the console. Failures are counted in the audit log, which all web processes share."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -37,9 +37,9 @@ def _is_throttled(address: str, tag: str = "") -> bool:
 
 @transaction.atomic
 def by_password(name: str, address: str, authenticate: Callable[[], User | None]) -> User | None:
-    # A name that is nobody's may be a password in the wrong box, so it is counted by a hash and not kept.
+    # An unknown name may be a password typed in the wrong box, so only its hash is stored.
     tag = salted_hmac("login", name.lower(), algorithm="sha256").hexdigest()[:16]
-    serialize(f"login:{tag}")  # or guesses sent at once would all be counted as the first
+    serialize(f"login:{tag}")  # Otherwise concurrent guesses would each count as the first.
     if _is_throttled(address, tag):
         raise TooMany(_("Too many logins have failed; try again in %(minutes)s minutes.") % {"minutes": WINDOW_MINUTES})
     if user := authenticate():
@@ -53,7 +53,7 @@ def by_password(name: str, address: str, authenticate: Callable[[], User | None]
 
 @transaction.atomic
 def by_provider(email: str, groups: list[str] | None, address: str) -> User:
-    """Admit the owner of a verified address. `groups`, unless None, replace their levels."""
+    """Log in the owner of an address that single sign-on verified. Unless None, `groups` replace their levels."""
     projects = list(Project.objects.values_list("name", flat=True))
     levels = {name: level for name, level in levels_in(groups or ()).items() if name in projects}
     serialize("people")
@@ -66,23 +66,23 @@ def by_provider(email: str, groups: list[str] | None, address: str) -> User:
     if groups is not None:
         for project in sorted({*levels, *Actor.of(user).levels} & set(projects)):
             members.set_level(user, project, levels.get(project, Level.NONE), actor=SSO)
-    if user.username != api_tokens.FIRST_ADMIN:  # who must get in when the provider is gone
+    if user.username != api_tokens.FIRST_ADMIN:  # The first admin must be able to log in when the provider is gone.
         sign_ons.note(user)
     return _admit(user, "sso", address)
 
 
 def provider_failed(reason: str, address: str) -> None:
-    if not _is_throttled(address):  # or anyone could fill the audit log
+    if not _is_throttled(address):  # Otherwise anyone could fill the audit log.
         _failed(by="sso", reason=redact(reason)[:500], address=address)
 
 
 def _failed(**detail: str) -> None:
-    # Not `audit.record`: a Project's pattern for addresses or hashes would take out what the throttle counts by.
+    # `audit.record` redacts, and a Project's pattern could remove the address or hash that the throttle counts by.
     AuditEntry.objects.create(actor="anonymous", action="login.failed", detail=clean(detail))
 
 
 def _admit(user: User, by: str, address: str) -> User:
-    # Django's admin lets in only staff, and here that is every active person.
+    # Django's admin admits only staff, and every active user may use the console.
     user.is_staff = True
     user.save(update_fields=["is_staff"])
     audit.record("login.succeeded", actor=Actor.of(user), by=by, address=address)

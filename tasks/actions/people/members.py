@@ -1,4 +1,4 @@
-"""Adding people, and giving them rights. Nobody changes their own."""
+"""Add and change users, and set their levels. Only an admin of the whole install may change their own level."""
 
 from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import Group, User
@@ -43,7 +43,7 @@ def managed_by(actor: Actor) -> QuerySet[Project]:
 
 
 def find(name: str) -> User | None:
-    """By their name, or else by their email address."""
+    """Find a user by name, or else by email address."""
     name = name.strip()
     by_email = User.objects.filter(email__iexact=name).exclude(email="")
     return User.objects.filter(username__iexact=name).first() or by_email.first()
@@ -54,7 +54,7 @@ def _check(user: User, password: str = "") -> None:
     others = User.objects.exclude(id=user.id)
     if not user.id and (user.username.lower() in RESERVED or others.filter(username__iexact=user.username).exists()):
         raise Invalid(_("The name %(name)s is taken.") % {"name": user.username})
-    # Single sign-on knows a person by it.
+    # Single sign-on identifies a user by email address.
     if user.email and others.filter(email__iexact=user.email).exists():
         raise Invalid(_("Someone else has the address %(email)s.") % {"email": user.email})
     try:
@@ -67,11 +67,11 @@ def _check(user: User, password: str = "") -> None:
 
 @transaction.atomic
 def add(name: str, *, actor: Actor, email: str = "", password: str = "") -> User:
-    """The new person has no level anywhere."""
+    """Create a user, who has no level in any Project yet."""
     if not (actor.is_admin or actor.is_platform):
         if not managed_by(actor).exists():
             raise Forbidden(_("Only an admin, or a Project's admin, may add people."))
-        # Or they would know a password to all that single sign-on later gives the address's owner.
+        # Otherwise they would know a password for the rights that single sign-on later gives the address's owner.
         if email and password:
             raise Forbidden(_("Give an email address or a password; only an admin may give both."))
     user = User(username=User.normalize_username(name.strip()), email=email.strip(), is_staff=True)
@@ -84,18 +84,18 @@ def add(name: str, *, actor: Actor, email: str = "", password: str = "") -> User
 
 @transaction.atomic
 def set_level(user: User, project: str, level: Level, *, actor: Actor) -> None:
-    """Level.NONE takes them out of the Project."""
+    """Set a user's level in a Project. Level.NONE removes them from it."""
     actor.require(Level.ADMIN, project)
     if actor.user == user and not actor.is_admin:
         raise Forbidden(_("Nobody changes their own level; ask another admin."))
     if not Project.objects.filter(name=project).exists():
         raise Invalid(_("There is no Project named %(name)s.") % {"name": project})
     serialize("people")
-    held = list(user.groups.filter(name__in=group_names(project)))
-    was = levels_in(group.name for group in held).get(project, Level.NONE)
+    groups = list(user.groups.filter(name__in=group_names(project)))
+    was = levels_in(group.name for group in groups).get(project, Level.NONE)
     if was == level:
         return
-    user.groups.remove(*held)
+    user.groups.remove(*groups)
     if level:
         user.groups.add(Group.objects.get_or_create(name=f"{project}:{level!s}")[0])
     audit.record("member.changed", actor=actor, project=project, user=user.username, was=str(was), level=str(level))
@@ -103,14 +103,14 @@ def set_level(user: User, project: str, level: Level, *, actor: Actor) -> None:
 
 @transaction.atomic
 def change(user: User, *, actor: Actor, email: str, active: bool, admin: bool, password: str = "") -> None:
-    """An empty password leaves theirs as it is."""
+    """Change a user's email address, status and admin flag. An empty password keeps the current one."""
     serialize("people")
     # Read again under the lock, or two admins could each demote the other and leave none.
     if not (actor.is_admin and User.objects.filter(username=actor.name, is_superuser=True, is_active=True).exists()):
         raise Forbidden(_("Only an admin may change a person."))
     if actor.user == user and not (active and admin):
         raise Forbidden(_("Nobody changes their own level; ask another admin."))
-    # Also on turning them on, as a login or a new token may have been under way when they were turned off.
+    # Do this on reactivation too: a login or a new token may have been under way when they were deactivated.
     if not active or User.objects.filter(id=user.id, is_active=False).exists():
         _end_access(user, actor)
     user.email, user.is_active, user.is_superuser = email.strip(), active, admin
@@ -122,7 +122,7 @@ def change(user: User, *, actor: Actor, email: str, active: bool, admin: bool, p
 
 
 def _end_access(user: User, actor: Actor) -> None:
-    """End all that acts for them without a new login."""
+    """End everything that acts for a user without a new login: tokens, Machines, link codes, schedules and sessions."""
     for token in user.api_tokens.all():
         api_tokens.revoke_token(token, actor=actor)
     for machine in user.machines.exclude(digest=""):
@@ -136,7 +136,7 @@ def _end_access(user: User, actor: Actor) -> None:
 
 @transaction.atomic
 def set_password(user: User, password: str, *, actor: Actor) -> None:
-    """It ends their sessions."""
+    """Change a user's password, which ends their sessions."""
     if not (actor.is_admin or actor.user == user):
         raise Forbidden(_("Only an admin may change a person."))
     user.set_password(password)

@@ -1,4 +1,4 @@
-"""How long the word of single sign-on lasts. A provider does not say when it stops admitting someone."""
+"""Expire single sign-on after a week, because a provider does not tell us when it stops admitting someone."""
 
 from datetime import datetime, timedelta
 
@@ -16,7 +16,7 @@ def note(user: User) -> None:
 
 
 def admitted_until(user: User) -> datetime | None:
-    """When their sessions, password and tokens stop working, unless they sign on again. None if they never do."""
+    """Return when a user's sessions, password and tokens stop working unless they sign on again, or None for never."""
     sign_on = getattr(user, "sign_on", None) if settings.OIDC_ISSUER else None
     return sign_on.admitted_at + timedelta(days=DAYS) if sign_on else None
 

@@ -1,1 +1,1 @@
-"""Record an Event's way to a Task: arrivals, the Router's batches, Threads and Subscriptions."""
+"""Record how an Event reaches a Task: arrivals, the Router's batches, Threads and Subscriptions."""

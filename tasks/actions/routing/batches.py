@@ -47,7 +47,7 @@ def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> li
 
 
 def lock_leased(batch: Sequence[Event]) -> set[int]:
-    """Lock the batch's Events, less any that were decided or claimed anew meanwhile."""
+    """Lock the batch's Events and return their ids, leaving out any that were decided or claimed again meanwhile."""
     return set(leases.held(*batch).select_for_update(no_key=True).order_by("id").values_list("id", flat=True))
 
 

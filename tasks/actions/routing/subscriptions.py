@@ -1,4 +1,4 @@
-"""Which Task an Event about a subject goes to."""
+"""Add and remove a Task's Subscriptions, and hand a misrouted message back to the Router."""
 
 from django.db import transaction
 
@@ -40,10 +40,10 @@ def remove(subscription: Subscription, *, actor: Actor) -> None:
 
 
 def message_to_hand_back(task_id: str, which: str) -> Message:
-    """The latest message that this number or these words name; with neither, the latest of all."""
-    heard = Message.objects.filter(task=task_id, kind__in=Message.SPOKEN).exclude(step=None).order_by("-id")
-    by_number = heard.filter(step=which).first() if which.isdecimal() and len(which) < 10 else None
-    message = by_number or heard.filter(text__contains=which.strip()).first()
+    """Return the latest message with this Step number or this text. If `which` is empty, return the latest of all."""
+    received = Message.objects.filter(task=task_id, kind__in=Message.SPOKEN).exclude(step=None).order_by("-id")
+    by_number = received.filter(step=which).first() if which.isdecimal() and len(which) < 10 else None
+    message = by_number or received.filter(text__contains=which.strip()).first()
     if message is None:
         raise Invalid("There is no such message; only one that arrived after the goal can be handed back.")
     if message.state == Message.State.HANDED_BACK or (message.event and message.event.handed_back):
@@ -53,7 +53,7 @@ def message_to_hand_back(task_id: str, which: str) -> Message:
 
 @transaction.atomic
 def hand_back(lease: Lease, message: Message, reason: str) -> None:
-    """Send a message to the Router, which may give it to any Task but this one."""
+    """Send a message back to the Router, which may give it to any Task but this one."""
     task = lock_leased(lease)
     Message.objects.filter(id=message.id).update(state=Message.State.HANDED_BACK)
     audit.record("message.handed_back", actor=WORKER, task_id=task.id, message=message.id, reason=reason)
@@ -61,7 +61,7 @@ def hand_back(lease: Lease, message: Message, reason: str) -> None:
         rows = Event.objects.select_for_update(no_key=True).filter(id=message.event_id, handed_back__isnull=True)
         event = rows.first()
     else:
-        # Answers go to the Task's own conversation where that is the API's, as no channel brought this message.
+        # No channel brought this message, so answers go to the Task's own conversation if that is in the API.
         where = task.origin.conversation if task.origin and task.origin.source == API else ""
         said = events.NewEvent(
             key=f"message:{message.id}",

@@ -1,4 +1,4 @@
-"""Threads: begun, named, found by name, merged and split."""
+"""Create, name, find, merge and split Threads."""
 
 from collections.abc import Collection
 from textwrap import shorten
@@ -19,13 +19,13 @@ from tasks.text.redaction import redact
 
 def title_of(text: str, width: int = 200) -> str:
     line = " ".join(text[:1000].split())
-    # `shorten` keeps whole words, and so keeps nothing of a language that has no spaces.
+    # `shorten` keeps whole words, so it keeps nothing of a language that has no spaces.
     short = shorten(line, width, placeholder="…")
     return short if len(short) > min(len(line), width) // 2 else line[: width - 1] + "…" * (len(line) >= width)
 
 
 def begin(project: Project, text: str, *, like: Event | Thread | None = None) -> Thread:
-    """It has the audience of `like`, or else the team."""
+    """Create a Thread with the visibility of `like`, or else the team's."""
     private, public = visibility_of(like).value
     thread = Thread(
         project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private, public=public
@@ -35,7 +35,7 @@ def begin(project: Project, text: str, *, like: Event | Thread | None = None) ->
 
 
 def visibility_of(place: Event | Thread | None) -> Visibility:
-    """All Tasks of a Thread have the same one."""
+    """Return who can read an Event or a Thread. All Tasks of a Thread share its visibility."""
     return Visibility((place.private, place.public)) if place else Visibility.TEAM
 
 
@@ -48,7 +48,7 @@ def name(thread_id: str, names: Collection[str]) -> None:
 
 
 def named(names: Collection[str], among: Q) -> str | None:
-    """The Thread of the first of these names that has one. A short name that fits several points at none."""
+    """Return the Thread of the first name that has one. A short name that matches several Threads is skipped."""
     found: dict[str, list[str]] = {}
     aliases = Alias.objects.filter(name__in=names, thread__in=Thread.objects.filter(among)).order_by("id")
     for alias, thread_id in aliases.values_list("name", "thread"):
@@ -59,7 +59,7 @@ def named(names: Collection[str], among: Q) -> str | None:
 
 @transaction.atomic
 def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
-    """Move all of one Thread into another."""
+    """Move all of one Thread's Events, Tasks, Effects and names into another."""
     locked = _lock([thread_id, into_id], actor)
     if thread_id == into_id:
         raise Invalid("A Thread cannot be merged into itself.")
@@ -78,7 +78,7 @@ def merge(thread_id: str, into_id: str, *, actor: Actor) -> Thread:
 
 @transaction.atomic
 def split(thread_id: str, event_ids: Collection[int], task_ids: Collection[str], *, actor: Actor) -> Thread:
-    """Move some Events and Tasks to a new Thread. A Task takes along the Events that reached it, and its subjects."""
+    """Move some Events and Tasks to a new Thread. A Task's Events and subjects move with it."""
     old = _lock([thread_id], actor)[thread_id]
     events, tasks = old.events.filter(id__in=event_ids), old.tasks.filter(id__in=task_ids)
     if not (event_ids or task_ids) or events.count() < len(set(event_ids)) or tasks.count() < len(set(task_ids)):

@@ -1,4 +1,4 @@
-"""What a person does with a Task's work: accept it, send it back, or take it over."""
+"""Let a person accept a Task's result, send it back, or take the Task over."""
 
 from django.db import transaction
 
@@ -21,7 +21,7 @@ def accept(task_id: str, *, actor: Actor) -> Task:
 
 @transaction.atomic
 def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
-    """Return the follow-up Task, which starts from the result's files with the person's words as its goal."""
+    """Reject a result, and return a follow-up Task that starts from its files with `text` as the goal."""
     text = limits.accept(text, "reason", limits.GOAL_CHARACTERS)
     old = _judge(task_id, actor, accepted=False)
     background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
@@ -44,7 +44,7 @@ def _judge(task_id: str, actor: Actor, *, accepted: bool) -> Task:
 
 @transaction.atomic
 def take_over(task_id: str, *, actor: Actor) -> Task:
-    """Only a Worker can reach the files, so the Task goes to one that hands them over and stops it."""
+    """Queue the Task so that a Worker hands over its files and stops it. Only a Worker can reach the files."""
     task = lock_as(task_id, actor)
     pausing.lift(task)
     interrupt(task, actor=actor, reason=f"{actor.name} is taking it over.", taken_over_by=actor.name)

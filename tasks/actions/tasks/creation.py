@@ -1,4 +1,4 @@
-"""Making a Task: from a request, or as a child of another."""
+"""Create a Task, from a request or as a child of another Task."""
 
 import hashlib
 import json
@@ -66,7 +66,7 @@ class NewTask:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where a Task came from. The fields are explained on the model."""
+    """Where a Task came from. The `Task` model explains the fields."""
 
     thread: Thread | None = None
     origin: Event | None = None
@@ -79,7 +79,7 @@ DIRECT = Provenance()
 
 
 def check_rights(new: NewTask, actor: Actor) -> None:
-    """Refuse what reaches past the sandbox or the default caps, unless an admin asks."""
+    """Refuse options that reach past the sandbox or the default caps, unless the actor is an admin."""
     asked = {
         "name a repository; name its Project instead": new.repo,
         "give a setup command, as it has the network": new.setup,
@@ -94,19 +94,19 @@ def check_rights(new: NewTask, actor: Actor) -> None:
 
 
 def with_key(key: str, actor: Actor) -> Task | None:
-    """The Task that this person made before with the same idempotency key."""
+    """Return the Task that this user created earlier with the same idempotency key."""
     return Task.objects.filter(created_by=actor.user, idempotency_key=clean(key)).first() if key else None
 
 
 def start(new: NewTask, *, actor: Actor, provenance: Provenance = DIRECT) -> tuple[Task, bool]:
-    """Return the Task, and whether this call made it."""
+    """Create a Task unless its idempotency key was used. Return the Task, and whether this call created it."""
     check_rights(new, actor)
     if earlier := with_key(new.idempotency_key, actor):
         return earlier, False
     try:
         return create(new, actor, provenance), True
     except IntegrityError:
-        # Another request with the same key committed between the look and the insert.
+        # Another request with the same key committed between the check and the insert.
         if earlier := with_key(new.idempotency_key, actor):
             return earlier, False
         raise
@@ -174,7 +174,7 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
 
 
 def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
-    """It works where its parent does, for the same person. Its questions go where its parent's would."""
+    """Create a child with its parent's environment and owner. Its questions go where its parent's would."""
     shared = ("base_commit", "machine", "created_by", "person", "scope")
     return create(
         replace(
@@ -204,7 +204,7 @@ def _thread_for(project: Project, goal: str, subjects: list[str]) -> Thread:
 
 
 def project_named(name: str, actor: Actor) -> Project:
-    """One that the actor may not see is refused just like one that does not exist."""
+    """Find a Project by name. A Project that the actor may not see gives the same error as a missing one."""
     return _named(Project, name, actor.within(project="name"))
 
 

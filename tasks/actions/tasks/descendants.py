@@ -1,4 +1,4 @@
-"""All the Tasks below one: keep them within the limit, and cancel many at once."""
+"""Limit, lock and cancel all the Tasks below one Task."""
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
@@ -13,15 +13,16 @@ from tasks.states import Status
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
-# Nodes whose turn has come, and that have no Task as yet. The head of a fan-out never has one.
+# Nodes that are ready to start but have no Task yet. The head of a fan-out never has a Task.
 QUEUED = Q(state=Node.State.RUNNING, task=None) & ~Q(group="", spec__has_key="each")
 UNSTARTED = Q(state=Node.State.WAITING) | QUEUED
 
 
 def lock_capacity(parent: Task) -> int | None:
-    """How many more Tasks its family may have. No other transaction adds one until this one ends.
+    """Return how many more Tasks the family may have, and keep other transactions from adding any.
 
-    None if another is adding some now. To wait for it would hold a connection, and could deadlock with a cancel.
+    Return None if another transaction is adding Tasks now. Waiting for it would occupy a connection, and could deadlock
+    with a cancel.
     """
     root_id = parent.root_id or parent.id
     if not locks.try_serialize(f"family:{root_id}"):
@@ -30,9 +31,10 @@ def lock_capacity(parent: Task) -> int | None:
 
 
 def lock_unfinished(tasks: QuerySet[Task]) -> list[str]:
-    """Lock these and all below them, from the top down, as a locked parent can start no more children.
+    """Lock these Tasks and their descendants, and return their ids.
 
-    One that ends by itself while this waits for its row is left out.
+    It goes from the top down, because a locked parent can start no more children. A Task that ends while this waits for
+    its row is left out.
     """
     found: list[str] = []
     while level := list(
@@ -44,23 +46,23 @@ def lock_unfinished(tasks: QuerySet[Task]) -> list[str]:
 
 
 def cancel(children: QuerySet[Task], *, actor: Actor, reason: str) -> None:
-    """Cancel some children of a locked Task, and all below them, in a few statements however many they are."""
+    """Cancel some children of a locked Task and their descendants. Many Tasks take only a few statements."""
     if not (ids := lock_unfinished(children)):
         return
-    doomed, own = Task.objects.filter(id__in=ids), OuterRef("id")
-    has_loose_ends = (
+    tasks, own = Task.objects.filter(id__in=ids), OuterRef("id")
+    has_open_work = (
         Q(Exists(Command.objects.filter(task=own, ended_at=None)))
         | Exists(Approval.objects.filter(task=own, status=Approval.Status.PENDING))
         | Exists(Effect.objects.filter(task=own, state=Effect.State.PENDING))
         | Exists(Message.objects.filter(task=own, kind__in=Message.SPOKEN))
     )
-    for id in doomed.filter(has_loose_ends).values_list("id", flat=True):
+    for id in tasks.filter(has_open_work).values_list("id", flat=True):
         transition(lock(id), Status.CANCELLED, actor=actor, reason=reason)
-    _cancel_together(doomed.filter(ended_at=None), actor, reason)
+    _cancel_together(tasks.filter(ended_at=None), actor, reason)
 
 
 def _cancel_together(tasks: QuerySet[Task], actor: Actor, reason: str) -> None:
-    """All that `transition` does to a child that has nothing open."""
+    """Do in bulk what `transition` does, for children with no open Command, Approval, Effect or message."""
     if not (rows := list(tasks.values_list("id", "status", "version", "project"))):
         return
     reason = redact(clean(reason), rows[0][3])

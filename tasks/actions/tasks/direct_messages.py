@@ -1,4 +1,4 @@
-"""A person's words to one Task, from the API or the console."""
+"""Send a person's message to one Task, from the API or the console."""
 
 from django.db import transaction
 
@@ -9,7 +9,7 @@ from tasks.models import Message
 
 @transaction.atomic
 def say(task_id: str, text: str, *, actor: Actor) -> Message:
-    """Whoever speaks to a speculative Task wants its work, so that promotes it."""
+    """Send the message. A speculative Task is also promoted, because someone evidently wants its work."""
     message = inbox.say(task_id, text, actor=actor)
     if message.task.speculative:
         speculation.promote(task_id, actor=actor, reason=f"{actor.name} spoke to it.")

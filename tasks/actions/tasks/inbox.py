@@ -1,4 +1,7 @@
-"""A Task's inbox. Writers and the parking Worker all hold the Task's row, so no message slips between them."""
+"""Add messages to a Task's inbox, and move them into its history.
+
+Senders and a Worker that is about to wait all lock the Task's row, so no message is missed.
+"""
 
 from typing import Any
 
@@ -26,7 +29,7 @@ def _waiting(task_id: str) -> QuerySet[Message]:
 
 @transaction.atomic
 def say(task_id: str, text: str, *, actor: Actor) -> Message:
-    """Give a Task a person's words. They are in its model's next call."""
+    """Send a Task a person's message. Its model reads the message in its next call."""
     text = limits.accept(text, "message", limits.MESSAGE_CHARACTERS)
     task = lock_as(task_id, actor)
     machines.require_use(task, actor)
@@ -39,11 +42,11 @@ def say(task_id: str, text: str, *, actor: Actor) -> Message:
 
 
 def deliver(task: Task, event: Event, *, actor: Actor) -> None:
-    """Give a locked Task an Event. It is context, and widens no permission."""
+    """Put an Event in a locked Task's inbox. The Event gives the Task no new permission."""
     actor.require(Level.OPERATOR, task.project.name)
     machines.require_use(task, actor)
     if not event.bot:
-        # Its questions go where it was last spoken to, so that must be a place that may hear it.
+        # The Task asks its questions where it was last spoken to, so that audience must be allowed to read them.
         may_answer = event.conversation and audiences.may_read(event.audience, task.audience)
         task.last_heard = event if may_answer else task.last_heard
         by_id(task.id).update(spoken_to=True, last_heard=task.last_heard_id)
@@ -84,7 +87,7 @@ def has_mail(task_id: str) -> bool:
 
 @transaction.atomic
 def take(lease: Lease) -> steps.Stored | None:
-    """Move all that waits into the history, in order."""
+    """Move all waiting messages into the history, in order."""
     last_step = lock_history(lease)
     if not (messages := _waiting(lease.task_id)):
         return None

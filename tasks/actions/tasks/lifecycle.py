@@ -1,4 +1,4 @@
-"""What people do to a Task: cancel, retry and follow up."""
+"""Cancel, retry and follow up a Task."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -37,7 +37,7 @@ def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
 
 @transaction.atomic
 def retry(task_id: str, *, actor: Actor) -> Task:
-    """Start the same work anew in the same Thread: from the repository's present head, or where a follow-up began."""
+    """Start the same work again in the same Thread: from the repository's current head, or where a follow-up began."""
     old = lock_as(task_id, actor)
     if old.status not in ENDED:
         raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
@@ -61,7 +61,7 @@ def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **link
 
 
 def retry_failed() -> None:
-    """By each Task's own policy."""
+    """Retry the failed Tasks that have automatic retries left."""
     due = Task.objects.filter(status=Status.FAILED, retries_left__gt=0)
     if not due.exists():
         return
@@ -78,9 +78,9 @@ def retry_failed() -> None:
 
 @transaction.atomic
 def follow_up(old: Task, goal: str, *, actor: Actor, provenance: Provenance) -> Task:
-    """Go on from where an ended Task left off: on its branch, or with none, from its last files."""
+    """Start a Task that continues an ended one: on its branch if it has one, or else from its last files."""
     new = _copy_request(old, goal)
-    # One Worker does it, so a person who had to approve a part of the workflow must approve the whole.
+    # A follow-up runs no workflow, so if any node needed approval, the whole follow-up does.
     gated = old.workflow is not None and any(node.get("approve") for node in old.workflow.nodes)
     return _continue_from(old, replace(new, approve=new.approve or gated), actor, provenance)
 
@@ -105,8 +105,8 @@ def latest_follow_up(task: Task) -> Task | None:
 
 
 def _copy_request(old: Task, goal: str) -> NewTask:
-    """What an admin allowed the old Task stays allowed, as whoever may start this one could steer that one."""
-    if old.parent_id:  # Alone, it would be free of its ancestors' limits, and would push a part as if it were a whole.
+    """Copy a Task's settings, even those only an admin may give: whoever starts the copy could steer the old Task."""
+    if old.parent_id:  # A copy would escape its ancestors' limits, and would push a part as if it were the whole.
         raise Conflict(f"Task {old.id} is a part of Task {old.parent_id}; tell, retry or send back that one.")
     subjects = old.subscriptions.exclude(subject=references.task_subject(old.id)).values_list("subject", flat=True)
     return NewTask(

@@ -1,4 +1,7 @@
-"""How a Worker leaves a Task: waiting, stopped for a person, or done."""
+"""The ways in which a Worker leaves a Task: waiting, stopped for a person, failed or succeeded.
+
+Each function returns whether the Task has stopped running.
+"""
 
 from datetime import timedelta
 from typing import Any
@@ -22,7 +25,7 @@ from tasks.text.cleaning import clean
 def park(
     lease: Lease, waiting_for: WaitingFor, reason: str, seconds: float | None = None, *, despite_mail: bool = False
 ) -> bool:
-    """Wait for input, unless the last look at the inbox finds some. Say whether the Task now waits."""
+    """Make the Task wait for input, unless a message is already in its inbox."""
     task = lock_leased(lease)
     if waiting_for == WaitingFor.PERSON:
         notices.about(task, Notice.Kind.QUESTION, reason)
@@ -37,7 +40,7 @@ def park(
 
 @transaction.atomic
 def escalate(lease: Lease, reason: str) -> bool:
-    """Stop for a person. Like the others here it says whether the Task stopped, which it always does."""
+    """Stop the Task for a person. A speculative Task that nobody asked for expires instead."""
     task = lock_leased(lease)
     if task.speculative and not task.asked:
         return speculation.expire(lease, reason)
@@ -46,16 +49,16 @@ def escalate(lease: Lease, reason: str) -> bool:
 
 
 @transaction.atomic
-def out_of_quota(lease: Lease, lack: OutOfQuota, stamp: UUID) -> bool:
-    """Stop until there is room, unless the Quotas have changed since `stamp`. Say whether the Task stopped."""
+def out_of_quota(lease: Lease, error: OutOfQuota, stamp: UUID) -> bool:
+    """Stop the Task until its Quota renews or is raised, unless the configuration has changed since `stamp`."""
     task = lock_leased(lease)
     # A change that commits later waits for this lock, and then finds the Task parked.
     if Platform.objects.select_for_update(no_key=True).get().stamp != stamp:
         return False
     status, waiting_for = (
-        (Status.WAITING_INPUT, WaitingFor.TIME) if lack.brief else (Status.NEEDS_HUMAN, WaitingFor.QUOTA)
+        (Status.WAITING_INPUT, WaitingFor.TIME) if error.brief else (Status.NEEDS_HUMAN, WaitingFor.QUOTA)
     )
-    transition(task, status, actor=WORKER, reason=str(lack), waiting_for=waiting_for, wake_at=lack.until, tries=0)
+    transition(task, status, actor=WORKER, reason=str(error), waiting_for=waiting_for, wake_at=error.until, tries=0)
     return True
 
 
@@ -66,7 +69,7 @@ def fail(lease: Lease, reason: str) -> bool:
 
 
 def is_spoken_to(task_id: str) -> bool:
-    """Whether someone's words, or its children's results, wait. A Task must hear them before it may end well."""
+    """Return whether a message or a child's result is unread. A Task must read those before it may succeed."""
     return Message.objects.filter(
         task=task_id, state=Message.State.WAITING, kind__in=[*Message.SPOKEN, Message.Kind.CHILDREN]
     ).exists()
@@ -74,11 +77,11 @@ def is_spoken_to(task_id: str) -> bool:
 
 @transaction.atomic
 def succeed(lease: Lease, *, result: str, output: Any, verified: bool, reason: str) -> bool:
-    """End the Task well, unless someone spoke to it meanwhile. Say whether it ended."""
+    """Mark the Task as succeeded, unless a message arrived meanwhile."""
     task = lock_leased(lease)
     if is_spoken_to(task.id):
         return False
-    # These stay as they are, as they may be the next Task's input. They are redacted where they are shown.
+    # These may be the next Task's input, so they are redacted only when they are shown.
     fields = {"result": clean(result), "output": clean(output), "verified": verified}
     transition(task, Status.SUCCEEDED, actor=WORKER, reason=reason, **fields)
     return True

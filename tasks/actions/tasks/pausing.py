@@ -1,4 +1,4 @@
-"""Pause a Task with all below it, and resume just what that pause stopped. No clock runs for a paused Task."""
+"""Pause a Task and its descendants, and resume exactly those. Deadlines are extended by the time spent paused."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -19,7 +19,7 @@ from tasks.errors import Conflict
 from tasks.models import Approval, Message, Platform, Task
 from tasks.states import Status, WaitingFor
 
-# A message or a timer ends these waits, so they can simply go on. For the others, a Worker looks again.
+# A message or a timer ends these waits, so they can be restored. After any other wait, a Worker checks again.
 _RESTORED = (WaitingFor.PERSON, WaitingFor.EVENT, WaitingFor.COMMAND, WaitingFor.CHILD, WaitingFor.TIME)
 
 
@@ -31,14 +31,14 @@ def pause(task_id: str, *, actor: Actor) -> Task:
         if each.pause is None:
             _stop(each, task, actor)
         elif each.pause["of"] == outer:
-            # An ancestor's pause had stopped it, and that one's resume must no longer let it go.
+            # An ancestor's pause had stopped it. Resuming that ancestor must no longer resume it.
             _update(each, pause=each.pause | {"of": task.id})
     return task
 
 
 @transaction.atomic
 def resume(task_id: str, *, actor: Actor) -> Task:
-    """Let a stopped Task go on. One that was stuck gets fresh tries, and a fresh allowance if it had used up a cap."""
+    """Resume a Task that needs a human. Its tries are reset, and a cap that it had used up is raised or removed."""
     task = lock_as(task_id, actor)
     machines.require_use(task, actor)
     if task.status != Status.NEEDS_HUMAN:
@@ -53,7 +53,7 @@ def resume(task_id: str, *, actor: Actor) -> Task:
 
 
 def _below(task: Task) -> list[Task]:
-    """Locked, and each before its children."""
+    """Lock and return the unfinished descendants, each before its children."""
     ids = descendants.lock_unfinished(task.children.all())
     rows = Task.objects.select_related("role", "project").in_bulk(ids)
     return [rows[id] for id in ids]
@@ -69,16 +69,16 @@ def _stop(task: Task, paused: Task, actor: Actor) -> None:
     if task.status != Status.NEEDS_HUMAN:
         transition(task, Status.NEEDS_HUMAN, actor=actor, reason=reason, **fields)
         return
-    # One that is out of quota would otherwise go on by itself. One that is stuck keeps saying why.
+    # Clear a Quota wait, or the Task would resume by itself. A stuck Task keeps its reason.
     _update(task, **fields, waiting_for="", wake_at=None, reason=reason if task.waiting_for else task.reason)
     audit.record("task.paused", actor=actor, task_id=task.id)
 
 
 def lift(task: Task) -> None:
-    """End a locked Task's own pause, and give it the time back. Its status and the Tasks below it are left alone."""
+    """End a locked Task's own pause, and extend its deadlines. Its status and its descendants do not change."""
     if task.paused_at:
         everything = platform.current().paused_at
-        # From when everything was paused, the end of that pause gives the time back.
+        # Time since the whole platform was paused is given back when the platform resumes.
         _extend(Task.objects.filter(id=task.id), max((everything or timezone.now()) - task.paused_at, timedelta()))
         _update(task, pause=None, paused_at=None)
 
@@ -111,10 +111,10 @@ def _restore(task: Task, actor: Actor, *, stuck_too: bool) -> None:
 @transaction.atomic
 def resume_everything(*, actor: Actor) -> Platform:
     platform.require_admin(actor)
-    locks.serialize("resuming")  # Or two at once would each give the time back.
+    locks.serialize("resuming")  # Otherwise two concurrent calls would each extend the deadlines.
     if since := platform.current().paused_at:
         _give_time_back(since)
-        # Or the Watchdog would take a command that was suspended for one that hangs.
+        # Otherwise the Watchdog would mistake a suspended command for one that hangs.
         running = locks.skip_locked(Task.objects.filter(status=Status.RUNNING)).values_list("id", flat=True)
         Task.objects.filter(id__in=list(running)).update(updated_at=timezone.now())
         Platform.objects.update(paused_at=None, paused_by="", pause_reason="")

@@ -1,4 +1,4 @@
-"""A Task's pull request: opened, pushed to, reviewed in rounds, and merged or closed."""
+"""Record the life of a Task's pull request: pushes, review rounds, and its merge or close."""
 
 from typing import Any
 
@@ -25,26 +25,26 @@ def of(task_id: str) -> PullRequest | None:
 
 
 def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, number: int, url: str, state: str) -> None:
-    """Record what the forge now has, in the transaction that settles the Effect."""
+    """Record a push and its pull request. Call it in the transaction that settles the Effect."""
     task = lock(task_id)
     Task.objects.filter(id=task.id).update(branch=branch, head_commit=head)
     known = {"subject": subject, "number": number, "url": url, "head": head, "tree": tree}
     PullRequest.objects.update_or_create(task=task, defaults=known)
     subscriptions.add(task, [subject])
-    if state != "open":  # It ended before it was on record, so its Event found no Task.
+    if state != "open":  # It was closed before it was recorded, so that Event found no Task.
         close(task.id, merged=state == "merged", actor=OUTBOX)
 
 
 @transaction.atomic
 def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
-    """End a round: answer whoever asked for it, and wait. Say whether the Task now waits."""
+    """End a review round: answer whoever asked for it, and wait. Return whether the Task now waits."""
     task = lock_leased(lease)
     if inbox.has_mail(task.id):
         return False
     pull = PullRequest.objects.get(task=task)
-    heard = list(task.inbox.filter(kind__in=Message.SPOKEN, step__gt=pull.answered).select_related("event"))
-    by_people = [message for message in heard if message.kind == Message.Kind.PERSON]
-    bot_rounds = 0 if by_people else pull.bot_rounds + bool(heard)
+    received = list(task.inbox.filter(kind__in=Message.SPOKEN, step__gt=pull.answered).select_related("event"))
+    by_people = [message for message in received if message.kind == Message.Kind.PERSON]
+    bot_rounds = 0 if by_people else pull.bot_rounds + bool(received)
     PullRequest.objects.filter(id=pull.id).update(answered=task.last_step, bot_rounds=bot_rounds)
     summary = redact(clean(summary), task.project_id)
     outcome: dict[str, Any] = {
@@ -57,7 +57,7 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
         task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.EVENT, tries=0, **outcome
     )
 
-    # The first round is told to whoever asked for the work. Each reviewer is answered where they wrote.
+    # The first round's result goes to whoever asked for the work. Each reviewer is answered where they wrote.
     if not pull.answered:
         notices.about(task, Notice.Kind.RESULT, summary)
     events = (m.event for m in by_people if m.event and m.state == Message.State.DELIVERED and summary.strip())
@@ -68,14 +68,14 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
 
 
 def admits_bot(task: Task, *, actor: Actor) -> bool:
-    """Whether a locked Task may be given a bot's message. When its rounds are used up, it stops for a person."""
+    """Return whether a locked Task may get a bot's message. After too many bot rounds, it stops for a person."""
     pull = of(task.id)
     if pull is None or pull.bot_rounds < MOST_BOT_ROUNDS:
         return True
     if task.status == Status.WAITING_INPUT:
         reason = f"CI or a bot still objects to {pull.url} after {MOST_BOT_ROUNDS} rounds."
         transition(task, Status.NEEDS_HUMAN, actor=actor, reason=reason)
-        PullRequest.objects.filter(id=pull.id).update(bot_rounds=0)  # The person who resumes it grants more.
+        PullRequest.objects.filter(id=pull.id).update(bot_rounds=0)  # Resuming the Task allows more rounds.
     return False
 
 
@@ -88,7 +88,7 @@ def close(task_id: str, *, merged: bool, actor: Actor) -> Task:
     if not merged:
         transition(task, Status.CANCELLED, actor=actor, reason="Its pull request was closed.")
         return task
-    # Only a running Task can succeed, so a Worker takes it up and ends it, with no model call.
+    # Only a running Task can succeed, so a Worker claims it and ends it, with no model call.
     Task.objects.filter(id=task.id).update(merged=True)
     inbox.put(task, Message.Kind.MERGED, actor=actor)
     if task.status in (Status.WAITING_APPROVAL, Status.NEEDS_HUMAN):

@@ -1,4 +1,4 @@
-"""Taking a Task's files and context back to a checkpoint. Its Steps stay, as the roll-back is one more of them."""
+"""Roll a Task's files and context back to a checkpoint. No Step is deleted: the roll-back is one more Step."""
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -16,13 +16,13 @@ from tasks.models import Approval, Checkpoint, Effect, Task
 
 
 def choices(task: Task) -> QuerySet[Checkpoint]:
-    """Newest first. Those from before its workspace moved to another commit would undo other people's work."""
+    """Select the usable checkpoints, newest first. Those on an earlier base commit would undo other people's work."""
     return task.checkpoints.filter(base=task.base_commit).order_by("-id")
 
 
 @transaction.atomic
 def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: str = "") -> Task:
-    """With no checkpoint, go back to the start. The next Worker does it, before anything else."""
+    """Request a roll-back to a checkpoint, or with None, to the start. The next Worker does it before anything else."""
     task = lock_as(task_id, actor)
     machines.require_use(task, actor)
     reason = reason.strip() and limits.accept(reason, "reason", limits.MESSAGE_CHARACTERS)
@@ -34,13 +34,13 @@ def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: 
     if task.effects.filter(state=Effect.State.PENDING, key__startswith=effects.CALL_KEY_PREFIX).exists():
         raise Conflict(f"Task {task.id} is changing something outside; roll it back when that has ended.")
     if task.pause:
-        task = pausing.resume(task.id, actor=actor)  # It goes on, and must not wait for children that stay paused.
+        task = pausing.resume(task.id, actor=actor)  # Otherwise it would wait for children that stay paused.
     order(task, checkpoint.step if checkpoint else 0, checkpoint.tree if checkpoint else "", actor=actor, reason=reason)
     return task
 
 
 def order(task: Task, step: int, tree: str, *, actor: Actor, reason: str) -> None:
-    """For a locked Task. An empty tree is its base's."""
+    """Request a roll-back of a locked Task. An empty `tree` means the tree of its base commit."""
     where = {"by": actor.name, "reason": reason, "step": step, "tree": tree}
     interrupt(task, actor=actor, reason=f"{actor.name} is rolling it back.", rolling_back=where)
     task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())

@@ -1,4 +1,4 @@
-"""Work that nobody asked for: it is adopted, or it expires without a word."""
+"""Promote or expire speculative Tasks: work that nobody asked for. Expiry notifies no one."""
 
 from django.db import transaction
 
@@ -24,7 +24,7 @@ def adopt(task: Task, *, actor: Actor, reason: str) -> None:
 
 @transaction.atomic
 def promote(task_id: str, *, actor: Actor, reason: str = "") -> Task:
-    """Someone wants this work after all. A call that is held stays held until it is decided."""
+    """Adopt a speculative Task because a person wants it. A call that waits for approval keeps waiting."""
     task = lock_as(task_id, actor)
     if not task.speculative or task.status in ENDED:
         raise Conflict(f"Task {task.id} is not speculative work that is still open.")
@@ -43,7 +43,7 @@ def promote_on_evidence(lease: Lease, reason: str) -> None:
 
 @transaction.atomic
 def expire(lease: Lease, reason: str, result: str = "") -> bool:
-    """End a speculative Task quietly, unless it was promoted meanwhile. Say whether it ended."""
+    """Cancel a speculative Task with no Notice, unless it was promoted meanwhile. Return whether it ended."""
     task = lock_leased(lease)
     if task.speculative:
         transition(task, Status.CANCELLED, actor=WORKER, reason=f"It expired unasked: {reason}", result=clean(result))
@@ -51,5 +51,5 @@ def expire(lease: Lease, reason: str, result: str = "") -> bool:
 
 
 def requested_work_waits(capability: str) -> bool:
-    """Whether wanted work waits for a Worker."""
+    """Return whether a Task that is not speculative waits for a Worker of this capability."""
     return Task.objects.filter(status=Status.PENDING, speculative=False, role__capability=capability).exists()

@@ -62,7 +62,7 @@ def transition(
     wake_at: datetime | Combinable | None = None,
     **fields: object,
 ) -> None:
-    """Move a locked Task, and set `fields` with it. The caller holds the transaction."""
+    """Change a locked Task's status, and set `fields` with it. Call it in a transaction."""
     old = Status(task.status)
     if not may_move(old, status):
         raise Conflict(f"Task {task.id} is {old}, so it cannot become {status}.")
@@ -100,7 +100,7 @@ def transition(
 
 
 def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> None:
-    """Send a locked Task to the front of its queue, whatever it is doing. A Worker that has it loses the lease."""
+    """Send a locked Task to the front of its queue, whatever it is doing. Its current Worker loses the lease."""
     fields = {"spoken_to": True, "tries": 0, **clean(fields)}
     if task.status == Status.PENDING:
         by_id(task.id).update(**fields)
@@ -110,7 +110,7 @@ def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> Non
 
 def _post_notice(task: Task, actor: Actor) -> None:
     if task.status in ENDED and (task.parent_id or (task.status == Status.FAILED and task.retries_left)):
-        return  # Its parent, or its next try, has the last word.
+        return  # Its parent or its retry reports the outcome.
     if task.status == Status.SUCCEEDED and not task.merged:  # The pull request was its result.
         notices.about(task, Notice.Kind.RESULT, task.result)
     elif task.status == Status.FAILED:
@@ -120,7 +120,7 @@ def _post_notice(task: Task, actor: Actor) -> None:
 
 
 def _return_unread_messages(task: Task, actor: Actor) -> None:
-    """Mark what people said that no model answered, whether it still waits or just entered the history."""
+    """Mark as undelivered the messages that the model never replied to, and tell their senders."""
     said = Message.objects.filter(task=task.id, kind__in=Message.SPOKEN)
     if not said.exists():
         return

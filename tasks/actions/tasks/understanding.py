@@ -1,4 +1,4 @@
-"""What a Task takes its goal to mean, which a person can correct."""
+"""A Task's understanding of its goal: criteria, constraints and risks, which a person can correct."""
 
 from dataclasses import asdict, dataclass
 
@@ -32,7 +32,7 @@ class Understanding:
 
 @transaction.atomic
 def correct(task_id: str, understanding: Understanding, *, actor: Actor) -> Task:
-    """It reaches the model as that person's own words, and its model can no longer replace it."""
+    """Store a person's correction, and send it to the model as their message. The model can no longer replace it."""
     task = lock_as(task_id, actor)
     stored = understanding.stored(task.project_id)
     inbox.say(
