@@ -29,7 +29,7 @@ def read_schema(typed: Any) -> dict[str, Any] | None:
         schema = _restore_types(typed, is_root=True)
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
-        raise ValueError(f"this is no JSON Schema: at {error.json_path}, {error.message[:200]}") from None
+        raise ValueError(f"this is not a JSON Schema: at {error.json_path}, {error.message[:200]}") from None
     except RecursionError:
         raise ValueError("this schema is nested too deeply") from None
     return dict(schema)

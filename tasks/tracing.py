@@ -8,24 +8,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 if TYPE_CHECKING:  # The log's formatter needs this module before Django has loaded any model.
     from tasks.models import Effect, Event, Task
 
 A = TypeVar("A")
 R = TypeVar("R")
+Attributes = dict[str, str | int | None]
 
 
 @dataclass
 class Span:
     name: str
-    attributes: dict[str, str | int | None] = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)
     # Returns its trace's name, if not that of the enclosing Span. Only an exporter calls it, as it may cost a query.
     trace: Callable[[], str] | None = None
-    is_root: bool = False
+    is_root: bool = False  # It is the first Span of its trace.
     links: Sequence[str] = ()
-    calls_out: bool = False
+    kind: Literal["INTERNAL", "CLIENT"] = "INTERNAL"  # OpenTelemetry's SpanKind.
     error: str = ""
     # Exceptions that do not count as a failure.
     expected: tuple[type[Exception], ...] = ()
@@ -72,7 +73,7 @@ def carried(function: Callable[[A], R]) -> Callable[[A], R]:
 
 @contextmanager
 def receiving(event: "Event") -> Iterator[None]:
-    attributes: dict[str, str | int | None] = {"superagent.channel": event.source}
+    attributes: Attributes = {"superagent.channel": event.source}
     span = Span(f"hear {event.source}", attributes, lambda: _of_event(event.id), is_root=event.verdict is None)
     with _within(span, event_id=event.id, thread_id=event.thread_id):
         yield
@@ -88,7 +89,7 @@ def routing(batch: Sequence["Event"]) -> AbstractContextManager[Span]:
 
 def working(task: "Task") -> AbstractContextManager[Span]:
     """Trace the work on a Task during one lease."""
-    attributes: dict[str, str | int | None] = {
+    attributes: Attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.provider.name": "superagent",
         "gen_ai.agent.name": task.role.name,
@@ -107,12 +108,12 @@ def judging(task: "Task") -> AbstractContextManager[Span]:
 
 def asking(model: str) -> AbstractContextManager[Span]:
     # The conventions name the protocol's provider, and every model is called by OpenAI's.
-    kind: dict[str, str | int | None] = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai"}
-    return _within(Span(f"chat {model}", kind | {"gen_ai.request.model": model}, calls_out=True))
+    chat: Attributes = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai"}
+    return _within(Span(f"chat {model}", chat | {"gen_ai.request.model": model}, kind="CLIENT"))
 
 
 def using(tool: str, call_id: str, *waits: type[Exception]) -> AbstractContextManager[Span]:
-    call: dict[str, str | int | None] = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or None}
+    call: Attributes = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id or None}
     return _within(Span(f"execute_tool {tool}", call | {"gen_ai.operation.name": "execute_tool"}, expected=waits))
 
 
@@ -122,9 +123,9 @@ def delivering(effect: "Effect") -> AbstractContextManager[Span]:
             return _of_task(effect.task)
         return _of_event(effect.payload["answers"]) if effect.payload.get("answers") else f"effect:{effect.id}"
 
-    attributes: dict[str, str | int | None] = {"superagent.channel": effect.channel, "superagent.try": effect.tries}
+    attributes: Attributes = {"superagent.channel": effect.channel, "superagent.try": effect.tries}
     is_root = effect.tries == 1 and not (effect.task_id or effect.payload.get("answers"))
-    span = Span(f"deliver {effect.kind}", attributes, trace, is_root=is_root, calls_out=True)
+    span = Span(f"deliver {effect.kind}", attributes, trace, is_root=is_root, kind="CLIENT")
     return _within(span, effect_id=effect.id, task_id=effect.task_id, thread_id=effect.thread_id)
 
 

@@ -1,4 +1,4 @@
-"""Encrypt stored secrets, with a key derived from SUPERAGENT_SECRET_KEY."""
+"""Encrypt stored secrets with a key derived from SUPERAGENT_SECRET_KEY, and hash tokens."""
 
 import base64
 import hashlib
@@ -14,6 +14,11 @@ def _cipher() -> MultiFernet:
     keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     digests = (hashlib.sha256(f"vault:{key}".encode()).digest() for key in keys)
     return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
+
+
+def hash_token(token: str) -> str:
+    # A token is long and random, so a fast hash is enough, and keeps each request cheap.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def seal(text: str) -> str:

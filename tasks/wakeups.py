@@ -62,6 +62,10 @@ def wake_delivery() -> None:
     wake(DELIVER, DELIVER_QUEUE)
 
 
+def wake_scheduler() -> None:
+    wake(ADVANCE, WATCHDOG_QUEUE)
+
+
 def backlog(queue_name: str) -> int:
     """Count the messages that no Worker has taken yet."""
     with current_app.connection_for_write() as connection:

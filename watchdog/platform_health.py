@@ -144,7 +144,7 @@ def _configuration() -> Iterator[Fault]:
 def _undelivered() -> Iterator[Fault]:
     """Report failed deliveries. A tool call's Effect is left out, because its Worker gets the error."""
     failed = Effect.objects.filter(state__in=[Effect.State.FAILED, Effect.State.UNKNOWN], done_at__gt=Now() - LAST_DAY)
-    failed = failed.exclude(key__startswith=effects.CALL_KEY_PREFIX)
+    failed = failed.exclude(key__startswith=effects.CALL_PREFIX)
     for channel, count, error in failed.values_list("channel").annotate(count=Count("*"), example=Max("error")):
         text = f"Messages to {channel} that were not delivered: {count:,}. Send them again in the console. {error}"
         yield Fault(Kind.UNDELIVERED, f"channel {channel}", text, told=True)

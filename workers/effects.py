@@ -20,7 +20,7 @@ from workers.worker import Worker
 
 
 def _key(worker: Worker) -> str:
-    return f"{effects.CALL_KEY_PREFIX}{worker.task.id}:{worker.state.turn.next_call_key}"
+    return f"{effects.CALL_PREFIX}{worker.task.id}:{worker.state.turn.next_call_key}"
 
 
 def is_written(worker: Worker) -> bool:

@@ -147,7 +147,7 @@ def _ignore_bot(event: Event) -> None:
 def _close(event: Event) -> None:
     """End the Tasks of a merged or closed pull request. It has happened already, so no rights are checked."""
     tasks = Task.objects.unfinished().filter(pull__subject=event.subject).values_list("id", flat=True)
-    closed = [pull_requests.close(id, merged=event.closes == "merged", actor=ROUTER) for id in sorted(tasks)]
+    closed = [pull_requests.close(id, event.closes, actor=ROUTER) for id in sorted(tasks)]
     if closed:
         events.decide(event, Verdict.CLOSED, f"The pull request of {closed[-1]} was {event.closes}.", closed[-1])
     else:

@@ -48,7 +48,7 @@ def send(secret_key: str) -> None:
     def start(ours: tracing.Span) -> trace.Span:
         root = root_of(ours.trace()) if ours.trace else None
         parent = root and (Context() if ours.is_root else trace.set_span_in_context(trace.NonRecordingSpan(root)))
-        kind = trace.SpanKind.CLIENT if ours.calls_out else trace.SpanKind.INTERNAL
+        kind = trace.SpanKind[ours.kind]
         token = _root_context.set(root if ours.is_root else None)
         try:
             return tracer.start_span(ours.name, parent, kind, links=[trace.Link(root_of(name)) for name in ours.links])

@@ -24,6 +24,7 @@ from tasks.text.redaction import redact
 
 # Messages not addressed to the agent wait this long, so that one Router call decides about many of them.
 AMBIENT_DELAY = timedelta(seconds=timers.pause(3))
+_STARTED_NOTHING = (Verdict.UNJUDGED, Verdict.IGNORED, Verdict.OBSERVED, Verdict.NOT_ALLOWED, Verdict.DEBOUNCED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,13 +140,7 @@ def reopen(event_id: int, *, actor: Actor) -> Event:
     """Lock an Event that started nothing, so that the caller can route it again."""
     event = Event.objects.select_for_update(of=["self"], no_key=True).select_related("project", "user").get(id=event_id)
     actor.require(Level.OPERATOR, event.project.name)
-    if event.verdict not in (
-        Verdict.UNJUDGED,
-        Verdict.IGNORED,
-        Verdict.OBSERVED,
-        Verdict.NOT_ALLOWED,
-        Verdict.DEBOUNCED,
-    ):
-        raise Conflict(f"Event {event.id} is {event.verdict or 'still being judged'}, so it cannot be run again.")
+    if event.verdict not in _STARTED_NOTHING:
+        raise Conflict(f"Event {event.id} is {event.verdict or 'still being routed'}, so it cannot be run again.")
     audit.record("event.rerun", actor=actor, project=event.project.name, event=event.id, was=event.verdict)
     return event

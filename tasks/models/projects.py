@@ -88,3 +88,8 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def phrases(self) -> str:
+        """The template of outgoing phrases in its language."""
+        return f"messages/phrases.{self.language or 'en'}.j2"

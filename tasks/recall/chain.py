@@ -69,14 +69,14 @@ def recall(
             followed.update(frontier)
             _follow(frontier, reached, query, access)
 
-    best, room = _best(reached)[:most], math.inf if tokens is None else tokens * 3
+    best, budget = _best(reached)[:most], math.inf if tokens is None else tokens * 3
     rows = Passage.objects.select_related("project").defer("words").in_bulk(best)
     found = [_hit(rows[id], text, reached[id].path) for id in best if id in rows]
     if outdated := retracted([hit.reference for hit in found]):
         found = [*corrections(outdated, access), *(_marked(hit, outdated) for hit in found)]
     hits: dict[str, Hit] = {}
     for hit in found:
-        if hit.reference not in hits and (room := room - len(hit.excerpt.encode()) - 60) < 0 and hits:
+        if hit.reference not in hits and (budget := budget - len(hit.excerpt.encode()) - 60) < 0 and hits:
             break
         hits.setdefault(hit.reference, hit)
     return list(hits.values())[:most]

@@ -137,7 +137,7 @@ class EffectAdmin(OutboxAdmin):
         may = actor(request).level(row.project.name) >= Level.OPERATOR
         return {
             "undelivered": may and row.state in UNDELIVERED,
-            "of_a_call": row.key.startswith(effects.CALL_KEY_PREFIX),
+            "of_a_call": row.key.startswith(effects.CALL_PREFIX),
         }
 
     def send(self, request: HttpRequest, row: Effect) -> None:

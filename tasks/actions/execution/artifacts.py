@@ -35,8 +35,12 @@ class File:
 
 
 def store(lease: Lease, data: bytes) -> str:
+    return _save(f"tasks/{lease.task_id}", data)
+
+
+def _save(folder: str, data: bytes) -> str:
     # The storage name is random, so a file name that a Task chose never becomes part of a path.
-    return default_storage.save(f"tasks/{lease.task_id}/{secrets.token_hex(12)}", ContentFile(data))
+    return default_storage.save(f"{folder}/{secrets.token_hex(12)}", ContentFile(data))
 
 
 def replace(lease: Lease, contents: Iterable[Content]) -> None:
@@ -84,7 +88,7 @@ def keep_image(task_id: str, name: str, data: bytes) -> str:
 
 
 def _create(task_id: str, kind: Artifact.Kind, name: str, data: bytes) -> Artifact:
-    file = default_storage.save(f"tasks/{task_id}/{secrets.token_hex(12)}", ContentFile(data))
+    file = _save(f"tasks/{task_id}", data)
     return Artifact.objects.create(task_id=task_id, kind=kind, name=name, file=file, size=len(data))
 
 
@@ -120,8 +124,7 @@ def abridge_event(event: Event, text: str, payload: dict[str, Any]) -> None:
 
 
 def _attach(event: Event, name: str, data: bytes) -> None:
-    stored = default_storage.save(f"events/{secrets.token_hex(12)}", ContentFile(data))
-    Attachment.objects.create(event=event, name=name, file=stored, size=len(data))
+    Attachment.objects.create(event=event, name=name, file=_save("events", data), size=len(data))
 
 
 @transaction.atomic(savepoint=False)

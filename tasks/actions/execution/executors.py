@@ -62,10 +62,6 @@ def _open_commands(name: str) -> QuerySet[Command]:
     return Command.objects.filter(executor=name, ended_at=None)
 
 
-def _waiting_for_executor() -> QuerySet[Task]:
-    return Task.objects.filter(waiting_for=WaitingFor.MACHINE)
-
-
 def receive_report(report: Report, machine: Machine | None = None) -> Orders:
     """Record an executor's state and finished Commands, wake Tasks that wait for it, and return its orders."""
     known = {name: getattr(report, name) for name in ("url", "isolation", "problem", "version", "pod")}
@@ -79,8 +75,7 @@ def receive_report(report: Report, machine: Machine | None = None) -> Orders:
                 output = refused_hosts.note(finished.task, finished.blocked, ending.output)
                 commands.end(finished.task, finished.id, replace(ending, output=output))
 
-    is_free = not report.pod or _free_pod(report)
-    if is_free:
+    if not report.pod or _free_pod(report):
         _wake_waiting_tasks(Executor(name=report.name, **known))
     tasks = Task.objects.unfinished().filter(id__in=report.tasks, executor=report.name)
     live = tasks.values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
@@ -110,20 +105,17 @@ def _free_pod(report: Report) -> bool:
 
 
 def _wake_waiting_tasks(executor: Executor) -> None:
-    if not _waiting_for_executor().exists():
+    waiting = Task.objects.filter(waiting_for=WaitingFor.MACHINE)
+    if not waiting.exists():
         return
-    waiting = (
-        _waiting_for_executor()
-        .select_related("role", "project")
-        .filter(Q(machine=executor.machine_id) | Q(machine=None))
-        .order_by("-priority", "created_at")
-    )
+    waiting = waiting.filter(Q(machine=executor.machine_id) | Q(machine=None))
+    waiting = waiting.select_related("role", "project").order_by("-priority", "created_at")
     fit = [task.id for task in waiting[:500] if placement.is_open_to(executor, task) and _should_wake(executor, task)]
     if fit:
         with transaction.atomic():
             chosen = waiting.filter(id__in=fit[:1] if executor.pod else fit)
             for task in locks.skip_locked(chosen):
-                transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is there for it.")
+                transition(task, Status.PENDING, actor=EXECUTOR, reason="An executor is available.")
 
 
 def _should_wake(executor: Executor, task: Task) -> bool:

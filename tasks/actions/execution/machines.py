@@ -1,6 +1,5 @@
 """Enrol, share and revoke Machines, and check who may use them."""
 
-import hashlib
 import secrets
 
 from django.core.exceptions import ValidationError
@@ -16,14 +15,11 @@ from tasks.actors import Actor
 from tasks.errors import Conflict, Forbidden, Invalid
 from tasks.models import Machine, Project, Task
 from tasks.states import Status, WaitingFor
-
-
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+from tasks.vault import hash_token
 
 
 def with_token(token: str) -> Machine | None:
-    machines = Machine.objects.filter(digest=_digest(token), owner__is_active=True)
+    machines = Machine.objects.filter(digest=hash_token(token), owner__is_active=True)
     machine = machines.select_related("owner__sign_on").first()
     return None if machine is None or sign_ons.has_lapsed(machine.owner) else machine
 
@@ -48,7 +44,7 @@ def issue_token(name: str, *, actor: Actor) -> tuple[Machine, str]:
     except ValidationError:
         raise Invalid("A Machine's name is up to 64 letters, digits, hyphens and underscores.") from None
     token = f"sam_{secrets.token_urlsafe(32)}"
-    machine.digest = _digest(token)
+    machine.digest = hash_token(token)
     machine.save()
     audit.record("machine.token_issued", actor=actor, machine=machine.name)
     return machine, token
@@ -84,8 +80,8 @@ def refusal(machine: Machine, task: Task) -> str:
         return f"The token of the Machine {machine} was revoked; connect it with a new one, then resume the Task."
     if task.created_by_id != machine.owner_id and not machine.projects.filter(id=task.project_id).exists():
         return f"The Machine {machine} is not shared with {task.project}; its owner can share it."
-    if not Actor.of(machine.owner).level(task.project.name) >= Level.OPERATOR:
-        return f"The owner of the Machine {machine} is not an operator of {task.project}, so it may not hold its files."
+    if Actor.of(machine.owner).level(task.project.name) < Level.OPERATOR:
+        return f"The owner of the Machine {machine} is not an operator of {task.project}, so it may not get its files."
     return ""
 
 

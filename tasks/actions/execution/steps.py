@@ -99,5 +99,5 @@ def any_reply_within(seconds: float) -> bool:
 
 
 def for_people(step: Step) -> dict[str, Any]:
-    """Return a Step's data, redacted. As stored, it is what the model read or wrote, and may hold secrets."""
+    """Return a Step's data, redacted. As stored, it is what the model read or wrote, and may contain secrets."""
     return redact_for_task({name: value for name, value in step.data.items() if name != "turn"}, step.task_id)

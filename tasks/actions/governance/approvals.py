@@ -72,6 +72,7 @@ class Cause:
         return {hashlib.sha256(each.encode(errors="replace")).hexdigest()[:32] for each in self.about or [self.text]}
 
 
+# Stored Approvals are matched by a hash of these two texts, so rewording one would stop them from matching.
 OFFER = Cause("Nobody asked for this work, so it is only offered.")
 PUBLISHING = Cause("The Task has read words that not everyone on the forge may hear, so see that it repeats none.")
 
@@ -185,7 +186,7 @@ def decide(approval_id: str, decision: Decision, *, actor: Actor, reason: str = 
     if decision == Decision.REQUEST_INFO and not reason.strip():
         raise Invalid("Say in the reason what you want to know.")
     if for_task and decision != Decision.APPROVE:
-        raise Invalid("Only an approval can hold for the rest of the Task.")
+        raise Invalid("Only an approval can apply to the rest of the Task.")
     if for_task and not approval.grantable:
         raise Invalid("A call of this kind needs its own approval each time.")
     approval.for_task = for_task
@@ -210,14 +211,8 @@ def _close(task: Task, approval: Approval, status: Approval.Status, actor: Actor
     approval.status, approval.reason, approval.decided_at = status, reason, timezone.now()
     approval.decided_by = "" if actor.is_platform else actor.name
     approval.save(update_fields=["status", "reason", "decided_at", "decided_by", "for_task"])
-    audit.record(
-        f"approval.{status}",
-        actor=actor,
-        task_id=task.id,
-        approval=approval.id,
-        reason=reason,
-        for_task=approval.for_task,
-    )
+    detail = {"approval": approval.id, "reason": reason, "for_task": approval.for_task}
+    audit.record(f"approval.{status}", actor=actor, task_id=task.id, **detail)
     offered = approval.tool in OFFERS and OFFER.keys.issubset(approval.covers)
     if task.speculative and status == Approval.Status.APPROVED and offered:
         speculation.adopt(task, actor=actor, reason="Its work was approved.")

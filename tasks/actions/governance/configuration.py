@@ -62,7 +62,7 @@ def remove(row: Any, *, actor: Actor) -> None:
     kind = _kind(row)
     _require_right_to(row, actor)
     if not isinstance(row, Quota | LanguageModel | SharedDocument | Rule | Schedule | ToolServer | Workflow | Role):
-        raise Conflict(f"A {kind} cannot be removed, as history points at it.")
+        raise Conflict(f"A {kind} cannot be removed, because stored Tasks or Events refer to it.")
     if isinstance(row, Role) and row.name == DEFAULT_ROLE:
         raise Conflict(f"The Role {row} is the default one, so it cannot be removed.")
     serialize("configuration")

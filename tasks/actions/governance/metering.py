@@ -83,7 +83,7 @@ class OutOfQuota(Exception):
         )
         whose = "" if gauge.quota.name or gauge.quota.scope == Quota.Scope.TASK else f" in {gauge.name}"
         wait = f", or wait until {reading.ends:%Y-%m-%d %H:%M} UTC" if reading.ends else ""
-        reason = f"The Quota of {amount} for {gauge.quota} has no room left{whose}: raise it{wait}."
+        reason = f"The Quota of {amount} for {gauge.quota} is used up{whose}: raise it{wait}."
         return cls(reason, reading.ends, brief=gauge.quota.period == Quota.Period.MINUTE)
 
 
@@ -125,13 +125,13 @@ WITH meter AS (
     ) WITH ORDINALITY AS wanted (scope, name, measure, amount, {_by_period("{period}")}, place)
     USING (scope, name, measure)
     ORDER BY meter.scope, meter.name, meter.measure FOR NO KEY UPDATE OF meter
-), room AS (
+), fits AS (
     SELECT array_agg(id ORDER BY place) AS meters FROM meter HAVING bool_and(held + amount <= unspent + 1e-9)
 ), reserved AS (
-    UPDATE quota_meter SET held = quota_meter.held + meter.amount FROM meter, room WHERE quota_meter.id = meter.id
+    UPDATE quota_meter SET held = quota_meter.held + meter.amount FROM meter, fits WHERE quota_meter.id = meter.id
 ), made AS (
     INSERT INTO quota_reservation (meters, amounts, task_id, fence, expires_at)
-    SELECT meters, %(amounts)s::float8[], %(task)s, %(fence)s, now() + %(life)s FROM room RETURNING id
+    SELECT meters, %(amounts)s::float8[], %(task)s, %(fence)s, now() + %(life)s FROM fits RETURNING id
 ), counted AS ({_COUNT_CALLS})
 SELECT used, held, (SELECT id FROM made), {_UNFLUSHED} FROM meter ORDER BY place
 """

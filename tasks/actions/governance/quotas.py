@@ -109,4 +109,4 @@ def resume_parked(changed: Quota | None, *, actor: Actor) -> None:
     if changed and changed.name:
         parked = parked.filter(tasks_of(changed.scope, changed.name))
     for task in parked.select_for_update(of=["self"], no_key=True).select_related("role").order_by("id"):
-        transition(task, Status.PENDING, actor=actor, reason=f"{actor.name} changed what it may use.")
+        transition(task, Status.PENDING, actor=actor, reason=f"{actor.name} changed a Quota or a model's settings.")

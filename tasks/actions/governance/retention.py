@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from tasks.actions import audit
 from tasks.actions.memory import indexing
+from tasks.actions.outbox import notices
 from tasks.actors import SWEEP
 from tasks.models import (
     Artifact,
@@ -24,7 +25,6 @@ from tasks.models import (
     Event,
     Message,
     Meter,
-    Notice,
     Quota,
     Step,
     Task,
@@ -66,12 +66,11 @@ def _kept_tasks(before: datetime) -> QuerySet[Task]:
 
 def _old_tasks(before: datetime) -> QuerySet[Task]:
     # A Notice or an Effect that is not sent yet may need the Task's files.
-    unsent_notices = Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING])
     unsent_effects = Effect.objects.filter(task=OuterRef("id"), state=Effect.State.PENDING)
     kept = _kept_tasks(before).filter(id=OuterRef("id"))
     return Task.objects.filter(
         ~Exists(kept),
-        ~Exists(unsent_notices),
+        ~notices.any_unsent(),
         ~Exists(unsent_effects),
         ~was_pruned(),
         ended_at__lt=before,

@@ -196,7 +196,7 @@ def turn_off_for_user(user: User, *, actor: Actor) -> None:
     reason = f"{user.get_username()}, who asked for it, was turned off."
     for schedule in Schedule.objects.filter(theirs, enabled=True).select_related("project", "origin"):
         Schedule.objects.filter(id=schedule.id).update(enabled=False, next_at=None, error="")
-        phrases = f"messages/phrases.{schedule.project.language or 'en'}.j2"
+        phrases = schedule.project.phrases
         notice = render_macro(phrases, "schedule_off", title=threads.title_of, schedule=schedule, error=reason)
         _announce_off(schedule, actor, reason, notice)
 

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 
 from django.db import connection, transaction
-from django.db.models import Case, Count, Exists, F, Max, OuterRef, Sum, When
+from django.db.models import Case, Count, F, Max, Sum, When
 from django.db.models.fields.json import KT
 
 from tasks import time_breakdown
 from tasks.actions import locks
+from tasks.actions.outbox import notices
 from tasks.models import Approval, AuditEntry, Intervention, Notice, Overhead, Step, Tally, Task
 from tasks.states import Status
 from tasks.time_breakdown import Moment
@@ -24,6 +25,7 @@ _NUMBERS = [field.name for field in Tally._meta.fields if not field.is_relation]
 
 # For each Task, what to add to its Tally's fields.
 Counts = defaultdict[str, Counter[str]]
+Timelines = defaultdict[str, time_breakdown.Timeline]
 
 
 def catch_up() -> None:
@@ -37,8 +39,7 @@ def catch_up() -> None:
 def tally_batch() -> int:
     """Tally a batch of ended Tasks that no other run has locked, and return how many."""
     # A Notice may wait for a digest, so a Task with unsent Notices is tallied now, and again once they are sent.
-    unsent = Exists(Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING]))
-    due = Task.objects.filter(ended_at__isnull=False, tallied=False).annotate(unsent=unsent)
+    due = Task.objects.filter(ended_at__isnull=False, tallied=False).annotate(unsent=notices.any_unsent())
     tasks = list(
         locks.skip_locked(due.exclude(unsent=True, tally__isnull=False))
         .defer("goal", "background", "result", "output", "evidence")
@@ -48,7 +49,7 @@ def tally_batch() -> int:
         return 0
     ids = [task.id for task in tasks]
     counts: Counts = defaultdict(Counter)
-    moments: defaultdict[str, time_breakdown.Timeline] = defaultdict(list)
+    moments: Timelines = defaultdict(list)
     _read_audit(ids, counts, moments)
     _read_steps(ids, moments)
     _read_interventions(ids, counts, moments)
@@ -81,7 +82,7 @@ def _tally(task: Task, counts: Counter[str], moments: time_breakdown.Timeline) -
     )
 
 
-def _read_audit(ids: list[str], counts: Counts, moments: defaultdict[str, time_breakdown.Timeline]) -> None:
+def _read_audit(ids: list[str], counts: Counts, moments: Timelines) -> None:
     entries = AuditEntry.objects.filter(task__in=ids)
     calls = entries.filter(action="tool.called").values_list("task", KT("detail__error")).annotate(Count("id"))
     for task_id, error, count in calls:
@@ -96,14 +97,14 @@ def _read_audit(ids: list[str], counts: Counts, moments: defaultdict[str, time_b
             moments[task_id].append((at, moment))
 
 
-def _read_steps(ids: list[str], moments: defaultdict[str, time_breakdown.Timeline]) -> None:
+def _read_steps(ids: list[str], moments: Timelines) -> None:
     # Read only the data of wait Steps, because other Steps can be large.
     outage = Case(When(kind=Step.Kind.WAIT, then=KT("data__outage")))
     for task_id, at, seconds in Step.objects.filter(task__in=ids).values_list("task", "created_at", outage):
         moments[task_id].append((at, Moment.OUTAGE if seconds else Moment.STEP))
 
 
-def _read_interventions(ids: list[str], counts: Counts, moments: defaultdict[str, time_breakdown.Timeline]) -> None:
+def _read_interventions(ids: list[str], counts: Counts, moments: Timelines) -> None:
     for task_id, at, kind in Intervention.objects.filter(task__in=ids).values_list("task", "created_at", "kind"):
         counts[task_id]["watchdog_interventions"] += 1
         if kind == Intervention.Kind.RESTART:

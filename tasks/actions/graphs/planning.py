@@ -49,13 +49,13 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
     kept = {node.key: node for node in task.nodes.filter(group="")}
     for node in new:
         if node.id in kept and kept[node.id].state in _STARTED:
-            raise BadGraph(node.id, "id", f"that node is {kept[node.id].state}, and stays; name it in `after`")
+            raise BadGraph(node.id, "id", f"that node is {kept[node.id].state}, so keep it; name it in `after`")
     nodes = validation.check_shape(new, [NodeSpec(**node.spec) for node in kept.values()])
     failed = {key for key, node in kept.items() if node.state == State.FAILED} - {node.id for node in new}
     before = validation.ancestors(nodes) if failed else {}
     for node in new:
         if blocking := failed & before.get(node.id, set()):
-            raise BadGraph(node.id, "after", f"it would never start, as {min(blocking)} has failed; plan that anew too")
+            raise BadGraph(node.id, "after", f"it would never start, as {min(blocking)} has failed; replace that too")
     known = list(Role.objects.all())
     roles = {node.id: validation.roles_for(node, known, task.roles, risks) for node in new}
     if task.repo and not (task.checks or task.project.checks or task.review or task.approve or task.project.review):
@@ -81,9 +81,9 @@ def _check_budget(task: Task, new: Sequence[NodeSpec]) -> None:
     promised = promised.filter(Q(parent=root) | Q(parent__root=root))
     promised = promised.exclude(parent=task, key__in=[node.id for node in new])
     if len(family) + promised.count() + len(new) > limits.FAMILY:
-        raise Invalid(f"The graph would be too large, as the limit is {limits.FAMILY:,} Tasks below one.")
-    binding = quotas.for_payer(policy.current().quotas, quotas.Payer.of(task))
-    caps = [q.tokens for q in binding if (q.scope, q.period) == _WHOLE_FAMILY and q.tokens is not None]
+        raise Invalid(f"The graph would be too large, as the limit is {limits.FAMILY:,} Tasks under one root.")
+    applying = quotas.for_payer(policy.current().quotas, quotas.Payer.of(task))
+    caps = [q.tokens for q in applying if (q.scope, q.period) == _WHOLE_FAMILY and q.tokens is not None]
     left = [cap - sum(map(sum, family)) for cap in caps] + ([task.max_tokens - task.tokens] if task.max_tokens else [])
     wanted = sum(node.tokens or limits.LEAST_NODE_TOKENS for node in new)
     if left and wanted > min(left):
@@ -106,4 +106,4 @@ def store_plan(lease: Lease, new: Sequence[NodeSpec], roles: Mapping[str, list[R
     )
     audit.record("graph.planned", actor=WORKER, task_id=task.id, nodes=keys)
     if scheduler.advance(task):
-        wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
+        wakeups.wake_scheduler()

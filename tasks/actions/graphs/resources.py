@@ -45,7 +45,7 @@ def take_or_wait(lease: Lease) -> bool:
     serialize("claims")
     task = lock_leased(lease)
     if claim := _take(task):
-        reason = f"Another Task holds {claim}."
+        reason = f"Another Task is using {claim}."
         transition(task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.RESOURCE, tries=0)
     return claim is None
 

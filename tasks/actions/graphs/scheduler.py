@@ -7,11 +7,10 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from tasks import limits
 from tasks.actions import audit, locks
@@ -33,6 +32,7 @@ AT_ONCE = 50
 _REPORT_CHARACTERS = 24_000
 
 State = Node.State
+_ENDED = (*Node.DONE, State.FAILED)
 logger = logging.getLogger(__name__)
 
 
@@ -46,17 +46,11 @@ def unfinished(task_id: str) -> list[str]:
     return list(nodes.order_by("id").values_list("key", flat=True))
 
 
-def _due() -> QuerySet[Node, tuple[str, str | None, datetime | None]]:
-    ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
-    due = Node.objects.filter(ended | descendants.QUEUED, state=State.RUNNING).exclude(
-        parent__status=Status.NEEDS_HUMAN
-    )
-    return due.values_list("parent", "task", "parent__ended_at").distinct()
-
-
 def catch_up() -> None:
     """Advance each graph that has work due, unless its Task needs a human. It is safe to run twice at once."""
-    due = _due()
+    ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
+    nodes = Node.objects.filter(ended | descendants.QUEUED, state=State.RUNNING)
+    due = nodes.exclude(parent__status=Status.NEEDS_HUMAN).values_list("parent", "task", "parent__ended_at").distinct()
     with_results = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
     with_queues = {parent_id for parent_id, _, _ in due} - with_results
     for parent_id in with_results:
@@ -109,7 +103,7 @@ def advance(parent: Task) -> bool:
 
 
 class Graph:
-    """One locked Task's nodes, loaded for one call of `advance`."""
+    """One Task's nodes, loaded into memory. Lock the Task before calling a method that writes."""
 
     def __init__(self, parent: Task) -> None:
         self.parent = parent
@@ -140,8 +134,10 @@ class Graph:
             elif task.status == Status.FAILED and node.tries <= node.spec.get("retries", 0):
                 node.feedback = task.reason
                 self._start(node)
+            elif task.status == Status.FAILED:
+                self._end(node, State.FAILED, task.reason)
             else:
-                self._end(node, State.FAILED, task.reason, may_go_back=task.status == Status.FAILED)
+                _fail_for_good(node, task.reason)
 
     def start_ready(self) -> None:
         for node in self._queue():
@@ -151,19 +147,17 @@ class Graph:
             if node.state == State.RUNNING:
                 self._gather(node)
             elif spec.after and all(self.nodes[each].state == State.SKIPPED for each in spec.after):
-                self._end(node, State.SKIPPED, "All that it comes after was skipped.")
+                self._end(node, State.SKIPPED, "All the nodes before it were skipped.")
             elif spec.each:
                 self._fan_out(node, spec)
             elif spec.when and not conditions.evaluate(spec.when, self.known()):
-                self._end(node, State.SKIPPED, f"This does not hold: {spec.when}")
+                self._end(node, State.SKIPPED, f"Its condition is false: {spec.when}")
             else:
                 self._start(node)
 
     def report_to_parent(self) -> None:
         is_over = not self._running()
-        unreported = [
-            node for node in self.nodes.values() if node.state not in (State.WAITING, State.RUNNING) and not node.told
-        ]
+        unreported = [node for node in self.nodes.values() if node.state in _ENDED and not node.told]
         unreported = [node for node in unreported if not (node.group and self.nodes[node.group].state == State.RUNNING)]
         failed = [node.key for node in self.nodes.values() if node.state == State.FAILED and not node.group]
         is_urgent = len(self.nodes) <= SMALL_GRAPH or any(node.state == State.FAILED for node in unreported)
@@ -218,31 +212,29 @@ class Graph:
             self._capacity = descendants.lock_capacity(self.parent)
         self._tries += 1
         if self._capacity is None or (self._capacity > 0 and self._tries > AT_ONCE):
-            has_failed, node.state, node.task = node.task_id, State.RUNNING, None
-            return node.save() if has_failed else None
+            # Queue it. A retry is saved here, and `store_queue` saves the other nodes together.
+            is_retry, node.state, node.task = node.task_id, State.RUNNING, None
+            return node.save() if is_retry else None
         if self._capacity < 1:
-            full = f"It could not start: There are {limits.FAMILY:,} Tasks below one, which is the limit."
-            return self._end(node, State.FAILED, full, may_go_back=False)
+            full = f"It could not start: its root has {limits.FAMILY:,} Tasks below it, which is the limit."
+            return _fail_for_good(node, full)
         after = self.specs[node.group or node.key].after
         before = list({each.key: each for key in after for each in self._workers_of(key)}.values())
         try:
             with transaction.atomic():
-                node.task = node_start.start(
-                    self.parent, node, before, [each.task_id for each in before if each.task_id]
-                )
+                node.task = node_start.start(self.parent, node, before, _task_ids(before))
         except Refused as refusal:
-            return self._end(node, State.FAILED, f"It could not start: {refusal}", may_go_back=False)
+            return _fail_for_good(node, f"It could not start: {refusal}")
         self._capacity -= 1
         node.state, node.tries = State.RUNNING, node.tries + 1
         return node.save()
 
     def _fan_out(self, node: Node, spec: NodeSpec) -> None:
         items = conditions.value_of(spec.each, self.known())
-        if not isinstance(items, list) or len(items) + len(self.nodes) > limits.NODES:
-            problem = (
-                f"has more items than the limit of {limits.NODES} nodes" if isinstance(items, list) else "is no list"
-            )
-            return self._end(node, State.FAILED, f"{spec.each} {problem}.")
+        if not isinstance(items, list):
+            return self._end(node, State.FAILED, f"{spec.each} is not a list.")
+        if len(items) + len(self.nodes) > limits.NODES:
+            return self._end(node, State.FAILED, f"{spec.each} has more items than the limit of {limits.NODES} nodes.")
         node.state = State.RUNNING
         node.save()
         wanted = {
@@ -271,36 +263,45 @@ class Graph:
             return self._end(node, State.SKIPPED, "There was no item for it.", [])
         return self._end(node, State.SUCCEEDED, f"All {len(members)} succeeded.", [member.output for member in members])
 
-    def _end(self, node: Node, state: str, summary: str, output: Any = None, *, may_go_back: bool = True) -> None:
+    def _end(self, node: Node, state: str, summary: str, output: Any = None) -> None:
+        """Record a node's outcome, unless its `until` or `back_to` starts another round."""
         node.state, node.summary, node.output = state, summary, output
         if spec := self.specs.get(node.key):
-            falls_short = state == State.SUCCEEDED and spec.until and not conditions.evaluate(spec.until, self.known())
-            rolls_back = state == State.FAILED and spec.back_to and may_go_back
-            if (falls_short or rolls_back) and node.round < spec.rounds:
-                return self._go_back(node, spec.back_to or node.key, keep_files=bool(falls_short))
-            if falls_short:
+            if state == State.SUCCEEDED and spec.until and not conditions.evaluate(spec.until, self.known()):
+                if node.round < spec.rounds:
+                    return self._go_back(node, spec.back_to or node.key, _task_ids(self._workers_of(node.key)))
                 node.state, node.summary = State.FAILED, f"After {node.round} rounds, still not {spec.until}: {summary}"
+            elif state == State.FAILED and spec.back_to and node.round < spec.rounds:
+                return self._go_back(node, spec.back_to, self.nodes[spec.back_to].reworks)
         return node.save()
 
-    def _go_back(self, judge: Node, point: str, *, keep_files: bool) -> None:
-        """Do `point` and all that depends on it again: on top of the files so far, or without them."""
-        feedback, judge.round = f"{judge}: {_result_text(judge)}", judge.round + 1
-        latest = [each.task_id for each in self._workers_of(judge.key) if each.task_id]
-        so_far = latest if keep_files else self.nodes[point].reworks
+    def _go_back(self, ended: Node, point: str, reworks: list[str]) -> None:
+        """Redo `point` and all that depends on it, starting from the files of the Tasks in `reworks`."""
+        feedback, ended.round = f"{ended}: {_result_text(ended)}", ended.round + 1
         audit.record(
-            "graph.went_back", actor=GRAPH, task_id=self.parent.id, node=judge.key, to=point, round=judge.round
+            "graph.went_back", actor=GRAPH, task_id=self.parent.id, node=ended.key, to=point, round=ended.round
         )
         for key in (key for key in self.specs if key == point or point in self.before[key]):
             node = self.nodes[key]
-            undone = Task.objects.filter(id__in=[each.task_id for each in (node, *self._members(key)) if each.task_id])
+            undone = Task.objects.filter(id__in=_task_ids([node, *self._members(key)]))
             descendants.cancel(undone, actor=GRAPH, reason=f"Its graph went back to {point}.")
             for member in self._members(key):
                 self.nodes.pop(member.key).delete()
                 member.state = State.WAITING
             node.state, node.task, node.output, node.summary = State.WAITING, None, None, ""
             node.tries, node.told, node.merged = 0, False, False
-            node.feedback, node.reworks = feedback, so_far
+            node.feedback, node.reworks = feedback, reworks
             node.save()
+
+
+def _fail_for_good(node: Node, summary: str) -> None:
+    """Fail a node without following its `back_to`."""
+    node.state, node.summary, node.output = State.FAILED, summary, None
+    node.save()
+
+
+def _task_ids(nodes: list[Node]) -> list[str]:
+    return [node.task_id for node in nodes if node.task_id]
 
 
 def _result_text(node: Node) -> str:

@@ -13,7 +13,7 @@ from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
 
 # The key of an Effect that a tool call made starts with this.
-CALL_KEY_PREFIX = "call:"
+CALL_PREFIX = "call:"
 
 
 def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) -> Effect:
@@ -26,7 +26,7 @@ def add(*, key: str, payload: dict[str, Any], project_id: int, **fields: Any) ->
 
 def due() -> QuerySet[Effect]:
     """Select the Effects that can be tried now. In one conversation, each waits for the one before it."""
-    of_a_paused_task = Q(key__startswith=CALL_KEY_PREFIX, task__paused_at__isnull=False)
+    of_a_paused_task = Q(key__startswith=CALL_PREFIX, task__paused_at__isnull=False)
     pending = Effect.objects.filter(~of_a_paused_task, state=Effect.State.PENDING)
     earlier = pending.filter(channel=OuterRef("channel"), conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
     return pending.filter(~Exists(earlier), ~platform.is_paused(), due_at__lte=Now())

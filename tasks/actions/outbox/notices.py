@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from django.db.models import Exists, OuterRef
+
 from tasks import wakeups
 from tasks.actions.outbox import effects
 from tasks.models import API, SAY, Approval, Artifact, Effect, Event, Notice, Project, Task
@@ -37,6 +39,11 @@ def team_place(project: Project) -> tuple[str, str]:
     """Return the channel and conversation in the Project's `notify`. An API conversation has no channel prefix."""
     channel, _, conversation = project.notify.partition(":")
     return (API, conversation) if channel == API and conversation else (channel[:64], project.notify)
+
+
+def any_unsent() -> Exists:
+    """Return a filter for the Tasks that have a Notice which is not sent yet."""
+    return Exists(Notice.objects.filter(task=OuterRef("id"), state__in=[Notice.State.NEW, Notice.State.WAITING]))
 
 
 def _post(notice: Notice, text: str) -> None:
@@ -88,14 +95,9 @@ def tell(notices: Sequence[Notice], parts: Sequence[str], files: Sequence[Artifa
 
 def undeliverable(effect: Effect, error: str) -> None:
     """Notify the team that a message did not arrive. A tool call's failure goes to its Worker instead."""
-    if not effect.key.startswith(effects.CALL_KEY_PREFIX) and team_place(effect.project)[1] not in (
+    if not effect.key.startswith(effects.CALL_PREFIX) and team_place(effect.project)[1] not in (
         "",
         effect.conversation,
     ):
-        text = render_macro(
-            f"messages/phrases.{effect.project.language or 'en'}.j2",
-            "undeliverable",
-            channel=effect.channel,
-            error=error,
-        )
+        text = render_macro(effect.project.phrases, "undeliverable", channel=effect.channel, error=error)
         _post(Notice(kind=Notice.Kind.STUCK, project_id=effect.project_id), text)

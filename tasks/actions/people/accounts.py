@@ -1,6 +1,5 @@
 """Link a person's accounts on channels to their user."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
@@ -13,19 +12,16 @@ from tasks.actions import audit
 from tasks.actors import Actor
 from tasks.errors import Forbidden
 from tasks.models import Account, Channel, LinkCode
+from tasks.vault import hash_token
 
 CODE_LIFE = timedelta(minutes=10)
-
-
-def _digest(code: str) -> str:
-    return hashlib.sha256(code.lower().encode()).hexdigest()
 
 
 @transaction.atomic
 def issue_code(user: User) -> str:
     """Return a code that links the first account to send it. It replaces the user's earlier code."""
     code = secrets.token_hex(8)
-    fields = {"digest": _digest(code), "expires_at": timezone.now() + CODE_LIFE}
+    fields = {"digest": hash_token(code.lower()), "expires_at": timezone.now() + CODE_LIFE}
     LinkCode.objects.update_or_create(user=user, defaults=fields)
     audit.record("account.code_issued", actor=Actor.of(user))
     return code
@@ -33,7 +29,7 @@ def issue_code(user: User) -> str:
 
 @transaction.atomic
 def redeem(code: str, channel: Channel, account: str) -> User | None:
-    found = LinkCode.objects.select_for_update().filter(digest=_digest(code), expires_at__gt=Now()).first()
+    found = LinkCode.objects.select_for_update().filter(digest=hash_token(code.lower()), expires_at__gt=Now()).first()
     if found is None:
         return None
     found.delete()

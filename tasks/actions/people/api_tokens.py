@@ -1,6 +1,5 @@
 """Create the first admin, and issue, revoke and look up API tokens."""
 
-import hashlib
 import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -18,16 +17,12 @@ from tasks.actions.tasks import creation
 from tasks.actors import INSTALLER, Actor
 from tasks.errors import Forbidden, Invalid
 from tasks.models import ApiToken, RevokedToken
+from tasks.vault import hash_token
 
 FIRST_ADMIN = "admin"
 FIRST_TOKEN = "first admin"
 LONGEST_DAYS = 3650
 _USE_NOTED_EVERY = timedelta(minutes=1)
-
-
-def _digest(token: str) -> str:
-    # A token is long and random, so a fast hash is enough, and keeps each request cheap.
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 @transaction.atomic
@@ -40,12 +35,12 @@ def ensure_first_admin(password: str, token: str) -> bool:
         user.save()
         audit.record("user.created", actor=INSTALLER, user=FIRST_ADMIN)
     if token and user.is_active and not is_revoked_first_token(token):
-        ApiToken.objects.update_or_create(user=user, name=FIRST_TOKEN, defaults={"digest": _digest(token)})
+        ApiToken.objects.update_or_create(user=user, name=FIRST_TOKEN, defaults={"digest": hash_token(token)})
     return made
 
 
 def is_revoked_first_token(token: str) -> bool:
-    return RevokedToken.objects.filter(digest=_digest(token)).exists()
+    return RevokedToken.objects.filter(digest=hash_token(token)).exists()
 
 
 def tokens_of(actor: Actor) -> QuerySet[ApiToken]:
@@ -74,14 +69,14 @@ def issue_token(
     _require_own(user, actor)
     name = limits.accept(name, "name", 100).strip()
     if name == FIRST_TOKEN:
-        raise Invalid(f"The name {name!r} is kept for the stack's own token; choose another.")
+        raise Invalid(f"The name {name!r} is reserved for the stack's own token; choose another.")
     if expires_at and expires_at <= timezone.now():
         raise Invalid("The expiry has already passed.")
     owner = Actor.of(user)
     names = tuple(creation.project_named(project, owner).name for project in dict.fromkeys(projects))
     scope = str(Scope(level or Level.ADMIN, names)) if level or names else ""
     token = f"sa_{secrets.token_urlsafe(32)}"
-    ApiToken.objects.create(user=user, name=name, digest=_digest(token), scope=scope, expires_at=expires_at)
+    ApiToken.objects.create(user=user, name=name, digest=hash_token(token), scope=scope, expires_at=expires_at)
     until = expires_at and expires_at.isoformat()
     audit.record("token.issued", actor=actor, user=user.get_username(), name=name, scope=scope, expires_at=until)
     return token
@@ -98,7 +93,9 @@ def revoke_token(token: ApiToken, *, actor: Actor) -> None:
 
 
 def find_token(token: str) -> ApiToken | None:
-    return ApiToken.objects.select_related("user__sign_on").filter(digest=_digest(token), user__is_active=True).first()
+    return (
+        ApiToken.objects.select_related("user__sign_on").filter(digest=hash_token(token), user__is_active=True).first()
+    )
 
 
 def note_use(token: ApiToken) -> None:

@@ -22,19 +22,19 @@ def add(task: Task, subjects: list[str]) -> None:
 
 
 @transaction.atomic
-def subscribe(lease: Lease, subject: str, *, actor: Actor = WORKER) -> None:
+def subscribe(lease: Lease, subject: str) -> None:
     task = lock_leased(lease)
     if task.subscriptions.count() >= limits.SUBSCRIPTIONS:
         raise TooLarge(f"A Task can have {limits.SUBSCRIPTIONS} Subscriptions at most.")
     add(task, [subject])
-    audit.record("subscription.added", actor=actor, task_id=task.id, subject=subject)
+    audit.record("subscription.added", actor=WORKER, task_id=task.id, subject=subject)
 
 
 @transaction.atomic
 def remove(subscription: Subscription, *, actor: Actor) -> None:
     task = lock_as(subscription.task_id, actor)
     if subscription.subject == references.task_subject(task.id):
-        raise Conflict("A Task always hears what is said about itself.")
+        raise Conflict("A Task's Subscription to itself cannot be removed.")
     audit.record("subscription.removed", actor=actor, task_id=task.id, subject=subscription.subject)
     subscription.delete()
 

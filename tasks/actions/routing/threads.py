@@ -27,11 +27,8 @@ def title_of(text: str, width: int = 200) -> str:
 def begin(project: Project, text: str, *, like: Event | Thread | None = None) -> Thread:
     """Create a Thread with the visibility of `like`, or else the team's."""
     private, public = visibility_of(like).value
-    thread = Thread(
-        project=project, title=title_of(redact(clean(text), project.id)) or "…", private=private, public=public
-    )
-    thread.save(force_insert=True)
-    return thread
+    title = title_of(redact(clean(text), project.id)) or "…"
+    return Thread.objects.create(project=project, title=title, private=private, public=public)
 
 
 def visibility_of(place: Event | Thread | None) -> Visibility:

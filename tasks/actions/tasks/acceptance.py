@@ -1,5 +1,7 @@
 """Let a person accept a Task's result, send it back, or take the Task over."""
 
+from typing import Literal
+
 from django.db import transaction
 
 from tasks import limits
@@ -16,29 +18,28 @@ from tasks.text.templates import render
 
 @transaction.atomic
 def accept(task_id: str, *, actor: Actor) -> Task:
-    return _judge(task_id, actor, accepted=True)
+    return _record_decision(task_id, actor, "task.accepted")
 
 
 @transaction.atomic
 def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
     """Reject a result, and return a follow-up Task that starts from its files with `text` as the goal."""
     text = limits.accept(text, "reason", limits.GOAL_CHARACTERS)
-    old = _judge(task_id, actor, accepted=False)
+    old = _record_decision(task_id, actor, "task.sent_back")
     background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
-    return lifecycle.follow_up(
-        old, text, actor=actor, provenance=creation.Provenance(old.thread, old.origin, background)
-    )
+    provenance = creation.Provenance(old.thread, old.origin, background)
+    return lifecycle.follow_up(old, text, actor=actor, provenance=provenance)
 
 
-def _judge(task_id: str, actor: Actor, *, accepted: bool) -> Task:
+def _record_decision(task_id: str, actor: Actor, action: Literal["task.accepted", "task.sent_back"]) -> Task:
     task = lock_as(task_id, actor)
     if task.status != Status.SUCCEEDED:
         raise Conflict(f"Task {task.id} is {task.status}, so it has no result to accept or send back.")
     if task.accepted is not None:
         raise Conflict(f"The result of Task {task.id} has already been {'accepted' if task.accepted else 'sent back'}.")
-    task.accepted, task.tallied = accepted, False
+    task.accepted, task.tallied = action == "task.accepted", False
     task.save(update_fields=["accepted", "tallied"])
-    audit.record("task.accepted" if accepted else "task.sent_back", actor=actor, task_id=task.id)
+    audit.record(action, actor=actor, task_id=task.id)
     return task
 
 

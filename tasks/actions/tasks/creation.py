@@ -18,16 +18,7 @@ from tasks.actions.graphs import resources
 from tasks.actions.routing import subscriptions, threads
 from tasks.actors import GRAPH, Actor
 from tasks.errors import Forbidden, Invalid, TooLarge
-from tasks.models import (
-    DEFAULT_PROJECT,
-    DEFAULT_ROLE,
-    Event,
-    Project,
-    Role,
-    Task,
-    Thread,
-    Workflow,
-)
+from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE, Event, Project, Role, Task, Thread, Workflow
 from tasks.text import references
 from tasks.text.cleaning import clean
 
@@ -82,7 +73,7 @@ def check_rights(new: NewTask, actor: Actor) -> None:
     """Refuse options that reach past the sandbox or the default caps, unless the actor is an admin."""
     asked = {
         "name a repository; name its Project instead": new.repo,
-        "give a setup command, as it has the network": new.setup,
+        "give a setup command, because it runs with network access": new.setup,
         "name a model; name a Role instead": new.model,
         "lend a toolchain": new.toolchain,
         "run a Task with no sandbox": new.no_sandbox,
@@ -165,8 +156,7 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
         review=new.review,
         approve=new.approve,
     )
-    task = Task(**fields | links)
-    task.save(force_insert=True)
+    task = Task.objects.create(**fields | links)
     subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)

@@ -1,17 +1,13 @@
 """Limit, lock and cancel all the Tasks below one Task."""
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
-from django.db.models.functions import Now
-from django.utils import timezone
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from tasks import limits, wakeups
+from tasks import limits
 from tasks.actions import locks
-from tasks.actions.tasks.transitions import lock, transition
+from tasks.actions.tasks.transitions import cancel_in_bulk, lock, transition
 from tasks.actors import Actor
-from tasks.models import Approval, AuditEntry, Command, Effect, Message, Node, Task
+from tasks.models import Approval, Command, Effect, Message, Node, Task
 from tasks.states import Status
-from tasks.text.cleaning import clean
-from tasks.text.redaction import redact
 
 # Nodes that are ready to start but have no Task yet. The head of a fan-out never has a Task.
 QUEUED = Q(state=Node.State.RUNNING, task=None) & ~Q(group="", spec__has_key="each")
@@ -58,34 +54,4 @@ def cancel(children: QuerySet[Task], *, actor: Actor, reason: str) -> None:
     )
     for id in tasks.filter(has_open_work).values_list("id", flat=True):
         transition(lock(id), Status.CANCELLED, actor=actor, reason=reason)
-    _cancel_together(tasks.filter(ended_at=None), actor, reason)
-
-
-def _cancel_together(tasks: QuerySet[Task], actor: Actor, reason: str) -> None:
-    """Do in bulk what `transition` does, for children with no open Command, Approval, Effect or message."""
-    if not (rows := list(tasks.values_list("id", "status", "version", "project"))):
-        return
-    reason = redact(clean(reason), rows[0][3])
-    tasks.update(
-        status=Status.CANCELLED,
-        version=F("version") + 1,
-        reason=reason,
-        waiting_for="",
-        wake_at=None,
-        lease_until=None,
-        pause=None,
-        paused_at=None,
-        indexed=False,
-        ended_at=timezone.now(),
-        updated_at=Now(),
-    )
-    AuditEntry.objects.bulk_create(
-        AuditEntry(
-            task_id=id,
-            actor=actor.name,
-            action=f"task.{Status.CANCELLED}",
-            detail={"was": was, "reason": reason, "version": version + 1},
-        )
-        for id, was, version, _ in rows
-    )
-    wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
+    cancel_in_bulk(tasks.filter(ended_at=None), actor=actor, reason=reason)

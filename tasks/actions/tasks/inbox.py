@@ -65,7 +65,7 @@ def put(
     event: Event | None = None,
 ) -> Message:
     """Add to a locked Task's inbox, and wake it if it waits for input."""
-    message = Message(
+    message = Message.objects.create(
         task=task,
         kind=kind,
         sender=event.author if event else actor.name,
@@ -75,7 +75,6 @@ def put(
         text=clean(text),
         data=hide_credentials(clean(data or {})),
     )
-    message.save(force_insert=True)
     if task.status == Status.WAITING_INPUT:
         transition(task, Status.PENDING, actor=actor, reason="A message arrived.")
     return message

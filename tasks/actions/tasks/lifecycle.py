@@ -14,12 +14,7 @@ from tasks.actions.tasks.creation import NewTask, Provenance, create
 from tasks.actions.tasks.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict, Refused
-from tasks.models import (
-    Artifact,
-    Checkpoint,
-    Notice,
-    Task,
-)
+from tasks.models import Artifact, Checkpoint, Notice, Task
 from tasks.recall import trust
 from tasks.states import ENDED, Status
 from tasks.text import references

@@ -45,10 +45,13 @@ def resume(task_id: str, *, actor: Actor) -> Task:
         raise Conflict(f"Task {task.id} is {task.status}, and only a Task that needs a human can be resumed.")
     if above := Task.objects.filter(id=task.parent_id or "").values_list("pause", flat=True).first():
         raise Conflict(f"Task {task.id} is a part of Task {above['of']}, which is paused; resume that one.")
-    stopped = [each for each in _below(task) if each.pause and each.pause["of"] == task.id]
-    _restore(task, actor, stuck_too=True)
-    for each in stopped:
-        _restore(each, actor, stuck_too=False)
+    stopped = [(each, each.pause) for each in _below(task) if each.pause and each.pause["of"] == task.id]
+    _restore(task, actor)
+    for each, before in stopped:
+        if before["status"] == Status.NEEDS_HUMAN and not before["waiting_for"]:
+            lift(each)  # It was stuck before the pause, and still needs a person.
+        else:
+            _restore(each, actor)
     return task
 
 
@@ -83,11 +86,10 @@ def lift(task: Task) -> None:
         _update(task, pause=None, paused_at=None)
 
 
-def _restore(task: Task, actor: Actor, *, stuck_too: bool) -> None:
+def _restore(task: Task, actor: Actor) -> None:
+    """End a Task's pause, and return it to the wait that it was in, or else to its queue."""
     before = task.pause or {"status": Status.NEEDS_HUMAN, "waiting_for": ""}
     lift(task)
-    if before["status"] == Status.NEEDS_HUMAN and not (before["waiting_for"] or stuck_too):
-        return
     waited = before["status"] == Status.WAITING_INPUT and before["waiting_for"] in _RESTORED
     if waited and not inbox.has_mail(task.id):
         wake_at = before["wake_at"] and datetime.fromisoformat(before["wake_at"])

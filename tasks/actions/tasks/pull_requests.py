@@ -32,7 +32,7 @@ def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, num
     PullRequest.objects.update_or_create(task=task, defaults=known)
     subscriptions.add(task, [subject])
     if state != "open":  # It was closed before it was recorded, so that Event found no Task.
-        close(task.id, merged=state == "merged", actor=OUTBOX)
+        close(task.id, state, actor=OUTBOX)
 
 
 @transaction.atomic
@@ -47,11 +47,7 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
     bot_rounds = 0 if by_people else pull.bot_rounds + bool(received)
     PullRequest.objects.filter(id=pull.id).update(answered=task.last_step, bot_rounds=bot_rounds)
     summary = redact(clean(summary), task.project_id)
-    outcome: dict[str, Any] = {
-        "result": task.result or summary,
-        "progress": summary,
-        "verified": verified,
-    }
+    outcome: dict[str, Any] = {"result": task.result or summary, "progress": summary, "verified": verified}
     reason = f"It waits for the review of {pull.url}"
     transition(
         task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.EVENT, tries=0, **outcome
@@ -80,14 +76,16 @@ def admits_bot(task: Task, *, actor: Actor) -> bool:
 
 
 @transaction.atomic
-def close(task_id: str, *, merged: bool, actor: Actor) -> Task:
+def close(task_id: str, state: str, *, actor: Actor) -> Task:
+    """End the Task whose pull request is now `merged` or `closed`."""
     task = lock(task_id)
     if task.ended_at:
         return task
-    audit.record("pull_request.merged" if merged else "pull_request.closed", actor=actor, task_id=task.id)
-    if not merged:
+    if state != "merged":
+        audit.record("pull_request.closed", actor=actor, task_id=task.id)
         transition(task, Status.CANCELLED, actor=actor, reason="Its pull request was closed.")
         return task
+    audit.record("pull_request.merged", actor=actor, task_id=task.id)
     # Only a running Task can succeed, so a Worker claims it and ends it, with no model call.
     Task.objects.filter(id=task.id).update(merged=True)
     inbox.put(task, Message.Kind.MERGED, actor=actor)

@@ -2,17 +2,16 @@
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 
 from tasks import limits
 from tasks.actions import audit
 from tasks.actions.execution import machines
 from tasks.actions.outbox import effects
 from tasks.actions.tasks import pausing
-from tasks.actions.tasks.transitions import interrupt, lock_as
+from tasks.actions.tasks.transitions import interrupt, lock_as, withdraw_approvals
 from tasks.actors import Actor
 from tasks.errors import Conflict, Invalid
-from tasks.models import Approval, Checkpoint, Effect, Task
+from tasks.models import Checkpoint, Effect, Task
 
 
 def choices(task: Task) -> QuerySet[Checkpoint]:
@@ -31,8 +30,8 @@ def roll_back(task_id: str, checkpoint_id: int | None, *, actor: Actor, reason: 
         raise Invalid(f"Task {task.id} has no checkpoint {checkpoint_id} to go back to.")
     if not task.last_step:
         raise Conflict(f"Task {task.id} has not begun, so there is nothing to roll back.")
-    if task.effects.filter(state=Effect.State.PENDING, key__startswith=effects.CALL_KEY_PREFIX).exists():
-        raise Conflict(f"Task {task.id} is changing something outside; roll it back when that has ended.")
+    if task.effects.filter(state=Effect.State.PENDING, key__startswith=effects.CALL_PREFIX).exists():
+        raise Conflict(f"Task {task.id} is in the middle of an outside change; roll it back when that has ended.")
     if task.pause:
         task = pausing.resume(task.id, actor=actor)  # Otherwise it would wait for children that stay paused.
     order(task, checkpoint.step if checkpoint else 0, checkpoint.tree if checkpoint else "", actor=actor, reason=reason)
@@ -43,5 +42,5 @@ def order(task: Task, step: int, tree: str, *, actor: Actor, reason: str) -> Non
     """Request a roll-back of a locked Task. An empty `tree` means the tree of its base commit."""
     where = {"by": actor.name, "reason": reason, "step": step, "tree": tree}
     interrupt(task, actor=actor, reason=f"{actor.name} is rolling it back.", rolling_back=where)
-    task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
+    withdraw_approvals(task)
     audit.record("task.rolled_back", actor=actor, task_id=task.id, step=step, reason=reason)

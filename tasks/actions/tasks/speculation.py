@@ -27,7 +27,7 @@ def promote(task_id: str, *, actor: Actor, reason: str = "") -> Task:
     """Adopt a speculative Task because a person wants it. A call that waits for approval keeps waiting."""
     task = lock_as(task_id, actor)
     if not task.speculative or task.status in ENDED:
-        raise Conflict(f"Task {task.id} is not speculative work that is still open.")
+        raise Conflict(f"Task {task.id} is not speculative, or has ended, so it cannot be promoted.")
     adopt(task, actor=actor, reason=reason or f"{actor.name} asked for it.")
     Task.objects.filter(id=task.id).update(asked=True)
     inbox.put(task, Message.Kind.PROMOTED, actor=actor)

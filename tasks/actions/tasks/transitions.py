@@ -1,8 +1,9 @@
-"""The only function that changes a Task's status, and the locks that it needs."""
+"""Lock a Task and change its status. No other module writes a status."""
 
 from datetime import datetime
+from functools import partial
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import F, Max, Q, QuerySet
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -14,7 +15,7 @@ from tasks.actions.leases import LEASE
 from tasks.actions.outbox import effects, notices
 from tasks.actors import Actor
 from tasks.errors import Conflict
-from tasks.models import Approval, Command, Effect, Message, Notice, Project, Role, Step, Task
+from tasks.models import Approval, AuditEntry, Command, Effect, Message, Notice, Project, Role, Step, Task
 from tasks.postgres import sql
 from tasks.states import ENDED, Status, WaitingFor, may_move
 from tasks.text.cleaning import clean
@@ -46,9 +47,10 @@ def lock(task_id: str) -> Task:
     raise Task.DoesNotExist(f"There is no Task {task_id}.")
 
 
-def lock_as(task_id: str, actor: Actor, level: Level = Level.OPERATOR) -> Task:
+def lock_as(task_id: str, actor: Actor) -> Task:
+    """Lock a Task, and require that the actor is an operator of its Project."""
     task = lock(task_id)
-    actor.require(level, task.project.name)
+    actor.require(Level.OPERATOR, task.project.name)
     return task
 
 
@@ -66,19 +68,8 @@ def transition(
     old = Status(task.status)
     if not may_move(old, status):
         raise Conflict(f"Task {task.id} is {old}, so it cannot become {status}.")
-    changes = {
-        "status": status.value,
-        "version": task.version + 1,
-        "reason": redact(clean(reason), task.project_id),
-        "waiting_for": waiting_for or "",
-        "ended_at": timezone.now() if status in ENDED else None,
-        **({"pause": None, "paused_at": None} if old == Status.NEEDS_HUMAN else {}),
-        **({"indexed": False} if status in ENDED or "result" in fields else {}),
-        **fields,
-    }
-    lease_until = Now() + LEASE if status == Status.RUNNING else None
-    by_id(task.id).update(**changes, wake_at=wake_at, lease_until=lease_until, updated_at=Now())
-    for name, value in changes.items():
+    fields |= {"version": task.version + 1, "waiting_for": waiting_for or ""}
+    for name, value in _write(by_id(task.id), status, redact(clean(reason), task.project_id), wake_at, fields).items():
         setattr(task, name, value)
     wait = {"waiting_for": waiting_for} if waiting_for else {}
     audit.record(f"task.{status}", actor=actor, task_id=task.id, was=old, reason=reason, version=task.version, **wait)
@@ -87,16 +78,48 @@ def transition(
         wakeups.wake_worker(task.role.capability)
     elif status in ENDED:
         open_commands(task.id).update(ended_at=Now(), stopped="its Task ended")
-        undecided = task.approvals.filter(status=Approval.Status.PENDING)
-        undecided.update(status=Approval.Status.WITHDRAWN, decided_at=Now())
-        untried = task.effects.filter(
-            state=Effect.State.PENDING, unclear=False, key__startswith=effects.CALL_KEY_PREFIX
-        )
+        withdraw_approvals(task)
+        untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=effects.CALL_PREFIX)
         untried.update(state=Effect.State.DROPPED)
         _return_unread_messages(task, actor)
         if task.parent_id or task.claims:
-            wakeups.wake(wakeups.ADVANCE, wakeups.WATCHDOG_QUEUE)
+            wakeups.wake_scheduler()
     _post_notice(task, actor)
+
+
+def cancel_in_bulk(children: QuerySet[Task], *, actor: Actor, reason: str) -> None:
+    """Cancel locked child Tasks that have no open Command, Approval, Effect or message, in three statements."""
+    if not (rows := list(children.values_list("id", "status", "version", "project"))):
+        return
+    reason = redact(clean(reason), rows[0][3])
+    _write(children, Status.CANCELLED, reason, None, {"version": F("version") + 1, "waiting_for": ""})
+    entry = partial(AuditEntry, actor=actor.name, action=f"task.{Status.CANCELLED}")
+    AuditEntry.objects.bulk_create(
+        entry(task_id=id, detail={"was": was, "reason": reason, "version": version + 1}) for id, was, version, _ in rows
+    )
+    wakeups.wake_scheduler()
+
+
+def _write(
+    tasks: QuerySet[Task], status: Status, reason: str, wake_at: datetime | Combinable | None, fields: dict[str, object]
+) -> dict[str, object]:
+    """Write a status with the columns that follow from it. Return the values, except the database's own times."""
+    changes = {
+        "status": status.value,
+        "reason": reason,
+        "ended_at": timezone.now() if status in ENDED else None,
+        "pause": None,
+        "paused_at": None,
+        **({"indexed": False} if status in ENDED or "result" in fields else {}),
+        **fields,
+    }
+    lease_until = Now() + LEASE if status == Status.RUNNING else None
+    tasks.update(**changes, wake_at=wake_at, lease_until=lease_until, updated_at=Now())
+    return changes
+
+
+def withdraw_approvals(task: Task) -> None:
+    task.approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.WITHDRAWN, decided_at=Now())
 
 
 def interrupt(task: Task, *, actor: Actor, reason: str, **fields: object) -> None:

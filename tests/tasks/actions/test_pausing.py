@@ -103,7 +103,7 @@ def test_an_approval_outlasts_a_pause_and_can_be_decided_during_it(db):
 def test_what_a_paused_task_has_queued_waits_and_holds_up_no_one_else(db):
     task = new_task()
     fields = {"kind": "say", "channel": "api", "conversation": "ops", "project_id": task.project_id, "payload": {}}
-    own, other = effects.add(key=f"{effects.CALL_KEY_PREFIX}1", task=task, **fields), effects.add(key="news", **fields)
+    own, other = effects.add(key=f"{effects.CALL_PREFIX}1", task=task, **fields), effects.add(key="news", **fields)
     pausing.pause(task.id, actor=person())
     assert list(effects.due()) == [other]
     pausing.resume(task.id, actor=person())

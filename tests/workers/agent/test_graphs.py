@@ -146,7 +146,7 @@ def test_a_loop_goes_back_with_feedback_and_is_bounded(bench, verdicts, status):
         ([{"id": "a", "goal": "A.", "aftr": "b"}], "nodes > a: there is no setting 'aftr'"),
         ([{"id": "a", "goal": "A.", "after": "a"}], "nodes > a > after: this is a cycle"),
         ([{"id": "a"}], "nodes > a > goal: this is required"),
-        ([{"id": "a", "goal": "A.", "output": {"type": "lst"}}], "nodes > a > output: this is no JSON Schema"),
+        ([{"id": "a", "goal": "A.", "output": {"type": "lst"}}], "nodes > a > output: this is not a JSON Schema"),
     ],
 )
 def test_a_workflow_with_a_mistake_is_refused(db, nodes, said):
