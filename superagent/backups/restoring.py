@@ -78,11 +78,12 @@ def _require_no_data() -> None:
     present = connection.introspection.table_names()
     for table, condition in _DATA.items():
         query = sql.SQL("SELECT FROM {} WHERE {} LIMIT 1").format(sql.Identifier(table), condition)
-        if table in present and connection.connection.execute(query).rowcount:
-            raise StackError(
-                "This database already has data, and a restore overwrites none: "
-                "use a new database, or for the local stack a new SUPERAGENT_HOME."
-            )
+        with connection.cursor() as cursor:
+            if table in present and cursor.execute(query).rowcount:
+                raise StackError(
+                    "This database already has data, and a restore overwrites none: "
+                    "use a new database, or for the local stack a new SUPERAGENT_HOME."
+                )
 
 
 def _put_files(archive: ZipFile) -> None:

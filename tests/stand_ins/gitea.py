@@ -59,9 +59,9 @@ class GiteaServer:
         prefix = programs.install(cache_folder(), "gitea", ["gitea >=1.25"])
         (self.folder / "app.ini").write_text(CONFIGURATION.format(port=self.port))
         # Like PostgreSQL, it refuses to run as root.
-        disguise, owner = postgres._root_wrapper()
+        wrapper, owner = postgres._root_wrapper()
         postgres._chown(self.folder, owner)
-        command = [*disguise, prefix / "bin/gitea", "--work-path", self.folder, "--config", self.folder / "app.ini"]
+        command = [*wrapper, prefix / "bin/gitea", "--work-path", self.folder, "--config", self.folder / "app.ini"]
         environment = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "HOME": str(self.folder), "USER": "git"}
         log = self.folder / "output.log"
         with log.open("wb") as output:
