@@ -9,7 +9,7 @@ from workers.llm import model_calls
 from workers.worker import Worker
 
 _REPLY_SHARE, _REPLY_TOKENS = 0.125, 32_000
-_SMALLEST_ROOM = 300
+_SMALLEST_BUDGET = 300
 # The tokens of the short prompt that a small model is sent in place of ours.
 _SMALL_MODELS_PROMPT = 600
 
@@ -28,7 +28,7 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[Fo
     usable = usable_tokens(window)
     if counted <= usable:
         return None
-    room = int(usable * estimated / counted) - fixed
+    budget = int(usable * estimated / counted) - fixed
     usage = None
 
     def summarise(old: list[Item], tokens: int) -> str:
@@ -37,8 +37,8 @@ def fold_for(worker: Worker, model: llm.Model, request: llm.Request) -> tuple[Fo
             usage = reply.usage
         return reply.text if reply and not (reply.calls or reply.flaw) else ""
 
-    fold = folding.choose(transcript.items, room, summarise) if room >= _SMALLEST_ROOM else FoldStep()
-    if size(folded(transcript.items, fold)) > room:
+    fold = folding.choose(transcript.items, budget, summarise) if budget >= _SMALLEST_BUDGET else FoldStep()
+    if size(folded(transcript.items, fold)) > budget:
         raise llm.ModelRefused(
             f"Its instructions, its tools and what people said do not fit in the {window:,} tokens of {model.name}, "
             "even when cut short: give it a model with a larger window, or correct SUPERAGENT_CONTEXT_TOKENS."
@@ -61,10 +61,10 @@ def _overhead(model: llm.Model, fixed: llm.Request) -> int:
     return _SMALL_MODELS_PROMPT if model.constrained else fixed.tokens
 
 
-def _ask_for_summary(worker: Worker, model: llm.Model, old: list[Item], tokens: int, room: int) -> llm.Reply | None:
+def _ask_for_summary(worker: Worker, model: llm.Model, old: list[Item], tokens: int, budget: int) -> llm.Reply | None:
     if model.constrained:
         return None  # A small model's summary cannot be trusted.
-    if not (old := folding.for_summary(old, room * 0.9)):
+    if not (old := folding.for_summary(old, budget * 0.9)):
         return None
     text = render("prompts/summary.j2", items=old, words=tokens // 2)
     request = llm.Request("", [llm.Message.user(text)])

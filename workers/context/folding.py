@@ -17,29 +17,29 @@ _SUMMARY_TOKENS = 3000
 Summarise = Callable[[list[Item], int], str]
 
 
-def choose(items: list[Item], room: int, summarise: Summarise) -> FoldStep:
-    """Return the mildest fold that brings the messages well within `room` tokens."""
+def choose(items: list[Item], budget: int, summarise: Summarise) -> FoldStep:
+    """Return the mildest fold that brings the messages well within `budget` tokens."""
     replies = [n for n, item in enumerate(items) if item.message.role == "assistant"]
     unsent = items[replies[-1] :] if replies else items
     sent = unsent[0].step - 1
     # First cut only what no model has seen, which keeps the provider's cache valid.
-    spill = FoldStep(recent_tokens=tokens_each(unsent, room * (_UNSENT if replies else TARGET_SHARE)), sent=sent)
+    spill = FoldStep(recent_tokens=tokens_each(unsent, budget * (_UNSENT if replies else TARGET_SHARE)), sent=sent)
     items = folded(items, spill)
-    if not replies or (spill.recent_tokens is not None and size(items) <= room * (1 - _RECENT)):
+    if not replies or (spill.recent_tokens is not None and size(items) <= budget * (1 - _RECENT)):
         return spill
 
     # The kept part starts with a reply, so that no call is separated from its result.
     start, kept = replies[-1], size(items[replies[-1] :])
     for earlier in reversed(replies[:-1]):
-        if (kept := kept + size(items[earlier:start])) > room * _RECENT:
+        if (kept := kept + size(items[earlier:start])) > budget * _RECENT:
             break
         start = earlier
     old = items[:start]
-    lasting = tokens_each([item for item in old if item.keep == Keep.ALWAYS], room * _LASTING)
+    lasting = tokens_each([item for item in old if item.keep == Keep.ALWAYS], budget * _LASTING)
     fold = replace(spill, through=items[start].step - 1, lasting_tokens=lasting)
-    if size(folded(items, fold)) <= room * TARGET_SHARE or all(item.keep == Keep.ALWAYS for item in old):
+    if size(folded(items, fold)) <= budget * TARGET_SHARE or all(item.keep == Keep.ALWAYS for item in old):
         return fold
-    most = max(min(int(room * _SUMMARY), _SUMMARY_TOKENS), _LEAST_TOKENS)
+    most = max(min(int(budget * _SUMMARY), _SUMMARY_TOKENS), _LEAST_TOKENS)
     summary = summarise(old, most).strip() or _list_calls(old, most)
     return replace(fold, summary=summary.encode()[: most * 3].decode(errors="ignore"))
 

@@ -57,14 +57,14 @@ def read_reference(
         raise ToolError(ErrorClass.INPUT, f"There is no {reference} that this Task may read; an old one may be pruned.")
     text = chain.mark(found[0], correction) if correction else found[0]
     data = _trust_data([reference]) | _audience_data(found[1:])
-    room = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
+    page_size = min(PAGE_CHARACTERS, context.worker.model.context_tokens // 3)
     if not find:
-        page = prompts.say("page", text=text[offset : offset + room], offset=offset, total=len(text))
+        page = prompts.say("page", text=text[offset : offset + page_size], offset=offset, total=len(text))
         return Result(page, data=data)
     places = (found.start() for found in re.compile(re.escape(find), re.IGNORECASE).finditer(text, offset))
     shown: list[str] = []
     for place in places:
-        if len(shown) * 2 * _AROUND >= room:
+        if len(shown) * 2 * _AROUND >= page_size:
             break
         shown.append(f"[at {place}] {text[max(place - _AROUND, 0) : place + _AROUND]}")
     return Result("\n".join(shown) or "No matches.", data=data)
