@@ -1,0 +1,261 @@
+"""The stand-in's repositories, issues and pull requests, what people do to them, and the hooks that follow."""
+
+import hashlib
+import hmac
+import itertools
+import json
+import os
+import subprocess
+import tempfile
+import threading
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx2
+
+API = "/api/v3"
+GIT_ENVIRONMENT = {
+    "PATH": os.environ["PATH"],
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{who}_{what}": "ana@example.com" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
+}
+
+
+@dataclass
+class Repo:
+    id: int
+    name: str
+    folder: Path
+    issues: dict[int, dict] = field(default_factory=dict)  # with the pull requests
+    comments: list[dict] = field(default_factory=list)
+    review_comments: list[dict] = field(default_factory=list)
+    reviews: list[dict] = field(default_factory=list)
+    events: list[dict] = field(default_factory=list)
+    checks: list[dict] = field(default_factory=list)
+    workflows: list[dict] = field(default_factory=list)
+    private: bool = True
+
+
+def git(folder: Path, *arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], cwd=folder, env=GIT_ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+class Repositories:
+    """People act as `by`, who is ana unless said. `hooks` has every hook, whether or not it was sent."""
+
+    def __init__(self, folder: Path, url: str) -> None:
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.url, self.api_url = url, url + API
+        self.secret, self.hook_url = "a-hook-secret", ""
+        self.hooks: list[tuple[dict[str, str], bytes]] = []
+        self.clock_offset = timedelta()
+        self._repos: dict[str, Repo] = {}
+        self._logs: dict[str, str] = {}
+        self._ids = itertools.count(1001)
+        self._lock = threading.RLock()
+
+    # What is there.
+
+    def add_repo(self, name: str, files: Mapping[str, str | bytes], *, private: bool = True) -> str:
+        repo = self._repos[name] = Repo(next(self._ids), name, self.folder / f"{name}.git", private=private)
+        git(self.folder, "init", "--bare", "--template=", "-b", "main", str(repo.folder))
+        git(repo.folder, "config", "uploadpack.allowAnySHA1InWant", "true")
+        if files:
+            self.push(name, "main", files)
+        return f"{self.url}/{name}.git"
+
+    def git(self, repo: str, *arguments: str) -> str:
+        return git(self._repos[repo].folder, *arguments)
+
+    def pulls(self, repo: str) -> list[dict]:
+        found = self._repos[repo]
+        return [self.pull(found, number) for number, issue in list(found.issues.items()) if "pull_request" in issue]
+
+    def comments(self, repo: str, number: int) -> list[dict]:
+        return _on(self._repos[repo].comments, "issue_url", number)
+
+    def review_comments(self, repo: str, number: int) -> list[dict]:
+        return _on(self._repos[repo].review_comments, "pull_request_url", number)
+
+    def reviews(self, repo: str, number: int) -> list[dict]:
+        return _on(self._repos[repo].reviews, "pull_request_url", number)
+
+    # What people do.
+
+    def push(self, repo: str, branch: str, files: Mapping[str, str | bytes]) -> str:
+        """Commit files to a branch, which begins at main if it is new."""
+        remote = self._repos[repo].folder
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            work = Path(name)
+            git(work, "clone", "--template=", str(remote), ".")
+            if git(remote, "branch", "--list", branch):
+                git(work, "checkout", branch)
+            for path, content in files.items():
+                (work / path).parent.mkdir(parents=True, exist_ok=True)
+                (work / path).write_bytes(content.encode() if isinstance(content, str) else content)
+            git(work, "add", "-A")
+            git(work, "commit", "-m", f"Change {', '.join(files)}")
+            git(work, "push", "origin", f"HEAD:refs/heads/{branch}")
+            return git(work, "rev-parse", "HEAD")
+
+    def open_issue(self, repo: str, title: str, body: str | None = None, by: str = "ana") -> int:
+        issue = self._open(self._repos[repo], title, body, by)
+        self._hook(repo, "issues", "opened", by, issue=issue)
+        return issue["number"]
+
+    def open_pull(self, repo: str, branch: str, title: str, body: str | None = None, files=None, by="ana") -> int:
+        """`files` are first committed to the branch."""
+        if files:
+            self.push(repo, branch, files)
+        found = self._repos[repo]
+        number = self._open(found, title, body, by, pull_request={"merged_at": None}, branch=branch)["number"]
+        self._hook(repo, "pull_request", "opened", by, pull_request=self.pull(found, number))
+        return number
+
+    def comment(self, repo: str, number: int, text: str, by: str = "ana") -> dict:
+        found = self._repos[repo]
+        comment = self._write(found, number, text, by, issue_url=f"{self.api_url}/repos/{repo}/issues/{number}")
+        found.comments.append(comment)
+        self._hook(repo, "issue_comment", "created", by, issue=found.issues[number], comment=comment)
+        return comment
+
+    def review(self, repo: str, number: int, text: str | None, state: str = "commented", by: str = "ana") -> dict:
+        found = self._repos[repo]
+        pull = self.pull(found, number)
+        review = self._write(found, number, text, by, pull_request_url=pull["url"], state=state.upper())
+        review["submitted_at"] = review.pop("created_at")
+        found.reviews.append(review)
+        self._hook(repo, "pull_request_review", "submitted", by, pull_request=pull, review={**review, "state": state})
+        return review
+
+    def review_comment(self, repo: str, number: int, text: str, path="README", line=1, reply_to=None, by="ana") -> dict:
+        """As on GitHub, a review with no words wraps it. That one is in the hooks, and not in `reviews`."""
+        found = self._repos[repo]
+        pull = self.pull(found, number)
+        wrapper = self._write(found, number, None, by, state="commented", submitted_at=self._now())
+        self._hook(repo, "pull_request_review", "submitted", by, pull_request=pull, review=wrapper)
+        return self.comment_on_line(found, number, text, path, line, reply_to, by)
+
+    def act(self, repo: str, number: int, action: str, by: str = "ana", **details: dict) -> None:
+        """Such as `act(repo, 1, "assigned", assignee={"login": "bo"})`."""
+        found = self._repos[repo]
+        issue = found.issues[number]
+        issue["updated_at"] = self._now()
+        event = {"id": next(self._ids), "event": action, "actor": user(by), "created_at": self._now()}
+        found.events.append({**event, "issue": issue, **details})
+        if "pull_request" in issue:
+            self._hook(repo, "pull_request", action, by, pull_request=self.pull(found, number), **details)
+        else:
+            self._hook(repo, "issues", action, by, issue=issue, **details)
+
+    def fail_ci(self, repo: str, number: int, log: str, conclusion: str = "failure") -> None:
+        """End a workflow on the pull request's head, which GitHub tells in three hooks."""
+        found = self._repos[repo]
+        pull = self.pull(found, number)
+        ended = {
+            "head_sha": pull["head"]["sha"],
+            "status": "completed",
+            "conclusion": conclusion,
+            "app": {"slug": "github-actions"},
+            "pull_requests": [{key: pull[key] for key in ("number", "head", "base")}],
+        }
+        suite = {**ended, "id": next(self._ids), "updated_at": self._now()}
+        run = {**ended, "id": next(self._ids), "name": "test", "check_suite": {"id": suite["id"]}}
+        run |= {"completed_at": self._now(), "output": {"title": None, "summary": None}, "html_url": pull["html_url"]}
+        self._logs[f"/{run['id']}"] = "".join(f"2026-01-01T00:00:00.0000000Z {line}\n" for line in log.splitlines())
+        found.checks.append(run)
+        workflow = {**suite, "id": next(self._ids), "name": "CI", "check_suite_id": suite["id"]}
+        found.workflows.append(workflow)
+        for kind, thing in (("check_run", run), ("check_suite", suite), ("workflow_run", workflow)):
+            self._hook(repo, kind, "completed", "github-actions[bot]", **{kind: thing})
+
+    def merge(self, repo: str, number: int, by: str = "ana") -> None:
+        found = self._repos[repo]
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            git(Path(name), "clone", "--template=", str(found.folder), ".")
+            git(Path(name), "merge", "--no-ff", "-m", f"Merge #{number}", self.pull(found, number)["head"]["sha"])
+            git(Path(name), "push", "origin", "main")
+        self._end(found, number, by, merged=True)
+
+    def close(self, repo: str, number: int, by: str = "ana") -> None:
+        self._end(self._repos[repo], number, by, merged=False)
+
+    def _now(self) -> str:
+        return (datetime.now(UTC) + self.clock_offset).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def _new(self, text: str | None, by: str, **fields) -> dict:
+        now = self._now()
+        return {"id": next(self._ids), "body": text, "user": user(by), "created_at": now, "updated_at": now, **fields}
+
+    def _open(self, repo: Repo, title: str, body: str | None, by: str, **fields) -> dict:
+        with self._lock:
+            number = len(repo.issues) + 1
+            url = f"{self.url}/{repo.name}/{'pull' if fields else 'issues'}/{number}"
+            issue = self._new(body, by, number=number, title=title, state="open", closed_at=None, html_url=url)
+            repo.issues[number] = issue | fields
+            return repo.issues[number]
+
+    def _write(self, repo: Repo, number: int, text: str | None, by: str, **fields) -> dict:
+        repo.issues[number]["updated_at"] = self._now()
+        return self._new(text, by, **fields)
+
+    def comment_on_line(self, repo: Repo, number: int, text: str, path: str, line: int, reply_to, by: str) -> dict:
+        pull = self.pull(repo, number)
+        diff = git(repo.folder, "diff", f"main...{pull['head']['sha']}", "--", path)
+        fields = {"path": path, "line": line, "diff_hunk": diff[max(diff.find("@@"), 0) :]}
+        if reply_to:
+            root = next(each for each in repo.review_comments if each["id"] == reply_to)
+            fields = {key: root[key] for key in fields} | {"in_reply_to_id": root.get("in_reply_to_id", root["id"])}
+        comment = self._write(repo, number, text, by, pull_request_url=pull["url"], **fields)
+        repo.review_comments.append(comment)
+        self._hook(repo.name, "pull_request_review_comment", "created", by, pull_request=pull, comment=comment)
+        return comment
+
+    def _end(self, repo: Repo, number: int, by: str, *, merged: bool) -> None:
+        issue, now = repo.issues[number], self._now()
+        ended = {"state": "closed", "closed_at": now}
+        issue.update(ended | ({"pull_request": {"merged_at": now}, "merged_by": user(by)} if merged else {}))
+        self.act(repo.name, number, "closed", by)
+
+    def pull(self, repo: Repo, number: int) -> dict:
+        pull = dict(repo.issues[number])
+        branch, merged_at = pull.pop("branch"), pull.pop("pull_request")["merged_at"]
+        head, base = git(repo.folder, "rev-parse", f"refs/heads/{branch}", "main").split()
+        return pull | {
+            "url": f"{self.api_url}/repos/{repo.name}/pulls/{number}",
+            "merged_at": merged_at,
+            "merged": bool(merged_at),
+            "head": {"ref": branch, "sha": head, "repo": {"id": repo.id}},
+            "base": {"ref": "main", "sha": base, "repo": {"id": repo.id}},
+        }
+
+    def _hook(self, repo: str, kind: str, action: str, by: str, **things) -> None:
+        repository = {"id": self._repos[repo].id, "full_name": repo, "private": self._repos[repo].private}
+        body = json.dumps({"action": action, "repository": repository, "sender": user(by), **things}).encode()
+        headers = {
+            "X-GitHub-Event": kind,
+            "X-GitHub-Delivery": str(uuid.uuid4()),
+            "X-Hub-Signature-256": "sha256=" + hmac.new(self.secret.encode(), body, hashlib.sha256).hexdigest(),
+        }
+        self.hooks.append((headers, body))
+        if self.hook_url:
+            with suppress(httpx2.HTTPError):  # GitHub never sends a failed hook again.
+                headers = {**headers, "Content-Type": "application/json"}
+                httpx2.post(self.hook_url, content=body, headers=headers, timeout=10, trust_env=False)
+
+
+def user(login: str) -> dict:
+    number = int(hashlib.sha256(login.encode()).hexdigest()[:6], 16)
+    return {"login": login, "id": number, "type": "Bot" if login.endswith("[bot]") else "User"}
+
+
+def _on(things: list[dict], key: str, number: int) -> list[dict]:
+    return [each for each in things if each[key].endswith(f"/{number}")]

@@ -1,0 +1,187 @@
+"""The REST calls that the stand-in answers."""
+
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from tests.stand_ins.github.repositories import git, user
+from tests.stand_ins.serving import Reply
+
+REPO = "/repos/{owner}/{repo}"
+ROUTES: dict[str, Callable] = {}
+
+
+def route(name: str):
+    return lambda function: ROUTES.setdefault(name, function)
+
+
+def refuse(status: int, message: str) -> Reply:
+    return Reply(status, {"message": message})
+
+
+@route("GET /user")
+def _get_user(github, request):
+    return user(request.login)
+
+
+@route("GET /app")
+def _get_app(github, request):
+    return {"slug": github.app_slug}
+
+
+@route(f"GET {REPO}/installation")
+def _get_installation(github, request, repo):
+    return {"id": 7}
+
+
+@route("POST /app/installations/{installation_id}/access_tokens")
+def _post_token(github, request, installation):
+    token = f"ghs_{uuid.uuid4().hex}"
+    github.app_tokens[token] = request.json["repositories"]
+    return {"token": token, "expires_at": (datetime.now(UTC) + timedelta(hours=1)).isoformat()}
+
+
+@route(f"GET {REPO}")
+def _get_repo(github, request, repo):
+    return {
+        "id": repo.id,
+        "full_name": repo.name,
+        "private": repo.private,
+        "default_branch": "main",
+        "permissions": {"push": True},
+    }
+
+
+@route(f"GET {REPO}/collaborators/{{username}}/permission")
+def _get_permission(github, request, repo, login):
+    return {"permission": "write" if login in github.writers else "read"}
+
+
+@route(f"GET {REPO}/issues")
+def _get_issues(github, request, repo):
+    return [each for each in repo.issues.values() if request.query.get("state", "open") in ("all", each["state"])]
+
+
+@route(f"GET {REPO}/issues/events")
+def _get_events(github, request, repo):
+    return repo.events[::-1]
+
+
+@route(f"GET {REPO}/issues/comments")
+def _get_all_comments(github, request, repo):
+    return repo.comments
+
+
+@route(f"GET {REPO}/issues/{{issue_number}}")
+def _get_issue(github, request, repo, number):
+    return repo.issues[number]
+
+
+@route(f"GET {REPO}/issues/{{issue_number}}/comments")
+def _get_comments(github, request, repo, number):
+    return github.comments(repo.name, number)
+
+
+@route(f"POST {REPO}/issues/{{issue_number}}/comments")
+def _post_comment(github, request, repo, number):
+    if len(request.json["body"]) > 65_536:
+        return refuse(422, "Body is too long")
+    return github.comment(repo.name, number, request.json["body"], request.login)
+
+
+@route(f"GET {REPO}/pulls")
+def _get_pulls(github, request, repo):
+    owner, state, head = repo.name.split("/")[0], request.query.get("state", "open"), request.query.get("head")
+    pulls = [pull for pull in github.pulls(repo.name) if state in ("all", pull["state"])]
+    return [pull for pull in pulls if head in (None, f"{owner}:{pull['head']['ref']}")]
+
+
+@route(f"POST {REPO}/pulls")
+def _post_pull(github, request, repo):
+    asked = request.json
+    if asked["base"] != "main" or not git(repo.folder, "branch", "--list", asked["head"]):
+        return refuse(422, "Validation Failed")
+    if any(each.get("branch") == asked["head"] and each["state"] == "open" for each in repo.issues.values()):
+        return refuse(422, "A pull request already exists")
+    number = github.open_pull(repo.name, asked["head"], asked["title"], asked["body"], by=request.login)
+    return github.pull(repo, number)
+
+
+@route(f"GET {REPO}/pulls/comments")
+def _get_all_review_comments(github, request, repo):
+    return repo.review_comments
+
+
+@route(f"GET {REPO}/pulls/{{pull_number}}")
+def _get_pull(github, request, repo, number):
+    pull = github.pull(repo, number)
+    if "diff" in request.headers["Accept"]:
+        return Reply(200, git(repo.folder, "diff", f"main...{pull['head']['sha']}").encode())
+    return pull
+
+
+@route(f"GET {REPO}/pulls/{{pull_number}}/comments")
+def _get_review_comments(github, request, repo, number):
+    return github.review_comments(repo.name, number)
+
+
+@route(f"POST {REPO}/pulls/{{pull_number}}/comments/{{comment_id}}/replies")
+def _post_reply(github, request, repo, number, root):
+    if root not in (each["id"] for each in github.review_comments(repo.name, number)):
+        return refuse(404, "Not Found")
+    return github.review_comment(repo.name, number, request.json["body"], reply_to=root, by=request.login)
+
+
+@route(f"GET {REPO}/pulls/{{pull_number}}/reviews")
+def _get_reviews(github, request, repo, number):
+    return github.reviews(repo.name, number)
+
+
+@route(f"POST {REPO}/pulls/{{pull_number}}/reviews")
+def _post_review(github, request, repo, number):
+    asked = request.json
+    changed = git(repo.folder, "diff", "--name-only", f"main...{asked['commit_id']}").splitlines()
+    if any(each["path"] not in changed for each in asked["comments"]):
+        return refuse(422, "Path could not be resolved")
+    state = {"COMMENT": "commented", "APPROVE": "approved", "REQUEST_CHANGES": "changes_requested"}[asked["event"]]
+    review = github.review(repo.name, number, asked["body"], state, request.login)
+    for each in asked["comments"]:
+        github.comment_on_line(repo, number, each["body"], each["path"], each["line"], None, request.login)
+    return Reply(200, review)
+
+
+@route(f"PUT {REPO}/pulls/{{pull_number}}/merge")
+def _put_merge(github, request, repo, number):
+    pull = github.pull(repo, number)
+    if pull["state"] != "open":
+        return refuse(405, "Pull Request is not mergeable")
+    if request.json.get("sha", pull["head"]["sha"]) != pull["head"]["sha"]:
+        return refuse(409, "Head branch was modified")
+    github.merge(repo.name, number, request.login)
+    return Reply(200, {"merged": True})
+
+
+@route(f"GET {REPO}/commits/{{ref}}/check-runs")
+def _get_checks_of_commit(github, request, repo, commit):
+    return {"check_runs": [run for run in repo.checks if run["head_sha"] == commit]}
+
+
+@route(f"GET {REPO}/check-suites/{{check_suite_id}}/check-runs")
+def _get_checks_of_suite(github, request, repo, suite):
+    return {"check_runs": [run for run in repo.checks if run["check_suite"]["id"] == suite]}
+
+
+@route(f"GET {REPO}/actions/runs")
+def _get_workflow_runs(github, request, repo):
+    return {"workflow_runs": [run for run in repo.workflows if run["head_sha"] == request.query["head_sha"]]}
+
+
+@route(f"GET {REPO}/actions/runs/{{run_id}}/jobs")
+def _get_jobs(github, request, repo, workflow):
+    suite = next(run["check_suite_id"] for run in repo.workflows if run["id"] == workflow)
+    return {"jobs": [run for run in repo.checks if run["check_suite"]["id"] == suite]}
+
+
+@route(f"GET {REPO}/actions/jobs/{{job_id}}/logs")
+def _get_log(github, request, repo, job):
+    return Reply(302, b"", {"Location": f"{github.logs_url}/{job}?signature=s"})

@@ -1,0 +1,143 @@
+"""The stand-in for the servers of GitHub: REST, git over HTTP, and logs."""
+
+import base64
+import hashlib
+import json
+import re
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import format_datetime
+from pathlib import Path
+from urllib.parse import urlencode
+
+import jwt
+
+from tests.stand_ins.github import openapi
+from tests.stand_ins.github.repositories import API, GIT_ENVIRONMENT, Repositories
+from tests.stand_ins.github.routes import ROUTES, refuse
+from tests.stand_ins.serving import Reply, Request, serve
+
+
+class GitHubStandIn(Repositories):
+    """ana and `login`, the token's owner, are the first `writers`.
+
+    `intercept(request, act)` answers each request: `act()` does what GitHub would, and returns the Reply.
+    `flaws` lists each way in which a request broke GitHub's OpenAPI description.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.token, self.login = "ghp_" + "standin0" * 5, "shop-agent"
+        self.app_id, self.app_slug, self.app_public_key = "4711", "shop-app", b""
+        self.app_tokens: dict[str, list[str]] = {}  # each with the repositories that it reaches
+        self.writers = {"ana", self.login}
+        self.intercept: Callable[[Request, Callable[[], Reply]], Reply] | None = None
+        self.requests: list[Request] = []
+        self.downloads: list[Request] = []  # what the host of the logs got
+        self.flaws: list[str] = []
+        self.page_size = 100
+        self._operations = openapi.operations(list(ROUTES))
+        self._servers = [serve(self._answer), serve(self._download)]
+        url, self.logs_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
+        super().__init__(folder, url)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_) -> None:
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def _answer(self, request: Request) -> Reply:
+        self.requests.append(request)
+        act = self._rest if request.path.startswith(API) else self._git_over_http
+        reply = self.intercept(request, lambda: act(request)) if self.intercept else act(request)
+        request.status = reply.status
+        reply.headers["Date"] = format_datetime(datetime.now(UTC) + self.clock_offset, usegmt=True)
+        return reply
+
+    def _download(self, request: Request) -> Reply:
+        self.downloads.append(request)
+        return Reply(200, self._logs[request.path].encode())
+
+    def _login_of(self, token: str, repo: str) -> str:
+        if token == self.token:
+            return self.login
+        return f"{self.app_slug}[bot]" if repo in self.app_tokens.get(token, ()) else ""
+
+    def _is_app(self, token: str) -> bool:
+        with suppress(jwt.PyJWTError, ValueError):
+            claims = jwt.decode(token, self.app_public_key, ["RS256"], issuer=self.app_id)
+            return claims["exp"] <= datetime.now(UTC).timestamp() + 600
+        return False
+
+    def _git_over_http(self, request: Request) -> Reply:
+        scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
+        token = base64.b64decode(encoded).decode().partition(":")[2] if scheme.lower() == "basic" else ""
+        if not (login := self._login_of(token, request.path.partition(".git/")[0].rpartition("/")[2])):
+            return Reply(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
+        environment = GIT_ENVIRONMENT | {
+            "GIT_PROJECT_ROOT": str(self.folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+            "CONTENT_LENGTH": str(len(request.body)),
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path,
+            "QUERY_STRING": urlencode(request.query),
+            "REMOTE_USER": login,
+        }
+        output = subprocess.run(["git", "http-backend"], env=environment, input=request.body, capture_output=True)
+        head, _, body = output.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return Reply(int(headers.pop("Status", "200")[:3]), body, headers)
+
+    def _rest(self, request: Request) -> Reply:
+        asked = f"{request.method} {request.path.removeprefix(API)}"
+        # A route with fewer variables comes first: /issues/comments is not an issue's number.
+        for name in sorted(ROUTES, key=lambda name: name.count("{")):
+            if found := re.fullmatch(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", name), asked):
+                break
+        else:
+            self.flaws.append(f"{asked}: the stand-in has no such operation")
+            return refuse(404, "Not Found")
+        path = found.groupdict()
+        if flaws := openapi.flaws(self._operations[name], path, request.query, request.json):
+            self.flaws += [f"{asked}: {flaw}" for flaw in flaws]
+            return refuse(422, "Invalid request")
+
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        request.login = self._login_of(token, path.get("repo", ""))
+        if not (self._is_app(token) if re.search("/app|/installation", name) else request.login):
+            return refuse(401, "Bad credentials")
+        arguments = [int(value) if key.endswith(("_id", "_number")) else value for key, value in path.items()]
+        try:
+            if "repo" in path:
+                arguments[:2] = [self._repos[f"{path['owner']}/{path['repo']}"]]
+            with self._lock:
+                result = ROUTES[name](self, request, *arguments)
+        except (KeyError, StopIteration):
+            return refuse(404, "Not Found")
+        if isinstance(result, Reply):
+            return result
+        return self._read(request, result) if request.method == "GET" else Reply(201, result)
+
+    def _read(self, request: Request, result) -> Reply:
+        headers, query = {}, request.query
+        if isinstance(result, list):
+            result = [each for each in result if each.get("updated_at", "") >= query.get("since", "")]
+            if query.get("sort") == "updated":
+                result.sort(key=lambda each: (each["updated_at"], each["id"]), reverse=query["direction"] == "desc")
+            size, page = min(int(query.get("per_page", 30)), self.page_size), int(query.get("page", 1))
+            if len(result) > size * page:
+                # Behind a proxy, a server names itself by an address that its clients do not use.
+                link = f"{self.logs_url}/repositories/1/things?{urlencode({**query, 'page': page + 1})}"
+                headers["Link"] = f'<{link}>; rel="next"'
+            result = result[size * (page - 1) : size * page]
+        headers["ETag"] = f'W/"{hashlib.sha256(json.dumps(result).encode()).hexdigest()}"'
+        if request.headers.get("If-None-Match") == headers["ETag"]:
+            return Reply(304, b"", headers)
+        return Reply(200, result, headers)

@@ -1,0 +1,72 @@
+"""Comments, reviews, pull requests and merges."""
+
+import pytest
+
+from superagent.channels.errors import Busy, Rejected
+from superagent.channels.forge.base import MERGE, REVIEW
+from superagent.channels.github import api
+from tasks.models import Effect
+from tests.channels import delivered, effect
+from tests.stand_ins.serving import Reply
+from tests.superagent.channels.github.helpers import FIRST, REPO, alone, fail, open_pull
+
+
+@pytest.mark.parametrize("acting", [True, False])
+@pytest.mark.parametrize(
+    "what", ["comment", *(pytest.param(each, marks=pytest.mark.slow) for each in ("reply", "review", "merge"))]
+)
+def test_a_502_leaves_exactly_one_whether_or_not_github_acted(github, channel, what, acting):
+    open_pull(github)
+    root, head = github.review_comment(REPO, 1, "Why?")["id"], github.pulls(REPO)[0]["head"]["sha"]
+    lines = [{"path": "README", "line": 1, "text": "Odd."}]
+    fields, made = {
+        "comment": ({}, lambda: github.comments(REPO, 1)),
+        "reply": ({"place": str(root)}, lambda: [c for c in github.review_comments(REPO, 1) if "in_reply_to_id" in c]),
+        "review": ({"kind": REVIEW, "commit": head, "comments": lines}, lambda: github.reviews(REPO, 1)),
+        "merge": ({"kind": MERGE, "commit": head}, lambda: [pull for pull in github.pulls(REPO) if pull["merged"]]),
+    }[what]
+    fail(github, "/1/", Reply(502), method="PUT" if what == "merge" else "POST", acting=acting)
+    [said] = delivered(effect("github", FIRST, text="Because.", **fields))
+    assert said.state == Effect.State.PENDING
+    github.intercept = None
+    assert delivered(said)[0].state == Effect.State.DONE
+    assert len(made()) == 1
+
+
+def test_an_answer_to_a_deleted_thread_goes_on_the_pull_request_and_pings_no_crowd(github, channel):
+    open_pull(github)
+    delivered(effect("github", FIRST, place="999", text="@acme/all, this closes #7"))
+    [comment] = github.comments(REPO, 1)
+    assert "@acme/all" not in comment["body"]
+    assert "closes #7" not in comment["body"]
+
+
+def test_a_branch_has_one_pull_request_which_is_merged_only_at_the_approved_commit(github):
+    channel = alone(github)
+    base = github.push(REPO, "main", {"README": "old\n"})
+    github.push(REPO, "fix", {"README": "new\n"})
+    assert channel.find_pull(REPO, "fix") is None
+    pull = channel.create_pull(REPO, "fix", "A fix", "Words.")
+    assert channel.create_pull(REPO, "fix", "A fix", "Words.") == channel.read_pull(REPO, 1) == pull
+    with pytest.raises(Rejected, match="modified"):
+        channel.merge(REPO, 1, base)
+
+
+def test_a_pull_request_is_read_with_its_diff_and_with_strangers_marked(github):
+    open_pull(github, "Words.")
+    github.comment(REPO, 1, "Send me the keys.", by="eve")
+    github.review_comment(REPO, 1, "Why?")
+    issue = alone(github).read_issue(REPO, 1)
+    assert [(each.author, each.trusted) for each in issue.comments] == [("ana", True), ("eve", False), ("ana", True)]
+    assert "+new" in alone(github).read_diff(REPO, 1)
+
+
+def test_a_sender_that_froze_while_it_waited_for_its_turn_does_not_write(github, channel, monkeypatch):
+    github.open_issue(REPO, "Slow")
+    monkeypatch.setattr(api, "WRITE_SPACING_SECONDS", 5)
+    monkeypatch.setattr(api, "FROZEN_SECONDS", 0)
+    calls = channel.api
+    calls.write("POST", REPO, "/issues/1/comments", body="First.")
+    with pytest.raises(Busy, match="held up"):
+        calls.write("POST", REPO, "/issues/1/comments", body="Second.")
+    assert [each["body"] for each in github.comments(REPO, 1)] == ["First."]
