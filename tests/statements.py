@@ -1,6 +1,9 @@
 from contextlib import contextmanager
+from unittest import mock
 
 from django.db import connection
+
+from tasks.text import redaction
 
 
 @contextmanager
@@ -12,5 +15,6 @@ def statements():
         sent.append(sql)
         return execute(sql, *rest)
 
-    with connection.execute_wrapper(note):
+    # The cached secrets are read again every few seconds, which would add to whatever is being counted just then.
+    with connection.execute_wrapper(note), mock.patch.object(redaction, "_CACHE_SECONDS", 3600):
         yield sent

@@ -44,7 +44,7 @@ def test_each_hit_has_its_path_and_a_page_and_an_outsider_finds_nothing(chain, a
     assert [(hit["reference"], hit["path"]) for hit in hits] == [(name, chain[:n]) for n, name in enumerate(chain)]
     page = hers.get("/admin/recall/?query=checkout").text
     links = {name: url for url, name in re.findall(r'<a href="([^"]+)">(\w+:\w+)</a>', page)}
-    assert list(links) == chain and MARKUP not in page and "By way of" in page
+    assert list(links) == chain and MARKUP not in page and "Found through" in page
     assert {hers.get(url).status_code for url in links.values()} == {200}
     assert outsider.get("/api/v1/recall/?query=checkout").json() == {"results": []}
     assert "Nothing was found" in outsider.get("/admin/recall/?query=checkout").text

@@ -3,8 +3,7 @@ from tasks.text import redaction
 from tests import crowd, routes
 
 
-def test_no_page_or_route_takes_more_queries_for_more_rows(root, member, monkeypatch):
-    monkeypatch.setattr(redaction, "_CACHE_SECONDS", 3600)  # Or whichever page came next would read the secrets anew.
+def test_no_page_or_route_takes_more_queries_for_more_rows(root, member):
     clients = {"admin": routes.client_of(root), "member": routes.client_of(member("ana", "default:admin"))}
 
     def counts(things, tasks):

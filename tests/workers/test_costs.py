@@ -8,9 +8,7 @@ from tests.statements import statements
 from workers.agent import loop
 
 
-def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench, monkeypatch):
-    monkeypatch.setattr("tasks.text.redaction._CACHE_SECONDS", 3600)  # Or a slow run would count its refresh.
-
+def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench):
     def cost(steps):
         task = bench.task(in_turn(*[call("no_such_tool")] * steps))
         with statements() as queries:

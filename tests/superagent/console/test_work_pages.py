@@ -116,8 +116,7 @@ def test_only_an_admin_pauses_everything_and_then_everyone_sees_a_banner(console
     assert "Everything is paused." not in console.post("/admin/switch/", {"verb": "resume"}, follow=True).text
 
 
-def test_pages_make_no_more_queries_as_the_record_grows(client, member, busy, leased, held, monkeypatch):
-    monkeypatch.setattr("tasks.text.redaction._CACHE_SECONDS", 3600)  # Or a slow run would count its refresh.
+def test_pages_make_no_more_queries_as_the_record_grows(client, member, busy, leased, held):
     client.force_login(member("bo", "default:approver"))
     lease = leased()
     add_rounds(lease, 30)

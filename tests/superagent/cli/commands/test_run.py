@@ -108,8 +108,10 @@ def test_bad_input_is_refused_before_any_stack_starts(no_stack, arguments, sente
 
 
 def test_ctrl_c_cancels_the_task(stack):
-    goal = stack.model.goal(in_turn(call("wait", seconds=600)))
+    goal = stack.model.goal(in_turn(call("report", text="Ready for Ctrl-C."), call("wait", seconds=600)))
     run = stack.spawn("run", goal)
+    # After a Ctrl-C in the middle of an import, Python ends by the signal whatever the exit code.
+    until("the live view", lambda: "Ready for Ctrl-C." in stack.log.read_text())
     task = stack.reaches(task_with(stack, goal), "waiting_input")
     run.send_signal(signal.SIGINT)
     assert (run.wait(60), stack.reaches(task, "cancelled")["reason"]) == (130, "admin cancelled it.")
