@@ -102,13 +102,14 @@ def fill(count: int) -> None:
     # It is quicker to build an index at the end, and to leave foreign keys unchecked.
     indexes = sql("SELECT indexname, indexdef FROM pg_indexes WHERE tablename ~ '^tasks_' AND indexdef !~ 'UNIQUE'")
     keys = sql("SELECT conrelid::regclass, conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'f'")
-    sql("SET maintenance_work_mem = '256MB'; SET work_mem = '128MB'; SET jit = off")
-    sql(";".join(f'DROP INDEX "{name}"' for name, _ in indexes))
-    sql(";".join(f'ALTER TABLE {table} DROP CONSTRAINT "{name}"' for table, name, _ in keys))
-    crowd.add_tasks(count)
-    sql(";".join(definition for _, definition in indexes))
-    sql(";".join(f'ALTER TABLE {table} ADD CONSTRAINT "{name}" {rule} NOT VALID' for table, name, rule in keys))
-    sql("RESET ALL; SET TIME ZONE 'UTC'; ANALYZE")
+    with connection.cursor():  # It keeps one connection for these settings.
+        sql("SET maintenance_work_mem = '256MB'; SET work_mem = '128MB'; SET jit = off")
+        sql(";".join(f'DROP INDEX "{name}"' for name, _ in indexes))
+        sql(";".join(f'ALTER TABLE {table} DROP CONSTRAINT "{name}"' for table, name, _ in keys))
+        crowd.add_tasks(count)
+        sql(";".join(definition for _, definition in indexes))
+        sql(";".join(f'ALTER TABLE {table} ADD CONSTRAINT "{name}" {rule} NOT VALID' for table, name, rule in keys))
+        sql("RESET ALL; SET TIME ZONE 'UTC'; ANALYZE")
     tally()
     sql("VACUUM ANALYZE")
 

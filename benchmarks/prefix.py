@@ -28,7 +28,7 @@ def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> C
     from workers import llm
     from workers.agent import context_budget
     from workers.context import folding
-    from workers.context.window import Item, Keep, size
+    from workers.context.window import Item, Keep, folded, size
 
     counts: Counter[str] = Counter()
 
@@ -43,7 +43,7 @@ def replay(run: dict[str, Any], system: str, tools: list[Any], window: int) -> C
     items, before = [Item(llm.Message.user(run["goal"]), 1, Keep.ALWAYS)], list[bytes]()
     for n, step in enumerate([*run["steps"], None], 1):
         if size(items) > room:
-            items = folding.choose(items, room, summarise).of(items)
+            items = folded(items, folding.choose(items, room, summarise))
             counts.update(folds=1, overflows=size(items) > room)
         request = [*fixed, *(wire(item.message) for item in items)]
         # Only whole messages count as repeated.

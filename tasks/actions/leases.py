@@ -9,6 +9,8 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import reduce
+from operator import or_
 from typing import Any, TypeVar
 
 from django.db import transaction
@@ -45,9 +47,14 @@ def start(rows: Sequence[Leased], **changes: object) -> None:
 
 def held(*rows: Row) -> QuerySet[Row]:
     """Select those of the rows whose lease this caller still has."""
-    model: Any = type(rows[0])
-    ours = Q(*(Q(pk=row.pk, fence=row.fence) for row in rows), _connector=Q.OR)
-    return model.objects.filter(ours, **{f"{model.LEASE_END}__isnull": False})
+    return matching(type(rows[0]), *((row.pk, row.fence) for row in rows))
+
+
+def matching(model: type[Row], *leases: tuple[object, int]) -> QuerySet[Row]:
+    """Like `held`, for a caller that has only each row's id and fence."""
+    ours = reduce(or_, (Q(pk=id, fence=fence) for id, fence in leases))
+    leased: Any = model.objects.filter(ours, **{f"{model.LEASE_END}__isnull": False})
+    return leased
 
 
 def release(ours: QuerySet[Row], **changes: object) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 import psycopg
+from django.db import Error
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
@@ -81,11 +82,19 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def preparing_cursor(self) -> CursorWrapper:
         """Return a cursor whose statements PostgreSQL plans once. Django's cursors put the values into the text."""
         self.ensure_connection()
-        with self.wrap_database_errors:
-            if self.connection not in _inspected:
-                # A pooler such as PgBouncer shares sessions, and reports no real process id. Prepare nothing there.
-                real = self.connection.execute("SELECT pg_backend_pid()").fetchone()
-                self.connection.prepare_threshold = 0 if real == (self.connection.info.backend_pid,) else None
-                _inspected.add(self.connection)
-            wrap = self.make_debug_cursor if self.queries_logged else self.make_cursor
-            return wrap(psycopg.Cursor(self.connection))
+        try:
+            with self.wrap_database_errors:
+                _allow_preparing(self.connection)
+                wrap = self.make_debug_cursor if self.queries_logged else self.make_cursor
+                return wrap(psycopg.Cursor(self.connection))
+        except Error:
+            self.release_if_idle()
+            raise
+
+
+def _allow_preparing(connection: psycopg.Connection) -> None:
+    """A pooler such as PgBouncer shares sessions, and reports no real process id. Nothing is prepared behind one."""
+    if connection not in _inspected:
+        is_direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
+        connection.prepare_threshold = 0 if is_direct else None
+        _inspected.add(connection)

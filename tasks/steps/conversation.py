@@ -101,6 +101,9 @@ class ResultStep(StepData):
     # A plug-in may put anything here. The properties read the keys that the platform acts on.
     data: dict[str, Any] = field(default_factory=dict)
 
+    def stored(self) -> dict[str, Any]:
+        return vars(self) | {"data": json.loads(json.dumps(self.data, default=str))}
+
     @property
     def images(self) -> list[Image]:
         return [Image(**image) for image in self.data.get("images", ())]

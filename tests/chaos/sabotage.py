@@ -15,7 +15,11 @@ CUTS = {
             "task.status != Status.RUNNING or task.fence != lease.fence",
             "False",
         ),
-        ("tasks/actions/execution/task_leases.py", ", fence=lease.fence, status=Status.RUNNING)", ")"),
+        (
+            "tasks/actions/execution/task_leases.py",
+            "leases.matching(Task, (lease.task_id, lease.fence))",
+            "Task.objects.filter(id=lease.task_id)",
+        ),
         ("workers/leases.py", "if self._renewed.lost:", "if False:"),
     ],
     "reconciling": [("superagent/notifications/delivery.py", "    if effect.unclear:\n", "    if False:\n")],

@@ -1,10 +1,12 @@
 """A thread has a pooled connection only during a statement or a transaction."""
 
+import psycopg
 import pytest
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, OperationalError, connection, transaction
 
 from tasks.actions.tasks.transitions import lock
 from tasks.models import Project, Task
+from tasks.postgres import base
 from tasks.postgres.sql import run
 from tests.record import new_task
 
@@ -53,6 +55,16 @@ def test_an_open_cursor_keeps_its_connection_through_other_statements():
 def test_a_connection_that_the_server_closed_is_replaced():
     with pytest.raises(Exception, match="terminating connection"):
         run("SELECT pg_terminate_backend(pg_backend_pid())", {})
+    assert run("SELECT 1", {}) == [(1,)]
+
+
+def test_a_connection_that_dies_before_its_first_statement_is_not_kept():
+    connection.ensure_connection()
+    base._inspected.discard(connection.connection)
+    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as other:
+        other.execute("SELECT pg_terminate_backend(%s, 5000)", [connection.connection.info.backend_pid])
+    with pytest.raises(OperationalError):
+        run("SELECT 1", {})
     assert run("SELECT 1", {}) == [(1,)]
 
 

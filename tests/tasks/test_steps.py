@@ -1,12 +1,16 @@
 """Steps as the first format stored them read into their classes, and are stored again with nothing lost."""
 
 import json
+from collections import Counter, defaultdict
+from decimal import Decimal
 
 import pytest
 from drf_spectacular.generators import SchemaGenerator
 
 from tasks import steps
+from tasks.actions.execution.steps import append
 from tasks.models import Step
+from tests.record import leased
 
 USAGE = {"prompt_tokens": 9, "completion_tokens": 2, "cached_tokens": 0, "cost": "0.00012"}
 CALL = {"id": "c", "name": "shell", "arguments": {"command": "ls"}, "flaw": ""}
@@ -44,6 +48,12 @@ def test_a_stored_step_loses_nothing(kind, data):
     step = steps.parse(kind, data)
     assert type(step) is steps.KINDS[kind]
     assert contains(json.loads(json.dumps(step.stored(), default=str)), data)
+
+
+def test_a_tool_may_return_any_data_that_json_can_hold(db):
+    data = {404: 3, "letters": Counter("aab"), "groups": defaultdict(list, a=[Decimal("1.5")])}
+    [step] = append(leased(), 0, [steps.ResultStep("c", "count", data=data)]).steps
+    assert step.data == {"404": 3, "letters": {"a": 2, "b": 1}, "groups": {"a": ["1.5"]}}
 
 
 def test_what_a_later_release_adds_is_passed_over():

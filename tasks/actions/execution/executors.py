@@ -78,7 +78,8 @@ def receive_report(report: Report, machine: Machine | None = None) -> Orders:
     if not report.pod or _free_pod(report):
         _wake_waiting_tasks(Executor(name=report.name, **known))
     tasks = Task.objects.unfinished().filter(id__in=report.tasks, executor=report.name)
-    live = tasks.values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField()))
+    # Tasks are read before Commands. Otherwise one that starts a Command and parks in between would look idle.
+    live = list(tasks.values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField())))
     awaited = list(_open_commands(report.name).values_list("task_id", "call_id"))
     active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
     paused = [task for task, *_, is_paused in live if is_paused]

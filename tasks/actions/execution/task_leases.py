@@ -6,7 +6,7 @@ import psycopg
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from tasks.actions import locks
+from tasks.actions import leases, locks
 from tasks.actions.governance import quotas
 from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
@@ -53,7 +53,7 @@ def lock_leased(lease: Lease) -> Task:
 
 
 def _leased(lease: Lease) -> QuerySet[Task]:
-    return Task.objects.filter(id=lease.task_id, fence=lease.fence, status=Status.RUNNING)
+    return leases.matching(Task, (lease.task_id, lease.fence))
 
 
 def lock_history(lease: Lease) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db import transaction
-from django.db.models import ProtectedError
+from django.db.models import F, ProtectedError
 from django.utils.text import camel_case_to_spaces
 
 from tasks.access import Level, group_names
@@ -21,6 +21,7 @@ from tasks.configuration.values import named
 from tasks.errors import Conflict, Forbidden, Invalid
 from tasks.models import (
     DEFAULT_ROLE,
+    Channel,
     LanguageModel,
     Project,
     Quota,
@@ -142,6 +143,8 @@ def _set(section: str, spec: Spec, actor: Actor) -> tuple[Change, Any]:
     outcome = "changed" if row.pk else "created"
     for setting, value in new.items():
         setattr(row, setting, value)
+    if isinstance(row, Channel) and row.pk:
+        row.fence = F("fence") + 1  # This ends any poll that uses the old settings.
     row.save()
     if isinstance(row, Project):
         Group.objects.bulk_create([Group(name=name) for name in group_names(row.name)], ignore_conflicts=True)

@@ -40,7 +40,8 @@ def claim() -> Effect | None:
 
 
 def held(effect: Effect) -> QuerySet[Effect]:
-    return leases.held(effect).filter(state=Effect.State.PENDING)
+    """Select the Effect if this is still its latest try, and nothing has ended it."""
+    return leases.held(effect).filter(state=Effect.State.PENDING, tries=effect.tries)
 
 
 def confirm(effect: Effect) -> bool:

@@ -41,7 +41,10 @@ def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> li
         )
     )
     events = choose([Waiting(event, event.due, event.behind) for event in rows.order_by("id")[:_MOST_CANDIDATES]])
-    if events:
+    # One may have been decided since it was read, such as by /stop.
+    chosen = undecided.filter(id__in=[event.id for event in events]).select_for_update(no_key=True)
+    locked = set(chosen.order_by("id").values_list("id", flat=True))
+    if events := [event for event in events if event.id in locked]:
         leases.start(events)
     return events
 
@@ -54,7 +57,7 @@ def lock_leased(batch: Sequence[Event]) -> set[int]:
 def release(events: Sequence[Event], reason: str, *, seconds: float = 0, tries: int = 0) -> None:
     """Put Events back for a later batch, and count `tries` against them."""
     changes = {"reason": clean(reason), "tries": F("tries") + tries, "due_at": leases.after(seconds)}
-    leases.release(leases.held(*events).filter(verdict=None), claimed_until=None, **changes)
+    leases.release(leases.held(*events), claimed_until=None, **changes)
 
 
 def flush() -> None:
