@@ -285,7 +285,7 @@ def test_an_open_breaker_lets_one_caller_try_after_its_rest(db):
         assert breakers.error_if_open("it") is None
         breakers.record_failure("it", error := OSError("down"))
     assert breakers.error_if_open("it") is error
-    breakers._breakers["it"].rests_until = 0
+    breakers._breakers["it"].open_until = 0
     assert (breakers.error_if_open("it"), breakers.error_if_open("it")) == (None, error)
     breakers.record_success("it")
     assert breakers.error_if_open("it") is None
