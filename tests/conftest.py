@@ -28,11 +28,7 @@ pytest.register_assert_rewrite("tests.stack")
 
 from tests import database  # noqa: E402
 from tests.bench import bench, bench_model  # noqa: E402, F401
-from tests.scheduling import (  # noqa: E402, F401
-    pytest_collection_modifyitems,
-    pytest_xdist_auto_num_workers,
-    pytest_xdist_make_scheduler,
-)
+from tests.scheduling import pytest_collection_modifyitems, pytest_xdist_auto_num_workers, pytest_xdist_make_scheduler  # noqa: E402, F401
 from tests.stack import Stack  # noqa: E402
 
 # Commands that a test starts are the product, with the product's settings.

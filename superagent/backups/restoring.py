@@ -74,7 +74,6 @@ def _require_key(manifest: Manifest) -> None:
         ) from None
 
 
-@transaction.atomic
 def _require_no_data() -> None:
     present = connection.introspection.table_names()
     for table, condition in _DATA.items():

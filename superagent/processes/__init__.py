@@ -26,7 +26,7 @@ def set_up(*required: str) -> None:
     os.chdir("/")
     os.environ["DJANGO_SETTINGS_MODULE"] = "superagent.settings"
     django.setup()
-    import superagent.celery  # noqa: F401
+    import superagent.celery
 
     gc.freeze()
     gc.set_threshold(20_000)  # Collect less often: most objects of a request or a Step are freed by then.

@@ -3,5 +3,3 @@
 from superagent.stack.errors import StackError
 from superagent.stack.on_demand import temporary
 from superagent.stack.status import Status, running
-
-__all__ = ["StackError", "Status", "running", "temporary"]

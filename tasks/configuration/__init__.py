@@ -3,5 +3,3 @@
 from tasks.configuration.document import Document
 from tasks.configuration.specs import Spec
 from tasks.configuration.values import VARIABLE_NAME
-
-__all__ = ["VARIABLE_NAME", "Document", "Spec"]

@@ -13,26 +13,6 @@ from tasks.steps.base import Image, StepData
 from tasks.steps.conversation import BriefStep, Call, MessageStep, NoteStep, ReplyStep, ResultStep, Usage
 from tasks.steps.machinery import BaseStep, CheckStep, FoldStep, Phase, RollBackStep, WaitStep
 
-__all__ = [
-    "KINDS",
-    "BaseStep",
-    "BriefStep",
-    "Call",
-    "CheckStep",
-    "FoldStep",
-    "Image",
-    "MessageStep",
-    "NoteStep",
-    "Phase",
-    "ReplyStep",
-    "ResultStep",
-    "RollBackStep",
-    "StepData",
-    "Usage",
-    "WaitStep",
-    "parse",
-]
-
 KINDS: dict[str, type[StepData]] = {each.KIND: each for each in StepData.__subclasses__()}
 
 

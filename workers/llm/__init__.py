@@ -8,27 +8,3 @@ from workers.llm.messages import Call, Image, Message, Reasoning, Request, Resul
 from workers.llm.model import Model
 from workers.llm.replies import Reply
 from workers.llm.usage import Usage
-
-__all__ = [
-    "Call",
-    "ContextOverflow",
-    "Image",
-    "Message",
-    "Model",
-    "ModelBusy",
-    "ModelError",
-    "ModelRefused",
-    "ModelUnreachable",
-    "PartRefused",
-    "Reasoning",
-    "Reply",
-    "Request",
-    "Result",
-    "Text",
-    "ToolSchema",
-    "Usage",
-    "check",
-    "complete",
-    "configured",
-    "is_configured",
-]

@@ -1,3 +1,1 @@
 from superagent.channels.email.channel import Email
-
-__all__ = ["Email"]

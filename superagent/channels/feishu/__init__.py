@@ -1,3 +1,1 @@
 from superagent.channels.feishu.channel import Feishu
-
-__all__ = ["Feishu"]

@@ -1,5 +1,3 @@
 """Gitea, and Forgejo, which has the same API."""
 
 from superagent.channels.gitea.channel import Gitea
-
-__all__ = ["Gitea"]

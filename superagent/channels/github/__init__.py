@@ -1,5 +1,3 @@
 """GitHub, on github.com or an Enterprise Server."""
 
 from superagent.channels.github.channel import GitHub
-
-__all__ = ["GitHub"]

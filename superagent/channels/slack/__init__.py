@@ -1,3 +1,1 @@
 from superagent.channels.slack.channel import Slack
-
-__all__ = ["Slack"]

@@ -1,6 +1,6 @@
 """The admin page of each model. Importing a module registers its pages."""
 
-from superagent.console.admin import (  # noqa: F401
+from superagent.console.admin import (
     accounts,
     approvals,
     audit,

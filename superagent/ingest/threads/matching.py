@@ -10,8 +10,6 @@ from typing import NamedTuple
 from superagent.ingest.threads.features import Features, People, likeness, read, speaks_to, words
 from superagent.ingest.threads.weights import WEIGHTS
 
-__all__ = ["WINDOW", "Message", "candidates", "likeness", "match", "signals", "words"]
-
 WINDOW = 200
 CANDIDATES = 5
 

@@ -16,19 +16,7 @@ from tasks.actions import audit
 from tasks.actions.memory import indexing
 from tasks.actions.outbox import notices
 from tasks.actors import SWEEP
-from tasks.models import (
-    Artifact,
-    Attachment,
-    AuditEntry,
-    Checkpoint,
-    Effect,
-    Event,
-    Message,
-    Meter,
-    Quota,
-    Step,
-    Task,
-)
+from tasks.models import Artifact, Attachment, AuditEntry, Checkpoint, Effect, Event, Message, Meter, Quota, Step, Task
 
 # This audit entry is also the only mark that a Task was pruned.
 PRUNED = "task.pruned"

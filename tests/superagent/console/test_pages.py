@@ -12,17 +12,7 @@ from tasks.actions.outbox import notices
 from tasks.actions.people import api_tokens
 from tasks.actions.tasks import creation
 from tasks.actors import INSTALLER
-from tasks.models import (
-    Approval,
-    Artifact,
-    AuditEntry,
-    Event,
-    Executor,
-    Notice,
-    Rule,
-    Task,
-    Thread,
-)
+from tasks.models import Approval, Artifact, AuditEntry, Event, Executor, Notice, Rule, Task, Thread
 from tasks.steps import parse
 
 MARKUP = "<img src=x onerror=alert(1)>"
