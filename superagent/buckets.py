@@ -10,7 +10,6 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from django.core.files import File
-from django.db import connection as database
 from storages.backends.s3 import S3Storage
 
 from tasks.errors import StorageAway
@@ -66,8 +65,6 @@ class Bucket(S3Storage):
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
-        if not database.in_atomic_block:
-            database.close()  # A bucket that hangs would otherwise keep the pool's few connections from all else.
         try:
             yield
         except (Boto3Error, BotoCoreError, ClientError) as error:

@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from superagent.ingest.authorization import Authority
-from superagent.ingest.threads import matching
+from superagent.ingest.threads import features, matching
 from superagent.ingest.threads.assignment import Conversations
 from superagent.router import decisions
 from superagent.router.batching import SHOWN_CHARACTERS
@@ -162,7 +162,7 @@ def _tasks(batch: Sequence[Event], authority: Authority, likely: list[str]) -> l
             + 1 * any(event.author in authors for event in messages)
             + 1 * (task.thread_id in likely)
             + 1 * (task.waiting_for == WaitingFor.PERSON)
-            + 4 * matching.likeness(said, task.goal[:500])
+            + 4 * features.likeness(said, task.goal[:500])
             + 2 / (1 + (now - task.updated_at) / timedelta(minutes=10))
         )
 

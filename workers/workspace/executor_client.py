@@ -1,6 +1,5 @@
 """Choose a Task's executor, send it requests, and notice when it is lost."""
 
-import http.client
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -62,7 +61,7 @@ class ExecutorClient:
                 }
                 self._active.check()
                 return self._parse(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
-            except (OSError, http.client.HTTPException) as error:
+            except OSError as error:
                 if self._active.task.opened and not isinstance(error, ConnectionRefusedError):
                     self.unconfirmed.add(id)
                 if time.monotonic() > deadline:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from math import fsum, log, log1p, sqrt
 from typing import NamedTuple
 
-from superagent.ingest.threads.features import Features, People, likeness, read, speaks_to, words
+from superagent.ingest.threads.features import Features, People, read, speaks_to, words
 from superagent.ingest.threads.weights import WEIGHTS
 
 WINDOW = 200

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from django.db import connection as database
 from django.utils import timezone
 
 from tasks.actions.execution import tool_servers
@@ -50,8 +49,6 @@ def refresh(server: ToolServer, *, actor: Actor, alive: Callable[[], None] = lam
     """Fetch and store the server's tools, or else the error."""
     from workers.tools.mcp.connection import Connection
 
-    if not database.in_atomic_block:
-        database.close()
     try:
         session = Connection(server)
         tools = session.tools(alive)
