@@ -14,7 +14,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "superagent.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 _path = sys.path.copy()
-app = Celery("superagent", include=["tasks.jobs", "workers.jobs", "watchdog.jobs", "superagent.jobs"])
+app = Celery("superagent", include=["superagent.jobs"])
 sys.path[:] = _path  # Celery has put the current folder first, where someone's tasks.py would hide ours
 app.set_default()  # or `current_app` would be another app in every other thread
 

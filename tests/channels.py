@@ -3,9 +3,9 @@
 import base64
 import hmac
 
+from superagent import delivery
 from superagent.channels import registry
 from superagent.ingest import channel_events
-from superagent.notifications import delivery
 from tasks.actions.governance import configuration
 from tasks.actions.outbox import effects
 from tasks.models import SAY, Channel, Effect, Event, Project

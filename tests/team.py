@@ -4,8 +4,9 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db.models.functions import Now
 
+from superagent import delivery
 from superagent.ingest import intake
-from superagent.notifications import delivery, notice_policy
+from superagent.notifications import notice_policy
 from superagent.router import routing
 from tasks.actions.events import NewEvent
 from tasks.models import API, Effect, Event, Notice, Project

@@ -24,7 +24,7 @@ from superagent.api.inputs import (
 from superagent.api.outputs import TaskSerializer, as_posted
 from superagent.api.views import ResourceViewSet, choice_filter
 from superagent.channels.forge import lookup
-from tasks.actions.tasks import acceptance, creation, lifecycle, pausing, rollback, speculation
+from tasks.actions.tasks import acceptance, cancel_retry, creation, pausing, rollback, speculation
 from tasks.actions.tasks.understanding import Understanding, correct
 from tasks.actors import Actor
 from tasks.errors import Invalid
@@ -84,7 +84,7 @@ class Tasks(ResourceViewSet):
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, id: str) -> Response:
         """End the Task and its processes."""
-        return self._steer(lifecycle.cancel, id)
+        return self._steer(cancel_retry.cancel, id)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
@@ -102,7 +102,7 @@ class Tasks(ResourceViewSet):
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, id: str) -> Response:
         """Retry an ended Task, as a new Task in the same Thread."""
-        return self._steer(lifecycle.retry, id, 201)
+        return self._steer(cancel_retry.retry, id, 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

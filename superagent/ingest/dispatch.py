@@ -15,7 +15,7 @@ from tasks.actions import events
 from tasks.actions.execution import artifacts
 from tasks.actions.outbox import notices
 from tasks.actions.routing import threads
-from tasks.actions.tasks import creation, inbox, lifecycle, pull_requests, speculation
+from tasks.actions.tasks import cancel_retry, creation, inbox, pull_requests, speculation
 from tasks.actions.tasks.transitions import lock
 from tasks.actors import ROUTER, Actor
 from tasks.errors import Conflict, Forbidden
@@ -127,7 +127,7 @@ def _follow_up(received: Sequence[Event], old: Task, actor: Actor) -> None:
         # The parent has the child's work now, and may have received the same Events already.
         undelivered = [event for event in requests if event.verdict is None]
         return pass_on(undelivered, old.parent_id, actor, Verdict.DELIVERED) if undelivered else None
-    later = lifecycle.latest_follow_up(old)
+    later = cancel_retry.latest_follow_up(old)
     if later and (later.ended_at or all(audience_check.may_reach(event, later) for event in requests)):
         return pass_on(requests, later.id, actor, Verdict.DELIVERED)
     if old.status == Status.CANCELLED:
@@ -140,7 +140,7 @@ def _follow_up(received: Sequence[Event], old: Task, actor: Actor) -> None:
     may_quote = audiences.may_read(origin.audience, old.audience) and not retracted([f"task:{old.id}"])
     background = _background(requests, goal, [], follows=old if may_quote else None)
     thread = old.thread if origin.audience == old.audience else threads.begin(old.project, goal, like=origin)
-    task = lifecycle.follow_up(old, goal, actor=actor, provenance=creation.Provenance(thread, origin, background))
+    task = cancel_retry.follow_up(old, goal, actor=actor, provenance=creation.Provenance(thread, origin, background))
     artifacts.pass_attachments(requests, task)
     for event in requests:
         events.decide(event, Verdict.FOLLOWED_UP, f"{old} had ended, so {task} follows it up.", task)

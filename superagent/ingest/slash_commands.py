@@ -11,7 +11,7 @@ from tasks.actions.governance import approvals
 from tasks.actions.governance.approvals import Decision
 from tasks.actions.outbox import notices
 from tasks.actions.people import accounts
-from tasks.actions.tasks import lifecycle
+from tasks.actions.tasks import cancel_retry
 from tasks.actors import Actor
 from tasks.errors import Conflict, Forbidden, Refused
 from tasks.models import Approval, Channel, Event, Notice, Task, Verdict
@@ -41,7 +41,7 @@ def stop(event: Event, actor: Actor, authority: Authority, named: str | None, su
     for request in unrouted:
         events.decide(request, Verdict.CANCELLED, f"{event.author} said /stop before it was routed.")
     stopped = [
-        lifecycle.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
+        cancel_retry.cancel(task.id, actor=actor, reason=f"{event.author} said /stop.")
         for task in sorted(tasks, key=lambda task: task.id)
         if authority.may_act(task.project.name)
     ]

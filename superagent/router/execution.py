@@ -9,12 +9,12 @@ from superagent.router.decisions import Action, Decision
 from tasks import limits
 from tasks.actions import events
 from tasks.actions.outbox import notices
-from tasks.actions.tasks import lifecycle, pausing
+from tasks.actions.tasks import cancel_retry, pausing
 from tasks.errors import Forbidden
 from tasks.models import Autonomy, Event, Notice, Project, Task, Verdict
 
 _STEERING = {
-    Action.CANCEL: (lifecycle.cancel, Verdict.CANCELLED),
+    Action.CANCEL: (cancel_retry.cancel, Verdict.CANCELLED),
     Action.PAUSE: (pausing.pause, Verdict.PAUSED),
     Action.RESUME: (pausing.resume, Verdict.RESUMED),
 }

@@ -22,7 +22,7 @@ CUTS = {
         ),
         ("workers/leases.py", "if self._renewed.lost:", "if False:"),
     ],
-    "reconciling": [("superagent/notifications/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
+    "reconciling": [("superagent/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
 }
 
 

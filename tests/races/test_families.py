@@ -5,7 +5,7 @@ import pytest
 
 from tasks import limits
 from tasks.actions.graphs import planning, scheduler
-from tasks.actions.tasks import descendants, inbox, lifecycle, outcomes
+from tasks.actions.tasks import cancel_retry, descendants, inbox, outcomes
 from tasks.actions.tasks.transitions import lock, transition
 from tasks.errors import Invalid
 from tasks.graphs.nodes import NodeSpec
@@ -76,7 +76,7 @@ def test_a_family_is_cancelled_in_a_few_statements_and_unheard_words_come_back(d
         lay_out(child, parts(40))
     inbox.put(current(children[0]), Message.Kind.PERSON, actor=person(), text="Wait.")
     with statements() as sent:
-        lifecycle.cancel(root.task_id, actor=person())
+        cancel_retry.cancel(root.task_id, actor=person())
     assert len(sent) < 50
     assert Task.objects.filter(status=Status.CANCELLED).count() == Task.objects.count() == 124
     assert AuditEntry.objects.filter(action="task.cancelled", project="default").count() == 124

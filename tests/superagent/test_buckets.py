@@ -8,7 +8,7 @@ from django.db import connections
 
 from tasks.actions.execution import artifacts, commands, executors, task_leases
 from tasks.actions.memory import indexing
-from tasks.actions.tasks import lifecycle
+from tasks.actions.tasks import cancel_retry
 from tasks.errors import StorageAway
 from tasks.models import Artifact, Command, Passage
 from tests.record import at_once, leased, person
@@ -38,7 +38,7 @@ def test_a_files_size_is_refused_like_its_content():
 
 
 def test_a_task_is_indexed_once_its_files_can_be_read(diff):
-    lifecycle.cancel(diff.task_id, actor=person())
+    cancel_retry.cancel(diff.task_id, actor=person())
     with bucket_away():
         indexing.catch_up()
     indexing.catch_up()
@@ -46,7 +46,7 @@ def test_a_task_is_indexed_once_its_files_can_be_read(diff):
 
 
 def test_a_bucket_that_hangs_holds_one_indexing_thread_and_no_connection(transactional_db, diff):
-    lifecycle.cancel(diff.task_id, actor=person())
+    cancel_retry.cancel(diff.task_id, actor=person())
     ours, seen = connections["default"], []
 
     def meanwhile():

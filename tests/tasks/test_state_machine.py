@@ -17,7 +17,7 @@ from tasks.actions.execution import steps, task_leases
 from tasks.actions.execution.task_leases import Lease
 from tasks.actions.governance import approvals, platform, quotas
 from tasks.actions.governance.metering import OutOfQuota
-from tasks.actions.tasks import acceptance, inbox, lifecycle, outcomes, pausing
+from tasks.actions.tasks import acceptance, cancel_retry, inbox, outcomes, pausing
 from tasks.actions.tasks.transitions import interrupt, lock
 from tasks.errors import Conflict, LeaseLost
 from tasks.models import Approval, AuditEntry, Message, Step, Task
@@ -258,7 +258,7 @@ class Record(RuleBasedStateMachine):
 
     @rule(which=tasks)
     def cancel(self, which):
-        lifecycle.cancel(self.tasks[which].id, actor=self.ana)
+        cancel_retry.cancel(self.tasks[which].id, actor=self.ana)
         self.end(which, "cancelled")
 
     def end(self, which, status):

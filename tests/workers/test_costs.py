@@ -1,8 +1,9 @@
 """What a Task and an idle stack ask of the database. Django's work on each query is most of the platform's cost."""
 
 from superagent import jobs
+from superagent.celery import app
 from superagent.channels.forge import lookup
-from tasks import jobs as record_jobs
+from tasks import wakeups
 from tests.scripted_model import call, in_turn
 from tests.statements import statements
 from workers.agent import loop
@@ -24,6 +25,11 @@ def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench):
 
 def test_an_idle_tick_reads_no_whole_rows(transactional_db):
     with statements() as queries:
-        for tick in (jobs.receive, jobs.flush, jobs.deliver, record_jobs.run_sweep, record_jobs.index):
-            tick.run()
+        for tick in (jobs.receive.name, wakeups.FLUSH, jobs.deliver.name, wakeups.SWEEP, wakeups.INDEX):
+            app.tasks[tick].run()
     assert len(queries) <= 16 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]
+
+
+def test_each_job_that_can_be_woken_exists():
+    names = {value for name, value in vars(wakeups).items() if name.isupper() and "." in str(value)}
+    assert len(names) > 10 and names <= set(app.tasks)

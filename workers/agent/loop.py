@@ -53,13 +53,10 @@ def _work_on(active: leases.ActiveLease, forges: Forges, at_end: ExitStack) -> N
             if leases.stopping():
                 task_leases.release(active.lease)
                 return
-            if worker.policy.paused:
+            if (paused := worker.policy.paused) or speculation.must_give_way(worker):
                 worker.workspace.save_if_possible()
-                task_leases.release(active.lease, "Everything is paused.")
-                return
-            if speculation.must_give_way(worker):
-                worker.workspace.save_if_possible()
-                task_leases.release(active.lease, "Work that was asked for needs its Worker.")
+                reason = "Everything is paused." if paused else "Work that was asked for needs its Worker."
+                task_leases.release(active.lease, reason)
                 return
     except (NeedsHuman, llm.ModelError) as error:
         worker.workspace.save_if_possible()

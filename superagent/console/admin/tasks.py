@@ -29,7 +29,7 @@ from superagent.console.admin.columns import ago_column, column, label_filter, s
 from superagent.console.templatetags import formatting
 from tasks.access import Level
 from tasks.actions.governance import retention
-from tasks.actions.tasks import acceptance, direct_messages, lifecycle, pausing, rollback, speculation, understanding
+from tasks.actions.tasks import acceptance, cancel_retry, direct_messages, pausing, rollback, speculation, understanding
 from tasks.errors import StorageAway
 from tasks.models import Approval, Artifact, Message, Task
 from tasks.states import ENDED, Status
@@ -54,8 +54,8 @@ _BUTTONS = {
     "pause": Button(pausing.pause, _("Pause"), _("Task {} is paused.")),
     "resume": Button(pausing.resume, _("Resume"), _("Task {} is resumed.")),
     "take_over": Button(acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
-    "retry": Button(lifecycle.retry, _("Retry"), _("Task {} tries again.")),
-    "cancel": Button(lifecycle.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
+    "retry": Button(cancel_retry.retry, _("Retry"), _("Task {} tries again.")),
+    "cancel": Button(cancel_retry.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
 }
 _PHASES = {
     "before": _("Before the change"),

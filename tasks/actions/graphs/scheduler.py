@@ -15,7 +15,7 @@ from django.db.models import Q
 from tasks import limits
 from tasks.actions import audit, locks
 from tasks.actions.graphs import node_start, resources
-from tasks.actions.tasks import descendants, inbox, lifecycle
+from tasks.actions.tasks import cancel_retry, descendants, inbox
 from tasks.actions.tasks.transitions import by_id, lock, transition
 from tasks.actors import GRAPH
 from tasks.errors import Refused
@@ -61,7 +61,7 @@ def catch_up() -> None:
         with _stopping_on_error(parent_id):
             while _start_more(parent_id):
                 pass
-    lifecycle.retry_failed()
+    cancel_retry.retry_failed()
     resources.reassign_freed()
 
 

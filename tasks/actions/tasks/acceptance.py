@@ -7,7 +7,7 @@ from django.db import transaction
 from tasks import limits
 from tasks.actions import audit
 from tasks.actions.execution.task_leases import Lease, lock_leased
-from tasks.actions.tasks import creation, lifecycle, pausing
+from tasks.actions.tasks import cancel_retry, creation, pausing
 from tasks.actions.tasks.transitions import interrupt, lock_as, transition
 from tasks.actors import WORKER, Actor
 from tasks.errors import Conflict
@@ -28,7 +28,7 @@ def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
     old = _record_decision(task_id, actor, "task.sent_back")
     background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
     provenance = creation.Provenance(old.thread, old.origin, background)
-    return lifecycle.follow_up(old, text, actor=actor, provenance=provenance)
+    return cancel_retry.follow_up(old, text, actor=actor, provenance=provenance)
 
 
 def _record_decision(task_id: str, actor: Actor, action: Literal["task.accepted", "task.sent_back"]) -> Task:

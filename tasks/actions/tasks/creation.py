@@ -55,6 +55,13 @@ class NewTask:
     approve: bool = False
 
 
+# The fields of a NewTask that are stored with no check or look-up.
+_AS_GIVEN = (
+    *("idempotency_key", "priority", "model", "max_steps", "max_tokens", "base_commit", "toolchain", "no_sandbox"),
+    *("input", "output_schema", "timeout", "review", "approve", "pull_request"),
+)
+
+
 @dataclass(frozen=True)
 class Provenance:
     """Where a Task came from. The `Task` model explains the fields."""
@@ -124,39 +131,24 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
         project=project,
         role=role,
         thread=provenance.thread or _thread_for(project, goal, new.subscribe),
-        origin=provenance.origin,
         background=clean(provenance.background),
-        asked=provenance.asked,
-        speculative=provenance.speculative,
         created_by=actor.user,
         person=actor.user.get_username() if actor.user else provenance.origin.person if provenance.origin else "",
         scope=actor.stored_scope,
-        idempotency_key=clean(new.idempotency_key),
         goal=goal,
         fingerprint=_fingerprint(goal, new, provenance),
-        priority=new.priority,
         deadline=min(filter(None, ends), default=None),
         repo=clean(new.repo) or project.repo,
-        base_commit=new.base_commit,
         setup=new.setup and limits.accept(new.setup, "setup command", limits.COMMAND_CHARACTERS),
         checks=[limits.accept(check, "check", limits.COMMAND_CHARACTERS) for check in new.checks],
-        toolchain=clean(new.toolchain),
         machine=machines.for_new_task(clean(new.machine), project, actor) if new.machine else None,
-        no_sandbox=new.no_sandbox,
-        pull_request=new.pull_request,
-        max_steps=new.max_steps,
-        max_tokens=new.max_tokens,
-        model=clean(new.model),
         workflow=workflow,
-        input=clean(new.input),
-        output_schema=clean(new.output_schema),
-        timeout=new.timeout,
         retries_left=new.retries,
         claims=resources.read(new.claims),
-        review=new.review,
-        approve=new.approve,
     )
-    task = Task.objects.create(**fields | links)
+    task = Task.objects.create(
+        **vars(provenance) | {name: clean(getattr(new, name)) for name in _AS_GIVEN} | fields | links
+    )
     subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
@@ -201,7 +193,6 @@ def project_named(name: str, actor: Actor) -> Project:
 def _named(table: type[Named], name: str, among: Q) -> Named:
     if row := table.objects.filter(among, name__iexact=clean(name)).first():
         return row
-    known = (
-        ", ".join(table.objects.filter(among).values_list("name", flat=True)[:20]) or "none; ask an admin for access"
-    )
+    names = table.objects.filter(among).values_list("name", flat=True)[:20]
+    known = ", ".join(names) or "none; ask an admin for access"
     raise Invalid(f"There is no {table.__name__} named {name[:64]!r}; the choices are: {known}.")

@@ -5,7 +5,8 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from superagent.notifications import delivery, notice_policy
+from superagent import delivery
+from superagent.notifications import notice_policy
 from tasks.actions.people import api_tokens
 from tasks.actors import INSTALLER
 from tasks.models import Effect, Notice, Rule

@@ -1,7 +1,7 @@
 import pytest
 
 from tasks import limits
-from tasks.actions.tasks import lifecycle
+from tasks.actions.tasks import cancel_retry
 from tasks.actors import ROUTER
 from tasks.models import Event, Rule
 from tests.statements import statements
@@ -108,7 +108,7 @@ def test_activity_shows_what_is_still_owed_in_a_conversation(api, starting, deli
     event = api.tell(kind="job", conversation="ops", addressed=True)
     assert activity() == (1, [event["task"]], 1)
     deliver()
-    lifecycle.cancel(event["task"], actor=ROUTER)
+    cancel_retry.cancel(event["task"], actor=ROUTER)
     assert activity(since=event["id"]) == (0, [], 0)
 
 

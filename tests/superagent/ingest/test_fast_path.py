@@ -8,7 +8,7 @@ from tasks.access import Level
 from tasks.actions.execution import task_leases
 from tasks.actions.governance import approvals
 from tasks.actions.routing import subscriptions, threads
-from tasks.actions.tasks import creation, inbox, lifecycle, outcomes
+from tasks.actions.tasks import cancel_retry, creation, inbox, outcomes
 from tasks.actors import Actor
 from tasks.errors import Conflict, TooLarge, TooMany
 from tasks.models import Event, Message, Task
@@ -95,7 +95,7 @@ def test_a_person_follows_up_a_finished_task_once_on_its_thread_and_branch(team)
 def test_no_follow_up_starts_for_a_bot_for_someone_who_lost_access_or_after_a_cancel(team):
     bo = team.member("bo", "default:operator")
     succeed(leased(subscribe=["review:7"], actor=person("bo")))
-    lifecycle.cancel(new_task(subscribe=["review:8"]).id, actor=person())
+    cancel_retry.cancel(new_task(subscribe=["review:8"]).id, actor=person())
     team.member("bo")
     team.says("Coverage rose.", subject="review:7", bot=True)
     team.says("One more thing.", subject="review:7", user=bo)
@@ -226,7 +226,7 @@ def test_a_rule_stops_answering_a_bot_that_answers_all(team):
     apply(rules=[{"name": "all", "then": "start"}])
     for _ in range(22):
         if task := team.says("Beep.", subject="topic:a", bot=True).task:
-            lifecycle.cancel(task.id, actor=person())
+            cancel_retry.cancel(task.id, actor=person())
     assert Task.objects.count() == 20
 
 

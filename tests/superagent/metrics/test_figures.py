@@ -14,7 +14,7 @@ from tasks import time_breakdown
 from tasks.actions import audit, sweep
 from tasks.actions.execution import steps
 from tasks.actions.governance import approvals, tallies
-from tasks.actions.tasks import acceptance, creation, lifecycle, outcomes, pausing
+from tasks.actions.tasks import acceptance, cancel_retry, creation, outcomes, pausing
 from tasks.actors import ROUTER, Actor
 from tasks.models import AuditEntry, Effect, Intervention, Notice, Role, Tally, Task
 from tasks.states import WaitingFor
@@ -113,7 +113,7 @@ def test_waiting_for_a_machine_is_a_stall_and_asking_is_not(root, leased):
     for waiting_for in (WaitingFor.MACHINE, WaitingFor.PERSON):
         lease = leased()
         outcomes.park(lease, waiting_for, "It waits.")
-        lifecycle.cancel(lease.task_id, actor=Actor.of(root))
+        cancel_retry.cancel(lease.task_id, actor=Actor.of(root))
     tallies.catch_up()
     assert [tally.stall_seconds > 0 for tally in Tally.objects.order_by("task__ended_at")] == [True, False]
 
@@ -125,7 +125,7 @@ def test_a_take_over_is_one_intervention_and_no_stall(root, leased, paused):
         pausing.pause(task_id, actor=admin)
     acceptance.take_over(task_id, actor=admin)
     acceptance.handed_over(record.take_lease(), "It is yours.")
-    lifecycle.cancel(task_id, actor=admin)
+    cancel_retry.cancel(task_id, actor=admin)
     tallies.catch_up()
     assert Tally.objects.values_list("human_interventions", "stall_seconds").get() == (1 + paused, 0)
 
@@ -133,8 +133,8 @@ def test_a_take_over_is_one_intervention_and_no_stall(root, leased, paused):
 def test_figures_are_given_by_project_role_and_slice(root, done, leased, shop, figures):
     Role.objects.create(name="careful")
     done(verified=True), done(project="shop", role="careful")
-    lifecycle.cancel(leased(project="shop").task_id, actor=Actor.of(root))
-    lifecycle.cancel(leased(provenance=creation.Provenance(speculative=True)).task_id, actor=Actor.of(root))
+    cancel_retry.cancel(leased(project="shop").task_id, actor=Actor.of(root))
+    cancel_retry.cancel(leased(provenance=creation.Provenance(speculative=True)).task_id, actor=Actor.of(root))
     old = done()
     Task.objects.filter(id=old.id).update(ended_at=timezone.now() - timedelta(days=10))
 
@@ -179,7 +179,7 @@ def test_what_happens_after_the_end_is_still_counted(root, done, figures):
 def test_runs_at_once_tally_each_task_once(root, monkeypatch):
     monkeypatch.setattr(tallies, "BATCH", 2)
     for _ in range(7):
-        lifecycle.cancel(record.new_task().id, actor=Actor.of(root))
+        cancel_retry.cancel(record.new_task().id, actor=Actor.of(root))
     called("router.called", "default", 1)
     entries = AuditEntry.objects.count()
     assert record.at_once(*[tallies.catch_up] * 3) == [None] * 3

@@ -11,7 +11,7 @@ from django.utils import timezone
 from superagent.channels.slack import mrkdwn
 from superagent.notifications import quiet_hours
 from tasks.actions.governance import approvals, watches
-from tasks.actions.tasks import creation, lifecycle, outcomes
+from tasks.actions.tasks import cancel_retry, creation, outcomes
 from tasks.models import Event, Notice, Task
 from tasks.states import WaitingFor
 from tests.channels import apply
@@ -83,7 +83,7 @@ def test_a_question_that_was_answered_meanwhile_is_not_sent(team):
 def test_the_sender_is_told_of_a_message_that_no_model_read(team):
     task = team.starts(subject="topic:a")
     team.says("Keep the old API.", subject="topic:a", conversation="dev")
-    lifecycle.cancel(task.id, actor=person())
+    cancel_retry.cancel(task.id, actor=person())
     assert team.hears("dev") == ["“Fix the timeout.” ended before it read this: Keep the old API."]
 
 

@@ -3,7 +3,7 @@ import pytest
 from django.db import connection
 
 from superagent.processes import migrate
-from tasks.actions.tasks import lifecycle
+from tasks.actions.tasks import cancel_retry
 from tests.record import new_task, person
 
 
@@ -19,7 +19,7 @@ def test_a_process_that_freezes_in_a_transaction_loses_its_locks(connect, monkey
     migrate.limit_idle_transactions()
     frozen = connect()
     frozen.execute("SELECT FROM tasks_task FOR UPDATE")
-    assert lifecycle.cancel(task.id, actor=person()).status == "cancelled"
+    assert cancel_retry.cancel(task.id, actor=person()).status == "cancelled"
     with pytest.raises(psycopg.Error), frozen:
         frozen.execute("SELECT 1")
 

@@ -4,7 +4,7 @@ from django.db.models.functions import Now
 from tasks.actions.execution import commands, executors, steps, task_leases
 from tasks.actions.execution.commands import Ending
 from tasks.actions.execution.executors import Finished, Report
-from tasks.actions.tasks import inbox, lifecycle, outcomes, pausing
+from tasks.actions.tasks import cancel_retry, inbox, outcomes, pausing
 from tasks.errors import Conflict, TooLarge
 from tasks.models import Executor, Message
 from tasks.states import WaitingFor
@@ -51,7 +51,7 @@ def test_what_no_model_answered_is_marked_undelivered_when_the_task_ends():
     say(lease, "taken, but the call never returned")
     inbox.take(lease)
     say(lease, "still waiting")
-    lifecycle.cancel(lease.task_id, actor=person())
+    cancel_retry.cancel(lease.task_id, actor=person())
 
     assert list(Message.objects.order_by("id").values_list("state", flat=True)) == ["delivered", *["undelivered"] * 2]
     with pytest.raises(Conflict, match="not delivered"):
@@ -91,7 +91,7 @@ def test_an_executor_is_told_which_sandboxes_to_stop_and_which_workspaces_to_dro
     commands.begin(commanding, "call_1", "make")
     for lease in (commanding, parked):
         outcomes.park(lease, WaitingFor.EVENT, "")
-    lifecycle.cancel(cancelled.task_id, actor=person())
+    cancel_retry.cancel(cancelled.task_id, actor=person())
 
     orders = report(tasks=["unknown", *(lease.task_id for lease in (running, commanding, parked, cancelled))])
     assert (orders.idle, set(orders.ended)) == ({parked.task_id: 1}, {cancelled.task_id, "unknown"})

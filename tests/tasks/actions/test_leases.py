@@ -10,7 +10,7 @@ from django.utils import timezone
 from tasks.actions import renewal
 from tasks.actions.execution import steps, task_leases
 from tasks.actions.sweep import sweep
-from tasks.actions.tasks import inbox, lifecycle, outcomes
+from tasks.actions.tasks import cancel_retry, inbox, outcomes
 from tasks.errors import LeaseLost
 from tasks.models import Role, Step, Task
 from tasks.states import WaitingFor
@@ -60,7 +60,7 @@ def test_a_worker_that_wakes_from_a_freeze_writes_nothing():
 
 def test_renewal_extends_what_is_held_and_names_what_is_not():
     kept, cancelled = leased(), leased()
-    lifecycle.cancel(cancelled.task_id, actor=person())
+    cancel_retry.cancel(cancelled.task_id, actor=person())
     expire(kept)
     asked = [astuple(kept), astuple(cancelled), (kept.task_id, 0)]
     assert renewal.renew(connection.connection, Task, asked) == {astuple(kept)}

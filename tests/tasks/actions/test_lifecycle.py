@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from tasks import limits
 from tasks.actions.execution import steps
-from tasks.actions.tasks import creation, lifecycle, outcomes, pausing
+from tasks.actions.tasks import cancel_retry, creation, outcomes, pausing
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
 from tasks.models import AuditEntry, Checkpoint, Step, Task
 from tasks.states import ENDED, Status, may_move
@@ -29,7 +29,7 @@ def test_each_change_of_status_bumps_the_version_and_is_audited():
     pausing.pause(task.id, actor=person())
     pausing.resume(task.id, actor=person("bo"))
     take_lease()
-    lifecycle.cancel(task.id, actor=person())
+    cancel_retry.cancel(task.id, actor=person())
 
     assert current(task).version == 5
     assert list(task.audit.order_by("id").values_list("actor", "action")) == [
@@ -42,7 +42,7 @@ def test_each_change_of_status_bumps_the_version_and_is_audited():
 
 
 def test_a_refused_move_changes_nothing():
-    task = lifecycle.cancel(new_task().id, actor=person())
+    task = cancel_retry.cancel(new_task().id, actor=person())
     for action in (pausing.pause, pausing.resume):
         with pytest.raises(Conflict, match="is cancelled"):
             action(task.id, actor=person())
@@ -52,29 +52,29 @@ def test_a_refused_move_changes_nothing():
 def test_cancel_reaches_the_children():
     parent, child = new_task(), new_task()
     Task.objects.filter(id=child.id).update(parent=parent)
-    lifecycle.cancel(parent.id, actor=person())
+    cancel_retry.cancel(parent.id, actor=person())
     assert current(child).status == "cancelled"
 
 
 def test_retry_makes_a_linked_task_in_the_same_thread():
     task = new_task(checks=["true"])
     with pytest.raises(Conflict):
-        lifecycle.retry(task.id, actor=person())
-    lifecycle.cancel(task.id, actor=person())
-    again = lifecycle.retry(task.id, actor=person())
+        cancel_retry.retry(task.id, actor=person())
+    cancel_retry.cancel(task.id, actor=person())
+    again = cancel_retry.retry(task.id, actor=person())
     assert (again.retry_of, again.thread, again.checks, again.status) == (task, task.thread, ["true"], "pending")
     assert current(task).status == "cancelled"
 
 
 @pytest.mark.parametrize("branch", ["", "superagent/first"])
 def test_a_retry_of_a_follow_up_starts_where_the_follow_up_did(branch):
-    first = lifecycle.cancel(new_task().id, actor=person())
+    first = cancel_retry.cancel(new_task().id, actor=person())
     first.branch, first.base_commit = branch, "b" * 40
     first.save()
     Checkpoint.objects.create(task=first, step=3, base=first.base_commit, tree="t" * 40, pack="packs/one", size=1)
-    second = lifecycle.follow_up(first, "And more.", actor=person(), provenance=creation.Provenance(first.thread))
-    lifecycle.cancel(second.id, actor=person())
-    again = lifecycle.retry(second.id, actor=person())
+    second = cancel_retry.follow_up(first, "And more.", actor=person(), provenance=creation.Provenance(first.thread))
+    cancel_retry.cancel(second.id, actor=person())
+    again = cancel_retry.retry(second.id, actor=person())
     assert (again.follows, again.branch) == (first, branch)
     assert [each.tree for each in again.checkpoints.all()] == ([] if branch else ["t" * 40])
 

@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group
 from django.db.models.functions import Now
 
 from tasks.actions.execution import executors, machines, placement
-from tasks.actions.tasks import creation, inbox, lifecycle, outcomes
+from tasks.actions.tasks import cancel_retry, creation, inbox, outcomes
 from tasks.errors import Conflict, Forbidden, Invalid
 from tasks.models import Executor, Project, Task
 from tasks.states import WaitingFor
@@ -24,10 +24,10 @@ def test_only_its_owner_uses_a_machine_until_it_is_shared():
     owner, admin = operator("bo"), person()
     laptop, _ = machines.issue_token("laptop", actor=owner)
     task = new_task(actor=owner, machine="Laptop")
-    lifecycle.cancel((ended := new_task(actor=owner, machine="laptop")).id, actor=admin)
+    cancel_retry.cancel((ended := new_task(actor=owner, machine="laptop")).id, actor=admin)
     for error, attempt in [
         (Invalid, lambda: new_task(actor=admin, machine="laptop")),
-        (Invalid, lambda: lifecycle.retry(ended.id, actor=admin)),
+        (Invalid, lambda: cancel_retry.retry(ended.id, actor=admin)),
         (Forbidden, lambda: inbox.say(task.id, "Run this.", actor=admin)),
         (Forbidden, lambda: machines.share(laptop, [task.project], actor=admin)),
         (Conflict, lambda: machines.issue_token("LAPTOP", actor=admin)),

@@ -12,7 +12,7 @@ from tasks.actions.execution import artifacts, steps
 from tasks.actions.execution.artifacts import Content, File
 from tasks.actions.governance import retention
 from tasks.actions.memory import indexing, memories
-from tasks.actions.tasks import creation, lifecycle
+from tasks.actions.tasks import cancel_retry, creation
 from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Notice, Passage, Project, Task, Verdict
 from tasks.steps import parse
 from tests.record import current, leased, new_task, person
@@ -48,7 +48,7 @@ def worked():
 
 
 def end(task, when=LONG_AGO):
-    lifecycle.cancel(task.id, actor=person())
+    cancel_retry.cancel(task.id, actor=person())
     Task.objects.filter(id=task.id).update(ended_at=when, result=LONG)
     Notice.objects.update(state=Notice.State.DROPPED)
     indexing.catch_up()
@@ -104,7 +104,7 @@ def hear(key, task=None):
 
 def test_a_shared_file_goes_only_with_the_last_task_that_has_it():
     old, (event, attachment) = end(worked()), hear("k")
-    later = lifecycle.follow_up(old, "More.", actor=person(), provenance=creation.DIRECT)
+    later = cancel_retry.follow_up(old, "More.", actor=person(), provenance=creation.DIRECT)
     artifacts.pass_attachments([event], later)
     shared = [later.checkpoints.get().pack.name, attachment]
     retention.prune()

@@ -2,9 +2,9 @@
 
 import pytest
 
-from superagent import schedules, yaml_files
+from superagent import delivery, schedules, yaml_files
 from superagent.ingest import intake
-from superagent.notifications import delivery, notice_policy
+from superagent.notifications import notice_policy
 from tasks.actions import events
 from tasks.actions.governance import configuration
 from tasks.actions.outbox import effect_outcomes

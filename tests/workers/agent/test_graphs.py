@@ -9,7 +9,7 @@ from tasks.actions import sweep
 from tasks.actions.governance import approvals, configuration
 from tasks.actions.governance.approvals import Decision
 from tasks.actions.graphs import node_start, planning, scheduler
-from tasks.actions.tasks import acceptance, creation, inbox, lifecycle, outcomes, rollback, understanding
+from tasks.actions.tasks import acceptance, cancel_retry, creation, inbox, outcomes, rollback, understanding
 from tasks.errors import Conflict, Invalid
 from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
@@ -99,7 +99,7 @@ def test_plans_go_three_generations_deep_and_a_cancel_reaches_them_all(bench):
     deepest = node(bench, "n", in_turn(call("plan", tasks=[{"id": "x", "goal": "More."}]), call("wait")))
     task = bench.task(planner([node(bench, "n", planner([node(bench, "n", planner([deepest]))]))]))
     assert bench.work(task).waiting_for == "child" and "no tool named plan" in heard_by(bench, deepest)[-1]
-    lifecycle.cancel(task.id, actor=person())
+    cancel_retry.cancel(task.id, actor=person())
     scheduler.catch_up()
     assert list(Task.objects.values_list("status", flat=True)) == ["cancelled"] * 4 and not scheduler.is_open(task.id)
 
@@ -236,7 +236,7 @@ def test_a_cancel_holds_though_a_child_ends_at_that_moment(transactional_db):
         ending.set()
         until("the cancel to wait for the child's row", someone_waits)
 
-    at_once(end, lambda: ending.wait() and lifecycle.cancel(parent.task_id, actor=person()))
+    at_once(end, lambda: ending.wait() and cancel_retry.cancel(parent.task_id, actor=person()))
     assert sorted(Task.objects.values_list("status", flat=True)) == ["cancelled", "cancelled", "succeeded"]
 
 
@@ -341,8 +341,8 @@ def test_a_child_that_waits_for_nothing_does_not_stall_its_parent(bench):
 
 def test_a_follow_up_does_not_get_round_a_workflows_approval(bench):
     apply(workflows=[{"name": "publish", "nodes": [node(bench, "write", approve=True)]}])
-    task = lifecycle.cancel(new_task(workflow="publish").id, actor=person())
-    later = lifecycle.follow_up(
+    task = cancel_retry.cancel(new_task(workflow="publish").id, actor=person())
+    later = cancel_retry.follow_up(
         task, bench.model.goal(finish()), actor=person(), provenance=creation.Provenance(task.thread)
     )
     assert bench.work(later).status == "waiting_approval"

@@ -1,4 +1,4 @@
-"""The Steps that record what the platform did around the conversation."""
+"""The Steps that record how a Task was run: checks, waits, folds, roll-backs and new base commits."""
 
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
