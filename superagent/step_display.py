@@ -7,22 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from tasks.steps import (
-    BaseStep,
-    BriefStep,
-    Call,
-    CheckStep,
-    FoldStep,
-    MessageStep,
-    NoteStep,
-    Phase,
-    ReplyStep,
-    ResultStep,
-    RollBackStep,
-    StepData,
-    WaitStep,
-    parse,
-)
+from tasks import steps
 
 Data = Mapping[str, Any]
 
@@ -67,14 +52,14 @@ class Narrator:
     """Describes one Task's Steps in order. Of several calls in one reply, each is shown just before its result."""
 
     def __init__(self) -> None:
-        self._calls: list[Call] = []
+        self._calls: list[steps.Call] = []
 
     def tell(self, kind: str, data: Data) -> list[Line]:
-        match step := parse(kind, data):
-            case ReplyStep():
+        match step := steps.parse(kind, data):
+            case steps.ReplyStep():
                 self._calls = list(step.calls)
                 return [*_reply(step), *self._next_call()]
-            case ResultStep():
+            case steps.ResultStep():
                 return [*_result(step), *self._next_call()]
         return [_single(step) or Line(Tone.QUIET, kind, aside=_compact(data))]
 
@@ -117,7 +102,7 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
-def _reply(step: ReplyStep) -> list[Line]:
+def _reply(step: steps.ReplyStep) -> list[Line]:
     lines = [Line(Tone.WARNING, _("Warning: {text}").format(text=step.warning))] if step.warning else []
     if text := step.text.strip():
         lines.append(Line(Tone.WORDS, text))
@@ -126,7 +111,7 @@ def _reply(step: ReplyStep) -> list[Line]:
     return lines
 
 
-def _call(call: Call) -> Line:
+def _call(call: steps.Call) -> Line:
     # The model chose these arguments, so any may be missing or of the wrong type.
     match call.name, call.arguments:
         case "shell", {"command": str(command)}:
@@ -152,7 +137,7 @@ def _call(call: Call) -> Line:
     raise AssertionError("The last case matches all.")
 
 
-def _result(step: ResultStep) -> list[Line]:
+def _result(step: steps.ResultStep) -> list[Line]:
     if step.ran_command:
         return [Line(Tone.OUTPUT, "", body=step.text)]
     if step.error:
@@ -162,33 +147,33 @@ def _result(step: ResultStep) -> list[Line]:
     return [Line(Tone.OUTPUT, "", aside=step.text)] if step.text else []
 
 
-def _single(step: StepData) -> Line | None:
+def _single(step: steps.StepData) -> Line | None:
     match step:
-        case MessageStep():
+        case steps.MessageStep():
             return _message(step)
-        case CheckStep():
+        case steps.CheckStep():
             return _check(step)
-        case NoteStep():
+        case steps.NoteStep():
             return _note(step)
-        case BriefStep():
+        case steps.BriefStep():
             title = _("A Worker began at commit {commit}.") if step.base_commit else _("A Worker began.")
             return Line(Tone.QUIET, title.format(commit=step.base_commit[:10]), aside=step.text)
-        case BaseStep():
+        case steps.BaseStep():
             return Line(Tone.QUIET, _("Its workspace moved to commit {commit}.").format(commit=step.base_commit[:10]))
-        case RollBackStep():
+        case steps.RollBackStep():
             title = _("{by} rolled it back to step {step}.").format(by=step.by, step=step.step)
             return Line(Tone.WARNING, f"{title} {step.reason}".strip())
-        case FoldStep(through=0):
+        case steps.FoldStep(through=0):
             return Line(Tone.QUIET, _("Text that was too long for the model was cut short for it."))
-        case FoldStep():
+        case steps.FoldStep():
             title = _("Steps up to {step} were folded out of the model's window.").format(step=step.through)
             return Line(Tone.QUIET, title, aside=step.summary)
-        case WaitStep():
+        case steps.WaitStep():
             return Line(Tone.QUESTION if step.waiting_for == "person" else Tone.QUIET, step.reason)
     return None
 
 
-def _message(step: MessageStep) -> Line:
+def _message(step: steps.MessageStep) -> Line:
     if step.kind == "command":
         time = duration(step.seconds or 0)
         how = step.stopped or _("exit code {code} after {time}").format(code=step.exit_code, time=time)
@@ -209,19 +194,22 @@ def _message(step: MessageStep) -> Line:
     return Line(tone, title.format(sender=step.sender, text=step.text))
 
 
-def _check(step: CheckStep) -> Line:
+def _check(step: steps.CheckStep) -> Line:
     title = {
-        Phase.BEFORE: _("Check before the change {verdict}: {command}"),
-        Phase.NEW_TESTS: _("Check with only the new tests {verdict}: {command}"),
-        Phase.OLD_TESTS: _("Check with the old tests {verdict}: {command}"),
+        steps.Phase.BEFORE: _("Check before the change {verdict}: {command}"),
+        steps.Phase.NEW_TESTS: _("Check with only the new tests {verdict}: {command}"),
+        steps.Phase.OLD_TESTS: _("Check with the old tests {verdict}: {command}"),
     }.get(step.phase, _("Check {verdict}: {command}"))
     title = title.format(verdict=verdict(step.ending), command=step.command)
-    if step.phase in (Phase.BEFORE, Phase.NEW_TESTS):  # A failure here only shows that there was something to fix.
+    if step.phase in (
+        steps.Phase.BEFORE,
+        steps.Phase.NEW_TESTS,
+    ):  # A failure here only shows that there was something to fix.
         return Line(Tone.QUIET, title, aside=step.output)
     return Line(Tone.GOOD, title, aside=step.output) if passed(step.ending) else Line(Tone.BAD, title, body=step.output)
 
 
-def _note(step: NoteStep) -> Line:
+def _note(step: steps.NoteStep) -> Line:
     if step.cause == "refused_reasoning":
         title = _("The provider no longer accepts the model's earlier reasoning, so it goes on without that.")
         return Line(Tone.QUIET, title, aside=step.reason)

@@ -3,21 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tasks import steps
 from tasks.models import Message
-from tasks.steps import (
-    BaseStep,
-    BriefStep,
-    Call,
-    CheckStep,
-    MessageStep,
-    NoteStep,
-    Phase,
-    ReplyStep,
-    ResultStep,
-    RollBackStep,
-    StepData,
-    WaitStep,
-)
 from workers.executor.inside.git import EMPTY_TREE
 
 
@@ -27,7 +14,7 @@ class Turn:
 
     step: int = 0
     # Its calls that have no result yet, or its text if it had no calls and that has not been acted on.
-    unanswered: list[Call] = field(default_factory=list)
+    unanswered: list[steps.Call] = field(default_factory=list)
     words: str = ""
     has_failure: bool = False
     # The latest text in any reply.
@@ -79,62 +66,62 @@ class Tries:
 
 
 class RunState:
-    def __init__(self, steps: Iterable[StepData] = ()) -> None:
+    def __init__(self, history: Iterable[steps.StepData] = ()) -> None:
         self.last_step = 0
         self.turn, self.files, self.children, self.tries = Turn(), Files(), Children(), Tries()
         # The runs of checks that need not be made again: by phase and tree, then by command.
-        self._checks: dict[tuple[Phase, str], dict[str, CheckStep]] = {}
-        self.reviews: dict[str, CheckStep] = {}
+        self._checks: dict[tuple[steps.Phase, str], dict[str, steps.CheckStep]] = {}
+        self.reviews: dict[str, steps.CheckStep] = {}
         self.pull_request_merged = False
         # The model has read what someone outside the team wrote.
         self.read_untrusted = False
-        self.extend(steps)
+        self.extend(history)
         # An earlier lease may have sent this call to the executor before it died.
         self.inherited_call = self.turn.next_call_key if self.turn.is_open else None
 
-    def checks(self, phase: Phase, tree: str) -> dict[str, CheckStep]:
+    def checks(self, phase: steps.Phase, tree: str) -> dict[str, steps.CheckStep]:
         return self._checks.setdefault((phase, tree), {})
 
-    def extend(self, steps: Iterable[StepData]) -> None:
+    def extend(self, history: Iterable[steps.StepData]) -> None:
         files = self.files
-        for step in steps:
+        for step in history:
             self.last_step += 1
             match step:
-                case BriefStep():
+                case steps.BriefStep():
                     files.base_tree, files.start_tree = step.base_tree, step.start_tree or step.base_tree
                     files.last_write = self.last_step if step.inherits_files else 0
-                case BaseStep():
+                case steps.BaseStep():
                     files.base_tree = files.start_tree = step.base_tree
                     files.base_step = files.last_write = self.last_step
                     files.before_pushing = step.before_pushing or {}
-                    self.checks(Phase.BEFORE, step.base_tree).clear()
-                case ReplyStep():
+                    self.checks(steps.Phase.BEFORE, step.base_tree).clear()
+                case steps.ReplyStep():
                     self._add_reply(step)
-                case ResultStep():
+                case steps.ResultStep():
                     self._add_result(step)
-                case MessageStep():
+                case steps.MessageStep():
                     self._add_message(step)
-                case NoteStep(cause="merged"):
+                case steps.NoteStep(cause="merged"):
                     self._add_merge(step)
-                case CheckStep(phase=Phase.REVIEW):
+                case steps.CheckStep(phase=steps.Phase.REVIEW):
                     self.reviews[step.of] = step
-                case CheckStep() if step.passed or step.phase != Phase.AFTER:
+                case steps.CheckStep() if step.passed or step.phase != steps.Phase.AFTER:
                     self.checks(step.phase, step.tree)[step.command] = step
-                case WaitStep():
+                case steps.WaitStep():
                     self.tries.seconds_without_model += step.outage
-                case RollBackStep():
+                case steps.RollBackStep():
                     self.turn = Turn(self.turn.step, last_said=self.turn.last_said)
                     self.tries.bad_replies = self.tries.failed_finishes = 0
                     files.known_ignored = set()
 
-    def _add_reply(self, step: ReplyStep) -> None:
+    def _add_reply(self, step: steps.ReplyStep) -> None:
         self.tries.seconds_without_model, self.turn.has_failure = 0, False
         self.tries.bad_replies = self.tries.bad_replies + 1 if step.flaw else 0
         if not step.flaw:
             words = "" if step.calls else step.text
             self.turn = Turn(self.last_step, step.calls, words, last_said=step.text or self.turn.last_said)
 
-    def _add_result(self, step: ResultStep) -> None:
+    def _add_result(self, step: steps.ResultStep) -> None:
         self.turn.unanswered, self.turn.words = self.turn.unanswered[1:], ""
         self.turn.has_failure |= bool(step.error)
         self.children.exist |= step.tool == "plan"
@@ -144,7 +131,7 @@ class RunState:
         if step.may_change_files:
             self.files.last_write = self.last_step
 
-    def _add_message(self, step: MessageStep) -> None:
+    def _add_message(self, step: steps.MessageStep) -> None:
         self.read_untrusted |= step.kind in (Message.Kind.BOT, Message.Kind.CHILDREN)
         self.children.need_model |= step.kind == Message.Kind.PERSON or bool(step.failed)
         self.files.attachments += len(step.files or ())
@@ -158,7 +145,7 @@ class RunState:
             case Message.Kind.RESUMED:
                 self.tries = Tries()
 
-    def _add_merge(self, step: NoteStep) -> None:
+    def _add_merge(self, step: steps.NoteStep) -> None:
         self.children.to_merge = False
         self.children.need_model |= bool(step.conflicts)
         if step.text:

@@ -4,7 +4,6 @@ from zoneinfo import ZoneInfo
 import pytest
 from django.utils import timezone
 
-from superagent import jobs
 from superagent import schedules as firing
 from superagent.celery import app
 from superagent.channels.errors import Busy
@@ -138,8 +137,8 @@ def test_a_wrong_setting_is_one_sentence(db, setting, typed, sentence):
 def test_beat_runs_the_job_that_fires_them(db):
     apply(schedules=[MORNING])
     come_due()
-    assert app.conf.beat_schedule["fire schedules"]["task"] == jobs.fire_schedules.name
-    jobs.fire_schedules()
+    app.loader.import_default_modules()
+    app.tasks[app.conf.beat_schedule["fire schedules"]["task"]]()
     assert Task.objects.count() == 1
 
 

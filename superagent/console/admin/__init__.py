@@ -1,27 +1,7 @@
-"""The admin page of each model. Importing a module registers its pages."""
+"""The admin page of each model. Importing a module registers its pages, so all are imported here."""
 
-from superagent.console.admin import (
-    accounts,
-    approvals,
-    audit,
-    channels,
-    documents,
-    events,
-    executors,
-    language_models,
-    machines,
-    memories,
-    outbox,
-    people,
-    projects,
-    quotas,
-    roles,
-    rules,
-    schedules,
-    subscriptions,
-    tasks,
-    threads,
-    tokens,
-    tool_servers,
-    workflows,
-)
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
