@@ -201,10 +201,8 @@ def _check(step: steps.CheckStep) -> Line:
         steps.Phase.OLD_TESTS: _("Check with the old tests {verdict}: {command}"),
     }.get(step.phase, _("Check {verdict}: {command}"))
     title = title.format(verdict=verdict(step.ending), command=step.command)
-    if step.phase in (
-        steps.Phase.BEFORE,
-        steps.Phase.NEW_TESTS,
-    ):  # A failure here only shows that there was something to fix.
+    # A failure on the base commit only shows that there was something to fix.
+    if step.phase in (steps.Phase.BEFORE, steps.Phase.NEW_TESTS):
         return Line(Tone.QUIET, title, aside=step.output)
     return Line(Tone.GOOD, title, aside=step.output) if passed(step.ending) else Line(Tone.BAD, title, body=step.output)
 

@@ -65,7 +65,7 @@ def test_a_sender_whose_effect_was_tried_again_neither_sends_nor_settles(take_ov
 
 def test_a_poll_with_a_channels_old_settings_does_not_put_off_the_next():
     def configure(url):
-        configuration.apply({"channels": [{"name": "news", "kind": "feed", "url": url}]}, actor=person(), tools={})
+        configuration.apply({"channels": [{"name": "news", "kind": "feed", "urls": [url]}]}, actor=person(), tools={})
 
     configure("https://example.org/old.xml")
     polling = arrivals.claim_poll()
