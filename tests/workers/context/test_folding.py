@@ -116,7 +116,7 @@ def test_a_fold_at_any_place_keeps_calls_with_results_and_all_that_people_said(t
             said.append(f"Rule {step}.")
             items.append(Item(llm.Message.user(said[-1] + "z" * sum(lengths)), next(steps), Keep.ALWAYS))
         if size(items) > room:
-            items = folding.choose(items, room, lambda old, tokens: "").of(items)
+            items = folded(items, folding.choose(items, room, lambda old, tokens: ""))
         messages = [item.message for item in items]
         called = [each.id for message in messages for each in message.calls]
         assert called == [message.result.call_id for message in messages if message.role == "tool"]

@@ -13,7 +13,7 @@ def told(capsys, *steps):
 
 
 def shell(command):
-    return {"name": "shell", "arguments": {"command": command}}
+    return {"id": command, "name": "shell", "arguments": {"command": command}}
 
 
 def result(text):
@@ -44,4 +44,4 @@ def test_long_output_shows_its_end_and_says_how_much_is_left_out(capsys):
 @pytest.mark.parametrize("name", ["shell", "edit_file", "write_file", "search", "finish", "no_such_tool"])
 def test_a_call_with_arguments_of_the_wrong_type_is_still_told(capsys, name):
     arguments = {"command": 1, "path": None, "content": [], "pattern": {}}
-    assert name in told(capsys, ("reply", {"calls": [{"name": name, "arguments": arguments}]}))
+    assert name in told(capsys, ("reply", {"calls": [{"id": "c1", "name": name, "arguments": arguments}]}))
