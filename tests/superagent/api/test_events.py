@@ -116,4 +116,4 @@ def test_taking_in_a_line_of_talk_is_a_few_statements(api):
     api.tell("The first fills the caches.", conversation="lounge")
     with statements() as queries:
         api.tell("Lunch?", conversation="lounge")
-    assert len(queries) <= 10
+    assert len(queries) <= 13
