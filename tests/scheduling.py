@@ -1,7 +1,7 @@
 """Decides which pytest process runs which tests.
 
-A stack costs about 15 s of CPU to start and a tenth of a core while idle, so only half of the processes start the
-shared one. While its tests wait, the other processes use the cores. All other tests are handed out by file.
+A stack costs CPU to start and while idle, so of four or more processes only half start the shared one.
+While its tests wait, the other processes use the cores. All other tests are handed out by file.
 """
 
 import os
@@ -19,9 +19,10 @@ class Scheduling(LoadGroupScheduling):
         return group if group.startswith("stack-") else nodeid.partition("::")[0]
 
 
-def pytest_xdist_auto_num_workers() -> int:
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int:
+    """Two processes a core, but only one with the slow tests, whose own servers would miss their deadlines."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(2 * cores, MOST_PROCESSES)
+    return min(2 * cores if config.option.markexpr else cores, MOST_PROCESSES)
 
 
 def pytest_xdist_make_scheduler(config: pytest.Config, log) -> Scheduling:
@@ -32,7 +33,7 @@ def pytest_xdist_make_scheduler(config: pytest.Config, log) -> Scheduling:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]):
     if not (worker := getattr(config, "workerinput", None)):
         return (yield)
-    _share_stacks([item for item in items if _uses_shared_stack(item)], max(worker["workercount"] // 2, 1))
+    _share_stacks([item for item in items if _uses_shared_stack(item)], max(worker["workercount"] // 2, 2))
     yield
     # The longest go first, so that no process is left to run one alone at the end.
     slow_files = {item.path for item in items if item.get_closest_marker("slow")}
