@@ -40,6 +40,7 @@ class Checkpoint(models.Model):
     step = models.PositiveIntegerField(help_text="It holds the work of all Steps up to this one.")
     base = models.CharField(max_length=64, blank=True, help_text="The commit on which its chain builds.")
     tree = models.CharField(max_length=64)
+    head = models.CharField(max_length=64, blank=True, db_default="", help_text="The model's latest commit, if any.")
     pack = models.FileField()
     size = models.PositiveBigIntegerField()
     created_at = models.DateTimeField(db_default=Now())

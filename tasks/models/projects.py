@@ -25,6 +25,9 @@ class Project(models.Model):
     name = models.SlugField(_("Name"), max_length=64, unique=True, allow_unicode=True)
     description = models.TextField(blank=True, help_text="What it is, so that the Router can tell what belongs here.")
     repo = models.TextField(blank=True, help_text="A git URL, or an absolute path on the Workers' host.")
+    base = models.TextField(
+        blank=True, db_default="", help_text="The branch, tag or commit that Tasks start from. Empty means the default."
+    )
     setup = models.TextField(blank=True, help_text="A command that prepares each new workspace.")
     checks = models.JSONField(default=list, blank=True, help_text="Commands that must pass before a change succeeds.")
     env = models.JSONField(default=dict, blank=True, help_text="Variables for every command. The model can read them.")

@@ -37,6 +37,7 @@ class Workspace(models.Model):
     """Where a Task's files come from, and where they are."""
 
     repo = models.TextField(blank=True)
+    base = models.TextField(blank=True, db_default="", help_text="The branch, tag or commit that was asked for.")
     base_commit = models.CharField(max_length=64, blank=True)
     setup = models.TextField(blank=True, help_text="Replaces the Project's.")
     toolchain = models.JSONField(default=dict, blank=True, help_text="What the caller lends from their machine.")
@@ -47,6 +48,7 @@ class Workspace(models.Model):
     )
     opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
     files_in_place = models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor.")
+    setup_output = models.TextField(blank=True, db_default="", help_text="While `setup` runs, its latest lines.")
     refused_hosts = models.JSONField(
         default=list, db_default=[], blank=True, help_text="Each `host` that its sandbox was refused, with a `remedy`."
     )

@@ -10,9 +10,10 @@ CHUNK_BYTES = 8 * 1024 * 1024
 # This header has the target executor's name, percent-encoded, because a new pod may reuse a deleted pod's address.
 ADDRESSEE = "Superagent-Executor"
 
-# A Task has two workspaces: one to work in, and one for its checks, which is rebuilt from a git tree.
+# A Task has a workspace to work in. Its checks get others, each rebuilt from a git tree: for its change and its base.
 WORK = "work"
 CHECK = "check"
+BASE = "base"
 
 # Refusal codes that the Worker handles. Any other code is an error class, and the error is shown to the model.
 OLD_FENCE = "old_fence"

@@ -9,8 +9,9 @@ from typing import Any
 
 from . import sandbox
 from .egress.policy import Policy
+from .inside import tools
 from .journal import INTERRUPTED, Journal, answer_of
-from .protocol import CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
+from .protocol import BASE, CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
 from .workspace import Confinement, Workspace, remove
 
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -24,7 +25,7 @@ class TaskState:
     ) -> None:
         self.folder = folder
         self.journal = Journal(folder / "journal", on_finish)
-        self.workspaces = {name: Workspace(folder, name, confinement, policy) for name in (WORK, CHECK)}
+        self.workspaces = {name: Workspace(folder, name, confinement, policy) for name in (WORK, CHECK, BASE)}
         self._lock = threading.Lock()
         try:
             self._fence = int((folder / "fence").read_text())
@@ -109,14 +110,13 @@ class Executor:
             return {"result": result}, pack
         if op == "reset":
             return answer_of(partial(workspace.reset, spec)), b""
-        if op in ("read", "place", "resolve", "search"):
+        if op in tools.REPEATABLE:
             return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
 
         changes: dict[str, Callable[..., dict[str, Any]]] = {
             "open": partial(self._open, workspace, spec),
-            "run": partial(workspace.run, spec),
-            "write": partial(workspace.file_tool, spec, op),
-            "edit": partial(workspace.file_tool, spec, op),
+            "run": partial(workspace.run, spec, id),
+            **dict.fromkeys(tools.ONCE, partial(workspace.file_tool, spec, op)),
         }
         if op not in changes:
             raise Refusal(CANNOT_SERVE, f"The executor does not know the request {op!r}: upgrade it.")

@@ -71,7 +71,7 @@ class Workspace:
                 if setup:
                     for_setup, reported = replace(spec, network=setup_network, services=[]), self._blocked.reported
                     with self._session(self._confine(for_setup), self._proxy(for_setup, in_setup=True)) as session:
-                        ending = self._shell(session, for_setup, setup, SETUP_SECONDS)
+                        ending = self._shell(session, for_setup, "setup", setup, SETUP_SECONDS)
                     blocked = ending.pop("blocked")
                     if ending["exit_code"] != 0:
                         return {"setup": ending, "blocked": blocked}
@@ -82,8 +82,8 @@ class Workspace:
             self._ready.write_text(spec.base)
         return {"setup": None, "blocked": blocked}
 
-    def run(self, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
-        return self._shell(self._main_session(spec), spec, command, timeout)
+    def run(self, spec: Spec, id: str, command: str, timeout: float) -> dict[str, Any]:
+        return self._shell(self._main_session(spec), spec, id, command, timeout)
 
     def file_tool(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
         return self._main_session(spec).call(op, confined=not spec.sandboxed, **arguments)
@@ -122,10 +122,11 @@ class Workspace:
         if main:
             main[1].stop()
 
-    def _shell(self, session: Session, spec: Spec, command: str, timeout: float) -> dict[str, Any]:
+    def _shell(self, session: Session, spec: Spec, id: str, command: str, timeout: float) -> dict[str, Any]:
         since = self._blocked.reported
         ending = session.call(
             "run",
+            id=id,
             command=command,
             timeout=timeout,
             env=variables.for_commands(spec, self._files, self._home, self._policy.mirrors, session.proxy_port),

@@ -93,19 +93,21 @@ class Workspace:
             if self._task.opened:
                 self.reopen()
 
-    def run_checks(self, tree: str, commands: list[str], timeout: float, pack: bytes) -> Iterator[Ending]:
+    def run_checks(
+        self, tree: str, commands: list[str], timeout: float, pack: bytes = b"", workspace: str = CHECK
+    ) -> Iterator[Ending]:
         """Run commands in a fresh sandbox, on a copy of `tree`. `pack` has its objects that are in no checkpoint."""
         self.call("touch", _new_id())
         self._upload("for-checks", pack)
-        failed_setup = self._make(CHECK, tree)
+        failed_setup = self._make(workspace, tree)
         for number, command in enumerate(commands):
             if number and not failed_setup:
-                self._client.send("reset", _new_id(), {}, workspace=CHECK)
+                self._client.send("reset", _new_id(), {}, workspace=workspace)
             if failed_setup:
                 yield Ending(output=failed_setup.output, stopped="the setup command failed")
             else:
-                yield Ending.read(self._until_done("run", {"command": command, "timeout": timeout}, CHECK))
-        self._client.send("stop", _new_id(), {}, workspace=CHECK)
+                yield Ending.read(self._until_done("run", {"command": command, "timeout": timeout}, workspace))
+        self._client.send("stop", _new_id(), {}, workspace=workspace)
 
     def save_soon(self) -> None:
         """Take a checkpoint while the model thinks."""

@@ -9,18 +9,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import checkouts, children, files, links, ports, shell, snapshots
+from . import checkouts, children, links, ports, shell, snapshots, tools
 from .errors import Failure
 
 _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     "listen": ports.listen,
     "run": shell.run,
-    "read": files.read,
-    "write": files.write,
-    "place": files.place,
-    "edit": files.edit,
-    "search": files.search,
-    "resolve": files.resolve,
+    **tools.REPEATABLE,
+    **tools.ONCE,
     "check_out": checkouts.check_out,
     "link": links.link,
     "note_setup": checkouts.note_setup,

@@ -20,6 +20,7 @@ _unreported: list[str] = []
 
 
 def run(
+    id: str,
     command: str,
     timeout: float,
     env: dict[str, str],

@@ -1,0 +1,18 @@
+"""The requests that Workers' tools send to a Task's sandbox, by name. The executor passes them on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from . import files
+
+Operation = Callable[..., dict[str, Any]]
+
+# These are safe to repeat.
+REPEATABLE: dict[str, Operation] = {
+    "read": files.read,
+    "place": files.place,
+    "search": files.search,
+    "resolve": files.resolve,
+}
+# These run once for each request id.
+ONCE: dict[str, Operation] = {"write": files.write, "edit": files.edit}
