@@ -9,13 +9,11 @@ import threading
 import time
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from . import processes
+from .capture import Capture
 
-HEAD_BYTES = 6_000
-TAIL_BYTES = 10_000
-# When output is longer than head plus tail, this much of each end is kept for an artifact.
-KEPT_BYTES = 500_000
 MAX_OUTPUT_BYTES = 500_000_000
 
 _RUNNER = f"{os.urandom(8).hex()}."
@@ -57,13 +55,16 @@ def suspend(suspended: bool) -> None:
 
 
 class Child:
-    def __init__(self, argv: list[str], env: dict[str, str]) -> None:
+    def __init__(
+        self, argv: list[str], env: dict[str, str], *, log: Path | None = None, stdout: int | None = None
+    ) -> None:
+        """Start a process. Its output is captured, except for what goes to the file descriptor `stdout`."""
         _not_suspended.wait()
         self.exit_code: int | None = None
         self.stopped = ""
         self._started = clock()
         self._exited = threading.Event()
-        self._head, self._tail, self._size = bytearray(), bytearray(), 0
+        self.capture, self._size = Capture(log), 0
         self._reading = threading.Lock()
         self._closed = False
         self._mark = f"{_RUNNER}{next(_numbers)}."
@@ -75,7 +76,7 @@ class Child:
                     argv,
                     env={**env, "SUPERAGENT_COMMAND": self._mark},
                     stdin=subprocess.DEVNULL,
-                    stdout=write_end,
+                    stdout=write_end if stdout is None else stdout,
                     stderr=write_end,
                     start_new_session=True,
                 )
@@ -115,18 +116,8 @@ class Child:
         }
 
     def output(self) -> str:
-        return self._ends(HEAD_BYTES, TAIL_BYTES).decode(errors="replace")
-
-    def kept(self) -> list[bytes]:
-        """Return the shortened output, and a longer version for an artifact (empty if nothing was cut)."""
-        is_cut = self._size > HEAD_BYTES + TAIL_BYTES
-        return [self._ends(HEAD_BYTES, TAIL_BYTES), self._ends(KEPT_BYTES, KEPT_BYTES) if is_cut else b""]
-
-    def _ends(self, head: int, tail: int) -> bytes:
         self._read()
-        with self._reading:
-            kept, left_out = bytes(self._head + self._tail), self._size - head - tail
-        return kept[:head] + f"\n[… {left_out:,} bytes cut …]\n".encode() + kept[-tail:] if left_out > 0 else kept
+        return self.capture.text()
 
     def _read(self) -> None:
         with self._reading, suppress(BlockingIOError):
@@ -134,10 +125,7 @@ class Child:
                 return
             chunk = os.read(self._pipe, 1 << 20)  # A pipe's largest capacity.
             self._size += len(chunk)
-            remaining = KEPT_BYTES - len(self._head)
-            self._head += chunk[:remaining]
-            self._tail += chunk[remaining:]
-            del self._tail[:-KEPT_BYTES]
+            self.capture.add(chunk)
             if not chunk:
                 self._closed = True
 

@@ -20,5 +20,7 @@ def hide(texts: list[bytes], shapes: str) -> list[bytes]:
         argv = ["git", "--git-dir", os.devnull, "grep", "--no-index", "--exclude-standard", "-qF", "-e", longest_line]
         return Child(argv, {"PATH": os.environ["PATH"]}).finish(_SEARCH_SECONDS)["exit_code"] == 0
 
+    if not shapes:
+        return texts
     pattern = re.compile(shapes.encode())
     return [pattern.sub(lambda found: found[0] if is_in_files(found[0]) else MARK, text) for text in texts]

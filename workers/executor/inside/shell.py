@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from functools import cache
+from pathlib import Path
 
 from . import children, processes, redaction
 from .children import Child
@@ -17,6 +18,8 @@ _SHELL = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
 _starting = threading.Lock()
 _services_up = threading.Event()
 _unreported: list[str] = []
+# By request id, the running commands and the shapes of the tokens to hide in their output.
+_running: dict[str, tuple[Child, str]] = {}
 
 
 def run(
@@ -36,16 +39,29 @@ def run(
                 _start_service(service["command"], service["ready"], env)
             _services_up.set()
     earlier = "".join(f"[Background processes were killed: {_unreported.pop()}.]\n" for _ in list(_unreported))
-    child = _shell(command, env)
-    ending = child.finish(timeout)
-    output, whole = redaction.hide(child.kept(), shapes) if shapes else child.kept()
+    child = _shell(command, env, Path(env["HOME"], ".superagent", "output", f"{id}.log"))
+    _running[id] = child, shapes
+    try:
+        ending = child.finish(timeout)
+        output, whole = redaction.hide(child.capture.kept(), shapes)
+    finally:
+        del _running[id]
     # Base64 has a predictable size, unlike text that is escaped for JSON.
     encoded = binascii.b2a_base64(whole).decode() if whole else ""
     return {**ending, "output": earlier + output.decode(errors="replace"), "whole": encoded}
 
 
-def _shell(command: str, env: dict[str, str]) -> Child:
-    return Child([_SHELL, "-c", command], env)
+def output(id: str, confined: bool) -> dict[str, object]:
+    """Return what a running command has printed so far. One that has not started, or has ended, is not `running`."""
+    if not (running := _running.get(id)):
+        return {"output": "", "running": False}
+    child, shapes = running
+    [text] = redaction.hide(child.capture.kept()[:1], shapes)
+    return {"output": text.decode(errors="replace"), "running": True}
+
+
+def _shell(command: str, env: dict[str, str], log: Path | None = None) -> Child:
+    return Child([_SHELL, "-c", command], env, log=log)
 
 
 def _start_service(command: str, ready: str, env: dict[str, str]) -> None:

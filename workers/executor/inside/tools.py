@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import files
+from . import files, shell
 
 Operation = Callable[..., dict[str, Any]]
 
@@ -13,6 +13,7 @@ REPEATABLE: dict[str, Operation] = {
     "place": files.place,
     "search": files.search,
     "resolve": files.resolve,
+    "output": shell.output,
 }
 # These run once for each request id.
 ONCE: dict[str, Operation] = {"write": files.write, "edit": files.edit}
