@@ -18,6 +18,8 @@ from tasks.models import Approval
 
 
 class ApprovalFilter(django_filters.FilterSet):
+    id_prefix = django_filters.CharFilter("id", "startswith")
+    project = visibility.ProjectFilter("task__project")
     status = choice_filter(Approval.Status.values)
     task = django_filters.CharFilter("task_id")
 

@@ -1,6 +1,7 @@
 """Serve artifacts as downloads."""
 
 from pathlib import PurePosixPath
+from typing import IO
 
 from django.http import FileResponse, Http404
 
@@ -9,12 +10,16 @@ from tasks.models import Artifact
 
 
 def attachment(artifact: Artifact) -> FileResponse:
-    """Send a file that a model wrote, with headers that keep browsers from showing or running it."""
     try:
         content = open_for_people(artifact)
     except FileNotFoundError:
         raise Http404("The artifact's file is no longer in storage.") from None
     name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(artifact.name).name)
+    return download(content, name)
+
+
+def download(content: IO[bytes], name: str) -> FileResponse:
+    """Send a file that a model wrote, with headers that keep browsers from showing or running it."""
     return FileResponse(
         content,
         as_attachment=True,

@@ -25,6 +25,7 @@ _INPUT, _OUTPUT = NewEventSerializer(), EventSerializer()
 
 
 class EventFilter(django_filters.FilterSet):
+    project = visibility.ProjectFilter()
     verdict = choice_filter(Verdict.values, null_label="undecided", null_value="undecided")
     thread = django_filters.CharFilter("thread_id")
     conversation = django_filters.CharFilter()

@@ -71,7 +71,7 @@ class UsageSerializer(serializers.Serializer):
 
 
 class TaskSerializer(RedactingSerializer):
-    redacted_fields = ("goal", "input", "result", "output")
+    redacted_fields = ("goal", "input", "result", "output", "setup_output")
 
     project = serializers.CharField(source="project.name")
     role = serializers.CharField(source="role.name")
@@ -92,7 +92,7 @@ class TaskSerializer(RedactingSerializer):
             *("repo", "setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
             *("workflow", "input", "output_schema", "timeout", "retries_left", "claims", "review", "approve"),
-            *("model", "understanding", "account", "refused_hosts"),
+            *("model", "understanding", "account", "refused_hosts", "setup_output", "checks_only"),
             *("pull_request", "pull_request_url", "accepted"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]

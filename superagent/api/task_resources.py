@@ -1,4 +1,6 @@
-"""A Task's sub-resources: its Steps, graph, messages, checkpoints and artifacts."""
+"""A Task's sub-resources: its Steps, graph, messages, checkpoints and artifacts, and its diff."""
+
+import io
 
 import django_filters
 from django.db.models import F, QuerySet
@@ -10,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from superagent.api.authentication import actor
-from superagent.api.downloads import attachment
+from superagent.api.downloads import attachment, download
 from superagent.api.inputs import NewMessageSerializer, validate
 from superagent.api.outputs import (
     ArtifactSerializer,
@@ -20,8 +22,10 @@ from superagent.api.outputs import (
     StepSerializer,
 )
 from superagent.api.tasks import require_visible
+from superagent.channels.forge import lookup
 from tasks.actions.tasks import direct_messages
-from tasks.models import Artifact, Checkpoint, Message, Node, Step
+from tasks.models import Artifact, Checkpoint, Message, Node, Step, Task
+from workers.git import task_diff
 
 
 class TaskResource(generics.GenericAPIView):
@@ -89,11 +93,20 @@ class Checkpoints(TaskResource, generics.ListAPIView):
     ordering = ("id",)
 
 
-class Download(TaskResource):
+class FileResource(TaskResource):
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple:
         # The file is sent as it is, whatever the caller accepts.
         return super().perform_content_negotiation(request, force=True)
 
+
+class Diff(FileResource):
+    @extend_schema(responses={(200, "application/octet-stream"): bytes})
+    def get(self, request: Request, id: str) -> FileResponse:
+        """What the Task has changed, as a patch. Until it succeeds, this is the change at its latest checkpoint."""
+        return download(io.BytesIO(task_diff.patch(Task.objects.get(id=id), lookup)), "changes.diff")
+
+
+class Download(FileResource):
     @extend_schema(responses={(200, "application/octet-stream"): bytes})
     def get(self, request: Request, id: str, artifact: str) -> FileResponse:
         """One of a Task's files."""

@@ -41,6 +41,7 @@ def require_visible(request: Request, task_id: str) -> None:
 
 
 class TaskFilter(django_filters.FilterSet):
+    id_prefix = django_filters.CharFilter("id", "startswith")
     status = choice_filter(status.value for status in Status)
     project = visibility.ProjectFilter()
     thread = django_filters.CharFilter("thread_id")

@@ -17,6 +17,7 @@ from tasks.models import Event, Task, Thread
 
 
 class ThreadFilter(django_filters.FilterSet):
+    id_prefix = django_filters.CharFilter("id", "startswith")
     project = visibility.ProjectFilter()
 
 

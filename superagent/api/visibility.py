@@ -28,7 +28,9 @@ class ProjectFilter(django_filters.CharFilter):
         if not name:
             return rows
         mine = Project.objects.filter(authentication.actor(self.parent.request).within(project="name"))
-        return rows.filter(project__in=list(mine.filter(name__iexact=name).values_list("id", flat=True)))
+        return rows.filter(
+            **{f"{self.field_name}__in": list(mine.filter(name__iexact=name).values_list("id", flat=True))}
+        )
 
 
 def threads(actor: Actor) -> QuerySet[Thread]:

@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     PrivateAttr,
     ValidationError,
     ValidationInfo,
@@ -111,9 +112,24 @@ class Service(Settings):
     ready: Script = ""
 
 
+def _folder(path: str) -> str:
+    if not path.startswith("/") or ".." in path.split("/"):
+        raise ValueError("this must be an absolute path with no `..`")
+    return path
+
+
+Folders = Annotated[list[Annotated[Text, AfterValidator(_folder)]], Field(max_length=1000), BeforeValidator(listed)]
+
+
+class Toolchain(Settings):
+    path: Folders = []
+    lend: Folders = []
+    env: dict[Variable, Value] = {}
+
+
 class ProjectSpec(Spec):
     table = Project
-    private = frozenset({"repo", "setup", "checks", "env", "services", "redact"})
+    private = frozenset({"repo", "setup", "checks", "env", "services", "redact", "toolchain"})
 
     description: Text = ""
     repo: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)] = ""
@@ -124,6 +140,9 @@ class ProjectSpec(Spec):
         list[Annotated[Service, BeforeValidator(lambda s: {"command": s} if isinstance(s, str) else s)]],
         BeforeValidator(listed),
     ] = []
+    toolchain: Annotated[Toolchain, PlainSerializer(lambda given: given.model_dump(exclude_defaults=True))] = (
+        Toolchain()
+    )
     hosts: Hosts = []
     isolation: Annotated[str, choice(Isolation)] = _default(Project, "isolation")
     memory_mb: int = Field(_default(Project, "memory_mb"), ge=64, le=2**24)

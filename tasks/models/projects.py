@@ -36,6 +36,9 @@ class Project(models.Model):
         blank=True,
         help_text='Started in each sandbox: [{"command": …, "ready": …}], where `ready` passes once it is up.',
     )
+    toolchain = models.JSONField(
+        default=dict, db_default={}, blank=True, help_text="The folders of the executor's host that its sandboxes read."
+    )
     hosts = models.JSONField(
         default=list, db_default=[], blank=True, help_text="What its sandboxes may also reach, as host or host:port."
     )

@@ -15,6 +15,7 @@ class Contract(models.Model):
     input = models.JSONField(null=True, blank=True)
     output_schema = models.JSONField(null=True, blank=True, help_text="Besides its Role's.")
     checks = models.JSONField(default=list, blank=True, help_text="Its own, besides the Project's.")
+    checks_only = models.BooleanField(default=False, db_default=False, help_text="It runs its checks, with no model.")
     review = models.BooleanField(default=False, db_default=False, help_text="A model with a fresh context judges it.")
     approve = models.BooleanField(default=False, db_default=False, help_text="A person judges it.")
     pull_request = models.BooleanField(default=False, help_text="Its change is wanted as a pull request.")

@@ -1,6 +1,7 @@
 """The Task model. `task_parts` has the columns for its contract, workspace, spending and outcome."""
 
 from functools import cached_property
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -145,7 +146,12 @@ class Task(Contract, Workspace, Spending, Outcome):
 
     @property
     def all_checks(self) -> list[str]:
-        return list(dict.fromkeys([*self.checks, *self.project.checks]))
+        return list(dict.fromkeys([*self.checks, *([] if self.checks_only else self.project.checks)]))
+
+    @property
+    def lent_toolchain(self) -> dict[str, Any]:
+        """The caller's toolchain, or else the Project's. That names folders of the stack's host, not of a Machine."""
+        return self.toolchain or ({} if self.machine_id or self.role.labels else self.project.toolchain)
 
     @property
     def setup_command(self) -> str:

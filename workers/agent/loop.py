@@ -17,7 +17,7 @@ from tasks.actions.tasks import outcomes, pull_requests
 from tasks.errors import LeaseLost, StorageAway
 from tasks.steps import NoteStep, StepData
 from workers import leases, llm
-from workers.agent import context_budget, gate, images, outages, rollback, workflow_runner
+from workers.agent import context_budget, gate, images, outages, rollback, trial, workflow_runner
 from workers.context import prompts, window
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.git.forges import Forges
@@ -85,6 +85,8 @@ def _advance(worker: Worker) -> bool:
         if worker.state.turn.is_open:
             return _run_tools(worker)
         worker.read_inbox()
+        if worker.task.checks_only:
+            return trial.run(worker)
         if worker.state.children.to_merge:
             child_merges.merge_children(worker)
         if workflow_runner.needs_no_model(worker):

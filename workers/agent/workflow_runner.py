@@ -34,9 +34,9 @@ def begin(worker: Worker) -> bool:
         access,
         **asdict(inherited),
         forge_readers="none" if not on_forge else "wider" if worker.forge_is_wider else "same",
-        compact=worker.model.constrained,
+        compact=task.checks_only or worker.model.constrained,
     )
-    if task.workflow is None:
+    if task.workflow is None or task.checks_only:
         worker.store([brief])
         return True
     nodes = [NodeSpec(**node) for node in task.workflow.nodes]

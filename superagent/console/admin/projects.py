@@ -29,7 +29,7 @@ class ProjectForm(SpecForm):
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
         _("Notifications"): ["notify", "language", "timezone", "quiet_hours", "digest"],
         _("Web access"): ["sources", "private_networks"],
-        _("The sandbox"): ["env", "services", "hosts", "isolation", "memory_mb", "processes", "redact"],
+        _("The sandbox"): ["env", "services", "toolchain", "hosts", "isolation", "memory_mb", "processes", "redact"],
     }
 
     name = name_field()
@@ -119,6 +119,11 @@ class ProjectForm(SpecForm):
         label=_("Services"),
         help_text=_("Started in each sandbox, in YAML. “ready” is a command that passes once the service is up."),
         example="- command: redis-server\n  ready: redis-cli ping",
+    )
+    toolchain = fields.Yaml(
+        label=_("Toolchain"),
+        help_text=_("In YAML, the folders to put on PATH and to lend read-only. “superagent init” fills this in."),
+        example="path: [/home/ana/.local/bin]\nlend: [/home/ana/.local/bin]",
     )
     hosts = fields.Lines(
         label=_("Hosts"),

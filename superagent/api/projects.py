@@ -1,0 +1,36 @@
+"""List the Projects that the caller belongs to, so that a client can find the one for its checkout."""
+
+import re
+
+from django.db.models import QuerySet
+from rest_framework import generics, serializers
+
+from superagent.api.authentication import actor
+from tasks.models import Project
+
+
+class ProjectSerializer(serializers.ModelSerializer):
+    repo = serializers.SerializerMethodField(help_text="Without any user name, which may be a token.")
+    has_setup = serializers.BooleanField(source="setup")
+    has_toolchain = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Project
+        fields = ["name", "description", "repo", "base", "has_setup", "has_toolchain"]
+
+    def get_repo(self, project: Project) -> str:
+        return re.sub(r"^(https?://)[^/]*@", r"\1", project.repo)
+
+    def get_has_toolchain(self, project: Project) -> bool:
+        return bool(project.toolchain)
+
+
+class Projects(generics.ListAPIView):
+    """The caller's Projects, by name."""
+
+    queryset = Project.objects.none()
+    serializer_class = ProjectSerializer
+    ordering = ("name",)
+
+    def get_queryset(self) -> QuerySet[Project]:
+        return Project.objects.filter(actor(self.request).within(project="name"))

@@ -1,0 +1,32 @@
+"""Run a `checks_only` Task: its setup and its checks, on the files that it starts from, with no model."""
+
+from tasks.actions.tasks import outcomes
+from tasks.steps import CheckStep, Phase
+from tasks.text.cleaning import clean
+from tasks.text.redaction import hide_credentials, redact
+from workers.errors import NeedsHuman
+from workers.results.verification import CHECK_SECONDS
+from workers.worker import Worker
+
+
+def run(worker: Worker) -> bool:
+    """Succeed if each check passes, and otherwise fail. Return False if the Task has stopped running."""
+    task, ran = worker.task, []
+    if not task.checks:
+        return not outcomes.fail(worker.lease, "It has no checks to run.")
+    tree = worker.workspace.checkpoints.tree
+    try:
+        for command, ending in zip(
+            task.checks, worker.workspace.run_checks(tree, task.checks, CHECK_SECONDS), strict=True
+        ):
+            ran.append(CheckStep(Phase.AFTER, command, tree, **hide_credentials(clean(vars(ending)))))
+            worker.store(ran[-1:])
+    except NeedsHuman as error:
+        return not outcomes.fail(worker.lease, str(error))
+    checks = [{"command": step.command, "after": step.ending} for step in ran]
+    evidence = {"tree": tree, "base_commit": task.base_commit, "checks": checks}
+    worker.active.update(evidence=redact(evidence, task.project_id))
+    if failed := next((step for step in ran if not step.passed), None):
+        return not outcomes.fail(worker.lease, f"The check `{failed.command}` did not pass.")
+    worker.expect_mail()
+    return not outcomes.succeed(worker.lease, result="", output=None, verified=True, reason="Its checks passed.")
