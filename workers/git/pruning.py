@@ -1,41 +1,58 @@
-"""Empty this host's mirrors of repositories that no Task has used within the retention period."""
+"""Tidy this host's mirrors, and empty those of repositories that no Task has used within the retention period."""
 
-import fcntl
-import shutil
+import logging
+import time
+from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
 
 from tasks.actions.governance import retention
 from tasks.models import Task
-from workers.git.repositories import Mirror
+from workers.git import mirror_folders
+from workers.git.commands import GitFailed
+from workers.git.mirrors import Mirror
 
-# Delete these first: without them the rest is an empty repository, which `Mirror.fetch` creates again.
-_FIRST = ("info", "refs")
+logger = logging.getLogger(__name__)
+
+TIDY_SECONDS = 3600
+# How long a Task can be retried from a commit that its repository has dropped.
+BASES_KEPT = timedelta(days=30)
 
 
 def prune() -> None:
+    folders = [lock.parent for lock in settings.REPOSITORY_CACHE.glob("*/lock") if (lock.parent / "HEAD").exists()]
+    try:
+        _empty_idle(folders)
+        for folder in folders:
+            _tidy(folder)
+    except (GitFailed, OSError) as error:
+        logger.warning("A mirror could not be tidied: %s", error)
+
+
+def _empty_idle(folders: list[Path]) -> None:
     if (before := retention.cutoff()) is None:
         return
 
     def is_idle(folder: Path) -> bool:
-        # Each fetch writes the lock.
-        return (folder / "lock").stat().st_mtime < before.timestamp() and (folder / "HEAD").exists()
+        # Each fetch touches the lock.
+        return (folder / "lock").stat().st_mtime < before.timestamp()
 
-    if not (idle := {lock.parent for lock in settings.REPOSITORY_CACHE.glob("*/lock") if is_idle(lock.parent)}):
+    if not (idle := set(filter(is_idle, folders))):
         return
     used = Task.objects.unfinished().values_list("repo", flat=True).distinct()
     for folder in idle - {Mirror(repo).folder for repo in used}:
-        # The lock stays, as a fetch may be waiting for it.
-        with (folder / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with mirror_folders.locked(folder):
             if is_idle(folder):
-                _empty(folder)
+                mirror_folders.empty(folder)
 
 
-def _empty(folder: Path) -> None:
-    for part in sorted(folder.iterdir(), key=lambda part: (part.name not in _FIRST, part.name == "HEAD", part.name)):
-        if part.is_dir():
-            shutil.rmtree(part)
-        elif part.name != "lock":
-            part.unlink()
+def _tidy(folder: Path) -> None:
+    stamp = folder / "tidied"
+    if (stamp.exists() and time.time() - stamp.stat().st_mtime < TIDY_SECONDS) or not mirror_folders.is_untidy(folder):
+        return
+    stamp.touch()
+    recent = Q(id__in=Task.objects.unfinished()) | Q(created_at__gt=timezone.now() - BASES_KEPT)
+    mirror_folders.tidy(folder, set(Task.objects.filter(recent).values_list("base_commit", flat=True).distinct()))

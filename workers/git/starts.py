@@ -1,0 +1,42 @@
+"""Read what a Task's first message says about the commit that it starts from."""
+
+from dataclasses import dataclass, field
+
+import yaml
+
+from workers.executor.inside.git import EMPTY_TREE
+from workers.git.objects import Repository
+
+SKILLS = 30
+
+
+@dataclass(frozen=True)
+class Start:
+    """The commit that a Task starts from, and what its first message says about it."""
+
+    commit: str = ""
+    tree: str = EMPTY_TREE
+    files: list[str] = field(default_factory=list)
+    agents: str = ""
+    # The description of each SKILL.md, by its path.
+    skills: dict[str, str] = field(default_factory=dict)
+
+
+def read(repository: Repository, commit: str) -> Start:
+    found = repository.git("cat-file", "--batch", "--follow-symlinks", stdin=f"{commit}:AGENTS.md\n".encode())
+    about, _, content = found.partition(b"\n")
+    agents = content.decode(errors="replace").strip() if b" blob " in about else ""
+    tree = repository.tree_of(commit)
+    files = repository.files(tree)
+    skills = [(path, entry) for path, entry in files if path.endswith("/SKILL.md") and entry.is_file]
+    described = {path: _description(repository.read(entry.object)) for path, entry in skills[:SKILLS]}
+    return Start(commit, tree, [path for path, _ in files], agents, described)
+
+
+def _description(skill: bytes) -> str:
+    front = skill[:8000].decode("utf-8-sig", "replace").removeprefix("---").partition("\n---")[0]
+    try:
+        description = yaml.safe_load(front)["description"]
+    except (yaml.YAMLError, TypeError, KeyError, ValueError, RecursionError):
+        return ""
+    return " ".join(description.split()) if isinstance(description, str) else ""
