@@ -37,7 +37,7 @@ class TreeEntry:
 class Repository(Git):
     def _location(self) -> list[str]:
         # If the folder is damaged, git must not find a repository above it.
-        return [*super()._location(), "--git-dir=."]
+        return [*super()._location(), *([] if (self.folder / ".git").exists() else ["--git-dir=."])]
 
     def create(self) -> None:
         self.git("init", "-q", "--bare", "--template=", "--object-format=sha1")
