@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tasks import steps
 from tasks.models import Message
+from tasks.states import WaitingFor
 from workers.executor.inside.git import EMPTY_TREE
 
 
@@ -109,6 +110,8 @@ class RunState:
                     self.checks(step.phase, step.tree)[step.command] = step
                 case steps.WaitStep():
                     self.tries.seconds_without_model += step.outage
+                    if step.waiting_for == WaitingFor.COMMAND:
+                        files.last_write = self.last_step
                 case steps.RollBackStep():
                     self.turn = Turn(self.turn.step, last_said=self.turn.last_said)
                     self.tries.bad_replies = self.tries.failed_finishes = 0

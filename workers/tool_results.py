@@ -39,3 +39,5 @@ class Result:
     then: Callable[[], bool | None] | None = None
     # PNG, JPEG, GIF or WebP files for the model to see. The gate scales and stores them.
     images: list[bytes] = field(default_factory=list)
+    # If set, the reply's later calls do not run, and this is their result.
+    skips_rest: str = ""

@@ -58,7 +58,7 @@ class Executor(models.Model):
 
 
 class Command(models.Model):
-    """A shell command that outlasted its tool call. Its result arrives in the Task's inbox."""
+    """A shell command that ran for more than a few seconds. Its result arrives in the Task's inbox."""
 
     task = models.ForeignKey("Task", models.CASCADE, db_index=False, related_name="commands")
     call_id = models.CharField(max_length=64)

@@ -84,7 +84,6 @@ def test_a_task_goes_on_from_its_checkpoint_after_the_executor_and_its_disk_are_
     replies = [
         call("shell", command="echo kept > work; touch ignored"),
         call("shell", command=command),
-        call("wait"),
         call("shell", command="ls"),
     ]
     task = stack.task(in_turn(*replies), repo=repo, setup="touch prepared", checks=["grep kept work"])
@@ -95,7 +94,7 @@ def test_a_task_goes_on_from_its_checkpoint_after_the_executor_and_its_disk_are_
     psutil.Process(executor).kill()
 
     task = stack.reaches(task, "succeeded")
-    interrupted, listed = (request.last for request in stack.calls(task)[3:5])
+    interrupted, listed = (request.last for request in stack.calls(task)[2:4])
     assert "interrupted" in interrupted and not copies()
     assert "restored from its last checkpoint" in listed and listed.endswith("prepared\nwork\n[exit code 0]")
     assert git(repo, "show", f"{task['branch']}:work") == "kept"

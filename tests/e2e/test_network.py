@@ -7,7 +7,7 @@ from tests.stack import make_repo
 def test_a_refused_host_is_told_to_the_model_and_shown_on_the_task(stack):
     def script(request):
         if not request.turns:
-            # The second outlasts its call, so its result comes by the executor's report.
+            # The second takes long, so its result comes by the executor's report.
             return call("shell", command="curl -s https://quick.test")
         if request.turns == 1:
             return call("shell", command="sleep 5; curl -s https://slow.test")

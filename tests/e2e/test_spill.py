@@ -14,12 +14,9 @@ def test_the_middle_of_long_output_can_be_searched_whether_its_command_was_quick
     repo = make_repo(tmp_path, {".agents/skills/ship/SKILL.md": skill})
     quick, slow = call("shell", command="seq 50000"), call("shell", command="sleep 5; seq 60000")
 
-    def wait_for_it(request):
-        return call("wait") if "started" in request.last else call("report", text="Go on.")
-
-    task = stack.task(in_turn(quick, wait_for_it, find_the_middle, slow, wait_for_it, find_the_middle), repo=repo)
+    task = stack.task(in_turn(quick, find_the_middle, slow, find_the_middle), repo=repo)
     stack.reaches(task, "succeeded")
     calls = stack.calls(task)
     assert ".agents/skills/ship/SKILL.md: How to release." in calls[0].heard
-    assert "\n25000\n" not in calls[2].heard
-    assert all("24999\n25000\n25001" in each.last for each in (calls[3], calls[6]))
+    assert "\n25000\n" not in calls[1].heard
+    assert all("24999\n25000\n25001" in each.last for each in (calls[2], calls[4]))

@@ -125,8 +125,8 @@ def _run(worker: Worker, call: Call) -> CallOutcome:
     text = prompts.result_text(text, result.error, restored=worker.workspace.pop_restored())
     data = {**result.data, "images": [vars(image) for image in shown]} if shown else result.data
     steps = [_step(call, Result(text, result.error, data), tool), *result.steps]
-    if tool and tool.ends_turn:
-        skipped = Result(prompts.say("not_run", after=call.name), error=ErrorClass.INPUT)
+    if why := prompts.say("not_run", after=call.name) if tool and tool.ends_turn else result.skips_rest:
+        skipped = Result(why, error=ErrorClass.INPUT)
         steps[1:1] = [_step(later, skipped, None) for later in worker.state.turn.unanswered[1:]]
     return CallOutcome(steps, result.then)
 
@@ -175,11 +175,15 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
     causes = _causes(worker, tool, rulings)
     if not tool.hands_over:
         approvals.require(worker, causes)
-    # A tool is called again after its Effect or its own Approval, and that still counts as one call.
+    # A tool is called again after its Effect, its Command or its own Approval, and that still counts as one call.
     is_repeat = was_approved and tool.hands_over
-    if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not effects.is_written(worker):
+    if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not _has_begun(worker, call):
         worker.budget.count_call(tool.name)
     return tool, Context(worker, call.id, causes if tool.hands_over else (), tools), arguments
+
+
+def _has_begun(worker: Worker, call: Call) -> bool:
+    return effects.is_written(worker) or bool(commands.find(worker.task.id, call.id))
 
 
 def _causes(worker: Worker, tool: Tool, rulings: list[tuple[Role, Ruling]]) -> list[Cause]:

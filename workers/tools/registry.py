@@ -13,6 +13,8 @@ from workers.tools.web import tools as web
 
 _BUILT_IN = [
     shell.shell,
+    shell.command_output,
+    shell.stop_command,
     files.read_file,
     files.write_file,
     files.edit_file,

@@ -1,4 +1,4 @@
-"""Record the start and end of Commands: shell commands that outlast their tool call."""
+"""Record the start and end of Commands: shell commands that run for more than a few seconds."""
 
 from base64 import b64decode
 from dataclasses import asdict, dataclass, fields, replace
@@ -10,12 +10,15 @@ from django.db.models.functions import Now
 from tasks.actions import audit
 from tasks.actions.execution import artifacts
 from tasks.actions.execution.task_leases import Lease, lock_leased
-from tasks.actions.tasks import inbox
+from tasks.actions.tasks import inbox, outcomes
 from tasks.actions.tasks.transitions import lock, open_commands
 from tasks.actors import EXECUTOR
 from tasks.models import Command, Message
+from tasks.states import WaitingFor
 from tasks.text.cleaning import clean
 from tasks.text.redaction import redact
+
+STOPPED_BY_MODEL = "stop_command was called"
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,34 @@ class Ending:
 
 @transaction.atomic
 def begin(lease: Lease, call_id: str, command: str) -> None:
+    """Record that a call's command goes on. It is safe to repeat."""
     task = lock_leased(lease)
-    shown = redact(clean(command), task.project_id)
-    Command.objects.create(task=task, call_id=call_id, executor_id=task.executor_id, command=shown)
+    if not find(task.id, call_id):
+        shown = redact(clean(command), task.project_id)
+        Command.objects.create(task=task, call_id=call_id, executor_id=task.executor_id, command=shown)
+
+
+@transaction.atomic
+def wait_for(lease: Lease, call_id: str, command: str, reason: str) -> bool:
+    """Park a Task whose call waits for its command, unless that has ended or the model is needed."""
+    begin(lease, call_id, command)
+    if call_id not in open_ids(lease.task_id) or model_is_needed(lease.task_id, call_id):
+        return False
+    return outcomes.park(lease, WaitingFor.COMMAND, reason, despite_mail=True)
+
+
+def model_is_needed(task_id: str, call_id: str) -> bool:
+    """Say whether the inbox has news other than the end of this call's command, or of one that the model stopped."""
+    news = inbox.waiting(task_id).values_list("data__call_id", "data__stopped")
+    return any(id != call_id and stopped != STOPPED_BY_MODEL for id, stopped in news)
+
+
+def unread_ending(command: Command) -> Message | None:
+    return inbox.waiting(command.task_id).filter(kind=Message.Kind.COMMAND, data__call_id=command.call_id).first()
+
+
+def mark_read(ending: Message, step: int) -> None:
+    Message.objects.filter(id=ending.id).update(state=Message.State.DELIVERED, step=step)
 
 
 @transaction.atomic
@@ -65,6 +93,14 @@ def end(task_id: str, call_id: str, ending: Ending) -> None:
 def abandon(lease: Lease) -> int:
     """End the open Commands of a Task that called `finish`, and return how many there were."""
     return lock_leased(lease).commands.filter(ended_at=None).update(ended_at=Now(), stopped="its Task called finish")
+
+
+def find(task_id: str, call_id: str) -> Command | None:
+    return Command.objects.filter(task=task_id, call_id=clean(call_id)).first()
+
+
+def open_ids(task_id: str) -> list[str]:
+    return list(open_commands(task_id).order_by("id").values_list("call_id", flat=True))
 
 
 def any_open(task_id: str) -> bool:

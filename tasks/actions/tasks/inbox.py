@@ -23,7 +23,7 @@ from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials
 
 
-def _waiting(task_id: str) -> QuerySet[Message]:
+def waiting(task_id: str) -> QuerySet[Message]:
     return Message.objects.filter(task=task_id, state=Message.State.WAITING).order_by("id")
 
 
@@ -81,14 +81,14 @@ def put(
 
 
 def has_mail(task_id: str) -> bool:
-    return _waiting(task_id).exists()
+    return waiting(task_id).exists()
 
 
 @transaction.atomic
 def take(lease: Lease) -> steps.Stored | None:
     """Move all waiting messages into the history, in order."""
     last_step = lock_history(lease)
-    if not (messages := _waiting(lease.task_id)):
+    if not (messages := waiting(lease.task_id)):
         return None
     for number, message in enumerate(messages, last_step + 1):
         Message.objects.filter(id=message.id).update(state=Message.State.DELIVERED, step=number)

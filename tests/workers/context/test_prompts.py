@@ -8,7 +8,7 @@ from workers.context import prompts
 from workers.tools import registry
 
 FIXED = {
-    "shell": (["command"], ["timeout"]),
+    "shell": (["command"], ["timeout", "background"]),
     "read_file": (["path"], ["offset", "limit"]),
     "write_file": (["path", "content"], []),
     "edit_file": (["path", "old", "new"], []),

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.processes import sleeper
 from tests.stack import until
 from workers.executor.inside.terminal import Terminal
 
@@ -11,8 +12,8 @@ def shown(*chunks: bytes) -> str:
     return "".join(map(terminal.feed, chunks)) + terminal.screen
 
 
-def about(driver, op, id):
-    return driver.executor._state("task").workspaces["work"].file_tool(driver.spec, op, id=id)
+def about(driver, op, id, **arguments):
+    return driver.executor._state("task").workspaces["work"].file_tool(driver.spec, op, id=id, **arguments)
 
 
 @pytest.mark.parametrize(
@@ -62,5 +63,40 @@ def test_output_that_is_too_long_for_an_artifact_is_whole_in_a_file(driver):
 
 def test_a_running_commands_output_can_be_read(driver):
     assert driver.run(r"printf '1%%\r2%%'; sleep 600", id="slow", wait=0) is None
-    until("its output", lambda: about(driver, "output", "slow") == {"output": "2%", "running": True})
-    assert about(driver, "output", "unknown") == {"output": "", "running": False}
+    until("its output", lambda: about(driver, "output", "slow") == {"output": "2%", "started": True})
+    assert about(driver, "output", "unknown") == {"output": "", "started": False}
+
+
+def test_a_command_can_be_stopped_alone_and_also_before_it_starts(driver):
+    (bystander, bystanders), (command, copies) = sleeper(), sleeper()
+    driver.run(f"{bystander} &")
+    assert driver.run(f"echo begun; setsid {command} & {command}; touch went-on", id="slow", wait=0) is None
+    until("both", lambda: copies() == 2)
+    for ending in (about(driver, "interrupt", "slow", why="enough"), driver.run("", id="slow")):
+        assert (ending["output"], ending["exit_code"], ending["stopped"]) == ("begun\n", None, "enough")
+    until("them to die", lambda: not copies())
+    about(driver, "interrupt", "later", why="enough")
+    assert driver.run("touch went-on", id="later")["stopped"] == "enough"
+    assert bystanders() == 1 and "went-on" not in driver.output("ls")
+
+
+def test_stopping_a_command_that_has_just_ended_gives_its_real_ending(driver):
+    ending = driver.run("echo done; exit 3", id="quick")
+    assert about(driver, "interrupt", "quick", why="enough").items() >= {"exit_code": 3, "stopped": ""}.items()
+    assert about(driver, "output", "quick")["output"] == ending["output"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "env -u PYTHONUNBUFFERED python3 -c 'import time; print(6 * 7); time.sleep(600)'",
+        "(echo $((6 * 7)); sleep 600) | grep 2 | tail -n 5",
+        "(trap '' INT; echo $((6 * 7)); sleep 600) | sort",
+    ],
+)
+def test_buffered_output_survives_being_stopped_and_the_shell_goes_no_further(driver, command):
+    assert driver.run(f"{command}; touch went-on", id="slow", wait=0) is None
+    is_asleep = "grep -qs nanosleep /proc/[0-9]*/wchan || grep -qsx sleep /proc/[0-9]*/comm"
+    until("it to sleep", lambda: driver.run(is_asleep)["exit_code"] == 0)
+    assert "42\n" in about(driver, "interrupt", "slow", why="enough")["output"]
+    assert "went-on" not in driver.output("ls")

@@ -15,6 +15,28 @@ from . import processes
 from .capture import Capture
 
 MAX_OUTPUT_BYTES = 500_000_000
+GRACE_SECONDS = 1
+
+_SHELLS = {"bash", "sh", "dash", "zsh"}
+# These hold output back until their input ends.
+_FILTERS = {
+    "awk",
+    "cat",
+    "column",
+    "cut",
+    "gawk",
+    "grep",
+    "head",
+    "jq",
+    "mawk",
+    "nl",
+    "rg",
+    "sed",
+    "sort",
+    "tail",
+    "tee",
+}
+_FILTERS |= {"tr", "uniq", "wc"}
 
 _RUNNER = f"{os.urandom(8).hex()}."
 
@@ -67,6 +89,7 @@ class Child:
         self.capture, self._size = Capture(log), 0
         self._reading = threading.Lock()
         self._closed = False
+        self._drained, self._interrupting = threading.Event(), threading.Lock()
         self._mark = f"{_RUNNER}{next(_numbers)}."
         self._pipe, write_end = os.pipe()
         os.set_blocking(self._pipe, False)
@@ -104,10 +127,32 @@ class Child:
         self.stopped = self.stopped or why
         _kill({self._process.pid}, self._mark)
 
+    def interrupt(self, why: str) -> None:
+        """Kill it in an order that lets buffered output through, as in `pytest | tail`.
+
+        Programs get SIGINT, and shells are killed so that they start nothing more. Filters go last.
+        """
+        with self._interrupting:
+            self.stopped = self.stopped or why
+            frozen = {pid: processes.name_of(pid) for pid in _freeze({self._process.pid}, self._mark) if pid > 0}
+            shells = {pid for pid, name in frozen.items() if name in _SHELLS}
+            filters = {pid for pid, name in frozen.items() if name in _FILTERS and processes.reads_a_pipe(pid)}
+            programs = frozen.keys() - shells - filters
+            _signal(programs, signal.SIGINT)
+            _signal(programs | filters, signal.SIGCONT)
+            _signal(shells, signal.SIGKILL)
+            if frozen and not self._drained.wait(GRACE_SECONDS):
+                _signal(programs, signal.SIGKILL)
+                self._drained.wait(GRACE_SECONDS if filters else 0)
+            self.kill(why)
+            _signal(programs | filters, signal.SIGKILL)  # `kill` cannot find all that have lost their parent.
+            self.wait(5)
+
     def finish(self, timeout: float) -> dict[str, object]:
         if not self.wait(timeout):
-            self.kill(f"it ran past its time limit of {timeout:g} s")
-            self.wait(5)
+            self.interrupt(f"it ran past its time limit of {timeout:g} s")
+        with self._interrupting:  # Another thread's interruption may still bring output.
+            pass
         return {
             "exit_code": None if self.stopped else self.exit_code,
             "output": self.output(),
@@ -141,6 +186,7 @@ class Child:
         with self._reading:
             self._closed = True
             os.close(self._pipe)
+        self._drained.set()
 
     def _on_exit(self, status: int) -> None:
         code = self._process.returncode = os.waitstatus_to_exitcode(status)

@@ -49,6 +49,18 @@ def started_by(leaders: set[int], mark: bytes) -> set[int]:
     return _with_descendants(found, parents) & parents.keys()
 
 
+def name_of(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+    return ""
+
+
+def reads_a_pipe(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/fd/0").is_fifo()
+    return False
+
+
 def signal_everything(number: int) -> None:
     if IS_INIT:
         with suppress(ProcessLookupError):

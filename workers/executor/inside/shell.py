@@ -13,13 +13,17 @@ from .errors import Failure
 
 READY_SECONDS = 60
 HEAD_START_SECONDS = 3
+ENDED_KEPT = 4
 
 _SHELL = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
 _starting = threading.Lock()
 _services_up = threading.Event()
 _unreported: list[str] = []
-# By request id, the running commands and the shapes of the tokens to hide in their output.
-_running: dict[str, tuple[Child, str]] = {}
+_lock = threading.Lock()
+# By request id, the running and the latest commands, with the shapes of the tokens to hide in their output.
+_commands: dict[str, tuple[Child, str]] = {}
+# By request id, why a command that has not started yet must never start.
+_withdrawn: dict[str, str] = {}
 
 
 def run(
@@ -39,25 +43,47 @@ def run(
                 _start_service(service["command"], service["ready"], env)
             _services_up.set()
     earlier = "".join(f"[Background processes were killed: {_unreported.pop()}.]\n" for _ in list(_unreported))
-    child = _shell(command, env, Path(env["HOME"], ".superagent", "output", f"{id}.log"))
-    _running[id] = child, shapes
-    try:
-        ending = child.finish(timeout)
-        output, whole = redaction.hide(child.capture.kept(), shapes)
-    finally:
-        del _running[id]
-    # Base64 has a predictable size, unlike text that is escaped for JSON.
-    encoded = binascii.b2a_base64(whole).decode() if whole else ""
-    return {**ending, "output": earlier + output.decode(errors="replace"), "whole": encoded}
+    with _lock:
+        if id in _withdrawn:
+            return _never_started(id)
+        for ended in [each for each, (child, _) in _commands.items() if child.exit_code is not None][:-ENDED_KEPT]:
+            del _commands[ended]
+        child = _shell(command, env, Path(env["HOME"], ".superagent", "output", f"{id}.log"))
+        _commands[id] = child, shapes
+    return _ending(child, timeout, shapes, earlier)
 
 
 def output(id: str, confined: bool) -> dict[str, object]:
-    """Return what a running command has printed so far. One that has not started, or has ended, is not `running`."""
-    if not (running := _running.get(id)):
-        return {"output": "", "running": False}
-    child, shapes = running
+    """Return what a command has printed so far."""
+    if not (known := _commands.get(id)):
+        return {"output": "", "started": False}
+    child, shapes = known
     [text] = redaction.hide(child.capture.kept()[:1], shapes)
-    return {"output": text.decode(errors="replace"), "running": True}
+    return {"output": text.decode(errors="replace"), "started": True}
+
+
+def interrupt(id: str, why: str, confined: bool) -> dict[str, object]:
+    """Stop a command, or keep it from starting, and return how it ended."""
+    with _lock:
+        if id not in _commands:
+            _withdrawn[id] = why
+            return _never_started(id)
+        child, shapes = _commands[id]
+    if child.exit_code is None:
+        child.interrupt(why)
+    return _ending(child, children.GRACE_SECONDS, shapes)
+
+
+def _never_started(id: str) -> dict[str, object]:
+    return {"exit_code": None, "output": "", "stopped": _withdrawn[id], "seconds": 0, "whole": ""}
+
+
+def _ending(child: Child, timeout: float, shapes: str, earlier: str = "") -> dict[str, object]:
+    ending = child.finish(timeout)
+    shown, whole = redaction.hide(child.capture.kept(), shapes)
+    # Base64 has a predictable size, unlike text that is escaped for JSON.
+    encoded = binascii.b2a_base64(whole).decode() if whole else ""
+    return {**ending, "output": earlier + shown.decode(errors="replace"), "whole": encoded}
 
 
 def _shell(command: str, env: dict[str, str], log: Path | None = None) -> Child:

@@ -14,6 +14,7 @@ REPEATABLE: dict[str, Operation] = {
     "search": files.search,
     "resolve": files.resolve,
     "output": shell.output,
+    "interrupt": shell.interrupt,
 }
 # These run once for each request id.
 ONCE: dict[str, Operation] = {"write": files.write, "edit": files.edit}
