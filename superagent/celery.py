@@ -65,6 +65,7 @@ app.conf.update(
         "index": _every(2, wakeups.INDEX),
         "tally": _every(10, wakeups.TALLY),
         "prune": _every(600, wakeups.PRUNE),
+        "warm": _every(30, wakeups.WARM, wakeups.work_queue("code")),
         "scan tasks": _every(2, wakeups.SCAN_TASKS),
         "scan fleet": _every(15, wakeups.SCAN_FLEET),
         "check executors": _every(5, wakeups.CHECK_EXECUTORS),

@@ -16,7 +16,7 @@ from tasks.actions.routing import batches
 from watchdog import scan
 from workers.agent import loop
 from workers.git import pruning
-from workers.workspace import executor_client
+from workers.workspace import executor_client, warming
 
 # These run every few seconds, so Flower is not told of them.
 for _name, _function in {
@@ -38,6 +38,11 @@ shared_task(name=wakeups.ADVANCE)(scheduler.catch_up)
 def work(capability: str) -> None:
     loop.work(capability, forges=lookup)
     pruning.prune()  # Each host has its own mirrors, and a periodic job reaches only one host.
+
+
+@shared_task(name=wakeups.WARM, send_events=False)
+def warm() -> None:
+    warming.warm(forges=lookup)
 
 
 @shared_task(name=wakeups.ROUTE)

@@ -16,7 +16,7 @@ def run(worker: Worker) -> bool:
         return not outcomes.fail(worker.lease, "It has no checks to run.")
     tree = worker.workspace.checkpoints.tree
     try:
-        for command, ending in zip(
+        for command, (ending, _) in zip(
             task.checks, worker.workspace.run_checks(tree, task.checks, CHECK_SECONDS), strict=True
         ):
             ran.append(CheckStep(Phase.AFTER, command, tree, **hide_credentials(clean(vars(ending)))))

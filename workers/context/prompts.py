@@ -74,6 +74,7 @@ def brief(
         commit=start.commit,
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=task.all_checks,
+        setup=hide_credentials(task.setup_command),
         services=[service["command"] for service in task.project.services],
         known=None if compact else background.collect(task, access),
         skills=start.skills,

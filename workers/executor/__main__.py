@@ -1,6 +1,7 @@
 """The executor's command line: `serve` for Workers to call, `connect` to dial out, and `gateway` for pods."""
 
 import argparse
+import compileall
 import fcntl
 import logging
 import os
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from . import cache, sandbox
 from .dial_out import dial
 from .egress import streams
 from .egress.destinations import Destination
@@ -59,6 +61,9 @@ def _parser() -> argparse.ArgumentParser:
         mode.add_argument("--root", type=lambda text: Path(text).expanduser(), required=True, help="where Tasks work")
         mode.add_argument("--label", action="append", default=[], help="a label that Roles can require")
         mode.add_argument("--bwrap", help="the bubblewrap program, if not the one on PATH")
+        mode.add_argument(
+            "--cache-gb", type=_positive, default=cache.GIGABYTES, help="the disk for mirrors and prepared environments"
+        )
 
     serve.add_argument("--url", required=True, help="the address of the web process, to which it reports")
     serve.add_argument("--port", type=int, required=True, help="the port on which Workers call it")
@@ -92,6 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if "url" in options and urlsplit(options.url).scheme not in ("http", "https"):
         sys.exit("The address must look like https://superagent.example.org.")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    compileall.compile_dir(sandbox.PACKAGE / "inside", quiet=2)  # Sandboxes see it read-only, and cannot cache it.
     try:
         {"serve": _serve, "connect": _connect, "gateway": _gateway}[options.mode](options)
     except OSError as error:
@@ -120,9 +126,11 @@ def _serve(options: argparse.Namespace) -> None:
         sys.exit("--root must not be inside a --scratch folder, because commands could change it there.")
     gateway = options.gateway and Gateway(options.gateway, token)
     executor = (
-        Pod(options.root, options.scratch, Policy(gateway.connect))
+        Pod(options.root, options.scratch, Policy(gateway.connect), options.cache_gb)
         if options.pod
-        else Executor(options.root, options.bwrap, options.hide, Policy(reserved_ports=options.reserve))
+        else Executor(
+            options.root, options.bwrap, options.hide, Policy(reserved_ports=options.reserve), options.cache_gb
+        )
     )
     if executor.problem:
         logging.warning(executor.problem)
@@ -145,7 +153,7 @@ def _connect(options: argparse.Namespace) -> None:
     policy = MachinePolicy(network=not options.no_network, hosts=[str(host) for host in options.allow_host])
     lend = [str(folder) for folder in options.lend]
     limits = Spec(sandboxed=not options.no_sandbox, lend=lend, memory_mb=options.memory_mb, processes=options.processes)
-    executor = Machine(options.root, options.bwrap, policy, limits)
+    executor = Machine(options.root, options.bwrap, policy, limits, options.cache_gb)
     if executor.problem:
         sys.exit(executor.problem)
     try:

@@ -33,6 +33,8 @@ class Journal:
         self._on_finish = on_finish
         self._lock = threading.Lock()
         self._running: dict[str, threading.Thread] = {}
+        # The answers that a full disk had no room for.
+        self._unwritten: dict[str, dict[str, Any]] = {}
 
     def start(self, id: str, work: Callable[[], dict[str, Any]]) -> None:
         with self._lock:
@@ -53,13 +55,22 @@ class Journal:
         try:
             return dict(json.loads((self._folder / id).read_bytes()))
         except (OSError, ValueError):
-            return INTERRUPTED
+            return self._unwritten.get(id, INTERRUPTED)
+
+    def has(self, id: str) -> bool:
+        return (self._folder / id).exists()
+
+    def forget(self, id: str) -> None:
+        """Let a request that did nothing be made again under the same id."""
+        (self._folder / id).unlink(missing_ok=True)
 
     def _run(self, id: str, work: Callable[[], dict[str, Any]]) -> None:
+        answer = answer_of(work)
         try:
-            (self._folder / id).write_text(json.dumps(answer_of(work)))
-        except FileNotFoundError:
-            logger.info("The answer to %s came after its Task was removed", id)
+            (self._folder / id).write_text(json.dumps(answer))
+        except OSError as error:
+            logger.info("The answer to %s could not be stored: %s", id, error)
+            self._unwritten[id] = answer
         finally:
             with self._lock:
                 del self._running[id]

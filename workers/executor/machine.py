@@ -1,23 +1,28 @@
 """The executor on a person's own computer. The owner's limits override the server's, and Tasks' files are kept."""
 
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from .checkout import Confinement
 from .egress.policy import MachinePolicy
+from .folders import empty
 from .protocol import WORK, Spec
 from .service import Executor
-from .workspace import Confinement, empty
 
 FOLDER = "superagent-tasks"
 
 
 class Machine(Executor):
-    def __init__(self, root: Path, bwrap: str | None, policy: MachinePolicy, limits: Spec) -> None:
+    def __init__(
+        self, root: Path, bwrap: str | None, policy: MachinePolicy, limits: Spec, cache_gigabytes: float
+    ) -> None:
         """Of `limits`, the owner sets `sandboxed`, `lend`, `memory_mb` and `processes`."""
         self._limits = limits
-        super().__init__(root / FOLDER, bwrap, (), policy)
+        super().__init__(root / FOLDER, bwrap, (), policy, cache_gigabytes)
 
     def _set_up_confinement(self, bwrap: str | None, hidden: Sequence[Path]) -> tuple[str, Confinement]:
         return super()._set_up_confinement(bwrap, hidden) if self._limits.sandboxed else ("", None)
@@ -40,6 +45,16 @@ class Machine(Executor):
 
     def _clear(self, folder: Path) -> None:
         if (folder / WORK).is_dir():
-            empty(folder / WORK, keep="files")
+            self._point_at_mirror(folder / WORK)
+            empty(folder / WORK, "files")
         if folder.is_dir():
-            empty(folder, keep=WORK)
+            empty(folder, WORK)
+
+    def _point_at_mirror(self, work: Path) -> None:
+        """Let the owner's git find the history, which the sandbox saw at another path."""
+        alternates = work / "files/.git/objects/info/alternates"
+        with suppress(OSError, ValueError, LookupError):
+            mirror = self._cache.mirror(json.loads((work / "ready").read_text())["repository"])
+            if alternates.resolve() == alternates:
+                alternates.unlink()
+                alternates.write_text(f"{mirror.folder}/objects\n")

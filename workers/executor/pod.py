@@ -1,4 +1,4 @@
-"""The executor in a pod, which is itself the sandbox. It serves one Task at a time, and is wiped between Tasks."""
+"""The executor in a pod, which is itself the sandbox. It serves one Task at a time, and keeps only its cache."""
 
 import os
 import signal
@@ -8,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import landlock
+from . import cache, landlock
+from .checkout import Confinement
 from .egress.policy import Policy
+from .folders import empty
 from .inside import linux
 from .inside.processes import descendants
 from .protocol import TAKEN, Refusal, Spec
 from .service import Executor, TaskState
-from .workspace import Confinement, Workspace, empty
+from .workspace import Workspace
 
 _MARKER = ".superagent-pod"
 
@@ -24,9 +26,9 @@ class Pod(Executor):
 
     is_pod = True
 
-    def __init__(self, root: Path, scratch: Sequence[Path], policy: Policy) -> None:
+    def __init__(self, root: Path, scratch: Sequence[Path], policy: Policy, cache_gigabytes: float) -> None:
         self._scratch = [folder.resolve() for folder in scratch]
-        super().__init__(root, None, (), policy)
+        super().__init__(root, None, (), policy, cache_gigabytes)
         if not (self._root / _MARKER).exists():
             for folder in (self._root, *self._scratch):
                 if any(folder.iterdir()):
@@ -70,16 +72,20 @@ class Pod(Executor):
             state, self._task = super()._state(task), task
             return state
 
-    def _open(self, workspace: Workspace, spec: Spec, **arguments: Any) -> dict[str, Any]:
+    def _open(self, state: TaskState, workspace: Workspace, spec: Spec, packs: list[str], **how: Any) -> dict[str, Any]:
         # Everything in a pod shares one loopback and one /tmp. A leftover process or file of the Task could use them
         # to influence a check, or to use the wider network access of `setup`.
-        self.stop(self._task)
+        state.stop()
         self._clear_shared_state()
-        return super()._open(workspace, spec, **arguments)
+        return super()._open(state, workspace, spec, packs, **how)
+
+    def _place(self, folder: Path) -> Path:
+        """Use the same path for each Task, because prepared environments contain it."""
+        return self._root / ".workspaces"
 
     def _wipe(self) -> None:
         self._clear_shared_state()
-        empty(self._root, keep=_MARKER)
+        empty(self._root, _MARKER, cache.FOLDER)
 
     def _clear_shared_state(self) -> None:
         while left := descendants():

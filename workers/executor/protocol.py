@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Final, Literal
 
 # Increase it only for a change that an older executor cannot ignore. It can ignore new keys of a request or a Spec.
-VERSION = 2
+VERSION = 3
 CHUNK_BYTES = 8 * 1024 * 1024
 # This header has the target executor's name, percent-encoded, because a new pod may reuse a deleted pod's address.
 ADDRESSEE = "Superagent-Executor"
@@ -15,9 +15,15 @@ WORK = "work"
 CHECK = "check"
 BASE = "base"
 
+# Why a command was not run.
+SETUP_FAILED = "the setup command failed"
+# The name of a Task that only prepares an environment begins with this.
+WARMING = "warming-"
+
 # Refusal codes that the Worker handles. Any other code is an error class, and the error is shown to the model.
 OLD_FENCE = "old_fence"
 NO_WORKSPACE = "no_workspace"
+NO_HISTORY = "no_history"
 CANNOT_SERVE = "cannot_serve"
 TAKEN = "taken"
 
@@ -41,7 +47,12 @@ class Spec:
     sandboxed: bool = True
     network: Network = False
     hosts: list[str] = field(default_factory=list)
+    # The Project and a hash of the repository's address. They choose the mirror and the prepared environments.
+    project: str = ""
+    repository: str = ""
     base: str = ""
+    branch: str = "work"
+    setup: str = ""
     mount: str = "/workspace"
     path: list[str] = field(default_factory=list)
     lend: list[str] = field(default_factory=list)
@@ -55,6 +66,22 @@ class Spec:
     @classmethod
     def read(cls, sent: dict[str, Any]) -> "Spec":
         return cls(**{each.name: sent[each.name] for each in fields(cls) if each.name in sent})
+
+
+def request(
+    task: str,
+    fence: int,
+    spec: Spec,
+    op: str,
+    id: str,
+    arguments: dict[str, Any],
+    *,
+    workspace: str = WORK,
+    wait: float,
+) -> dict[str, Any]:
+    """Build a request. The executor holds its answer back for up to `wait` seconds while the work goes on."""
+    about = {"version": VERSION, "task": task, "fence": fence, "spec": vars(spec), "workspace": workspace}
+    return about | {"op": op, "id": id, "arguments": arguments, "wait": wait}
 
 
 def pack(message: dict[str, Any], payload: bytes = b"") -> bytes:

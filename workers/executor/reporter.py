@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .protocol import VERSION
+from .protocol import SETUP_FAILED, VERSION
 from .service import Executor
 from .web_client import CONNECTION_ERRORS, Rejected, WebClient
 
@@ -63,13 +63,21 @@ class Reporter:
         for task, id in self._awaited:
             if remaining > 0 and (answer := self._executor.answer(task, id)):
                 ending = answer["result"] if "result" in answer else {"stopped": answer["message"]}
+                if "setup" in ending:
+                    ending = {
+                        **ending["setup"],
+                        "blocked": ending["blocked"],
+                        "exit_code": None,
+                        "stopped": SETUP_FAILED,
+                    }
                 beside = {"whole": ending.pop("whole", ""), "blocked": ending.pop("blocked", [])}
                 finished.append({"task": task, "id": id, "ending": ending, **beside})
                 remaining -= len(json.dumps(finished[-1]))
         return finished
 
     def _report(self, tasks: list[str]) -> dict[str, Any]:
-        body = json.dumps({**self._identity, "tasks": tasks, "finished": self._finished()}).encode()
+        state = {"tasks": tasks, "finished": self._finished(), "setups": self._executor.setup_outputs()}
+        body = json.dumps(self._identity | state).encode()
         return dict(json.loads(self._web.post("report", body, 10)))
 
     def _apply(self, response: dict[str, Any]) -> None:

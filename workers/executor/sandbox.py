@@ -5,11 +5,16 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from . import folders
+
 HOME = Path("/sandbox/home")
+MIRROR = Path("/sandbox/mirror")
 PACKAGE = Path(__file__).parent
 # The zip file, if the executor runs as a single file.
 ARCHIVE = PACKAGE.parent if PACKAGE.parent.is_file() else None
@@ -64,6 +69,22 @@ def _try(program: str, *options: str) -> str:
     return "" if tried.returncode == 0 else " ".join(tried.stderr.split()) or f"exit code {tried.returncode}"
 
 
+@dataclass(frozen=True)
+class Mount:
+    folder: Path
+    at: Path
+    writable: bool = False
+    # A folder whose files show through. Changes to them go to `folder`.
+    under: Path | None = None
+
+    def options(self) -> list[object]:
+        if not self.under:
+            return ["--bind" if self.writable else "--ro-bind", self.folder, self.at]
+        scratch = self.folder.with_name(f"{self.folder.name}-overlay")
+        scratch.mkdir(exist_ok=True)
+        return ["--overlay-src", self.under, "--overlay", self.folder, scratch, self.at]
+
+
 class Bubblewrap:
     library = _LIBRARY / PACKAGE.name
 
@@ -72,21 +93,16 @@ class Bubblewrap:
         self._folder = folder
         self._private = [path.resolve() for path in (folder, *hidden)]
         self._home = Path.home().resolve()
-        self._overlays = not _try(program, "--overlay-src", str(PYTHON.parent), "--tmp-overlay", "/tmp")
+        # Overlays need bubblewrap 0.11, Linux 5.11, and a disk that is not itself an overlay.
+        trial = Path(tempfile.mkdtemp(prefix=".trial", dir=folder))
+        (trial / "files").mkdir()
+        overlay = Mount(trial / "files", Path("/tmp"), True, PYTHON.parent).options()
+        self.has_overlays = not _try(program, *map(str, overlay))
+        folders.remove(trial)
 
-    def command(
-        self,
-        mount: Path,
-        files: Path,
-        *,
-        home: Path | None = None,
-        lend: Iterable[str] = (),
-        also: Mapping[Path, bool] | None = None,
-    ) -> list[str]:
-        """Return a command prefix for a sandbox in which `files` is mounted, writable, at `mount`.
-
-        `also` maps more of the executor's folders to whether they are writable. They keep their own paths.
-        """
+    def command(self, mount: Path, mounts: Sequence[Mount], lend: Iterable[str]) -> list[str]:
+        """Return a command prefix for a sandbox that starts in `mount`, which is where one of `mounts` appears."""
+        own = next(each for each in mounts if each.at == mount)
         lent = [*self._lendable(lend), Path(sys.base_prefix).resolve()]
         # The workspace's mount hides what is under it, so lent folders inside it must be mounted after it.
         outer = _outermost([path for path in lent if not path.is_relative_to(mount) and not self._is_shown(path)])
@@ -98,18 +114,15 @@ class Bubblewrap:
         for path in {Path(os.environ.get(name, "")) for name in CA_FILES}:
             if path.is_absolute() and path.is_file() and not self._is_shown(path):
                 options += ["--ro-bind", path, path]
-        if home:
-            options += ["--bind", home, HOME]
         for path in outer:
             options += ["--ro-bind", path, path]
-        for path, writable in (also or {}).items():
-            options += ["--bind" if writable else "--ro-bind", path, path]
-        options += ["--bind", files, mount]
+        for each in mounts:
+            options += each.options()
         for path in inner:
-            if _is_safe_mount_point(files, path.relative_to(mount)):
+            if all(_is_safe_mount_point(files, path.relative_to(mount)) for files in (own.folder, own.under) if files):
                 # Tools write caches into node_modules; an overlay lets them, and leaves the original alone.
                 # Edits in a submodule cannot be part of the result, so it is mounted read-only.
-                overlay = self._overlays and not (path / ".git").exists()
+                overlay = self.has_overlays and not (path / ".git").exists()
                 options += ["--overlay-src", path, "--tmp-overlay", path] if overlay else ["--ro-bind", path, path]
         options += ["--chdir", mount, "--remount-ro", "/"]
         return [self._program, *map(str, options)]
@@ -167,8 +180,8 @@ def _is_safe_mount_point(files: Path, relative: Path) -> bool:
 def _private_etc_files() -> list[Path]:
     """List what ordinary users cannot read in /etc. If root runs the executor, these must be hidden."""
     found = []
-    for folder, folders, files in os.walk("/etc"):
-        for path in (Path(folder, name) for name in (*folders, *files)):
+    for folder, inner, files in os.walk("/etc"):
+        for path in (Path(folder, name) for name in (*inner, *files)):
             if os.access(path, os.R_OK) and not path.lstat().st_mode & stat.S_IROTH:
                 found.append(path)
     return found

@@ -7,25 +7,43 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import sandbox
+from . import cache, folders, sandbox
+from .checkout import Confinement, Host
 from .egress.policy import Policy
+from .environments import Environments
 from .inside import tools
 from .journal import INTERRUPTED, Journal, answer_of
-from .protocol import BASE, CANNOT_SERVE, CHECK, NO_WORKSPACE, OLD_FENCE, VERSION, WORK, Refusal, Spec
-from .workspace import Confinement, Workspace, remove
+from .preparation import SetupFailed
+from .protocol import (
+    BASE,
+    CANNOT_SERVE,
+    CHECK,
+    NO_HISTORY,
+    NO_WORKSPACE,
+    OLD_FENCE,
+    VERSION,
+    WARMING,
+    WORK,
+    Refusal,
+    Spec,
+)
+from .workspace import Workspace
 
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded|Out of diskspace")
+# The requests that only the platform makes. If one meets a full disk, a person must make room.
+_PLATFORM = {"upload", "history", "open", "snapshot", "settle", "reset"}
 
 
 class TaskState:
-    """One Task's journal, workspaces and latest fencing number."""
+    """One Task's journal, workspaces and latest fencing number. Its workspaces are in the folder `place`."""
 
-    def __init__(
-        self, folder: Path, confinement: Confinement, policy: Policy, on_finish: Callable[[str], None]
-    ) -> None:
+    def __init__(self, folder: Path, place: Path, host: Host, on_finish: Callable[[str], None]) -> None:
         self.folder = folder
+        self.incoming = place / "store/incoming"
         self.journal = Journal(folder / "journal", on_finish)
-        self.workspaces = {name: Workspace(folder, name, confinement, policy) for name in (WORK, CHECK, BASE)}
+        private: dict[str, Environments] = {}
+        self.workspaces = {name: Workspace(place / name, host, private) for name in (WORK, CHECK, BASE)}
         self._lock = threading.Lock()
         try:
             self._fence = int((folder / "fence").read_text())
@@ -53,11 +71,19 @@ class Executor:
 
     is_pod = False
 
-    def __init__(self, root: Path, bwrap: str | None, hidden: Sequence[Path], policy: Policy | None = None) -> None:
-        self._policy = policy or Policy()
+    def __init__(
+        self,
+        root: Path,
+        bwrap: str | None,
+        hidden: Sequence[Path],
+        policy: Policy | None = None,
+        cache_gigabytes: float = cache.GIGABYTES,
+    ) -> None:
         self._root = root.resolve()
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.problem, self._confinement = self._set_up_confinement(bwrap, hidden)
+        self._cache = cache.Cache(self._root, cache_gigabytes, self._cached_in_use)
+        self._host = Host(self._confinement, policy or Policy(), self._cache, self.is_pod)
         self._lock = threading.RLock()
         self._states: dict[str, TaskState] = {}
         self.on_finish: Callable[[str, str], None] = lambda task, id: None
@@ -76,11 +102,17 @@ class Executor:
     def handle(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
         """Return an answer and its payload. The answer has `result`, or `refused` and `message`, or `running`."""
         try:
-            return self._handle(request, payload)
+            answer, payload = self._handle(request, payload)
         except Refusal as refusal:
-            return {"refused": refusal.code, "message": str(refusal)}, b""
+            answer, payload = {"refused": refusal.code, "message": str(refusal)}, b""
         except OSError as error:
-            return {"refused": "environment", "message": f"the executor failed ({error})"}, b""
+            answer, payload = {"refused": "environment", "message": f"the executor failed ({error})"}, b""
+        if _DISK_FULL.search(answer.get("message", "")):
+            self._cache.trim()
+            if request["op"] in _PLATFORM or "the executor failed" in answer["message"]:
+                message = f"The executor's disk is full; make room in {self._root}, then resume the Task."
+                return {"refused": CANNOT_SERVE, "message": message}, b""
+        return answer, payload
 
     def _handle(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
         if request["version"] != VERSION:
@@ -96,35 +128,89 @@ class Executor:
         workspace = state.workspaces[request["workspace"]]
 
         if op == "upload":
-            _upload(state.folder / "incoming" / _name(arguments["name"]), arguments["offset"], payload)
+            _upload(state.incoming / _name(arguments["name"]), arguments["offset"], payload)
             return {"result": {}}, b""
+        if op == "tips":
+            return {"result": self._tips(spec, **arguments)}, b""
         if op == "stop":
             workspace.stop_commands()
             return {"result": {}}, b""
-        if op != "open" and not workspace.is_ready(spec):
+        if op not in ("history", "open", "warm") and not workspace.is_ready(spec) and not state.journal.has(id):
             raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
         if op == "touch":
             return {"result": {}}, b""
         if op == "snapshot":
             result, pack = workspace.snapshot(spec, **arguments)
             return {"result": result}, pack
-        if op == "reset":
-            return answer_of(partial(workspace.reset, spec)), b""
         if op in tools.REPEATABLE:
             return answer_of(partial(workspace.file_tool, spec, op, **arguments)), b""
 
         changes: dict[str, Callable[..., dict[str, Any]]] = {
-            "open": partial(self._open, workspace, spec),
+            "history": partial(self._add_history, state, spec),
+            "open": partial(self._open, state, workspace, spec),
+            "warm": partial(self._warm, request["task"], spec),
+            "settle": partial(_settle, state, workspace, spec),
+            "reset": partial(workspace.reset, spec),
             "run": partial(workspace.run, spec, id),
             **dict.fromkeys(tools.ONCE, partial(workspace.file_tool, spec, op)),
         }
         if op not in changes:
             raise Refusal(CANNOT_SERVE, f"The executor does not know the request {op!r}: upgrade it.")
-        state.journal.start(id, partial(changes[op], **arguments))
-        return state.journal.answer(id, request["wait"]) or {"running": True}, b""
+        state.journal.start(id, partial(_unless_setup_fails, partial(changes[op], **arguments)))
+        answer = state.journal.answer(id, request["wait"]) or {"running": True}
+        # The request was not carried out, and a Worker now knows why. When it asks again, start afresh.
+        if "setup" in answer.get("result", {}) or answer.get("refused") == NO_HISTORY:
+            state.journal.forget(id)
+            workspace.retry_setup()
+        return answer, b""
 
-    def _open(self, workspace: Workspace, spec: Spec, **arguments: Any) -> dict[str, Any]:
-        return workspace.open(spec, **arguments)
+    def _tips(self, spec: Spec, wanted: list[str], names: dict[str, Any] | None, damaged: bool) -> dict[str, Any]:
+        """Say which commits the mirror lacks, and if so which it has. If it lacks none, it takes the refs' names."""
+        mirror = self._cache.mirror(_name(spec.repository))
+        if damaged:
+            mirror.clear()
+        known = mirror.tips()
+        if not (missing := sorted(set(wanted) - known)) and names:
+            mirror.name(**names)
+        return {"missing": missing, "known": sorted(known) if missing else []}
+
+    def _add_history(self, state: TaskState, spec: Spec, pack: str, **tips: list[str]) -> dict[str, Any]:
+        self._cache.mirror(_name(spec.repository)).add(state.incoming / _name(pack), **tips)
+        self._cache.trim()
+        return {}
+
+    def _open(self, state: TaskState, workspace: Workspace, spec: Spec, packs: list[str], **how: Any) -> dict[str, Any]:
+        files = [state.incoming / _name(pack) for pack in packs]
+        try:
+            # The other workspaces need the objects of this one's checkpoints.
+            if workspace is not (work := state.workspaces[WORK]) and not work.has_files:
+                raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
+            workspace.open(spec, packs=files, **how)
+        finally:
+            for file in files:
+                file.unlink(missing_ok=True)
+        return {}
+
+    def _warm(self, name: str, spec: Spec, tree: str) -> dict[str, Any]:
+        """Prepare the environment of a trusted commit before any Task needs it."""
+        workspace = self._state(name).workspaces[WORK]
+        try:
+            workspace.open(spec, tree, tree, "", [], trusted=True)
+            workspace.await_environment(spec)
+        finally:
+            self.forget(name)
+        return {}
+
+    def _cached_in_use(self) -> set[Path]:
+        workspaces = [each for state in list(self._states.values()) for each in state.workspaces.values()]
+        return {folder for workspace in workspaces for folder in workspace.cached_folders()}
+
+    def setup_outputs(self) -> dict[str, str]:
+        """Return the latest lines of each `setup` that a Task waits for."""
+        states = [(task, state) for task, state in list(self._states.items()) if not task.startswith(WARMING)]
+        return {
+            task: text for task, state in states for each in state.workspaces.values() if (text := each.setup_output)
+        }
 
     def answer(self, task: str, id: str) -> dict[str, Any] | None:
         """Return the answer to a request, or None while it runs."""
@@ -132,15 +218,18 @@ class Executor:
         return self._state(task).journal.answer(_name(id)) if is_known else INTERRUPTED
 
     def tasks(self) -> list[str]:
-        return [path.parent.name for path in self._root.glob("*/fence") if _NAME.fullmatch(path.parent.name)]
+        return [path.parent.name for path in self._root.glob("*/fence") if self._is_task(path.parent.name)]
+
+    def _is_task(self, name: str) -> bool:
+        return bool(_NAME.fullmatch(name)) and not (name.startswith(WARMING) and name in self._states)
 
     def active_tasks(self) -> list[str]:
-        states = list(self._states.items())
+        states = [(task, state) for task, state in list(self._states.items()) if self._is_task(task)]
         return [task for task, state in states if any(workspace.active for workspace in state.workspaces.values())]
 
     def stop_all(self) -> None:
-        for state in list(self._states.values()):
-            state.stop()
+        for task in list(self._states):
+            self.stop(task)
 
     def keep_suspended(self, tasks: Collection[str]) -> None:
         """Suspend these Tasks' commands, and let all others run."""
@@ -154,8 +243,10 @@ class Executor:
             state.stop(unless_after=fence)
 
     def stop(self, task: str) -> None:
+        """Stop a Task that has ended."""
         if state := self._states.get(task):
-            state.stop()
+            for workspace in state.workspaces.values():
+                workspace.close()
 
     def forget(self, task: str) -> None:
         self.stop(task)
@@ -164,16 +255,34 @@ class Executor:
         self._clear(self._root / _name(task))
 
     def _clear(self, folder: Path) -> None:
-        remove(folder)
+        folders.remove(folder)
 
     def _state(self, task: str) -> TaskState:
         with self._lock:
             if task not in self._states:
                 folder = self._root / _name(task)
-                self._states[task] = TaskState(
-                    folder, self._confinement, self._policy, lambda id: self.on_finish(task, id)
-                )
+                self._states[task] = TaskState(folder, self._place(folder), self._host, partial(self._finished, task))
             return self._states[task]
+
+    def _place(self, folder: Path) -> Path:
+        return folder
+
+    def _finished(self, task: str, id: str) -> None:
+        self.on_finish(task, id)
+
+
+def _unless_setup_fails(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return work()
+    except SetupFailed as failure:
+        return {"setup": {**failure.ending, "blocked": [], "whole": ""}, "blocked": failure.ending["blocked"]}
+
+
+def _settle(state: TaskState, workspace: Workspace, spec: Spec) -> dict[str, Any]:
+    if workspace is state.workspaces[WORK]:
+        workspace.await_environment(spec)
+        return {"changed": False}
+    return {"changed": workspace.keep_setups_edits(spec, state.workspaces[WORK].environment_of_base)}
 
 
 def _name(text: str) -> str:

@@ -10,6 +10,8 @@ from .inside.git import IDENTITY
 from .protocol import Spec
 
 _SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
+# Where a repository's own programs are installed. They come first on PATH.
+_INSTALLED = [".venv/bin", "venv/bin", "node_modules/.bin"]
 _UNATTENDED = {
     "CI": "true",
     "TERM": "dumb",
@@ -22,8 +24,11 @@ _UNATTENDED = {
     "DEBIAN_FRONTEND": "noninteractive",
     "GIT_TERMINAL_PROMPT": "0",
     **IDENTITY,
-    # Python validates bytecode by size and whole seconds, so a cache can hide a quick edit from the next test run.
-    "PYTHONDONTWRITEBYTECODE": "1",
+    # What a command has printed must not be lost in a buffer when it is stopped.
+    "PYTHONUNBUFFERED": "1",
+    # Virtual environments go where PATH looks for them.
+    "POETRY_VIRTUALENVS_IN_PROJECT": "true",
+    "PIPENV_VENV_IN_PROJECT": "1",
 }
 _PROXIES = [name for proxy in ("http_proxy", "https_proxy", "all_proxy") for name in (proxy, proxy.upper())]
 _EXEMPTIONS = ["no_proxy", "NO_PROXY"]
@@ -52,7 +57,11 @@ def for_commands(spec: Spec, files: Path, home: Path, mirrors: Mirrors, proxy_po
         path = [_moved(Path(folder), spec, files) for folder in path]
         if spec.imports:
             variables["PYTHONPATH"] = os.pathsep.join(str(files / folder) for folder in spec.imports)
+    if proxy_port and not spec.network:
+        variables["UV_OFFLINE"] = "1"  # `uv run` installs the project again in each new checkout, from its cache.
     variables |= {"PATH": os.pathsep.join(dict.fromkeys([*path, *system_path()])), **spec.env}
+    root = Path(spec.mount) if spec.sandboxed else files
+    variables["PATH"] = os.pathsep.join([*(str(root / folder) for folder in _INSTALLED), variables["PATH"]])
     # Add to the Project's options, so that setting Maven's memory does not remove the proxy settings.
     return variables | {name: f"{options} {spec.env.get(name, '')}".strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
 

@@ -1,99 +1,119 @@
-"""A folder of a Task's files, and the sandboxes that use it. The executor process itself never reads those files."""
+"""One of a Task's workspaces: a checkout, with the prepared environment that its commands run in."""
 
+import json
 import os
 import secrets
-import shutil
-import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from concurrent.futures import wait
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from . import variables
-from .egress.destinations import Destination
-from .egress.policy import BlockedHosts, Policy
-from .egress.proxy import Proxy
-from .landlock import Landlock
-from .protocol import NO_WORKSPACE, WORK, Network, Refusal, Spec
-from .sandbox import PACKAGE, Bubblewrap
+from .checkout import Checkout, Host
+from .environments import MANIFEST, Environment, Environments
+from .inside import tools
+from .preparation import Preparation, SetupFailed
+from .protocol import NO_HISTORY, WORK, Refusal, Spec
 from .session import Session
-
-SETUP_SECONDS = 1800
-
-# What confines commands: bubblewrap, Landlock in a pod, or nothing.
-Confinement = Bubblewrap | Landlock | None
 
 
 class Workspace:
-    def __init__(self, task_folder: Path, name: str, confinement: Confinement, policy: Policy) -> None:
-        self._task_folder = task_folder
-        self._folder = task_folder / name
-        self._files, self._home, self._ready = (self._folder / part for part in ("files", "home", "ready"))
-        self._store, self._incoming = task_folder / "store", task_folder / "incoming"
-        self._confinement, self._policy, self._blocked = confinement, policy, BlockedHosts()
-        self._sessions_lock = threading.RLock()
-        self._sessions: list[Session] = []
-        self._main: tuple[Spec, Session] | None = None
-        self._git_lock = threading.Lock()
+    def __init__(self, folder: Path, host: Host, private: dict[str, Environments]) -> None:
+        self._checkout = Checkout(folder, folder.with_name("store"), host)
+        self._host, self._private, self._is_work = host, private, folder.name == WORK
+        # What it was opened with, and the `environment` once it has one: a folder that lies under its files, or "".
+        self._state_file = folder / "ready"
+        try:
+            self._state: dict[str, Any] = dict(json.loads(self._state_file.read_text()))
+        except (OSError, ValueError, TypeError):
+            self._state = {}
+        self._preparation: Preparation | None = None
+        self._is_awaited = False
+        self._attaching = threading.RLock()
+        self._main_lock = threading.Lock()
+        self._main: tuple[tuple[Spec, str], Session] | None = None
+        self._stops = 0
+        # The commands that were stopped while they waited for `setup`. The sandbox that was told is since replaced.
+        self._interrupted: dict[str, dict[str, Any]] = {}
 
     def is_ready(self, spec: Spec) -> bool:
-        try:
-            return self._ready.read_text() == spec.base
-        except FileNotFoundError:
-            return False
+        # With no sandbox `setup` runs among the files, so they are spoilt if it was interrupted.
+        is_spoilt = not self._host.bubblewrap(spec) and "environment" not in self._state and not self._preparation
+        return self._state.get("base") == spec.base and not is_spoilt
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._state)
 
     @property
     def active(self) -> bool:
-        return any(session.alive for session in self._sessions)
+        return self._checkout.active or bool(self.setup_output)
 
-    def open(self, spec: Spec, base: str, tree: str, setup: str, setup_network: Network = False) -> dict[str, Any]:
-        """Rebuild the workspace: check out the base commit, then the tree, then run `setup`."""
-        self.stop()
-        blocked = []
-        with self._git_lock:
-            if self._folder.name != WORK and not (self._task_folder / WORK / "ready").exists():
-                raise Refusal(NO_WORKSPACE, "The Task's files are not on this executor.")
-            self._ready.unlink(missing_ok=True)
-            remove(self._folder)
-            for folder in (self._files, self._home, self._store, self._incoming):
-                folder.mkdir(parents=True, exist_ok=True)
-            self._policy.mirrors.write_to(self._home)
-            lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
-            with self._git_session(spec, writes=True) as git:
-                what = {"base": base, "tree": tree, "commit": self._folder.name != WORK}
-                git.call("check_out", dirs=self._dirs(), incoming=str(self._incoming), lent=lent, **what)
-                for upload in self._incoming.iterdir():
-                    upload.unlink()
-                if not spec.sandboxed:
-                    git.call("link", files=str(self._files), checkout=spec.mount, lent=lent)
-                if setup:
-                    for_setup, reported = replace(spec, network=setup_network, services=[]), self._blocked.reported
-                    with self._session(self._confine(for_setup), self._proxy(for_setup, in_setup=True)) as session:
-                        ending = self._shell(session, for_setup, "setup", setup, SETUP_SECONDS)
-                    blocked = ending.pop("blocked")
-                    if ending["exit_code"] != 0:
-                        return {"setup": ending, "blocked": blocked}
-                    self._blocked.reported = (
-                        reported  # The model does not see this output, so the next command repeats it.
-                    )
-                    git.call("note_setup", dirs=self._dirs())
-            self._ready.write_text(spec.base)
-        return {"setup": None, "blocked": blocked}
+    @property
+    def setup_output(self) -> str:
+        return self._preparation.output if self._preparation else ""
+
+    @property
+    def environment_of_base(self) -> Environment | None:
+        return self._preparation.of_base if self._preparation else None
+
+    def cached_folders(self) -> Iterator[Path]:
+        """Yield what it uses of the executor's cache."""
+        if repository := self._state.get("repository"):
+            yield self._host.cache.mirror(repository).folder
+        if folder := self._state.get("environment"):
+            yield Path(folder)
+        if self._preparation:
+            yield from (each.folder for each in self._preparation.found)
+
+    def open(self, spec: Spec, base_tree: str, tree: str, head: str, packs: list[Path], trusted: bool) -> None:
+        """Check out a tree, and begin to prepare its environment."""
+        self.close()
+        with self._attaching:
+            self._state = {}
+            self._checkout.create(spec, tree, head=head, packs=packs, commit=not self._is_work)
+            state = {"base": spec.base, "repository": spec.repository, "trees": [base_tree, tree], "trusted": trusted}
+            self._save(**state, **({} if spec.setup else {"environment": ""}))
+            if spec.setup:
+                self._prepare(spec)
 
     def run(self, spec: Spec, id: str, command: str, timeout: float) -> dict[str, Any]:
-        return self._shell(self._main_session(spec), spec, id, command, timeout)
+        self.await_environment(spec)
+        if spec.base and not self._host.cache.mirror(spec.repository).is_filled:
+            self.stop_commands()  # The sandbox may have a folder mounted that is gone.
+            raise Refusal(NO_HISTORY, "The executor's copy of the repository is gone.")
+        if id in self._interrupted:
+            self.file_tool(spec, "interrupt", **self._interrupted[id])
+        return self._checkout.shell(self._main_session(spec), spec, id, command, timeout)
 
-    def file_tool(self, spec: Spec, op: str, **arguments: object) -> dict[str, Any]:
-        return self._main_session(spec).call(op, confined=not spec.sandboxed, **arguments)
+    def file_tool(self, spec: Spec, op: str, /, **arguments: Any) -> dict[str, Any]:
+        if op == "interrupt" and "environment" not in self._state:
+            self._interrupted[arguments["id"]] = arguments
+        preparation = self._preparation
+        is_made = preparation and preparation.outcome.done() and not preparation.outcome.exception()
+        if is_made or (op in tools.ONCE and preparation and preparation.in_place):
+            self.await_environment(spec)
+        # Attaching the environment restarts the sandbox, which must not happen during the call.
+        with nullcontext() if "environment" in self._state else self._attaching:
+            return self._main_session(spec).call(op, confined=not spec.sandboxed, **arguments)
 
-    def snapshot(self, spec: Spec, **arguments: object) -> tuple[dict[str, Any], bytes]:
-        """Return the tree of the files that are not ignored, and a pack of what `since` lacks."""
-        pack = self._store / f"outgoing-{secrets.token_hex(4)}"
+    def snapshot(
+        self, spec: Spec, since: str, since_head: str | None, **options: object
+    ) -> tuple[dict[str, Any], bytes]:
+        """Return the tree of the files that are not ignored, and a pack of what the last snapshot lacks."""
+        if not self._host.bubblewrap(spec) and "environment" not in self._state:
+            return {
+                "tree": since,
+                "head": since_head,
+                "changed": False,
+                "ignored": [],
+            }, b""  # Only `setup` has written.
+        pack = self._checkout.store / f"outgoing-{secrets.token_hex(4)}"
         try:
-            with self._git_lock, self._git_session(spec, writes=False) as git:
-                result = git.call("snapshot", dirs=self._dirs(), pack=str(pack), **arguments)
+            known = {"base": spec.base, "since": since, "since_head": since_head}
+            result = self._checkout.git(spec, "snapshot", pack=str(pack), **known, **options)
+            self._state["trees"][1] = result["tree"]
             if not result["changed"]:
                 return result, b""
             with os.fdopen(os.open(pack, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
@@ -101,114 +121,94 @@ class Workspace:
         finally:
             pack.unlink(missing_ok=True)
 
+    def keep_setups_edits(self, spec: Spec, of_base: Environment | None) -> bool:
+        """Make the tracked files that `setup` changed count as changes, unless it does the same on the base."""
+        self.await_environment(spec)
+        usual = of_base or self.environment_of_base
+        return bool(self._checkout.git(spec, "keep_edits", usual=usual.made["edits"] if usual else {})["kept"])
+
     def reset(self, spec: Spec) -> dict[str, Any]:
-        with self._git_lock, self._git_session(spec, writes=True) as git:
-            return git.call("reset", dirs=self._dirs())
+        # An overlay does not see changes that are made beneath it.
+        if self._checkout.git(spec, "reset")["changed"] and self._state.get("environment"):
+            self.stop_commands()
+        return {}
+
+    def await_environment(self, spec: Spec) -> None:
+        """Wait until the workspace has what `setup` makes. Raises SetupFailed until `retry_setup` is called."""
+        stops = self._stops
+        with self._attaching:
+            folder = self._state.get("environment")
+            if folder == "" or (folder and Path(folder, MANIFEST).exists()):
+                return
+            if folder:  # It was damaged or deleted.
+                del self._state["environment"]
+                self._preparation = None
+            preparation, self._is_awaited = self._preparation or self._prepare(spec), True
+        while not wait([preparation.outcome], 0.1).done and self._stops == stops:
+            pass
+        with self._attaching:
+            if self._stops != stops:
+                raise Refusal("environment", "its sandbox was stopped")
+            if (error := preparation.outcome.exception()) and not isinstance(error, SetupFailed):
+                self.retry_setup()
+            if "environment" not in self._state:
+                self._attach(spec, preparation.outcome.result(), in_place=preparation.in_place)
+
+    def retry_setup(self) -> None:
+        self._preparation = None
 
     def stop(self) -> None:
-        """Stop all sandboxes of this workspace."""
-        with self._sessions_lock:
-            sessions, self._sessions, self._main = self._sessions, [], None
-        for session in sessions:
-            session.stop()
+        """Stop all its sandboxes. A `setup` that runs elsewhere goes on."""
+        self.stop_commands()
+        preparation = self._preparation
+        if preparation and preparation.in_place and not preparation.outcome.done():
+            preparation.cancel(stop_setup=True)
+            wait([preparation.outcome])
+            self.retry_setup()
+        self._checkout.stop()
+
+    def close(self) -> None:
+        """Stop it for good. A shared `setup` goes on for later Tasks, unless a command gave up waiting for it."""
+        if preparation := self._preparation:
+            preparation.cancel(stop_setup=self._is_awaited)
+        self.stop()
+        self._preparation, self._is_awaited = None, False
 
     def suspend(self, suspended: bool) -> None:
-        for session in self._sessions:
-            session.suspend(suspended)
+        self._checkout.suspend(suspended)
 
     def stop_commands(self) -> None:
-        with self._sessions_lock:
+        with self._main_lock:
             main, self._main = self._main, None
+            self._stops += 1
         if main:
             main[1].stop()
 
-    def _shell(self, session: Session, spec: Spec, id: str, command: str, timeout: float) -> dict[str, Any]:
-        since = self._blocked.reported
-        ending = session.call(
-            "run",
-            id=id,
-            command=command,
-            timeout=timeout,
-            env=variables.for_commands(spec, self._files, self._home, self._policy.mirrors, session.proxy_port),
-            services=spec.services,
-            memory_mb=spec.memory_mb,
-            max_processes=spec.processes,
-            shapes=spec.token_shapes,
-        )
-        return {**ending, "blocked": self._blocked.report(since)}
+    def _prepare(self, spec: Spec) -> Preparation:
+        self._preparation = Preparation(self._checkout, self._host, self._private, spec)
+        self._preparation.start(*self._state["trees"], trusted=self._state["trusted"], or_base=self._is_work)
+        return self._preparation
 
-    def _proxy(self, spec: Spec, *, in_setup: bool = False) -> Proxy | None:
-        if not self._is_confined(spec):
-            return None
+    def _attach(self, spec: Spec, environment: Environment, *, in_place: bool) -> None:
+        bubblewrap, checkout = self._host.bubblewrap(spec), self._checkout
+        overlay = bool(bubblewrap and bubblewrap.has_overlays)
+        how = {"made": environment.made, "copy": not overlay, "untouched": in_place, "home": str(checkout.home)}
+        seen = {environment.folder: False, checkout.home: True}
+        checkout.git(spec, "attach", seen, environment=str(environment.folder), **how)
+        for each in environment.blocked:  # The model does not see setup's output, so the next command repeats these.
+            checkout.blocked.add(**each)
+        self._save(environment=str(environment.folder) if overlay else "")
 
-        def on_blocked(to: Destination, cause: str) -> None:
-            self._blocked.add(to, self._policy.explain(cause, in_setup=in_setup))
-
-        return Proxy(self._policy.rules(spec), self._policy.connect, on_blocked)
-
-    def _is_confined(self, spec: Spec) -> bool:
-        return isinstance(self._confinement, Landlock) or (spec.sandboxed and self._confinement is not None)
+    def _save(self, **changes: object) -> None:
+        self._state_file.write_text(json.dumps(self._state | changes))
+        self._state = self._state | changes
 
     def _main_session(self, spec: Spec) -> Session:
-        with self._sessions_lock:
-            if self._main and self._main[0] != spec:
+        with self._main_lock:
+            wanted = spec, self._state.get("environment", "")
+            if self._main and self._main[0] != wanted:
                 self._main[1].stop("its sandbox was restarted with a new configuration")
             if not self._main or not self._main[1].alive:
-                self._main = spec, self._start(self._confine(spec), self._proxy(spec))
+                under = Path(wanted[1]) if wanted[1] and Path(wanted[1], MANIFEST).exists() else None
+                self._main = wanted, self._checkout.start_sandbox(spec, under)
             return self._main[1]
-
-    def _confine(self, spec: Spec) -> list[str]:
-        if isinstance(self._confinement, Landlock):
-            return self._confinement.command({self._files: True, self._home: True})
-        if not (spec.sandboxed and self._confinement):
-            return []
-        return self._confinement.command(Path(spec.mount), self._files, home=self._home, lend=spec.lend)
-
-    def _start(self, confine: list[str], proxy: Proxy | None) -> Session:
-        with self._sessions_lock:
-            library = self._confinement.library if confine and self._confinement else PACKAGE
-            session = Session(confine, self._files, library, proxy)
-            self._sessions = [*(other for other in self._sessions if other.alive), session]
-        return session
-
-    @contextmanager
-    def _session(self, confine: list[str], proxy: Proxy | None = None) -> Iterator[Session]:
-        session = self._start(confine, proxy)
-        try:
-            yield session
-        finally:
-            session.stop()
-
-    @contextmanager
-    def _git_session(self, spec: Spec, *, writes: bool) -> Iterator[Session]:
-        """Start a sandbox for the executor's git commands. It sees the private git folder, and runs no Task code."""
-        visible = {self._incoming: False, self._files: writes}
-        confine = []
-        if isinstance(self._confinement, Landlock):
-            confine = self._confinement.command({self._store: True, **visible})
-        elif spec.sandboxed and self._confinement:
-            confine = self._confinement.command(self._store, self._store, also=visible)
-        with self._session(confine) as session:
-            yield session
-
-    def _dirs(self) -> dict[str, str]:
-        return {"files": str(self._files), "store": str(self._store)}
-
-
-def empty(folder: Path, keep: str = "") -> None:
-    for path in folder.iterdir():
-        if path.name != keep:
-            remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-
-
-def remove(folder: Path) -> None:
-    """Delete a folder, even if a command removed the permission to list or change parts of it."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if not folder.exists():
-        return
-    folder.chmod(stat.S_IRWXU)
-    for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if not path.is_symlink():
-                path.chmod(stat.S_IRWXU)
-    shutil.rmtree(folder)

@@ -110,13 +110,6 @@ class Mirror(Repository):
                 logger.warning("The branches of %s may be out of date: %s", self.source, error)
         return starts.read(self, self.fetch(commit))
 
-    def history(self, commit: str) -> tuple[bytes, bytes]:
-        """Return a pack of the commit and its ancestors, and git's `shallow` file."""
-        self.fetch(commit)
-        pack = self.git("pack-objects", "-q", "--revs", "--delta-base-offset", "--stdout", stdin=f"{commit}\n".encode())
-        shallow = self.folder / "shallow"
-        return pack, shallow.read_bytes() if shallow.exists() else b""
-
     def is_made_by(self, commit: str, task_id: str) -> bool:
         committer, _, message = self.git_text("log", "-1", "--format=%ce%n%B", commit).partition("\n")
         return committer == EMAIL and message.rstrip().endswith(task_id)

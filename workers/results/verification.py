@@ -154,7 +154,9 @@ def _run(
     if not checks:
         return {}
     found = {}
-    for command, ending in zip(checks, worker.workspace.run_checks(tree, checks, CHECK_SECONDS, pack), strict=True):
+    for command, (ending, _) in zip(
+        checks, worker.workspace.run_checks(tree, checks, CHECK_SECONDS, pack), strict=True
+    ):
         found[command] = CheckStep(phase, command, of or tree, **hide_credentials(clean(vars(ending))))
         worker.store([found[command]])
     return found

@@ -1,21 +1,20 @@
 """A Task's chain of checkpoints, from which an executor with an empty disk can rebuild its files."""
 
-import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 from tasks.actions.execution import artifacts
 from tasks.models import Checkpoint
-from workers.executor.protocol import WORK
 from workers.leases import ActiveLease
 from workers.run_state import RunState
-from workers.workspace.executor_client import ExecutorClient
+from workers.workspace.executor_client import Answer
 
 
 class Checkpoints:
-    def __init__(self, active: ActiveLease, state: RunState, client: ExecutorClient) -> None:
-        self._active, self._state, self._client = active, state, client
+    def __init__(self, active: ActiveLease, state: RunState, snapshot: Callable[[dict[str, Any]], Answer]) -> None:
+        self._active, self._state, self._snapshot = active, state, snapshot
         # Each pack builds on the one before, so only one is made at a time, and none during a restore.
         self.lock = threading.RLock()
         self._saved_step = 0
@@ -27,27 +26,34 @@ class Checkpoints:
         since_base = self._active.task.checkpoints.filter(step__gte=self._state.files.base_step)
         return list(since_base.order_by("id")) if self._state.files.last_write else []
 
-    def start_chain(self, tree: str, pack: bytes) -> None:
+    def start_chain(self, tree: str, pack: bytes, head: str = "") -> None:
         """Begin the chain of a new base."""
         step = self._saved_step = self._state.last_step
-        is_base = tree == self._state.files.base_tree
-        self._chain = [] if is_base else [artifacts.add_checkpoint(self._active.lease, step, tree, pack)]
+        is_base = tree == self._state.files.base_tree and not head
+        self._chain = [] if is_base else [artifacts.add_checkpoint(self._active.lease, step, tree, pack, head)]
 
     def add(self, tree: str, pack: bytes) -> None:
         """Add a checkpoint of files that were made elsewhere. The caller stores its Step next."""
         step = self._saved_step = self._state.last_step + 1
-        self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, pack))
+        self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, pack, self.head))
 
     def go_back_to(self, tree: str) -> None:
         """Make an earlier tree the latest. The chain already has its objects, so this checkpoint needs no pack."""
         if tree != self.tree:
-            self._chain.append(artifacts.add_checkpoint(self._active.lease, self._state.last_step, tree, b""))
+            head = next((each.head for each in reversed(self._chain) if each.tree == tree), "")
+            self._chain.append(artifacts.add_checkpoint(self._active.lease, self._state.last_step, tree, b"", head))
         self._saved_step = self._state.last_step
 
     @property
     def tree(self) -> str:
         with self.lock:
             return self._chain[-1].tree if self._chain else self._state.files.base_tree
+
+    @property
+    def head(self) -> str:
+        """The commit at the Task's own HEAD, or "" if that is still its base."""
+        with self.lock:
+            return self._chain[-1].head if self._chain else ""
 
     @property
     def may_be_behind(self) -> bool:
@@ -68,13 +74,12 @@ class Checkpoints:
         """Store what has changed, and return the tree."""
         with self.lock:
             step = self._state.last_step
-            arguments = {"base": self._active.task.base_commit, "since": self.tree, "name_ignored": name_ignored}
-            answer = self._client.send("snapshot", secrets.token_hex(8), arguments, workspace=WORK)
+            answer = self._snapshot({"since": self.tree, "since_head": self.head, "name_ignored": name_ignored})
             if answer.result and name_ignored:
                 self.ignored = answer.result["ignored"]
             if answer.result and answer.result["changed"]:
-                tree = answer.result["tree"]
-                self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, answer.payload))
+                tree, head = answer.result["tree"], answer.result["head"]
+                self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, answer.payload, head))
             self._saved_step = step
             return self.tree
 

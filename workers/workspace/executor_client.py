@@ -1,5 +1,6 @@
 """Choose a Task's executor, send it requests, and notice when it is lost."""
 
+import hashlib
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -46,19 +47,12 @@ class ExecutorClient:
             try:
                 executor = self.executor()
                 # Any files that it has are stale: from an earlier placement, or from a Worker that died making them.
-                if not self._active.task.files_in_place and op not in ("upload", "open"):
+                if not self._active.task.files_in_place and op not in ("upload", "tips", "history", "open"):
                     raise Refusal(protocol.NO_WORKSPACE, "The Task's files are not on this executor.")
-                request = {
-                    "version": protocol.VERSION,
-                    "task": self._active.task.id,
-                    "fence": self._active.lease.fence,
-                    "op": op,
-                    "id": id,
-                    "arguments": arguments,
-                    "workspace": workspace,
-                    "wait": wait,
-                    "spec": vars(_spec(self._active.task, executor)),
-                }
+                task, spec = self._active.task, spec_of(self._active.task, executor)
+                request = protocol.request(
+                    task.id, self._active.lease.fence, spec, op, id, arguments, workspace=workspace, wait=wait
+                )
                 self._active.check()
                 return self._parse(*protocol.unpack(self._post(executor, protocol.pack(request, payload))))
             except OSError as error:
@@ -145,14 +139,18 @@ def _away(task: Task, why: str = "No executor answers") -> ExecutorAway:
 
 def mount_of(task: Task) -> str:
     """Return the workspace's path in the sandbox. At the checkout's own path, editable installs keep working."""
-    return task.repo if task.toolchain and is_local(task.repo) else Spec.mount
+    return task.repo if task.lent_toolchain and is_local(task.repo) else Spec.mount
 
 
-def _spec(task: Task, executor: Executor) -> Spec:
-    project, toolchain = task.project, task.toolchain
+def spec_of(task: Task, executor: Executor) -> Spec:
+    project, toolchain = task.project, task.lent_toolchain
     return Spec(
         sandboxed=not task.no_sandbox and executor.isolation == Isolation.BUBBLEWRAP,
+        project=str(project.id),
+        repository=hashlib.sha256(task.repo.encode()).hexdigest()[:24],
         base=task.base_commit,
+        branch=f"superagent-{task.id}",
+        setup=task.setup_command,
         network=task.network,
         hosts=project.hosts,
         mount=mount_of(task),

@@ -3,31 +3,28 @@
 import base64
 import logging
 import secrets
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
 from workers.errors import ExecutorAway, NeedsHuman
-from workers.executor.inside.git import BASE_PACK, SHALLOW
-from workers.executor.protocol import CHECK, CHUNK_BYTES, NO_WORKSPACE, WORK, Refusal
+from workers.executor.protocol import BASE, CHECK, NO_HISTORY, NO_WORKSPACE, SETUP_FAILED, WORK, Refusal
 from workers.git.repositories import Mirror
 from workers.leases import ActiveLease
 from workers.run_state import RunState
-from workers.workspace import setup_network
+from workers.workspace import history, trust
 from workers.workspace.checkpoints import Checkpoints
-from workers.workspace.executor_client import ExecutorClient
+from workers.workspace.executor_client import Answer, ExecutorClient
 
 # After each wait of this length, the Worker checks whether its lease is lost.
 POLL_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
-# A repository's whole history is in memory while it is sent.
-_histories = threading.Semaphore(4)
 _savers = ThreadPoolExecutor(4, "checkpoints")
 
 
@@ -38,10 +35,13 @@ class Workspace:
         self._client = ExecutorClient(active)
         if state.inherited_call and self._task.executor_id and self._task.opened:
             self._client.unconfirmed.add(state.inherited_call)
-        self.checkpoints = Checkpoints(active, state, self._client)
+        self.checkpoints = Checkpoints(active, state, lambda arguments: self._send("snapshot", _new_id(), arguments))
         self._openings = 0
         self._restored = False
         self._placed: tuple[int, int] | None = None
+        self._trusted: dict[str, bool] = {}
+        # The tree that `settle` left untouched in the checks' workspace, and how its `setup` went.
+        self._settled: tuple[str, dict[str, Any]] | None = None
         self._saving: Future[None] | None = None
 
     @property
@@ -74,7 +74,7 @@ class Workspace:
         if not self._task.opened:
             return self.checkpoints.tree
         try:
-            self._client.send("stop", _new_id(), {}, workspace=WORK)
+            self._ask("stop", {})
             return self.checkpoints.take(name_ignored=True)
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
@@ -93,21 +93,49 @@ class Workspace:
             if self._task.opened:
                 self.reopen()
 
-    def run_checks(
-        self, tree: str, commands: list[str], timeout: float, pack: bytes = b"", workspace: str = CHECK
-    ) -> Iterator[Ending]:
-        """Run commands in a fresh sandbox, on a copy of `tree`. `pack` has its objects that are in no checkpoint."""
+    def settle(self, tree: str) -> str:
+        """Run `setup` for the checks' copy. Return the tree with what it changed, such as an updated lock file."""
+        if not self._task.setup_command:
+            return tree
         self.call("touch", _new_id())
-        self._upload("for-checks", pack)
-        failed_setup = self._make(workspace, tree)
+        self._make(CHECK, tree)
+        result = self._ask("settle", {}, workspace=CHECK)
+        if "setup" in result:
+            self.call("settle", _new_id())  # If `setup` fails without the Task's change too, a person must mend it.
+        if not result.get("changed"):
+            self._settled = tree, result
+            return tree
+        answer = self._send("snapshot", _new_id(), {"since": tree, "since_head": None}, workspace=CHECK)
+        assert answer.result
+        if answer.result["changed"]:
+            self.replace_files(answer.result["tree"], answer.payload)
+        return str(answer.result["tree"])
+
+    def run_checks(
+        self, tree: str, commands: list[str], timeout: float, pack: bytes = b"", workspace: str = CHECK, id: str = ""
+    ) -> Iterator[tuple[Ending, str]]:
+        """Run commands in a fresh sandbox, on a copy of `tree`, and yield how each ended, with its whole output.
+
+        `pack` has the tree's objects that are in no checkpoint. A later lease rejoins the run by its `id`.
+        """
+        id, result = id or _new_id(), {}
+        self.call("touch", _new_id())
+        if workspace == CHECK and self._settled and self._settled[0] == tree:
+            result, self._settled = self._settled[1], None
+        else:
+            self._make(workspace, tree, [pack] if pack else [], id=f"{id}-open")
         for number, command in enumerate(commands):
-            if number and not failed_setup:
-                self._client.send("reset", _new_id(), {}, workspace=workspace)
-            if failed_setup:
-                yield Ending(output=failed_setup.output, stopped="the setup command failed")
+            if number and "setup" not in result:
+                self._ask("reset", {}, workspace=workspace, id=f"{id}-reset-{number}")
+            if "setup" not in result:
+                arguments = {"command": command, "timeout": timeout}
+                result = self._ask("run", arguments, workspace=workspace, id=f"{id}-{number}")
+            if "setup" in result:
+                yield Ending(output=result["setup"]["output"], stopped=SETUP_FAILED), ""
             else:
-                yield Ending.read(self._until_done("run", {"command": command, "timeout": timeout}, workspace))
-        self._client.send("stop", _new_id(), {}, workspace=workspace)
+                whole = base64.b64decode(result.get("whole", "")).decode(errors="replace")
+                yield Ending.read(result), whole or result["output"]
+        self._ask("stop", {}, workspace=workspace)
 
     def save_soon(self) -> None:
         """Take a checkpoint while the model thinks."""
@@ -147,7 +175,7 @@ class Workspace:
         openings = self._openings
         try:
             self._place_attachments()
-            return self._client.send(op, id, arguments, workspace=WORK, wait=wait).result
+            return _unless_setup_failed(self._send(op, id, arguments, wait=wait).result)
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
                 raise
@@ -156,7 +184,41 @@ class Workspace:
             # The command may have had effects outside the workspace, so only the model can decide to repeat it.
             raise Refusal("environment", "it was interrupted when its executor was lost")
         self._place_attachments()
-        return self._client.send(op, id, arguments, workspace=WORK, wait=wait).result
+        return _unless_setup_failed(self._send(op, id, arguments, wait=wait).result)
+
+    def _send(
+        self,
+        op: str,
+        id: str,
+        arguments: dict[str, Any],
+        *,
+        workspace: str = WORK,
+        wait: float = 0,
+        payload: bytes = b"",
+    ) -> Answer:
+        """Send a request. If the executor's mirror was deleted or damaged, fill it again first."""
+        send = partial(self._client.send, op, id, arguments, workspace=workspace, wait=wait, payload=payload)
+        try:
+            return send()
+        except Refusal as refusal:
+            if refusal.code != NO_HISTORY or op in ("history", "open"):
+                raise
+            self._mend_history(refusal)
+        return send()
+
+    def _mend_history(self, refusal: Refusal) -> None:
+        logger.warning("Task %s: %s", self._task.id, refusal)
+        if not history.send(self._ask, self._mirror, self._task.base_commit):
+            history.send(self._ask, self._mirror, self._task.base_commit, damaged=True)
+
+    def _ask(
+        self, op: str, arguments: dict[str, Any], *, workspace: str = WORK, id: str = "", payload: bytes = b""
+    ) -> dict[str, Any]:
+        """Send a request, and wait for its result. Unlike `call`, this never opens the workspace."""
+        send = partial(self._send, op, id or _new_id(), arguments, workspace=workspace, payload=payload)
+        while (result := send(wait=POLL_SECONDS).result) is None:
+            pass
+        return result
 
     def _place_attachments(self) -> None:
         """Copy attachments into the workspace: once per lease, and again after new ones or a reopening."""
@@ -169,7 +231,7 @@ class Workspace:
             with sent.file.open("rb") as file:
                 arguments = {"path": sent.name, "content": base64.b64encode(file.read()).decode()}
             try:
-                self._client.send("place", _new_id(), arguments, workspace=WORK)
+                _unless_setup_failed(self._ask("place", arguments))
             except Refusal as refusal:
                 if refusal.code == NO_WORKSPACE:
                     raise
@@ -182,41 +244,45 @@ class Workspace:
                 return  # A parallel call has opened it already.
             if self._task.files_in_place:
                 self._active.update(files_in_place=False)
-            if self._task.repo:
-                self._upload_history()
-            for number, pack in enumerate(self.checkpoints.packs()):
-                self._upload(f"checkpoint-{number}", pack)
-            if failed := self._make(WORK, self.checkpoints.tree):
-                how = failed.stopped or f"exit code {failed.exit_code}"
-                raise NeedsHuman(f"The setup command failed ({how}): {' '.join(failed.output[-600:].split())}")
+            self._make(WORK, self.checkpoints.tree, head=self.checkpoints.head)
             self._restored = self._task.opened and self._state.files.last_write > self._state.files.base_step
             self._active.update(opened=True, files_in_place=True)
             self._openings += 1
 
-    def _upload_history(self) -> None:
-        with _histories:
-            pack, shallow = self._mirror.history(self._task.base_commit)
-            self._upload(BASE_PACK, pack)
-        self._upload(SHALLOW, shallow)
+    def _make(self, workspace: str, tree: str, packs: Sequence[bytes] = (), *, head: str = "", id: str = "") -> None:
+        """Check out a tree in a workspace. The executor then prepares its environment in the background."""
+        if workspace != BASE:
+            self._settled = None
+        task = self._task
+        if task.repo and workspace == WORK:
+            history.send(self._ask, self._mirror, task.base_commit)
+        if task.setup_command and task.base_commit not in self._trusted:
+            self._trusted[task.base_commit] = trust.has_trusted_base(task, self._state, self._mirror)
+        arguments = {"base_tree": self._state.files.base_tree, "tree": tree, "head": head}
 
-    def _upload(self, name: str, data: bytes) -> None:
-        for offset in range(0, len(data), CHUNK_BYTES):
-            chunk = data[offset : offset + CHUNK_BYTES]
-            self._client.send("upload", _new_id(), {"name": name, "offset": offset}, workspace=WORK, payload=chunk)
+        def check_out() -> None:
+            names = [
+                history.upload_bytes(self._ask, pack)
+                for pack in (self.checkpoints.packs() if workspace == WORK else packs)
+            ]
+            how = {"packs": names, "trusted": self._trusted.get(task.base_commit, False)}
+            self._ask("open", arguments | how, workspace=workspace, id=id)
 
-    def _make(self, workspace: str, tree: str) -> Ending | None:
-        """Build a workspace, and return how its setup ended if that failed."""
-        setup = self._task.setup_command
-        arguments: dict[str, object] = {"base": self._task.base_commit, "tree": tree, "setup": setup}
-        arguments["setup_network"] = setup_network.for_setup(self._task, self._state, tree, self._mirror)
-        failed = self._until_done("open", arguments, workspace)["setup"]
-        return Ending.read(failed) if failed else None
+        try:
+            check_out()
+        except Refusal as refusal:
+            if refusal.code != NO_HISTORY:
+                raise
+            self._mend_history(refusal)
+            check_out()
 
-    def _until_done(self, op: str, arguments: dict[str, Any], workspace: str) -> dict[str, Any]:
-        id = _new_id()
-        while (result := self._client.send(op, id, arguments, workspace=workspace, wait=POLL_SECONDS).result) is None:
-            pass
-        return result
+
+def _unless_setup_failed(result: dict[str, Any] | None) -> dict[str, Any] | None:
+    if result and "setup" in result:
+        failed = Ending.read(result["setup"])
+        how = failed.stopped or f"exit code {failed.exit_code}"
+        raise NeedsHuman(f"{SETUP_FAILED.capitalize()} ({how}): {' '.join(failed.output[-600:].split())}")
+    return result
 
 
 def _new_id() -> str:

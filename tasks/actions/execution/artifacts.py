@@ -92,12 +92,12 @@ def _create(task_id: str, kind: Artifact.Kind, name: str, data: bytes) -> Artifa
     return Artifact.objects.create(task_id=task_id, kind=kind, name=name, file=file, size=len(data))
 
 
-def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes) -> Checkpoint:
+def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes, head: str = "") -> Checkpoint:
     name = store(lease, pack)
     with transaction.atomic():
         task = lock_leased(lease)
         return Checkpoint.objects.create(
-            task=task, step=step, base=task.base_commit, tree=tree, pack=name, size=len(pack)
+            task=task, step=step, base=task.base_commit, tree=tree, head=head, pack=name, size=len(pack)
         )
 
 

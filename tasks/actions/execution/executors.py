@@ -46,6 +46,8 @@ class Report:
     labels: list[str] = field(default_factory=list)
     version: int = 1
     pod: bool = False
+    # By Task, the latest lines of the `setup` that it waits for.
+    setups: dict[str, Annotated[str, Field(max_length=10_000)]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,16 +81,21 @@ def receive_report(report: Report, machine: Machine | None = None) -> Orders:
         _wake_waiting_tasks(Executor(name=report.name, **known))
     tasks = Task.objects.unfinished().filter(id__in=report.tasks, executor=report.name)
     # Tasks are read before Commands. Otherwise one that starts a Command and parks in between would look idle.
-    live = list(tasks.values_list("id", "status", "fence", ExpressionWrapper(_PAUSED, BooleanField())))
+    live = list(tasks.values_list("id", "status", "fence", "setup_output", ExpressionWrapper(_PAUSED, BooleanField())))
+    for task, _, _, shown, _ in live:
+        if shown != (output := report.setups.get(task, "")):
+            tasks.filter(id=task).update(setup_output=output)
     awaited = list(_open_commands(report.name).values_list("task_id", "call_id"))
     active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
     paused = [task for task, *_, is_paused in live if is_paused]
     kept = commanding | set(paused)
+    if ended := sorted(set(report.tasks) - {row[0] for row in live}):
+        Task.objects.filter(id__in=ended, executor=report.name).exclude(setup_output="").update(setup_output="")
     return Orders(
         awaited=awaited,
         paused=paused,
-        idle={task: fence for task, status, fence, _ in live if status not in active and task not in kept},
-        ended=sorted(set(report.tasks) - {row[0] for row in live}),
+        idle={task: fence for task, status, fence, *_ in live if status not in active and task not in kept},
+        ended=ended,
     )
 
 

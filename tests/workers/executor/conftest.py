@@ -1,46 +1,58 @@
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from django.test import override_settings
 
 from workers.executor import protocol
-from workers.executor.inside.git import BASE_PACK, EMPTY_TREE
+from workers.executor.inside.git import EMPTY_TREE
 from workers.executor.protocol import Refusal, Spec
 from workers.executor.service import Executor
-from workers.git.repositories import Repository
+from workers.git.mirrors import Mirror
+from workers.workspace import history
 
 
 class Driver:
     """One Task on a real executor, driven by the requests that a Worker would send."""
 
-    def __init__(self, root: Path, bwrap: str, hidden=(), policy=None, **spec):
-        self.executor = Executor(root, bwrap, hidden, policy)
-        self.spec, self.base, self.base_tree, self.fence = Spec(**spec), "", EMPTY_TREE, 1
-        self.files = root / "task/work/files"
+    def __init__(self, root: Path, bwrap: str, hidden=(), policy=None, executor=None, task="task", **spec):
+        self.executor, self.task = executor or Executor(root, bwrap, hidden, policy), task
+        self.spec, self.base, self.base_tree, self.fence = Spec(repository="repo", **spec), "", EMPTY_TREE, 1
+        self.files = root / task / "work/files"
+        self.head = ""
         self._ids = itertools.count()
 
     def send(self, op, *, id=None, wait=60, workspace="work", payload=b"", **arguments):
-        request = {
-            "version": protocol.VERSION,
-            "task": "task",
-            "fence": self.fence,
-            "spec": vars(self.spec) | {"base": self.base},
-        }
-        request |= {"op": op, "id": id or f"id{next(self._ids)}", "wait": wait, "workspace": workspace}
-        answer, self.payload = self.executor.handle({**request, "arguments": arguments}, payload)
+        spec, id = replace(self.spec, base=self.base), id or f"id{next(self._ids)}"
+        request = protocol.request(self.task, self.fence, spec, op, id, arguments, workspace=workspace, wait=wait)
+        answer, self.payload = self.executor.handle(request, payload)
         if "refused" in answer:
             raise Refusal(answer["refused"], answer["message"])
         return answer.get("result")
 
-    def open(self, repo=None, tree="", packs=(), setup="", network=True):
+    def ask(self, op, arguments, *, payload=b""):
+        return self.send(op, payload=payload, **arguments)
+
+    def send_history(self, repo, **options):
+        with override_settings(REPOSITORY_CACHE=repo.with_name("mirrors")):
+            mirror = Mirror(str(repo))
+            self.base = self.base or mirror.resolve("")
+            self.base_tree = mirror.tree_of(self.base)
+            return history.send(self.ask, mirror, self.base, **options)
+
+    def begin(self, repo=None, tree="", packs=(), setup="", trusted=True, head="", workspace="work"):
+        """Open the workspace, without waiting for `setup`."""
+        self.spec = replace(self.spec, setup=setup or self.spec.setup)
         if repo:
-            source = Repository(repo)
-            self.base, self.base_tree = source.git_text("rev-parse", "HEAD", "HEAD^{tree}").split()
-            history = source.git("pack-objects", "--revs", "--stdout", stdin=b"HEAD\n")
-            self.send("upload", name=BASE_PACK, offset=0, payload=history)
-        for number, pack in enumerate(packs):
-            self.send("upload", name=f"checkpoint-{number}", offset=0, payload=pack)
-        assert self.send("open", base=self.base, tree=tree, setup=setup, setup_network=network)["setup"] is None
+            self.send_history(repo)
+        packs = [history.upload_bytes(self.ask, pack) for pack in packs]
+        trees = {"base_tree": self.base_tree, "tree": tree or self.base_tree}
+        self.send("open", **trees, head=head, packs=packs, trusted=trusted, workspace=workspace)
+        return self
+
+    def open(self, *arguments, **options):
+        assert self.begin(*arguments, **options).send("settle") == {"changed": False}
         return self
 
     def run(self, command, timeout=60, **options):
@@ -52,8 +64,9 @@ class Driver:
         return ending["output"].strip()
 
     def snapshot(self, since=None):
-        tree = self.send("snapshot", base=self.base, since=since or self.base_tree)["tree"]
-        return tree, self.payload
+        found = self.send("snapshot", since=since or self.base_tree, since_head=self.head if since else "")
+        self.head = found["head"]
+        return found["tree"], self.payload
 
 
 @pytest.fixture
@@ -66,7 +79,7 @@ def make_driver(tmp_path, bwrap):
 
     yield make
     for each in made:
-        each.executor.stop("task")
+        each.executor.stop(each.task)
 
 
 @pytest.fixture

@@ -211,7 +211,7 @@ def test_a_snapshot_names_the_ignored_files_that_the_task_made(make_driver, tmp_
     driver.output(
         "mkdir -p new web/out __pycache__; touch new/a.log web/out/b.js out/more __pycache__/c.pyc; git add -A"
     )
-    found = driver.send("snapshot", base=driver.base, since=driver.base_tree, name_ignored=True)
+    found = driver.send("snapshot", since=driver.base_tree, since_head="", name_ignored=True)
     assert (found["ignored"], found["changed"]) == (["new/a.log", "web/out/"], False)
 
 

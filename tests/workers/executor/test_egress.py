@@ -82,7 +82,7 @@ def test_the_hosts_loopback_is_out_of_reach_and_the_sandboxs_own_is_not(make_dri
 
 def test_a_role_with_no_network_reaches_no_named_host_though_setup_does(make_driver, site):
     fetch = f"curl -sf http://named.here:{site.port}"
-    driver = make_driver(hosts=["named.here"]).open(setup=f"{fetch}/setup", network="packages")
+    driver = make_driver(hosts=["named.here"]).open(setup=f"{fetch}/setup", trusted=False)
     assert driver.run(f"{fetch}/command")["blocked"][0]["cause"] == "no_network"
     assert [request.path for request in site.requests] == ["/setup"]
 
@@ -187,12 +187,12 @@ def test_a_stopped_sandbox_leaves_no_socket_open(make_driver, home):
         driver = make_driver(network=True, hosts=[f"named.here:{port}"]).open()
         driver.output(f"curl -sp http://named.here:{port} &>/dev/null &")
         with silent.accept()[0]:
-            driver.send("stop")
+            driver.executor.stop("task")
             until("its sockets to close", lambda: psutil.Process().num_fds() <= before + 1)
 
 
 def test_what_setup_was_refused_is_told_with_the_next_command(make_driver, home):
-    driver = make_driver().open(setup="curl -s https://shop.test; true", network="packages")
+    driver = make_driver().open(setup="curl -s https://shop.test; true", trusted=False)
     assert driver.run("true")["blocked"] == [{"host": "shop.test:443", "cause": "changed_files"}]
 
 

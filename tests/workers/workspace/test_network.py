@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
+from django.contrib.auth.models import User
 
 from tasks.actions.execution import refused_hosts
 from tasks.actions.governance import configuration
@@ -11,7 +12,7 @@ from tests.stack import git, make_repo
 from workers.git.repositories import Mirror
 from workers.run_state import Files
 from workers.tools import registry
-from workers.workspace import setup_network
+from workers.workspace import trust
 
 
 def apply(**document):
@@ -28,24 +29,23 @@ def repo(tmp_path, settings):
 
 
 @pytest.mark.parametrize(
-    ("base", "fields", "base_step", "tree", "expected"),
+    ("base", "fields", "base_step", "expected"),
     [
-        ("main", {}, 1, "base", True),
-        ("main", {}, 1, "changed", "packages"),
-        ("stranger", {}, 5, "base", "packages"),
-        ("stranger", {"parent_id": "a"}, 1, "base", "packages"),
-        ("stranger", {"follows_id": "a"}, 1, "base", "packages"),
-        ("stranger", {"retry_of_id": "a"}, 1, "base", "packages"),
-        ("main~", {"parent_id": "a"}, 1, "base", True),
-        ("main", {}, 5, "base", True),
+        ("main", {}, 1, True),
+        ("stranger", {}, 5, False),
+        ("stranger", {"parent_id": "a"}, 1, False),
+        ("stranger", {"follows_id": "a"}, 1, False),
+        ("stranger", {"retry_of_id": "a"}, 1, False),
+        ("stranger", {"base": "stranger", "created_by": User(id=1)}, 1, False),
+        ("stranger", {"base": "stranger", "created_by": User(id=1, is_superuser=True)}, 1, True),
+        ("main~", {"parent_id": "a"}, 1, True),
+        ("main", {}, 5, True),
     ],
 )
-def test_setup_reaches_the_internet_only_on_the_trusted_base(repo, base, fields, base_step, tree, expected):
-    task = Task(repo=str(repo), setup="make", base_commit=git(repo, "rev-parse", base), **fields)
-    assert (
-        setup_network.for_setup(task, SimpleNamespace(files=Files("base", base_step)), tree, Mirror(task.repo))
-        == expected
-    )
+def test_a_base_is_trusted_if_it_is_the_projects_or_an_admin_chose_it(repo, base, fields, base_step, expected):
+    task = Task(repo=str(repo), base_commit=git(repo, "rev-parse", base), project=Project(id=1), **fields)
+    state = SimpleNamespace(files=Files("base", base_step))
+    assert trust.has_trusted_base(task, state, Mirror(task.repo)) == expected
 
 
 def test_a_task_has_the_least_network_of_its_ancestors_and_a_speculative_one_none(db):

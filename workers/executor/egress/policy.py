@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..protocol import Spec
 from . import connections
-from .destinations import NOT_A_REGISTRY, PRIVATE, AccessRules, Destination
+from .destinations import NOT_A_REGISTRY, PRIVATE, AccessRules
 from .mirrors import Mirrors
 
 # The cause reported when `setup` is blocked from a host that is not a registry.
@@ -58,9 +58,9 @@ class BlockedHosts:
         # A command reports all entries after this number, including those of background processes before it began.
         self.reported = 0
 
-    def add(self, to: Destination, cause: str) -> None:
+    def add(self, host: str, cause: str) -> None:
         with self._lock:
-            self._latest[str(to), cause] = next(self._numbers)
+            self._latest[host, cause] = next(self._numbers)
             if len(self._latest) > _MAX_BLOCKED_HOSTS:
                 del self._latest[min(self._latest, key=self._latest.__getitem__)]
 

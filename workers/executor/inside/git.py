@@ -4,16 +4,20 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from .errors import Failure
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-# Two uploads are not checkpoints: the history, and git's `shallow` file if the history is shallow.
-BASE_PACK = "base"
-SHALLOW = "shallow"
+# By default git maps whole packs into memory, and a repository's history may be gigabytes.
+LOW_MEMORY = [
+    word
+    for setting in ("packedGitLimit=32m", "packedGitWindowSize=4m", "deltaBaseCacheLimit=24m", "bigFileThreshold=8m")
+    for word in ("-c", f"core.{setting}")
+]
+_MOST_NAMED = 100
 
 IDENTITY = {
     f"GIT_{who}_{what}": value
@@ -21,11 +25,14 @@ IDENTITY = {
     for what, value in (("NAME", "superagent"), ("EMAIL", "superagent@localhost"))
 }
 
+# The tree of the private index, by the version of that file.
+_trees: dict[tuple[int, ...], str] = {}
+
 
 class Git:
-    """`store` has a private git folder for each of the Task's workspaces, and the objects that they share.
+    """`store` has a private git folder for each of the Task's workspaces, and the objects that the `mirror` lacks.
 
-    Of the Task's own git folder, only the index and `info/exclude` are read, as data. Its config and hooks never are.
+    The Task's own git folder is read only as data. Its config and hooks never are.
     """
 
     def __init__(self, dirs: dict[str, str], seconds: float = 100) -> None:
@@ -33,6 +40,8 @@ class Git:
         self.files, self.objects = Path(files), Path(store, "objects")
         self.private_dir = Path(store, f"{self.files.parent.name}.git")
         self.task_dir = self.files / ".git"
+        self.mirror = Path(dirs["mirror"]) if dirs["mirror"] else None
+        self._borrowed = [self.mirror / "objects"] if self.mirror else []
         self._seconds = seconds
         self._env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         self._private_env = {
@@ -44,26 +53,37 @@ class Git:
             setting = {"COUNT": "1", "KEY_0": "core.excludesFile", "VALUE_0": str(excluded)}
             self._private_env |= {f"GIT_CONFIG_{name}": value for name, value in setting.items()}
 
-    def __call__(self, *arguments: str, stdin: bytes = b"", allowed_exit: int = 0, index: Path | None = None) -> bytes:
-        """Run git on the private git folder."""
-        env = self._private_env | ({"GIT_INDEX_FILE": str(index)} if index else {})
-        return self._run(arguments, env, stdin, allowed_exit)
+    def __call__(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        allowed_exit: int = 0,
+        index: Path | None = None,
+        borrow: Path | None = None,
+    ) -> bytes:
+        """Run git on the private git folder. It may `borrow` the objects in another folder."""
+        folders = (
+            str(folder).replace("\\", "\\\\").replace('"', '\\"') for folder in (*self._borrowed, borrow) if folder
+        )
+        env = self._private_env | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(f'"{each}"' for each in folders)}
+        return self._run(arguments, env | ({"GIT_INDEX_FILE": str(index)} if index else {}), stdin, allowed_exit)
 
     def plain(self, *arguments: str | Path, stdin: bytes = b"") -> bytes:
         """Run git as the Task would, on the workspace's .git. This is safe only before any Task code has run."""
         return self._run(arguments, {}, stdin, 0)
 
-    def _run(self, arguments: Iterable[str | Path], env: dict[str, str], stdin: bytes, allowed_exit: int) -> bytes:
-        argv, env = ["git", *arguments], self._env | IDENTITY | env
+    def _run(self, arguments: Sequence[str | Path], env: dict[str, str], stdin: bytes, allowed_exit: int) -> bytes:
+        argv, env = ["git", *LOW_MEMORY, "-c", "checkout.workers=0", *arguments], self._env | IDENTITY | env
+        name = arguments[0]
         try:
             done = subprocess.run(
                 argv, input=stdin, cwd=self.files, env=env, capture_output=True, timeout=self._seconds
             )
         except subprocess.TimeoutExpired:
             cause = "a file that git reads, such as .gitignore, may be a named pipe"
-            raise Failure("input", f"git {argv[1]} hung on the workspace; {cause}.") from None
+            raise Failure("input", f"git {name} hung on the workspace; {cause}.") from None
         if done.returncode not in (0, allowed_exit):
-            raise Failure("environment", f"git {argv[1]} failed: {done.stderr.decode(errors='replace')[-1000:]}")
+            raise Failure("environment", f"git {name} failed: {done.stderr.decode(errors='replace')[-1000:]}")
         return done.stdout
 
     def paths(self, *arguments: str, stdin: Iterable[bytes] = ()) -> list[bytes]:
@@ -111,9 +131,19 @@ class Git:
             with list_.open("ab") as file:
                 file.write(lines)
 
-    def entries(self) -> dict[bytes, bytes]:
-        """Map each path in the index to its mode, object and stage."""
-        return {path: entry for entry, _, path in (row.partition(b"\t") for row in self.paths("ls-files", "-zs"))}
+    def entries(self, *wanted: bytes) -> dict[bytes, bytes]:
+        """Map each path in the index, or at least those `wanted`, to its mode, object and stage."""
+        only = [f":(literal){os.fsdecode(path)}" for path in wanted] if len(wanted) <= _MOST_NAMED else []
+        rows = (row.partition(b"\t") for row in self.paths("ls-files", "-zs", "--", *only))
+        return {path: entry for entry, _, path in rows}
+
+    def write_tree(self) -> str:
+        index = self.private_dir / "index"
+        if version_of(index) not in _trees:
+            tree = self("write-tree").decode().strip()
+            _trees.clear()
+            _trees[version_of(index)] = tree
+        return _trees[version_of(index)]
 
     def touched(self) -> list[tuple[bytes, bytes]]:
         """Return the status and path of each tracked file that may differ from the index.
@@ -123,11 +153,20 @@ class Git:
         found = self.paths("diff-files", "-z", "--name-status", "--ignore-submodules=all")
         return list(zip(found[::2], found[1::2], strict=True))
 
-    def update_tracked(self) -> list[bytes]:
-        touched = self.touched()
+    def update_tracked(self, touched: list[tuple[bytes, bytes]] | None = None) -> list[bytes]:
+        touched = self.touched() if touched is None else touched
         self.update_index("--force-remove", "--stdin", stdin=[path for status, path in touched if status == b"D"])
         self.update_index("--remove", "--stdin", stdin=[path for status, path in touched if status != b"D"])
         return [path for _, path in touched]
+
+
+def version_of(file: Path) -> tuple[int, ...]:
+    """Return a value that differs once the file has been written or replaced."""
+    try:
+        found = file.lstat()
+    except OSError:
+        return ()
+    return found.st_ino, found.st_ctime_ns, found.st_size
 
 
 def ignore_pattern(path: bytes) -> bytes:

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 
-def link(files: str, checkout: str, lent: list[str]) -> dict[str, str]:
-    workspace, theirs = Path(files).resolve(), Path(checkout)
+def link(dirs: dict[str, str], checkout: str, lent: list[str]) -> dict[str, str]:
+    workspace, theirs = Path(dirs["files"]).resolve(), Path(checkout)
     borrowed = [theirs / path for path in lent]
 
     def lend(source: Path) -> None:

@@ -57,3 +57,11 @@ def run_confined(rules: str, *argv: str) -> None:
     _checked(_libc.capset(ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_3, 0)), bytes(24)))
     _checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     os.execv(argv[0], argv)
+
+
+def open_watch_queue() -> int:
+    return _checked(_libc.inotify_init1(os.O_CLOEXEC))
+
+
+def watch(queue: int, folder: Path, events: int) -> int:
+    return _checked(_libc.inotify_add_watch(queue, os.fsencode(folder), events))

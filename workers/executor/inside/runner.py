@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import checkouts, children, links, ports, shell, snapshots, tools
+from . import checkouts, children, links, ports, setups, shell, snapshots, tools
 from .errors import Failure
 
 _OPS: dict[str, Callable[..., dict[str, Any]]] = {
@@ -19,7 +19,11 @@ _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     **tools.ONCE,
     "check_out": checkouts.check_out,
     "link": links.link,
-    "note_setup": checkouts.note_setup,
+    "describe_setup": setups.describe,
+    "attach": setups.attach,
+    "copy_downloads": setups.copy_downloads,
+    "keep_edits": setups.keep_edits,
+    "affects_setup": setups.affects_setup,
     "reset": checkouts.reset,
     "snapshot": snapshots.snapshot,
 }

@@ -1,36 +1,52 @@
-"""Saving a workspace's files as a git tree."""
+"""Saving a workspace's files as a git tree, with the commits that the Task has made."""
 
-import json
 import os
 from pathlib import Path
 
-from . import staging
-from .checkouts import ALWAYS_IGNORED, SETUP_EDITS, SETUP_FILES
+from . import commits, setups, staging
+from .checkouts import ALWAYS_IGNORED
 from .git import Git
 
 MAX_IGNORED_LISTED = 200
 
+_SUBMODULE = b"160000"
 
-def snapshot(dirs: dict[str, str], base: str, since: str, pack: str, name_ignored: bool = False) -> dict[str, object]:
+
+def snapshot(
+    dirs: dict[str, str], base: str, since: str, since_head: str | None, pack: str, name_ignored: bool = False
+) -> dict[str, object]:
+    """Write a pack of what has changed. With None as `since_head`, commits are left out."""
     git = Git(dirs)
     # Only one snapshot runs at a time, so any lock was left by a snapshot that was killed.
     (git.private_dir / "index.lock").unlink(missing_ok=True)
     staging.stage_all(git, base)
     _leave_out_setups_edits(git)
+    tree = git.write_tree()
 
-    tree = git("write-tree").decode().strip()
-    found = {"tree": tree, "changed": tree != since, "ignored": _ignored_work(git) if name_ignored else []}
-    if tree != since:
-        data = git("pack-objects", "-q", "--revs", "--stdout", stdin=f"{tree}\n^{since}\n".encode())
+    head = commits.head(git) if base and since_head is not None else ""
+    objects: list[bytes] = []
+    if head not in ("", base, since_head):
+        taken = commits.take(git, head, [base, *filter(None, [since_head])])
+        head, objects = ("", []) if taken is None else (head, taken)
+    head = "" if head == base else head
+    if is_changed := (tree, head) != (since, since_head or ""):
+        wanted = dict.fromkeys([*objects, *_new_objects(git, since, tree)])
+        data = git("pack-objects", "-q", "--stdout", stdin=b"".join(name + b"\n" for name in wanted))
         staging.refuse_if_large(len(data), "")
         Path(pack).write_bytes(data)
-    return found
+    return {"tree": tree, "head": head, "changed": is_changed, "ignored": _ignored_work(git) if name_ignored else []}
+
+
+def _new_objects(git: Git, old: str, new: str) -> list[bytes]:
+    """List the objects that a tree adds to another. Unlike `rev-list`, this reads only the folders that differ."""
+    rows = [row.split() for row in git.paths("diff-tree", "-r", "-t", "-z", old, new)[::2]]
+    known = {b"0" * 40, *(row[2] for row in rows)}
+    return [new.encode(), *(row[3] for row in rows if row[1] != _SUBMODULE and row[3] not in known)]
 
 
 def _leave_out_setups_edits(git: Git) -> None:
-    noted = git.private_dir / SETUP_EDITS
-    if edits := json.loads(noted.read_text()) if noted.exists() else {}:
-        now = git.entries()
+    if edits := setups.edits(git):
+        now = git.entries(*map(os.fsencode, edits))
         as_setup_left = {
             path: old for path, (old, new) in edits.items() if now.get(os.fsencode(path), b"").decode() == new
         }
@@ -39,7 +55,7 @@ def _leave_out_setups_edits(git: Git) -> None:
 
 def _ignored_work(git: Git) -> list[str]:
     """List the ignored files and folders, except caches, lent folders and what `setup` made."""
-    known = git.load_paths(SETUP_FILES)
+    known = git.load_paths(setups.FILES)
     suffixes = tuple(
         f"/{pattern.strip('/')}/" if pattern.endswith("/") else pattern.lstrip("*") for pattern in ALWAYS_IGNORED
     )

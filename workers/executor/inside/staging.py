@@ -3,10 +3,14 @@
 import hashlib
 import json
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import Failure
-from .git import EMPTY_TREE, Git
+from .git import EMPTY_TREE, Git, version_of
 
 CHECKPOINT_BYTES = 100_000_000
 # The saved list of files that are tracked though ignored. It is used when the Task has no index.
@@ -14,28 +18,71 @@ FORCED = "forced"
 _MADE_BY_SETUP = "made-by-setup"
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard"
 _IGNORED = "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
 
 
+@dataclass
+class _Memory:
+    """What lets the next snapshot skip work. It lasts as long as the sandbox."""
+
+    # The versions of the Task's index and of the lists of ignored files, if they needed no special handling.
+    plain: object = None
+    forced: frozenset[bytes] = frozenset()
+    changed_at: int | None = 0
+
+
+_memory = _Memory()
+
+
 def stage_all(git: Git, base: str) -> None:
-    if not git.update_tracked():
-        # Git rereads every file whose mtime is not older than the index, until the index is written again.
-        git("update-index", "--force-write-index")
-    _add(git, _new_files(git))
-    _follow_ignored(git, base)
-    _follow_setups_files(git)
-    _follow_modes(git, base)
+    inputs = git.task_dir / "index", git.task_dir / "info/exclude", git.private_dir / "info/exclude"
+    versions, was_plain, _memory.plain = [version_of(file) for file in inputs], _memory.plain, None
+    with ThreadPoolExecutor(1) as beside:
+        listing = beside.submit(git.paths, *_UNTRACKED)
+        touched = git.touched()
+        new = listing.result()
+    changed = git.update_tracked(touched)
+    # A file that became a folder hides what is in it, and a nested repository is listed as one folder.
+    if any(status != b"M" for status, _ in touched) or any(path.endswith(b"/") for path in new):
+        new = _new_files(git)
+    _add(git, new)
+    _refresh_times(git, is_changed=bool(changed or new))
+    if versions == was_plain and not any(_needs_care(git, path) for path in (*changed, *new)):
+        _memory.plain = versions if _follow_setups_files(git) else None
+        return
+    # Each of these returns whether it found nothing to follow.
+    is_plain = [_follow_ignored(git, base), _follow_setups_files(git), _follow_modes(git, base)]
     if base and git.paths("ls-files", "-z", "*.gitattributes"):
-        _follow_line_endings(git)
+        is_plain.append(_follow_line_endings(git))
+    _memory.plain = versions if all(is_plain) else None
+
+
+def _needs_care(git: Git, path: bytes) -> bool:
+    """Say whether a change to this file can alter what is ignored, or how line endings are stored."""
+    if path.endswith((b".gitignore", b".gitattributes")) or path in _memory.forced:
+        return True
+    file = git.files / os.fsdecode(path)
+    with suppress(OSError):
+        return _is_file(git, path) and not file.is_symlink() and (_size(file) > 2**20 or b"\r" in file.read_bytes())
+    return True
+
+
+def _refresh_times(git: Git, *, is_changed: bool) -> None:
+    """Write the index once more after a change. Until then, git rereads every file from the same second as it."""
+    if is_changed:
+        _memory.changed_at = int(time.time())
+    elif _memory.changed_at is not None and int(time.time()) > _memory.changed_at:
+        git("update-index", "--force-write-index")
+        _memory.changed_at = None
 
 
 def tracked_though_ignored(git: Git) -> list[bytes]:
     return git.paths(*_IGNORED)
 
 
-def note_made_by_setup(git: Git, paths: list[bytes]) -> None:
-    files = {os.fsdecode(path): git.files / os.fsdecode(path) for path in paths if _is_file(git, path)}
-    made = {name: [_changed_at(file), _digest(file)] for name, file in files.items()}
+def note_made_by_setup(git: Git, digests: dict[str, str]) -> None:
+    made = {name: [_changed_at(git.files / name), each] for name, each in digests.items()}
     (git.private_dir / _MADE_BY_SETUP).write_text(json.dumps(made))
 
 
@@ -43,7 +90,7 @@ def _new_files(git: Git) -> list[bytes]:
     placeholders: list[bytes] = []
     try:
         while True:
-            new = git.paths("ls-files", "-z", "-o", "--exclude-standard")
+            new = git.paths(*_UNTRACKED)
             # Git lists a nested repository as one folder, unless the index already has an entry inside it.
             nested = [path + b".placeholder" for path in new if path.endswith(b"/")]
             if not set(nested) - set(placeholders):
@@ -55,7 +102,7 @@ def _new_files(git: Git) -> list[bytes]:
         git.update_index("--force-remove", "--stdin", stdin=placeholders)
 
 
-def _follow_ignored(git: Git, base: str) -> None:
+def _follow_ignored(git: Git, base: str) -> bool:
     """Track an ignored file only while the Task's index has it: after `git add -f`, until `git rm --cached`."""
     ours = set(tracked_though_ignored(git))
     if (theirs := git.from_task_index(*_IGNORED)) is not None:
@@ -66,24 +113,25 @@ def _follow_ignored(git: Git, base: str) -> None:
         added = git.paths("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", base or EMPTY_TREE)
         untracked = ours.intersection(added) - git.load_paths(FORCED)
     git.update_index("--force-remove", "--stdin", stdin=sorted(untracked))
+    _memory.forced = frozenset(ours)
+    return ours == set(theirs or ()) and not untracked
 
 
-def _follow_setups_files(git: Git) -> None:
+def _follow_setups_files(git: Git) -> bool:
     """Track a file that `setup` made once the Task has changed it, unless a .gitignore matches it."""
     noted = git.private_dir / _MADE_BY_SETUP
     changed = {
         os.fsencode(name)
-        for name, (time, digest) in (json.loads(noted.read_text()) if noted.exists() else {}).items()
-        if _changed_at(file := git.files / name) != time
-        and _is_file(git, os.fsencode(name))
-        and _digest(file) != digest
+        for name, (changed_at, made) in (json.loads(noted.read_text()) if noted.exists() else {}).items()
+        if _changed_at(git.files / name) != changed_at and digest(git, os.fsencode(name)) not in ("", made)
     }
-    if changed := changed and changed - git.entries().keys():
+    if new := changed and changed - git.entries(*changed).keys():
         # `ls-files` can test a file against .gitignore alone only if the file is in the index.
-        git.update_index("--index-info", stdin=[f"100644 {_EMPTY_BLOB}\t".encode() + path for path in changed])
+        git.update_index("--index-info", stdin=[f"100644 {_EMPTY_BLOB}\t".encode() + path for path in new])
         ignored = git.paths("ls-files", "-z", "--cached", "--ignored", "--exclude-per-directory=.gitignore")
-        git.update_index("--force-remove", "--stdin", stdin=sorted(changed))
-        _add(git, sorted(changed.difference(ignored)))
+        git.update_index("--force-remove", "--stdin", stdin=sorted(new))
+        _add(git, sorted(new.difference(ignored)))
+    return not changed
 
 
 def _changed_at(file: Path) -> int:
@@ -93,18 +141,22 @@ def _changed_at(file: Path) -> int:
         return 0
 
 
-def _digest(file: Path) -> str:
+def digest(git: Git, path: bytes) -> str:
+    """Return a hash of a file's content and mode, or "" if there is no such file."""
+    file = git.files / os.fsdecode(path)
     try:
+        if not _is_file(git, path):
+            return ""
         if file.is_symlink():
             return str(file.readlink())
-        digest = hashlib.sha256(b"%d" % (file.stat().st_mode & 0o100))
+        found = hashlib.sha256(b"%d" % (file.stat().st_mode & 0o100))
         with file.open("rb") as opened:
-            return hashlib.file_digest(opened, lambda: digest).hexdigest()
+            return hashlib.file_digest(opened, lambda: found).hexdigest()
     except OSError:
         return ""
 
 
-def _follow_modes(git: Git, base: str) -> None:
+def _follow_modes(git: Git, base: str) -> bool:
     """Copy file modes that the Task staged without changing the file, as `git update-index --chmod` does."""
     rows = git.from_task_index("diff-index", "-z", "--cached", "--ignore-submodules=all", base or EMPTY_TREE) or []
     staged = {
@@ -115,9 +167,10 @@ def _follow_modes(git: Git, base: str) -> None:
     ours = git.entries() if staged else {}
     differ = [path for path, mode in staged.items() if ours.get(path, b"")[:3] == b"100" and ours[path][:6] != mode]
     git.update_index("--index-info", stdin=[staged[path] + ours[path][6:] + b"\t" + path for path in differ])
+    return not staged
 
 
-def _follow_line_endings(git: Git) -> None:
+def _follow_line_endings(git: Git) -> bool:
     """Use the blob in the Task's index when line-ending attributes allow two blobs for one file.
 
     This keeps a `git add --renormalize`, and leaves a file alone that was committed with the wrong endings.
@@ -128,11 +181,14 @@ def _follow_line_endings(git: Git) -> None:
         path for path, entry in ours.items() if entry.startswith(b"100") and staged.get(path, entry[7:47]) not in entry
     ]
     quoted = b"".join(b'"%s"\n' % b"".join(b"\\%03o" % byte for byte in path) for path in differ)
+    is_plain = True
     for options in ([], ["--no-filters"]) if differ else ():
         # Git exits with 128 at a file that a running command has just deleted.
         blobs = git("hash-object", "-w", *options, "--stdin-paths", stdin=quoted, allowed_exit=128).split()
         same = [path for path, blob in zip(differ, blobs, strict=False) if blob == staged[path]]
         git.update_index("--index-info", stdin=[b"%s %s\t%s" % (ours[path][:6], staged[path], path) for path in same])
+        is_plain &= not same
+    return is_plain
 
 
 def _is_file(git: Git, path: bytes) -> bool:

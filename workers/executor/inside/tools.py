@@ -10,11 +10,10 @@ Operation = Callable[..., dict[str, Any]]
 # These are safe to repeat.
 REPEATABLE: dict[str, Operation] = {
     "read": files.read,
-    "place": files.place,
     "search": files.search,
     "resolve": files.resolve,
     "output": shell.output,
     "interrupt": shell.interrupt,
 }
 # These run once for each request id.
-ONCE: dict[str, Operation] = {"write": files.write, "edit": files.edit}
+ONCE: dict[str, Operation] = {"place": files.place, "write": files.write, "edit": files.edit}
