@@ -17,6 +17,9 @@ SUBJECT_CHARACTERS = 500
 SUBSCRIPTIONS = 50
 EVENTS_A_MINUTE = 600
 REQUEST_BYTES = 1024 * 1024
+PATCH_BYTES = 10_000_000
+# A request that starts a Task may also carry a patch, in base64.
+TASK_REQUEST_BYTES = REQUEST_BYTES + PATCH_BYTES * 4 // 3
 PAYLOAD_CHARACTERS = 1_000_000
 
 # The most nodes of one Task (fan-outs included), Tasks below one root, and generations below it.

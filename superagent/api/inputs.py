@@ -1,5 +1,7 @@
 """Serializers for request bodies. The actions enforce the limits on text, which are in `tasks.limits`."""
 
+import base64
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,6 +11,8 @@ from rest_framework import serializers
 from tasks import contracts, limits
 from tasks.actions.governance.approvals import Decision
 from tasks.configuration import VARIABLE_NAME
+from tasks.errors import TooLarge
+from tasks.text.references import base_name
 from tasks.text.spelling import suggest
 
 KEY_CHARACTERS = 1000
@@ -75,6 +79,8 @@ class NewTaskSerializer(Input):
     project = serializers.CharField(required=False)
     role = serializers.CharField(required=False)
     repo = _text(required=False, max_length=4096, help_text="A git URL or an absolute path. Admins only.")
+    base = _text(required=False, help_text="The branch, tag or commit to start from. By default, the Project's.")
+    patch = _text(required=False, help_text="Uncommitted work to start from: `git diff --binary BASE`, in base64.")
     setup = _text(required=False, help_text="Prepares the workspace. Admins only.")
     checks = serializers.ListField(child=_text(), required=False, help_text="Commands that must pass.")
     toolchain = ToolchainSerializer(required=False, help_text="Admins only.")
@@ -96,6 +102,24 @@ class NewTaskSerializer(Input):
     claims = serializers.ListField(child=_text(), required=False, help_text="Resources to lock while it runs.")
     review = serializers.BooleanField(required=False, help_text="A model with a fresh context reviews its result.")
     approve = serializers.BooleanField(required=False, help_text="A person must approve its result.")
+    checks_only = serializers.BooleanField(required=False, help_text="Only run the checks, with no model. Admins only.")
+
+    def validate_base(self, base: str) -> str:
+        try:
+            return base_name(base)
+        except ValueError as error:
+            raise serializers.ValidationError(f"{str(error).capitalize()}.") from None
+
+    def validate_patch(self, encoded: str) -> bytes:
+        try:
+            patch = base64.b64decode("".join(encoded.split()), validate=True)
+        except ValueError:
+            raise serializers.ValidationError("This is not base64.") from None
+        if len(patch) > limits.PATCH_BYTES:
+            raise TooLarge(f"The patch has {len(patch):,} bytes, and the limit is {limits.PATCH_BYTES:,}.")
+        if patch and not re.search(rb"^(diff --git|\+\+\+) ", patch, re.MULTILINE):
+            raise serializers.ValidationError("This is not the output of `git diff`.")
+        return patch
 
     def validate_output_schema(self, typed: Any) -> Any:
         try:
@@ -112,6 +136,10 @@ class UnderstandingSerializer(Input):
 
 class NewMessageSerializer(Input):
     text = _text(help_text=f"At most {limits.MESSAGE_CHARACTERS:,} characters.")
+
+
+class FollowUpSerializer(Input):
+    text = _text(default="", help_text="What to do. For a failed or cancelled Task, by default its goal.")
 
 
 def _label(help_text: str) -> serializers.CharField:

@@ -90,10 +90,10 @@ class TaskSerializer(RedactingSerializer):
             *("id", "goal", "status", "version", "reason", "waiting_for", "progress", "speculative", "asked"),
             *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
             *("repo", "setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
-            *("result", "output", "verified", "evidence", "branch", "base_commit", "head_commit"),
+            *("result", "output", "verified", "evidence", "branch", "base", "base_commit", "head_commit"),
             *("workflow", "input", "output_schema", "timeout", "retries_left", "claims", "review", "approve"),
             *("model", "understanding", "account", "refused_hosts", "setup_output", "checks_only"),
-            *("pull_request", "pull_request_url", "accepted"),
+            *("pull_request", "pull_request_url", "accepted", "taken_over_by"),
             *("usage", "interruptions", "last_step", "undelivered", "created_at", "updated_at", "ended_at"),
         ]
         read_only_fields = fields

@@ -1,10 +1,13 @@
 """Start, read and steer Tasks."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 
 import django_filters
+from django.core.exceptions import RequestDataTooBig
 from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from drf_spectacular.utils import extend_schema
@@ -15,6 +18,7 @@ from rest_framework.response import Response
 from superagent.api import visibility
 from superagent.api.authentication import actor
 from superagent.api.inputs import (
+    FollowUpSerializer,
     NewMessageSerializer,
     NewTaskSerializer,
     RollBackSerializer,
@@ -22,15 +26,18 @@ from superagent.api.inputs import (
     validate,
 )
 from superagent.api.outputs import TaskSerializer, as_posted
+from superagent.api.parsers import CleanJSONParser
 from superagent.api.views import ResourceViewSet, choice_filter
 from superagent.channels.forge import lookup
+from tasks import limits
+from tasks.access import Level
 from tasks.actions.tasks import acceptance, cancel_retry, creation, pausing, rollback, speculation
 from tasks.actions.tasks.understanding import Understanding, correct
 from tasks.actors import Actor
-from tasks.errors import Invalid
+from tasks.errors import Invalid, TooLarge
 from tasks.models import Message, Notice, Task
 from tasks.states import Status
-from workers.git import repositories
+from workers.git import bases, repositories
 
 # Shared between requests, because building a serializer's fields costs more than using them.
 _INPUT, _OUTPUT = NewTaskSerializer(), TaskSerializer()
@@ -74,7 +81,7 @@ class Tasks(ResourceViewSet):
     @extend_schema(request=NewTaskSerializer, responses={201: TaskSerializer, 200: TaskSerializer})
     def create(self, request: Request) -> Response:
         """Start a Task. A repeated `idempotency_key` returns 200 and the earlier Task."""
-        task, created = _start(creation.NewTask(**_INPUT.run_validation(request.data)), actor(request))
+        task, created = _start(creation.NewTask(**_INPUT.run_validation(_posted_task(request))), actor(request))
         if not created:
             return self.show(task.id)
         vars(task).update(interruptions=0, undelivered=[])
@@ -124,10 +131,20 @@ class Tasks(ResourceViewSet):
         require_visible(request, id)
         return self._steer(partial(acceptance.send_back, **validate(NewMessageSerializer, request.data)), id, 201)
 
+    @extend_schema(request=FollowUpSerializer, responses={201: TaskSerializer})
+    @action(detail=True, methods=["post"], url_path="follow-up")
+    def follow_up(self, request: Request, id: str) -> Response:
+        """Start a Task that continues from the files of an ended one. This does not reject its result."""
+        require_visible(request, id)
+        return self._steer(partial(acceptance.follow_up, **validate(FollowUpSerializer, request.data)), id, 201)
+
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="take-over")
     def take_over(self, request: Request, id: str) -> Response:
-        """Stop the Task. Within seconds it is `needs_human`, and its `reason` says where its files are."""
+        """Get the files of a Task that has not succeeded. One that has not ended stops as `needs_human`.
+
+        Once `taken_over_by` is empty again, `reason` says where the files are.
+        """
         return self._steer(acceptance.take_over, id)
 
     @extend_schema(request=RollBackSerializer)
@@ -155,8 +172,21 @@ class Tasks(ResourceViewSet):
         return Response(_OUTPUT.to_representation(task) | as_posted(task, self.request.user), status)
 
 
+def _posted_task(request: Request) -> object:
+    """Read the body. With a patch, it may be larger than Django accepts."""
+    size = int(request.META.get("CONTENT_LENGTH") or 0)
+    if size > limits.TASK_REQUEST_BYTES:
+        raise TooLarge(f"The request is larger than the limit of {limits.TASK_REQUEST_BYTES:,} bytes.")
+    if size <= limits.REQUEST_BYTES:
+        return request.data
+    posted = CleanJSONParser().parse(BytesIO(request.read(size)))
+    if not (isinstance(posted, dict) and size - len(str(posted.get("patch"))) <= limits.REQUEST_BYTES):
+        raise RequestDataTooBig
+    return posted
+
+
 def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
-    if new.repo or new.pull_request:
+    if new.repo or new.base or new.pull_request:
         # Check rights first, or the error would tell an outsider which paths exist.
         creation.check_rights(new, who)
         if earlier := creation.with_key(new.idempotency_key, who):
@@ -166,7 +196,18 @@ def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
     if new.repo:
         source = repositories.locate(new.repo)
         new = replace(new, repo=source.repo, base_commit=source.commit)
-    return creation.start(new, actor=who)
+    return creation.start(_with_base_commit(new, who) if new.repo or new.base else new, actor=who)
+
+
+def _with_base_commit(new: creation.NewTask, who: Actor) -> creation.NewTask:
+    """Look the base up now if its repository is on this host. Otherwise the Task's Worker does."""
+    project = creation.project_named(new.project, who)
+    who.require(Level.OPERATOR, project.name)
+    if not (base := creation.base_of(new, project)):
+        return new
+    repo = new.repo or project.repo
+    is_here = repositories.is_local(repo) and os.path.isdir(repo)  # noqa: PTH112 (Path.is_dir raises on a long name)
+    return replace(new, base_commit=bases.find_local(repo, base) if is_here else "")
 
 
 def _require_forge(new: creation.NewTask, who: Actor) -> None:

@@ -21,6 +21,7 @@ from tasks import limits
 CONNECTIONS = 4096
 BUFFERED_BYTES = 1024 * 1024 * 1024
 _BODY_LIMITS = {
+    "/api/v1/tasks/": limits.TASK_REQUEST_BYTES,
     "/hooks/": webhooks.MOST_BYTES,
     "/executors/report/": executors.REPORT_BYTES,
     "/executors/answers/": executors.ANSWER_BYTES,

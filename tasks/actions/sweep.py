@@ -15,6 +15,7 @@ from tasks.actions import locks
 from tasks.actions.execution.task_leases import MOST_TRIES, claimable
 from tasks.actions.governance import approvals, metering, platform
 from tasks.actions.graphs import scheduler
+from tasks.actions.tasks import salvage
 from tasks.actions.tasks.transitions import transition
 from tasks.actors import SWEEP
 from tasks.models import Task
@@ -28,6 +29,9 @@ _OVERDUE = timedelta(seconds=1)
 def sweep() -> None:
     repair()
     _wake_backlog()
+    for capability in salvage.due().values_list("role__capability", flat=True).distinct():
+        if not wakeups.backlog(wakeups.work_queue(capability)):
+            wakeups.wake_worker(capability)
 
 
 def repair() -> None:

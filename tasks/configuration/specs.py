@@ -44,7 +44,7 @@ from tasks.graphs.nodes import Schema
 from tasks.models import API, DEFAULT_PROJECT, Autonomy, Channel, Isolation, Language, Project, Role
 from tasks.models.language_models import Effort
 from tasks.text.redaction import SECRET_NAME
-from tasks.text.references import GIT_URL
+from tasks.text.references import GIT_URL, base_name
 
 Capability = Annotated[
     Text, AfterValidator(str.lower), matching(r"[-a-z0-9_]{1,50}", "use up to 50 of a-z, 0-9, hyphen and underscore")
@@ -133,6 +133,7 @@ class ProjectSpec(Spec):
 
     description: Text = ""
     repo: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)] = ""
+    base: Annotated[str, line(250), AfterValidator(base_name)] = ""
     setup: Script = ""
     checks: Annotated[list[Command], Field(max_length=limits.CHECKS), BeforeValidator(listed)] = []
     env: dict[Variable, Value] = {}

@@ -12,6 +12,7 @@ class Artifact(models.Model):
         ARCHIVE = "archive"
         DIFF = "diff"
         ATTACHMENT = "attachment"
+        PATCH = "patch"  # The caller's uncommitted work, which the Task starts from.
         OUTPUT = "output"
         IMAGE = "image"
 

@@ -31,7 +31,7 @@ class Contract(models.Model):
     def contract(self) -> dict[str, Any]:
         """The terms that a retry or a follow-up keeps."""
         names = "input", "output_schema", "checks", "review", "approve", "pull_request", "timeout", "claims"
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "checks_only")}
 
 
 class Workspace(models.Model):
@@ -49,6 +49,7 @@ class Workspace(models.Model):
     )
     opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
     files_in_place = models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor.")
+    unsaved = models.BooleanField(default=False, db_default=False, help_text="It ended, and needs a last checkpoint.")
     setup_output = models.TextField(blank=True, db_default="", help_text="While `setup` runs, its latest lines.")
     refused_hosts = models.JSONField(
         default=list, db_default=[], blank=True, help_text="Each `host` that its sandbox was refused, with a `remedy`."
@@ -62,7 +63,7 @@ class Workspace(models.Model):
     @property
     def environment(self) -> dict[str, Any]:
         """The settings that a retry, a follow-up or a child keeps."""
-        return {"repo": self.repo, "setup": self.setup, "toolchain": self.toolchain, "no_sandbox": self.no_sandbox}
+        return {name: getattr(self, name) for name in ("repo", "base", "setup", "toolchain", "no_sandbox")}
 
 
 class Spending(models.Model):

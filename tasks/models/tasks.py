@@ -17,6 +17,8 @@ from tasks.models.task_parts import Contract, Outcome, Spending, Workspace
 from tasks.states import ENDED, Status, WaitingFor
 
 _ENDED = sorted(status.value for status in ENDED)
+# A failed or cancelled Task is leased again while a Worker saves its files, or hands them to a person.
+TO_SALVAGE = Q(status__in=["cancelled", "failed"]) & (Q(unsaved=True) | ~Q(taken_over_by=""))
 
 
 class TaskQuerySet(models.QuerySet["Task"]):
@@ -109,7 +111,9 @@ class Task(Contract, Workspace, Spending, Outcome):
             ),
             models.CheckConstraint(condition=Q(status__in=[s.value for s in Status]), name="a_known_status"),
             models.CheckConstraint(
-                condition=Q(status="running", lease_until__isnull=False) | ~Q(status="running") & Q(lease_until=None),
+                condition=Q(status="running", lease_until__isnull=False)
+                | ~Q(status="running") & Q(lease_until=None)
+                | Q(status__in=["cancelled", "failed"]),
                 name="leased_while_running",
             ),
             models.CheckConstraint(
@@ -135,6 +139,7 @@ class Task(Contract, Workspace, Spending, Outcome):
             ),
             models.Index(fields=["created_at"], condition=Q(indexed=False), name="task_unindexed"),
             models.Index(fields=["ended_at"], condition=Q(status="failed", retries_left__gt=0), name="task_to_retry"),
+            models.Index(fields=["ended_at"], condition=TO_SALVAGE, name="task_to_salvage"),
             models.Index(fields=["created_at"], condition=Q(waiting_for="resource"), name="task_claiming"),
             models.Index(fields=["fingerprint"], condition=Q(verified=True), name="task_reusable"),
             models.Index(fields=["status", "-created_at"], name="task_by_status"),

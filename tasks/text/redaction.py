@@ -40,7 +40,7 @@ _WORD = re.compile(r"[A-Za-z][a-z_-]{,10}")
 # Keys whose values the platform wrote. A Project's secret ("postgres") or pattern (40 hex digits) must not alter them.
 _PLATFORM_KEYS = frozenset(
     {"tree", "base_tree", "base_commit", "commit", "head", "parent", "pack", "stored", "branch", "source", "repo"}
-    | {"id", "call_id", "kind", "tool", "risk", "phase", "approval", "approvals", "cost"}
+    | {"id", "call_id", "kind", "tool", "risk", "phase", "approval", "approvals", "cost", "base"}
 )
 # Under these keys, a model or a person chose the keys, so the list above does not apply.
 _FREE_FORM_KEYS = ("arguments", "input", "output")

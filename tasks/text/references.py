@@ -20,6 +20,13 @@ _STORED = re.compile(r"\b(?:event|memory|artifact|document):\d{1,18}\b")
 _TASK = re.compile(r"(?<![a-z0-9])[2-9b-df-hjkmnp-tv-xz]{12}(?![a-z0-9])")
 
 
+def base_name(base: str) -> str:
+    """Validate the name of a branch, tag or commit. Git would read other text as an option or an expression."""
+    if len(base) > 250 or not base.isprintable() or re.search(r"^-|[ ~^:?*\[\\]|\.\.|@\{", base):
+        raise ValueError("this must be the name of a branch, tag or commit")
+    return base
+
+
 def task_subject(task_id: str) -> str:
     return f"task:{task_id}"
 

@@ -268,7 +268,6 @@ class Record(RuleBasedStateMachine):
         for act in (
             pausing.pause,
             pausing.resume,
-            acceptance.take_over,
             lambda id, actor: inbox.say(id, "?", actor=actor),
         ):
             self.as_person(task, act, allowed=False)

@@ -19,7 +19,7 @@ def test_a_step_is_four_statements_and_a_task_a_few_dozen_more(bench):
 
     cost(0)
     bare, long = cost(0), cost(10)
-    assert len(bare) <= 31, "\n".join(sql[:150] for sql in bare)
+    assert len(bare) <= 32, "\n".join(sql[:150] for sql in bare)
     assert len(long) - len(bare) == 10 * 4, "\n".join(sql[:150] for sql in long)
 
 
@@ -27,7 +27,7 @@ def test_an_idle_tick_reads_no_whole_rows(transactional_db):
     with statements() as queries:
         for tick in (jobs.receive.name, wakeups.FLUSH, jobs.deliver.name, wakeups.SWEEP, wakeups.INDEX):
             app.tasks[tick].run()
-    assert len(queries) <= 16 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]
+    assert len(queries) <= 17 and not [sql for sql in queries if '."goal"' in sql or '."payload"' in sql]
 
 
 def test_each_job_that_can_be_woken_exists():

@@ -17,7 +17,7 @@ from tasks.actions.tasks import outcomes, pull_requests
 from tasks.errors import LeaseLost, StorageAway
 from tasks.steps import NoteStep, StepData
 from workers import leases, llm
-from workers.agent import context_budget, gate, images, outages, rollback, trial, workflow_runner
+from workers.agent import context_budget, gate, images, outages, rollback, salvage, trial, workflow_runner
 from workers.context import prompts, window
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.git.forges import Forges
@@ -35,6 +35,8 @@ def work(capability: str, forges: Forges) -> None:
     """Work on due Tasks until there are none."""
     try:
         while True:
+            if not leases.stopping():
+                salvage.salvage_due(capability, forges)
             with leases.claim(capability) as active:
                 if active is None:
                     return

@@ -14,7 +14,7 @@ from tasks.recall.visibility import RecallAccess
 from tasks.states import WaitingFor
 from tasks.steps import ReplyStep
 from workers.context import prompts
-from workers.results import child_merges
+from workers.results import child_merges, first_files
 from workers.tools import registry
 from workers.worker import Worker
 
@@ -24,7 +24,12 @@ def begin(worker: Worker) -> bool:
     task = worker.task
     if task.claims and not resources.take_or_wait(worker.lease):
         return False
-    inherited = child_merges.inherit(worker) if task.parent_id else child_merges.Inherited()
+    if (old := first_files.followed(task)) and old.unsaved:
+        return not outcomes.park(worker.lease, WaitingFor.TIME, f"{old} is being saved.", 0.5, despite_mail=True)
+    try:
+        inherited = child_merges.inherit(worker) if task.parent_id else first_files.prepare(worker)
+    except Refused as refusal:
+        return not outcomes.fail(worker.lease, str(refusal))
     on_forge = worker.remote is not None and not task.parent_id
     # The first message includes facts that nobody asked for, so the pull request's readers must be allowed them too.
     access = RecallAccess([task.project_id], audiences.common(task.audience, worker.forge_audience))

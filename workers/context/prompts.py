@@ -55,8 +55,7 @@ def brief(
     task = active.task
     start = repositories.Start()
     if task.repo:
-        # A follow-up starts from its branch as it is now, with whatever people have added.
-        start = mirror.start(task.base_commit or (task.branch and mirror.tip(task.branch)))
+        start = mirror.start(task.base_commit or mirror.resolve(task.base))
         active.update(base_commit=start.commit)
     inherits_files = bool(tree) or (task.follows_id is not None and task.checkpoints.exists())
     text = render(
@@ -72,6 +71,8 @@ def brief(
         speculative=task.speculative,
         inherits_files=inherits_files,
         commit=start.commit,
+        base="" if task.follows_id else task.base,
+        is_patched=bool(tree) and not task.parent_id,
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
         checks=task.all_checks,
         setup=hide_credentials(task.setup_command),

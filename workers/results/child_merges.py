@@ -37,9 +37,13 @@ def inherit(worker: Worker) -> Inherited:
     if not inputs:
         return Inherited()
     with _repository(worker, inputs, []) as repository:
-        commit = _merged(repository, [shared["commit"] for shared in inputs])
-        shared = _store(worker, repository, commit)
-        pack, conflicts = _pack_of(repository, shared["tree"], task), repository.in_conflict(shared["tree"])
+        return start_from(worker, repository, _merged(repository, [shared["commit"] for shared in inputs]))
+
+
+def start_from(worker: Worker, repository: Repository, commit: str) -> Inherited:
+    """Make a commit's files the Task's first checkpoint. They are not its own change, and its children get them too."""
+    shared = _store(worker, repository, commit)
+    pack, conflicts = _pack_of(repository, shared["tree"], worker.task), repository.in_conflict(shared["tree"])
     artifacts.add_checkpoint(worker.lease, 1, shared["tree"], pack)
     worker.active.update(shared_commit=shared)
     return Inherited(shared["tree"], conflicts)

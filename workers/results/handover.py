@@ -1,5 +1,6 @@
 """Give a Task's files to a person: as a branch and a diff, or with no repository, as the files themselves."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -15,6 +16,7 @@ from workers.executor.protocol import Refusal
 from workers.git import repositories
 from workers.git.changes import Change
 from workers.git.repositories import Mirror, Repository
+from workers.git.sources import LocalClone
 from workers.worker import Worker
 
 MOST_FILES = 100
@@ -22,9 +24,13 @@ MOST_FILES = 100
 
 def hand_over(worker: Worker, tree: str, summary: str) -> None:
     """Store the artifacts of finished work, and push a branch if the repository is local."""
-    task, diff = worker.task, store_artifacts(worker, tree)
-    # A branch from an earlier try must get the tree that is checked now, even if that equals the base again.
-    if worker.state.files.last_write and repositories.is_local(task.repo) and (diff or task.head_commit):
+    task, files, diff = worker.task, worker.state.files, store_artifacts(worker, tree)
+    # A branch from an earlier try must get the tree that is checked now, even if that equals the start again.
+    if (
+        files.last_write
+        and repositories.is_local(task.repo)
+        and ((diff and tree != files.start_tree) or task.head_commit)
+    ):
         _push(worker, worker.mirror, tree, summary)
 
 
@@ -43,24 +49,29 @@ def store_artifacts(worker: Worker, tree: str) -> bytes:
 
 def give_to_person(worker: Worker) -> None:
     """Stop the Task, and give its unchecked files to the person who takes it over."""
+    commands.abandon(worker.lease)
+    worker.workspace.save_if_possible()
+    acceptance.handed_over(worker.lease, hand_over_unfinished(worker))
+
+
+def hand_over_unfinished(worker: Worker) -> str:
+    """Put the latest checkpoint where the person who takes the Task over can get it, and say where that is."""
     try:
         where = _save_unfinished(worker)
     except (NeedsHuman, Refusal) as error:
         where = f"Its files could not be put on a branch: {error}"
-    acceptance.handed_over(worker.lease, f"{worker.task.taken_over_by} took it over. {where}")
+    return f"{worker.task.taken_over_by} took it over. {where}"
 
 
 def _save_unfinished(worker: Worker) -> str:
     task, checkpoints = worker.task, worker.workspace.checkpoints
-    commands.abandon(worker.lease)
-    worker.workspace.save_if_possible()
     if (tree := checkpoints.tree) == worker.state.files.base_tree:
         return f"It has changed nothing{f' since commit {task.base_commit[:12]}' if task.base_commit else ''}."
     store_artifacts(worker, tree)
     if not task.repo:
         return "Its files are its artifacts."
     mirror, protected = worker.mirror, worker.remote.protected if worker.remote else ()
-    base = mirror.fetch("") if worker.state.files.base_step > 1 else task.base_commit
+    base = mirror.resolve(task.base) if worker.state.files.base_step > 1 else task.base_commit
     if any(path.startswith(protected) for path in Change(mirror, base, tree).names):
         return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
     message = render("messages/commit.j2", subject="Unfinished work", summary="", task=task.id)
@@ -106,16 +117,31 @@ def _files(repository: Repository, tree: str) -> list[Content]:
 
 
 def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
-    """Push the tree to the Task's branch. This is safe to repeat, and never overwrites someone else's commit."""
+    """Push the tree to the Task's branch, or to a new one if a person is working on that. This is safe to repeat."""
     task = worker.task
-    # Git cannot have both a branch `superagent` and one below it.
-    branch = task.branch or f"superagent{'-' if mirror.tip('superagent') else '/'}{task.id}"
     goal, summary = redact([task.goal, summary], task.project_id)
     message = render("messages/commit.j2", subject=title_of(goal, 72), summary=summary, task=task.id)
     commit = mirror.commit(tree, task.base_commit, message, task.created_at)
-    tip = mirror.tip(branch)
-    if tip not in ("", task.base_commit) and not mirror.is_made_by(mirror.fetch(tip), task.id):
-        raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
-    worker.active.check()
-    mirror.push(commit, branch, expected=tip)
-    worker.active.update(branch=branch, head_commit=commit)
+    # Git cannot have both a branch `superagent` and one below it.
+    own = f"superagent{'-' if mirror.tip('superagent') else '/'}{task.id}"
+    in_use = _checked_out(task.repo)
+    for branch in dict.fromkeys([task.branch or own, own, f"{own}-{commit[:7]}"]):
+        tip = mirror.tip(branch)
+        if tip != commit:
+            is_ours = tip in ("", task.base_commit) or mirror.is_made_by(mirror.fetch(tip), task.id)
+            if branch in in_use or not is_ours:
+                continue
+            worker.active.check()
+            mirror.push(commit, branch, expected=tip)
+        return worker.active.update(branch=branch, head_commit=commit)
+    raise NeedsHuman(f"The branch {branch} has commits that this Task did not make; rename it, then resume.")
+
+
+def _checked_out(repo: str) -> set[str]:
+    """Return the branches that a person's worktrees are on, or are in the middle of rebasing or bisecting."""
+    theirs = LocalClone(repo)
+    refs = re.findall(r"(?:^|\0)branch ([^\0]+)", theirs.git_text("worktree", "list", "--porcelain", "-z"))
+    for folder in (theirs.git_folder, *theirs.git_folder.glob("worktrees/*")):
+        states = (*folder.glob("rebase-*/head-name"), *folder.glob("BISECT_START"))
+        refs += [state.read_text(errors="replace").strip() for state in states]
+    return {ref.removeprefix("refs/heads/") for ref in refs}

@@ -14,6 +14,7 @@ from tasks.text.templates import render
 from workers import approvals, effects
 from workers.context import prompts
 from workers.errors import NeedsHuman
+from workers.git import bases
 from workers.git.changes import Change
 from workers.git.repositories import Mirror
 from workers.results import handover, verification
@@ -71,8 +72,11 @@ def push(
         if unresolved := [path for path in mirror.in_conflict(proof.tree) if path in changed]:
             raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=unresolved))
         head = mirror.commit(proof.tree, parent, message, task.created_at) if changed else parent
-        # If it has checked out a pull request, perhaps a stranger's, those commits would be pushed with its own.
-        since = mirror.fetch("") if not pull and worker.state.files.base_step > 1 else parent
+        into = "" if pull else bases.target_branch(mirror, task.base)
+        # If it builds on a pull request or a loose commit, perhaps a stranger's, those are pushed with its own.
+        is_borrowed = worker.state.files.base_step > 1 or (task.base and not task.branch and not into)
+        target = mirror.resolve(into) if is_borrowed and not pull else parent
+        since = parent if mirror.descends(target, parent) else target
         changed = sorted(Change(mirror, since, proof.tree).names)
         pack = mirror.pack(head, without=parent)
         lines = mirror.changed_lines(parent, proof.tree)
@@ -87,6 +91,7 @@ def push(
         "repo": remote.repo,
         "source": task.repo,
         "branch": branch,
+        "base": into,
         "parent": parent,
         "head": head,
         "tree": proof.tree,

@@ -54,4 +54,5 @@ def plan(context: Context, tasks: Annotated[list[NodeSpec], Field(min_length=1, 
 @tool(Risk.READ, ends_turn=True)
 def give_up(context: Context, reason: Annotated[str, Field(min_length=1, max_length=4000)]) -> Result:
     """End the Task as failed, when its goal cannot be met. Say what you tried and what stands in the way."""
+    context.worker.workspace.save_if_possible()
     return Result(prompts.say("reported"), then=partial(outcomes.fail, context.worker.lease, reason))

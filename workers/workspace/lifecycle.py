@@ -82,6 +82,11 @@ class Workspace:
         self._open(self._openings)
         raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
 
+    def save_last(self) -> None:
+        """Stop an ended Task's commands, and take a checkpoint. A workspace that is gone is not rebuilt for this."""
+        self._ask("stop", {})
+        self.checkpoints.take()
+
     def reopen(self) -> None:
         """Reset the files to the latest checkpoint. This is deliberate, so the model is not told of a restore."""
         self._open(self._openings)

@@ -130,8 +130,8 @@ class Forge(Channel, ABC):
         """Return the newest pull request from this branch in a state: `open`, or `closed`, which includes merged."""
 
     @abstractmethod
-    def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
-        """Open a pull request against the default branch."""
+    def create_pull(self, repo: str, branch: str, title: str, body: str, base: str = "") -> Pull:
+        """Open a pull request against the branch `base`, or with "" the default branch."""
 
     @abstractmethod
     def read_pull(self, repo: str, number: int) -> Pull: ...
@@ -292,7 +292,7 @@ class Forge(Channel, ABC):
         payload = effect.payload
         repo, body = payload["repo"], _with_marker(effect, abridge(payload["text"], COMMENT_CHARACTERS))
         try:
-            return self.create_pull(repo, payload["branch"], defuse(payload["title"]), body)
+            return self.create_pull(repo, payload["branch"], defuse(payload["title"]), body, payload.get("base", ""))
         except Rejected as error:
             if not is_local(payload["source"]):
                 raise

@@ -170,8 +170,8 @@ class Gitea(Forge):
         ours = (p for p in pulls if p["head"]["ref"] == branch and p["head"]["repo_id"] == p["base"]["repo_id"])
         return next(map(Pull.from_json, ours), None)
 
-    def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
-        base = self.api.get(f"repos/{repo}")["default_branch"]
+    def create_pull(self, repo: str, branch: str, title: str, body: str, base: str = "") -> Pull:
+        base = base or self.api.get(f"repos/{repo}")["default_branch"]
         return Pull.from_json(self.api.post(f"repos/{repo}/pulls", head=branch, base=base, title=title, body=body))
 
     def read_pull(self, repo: str, number: int) -> Pull:

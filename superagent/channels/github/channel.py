@@ -109,8 +109,8 @@ class GitHub(Forge):
         found = self.api.get(repo, "/pulls", state=state, head=f"{repo.partition('/')[0]}:{branch}")
         return Pull.from_json(found[0]) if found else None
 
-    def create_pull(self, repo: str, branch: str, title: str, body: str) -> Pull:
-        base = self.api.get(repo, "")["default_branch"]
+    def create_pull(self, repo: str, branch: str, title: str, body: str, base: str = "") -> Pull:
+        base = base or self.api.get(repo, "")["default_branch"]
         try:
             return Pull.from_json(
                 self.api.write("POST", repo, "/pulls", title=title, body=body, head=branch, base=base)

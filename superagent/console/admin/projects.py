@@ -24,7 +24,7 @@ AUTONOMY: dict[str, Any] = {
 class ProjectForm(SpecForm):
     table = Project
     groups = {
-        _("What it is"): ["name", "description", "repo"],
+        _("What it is"): ["name", "description", "repo", "base"],
         _("Setup and checks"): ["setup", "checks", "forbid_paths", "review"],
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
         _("Notifications"): ["notify", "language", "timezone", "quiet_hours", "digest"],
@@ -42,6 +42,11 @@ class ProjectForm(SpecForm):
         _("Repository"),
         _("A git URL, or an absolute path on the Workers' host. Leave it empty if the work is not code."),
         example="https://github.com/acme/shop.git",
+    )
+    base = fields.line(
+        _("Base"),
+        _("The branch, tag or commit that Tasks start from. Empty means the repository's default branch."),
+        example="develop",
     )
     setup = fields.Code(
         label=_("Setup"),

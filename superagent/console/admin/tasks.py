@@ -53,7 +53,8 @@ _BUTTONS = {
     "promote": Button(speculation.promote, _("Promote"), _("Task {} is promoted.")),
     "pause": Button(pausing.pause, _("Pause"), _("Task {} is paused.")),
     "resume": Button(pausing.resume, _("Resume"), _("Task {} is resumed.")),
-    "take_over": Button(acceptance.take_over, _("Take over"), _("Task {} stops, and its page says where its work is.")),
+    "take_over": Button(acceptance.take_over, _("Take over"), _("The page of Task {} will say where its work is.")),
+    "continue": Button(acceptance.follow_up, _("Continue"), _("Task {} continues from its files.")),
     "retry": Button(cancel_retry.retry, _("Retry"), _("Task {} tries again.")),
     "cancel": Button(cancel_retry.cancel, _("Cancel"), _("Task {} is cancelled."), _("Cancel this Task for good?")),
 }
@@ -93,7 +94,7 @@ class TaskAdmin(MemberAdmin):
     search_help_text = _("An id, or words of a goal among the latest 25,000")
     ordering = ["-created_at"]
     sortable_by = ["started"]
-    actions = [_bulk_action(verb) for verb in _BUTTONS if verb != "take_over"]
+    actions = [_bulk_action(verb) for verb in _BUTTONS if verb not in ("take_over", "continue")]
     post_views = ("steer",)
 
     short_goal = column(_("Goal"), lambda task: shorten(redact(task.goal, task.project_id)))
@@ -163,7 +164,7 @@ class TaskAdmin(MemberAdmin):
             unheard=task.inbox.filter(kind=Message.Kind.PERSON).exclude(state=Message.State.DELIVERED)[:LISTED],
             window=window,
             earlier=max(window.after - timeline.STEPS, 0),
-            is_live=not task.ended_at or window.until < task.last_step,
+            is_live=not task.ended_at or task.unsaved or bool(task.taken_over_by) or window.until < task.last_step,
             looks_back="after" in request.GET and "X-Live" not in request.headers,
         )
 
@@ -173,6 +174,10 @@ class TaskAdmin(MemberAdmin):
             case "say":
                 with keep_draft(request) as text:
                     direct_messages.say(task_id, text, actor=who)
+            case "follow_up":
+                with keep_draft(request) as text:
+                    task_id = acceptance.follow_up(task_id, text, actor=who).id
+                    messages.success(request, _("This follow-up Task continues from its files."))
             case "send_back":
                 with keep_draft(request) as text:
                     task_id = acceptance.send_back(task_id, text, actor=who).id
@@ -229,12 +234,15 @@ def _serve(serve: Callable[[Artifact], HttpResponseBase], artifact: Artifact) ->
 
 
 def _buttons_for(task: Task) -> list[str]:
+    take_over = ["take_over"] * (not task.taken_over_by and task.status != Status.SUCCEEDED)
     if task.status in ENDED and task.parent_id:
-        return []
+        return take_over
+    if task.status == Status.SUCCEEDED:
+        return [*["accept"] * (task.accepted is None), "retry"]
     if task.status in ENDED:
-        return [*["accept"] * (task.status == Status.SUCCEEDED and task.accepted is None), "retry"]
+        return ["continue", *take_over, "retry"]
     pace = "resume" if task.status == Status.NEEDS_HUMAN else "pause"
-    return [*["promote"] * task.speculative, pace, *["take_over"] * (not task.taken_over_by), "cancel"]
+    return [*["promote"] * task.speculative, pace, *take_over, "cancel"]
 
 
 def checks_of(evidence: dict[str, Any] | None) -> list[tuple[dict[str, Any], list[dict[str, Any]]]]:

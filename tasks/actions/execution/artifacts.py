@@ -101,6 +101,21 @@ def add_checkpoint(lease: Lease, step: int, tree: str, pack: bytes, head: str = 
         )
 
 
+@transaction.atomic
+def start_with(lease: Lease, base: str, chain: Sequence[Checkpoint]) -> None:
+    """Give a Task that has not begun its base commit, and copies of another Task's checkpoints on that base."""
+    task = lock_leased(lease)
+    Task.objects.filter(id=task.id).update(base_commit=base)
+    task.checkpoints.all().delete()
+    Checkpoint.objects.bulk_create(
+        Checkpoint(task=task, step=1, base=c.base, tree=c.tree, head=c.head, pack=c.pack, size=c.size) for c in chain
+    )
+
+
+def keep_patch(task_id: str, patch: bytes) -> None:
+    _create(task_id, Artifact.Kind.PATCH, "uncommitted.patch", patch)
+
+
 def attach(event: Event, files: Sequence[File]) -> None:
     """Store the files that came with an Event. Files past a limit are left out, and named in the Event's text."""
     limit = f"{limits.ATTACHMENTS} files of {limits.ATTACHMENT_BYTES:,} bytes"

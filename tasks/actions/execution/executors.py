@@ -13,6 +13,7 @@ from pydantic import Field
 from tasks.actions import locks
 from tasks.actions.execution import commands, placement, refused_hosts
 from tasks.actions.governance import platform
+from tasks.actions.tasks import salvage
 from tasks.actions.tasks.transitions import transition
 from tasks.actors import EXECUTOR
 from tasks.errors import StorageAway
@@ -22,7 +23,8 @@ from tasks.states import Status, WaitingFor
 # How long a waiting Task keeps its pod. A Task that needs a human may have files that are in no checkpoint.
 _POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
 _POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
-_PAUSED = Q(paused_at__isnull=False) | Q(platform.is_paused())
+_ACTIVE = Q(status__in=[Status.RUNNING, Status.PENDING]) | Q(lease_until__isnull=False, lease_until__gt=Now())
+_PAUSED = Q(ended_at=None) & (Q(paused_at__isnull=False) | Q(platform.is_paused()))
 _STALE_AFTER = timedelta(days=1)
 
 
@@ -79,14 +81,15 @@ def receive_report(report: Report, machine: Machine | None = None) -> Orders:
 
     if not report.pod or _free_pod(report):
         _wake_waiting_tasks(Executor(name=report.name, **known))
-    tasks = Task.objects.unfinished().filter(id__in=report.tasks, executor=report.name)
+    tasks = Task.objects.filter(Q(ended_at=None) | salvage.KEPT, id__in=report.tasks, executor=report.name)
     # Tasks are read before Commands. Otherwise one that starts a Command and parks in between would look idle.
-    live = list(tasks.values_list("id", "status", "fence", "setup_output", ExpressionWrapper(_PAUSED, BooleanField())))
-    for task, _, _, shown, _ in live:
+    flags = (ExpressionWrapper(each, BooleanField()) for each in (_ACTIVE, _PAUSED))
+    live = list(tasks.values_list("id", "setup_output", "fence", *flags))
+    for task, shown, *_ in live:
         if shown != (output := report.setups.get(task, "")):
             tasks.filter(id=task).update(setup_output=output)
     awaited = list(_open_commands(report.name).values_list("task_id", "call_id"))
-    active, commanding = (Status.RUNNING, Status.PENDING), {task for task, _ in awaited}
+    commanding = {task for task, _ in awaited}
     paused = [task for task, *_, is_paused in live if is_paused]
     kept = commanding | set(paused)
     if ended := sorted(set(report.tasks) - {row[0] for row in live}):
@@ -94,7 +97,7 @@ def receive_report(report: Report, machine: Machine | None = None) -> Orders:
     return Orders(
         awaited=awaited,
         paused=paused,
-        idle={task: fence for task, status, fence, *_ in live if status not in active and task not in kept},
+        idle={task: fence for task, _, fence, is_active, _ in live if not is_active and task not in kept},
         ended=ended,
     )
 

@@ -47,7 +47,7 @@ def claim(capability: str, policy: Policy | None = None, *, tries_below: int | N
 
 def lock_leased(lease: Lease) -> Task:
     task = lock(lease.task_id)
-    if task.status != Status.RUNNING or task.fence != lease.fence:
+    if task.lease_until is None or task.fence != lease.fence:
         raise LeaseLost(lease)
     return task
 

@@ -60,6 +60,9 @@ def _old_tasks(before: datetime) -> QuerySet[Task]:
         ~Exists(kept),
         ~notices.any_unsent(),
         ~Exists(unsent_effects),
+        ~Exists(
+            Task.objects.unfinished().filter(follows=OuterRef("id"), last_step=0)
+        ),  # It will start from these files.
         ~was_pruned(),
         ended_at__lt=before,
         indexed=True,
@@ -69,7 +72,7 @@ def _old_tasks(before: datetime) -> QuerySet[Task]:
 def _prune_tasks(ids: list[str], before: datetime) -> None:
     """Delete rows before their files, so no row lacks its file. Mark Tasks last, so an interrupted run is repeated."""
     with transaction.atomic():
-        # A follow-up copies Checkpoints under this lock, so its rows are either seen below, or never made.
+        # A retry copies artifacts under this lock, so its rows are either seen below, or never made.
         free = _old_tasks(before).filter(id__in=ids).select_for_update(no_key=True, skip_locked=True)
         ids = list(free.values_list("id", flat=True))
         artifacts, checkpoints = Artifact.objects.filter(task__in=ids), Checkpoint.objects.filter(task__in=ids)

@@ -1,18 +1,20 @@
-"""Let a person accept a Task's result, send it back, or take the Task over."""
+"""Let a person accept a Task's result, send it back, follow it up, or take the Task over."""
 
 from typing import Literal
 
 from django.db import transaction
 
-from tasks import limits
+from tasks import limits, wakeups
 from tasks.actions import audit
 from tasks.actions.execution.task_leases import Lease, lock_leased
+from tasks.actions.governance import retention
 from tasks.actions.tasks import cancel_retry, creation, pausing
-from tasks.actions.tasks.transitions import interrupt, lock_as, transition
+from tasks.actions.tasks.transitions import by_id, interrupt, lock_as, transition
 from tasks.actors import WORKER, Actor
-from tasks.errors import Conflict
+from tasks.errors import Conflict, Invalid
 from tasks.models import Task
 from tasks.states import Status
+from tasks.text.cleaning import clean
 from tasks.text.templates import render
 
 
@@ -25,7 +27,23 @@ def accept(task_id: str, *, actor: Actor) -> Task:
 def send_back(task_id: str, text: str, *, actor: Actor) -> Task:
     """Reject a result, and return a follow-up Task that starts from its files with `text` as the goal."""
     text = limits.accept(text, "reason", limits.GOAL_CHARACTERS)
-    old = _record_decision(task_id, actor, "task.sent_back")
+    return _follow_up(_record_decision(task_id, actor, "task.sent_back"), text, actor)
+
+
+@transaction.atomic
+def follow_up(task_id: str, text: str = "", *, actor: Actor) -> Task:
+    """Start a Task from the files of an ended one, with no verdict on it. With no text, it goes on to the same goal."""
+    old = lock_as(task_id, actor)
+    if not old.ended_at:
+        raise Conflict(f"Task {old.id} is {old.status}, so send it a message instead.")
+    if not text.strip() and old.status == Status.SUCCEEDED:
+        raise Invalid(f"Task {old.id} succeeded, so say what its follow-up should do.")
+    task = _follow_up(old, text if text.strip() else old.goal, actor)
+    audit.record("task.followed_up", actor=actor, task_id=old.id, follow_up=task.id)
+    return task
+
+
+def _follow_up(old: Task, text: str, actor: Actor) -> Task:
     background = render("prompts/background.j2", said=[], goal=text, earlier=[], follows=old)
     provenance = creation.Provenance(old.thread, old.origin, background)
     return cancel_retry.follow_up(old, text, actor=actor, provenance=provenance)
@@ -45,10 +63,18 @@ def _record_decision(task_id: str, actor: Actor, action: Literal["task.accepted"
 
 @transaction.atomic
 def take_over(task_id: str, *, actor: Actor) -> Task:
-    """Queue the Task so that a Worker hands over its files and stops it. Only a Worker can reach the files."""
+    """Have a Worker hand over the Task's files, and stop the Task if it has not ended."""
     task = lock_as(task_id, actor)
-    pausing.lift(task)
-    interrupt(task, actor=actor, reason=f"{actor.name} is taking it over.", taken_over_by=actor.name)
+    if task.status == Status.SUCCEEDED:
+        raise Conflict(f"Task {task.id} succeeded, so its work is delivered already.")
+    if not task.ended_at:
+        pausing.lift(task)
+        interrupt(task, actor=actor, reason=f"{actor.name} is taking it over.", taken_over_by=actor.name)
+    elif by_id(task.id).filter(retention.was_pruned()).exists():
+        raise Conflict(f"Task {task.id} is old, so its files have been deleted.")
+    else:
+        by_id(task.id).update(taken_over_by=clean(actor.name))
+        wakeups.wake_worker(task.role.capability)
     audit.record("task.taken_over", actor=actor, task_id=task.id)
     return task
 

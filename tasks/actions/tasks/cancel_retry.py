@@ -14,9 +14,10 @@ from tasks.actions.tasks.creation import NewTask, Provenance, create
 from tasks.actions.tasks.transitions import lock_as, transition
 from tasks.actors import Actor
 from tasks.errors import Conflict, Refused
-from tasks.models import Artifact, Checkpoint, Notice, Task
+from tasks.models import Artifact, Notice, Task
 from tasks.recall import trust
 from tasks.states import ENDED, Status
+from tasks.steps import BriefStep
 from tasks.text import references
 
 
@@ -32,7 +33,7 @@ def cancel(task_id: str, *, actor: Actor, reason: str = "") -> Task:
 
 @transaction.atomic
 def retry(task_id: str, *, actor: Actor) -> Task:
-    """Start the same work again in the same Thread: from the repository's current head, or where a follow-up began."""
+    """Start the same work again in the same Thread: from its base as that is now, or where a follow-up began."""
     old = lock_as(task_id, actor)
     if old.status not in ENDED:
         raise Conflict(f"Task {old.id} is {old.status}; cancel it before a retry, or let it end.")
@@ -44,15 +45,28 @@ def _try_again(old: Task, actor: Actor, deadline: datetime | None = None, **link
     new = replace(_copy_request(old, old.goal), workflow=workflow, model=old.model, deadline=deadline)
     asked = old.asked or not actor.is_platform
     provenance = Provenance(old.thread, old.origin, old.background, asked)
+    new = replace(new, base_commit=_patched_commit(old))
     if old.follows:
         task = _continue_from(old.follows, new, actor, provenance, retry_of=old, **links)
     else:
         task = create(new, actor, provenance, retry_of=old, **links)
-    sent = old.artifacts.filter(kind=Artifact.Kind.ATTACHMENT)
-    Artifact.objects.bulk_create(Artifact(task=task, kind=a.kind, name=a.name, file=a.file, size=a.size) for a in sent)
+    _copy_artifacts(old, task, Artifact.Kind.ATTACHMENT, Artifact.Kind.PATCH)
     Task.objects.filter(id=old.id).update(retries_left=0)
     audit.record("task.retried", actor=actor, task_id=old.id, retry=task.id)
     return task
+
+
+def _patched_commit(task: Task) -> str:
+    """Return the commit that the Task's patch applies to, or "" if it has no patch."""
+    if not task.artifacts.filter(kind=Artifact.Kind.PATCH).exists():
+        return ""
+    first = task.steps.filter(number=1).first()
+    return brief.base_commit if first and isinstance(brief := first.typed, BriefStep) else task.base_commit
+
+
+def _copy_artifacts(old: Task, task: Task, *kinds: Artifact.Kind) -> None:
+    sent = old.artifacts.filter(kind__in=kinds)
+    Artifact.objects.bulk_create(Artifact(task=task, kind=a.kind, name=a.name, file=a.file, size=a.size) for a in sent)
 
 
 def retry_failed() -> None:
@@ -73,24 +87,22 @@ def retry_failed() -> None:
 
 @transaction.atomic
 def follow_up(old: Task, goal: str, *, actor: Actor, provenance: Provenance) -> Task:
-    """Start a Task that continues an ended one: on its branch if it has one, or else from its last files."""
+    """Start a Task that continues an ended one, on its branch and from its last files."""
     new = _copy_request(old, goal)
     # A follow-up runs no workflow, so if any node needed approval, the whole follow-up does.
     gated = old.workflow is not None and any(node.get("approve") for node in old.workflow.nodes)
-    return _continue_from(old, replace(new, approve=new.approve or gated), actor, provenance)
+    return _continue_from(old, replace(new, approve=new.approve or gated, checks_only=False), actor, provenance)
 
 
 def _continue_from(old: Task, new: NewTask, actor: Actor, provenance: Provenance, **links: object) -> Task:
-    # Files that are on no branch were given only to the old Task's audience.
+    """Its Worker finds the old Task's files, as the last of them may not be saved yet."""
     may_see = provenance.origin is None or audiences.may_read(provenance.origin.audience, old.audience)
-    has_files = may_see and not (old.branch or old.merged)
-    checkpoints = list(old.checkpoints.filter(base=old.base_commit).order_by("id")) if has_files else []
-    new = replace(new, base_commit=old.base_commit if checkpoints else "", input=new.input if may_see else None)
+    patched = _patched_commit(old) if may_see and not old.last_step else ""
+    new = replace(new, base_commit=patched, input=new.input if may_see else None)
     links["read_outsiders"] = trust.has_read_outsiders(old)  # It may be in another Thread.
     task = create(new, actor, provenance, follows=old, branch="" if old.merged else old.branch, **links)
-    Checkpoint.objects.bulk_create(
-        Checkpoint(task=task, step=1, base=c.base, tree=c.tree, pack=c.pack, size=c.size) for c in checkpoints
-    )
+    if may_see and not old.last_step and "retry_of" not in links:
+        _copy_artifacts(old, task, Artifact.Kind.PATCH)
     return task
 
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from tasks import contracts, limits, wakeups
 from tasks.access import Level
 from tasks.actions import audit
-from tasks.actions.execution import machines
+from tasks.actions.execution import artifacts, machines
 from tasks.actions.graphs import resources
 from tasks.actions.routing import subscriptions, threads
 from tasks.actors import GRAPH, Actor
@@ -31,7 +31,9 @@ class NewTask:
     project: str = DEFAULT_PROJECT
     role: str = DEFAULT_ROLE
     repo: str = ""
+    base: str = ""
     base_commit: str = ""
+    patch: bytes = b""
     setup: str = ""
     checks: list[str] = field(default_factory=list)
     toolchain: dict[str, Any] = field(default_factory=dict)
@@ -53,12 +55,13 @@ class NewTask:
     claims: list[str] = field(default_factory=list)
     review: bool = False
     approve: bool = False
+    checks_only: bool = False
 
 
 # The fields of a NewTask that are stored with no check or look-up.
 _AS_GIVEN = (
     *("idempotency_key", "priority", "model", "max_steps", "max_tokens", "base_commit", "toolchain", "no_sandbox"),
-    *("input", "output_schema", "timeout", "review", "approve", "pull_request"),
+    *("input", "output_schema", "timeout", "review", "approve", "pull_request", "checks_only"),
 )
 
 
@@ -84,6 +87,7 @@ def check_rights(new: NewTask, actor: Actor) -> None:
         "name a model; name a Role instead": new.model,
         "lend a toolchain": new.toolchain,
         "run a Task with no sandbox": new.no_sandbox,
+        "run checks with no model": new.checks_only,
         "raise a Task's cap on steps": new.max_steps > limits.STEPS,
     }
     for what, value in asked.items():
@@ -126,6 +130,9 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
     role = (workflow and workflow.role) or _named(Role, new.role, Q())
     actor.require(Level.OPERATOR, project.name)
     contracts.validate("input", new.input, role.input, workflow.input if workflow else None)
+    repo = clean(new.repo) or project.repo
+    if (new.base or new.patch) and not repo:
+        raise Invalid(f"A base or a patch needs a repository, and the Project {project.name} has none.")
     ends = [new.deadline, timezone.now() + timedelta(seconds=new.timeout) if new.timeout else None]
     fields = dict(  # noqa: C408 (these read as the model's fields)
         project=project,
@@ -138,7 +145,8 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
         goal=goal,
         fingerprint=_fingerprint(goal, new, provenance),
         deadline=min(filter(None, ends), default=None),
-        repo=clean(new.repo) or project.repo,
+        repo=repo,
+        base=base_of(new, project),
         setup=new.setup and limits.accept(new.setup, "setup command", limits.COMMAND_CHARACTERS),
         checks=[limits.accept(check, "check", limits.COMMAND_CHARACTERS) for check in new.checks],
         machine=machines.for_new_task(clean(new.machine), project, actor) if new.machine else None,
@@ -149,10 +157,17 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
     task = Task.objects.create(
         **vars(provenance) | {name: clean(getattr(new, name)) for name in _AS_GIVEN} | fields | links
     )
+    if new.patch:
+        artifacts.keep_patch(task.id, new.patch)
     subscriptions.add(task, [references.task_subject(task.id), *new.subscribe])
     audit.record("task.created", actor=actor, task_id=task.id, project=project.name, role=role.name)
     wakeups.wake_worker(role.capability)
     return task
+
+
+def base_of(new: NewTask, project: Project) -> str:
+    """A Project's base applies only in its own repository."""
+    return clean(new.base) or (project.base if new.repo in ("", project.repo) else "")
 
 
 def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
@@ -177,6 +192,7 @@ def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str
 def _fingerprint(goal: str, new: NewTask, provenance: Provenance) -> str:
     inputs: list[object] = [goal.split(), new.role.lower(), new.repo, new.setup, new.checks, provenance.background]
     inputs += [new.workflow.lower(), new.input, new.output_schema]
+    inputs += [hashlib.sha256(new.patch).hexdigest()] if new.patch else []
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 

@@ -69,14 +69,16 @@ def transition(
     if not may_move(old, status):
         raise Conflict(f"Task {task.id} is {old}, so it cannot become {status}.")
     fields |= {"version": task.version + 1, "waiting_for": waiting_for or ""}
+    if status in (Status.FAILED, Status.CANCELLED):
+        fields |= {"unsaved": task.files_in_place, "tries": 0}
     for name, value in _write(by_id(task.id), status, redact(clean(reason), task.project_id), wake_at, fields).items():
         setattr(task, name, value)
     wait = {"waiting_for": waiting_for} if waiting_for else {}
     audit.record(f"task.{status}", actor=actor, task_id=task.id, was=old, reason=reason, version=task.version, **wait)
 
-    if status == Status.PENDING:
+    if status == Status.PENDING or task.unsaved:
         wakeups.wake_worker(task.role.capability)
-    elif status in ENDED:
+    if status in ENDED:
         open_commands(task.id).update(ended_at=Now(), stopped="its Task ended")
         withdraw_approvals(task)
         untried = task.effects.filter(state=Effect.State.PENDING, unclear=False, key__startswith=effects.CALL_PREFIX)
@@ -92,7 +94,8 @@ def cancel_in_bulk(children: QuerySet[Task], *, actor: Actor, reason: str) -> No
     if not (rows := list(children.values_list("id", "status", "version", "project"))):
         return
     reason = redact(clean(reason), rows[0][3])
-    _write(children, Status.CANCELLED, reason, None, {"version": F("version") + 1, "waiting_for": ""})
+    fields = {"version": F("version") + 1, "waiting_for": "", "unsaved": F("files_in_place"), "tries": 0}
+    _write(children, Status.CANCELLED, reason, None, fields)
     entry = partial(AuditEntry, actor=actor.name, action=f"task.{Status.CANCELLED}")
     AuditEntry.objects.bulk_create(
         entry(task_id=id, detail={"was": was, "reason": reason, "version": version + 1}) for id, was, version, _ in rows

@@ -111,12 +111,16 @@ class Repositories:
         self._hook(repo, "issues", "opened", by, issue=issue)
         return issue["number"]
 
-    def open_pull(self, repo: str, branch: str, title: str, body: str | None = None, files=None, by="ana") -> int:
+    def open_pull(
+        self, repo: str, branch: str, title: str, body: str | None = None, files=None, by="ana", into="main"
+    ) -> int:
         """`files` are first committed to the branch."""
         if files:
             self.push(repo, branch, files)
         found = self._repos[repo]
-        number = self._open(found, title, body, by, pull_request={"merged_at": None}, branch=branch)["number"]
+        number = self._open(found, title, body, by, pull_request={"merged_at": None}, branch=branch, into=into)[
+            "number"
+        ]
         self._hook(repo, "pull_request", "opened", by, pull_request=self.pull(found, number))
         return number
 
@@ -228,13 +232,14 @@ class Repositories:
     def pull(self, repo: Repo, number: int) -> dict:
         pull = dict(repo.issues[number])
         branch, merged_at = pull.pop("branch"), pull.pop("pull_request")["merged_at"]
-        head, base = git(repo.folder, "rev-parse", f"refs/heads/{branch}", "main").split()
+        into = pull.pop("into")
+        head, base = git(repo.folder, "rev-parse", f"refs/heads/{branch}", into).split()
         return pull | {
             "url": f"{self.api_url}/repos/{repo.name}/pulls/{number}",
             "merged_at": merged_at,
             "merged": bool(merged_at),
             "head": {"ref": branch, "sha": head, "repo": {"id": repo.id}},
-            "base": {"ref": "main", "sha": base, "repo": {"id": repo.id}},
+            "base": {"ref": into, "sha": base, "repo": {"id": repo.id}},
         }
 
     def _hook(self, repo: str, kind: str, action: str, by: str, **things) -> None:

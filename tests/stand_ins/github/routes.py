@@ -99,11 +99,13 @@ def _get_pulls(github, request, repo):
 @route(f"POST {REPO}/pulls")
 def _post_pull(github, request, repo):
     asked = request.json
-    if asked["base"] != "main" or not git(repo.folder, "branch", "--list", asked["head"]):
+    if not all(git(repo.folder, "branch", "--list", asked[end]) for end in ("base", "head")):
         return refuse(422, "Validation Failed")
     if any(each.get("branch") == asked["head"] and each["state"] == "open" for each in repo.issues.values()):
         return refuse(422, "A pull request already exists")
-    number = github.open_pull(repo.name, asked["head"], asked["title"], asked["body"], by=request.login)
+    number = github.open_pull(
+        repo.name, asked["head"], asked["title"], asked["body"], by=request.login, into=asked["base"]
+    )
     return github.pull(repo, number)
 
 

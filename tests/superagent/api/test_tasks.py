@@ -45,6 +45,12 @@ def test_null_stands_for_an_option_that_is_left_out(api):
         ({"goal": " "}, 400, "The goal is empty."),
         ({"goal": "x", "check": ["true"]}, 400, "check: There is no such field; did you mean 'checks'?"),
         ({"goal": "x", "base_commit": "abc"}, 400, "base_commit: There is no such field"),
+        ({"goal": "x", "base": "main"}, 400, "A base or a patch needs a repository"),
+        ({"goal": "x", "base": "--all"}, 400, "base: This must be the name of a branch"),
+        ({"goal": "x", "base": "main\nHEAD"}, 400, "base: This must be the name of a branch"),
+        ({"goal": "x", "patch": "diff --git é"}, 400, "patch: This is not base64."),
+        ({"goal": "x", "patch": "aGVsbG8="}, 400, "patch: This is not the output of `git diff`."),
+        ({"goal": "x", "patch": "A" * limits.TASK_REQUEST_BYTES}, 413, "The request is larger than the limit"),
         ({"goal": "x", "checks": "true"}, 400, "checks: Expected a list"),
         ({"goal": "x", "checks": ["true", {}]}, 400, "checks[1]: Not a valid string."),
         ({"goal": "x", "priority": 10**30}, 400, "priority: Ensure this value is less"),
@@ -138,3 +144,26 @@ def test_a_client_that_sends_all_before_it_reads_still_gets_its_413(stack):
         headers = {"Authorization": f"Bearer {stack.token}", "Content-Type": "application/json"}
         connection.request("POST", "/api/v1/tasks/", b" " * 30_000_000, headers)
         assert connection.getresponse().status == 413
+
+
+def test_a_base_in_a_local_repository_is_looked_up_at_once(api, tmp_path):
+    repo = make_repo(tmp_path / "repo", {"a": "1"})
+    first = git(repo, "rev-parse", "HEAD")
+    git(repo, "branch", "release/1.x")
+    git(repo, "tag", "light")
+    git(repo, "tag", "-a", "v1", "-m", "One")
+    git(repo, "commit", "--allow-empty", "-m", "Go on")
+    for base in ("release/1.x", "light", "v1", first, first[:7]):
+        task = api.start(repo=str(repo), base=base)
+        assert (task["base"], task["base_commit"]) == (base, first)
+    for base in ("relaese", "0" * 40, git(repo, "rev-parse", "HEAD:a")):
+        refused = api.send("tasks/", {"goal": "Go.", "repo": str(repo), "base": base})
+        assert refused.status_code == 400 and f"no branch, tag or commit named '{base}'" in refused.json()["detail"]
+
+
+def test_only_an_ended_task_is_followed_up(api):
+    task = api.start()
+    assert api.send(f"tasks/{task['id']}/follow-up/").status_code == 409
+    api.send(f"tasks/{task['id']}/cancel/")
+    later = api.send(f"tasks/{task['id']}/follow-up/").json()
+    assert (later["follows"], later["goal"]) == (task["id"], task["goal"])

@@ -16,6 +16,7 @@ from tasks.actors import WORKER
 from tasks.models import Alarm, Approval, Artifact, Event, Intervention, Platform, Project, Task, Thread
 from tasks.states import Status, WaitingFor
 from tasks.steps import parse
+from tests.record import new_task
 from tests.statements import statements
 
 LIVE = {"X-Live": "1"}
@@ -280,3 +281,16 @@ def test_a_thread_shows_verdicts_and_is_split_and_merged_again(client, ana, root
 def test_a_visitor_chooses_a_language(console):
     console.post("/admin/language/", {"language": "zh-hans"})
     assert '<html lang="zh-hans"' in console.get("/admin/").text
+
+
+def test_a_cancelled_task_is_taken_over_continued_and_followed_up(console):
+    task = new_task(repo="https://example.org/shop.git", base="release/7")
+    steer = page_of(task.id, "steer/")
+    console.post(steer, {"verb": "cancel"})
+    page = console.get(page_of(task.id)).content.decode()
+    for part in ("release/7", 'value="continue"', 'value="take_over"', 'value="follow_up"'):
+        assert part in page
+    for posted in ({"verb": "take_over"}, {"verb": "continue"}, {"verb": "follow_up", "text": "In blue."}):
+        console.post(steer, posted)
+    task.refresh_from_db()
+    assert (task.taken_over_by, {each.goal for each in task.follow_ups.all()}) == ("root", {task.goal, "In blue."})

@@ -8,7 +8,7 @@ from tasks import limits
 from tasks.actions.execution import steps
 from tasks.actions.tasks import cancel_retry, creation, outcomes, pausing
 from tasks.errors import Conflict, Forbidden, Invalid, TooLarge
-from tasks.models import AuditEntry, Checkpoint, Step, Task
+from tasks.models import AuditEntry, Step, Task
 from tasks.states import ENDED, Status, may_move
 from tasks.steps import Usage, parse
 from tests.record import current, leased, new_task, person, take_lease
@@ -71,12 +71,10 @@ def test_a_retry_of_a_follow_up_starts_where_the_follow_up_did(branch):
     first = cancel_retry.cancel(new_task().id, actor=person())
     first.branch, first.base_commit = branch, "b" * 40
     first.save()
-    Checkpoint.objects.create(task=first, step=3, base=first.base_commit, tree="t" * 40, pack="packs/one", size=1)
     second = cancel_retry.follow_up(first, "And more.", actor=person(), provenance=creation.Provenance(first.thread))
     cancel_retry.cancel(second.id, actor=person())
     again = cancel_retry.retry(second.id, actor=person())
     assert (again.follows, again.branch) == (first, branch)
-    assert [each.tree for each in again.checkpoints.all()] == ([] if branch else ["t" * 40])
 
 
 def test_an_idempotency_key_belongs_to_its_person():

@@ -15,7 +15,7 @@ from tasks.actions.memory import indexing, memories
 from tasks.actions.tasks import cancel_retry, creation
 from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Notice, Passage, Project, Task, Verdict
 from tasks.steps import parse
-from tests.record import current, leased, new_task, person
+from tests.record import current, leased, new_task, person, take_lease
 from tests.routes import client_of
 from tests.stack import make_repo
 from workers.git import pruning
@@ -106,6 +106,9 @@ def test_a_shared_file_goes_only_with_the_last_task_that_has_it():
     old, (event, attachment) = end(worked()), hear("k")
     later = cancel_retry.follow_up(old, "More.", actor=person(), provenance=creation.DIRECT)
     artifacts.pass_attachments([event], later)
+    retention.prune()  # The follow-up has yet to copy the checkpoints.
+    artifacts.start_with(take_lease(), "", list(old.checkpoints.all()))
+    Task.objects.filter(id=later.id).update(last_step=1)
     shared = [later.checkpoints.get().pack.name, attachment]
     retention.prune()
     assert holdings(old) == (1, 0, 0, 1) and all(map(default_storage.exists, shared))
