@@ -122,9 +122,10 @@ def _call(call: steps.Call) -> Line:
             size = len(content.splitlines())
             title = _("Write {path} (1 line)") if size == 1 else _("Write {path} ({size} lines)")
             return Line(Tone.ACTION, title.format(path=path, size=f"{size:,}"), aside=content)
-        case "edit_file", {"path": str(path), "old": str(old), "new": str(new)}:
-            lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=1))[3:]
-            return Line(Tone.ACTION, _("Edit {path}").format(path=path), diff="\n".join(lines))
+        case "edit_file", {"path": str(path), **rest}:
+            edits = [rest, *more] if isinstance(more := rest.get("edits"), list) else [rest]
+            diff = "\n…\n".join(filter(None, map(_diff, edits)))
+            return Line(Tone.ACTION, _("Edit {path}").format(path=path), diff=diff)
         case "search", {"pattern": str(pattern), **rest}:
             title = _("Search for {pattern} in {path}") if rest.get("path") else _("Search for {pattern}")
             return Line(Tone.ACTION, title.format(pattern=pattern, path=rest.get("path")))
@@ -135,6 +136,13 @@ def _call(call: steps.Call) -> Line:
         case name, arguments:
             return Line(Tone.ACTION, f"{name} {_compact(arguments)[:200] if arguments else ''}".strip())
     raise AssertionError("The last case matches all.")
+
+
+def _diff(edit: object) -> str:
+    match edit:
+        case {"old": str(old), "new": str(new)}:
+            return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=1))[3:])
+    return ""
 
 
 def _result(step: steps.ResultStep) -> list[Line]:

@@ -114,6 +114,11 @@ class ResultStep(StepData):
         return self.data.get("keep", "")
 
     @property
+    def instructions(self) -> list[tuple[str, str]]:
+        """The path and text of each AGENTS.md or CLAUDE.md that applies to its file, outermost first."""
+        return self.data.get("instructions", [])
+
+    @property
     def untrusted(self) -> bool:
         """Whether it holds what someone outside the team wrote."""
         return bool(self.data.get("untrusted"))

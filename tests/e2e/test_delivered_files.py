@@ -38,10 +38,12 @@ def test_a_childs_forced_file_survives_the_merge_and_its_parents_later_work(stac
 
 def test_no_file_tool_reaches_through_a_link_or_a_search_what_its_role_keeps_back(stack, tmp_path):
     files = {"vault/key": "quince-secret", "src/a": "quince-open"}
-    repo = with_links(tmp_path, files, {"src/key": "../vault/key", "src/dir": "../vault"})
+    repo = with_links(
+        tmp_path, files, {"src/key": "../vault/key", "src/dir": "../vault", "src/AGENTS.md": "../vault/key"}
+    )
     rule = {"deny": {"path": ["vault/"]}, "otherwise": "allow"}
     tools = dict.fromkeys(["read_file", "write_file", "edit_file", "search"], rule)
-    stack.apply(roles=[{"name": "fenced", "tools": {**tools, "finish": "allow"}}])
+    stack.apply(roles=[{"name": "fenced", "tools": {**tools, "read": "allow"}}])
     script = in_turn(
         call("read_file", path="src/key"),
         call("read_file", path="src/dir"),
@@ -49,11 +51,16 @@ def test_no_file_tool_reaches_through_a_link_or_a_search_what_its_role_keeps_bac
         call("write_file", path="src/dir/../vault/new", content=""),
         call("search", pattern="quince", path="src/dir"),
         call("search", pattern="quince"),
+        call("search", pattern="quince", glob="vault/*", context=2),
+        call("search", pattern="secret", files_only=True, path="/workspace"),
+        call("find_files", glob="*"),
+        call("read_file", path="src/a"),
     )
     task = stack.reaches(stack.task(script, repo=repo, role="fenced"), "succeeded")
     heard = stack.calls(task)[-1].results
     assert heard.count("Your Role may not") == 5 and "`src/key` leads to `vault/key`" in heard
     assert "quince-open" in heard and "quince-secret" not in heard and not task["branch"]
+    assert "[1 match in 1 file]" in heard and heard.count("No matches.") == 2 and "src/key\n[4 files]" in heard
 
 
 def test_a_projects_paths_hold_for_a_file_that_a_link_leads_to(stack, tmp_path):

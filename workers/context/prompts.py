@@ -10,12 +10,12 @@ from tasks.recall.visibility import RecallAccess
 from tasks.steps import BriefStep
 from tasks.text.redaction import hide_credentials
 from tasks.text.templates import render, render_macro
-from workers.context import background
+from workers.context import background, instructions
 from workers.context.window import NOTES
+from workers.executor.inside.instructions import CHARACTERS
 from workers.git import repositories
 from workers.leases import ActiveLease
 
-AGENTS_CHARACTERS = 20_000
 LISTED_FILES = 60
 
 
@@ -79,8 +79,9 @@ def brief(
         services=[service["command"] for service in task.project.services],
         known=None if compact else background.collect(task, access),
         skills=start.skills,
-        agents=start.agents[:AGENTS_CHARACTERS],
-        agents_cut=len(start.agents) > AGENTS_CHARACTERS,
+        instructions=instructions.at_root(mirror, start.commit) if start.commit else {},
+        most_characters=CHARACTERS,
+        nested_instructions=instructions.in_folders(start.files),
     )
     attached = task.artifacts.filter(kind=Artifact.Kind.ATTACHMENT).values_list("name", flat=True)
     files = [path for path in attached if path in task.background] if ".attachments/" in task.background else []

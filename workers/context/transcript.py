@@ -9,6 +9,7 @@ from tasks.steps import BriefStep, FoldStep, Image, MessageStep, NoteStep, Reply
 from tasks.text.templates import render_macro
 from workers import llm
 from workers.context.window import NOTES, Item, Keep, folded, size
+from workers.executor.inside.instructions import CHARACTERS
 
 
 class Transcript:
@@ -18,6 +19,9 @@ class Transcript:
         self.windows: dict[str, int] = {}
         # The paths of attached images that the model has not been shown yet.
         self.unshown_images: list[str] = []
+        # By path, the Step with which a folder's AGENTS.md or CLAUDE.md entered the window, while it is still there.
+        self.instructions: dict[str, int] = {}
+        self._instructions_due: dict[str, str] = {}
         self._step = 0
         # The provider's count of tokens for the latest call and its reply, and how many messages that was.
         self._measured = 0, 0
@@ -55,8 +59,12 @@ class Transcript:
                     self._add_note(step)
                 case FoldStep():
                     self.items, self._measured = folded(self.items, step), (0, 0)
+                    self.instructions = {path: at for path, at in self.instructions.items() if at > step.through}
                 case RollBackStep():
                     self._roll_back(step.step)
+                    steps_left = {item.step for item in self.items if item.keep == Keep.UNTIL_FOLDED}
+                    self.instructions = {path: at for path, at in self.instructions.items() if at in steps_left}
+                    self._instructions_due = {}
                     self._tell(step.text)
 
     def _add_reply(self, reply: llm.Reply) -> None:
@@ -77,6 +85,11 @@ class Transcript:
         self._lasting_notes += filter(None, [step.lasting_note])
         while self._lasting_notes and not self._results_due:
             self._tell(self._lasting_notes.pop(0), Keep.ALWAYS)
+        self._instructions_due |= {path: text for path, text in step.instructions if path not in self.instructions}
+        if self._instructions_due and not self._results_due:
+            self._tell(render_macro(NOTES, "instruction_files", files=self._instructions_due, most=CHARACTERS))
+            self.instructions |= dict.fromkeys(self._instructions_due, self._step)
+            self._instructions_due = {}
         return None
 
     def _add_message(self, step: MessageStep) -> None:

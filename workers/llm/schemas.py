@@ -9,7 +9,7 @@ from workers.llm.messages import ToolSchema
 
 
 class _Plain(GenerateJsonSchema):
-    """Leaves out titles and null types, which tell a model nothing and cost tokens in every request."""
+    """Leaves out titles, null types and empty defaults, which tell a model nothing and cost tokens in every request."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -18,7 +18,7 @@ class _Plain(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: Any) -> dict[str, Any]:
-        return {key: value for key, value in super().default_schema(schema).items() if value is not None}
+        return {key: value for key, value in super().default_schema(schema).items() if value or key != "default"}
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
         return {key: value for key, value in super().model_schema(schema).items() if key != "title"}

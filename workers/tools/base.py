@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import zip_longest
 from typing import Any
 from urllib.parse import urlsplit
 
 import pydantic
 
 from tasks.actions.governance.approvals import Cause
-from tasks.models import Role
+from tasks.models import Permission, Role
 from tasks.models.roles import Risk as Risk
 from tasks.models.roles import ToolRule
 from workers import permissions
@@ -82,6 +83,29 @@ class Tool:
             return [(role, permissions.evaluate(rule, values_of)) for role, rule in rules]
         real = context.worker.workspace.resolve(arguments["path"] or ".")
         return [(role, permissions.evaluate_real_path(rule, values_of, real)) for role, rule in rules]
+
+    def reach(self, worker: Worker, arguments: dict[str, Any], *, admitted: bool) -> Callable[[str], bool]:
+        """Return a test of whether the Roles' path rules for this tool let a call show a file that it came across.
+
+        If the call was `admitted` under these rules, the approval of its `path` covers files with the same ruling.
+        """
+        rules = [rule for role in worker.task.roles if permissions.tests_path(rule := self.rule(role))]
+        if not rules:
+            return lambda file: True
+
+        def rulings(file: str) -> list[permissions.Ruling]:
+            values = {name: [str(value)] for name, value in {**arguments, "path": file}.items()}
+            return [permissions.evaluate(rule, lambda name: values.get(name, [])) for rule in rules]
+
+        approved = rulings(worker.workspace.resolve(arguments["path"])) if admitted else []
+
+        def may_see(file: str) -> bool:
+            return all(
+                ruling.permission == Permission.ALLOW or ruling == ok
+                for ruling, ok in zip_longest(rulings(file), approved)
+            )
+
+        return may_see
 
     @cached_property
     def _arguments(self) -> type[pydantic.BaseModel]:

@@ -1,27 +1,36 @@
-"""The tools that read, write, edit and search files in the sandbox."""
+"""The tools that read, write and edit files in the sandbox."""
 
 import base64
-from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from tasks.models import Permission
-from workers import permissions
 from workers.context import prompts
-from workers.tool_results import Result
+from workers.tool_results import ErrorClass, Result, ToolError
 from workers.tools.base import Context, Risk, tool
 
 Path = Annotated[str, Field(min_length=1, description="Relative to the workspace's root.")]
 
 
+class Edit(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    old: str
+    new: str
+    replace_all: bool | None = None
+
+
 def _in_sandbox(context: Context, op: str, path: str, **arguments: object) -> Result:
-    answer = context.worker.workspace.call(op, context.call_id, path=path, **arguments)
+    worker = context.worker
+    answer = worker.workspace.call(op, context.call_id, path=path, known=[*worker.transcript.instructions], **arguments)
+    text = answer["text"]
+    data: dict[str, Any] = {"path": path}
     if ignored := answer.get("ignored"):
-        text = f"{answer['text']}\n{prompts.say('ignored', paths=ignored)}"
-        return Result(text, data={"path": path, "ignored": ignored})
-    images = [base64.b64decode(answer["image"])] if "image" in answer else []
-    return Result(answer["text"], data={"path": path}, images=images)
+        text, data["ignored"] = f"{text}\n{prompts.say('ignored', paths=ignored)}", ignored
+    # A small model loses the goal among more words.
+    if (found := answer.get("instructions")) and not worker.model.constrained:
+        may_read = read_file.reach(worker, {}, admitted=False)
+        data["instructions"] = [[each["path"], each["text"]] for each in found if may_read(each["real"])]
+    return Result(text, data=data, images=[base64.b64decode(answer["image"])] if "image" in answer else [])
 
 
 @tool(Risk.READ, follows_links=True)
@@ -30,9 +39,10 @@ def read_file(
     path: Path,
     offset: Annotated[int, Field(ge=0, description="The first line to read, counting from 1.")] = 1,
     limit: Annotated[int, Field(ge=1, description="The most lines to read.")] = 1000,
+    column: Annotated[int, Field(ge=0)] = 1,
 ) -> Result:
     """Read a text file, look at an image, or list a folder."""
-    return _in_sandbox(context, "read", path, offset=max(offset, 1), limit=limit)
+    return _in_sandbox(context, "read", path, offset=max(offset, 1), limit=limit, column=column)
 
 
 @tool(Risk.WRITE, follows_links=True)
@@ -42,35 +52,23 @@ def write_file(context: Context, path: Path, content: str) -> Result:
 
 
 @tool(Risk.WRITE, follows_links=True)
-def edit_file(context: Context, path: Path, old: str, new: str) -> Result:
-    """Replace the one place where `old` occurs in a file with `new`.
-    Quote `old` exactly, with enough of its surroundings to make it unique."""
-    return _in_sandbox(context, "edit", path, old=old, new=new)
-
-
-@tool(Risk.READ, follows_links=True)
-def search(
+def edit_file(
     context: Context,
-    pattern: Annotated[str, Field(min_length=1, description="A Perl-style regular expression.")],
-    path: Annotated[str, Field(description="A file or folder to search in.")] = ".",
+    path: Path,
+    old: str | None = None,
+    new: str | None = None,
+    replace_all: bool = False,
+    edits: Annotated[list[Edit] | None, Field(max_length=100, description="Several, in order; all or none.")] = None,
 ) -> Result:
-    """Find the lines that match in the files that git does not ignore, as path:line:text."""
-    worker, path = context.worker, path or "."
-    answer = worker.workspace.call("search", context.call_id, path=path, pattern=pattern)
-    rules = [rule for role in worker.task.roles if permissions.tests_path(rule := search.rule(role))]
-    if not rules or not answer["paths"]:
-        return Result(answer["text"], data={"path": path})
-
-    def rulings(file: str) -> list[permissions.Ruling]:
-        return [permissions.evaluate(rule, {"path": [file], "pattern": [pattern]}.__getitem__) for rule in rules]
-
-    # A search of a folder must not show the files in it that the Role restricts.
-    admitted = rulings(worker.workspace.resolve(path))
-
-    @cache
-    def may_see(file: str) -> bool:
-        return all(r.permission == Permission.ALLOW or r == ok for r, ok in zip(rulings(file), admitted, strict=True))
-
-    found = zip(answer["text"].split("\n"), answer["paths"], strict=True)
-    lines = [line for line, file in found if not file or may_see(file)]
-    return Result("\n".join(lines) or prompts.say("no_matches"), data={"path": path})
+    """Replace the one place where `old` occurs in a file with `new`, or make several `edits`.
+    Quote `old` exactly, with enough of its surroundings to make it unique."""
+    changes = [
+        {**vars(each), "replace_all": replace_all if each.replace_all is None else each.replace_all}
+        for each in edits or ()
+    ]
+    # Some models fill the arguments that they do not use with empty text.
+    if old or new or not changes:
+        if old is None or new is None:
+            raise ToolError(ErrorClass.INPUT, prompts.say("incomplete_edit"))
+        changes.insert(0, {"old": old, "new": new, "replace_all": replace_all})
+    return _in_sandbox(context, "edit", path, changes=changes)

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from tasks import policy
 from tasks.policy import Policy
-from workers.tools import control, files, memory, planning, pull_requests, schedules, shell
+from workers.tools import control, files, memory, planning, pull_requests, schedules, search, shell
 from workers.tools.base import Tool
 from workers.tools.mcp.tools import tools_of
 from workers.tools.web import tools as web
@@ -18,7 +18,8 @@ _BUILT_IN = [
     files.read_file,
     files.write_file,
     files.edit_file,
-    files.search,
+    search.search,
+    search.find_files,
     control.finish,
     control.ask,
     control.report,

@@ -1,4 +1,5 @@
 import codecs
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -10,11 +11,15 @@ from workers.executor.inside.errors import Failure
 from workers.executor.protocol import Refusal
 
 
-def edited(tmp_path, content: bytes, old, new) -> bytes:
+def read(driver, path, offset=1, limit=1000, column=1) -> str:
+    return driver.send("read", path=path, offset=offset, limit=limit, column=column, known=[])["text"]
+
+
+def edited(tmp_path, content: bytes, old, new, **options) -> bytes:
     file = tmp_path / "file"
     file.write_bytes(content)
     file.chmod(0o750)
-    files.edit(str(file), old, new, confined=False)
+    files.edit(str(file), [{"old": old, "new": new, **options}], [], confined=False)
     assert file.stat().st_mode & 0o777 == 0o750
     return file.read_bytes()
 
@@ -44,7 +49,7 @@ def test_an_edit_is_a_replacement_in_the_files_own_line_endings(before, old, new
     def saved(middle):
         return f"start\n{before}<{middle}>{after}".replace("\n", ending)
 
-    assert edits.replace_once(saved(old), f"<{old}>", f"<{new}!>")[0] == saved(f"{new}!")
+    assert edits.replace(saved(old), f"<{old}>", f"<{new}!>")[0] == saved(f"{new}!")
 
 
 @pytest.mark.parametrize(
@@ -66,7 +71,55 @@ def test_an_edit_that_cannot_be_made_says_why_and_changes_nothing(tmp_path, cont
 
 def test_a_long_file_is_read_in_pages_that_say_where_they_are(driver):
     driver.run("seq 5000 > numbers")
-    assert driver.send("read", path="numbers", offset=10, limit=2)["text"] == "[lines 10 to 11 of 5000]\n10\n11\n"
+    assert read(driver, "numbers", offset=10, limit=2) == "[lines 10 to 11 of 5000]\n10\n11\n"
+
+
+def test_a_line_that_is_cut_says_how_to_read_on(driver):
+    line = driver.run("(echo short; seq -s é 12000) > long; tail -c 9 long")["output"]
+    page, whole = read(driver, "long").removeprefix("short\n"), ""
+    while cut := re.search(r"\[… cut, of 60893 characters; read on with offset=2, column=(\d+) …\]\n", page):
+        whole += page[: cut.start()]
+        page = read(driver, "long", offset=2, column=int(cut[1])).partition("\n")[2]
+    assert whole + page == "é".join(map(str, range(1, 12001))) + "\n" and page.endswith(line)
+    with pytest.raises(Refusal, match="has only 5 characters"):
+        read(driver, "long", column=6)
+
+
+def test_a_large_folder_is_listed_in_pages(driver):
+    driver.run("mkdir many; cd many; touch $(seq 1001 3000)")
+    assert read(driver, "many", offset=1999).endswith("2000 entries:\n[entries 1999 to 2000 of 2000]\n2999\n3000")
+
+
+def test_replace_all_keeps_each_lines_ending(tmp_path):
+    assert edited(tmp_path, b"x x\r\nx\nxxx", "x", "y\n", replace_all=True) == b"y\r\n y\r\n\r\ny\n\ny\ny\ny\n"
+    assert edited(tmp_path, b"aaaaa", "aa", "b", replace_all=True) == b"bba"
+
+
+def test_several_edits_are_made_in_order_or_not_at_all(driver):
+    driver.run("printf 'a\\nb\\nb\\n' > file")
+    changes = [{"old": "a", "new": "b"}, {"old": "b", "new": "c"}]
+    with pytest.raises(Refusal, match="Edit 2 of 2 failed, so none was made: `old` occurs 3 times"):
+        driver.send("edit", path="file", changes=changes, known=[])
+    assert read(driver, "file") == "a\nb\nb\n"
+    changes[1]["replace_all"] = True
+    assert "4 places, at lines 1, 1, 2, 3" in driver.send("edit", path="file", changes=changes, known=[])["text"]
+    assert read(driver, "file") == "c\nc\nc\n"
+
+
+def test_a_full_disk_leaves_a_file_as_it_was(driver):
+    driver.run("echo kept > /dev/shm/file; cat /dev/zero > /dev/shm/filler")
+    with pytest.raises(Refusal, match="No space left"):
+        driver.send("write", path="/dev/shm/file", content="new\n" * 50_000, known=[])
+    assert read(driver, "/dev/shm/file") == "kept\n"
+
+
+def test_python_sees_an_edit_of_the_same_size_in_the_same_second(driver):
+    run = "touch -d @0 mod.py; env -u PYTHONDONTWRITEBYTECODE python3 -c 'import mod'"
+    assert driver.output(f"echo 'print(1)' > mod.py; {run}") == "1"
+    driver.send("edit", path="mod.py", changes=[{"old": "1", "new": "2"}], known=[])
+    assert driver.output(run) == "2"
+    driver.send("write", path="mod.py", content="print(3)\n", known=[])
+    assert driver.output(run) == "3"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +135,7 @@ def test_a_long_file_is_read_in_pages_that_say_where_they_are(driver):
 def test_a_file_that_cannot_be_read_gives_the_class_of_the_error(driver, prepare, code, words):
     driver.output(prepare)
     with pytest.raises(Refusal, match=words) as refusal:
-        driver.send("read", path="file", offset=1, limit=10)
+        read(driver, "file")
     assert refusal.value.code == code
 
 
@@ -93,24 +146,15 @@ def test_the_file_tools_do_not_follow_a_symlink_to_the_host(make_driver, tmp_pat
     driver = make_driver(sandboxed=sandboxed).open()
     driver.output(f"ln -s {private} link")
     for op, arguments in [
-        ("read", {"offset": 1, "limit": 9}),
-        ("edit", {"old": "t", "new": "x"}),
-        ("search", {"pattern": "t"}),
+        ("read", {"offset": 1, "limit": 9, "column": 1, "known": []}),
+        ("edit", {"changes": [{"old": "t", "new": "x"}], "known": []}),
+        ("find", {"pattern": "t", "glob": "", "type": "", "ignore_case": False}),
     ]:
         with pytest.raises(Refusal):
             driver.send(op, path="link", **arguments)
     if sandboxed:
-        driver.send("write", path="link", content="x")  # It lands in the sandbox's own /tmp.
+        driver.send("write", path="link", content="x", known=[])  # It lands in the sandbox's own /tmp.
     assert private.read_text() == "tangerine"
-
-
-def test_search_passes_over_what_is_ignored_unless_asked(driver):
-    driver.output("mkdir src vendor; echo vendor > .gitignore; echo 'total = 42' | tee 'src/é a.py' vendor/b.py")
-    assert driver.send("search", pattern=r"total = \d+", path=".")["text"] == "src/é a.py:1:total = 42"
-    assert driver.send("search", pattern="42", path="vendor")["text"] == "vendor/b.py:1:total = 42"
-    assert driver.send("search", pattern="--help", path=".")["text"] == "No matches."
-    with pytest.raises(Refusal, match="missing closing parenthesis"):
-        driver.send("search", pattern="total(", path=".")
 
 
 @pytest.mark.parametrize(
@@ -130,25 +174,23 @@ def test_search_passes_over_what_is_ignored_unless_asked(driver):
 )
 def test_a_rewritten_file_keeps_what_the_model_cannot_see(tmp_path, had, content, expected):
     (tmp_path / "file").write_bytes(had)
-    files.write(str(tmp_path / "file"), content, confined=False)
+    files.write(str(tmp_path / "file"), content, [], confined=False)
     assert (tmp_path / "file").read_bytes() == expected
 
 
 def test_a_rewrite_that_would_mix_two_encodings_changes_nothing(tmp_path):
     (tmp_path / "file").write_bytes(b"caf\xe9\n")
     with pytest.raises(Failure, match="not UTF-8"):
-        files.write(str(tmp_path / "file"), "caf\ufffd\nthé\n", confined=False)
+        files.write(str(tmp_path / "file"), "caf\ufffd\nthé\n", [], confined=False)
     assert (tmp_path / "file").read_bytes() == b"caf\xe9\n"
 
 
 def test_the_file_tools_know_what_git_tracks_and_run_nothing_of_its_config(make_driver, tmp_path):
     # With no sandbox, so that a trap which did fire would show.
     driver = make_driver(sandboxed=False).open(make_repo(tmp_path / "repo", {".gitignore": "lib/\n"}))
-    assert driver.send("write", path="lib/a:1.js", content="quince")["ignored"] == ["lib/a:1.js"]
+    assert driver.send("write", path="lib/a:1.js", content="quince", known=[])["ignored"] == ["lib/a:1.js"]
     driver.output(f"echo quince > lib/b.js; git add -f lib/a*; git config core.fsmonitor 'touch {tmp_path}/sprung'")
-    assert "ignored" not in driver.send("edit", path="lib/a:1.js", old="e", new="es")
-    assert driver.send("search", pattern="quince", path=".") == {
-        "text": "lib/a:1.js:1:quinces",
-        "paths": ["lib/a:1.js"],
-    }
+    assert "ignored" not in driver.send("edit", path="lib/a:1.js", changes=[{"old": "e", "new": "es"}], known=[])
+    found = driver.send("find", pattern="quince", path=".", glob="", type="", ignore_case=False)
+    assert found["files"] == [["lib/a:1.js", 1]]
     assert not (tmp_path / "sprung").exists()

@@ -78,7 +78,13 @@ def suspend(suspended: bool) -> None:
 
 class Child:
     def __init__(
-        self, argv: list[str], env: dict[str, str], *, log: Path | None = None, stdout: int | None = None
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        *,
+        log: Path | None = None,
+        stdin: int | None = None,
+        stdout: int | None = None,
     ) -> None:
         """Start a process. Its output is captured, except for what goes to the file descriptor `stdout`."""
         _not_suspended.wait()
@@ -98,7 +104,7 @@ class Child:
                 self._process = subprocess.Popen(
                     argv,
                     env={**env, "SUPERAGENT_COMMAND": self._mark},
-                    stdin=subprocess.DEVNULL,
+                    stdin=subprocess.DEVNULL if stdin is None else stdin,
                     stdout=write_end if stdout is None else stdout,
                     stderr=write_end,
                     start_new_session=True,

@@ -50,8 +50,8 @@ def _with_bytes_of(old: str, new: str) -> str:
     return _NOT_ASCII.sub(lambda _: had.pop(0), new)
 
 
-def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
-    """Return the edited text, and the line at which it changed."""
+def replace(text: str, old: str, new: str, replace_all: bool = False) -> tuple[str, list[int]]:
+    """Return the edited text, and the lines at which it changed."""
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old:
         raise Failure("input", "`old` is empty; use write_file to make a file.")
@@ -64,21 +64,29 @@ def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
     before = len(os.path.commonprefix([old, new]))  # noqa: RUF071
     after = len(os.path.commonprefix([old[before:][::-1], new[before:][::-1]]))  # noqa: RUF071
     parts = old[:before], old[before : len(old) - after], old[len(old) - after :]
-    matches = list(re.finditer("(?={}({}){})".format(*(_pattern(part, legacy) for part in parts)), shown))
+    pattern = "{}({}){}".format(*(_pattern(part, legacy) for part in parts))
+    # To be unique, a match must not overlap another either.
+    matches = list(re.finditer(pattern if replace_all else f"(?={pattern})", shown))
     if not matches:
         raise Failure("input", f"`old` was not found.{_nearest(shown, old)}")
-    if len(matches) > 1:
+    if len(matches) > 1 and not replace_all:
         lines = ", ".join(str(_line_at(shown, match.start())) for match in matches[:10])
-        raise Failure("input", f"`old` occurs {len(matches)} times (lines {lines}); quote more, to make it unique.")
+        raise Failure("input", f"`old` occurs {len(matches)} times (lines {lines}); quote more, or set replace_all.")
 
-    start, end = matches[0].span(1)
     inserted = new[before : len(new) - after]
     if legacy and not inserted.isascii():
         raise Failure("input", _ONLY_ASCII)
-    line_end = shown.find("\n", start) if "\n" in shown[start:] else shown.rfind("\n")
-    if line_end > 0 and shown[line_end - 1] == "\r":
-        inserted = inserted.replace("\n", "\r\n")
-    return text[:start] + inserted + text[end:], _line_at(shown, start)
+    pieces: list[str] = []
+    places, done, line, line_end = [], 0, 1, -1
+    for start, end in (match.span(1) for match in matches):
+        if line_end < start:
+            line_end = found if (found := shown.find("\n", start)) >= 0 else len(shown)
+            ending = shown.rfind("\n", 0, line_end + 1)  # A last line with no ending takes the one before.
+        is_crlf = ending > 0 and shown[ending - 1] == "\r"
+        pieces += text[done:start], inserted.replace("\n", "\r\n") if is_crlf else inserted
+        places.append(line := line + shown.count("\n", done, start))
+        line, done = line + inserted.count("\n"), end
+    return "".join(pieces) + text[done:], places
 
 
 def _pattern(passage: str, legacy: bool) -> str:

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import files, shell
+from . import files, search, shell
 
 Operation = Callable[..., dict[str, Any]]
 
 # These are safe to repeat.
 REPEATABLE: dict[str, Operation] = {
     "read": files.read,
-    "search": files.search,
+    "find": search.find,
+    "matches": search.matches,
     "resolve": files.resolve,
     "output": shell.output,
     "interrupt": shell.interrupt,
