@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 PRODUCT, FLOOR, DBOS, LANGGRAPH, DELTA = "superagent", "bare floor", "DBOS", "LangGraph", "LangGraph, DeltaChannel"
+SHELL = "bare shell"
 RELATIONS = {"under": operator.lt, "at most": operator.le, "at least": operator.ge}
 
 # A side's name, and the figures of one of its runs by their labels.
