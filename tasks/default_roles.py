@@ -3,7 +3,6 @@
 from typing import Any
 
 from tasks.models import DEFAULT_ROLE
-from tasks.models.roles import PACKAGES
 from tasks.text.templates import render_macro
 
 REVIEWER = "reviewer"
@@ -17,7 +16,7 @@ def roles() -> dict[str, dict[str, Any]]:
         return {"purpose": purpose, "capability": capability, "instructions": instructions, "tools": allowed}
 
     return {
-        DEFAULT_ROLE: {"purpose": "Changes code and proves the change.", "network": PACKAGES},
+        DEFAULT_ROLE: {"purpose": "Changes code and proves the change.", "installs": True},
         "researcher": role(
             "researcher", "Finds and weighs sources; changes nothing.", "research", "fetch", "web_search"
         ),

@@ -43,7 +43,9 @@ def measure(options: Options) -> Iterator[Run]:
 def make(repo: Path, files: int, megabytes: int) -> Path:
     """Make a repository whose every commit replaces a megabyte that cannot be compressed."""
     git(repo.parent, "init", "--initial-branch=main", repo.name)
-    with subprocess.Popen(["git", "-c", "core.compression=1", "fast-import", "--quiet"], cwd=repo, stdin=-1) as importer:
+    with subprocess.Popen(
+        ["git", "-c", "core.compression=1", "fast-import", "--quiet"], cwd=repo, stdin=-1
+    ) as importer:
         assert importer.stdin
         for number in range(megabytes):
             changed = {"asset.bin": os.urandom(10**6)}

@@ -177,9 +177,14 @@ class RoleSpec(Spec):
     effort: Annotated[str, choice_or_none(Effort)] = ""
     tools: Annotated[dict[str, Any] | None, BeforeValidator(read_tools)] = None
     network: RoleNetwork = False
+    installs: bool = False
     labels: Annotated[list[Capability], Field(max_length=20), BeforeValidator(listed)] = []
     input: Schema = None
     output: Schema = None
+
+    def given(self) -> dict[str, Any]:
+        """`network: false` alone means no network, also for a Role that had `installs`."""
+        return ({"installs": False} if "network" in self.model_fields_set else {}) | super().given()
 
 
 def _without_secret(error: Any) -> Any:

@@ -66,6 +66,9 @@ class Role(models.Model):
     network: Network = NetworkField(  # type: ignore[assignment]
         null=True, default=False, help_text="What its commands can reach: false, packages or true."
     )
+    installs = models.BooleanField(
+        default=False, db_default=False, help_text="In a Project with `setup`, its `network` is at least `packages`."
+    )
     labels = models.JSONField(default=list, blank=True, help_text="What its executor must have, such as gpu.")
     input = models.JSONField(null=True, blank=True, help_text="A JSON Schema for its Tasks' input.")
     output = models.JSONField(null=True, blank=True, help_text="A JSON Schema for their output.")
@@ -89,6 +92,10 @@ class Role(models.Model):
         if isinstance(rule, str):
             return rule == Permission.DENY
         return rule[OTHERWISE] == Permission.DENY and not (rule.get(Permission.ALLOW) or rule.get(Permission.APPROVE))
+
+    def network_for(self, *, has_setup: bool) -> Network:
+        """`installs` opens nothing new: `setup` reaches the same hosts, and runs on a Task's changed files."""
+        return self.network or (self.installs and has_setup and PACKAGES)
 
     def may_reach_out(self, tool: str) -> bool:
         """A URL or a query can leak data, so a web tool needs the full network, or to be named in `tools`."""

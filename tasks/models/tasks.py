@@ -173,7 +173,8 @@ class Task(Contract, Workspace, Spending, Outcome):
 
     @property
     def network(self) -> Network:
-        return False if self.speculative else min((role.network for role in self.roles), key=NETWORKS.index)
+        allowed = (role.network_for(has_setup=bool(self.setup_command)) for role in self.roles)
+        return False if self.speculative else min(allowed, key=NETWORKS.index)
 
     @property
     def audience(self) -> str:

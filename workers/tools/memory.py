@@ -100,7 +100,9 @@ def remember(
     """Keep one thing that later Tasks need and cannot read in the code. At the level task, it stays in your window."""
     worker, task = context.worker, context.worker.task
     # A command that can reach the internet may have read anything.
-    read_untrusted = worker.state.read_untrusted or bool(task.network) or trust.has_read_outsiders(task)
+    read_untrusted = (
+        worker.state.read_untrusted or bool(task.role.network and task.network) or trust.has_read_outsiders(task)
+    )
     trusted = task.asked and not (task.speculative or task.parent_id or read_untrusted)
     new = memories.NewMemory(text, level, kind, rejected, days, replaces)
     memory = memories.remember(worker.lease, new, trusted=trusted)

@@ -38,8 +38,9 @@ spec:
             - --name=$(POD_NAME)
             - --host=$(POD_IP)
             - --port=8100
-            # These three are all that can be written, and are emptied after each Task.
+            # These three are all that can be written, and all but the cache is emptied after each Task.
             - --root=/executor
+            - --cache-gb=8
             - --scratch=/tmp
             - --scratch=/dev/shm
           env:

@@ -71,7 +71,7 @@ class RoleForm(SpecForm):
     table = Role
     groups = {
         _("What it is"): ["name", "purpose", "instructions"],
-        _("How it runs"): ["model", "effort", "capability", "labels", "network"],
+        _("How it runs"): ["model", "effort", "capability", "labels", "network", "installs"],
         _("Its contract"): ["input", "output"],
     }
 
@@ -86,6 +86,9 @@ class RoleForm(SpecForm):
     labels = fields.Lines(label=_("Labels"), help_text=_("What its executor must have, one on each line."), rows=2)
     network = forms.ChoiceField(
         label=_("Its commands can reach"), choices=[(str(value), label) for value, label in NETWORKS.items()]
+    )
+    installs = fields.switch(
+        _("Installs dependencies"), _("In a Project with a setup command, it can always reach the package registries.")
     )
     input = fields.Yaml(label=_("Input"), help_text=_("A JSON Schema, in YAML."))
     output = fields.Yaml(label=_("Output"), help_text=_("A JSON Schema, in YAML."))

@@ -42,5 +42,5 @@ def note(task_id: str, blocked: list[Blocked], output: str) -> str:
 
 
 def _remedy(task: Task, blocked: Blocked) -> str:
-    narrowest = min(task.roles, key=lambda role: NETWORKS.index(role.network))
+    narrowest = min(task.roles, key=lambda role: NETWORKS.index(role.network_for(has_setup=bool(task.setup_command))))
     return render_macro(_TEXTS, "remedy", **vars(blocked), role=narrowest.name, speculative=task.speculative)

@@ -1,3 +1,4 @@
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -51,12 +52,24 @@ def test_a_base_is_trusted_if_it_is_the_projects_or_an_admin_chose_it(repo, base
 def test_a_task_has_the_least_network_of_its_ancestors_and_a_speculative_one_none(db):
     apply(roles=[{"name": str(each), "network": each} for each in (False, "Packages", True)])
     none, packages, public = (Role.objects.get(name=name) for name in ("False", "Packages", "True"))
-    assert Task(role=public, bounds=[public.id]).network is True
-    assert Task(role=public, bounds=[packages.id, public.id]).network == "packages"
-    assert Task(role=packages, bounds=[none.id]).network is Task(role=public, speculative=True).network is False
+    task = partial(Task, project=Project.objects.get())
+    assert task(role=public, bounds=[public.id]).network is True
+    assert task(role=public, bounds=[packages.id, public.id]).network == "packages"
+    assert task(role=packages, bounds=[none.id]).network is task(role=public, speculative=True).network is False
     assert not packages.may_reach_out("fetch")
     exported = {role["name"]: role["network"] for role in configuration.export(actor=person())["roles"]}
     assert (exported["False"], exported["Packages"], exported["True"]) == (False, "packages", True)
+
+
+def test_the_default_role_reaches_the_registries_only_where_setup_does_and_until_it_is_given_no_network(db):
+    def network(**fields):
+        return Task(role=Role.objects.get(name="coder"), project=Project.objects.get(), **fields).network
+
+    assert (network(), network(setup="npm ci"), network(setup="npm ci", speculative=True)) == (False, "packages", False)
+    apply(**configuration.export(actor=person()))
+    assert network(setup="npm ci") == "packages"
+    apply(roles=[{"name": "coder", "network": False}])
+    assert network(setup="npm ci") is False
 
 
 def test_a_refused_host_is_recorded_once_and_shown_on_the_tasks_page(admin_client):
