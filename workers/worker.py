@@ -72,16 +72,16 @@ class Worker:
         is_from_a_conversation = self.task.thread.private or bool(self.task.origin_id)
         return is_from_a_conversation and not audiences.may_read(self.forge_audience, self.task.audience)
 
-    def move_to(self, base: BaseStep, tree: str, pack: bytes, also: Callable[[], None]) -> None:
+    def move_to(self, base: BaseStep, tree: str, pack: bytes, also: Callable[[], None], head: str = "") -> None:
         """Make a commit the Task's base, and `tree` its files. `pack` has what that tree adds to the commit's.
 
-        `also` runs in the same transaction.
+        `also` runs in the same transaction. `head` is the model's latest commit on the new base, if any.
         """
         with self.workspace.checkpoints.lock:
             with transaction.atomic():
                 self.active.update(base_commit=base.base_commit, evidence=None)
                 self.store([base])
-                self.workspace.checkpoints.start_chain(tree, pack)
+                self.workspace.checkpoints.start_chain(tree, pack, head)
                 also()
             self.workspace.reopen()
 

@@ -104,7 +104,8 @@ class TaskSerializer(RedactingSerializer):
 
 def as_posted(task: Task, reader: Any) -> dict[str, Any]:
     """Return the unredacted goal and input if the reader posted this Task, or else nothing."""
-    is_own = reader and task.created_by_id == reader.pk and not (task.parent_id or task.origin_id or task.retry_of_id)
+    is_copied = task.parent_id or task.origin_id or task.retry_of_id or task.follows_id
+    is_own = reader and task.created_by_id == reader.pk and not is_copied
     return {"goal": task.goal, "input": task.input} if is_own else {}
 
 

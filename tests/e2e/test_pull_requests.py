@@ -20,7 +20,7 @@ SHOP = {"shop.py": "TOTAL = 22\n"}
 CHECK = "! grep -q '= 22' shop.py"
 FIX = call("edit_file", path="shop.py", old="22", new="42")
 OPEN = call("open_pull_request", title="Mend the total", body="It was wrong.")
-REPOS = [f"pulls/shop{number}" for number in range(25)]
+REPOS = [f"pulls/shop{number}" for number in range(32)]
 _unused = iter(REPOS)
 
 
@@ -335,3 +335,68 @@ def test_a_parent_pushes_no_disputed_findings_and_no_pull_request_that_a_child_r
     diff = stack.api.get(f"approvals/{held['id']}/").json()["diff"]
     assert "TOTAL = 42" in diff and "TAX" not in diff
     stack.api.post(f"tasks/{task['id']}/cancel/")
+
+
+def commit(path, content, message):
+    return call("shell", command=f"echo '{content}' > {path} && git add {path} && git commit -qm '{message}'")
+
+
+def test_the_models_commits_are_kept_over_rounds_and_past_a_persons_push(stack, github, repo, start):
+    task = start(
+        *(commit("shop.py", "TOTAL = 42", "Mend it"), write("left", "over\n"), OPEN, finish()),
+        *(commit("tax.py", "TAX = 1", "Add tax"), finish("Taxed.")),
+        *(commit("tax.py", "TAX = 2", "Raise tax"), finish("Raised.")),
+    )
+    branch = rests(stack, task)["branch"]
+    github.comment(repo, 1, "Add tax.")
+    rests(stack, task, "Taxed.")
+    github.push(repo, branch, {"NOTES": "Mine.\n"})
+    theirs = github.git(repo, "log", "-1", "--format=%s", branch)
+    github.comment(repo, 1, "Raise it.")
+    task = rests(stack, task, "Raised.")
+    assert github.git(repo, "log", "--reverse", "--format=%s", "--name-only", f"main..{branch}").split() == (
+        f"Mend it shop.py Update left left Add tax tax.py {theirs} NOTES Raise tax tax.py".split()
+    )
+    assert github.git(repo, "rev-parse", f"{branch}^{{tree}}") == task["evidence"]["tree"]
+
+
+def test_an_earlier_version_of_an_approved_workflow_file_is_not_pushed(stack, github, repo, start):
+    path = ".github/workflows/ci.yml"
+    commits = commit(path, "steal", "One"), commit(path, "test", "Two")
+    task = start(FIX, call("shell", command="mkdir -p .github/workflows"), *commits, OPEN, finish())
+    approve(stack, stack.reaches(task, "waiting_approval"))
+    log = github.git(repo, "log", "-p", "--format=%s", f"main..{rests(stack, task)['branch']}")
+    assert log.startswith("Mend the total") and "steal" not in log
+
+
+@pytest.mark.parametrize("base", ["release", "v1"])
+def test_a_pull_request_goes_into_its_base_and_follows_the_template(stack, github, repo, base):
+    github.push(repo, "release", {".github/PULL_REQUEST_TEMPLATE.md": "## Quince\n- [ ] Tested\n"})
+    github.git(repo, "tag", "v1", "release")
+    filled = call("open_pull_request", title="Mend", body="## Quince\nIt was wrong.\n- [x] Tested\n")
+    script = in_turn(FIX, finish(), filled, finish())
+    task = rests(
+        stack, stack.task(script, project="pulls", repo=f"{github.url}/{repo}.git", base=base, pull_request=True)
+    )
+    (pull,) = github.pulls(repo)
+    assert "## Quince" in stack.calls(task)[0].heard and "a body that follows it" in stack.calls(task)[2].last
+    assert pull["base"]["ref"] == "release" and "- [x] Tested" in pull["body"]
+    assert "Tested" not in github.git(repo, "log", "-1", "--format=%B", task["branch"])
+
+
+def test_a_private_requests_words_stay_out_of_a_public_repositorys_commits(stack, github):
+    url = github.add_repo(repo := next(_unused), SHOP, private=False)
+    rule = {"name": "hushed", "when": {"kind": "hushed"}, "then": "start"}
+    stack.apply(projects=[{"name": "hushed", "repo": url}], rules=[rule])
+    script = in_turn(
+        *(commit("shop.py", "TOTAL = 42", "For the medlar deal"), OPEN, finish()),
+        *(write("shop.py", "TOTAL = 43\n"), finish("The medlar deal needs 43.")),
+    )
+    event = {"key": repo, "kind": "hushed", "text": stack.model.goal(script), "private": True, "project": "hushed"}
+    stack.api.post("events/", json=event).raise_for_status()
+    (task,) = until("the Task", lambda: stack.list("tasks/?project=hushed"))
+    branch = rests(stack, task)["branch"]
+    stack.api.post(f"tasks/{task['id']}/messages/", json={"text": "Make it 43."}).raise_for_status()
+    rests(stack, task, "The medlar deal needs 43.")
+    assert github.git(repo, "log", "--format=%s", f"main..{branch}").split("\n") == ["Update shop.py", "Mend the total"]
+    assert not {"medlar", "Requested-by:", "Co-authored-by:"} & set(github.git(repo, "log", branch).split())

@@ -13,7 +13,7 @@ from tasks.text.templates import render, render_macro
 from workers.context import background, instructions
 from workers.context.window import NOTES
 from workers.executor.inside.instructions import CHARACTERS
-from workers.git import repositories
+from workers.git import pull_templates, repositories
 from workers.leases import ActiveLease
 
 LISTED_FILES = 60
@@ -58,6 +58,7 @@ def brief(
         start = mirror.start(task.base_commit or mirror.resolve(task.base))
         active.update(base_commit=start.commit)
     inherits_files = bool(tree) or (task.follows_id is not None and task.checkpoints.exists())
+    templates = pull_templates.find(start.files) if forge_readers != "none" else []
     text = render(
         "prompts/brief_compact.j2" if compact else "prompts/brief.j2",
         goal=task.goal,
@@ -67,6 +68,8 @@ def brief(
         schemas=[schema for schema in (task.role.output, task.output_schema) if schema],
         conflicts=conflicts,
         on_forge=forge_readers != "none",
+        templates=templates,
+        template=pull_templates.read(mirror, start.commit, templates[0]) if templates else "",
         private=forge_readers == "wider",
         speculative=task.speculative,
         inherits_files=inherits_files,

@@ -125,8 +125,8 @@ class Repository(Git):
             self.git("update-index", "-z", "--index-info", stdin=rows, GIT_INDEX_FILE=index)
             return self.git_text("write-tree", GIT_INDEX_FILE=index)
 
-    def commit(self, tree: str, parent: str, message: str, date: datetime) -> str:
-        return self._commit(tree, [parent], message, int(date.timestamp()))
+    def commit(self, tree: str, parent: str, message: str, date: datetime, *merged: str) -> str:
+        return self._commit(tree, [parent, *merged], message, int(date.timestamp()))
 
     def join(self, tree: str, parents: Iterable[str]) -> str:
         """Make a commit that only the Tasks of one graph see."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from tasks import contracts
 from tasks.actions.governance.approvals import Cause, Reach
-from tasks.actions.routing.threads import title_of
 from tasks.actions.tasks import outcomes
 from tasks.errors import Refused
 from tasks.models import Permission, PullRequest
@@ -17,8 +16,10 @@ from tasks.text.redaction import redact
 from workers import approvals, effects, permissions
 from workers.context import prompts
 from workers.executor.protocol import Refusal
+from workers.git import pull_templates
 from workers.git.changes import Change
 from workers.results import child_merges, handover, pull_requests, review, self_report, speculation, verification
+from workers.results.commit_messages import Words
 from workers.results.verification import Proof
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.worker import Worker
@@ -29,8 +30,9 @@ _NO_PULL_REQUEST = "Its model wrote no pull request, and the forge's readers may
 
 
 def finish(
-    worker: Worker, summary: str, output: Any, given: self_report.SelfReport, gate_causes: Sequence[Cause]
+    worker: Worker, words: Words, output: Any, given: self_report.SelfReport, gate_causes: Sequence[Cause]
 ) -> Result:
+    summary = words.body
     if worker.state.turn.has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
     if worker.remote and effects.outcome(worker):
@@ -69,8 +71,9 @@ def finish(
         if worker.forge_is_wider and not pull:
             failed = Result(prompts.say("write_for_the_public"), ErrorClass.INPUT, {"checks": "failed"})
             return _failed_try(worker, failed, _NO_PULL_REQUEST)
-        title = title_of((summary or "Follow the review") if pull else worker.task.goal, 72)
-        pull_requests.push(worker, proof, pull, title, summary, [*causes, *push_causes])
+        if not pull and (template := _unheeded_template(worker)):
+            return Result(prompts.say("follow_the_template", path=template), ErrorClass.INPUT, {"template": template})
+        pull_requests.push(worker, proof, pull, words, [*causes, *push_causes])
     if pull and task.events.filter(subject=pull.subject, bot=False).exists():
         causes += effects.causes_to_publish(worker)  # Its summary is the answer to the reviewers.
     if not (pull or task.parent_id):
@@ -85,7 +88,7 @@ def finish(
     if task.parent_id:
         handover.store_artifacts(worker, proof.tree)
     else:
-        handover.hand_over(worker, proof.tree, summary)
+        handover.hand_over(worker, proof.tree, words)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
     return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
@@ -113,6 +116,15 @@ def _causes_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | N
     if ruling.permission == Permission.APPROVE:
         return [Cause(f"Pushing needs approval in the Role {task.role}.", Reach.GRANTABLE)]
     return None if ruling.permission == Permission.DENY else []
+
+
+def _unheeded_template(worker: Worker) -> str:
+    """Return the pull request template's path, the first time that a model's summary would be used in its place."""
+    task = worker.task
+    if task.workflow_id or worker.model.constrained or task.steps.filter(data__data__has_key="template").exists():
+        return ""
+    paths = list(worker.mirror.entries(worker.mirror.fetch(task.base_commit)))
+    return next(iter(pull_templates.find(paths)), "")
 
 
 def _causes_from_limits(worker: Worker, proof: Proof) -> list[Cause]:

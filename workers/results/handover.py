@@ -6,23 +6,23 @@ from contextlib import contextmanager, nullcontext
 
 from tasks.actions.execution import artifacts, commands
 from tasks.actions.execution.artifacts import Content
-from tasks.actions.routing.threads import title_of
 from tasks.actions.tasks import acceptance
 from tasks.models import Artifact
-from tasks.text.redaction import redact
-from tasks.text.templates import render
+from tasks.text import references
 from workers.errors import NeedsHuman
 from workers.executor.protocol import Refusal
 from workers.git import repositories
 from workers.git.changes import Change
 from workers.git.repositories import Mirror, Repository
 from workers.git.sources import LocalClone
+from workers.results import commits
+from workers.results.commit_messages import Messages, Words
 from workers.worker import Worker
 
 MOST_FILES = 100
 
 
-def hand_over(worker: Worker, tree: str, summary: str) -> None:
+def hand_over(worker: Worker, tree: str, words: Words) -> None:
     """Store the artifacts of finished work, and push a branch if the repository is local."""
     task, files, diff = worker.task, worker.state.files, store_artifacts(worker, tree)
     # A branch from an earlier try must get the tree that is checked now, even if that equals the start again.
@@ -31,7 +31,7 @@ def hand_over(worker: Worker, tree: str, summary: str) -> None:
         and repositories.is_local(task.repo)
         and ((diff and tree != files.start_tree) or task.head_commit)
     ):
-        _push(worker, worker.mirror, tree, summary)
+        _push(worker, worker.mirror, tree, words)
 
 
 def store_artifacts(worker: Worker, tree: str) -> bytes:
@@ -74,8 +74,8 @@ def _save_unfinished(worker: Worker) -> str:
     base = mirror.resolve(task.base) if worker.state.files.base_step > 1 else task.base_commit
     if any(path.startswith(protected) for path in Change(mirror, base, tree).names):
         return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
-    message = render("messages/commit.j2", subject="Unfinished work", summary="", task=task.id)
-    commit = mirror.commit(tree, task.base_commit, message, task.created_at)
+    messages = Messages(worker, Words("Unfinished work"), earned=())
+    commit = commits.build(worker, tree, task.base_commit, messages)
     # Each commit gets a new branch, so a repeat is harmless and nobody's work is overwritten.
     branch = f"superagent-unfinished/{task.id}-{commit[:7]}"
     worker.active.check()
@@ -116,12 +116,11 @@ def _files(repository: Repository, tree: str) -> list[Content]:
     return contents
 
 
-def _push(worker: Worker, mirror: Mirror, tree: str, summary: str) -> None:
+def _push(worker: Worker, mirror: Mirror, tree: str, words: Words) -> None:
     """Push the tree to the Task's branch, or to a new one if a person is working on that. This is safe to repeat."""
     task = worker.task
-    goal, summary = redact([task.goal, summary], task.project_id)
-    message = render("messages/commit.j2", subject=title_of(goal, 72), summary=summary, task=task.id)
-    commit = mirror.commit(tree, task.base_commit, message, task.created_at)
+    earned = [int(name[1:]) for name in references.mentioned_in(task.goal) if references.is_short(name)]
+    commit = commits.build(worker, tree, task.base_commit, Messages(worker, words, earned))
     # Git cannot have both a branch `superagent` and one below it.
     own = f"superagent{'-' if mirror.tip('superagent') else '/'}{task.id}"
     in_use = _checked_out(task.repo)

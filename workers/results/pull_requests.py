@@ -3,10 +3,13 @@
 from functools import partial
 from typing import NoReturn
 
+from django.db.models import Q
+
 from tasks.actions.execution import artifacts
 from tasks.actions.governance.approvals import Cause
+from tasks.actions.routing.threads import title_of
 from tasks.actions.tasks import pull_requests
-from tasks.models import PUSH, PullRequest, Task
+from tasks.models import PUSH, Effect, PullRequest, Task
 from tasks.steps import BaseStep
 from tasks.text import references
 from tasks.text.redaction import redact
@@ -17,7 +20,8 @@ from workers.errors import NeedsHuman
 from workers.git import bases
 from workers.git.changes import Change
 from workers.git.repositories import Mirror
-from workers.results import handover, verification
+from workers.results import commits, handover, verification
+from workers.results.commit_messages import Messages, Words, headline
 from workers.results.verification import Proof
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.worker import Worker
@@ -39,6 +43,7 @@ def merge_pushed_commits(worker: Worker) -> PullRequest | None:
         # Both sides have the last push as their parent, so what a person removed by rewriting the branch stays out.
         theirs = mirror.commit(mirror.tree_of(mirror.fetch(tip)), pull.head, "theirs", task.created_at)
         tree, conflicts = mirror.merge(ours, theirs)
+        head = _carried_over(worker, pull.head, theirs, tip)
         pushed = Change(mirror, verification.untouched_tree(worker, mirror), pull.head)
         own = set(pushed.paths).difference(mirror.changed_paths(pull.head, tip))
     before = {
@@ -47,31 +52,46 @@ def merge_pushed_commits(worker: Worker) -> PullRequest | None:
         if path.isprintable()
     }
     pull.head, pull.tree = tip, mirror.tree_of(tip)
-    pack = mirror.pack(tree, without=pull.tree)
-    worker.move_to(BaseStep(tip, pull.tree, before_pushing=before), tree, pack, partial(pull_requests.caught_up, pull))
+    pack = mirror.pack(mirror.join(tree, [head or tip]), without=tip)
+    base = BaseStep(tip, pull.tree, before_pushing=before)
+    worker.move_to(base, tree, pack, partial(pull_requests.caught_up, pull), head)
     if conflicts:
         raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=conflicts))
     return pull
 
 
-def push(
-    worker: Worker, proof: Proof, pull: PullRequest | None, title: str, body: str, causes: list[Cause]
-) -> NoReturn:
+def _carried_over(worker: Worker, parent: str, theirs: str, tip: str) -> str:
+    """Move the model's unpushed commits from `parent` onto `tip`, and return the last, or "" if they conflict."""
+    mirror, head = worker.mirror, ""
+    for each in commits.own_commits(worker, parent, _pushed_heads(worker.task, parent)):
+        tree, conflicts = mirror.merge(mirror.join(each.tree, [parent]), theirs)
+        if conflicts:
+            return ""
+        head = mirror.commit(tree, head or tip, each.message, worker.task.created_at, *each.merged)
+    return head
+
+
+def _pushed_heads(task: Task, parent: str) -> list[str]:
+    """Return where the model's HEAD was at each push. An Effect may have pushed `parent`, and then failed."""
+    arrived = task.effects.filter(Q(state=Effect.State.DONE) | Q(payload__head=parent), kind=PUSH)
+    return [head for payload in arrived.values_list("payload", flat=True) if (head := payload.get("commit"))]
+
+
+def push(worker: Worker, proof: Proof, pull: PullRequest | None, words: Words, causes: list[Cause]) -> NoReturn:
     """Write the Effect that pushes the checked tree and opens the pull request if needed. The call then waits."""
     task, remote = worker.task, worker.remote
     assert remote is not None
     # The Task's Subscriptions do not count, because its model can choose them.
     came_from = [*task.events.values_list("subject", flat=True), task.origin.subject if task.origin else ""]
     earned = references.numbers_in(came_from, remote.channel, remote.repo)
-    message = render("messages/commit.j2", subject=title, summary=body, task=task.id)
-    message = references.defuse_closing(redact(message, task.project_id), earned)
     with handover.repository_of(worker):
         mirror = worker.mirror
         branch, parent = (task.branch, pull.head) if pull else _branch_and_parent(mirror, task)
         changed = mirror.changed_paths(mirror.fetch(parent), proof.tree)
         if unresolved := [path for path in mirror.in_conflict(proof.tree) if path in changed]:
             raise ToolError(ErrorClass.INPUT, prompts.say("conflicts", paths=unresolved))
-        head = mirror.commit(proof.tree, parent, message, task.created_at) if changed else parent
+        head = commits.build(worker, proof.tree, parent, Messages(worker, words, earned), _pushed_heads(task, parent))
+        title = words.title or _title(mirror, parent, head, words.body)
         into = "" if pull else bases.target_branch(mirror, task.base)
         # If it builds on a pull request or a loose commit, perhaps a stranger's, those are pushed with its own.
         is_borrowed = worker.state.files.base_step > 1 or (task.base and not task.branch and not into)
@@ -94,16 +114,24 @@ def push(
         "base": into,
         "parent": parent,
         "head": head,
+        "commit": worker.workspace.checkpoints.head,
         "tree": proof.tree,
         "pack": artifacts.store(worker.lease, pack),
         "number": pull and pull.number,
         "title": title,
         "text": render(
-            "messages/pull_request.j2", body=body, proof=proof, task=task.id, account=report, redacted=redacted
+            "messages/pull_request.j2", body=words.body, proof=proof, task=task.id, account=report, redacted=redacted
         ),
         "earned": earned,
     }
     effects.write_and_wait(worker, kind=PUSH, channel=remote.channel, conversation=f"push:{task.id}", payload=payload)
+
+
+def _title(mirror: Mirror, parent: str, head: str, summary: str) -> str:
+    """Title a pull request that the model did not write: by its only commit, its summary, or its first commit."""
+    since = ["-1"] if head == parent else [f"^{parent}"]
+    subjects = mirror.git_text("log", "--first-parent", "--format=%s", head, *since).split("\n")
+    return title_of((subjects[1:] and headline(summary)) or subjects[-1])
 
 
 def branch_of(task: Task) -> str:

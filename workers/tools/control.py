@@ -17,7 +17,7 @@ from tasks.text import references
 from tasks.text.redaction import redact
 from tasks.text.templates import render_macro
 from workers.context import prompts
-from workers.results import finishing
+from workers.results import commit_messages, finishing
 from workers.results.self_report import Finding, SelfReport
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.tools.base import Context, Risk, tool
@@ -39,12 +39,14 @@ def finish(
     decisions: Annotated[Lines | None, Field(description="Choices that you made alone.")] = None,
     unverified: Lines | None = None,
     findings: Annotated[list[Finding] | None, Field(max_length=50)] = None,
+    commit_message: Annotated[str, Field(description="For changes that you have not committed.")] = "",
 ) -> Result:
     """End the Task. Running commands are stopped, then the checks run on your files; if one fails, you get its output.
     The summary is all that the person reads: what you found, what you changed, and what you could not do or verify."""
     self_report = SelfReport(decisions or [], unverified or [], findings or [])
     summary = artifacts.fit_summary(context.worker.task.id, summary)
-    return finishing.finish(context.worker, summary, output, self_report, context.causes)
+    words = commit_messages.Words(commit_message.strip(), body=summary)
+    return finishing.finish(context.worker, words, output, self_report, context.causes)
 
 
 @tool(Risk.READ, ends_turn=True)

@@ -7,6 +7,7 @@ from pydantic import Field
 from workers import effects
 from workers.context import prompts
 from workers.results import finishing, pull_requests, review, self_report, verification
+from workers.results.commit_messages import Words
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.tools.base import Context, Risk, tool
 
@@ -39,4 +40,4 @@ def open_pull_request(
     if why := review.objection(worker, proof, f"{title}\n\n{body}", None):
         return finishing.refuse(worker, why)
     causes = [*context.causes, *review.causes(worker, proof, None, report)]
-    return pull_requests.push(worker, proof, pull, " ".join(title.split()), body, causes)
+    return pull_requests.push(worker, proof, pull, Words(title=" ".join(title.split()), body=body), causes)

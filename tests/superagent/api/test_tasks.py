@@ -162,8 +162,11 @@ def test_a_base_in_a_local_repository_is_looked_up_at_once(api, tmp_path):
 
 
 def test_only_an_ended_task_is_followed_up(api):
-    task = api.start()
+    task = api.start(goal=f"Use ghp_{'a1' * 18}.")
     assert api.send(f"tasks/{task['id']}/follow-up/").status_code == 409
     api.send(f"tasks/{task['id']}/cancel/")
     later = api.send(f"tasks/{task['id']}/follow-up/").json()
-    assert (later["follows"], later["goal"]) == (task["id"], task["goal"])
+    assert (later["follows"], later["goal"]) == (
+        task["id"],
+        "Use [redacted].",
+    )  # Its goal is not the caller's own text.
