@@ -29,7 +29,7 @@ class Worker:
         self.active, self.lease, self.task = active, active.lease, active.task
         history = steps.history(self.task.id) if self.task.last_step else []
         self.state, self.transcript = RunState(history), Transcript(history)
-        self._forges, self.mirror = forges, Mirror(self.task.repo, forges.git_header)
+        self.forges, self.mirror = forges, Mirror(self.task.repo, forges.git_header)
         self.workspace = Workspace(active, self.state, self.mirror)
         self._has_mail = True
         self.policy = active.policy
@@ -57,19 +57,19 @@ class Worker:
 
     @cached_property
     def remote(self) -> Remote | None:
-        return self._forges.remote_of(self.task)
+        return self.forges.remote_of(self.task)
 
     @cached_property
     def forge_audience(self) -> str:
         """The audience of what the Task writes on its forge, or with no forge, the Task's own audience."""
         if self.remote is None:
             return self.task.audience
-        return audiences.PUBLIC if self._forges.is_public(self.remote) else audiences.TEAM
+        return audiences.PUBLIC if self.forges.is_public(self.remote) else audiences.TEAM
 
     @property
     def forge_is_wider(self) -> bool:
         """Whether some readers of the Task's pull request may not read the conversation that it came from."""
-        is_from_a_conversation = self.task.thread.private or bool(self.task.origin_id)
+        is_from_a_conversation = self.task.thread.private or bool((self.task.root or self.task).origin_id)
         return is_from_a_conversation and not audiences.may_read(self.forge_audience, self.task.audience)
 
     def move_to(self, base: BaseStep, tree: str, pack: bytes, also: Callable[[], None], head: str = "") -> None:

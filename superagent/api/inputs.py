@@ -78,7 +78,11 @@ class NewTaskSerializer(Input):
     goal = _text(help_text=f"At most {limits.GOAL_CHARACTERS:,} characters.")
     project = serializers.CharField(required=False)
     role = serializers.CharField(required=False)
-    repo = _text(required=False, max_length=4096, help_text="A git URL or an absolute path. Admins only.")
+    repo = _text(
+        required=False,
+        max_length=4096,
+        help_text="One of the Project's. Admins may give any URL or path.",
+    )
     base = _text(required=False, help_text="The branch, tag or commit to start from. By default, the Project's.")
     patch = _text(required=False, help_text="Uncommitted work to start from: `git diff --binary BASE`, in base64.")
     setup = _text(required=False, help_text="Prepares the workspace. Admins only.")

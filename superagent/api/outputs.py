@@ -89,7 +89,8 @@ class TaskSerializer(RedactingSerializer):
         fields = [
             *("id", "goal", "status", "version", "reason", "waiting_for", "progress", "speculative", "asked"),
             *("project", "role", "thread", "parent", "retry_of", "follows", "origin", "created_by"),
-            *("repo", "setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
+            *("repo", "repo_name", "delivers"),
+            *("setup", "checks", "machine", "no_sandbox", "priority", "deadline", "max_steps", "max_tokens"),
             *("result", "output", "verified", "evidence", "branch", "base", "base_commit", "head_commit"),
             *("workflow", "input", "output_schema", "timeout", "retries_left", "claims", "review", "approve"),
             *("model", "understanding", "account", "refused_hosts", "setup_output", "checks_only"),

@@ -9,17 +9,31 @@ from superagent.api.authentication import actor
 from tasks.models import Project
 
 
+class _Location(serializers.CharField):
+    def __init__(self) -> None:
+        super().__init__(read_only=True, help_text="Without any user name, which may be a token.")
+
+    def to_representation(self, value: str) -> str:
+        return re.sub(r"^(https?://)[^/]*@", r"\1", value)
+
+
+class OtherRepositorySerializer(serializers.Serializer):
+    name = serializers.CharField()
+    description = serializers.CharField()
+    repo = _Location()
+    base = serializers.CharField()
+    has_setup = serializers.BooleanField(source="setup")
+
+
 class ProjectSerializer(serializers.ModelSerializer):
-    repo = serializers.SerializerMethodField(help_text="Without any user name, which may be a token.")
+    repo = _Location()
+    repositories = OtherRepositorySerializer(source="other_repositories", many=True)
     has_setup = serializers.BooleanField(source="setup")
     has_toolchain = serializers.SerializerMethodField()
 
     class Meta:
         model = Project
-        fields = ["name", "description", "repo", "base", "has_setup", "has_toolchain"]
-
-    def get_repo(self, project: Project) -> str:
-        return re.sub(r"^(https?://)[^/]*@", r"\1", project.repo)
+        fields = ["name", "description", "repo", "base", "has_setup", "has_toolchain", "repositories"]
 
     def get_has_toolchain(self, project: Project) -> bool:
         return bool(project.toolchain)

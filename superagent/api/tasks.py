@@ -186,6 +186,7 @@ def _posted_task(request: Request) -> object:
 
 
 def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
+    new = creation.in_named_repository(new, who)
     if new.repo or new.base or new.pull_request:
         # Check rights first, or the error would tell an outsider which paths exist.
         creation.check_rights(new, who)
@@ -193,7 +194,7 @@ def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
             return earlier, False
     if new.pull_request:
         _require_forge(new, who)
-    if new.repo:
+    if new.repo and not new.repo_name:
         source = repositories.locate(new.repo)
         new = replace(new, repo=source.repo, base_commit=source.commit)
     return creation.start(_with_base_commit(new, who) if new.repo or new.base else new, actor=who)
@@ -213,7 +214,7 @@ def _with_base_commit(new: creation.NewTask, who: Actor) -> creation.NewTask:
 def _require_forge(new: creation.NewTask, who: Actor) -> None:
     project = creation.project_named(new.project, who)
     repo = new.repo or project.repo
-    if not lookup.remote_of(Task(project=project, repo=repo)):
+    if not lookup.remote_of(Task(project=project, repo=repo, repo_name=new.repo_name)):
         problem = (
             "no forge channel has the Task's repository" if repo else f"the Project {project.name} has no repository"
         )

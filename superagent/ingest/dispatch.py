@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
+from superagent.channels.forge import lookup
 from superagent.ingest import audience_check
 from superagent.notifications import phrases
 from tasks import audiences, limits
@@ -57,6 +58,7 @@ def start(received: Sequence[Event], work: Work, actor: Actor, reason: str) -> T
     new = creation.NewTask(
         goal=goal,
         project=work.project.name,
+        repo=lookup.repository_of(origin, work.project),
         role=work.role.name if work.role else DEFAULT_ROLE,
         workflow=work.workflow.name if work.workflow and not work.speculative else "",
         input=work.input,
@@ -69,7 +71,7 @@ def start(received: Sequence[Event], work: Work, actor: Actor, reason: str) -> T
     earlier = _earlier(first, origin)
     background = _background(received, goal, earlier)
     provenance = creation.Provenance(thread, origin, background, asked=origin.asks, speculative=work.speculative)
-    task, _ = creation.start(new, actor=actor, provenance=provenance)
+    task, _ = creation.start(creation.in_named_repository(new, actor), actor=actor, provenance=provenance)
     artifacts.pass_attachments([*earlier, *received], task)
     for event in received:
         events.decide(event, Verdict.SPECULATED if work.speculative else Verdict.STARTED, reason, task)

@@ -134,7 +134,8 @@ def _tasks(batch: Sequence[Event], authority: Authority, likely: list[str]) -> l
     authors, said = {event.author for event in batch}, " ".join(event.text[:500] for event in batch[-10:])
     pointed_at = {event.thread_id for event in batch}
     visible = Task.objects.filter(
-        authority.tasks(), Q(parent=None) | Q(waiting_for=WaitingFor.PERSON) | Q(status="needs_human")
+        authority.tasks(),
+        Q(parent=None) | Q(delivers=True) | Q(waiting_for=WaitingFor.PERSON) | Q(status="needs_human"),
     ).select_related("origin", "last_heard")
     if any(event.source != API and (event.place or not event.private) for event in batch):
         # Others in a group may have no rights in the asker's other Projects.

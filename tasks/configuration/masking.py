@@ -27,6 +27,8 @@ def mask(stored: Sections) -> Sections:
 
 def _mask_text(path: Path, text: str) -> str:
     setting, key = path[0], [part for part in path if isinstance(part, str)][-1]
+    if setting == "repositories":
+        setting = key
     if setting in _NAME_SETTINGS or (setting == "repo" and text.startswith("/")):
         return text
     if setting == "redact":

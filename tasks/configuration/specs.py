@@ -127,15 +127,30 @@ class Toolchain(Settings):
     env: dict[Variable, Value] = {}
 
 
+Repo = Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)]
+Base = Annotated[str, line(250), AfterValidator(base_name)]
+Checks = Annotated[list[Command], Field(max_length=limits.CHECKS), BeforeValidator(listed)]
+
+
+class OtherRepository(Settings):
+    name: Name
+    repo: Annotated[Repo, matching(r".+", "give its git URL or its path")]
+    description: Annotated[str, line(500)] = ""
+    base: Base = ""
+    setup: Script = ""
+    checks: Checks = []
+
+
 class ProjectSpec(Spec):
     table = Project
-    private = frozenset({"repo", "setup", "checks", "env", "services", "redact", "toolchain"})
+    private = frozenset({"repo", "setup", "checks", "env", "services", "redact", "toolchain", "repositories"})
 
     description: Text = ""
-    repo: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)] = ""
-    base: Annotated[str, line(250), AfterValidator(base_name)] = ""
+    repo: Repo = ""
+    base: Base = ""
     setup: Script = ""
-    checks: Annotated[list[Command], Field(max_length=limits.CHECKS), BeforeValidator(listed)] = []
+    checks: Checks = []
+    repositories: Annotated[list[OtherRepository], Field(max_length=50), BeforeValidator(listed)] = []
     env: dict[Variable, Value] = {}
     services: Annotated[
         list[Annotated[Service, BeforeValidator(lambda s: {"command": s} if isinstance(s, str) else s)]],
@@ -164,6 +179,19 @@ class ProjectSpec(Spec):
     redact: Annotated[
         list[Annotated[Script, AfterValidator(secret_pattern)]], Field(max_length=50), BeforeValidator(listed)
     ] = []
+
+    def changes_to(self, row: Project) -> dict[str, Any]:
+        changes = super().changes_to(row)
+        main, others = changes.get("repo", row.repo), changes.get("repositories", row.repositories)
+        taken = [self.name.lower(), main] if main else []
+        for given in (each for other in others for each in (other["name"].lower(), other["repo"])):
+            if given in taken:
+                raise Invalid(
+                    f"In projects > {self.name} > repositories: two repositories have the same name or `repo`. "
+                    "The Project's own `repo` counts, and has the Project's name."
+                )
+            taken.append(given)
+        return changes
 
 
 class RoleSpec(Spec):

@@ -44,6 +44,7 @@ class NodeSpec(BaseModel):
     id: Annotated[str, AfterValidator(_node_id)]
     goal: str = Field(min_length=1, max_length=limits.GOAL_CHARACTERS)
     role: str = Field("", description="A Role, or a capability. By default yours.")
+    repo: str = Field("", description="Where it delivers its own result.")
     after: Names = Field([], description="Ids whose results and files it starts from.")
     checks: Names = Field([], max_length=limits.CHECKS)
     output: Schema = Field(None, description="A JSON Schema.")

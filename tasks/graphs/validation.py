@@ -54,7 +54,19 @@ def check_shape(new: Sequence[NodeSpec], kept: Iterable[NodeSpec] = ()) -> dict[
                 _check_condition(node, setting, readable, nodes)
         if node.back_to and node.back_to not in before[node.id] | {node.id}:
             raise BadGraph(node.id, "back_to", f"{node.back_to[:64]!r} is not a node that this one comes after")
+    _check_deliveries(nodes, before)
     return nodes
+
+
+def _check_deliveries(nodes: Mapping[str, NodeSpec], before: Mapping[str, set[str]]) -> None:
+    """A node with a `repo` starts from that repository's base, and what it has delivered cannot be taken back."""
+    redone = {node.back_to or node.id for node in nodes.values() if node.until or node.back_to}
+    for node in (node for node in nodes.values() if node.repo):
+        if again := redone & {node.id, *before[node.id]}:
+            raise BadGraph(node.id, "repo", f"a delivered result cannot be redone, as {min(again)} may be")
+        for key in sorted(before[node.id]):
+            if nodes[key].repo.lower() == node.repo.lower():
+                raise BadGraph(node.id, "repo", f"it would not have the files of {key}; make the two one node")
 
 
 def _check_condition(node: NodeSpec, setting: str, readable: set[str], nodes: Mapping[str, NodeSpec]) -> None:
@@ -111,8 +123,8 @@ def check_verification(nodes: Mapping[str, NodeSpec], roles: Mapping[str, Sequen
 
     before = ancestors(nodes)
     verifiers = [key for key, node in nodes.items() if node.checks or node.review or node.approve or node.until]
-    verified = set(verifiers).union(*(before[key] for key in verifiers))
+    verified = set(verifiers).union(*(before[key] for key in verifiers if not nodes[key].repo))
     for key in roles:
-        if key not in verified and edits(key):
+        if key not in verified and not nodes[key].repo and edits(key):
             problem = "its change would have no verification; give it or a later node checks, review or approve"
             raise BadGraph(key, "checks", problem)

@@ -1,5 +1,7 @@
 """The Project model."""
 
+from dataclasses import dataclass, field
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
@@ -19,6 +21,18 @@ class Language(models.TextChoices):
     CHINESE = "zh"
 
 
+@dataclass(frozen=True)
+class ProjectRepository:
+    """One of a Project's repositories, with the settings that differ between them."""
+
+    name: str = ""
+    repo: str = ""
+    description: str = ""
+    base: str = ""
+    setup: str = ""
+    checks: list[str] = field(default_factory=list)
+
+
 class Project(models.Model):
     """A body of work: its repository, how to set it up, and the checks that a change must pass."""
 
@@ -30,6 +44,9 @@ class Project(models.Model):
     )
     setup = models.TextField(blank=True, help_text="A command that prepares each new workspace.")
     checks = models.JSONField(default=list, blank=True, help_text="Commands that must pass before a change succeeds.")
+    repositories = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="Its other repositories, as in `ProjectRepository`."
+    )
     env = models.JSONField(default=dict, blank=True, help_text="Variables for every command. The model can read them.")
     services = models.JSONField(
         default=list,
@@ -94,6 +111,24 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def main_repository(self) -> ProjectRepository:
+        """Where a Task works unless it names another. It has the Project's name, and its `repo` may be empty."""
+        return ProjectRepository(self.name, self.repo, "", self.base, self.setup, self.checks)
+
+    @property
+    def other_repositories(self) -> list[ProjectRepository]:
+        return [ProjectRepository(**stored) for stored in self.repositories]
+
+    @property
+    def all_repositories(self) -> list[ProjectRepository]:
+        return [*([self.main_repository] if self.repo else []), *self.other_repositories]
+
+    def find_repository(self, given: str) -> ProjectRepository | None:
+        """Find one of its repositories by its name, URL or path."""
+        named = (each for each in self.all_repositories if given == each.repo or given.lower() == each.name.lower())
+        return next(named, None)
 
     @property
     def phrases(self) -> str:

@@ -38,6 +38,12 @@ class Workspace(models.Model):
     """Where a Task's files come from, and where they are."""
 
     repo = models.TextField(blank=True)
+    repo_name = models.CharField(
+        max_length=64, blank=True, db_default="", help_text="Which of its Project's `repositories` it works in, if any."
+    )
+    delivers = models.BooleanField(
+        default=False, db_default=False, help_text="A child that has its own branch or pull request."
+    )
     base = models.TextField(blank=True, db_default="", help_text="The branch, tag or commit that was asked for.")
     base_commit = models.CharField(max_length=64, blank=True)
     setup = models.TextField(blank=True, help_text="Replaces the Project's.")
@@ -63,7 +69,7 @@ class Workspace(models.Model):
     @property
     def environment(self) -> dict[str, Any]:
         """The settings that a retry, a follow-up or a child keeps."""
-        return {name: getattr(self, name) for name in ("repo", "base", "setup", "toolchain", "no_sandbox")}
+        return {name: getattr(self, name) for name in ("repo", "repo_name", "base", "setup", "toolchain", "no_sandbox")}
 
 
 class Spending(models.Model):

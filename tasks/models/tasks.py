@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from tasks import audiences
 from tasks.actors import Actor
 from tasks.models.ids import new_id
+from tasks.models.projects import ProjectRepository
 from tasks.models.roles import NETWORKS, Network, Role
 from tasks.models.task_parts import Contract, Outcome, Spending, Workspace
 from tasks.states import ENDED, Status, WaitingFor
@@ -150,8 +151,20 @@ class Task(Contract, Workspace, Spending, Outcome):
         return f"Task {self.id}"
 
     @property
+    def is_part(self) -> bool:
+        """Whether its files are merged into its parent's, and its parent answers for the result."""
+        return bool(self.parent_id) and not self.delivers
+
+    @property
+    def repository(self) -> ProjectRepository:
+        """Its Project's settings for the repository that it works in. One that was removed has none."""
+        if not self.repo_name:
+            return self.project.main_repository
+        return self.project.find_repository(self.repo_name) or ProjectRepository(self.repo_name, self.repo)
+
+    @property
     def all_checks(self) -> list[str]:
-        return list(dict.fromkeys([*self.checks, *([] if self.checks_only else self.project.checks)]))
+        return list(dict.fromkeys([*self.checks, *([] if self.checks_only else self.repository.checks)]))
 
     @property
     def lent_toolchain(self) -> dict[str, Any]:
@@ -160,7 +173,7 @@ class Task(Contract, Workspace, Spending, Outcome):
 
     @property
     def setup_command(self) -> str:
-        return self.setup or self.project.setup
+        return self.setup or self.repository.setup
 
     @property
     def roles(self) -> list[Role]:

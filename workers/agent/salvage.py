@@ -44,7 +44,7 @@ def _salvage(task: Task, active: ActiveLease, forges: Forges) -> None:
         _save(worker)
     if task.taken_over_by and not worker.policy.paused:
         return salvage.done(active.lease, handover.hand_over_unfinished(worker))
-    if task.repo and not task.parent_id:
+    if task.repo and not task.is_part:
         with suppress(NeedsHuman):
             handover.store_artifacts(worker, worker.workspace.checkpoints.tree)
     return salvage.done(active.lease)

@@ -77,6 +77,8 @@ def brief(
         base="" if task.follows_id else task.base,
         is_patched=bool(tree) and not task.parent_id,
         files=start.files if len(start.files) <= LISTED_FILES else _top_level(start.files)[:LISTED_FILES],
+        repositories=task.project.all_repositories if task.project.repositories and not task.parent_id else [],
+        own_repository=task.repository.name,
         checks=task.all_checks,
         setup=hide_credentials(task.setup_command),
         services=[service["command"] for service in task.project.services],

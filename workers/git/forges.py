@@ -18,8 +18,8 @@ class Forges(Protocol):
     def remote_of(self, task: Task) -> Remote | None:
         """Return the forge channel that hosts the Task's repository, if there is one."""
 
-    def is_public(self, remote: Remote) -> bool:
-        """Say whether outsiders can read the repository. If unsure, say True."""
+    def is_public(self, remote: Remote, *, if_unsure: bool = True) -> bool:
+        """Say whether outsiders can read the repository."""
 
     def git_header(self, url: str) -> str:
         """Return a current Authorization header for a git URL, or "" if no channel has one."""

@@ -17,20 +17,16 @@ class Start:
     commit: str = ""
     tree: str = EMPTY_TREE
     files: list[str] = field(default_factory=list)
-    agents: str = ""
     # The description of each SKILL.md, by its path.
     skills: dict[str, str] = field(default_factory=dict)
 
 
 def read(repository: Repository, commit: str) -> Start:
-    found = repository.git("cat-file", "--batch", "--follow-symlinks", stdin=f"{commit}:AGENTS.md\n".encode())
-    about, _, content = found.partition(b"\n")
-    agents = content.decode(errors="replace").strip() if b" blob " in about else ""
     tree = repository.tree_of(commit)
     files = repository.files(tree)
     skills = [(path, entry) for path, entry in files if path.endswith("/SKILL.md") and entry.is_file]
     described = {path: _description(repository.read(entry.object)) for path, entry in skills[:SKILLS]}
-    return Start(commit, tree, [path for path, _ in files], agents, described)
+    return Start(commit, tree, [path for path, _ in files], described)
 
 
 def _description(skill: bytes) -> str:

@@ -34,7 +34,7 @@ def inherit(worker: Worker) -> Inherited:
     task = worker.task
     found = dict(Task.objects.filter(id__in=[task.parent_id, *task.builds_on]).values_list("id", "shared_commit"))
     inputs = [shared for id in (task.parent_id, *task.builds_on) if (shared := found[id or ""])]
-    if not inputs:
+    if task.delivers or not inputs:
         return Inherited()
     with _repository(worker, inputs, []) as repository:
         return start_from(worker, repository, _merged(repository, [shared["commit"] for shared in inputs]))
@@ -63,7 +63,7 @@ def merge_children(worker: Worker) -> None:
     task, workspace = worker.task, worker.workspace
     nodes = list(task.nodes.filter(state=Node.State.SUCCEEDED, merged=False).select_related("task").order_by("id"))
     own = task.shared_commit and task.shared_commit["commit"]
-    children = [node.task for node in nodes if node.task]
+    children = [node.task for node in nodes if node.task and node.task.is_part]
     makers = [child for child in children if child.shared_commit and child.shared_commit["commit"] != own]
     built_on = {id for maker in makers for id in maker.builds_on}
     inputs = [maker.shared_commit for maker in makers if maker.id not in built_on and maker.shared_commit]

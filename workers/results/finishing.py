@@ -18,7 +18,16 @@ from workers.context import prompts
 from workers.executor.protocol import Refusal
 from workers.git import pull_templates
 from workers.git.changes import Change
-from workers.results import child_merges, handover, pull_requests, review, self_report, speculation, verification
+from workers.results import (
+    child_merges,
+    deliveries,
+    handover,
+    pull_requests,
+    review,
+    self_report,
+    speculation,
+    verification,
+)
 from workers.results.commit_messages import Words
 from workers.results.verification import Proof
 from workers.tool_results import ErrorClass, Result, ToolError
@@ -36,7 +45,7 @@ def finish(
     if worker.state.turn.has_failure:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_failure"))
     if worker.remote and effects.outcome(worker):
-        return pull_requests.await_review(worker, summary)
+        return pull_requests.await_review(worker, summary, output)
     if worker.has_open_graph:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
     _require_messages_read(worker)
@@ -76,20 +85,21 @@ def finish(
         pull_requests.push(worker, proof, pull, words, [*causes, *push_causes])
     if pull and task.events.filter(subject=pull.subject, bot=False).exists():
         causes += effects.causes_to_publish(worker)  # Its summary is the answer to the reviewers.
-    if not (pull or task.parent_id):
+    if not (pull or task.is_part):
         causes += _causes_from_limits(worker, proof)
     approvals.require(worker, causes, proof.tree)
     if pull:
-        return pull_requests.await_review(worker, summary)
+        return pull_requests.await_review(worker, summary, output)
 
     # If a child has checked out a pull request, those files are not work for its parent to merge.
-    if task.parent_id and worker.state.files.base_step == 1:
+    if task.is_part and worker.state.files.base_step == 1:
         child_merges.share_files(worker, proof.tree)
-    if task.parent_id:
+    if task.is_part:
         handover.store_artifacts(worker, proof.tree)
     else:
         handover.hand_over(worker, proof.tree, words)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
+    ending |= deliveries.of_children(worker, proof, summary)
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
     return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
 
@@ -111,11 +121,15 @@ def _causes_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | N
     reviews = worker.state.files.base_step > 1  # It has checked out someone else's work.
     if not worker.remote or not (pull or ((task.pull_request or task.origin_id) and not reviews)):
         return None
-    rule = task.role.rule_for("open_pull_request", Risk.OUTWARD)
-    ruling = permissions.evaluate(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
-    if ruling.permission == Permission.APPROVE:
-        return [Cause(f"Pushing needs approval in the Role {task.role}.", Reach.GRANTABLE)]
-    return None if ruling.permission == Permission.DENY else []
+    causes = []
+    for role in dict.fromkeys(task.roles):
+        rule = role.rule_for("open_pull_request", Risk.OUTWARD)
+        ruling = permissions.evaluate(rule, lambda name: [pull_requests.branch_of(task)] if name == "branch" else [])
+        if ruling.permission == Permission.DENY:
+            return None
+        if ruling.permission == Permission.APPROVE:
+            causes.append(Cause(f"Pushing needs approval in the Role {role}.", Reach.GRANTABLE))
+    return causes
 
 
 def _unheeded_template(worker: Worker) -> str:

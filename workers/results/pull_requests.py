@@ -20,7 +20,7 @@ from workers.errors import NeedsHuman
 from workers.git import bases
 from workers.git.changes import Change
 from workers.git.repositories import Mirror
-from workers.results import commits, handover, verification
+from workers.results import commits, deliveries, handover, verification
 from workers.results.commit_messages import Messages, Words, headline
 from workers.results.verification import Proof
 from workers.tool_results import ErrorClass, Result, ToolError
@@ -148,10 +148,15 @@ def _branch_and_parent(mirror: Mirror, task: Task) -> tuple[str, str]:
     raise NeedsHuman(f"The branch {own} has commits that this Task did not make; rename it, then resume.")
 
 
-def await_review(worker: Worker, summary: str) -> Result:
+def await_review(worker: Worker, summary: str, output: object) -> Result:
     worker.task.refresh_from_db(fields=["evidence"])
+    deliveries.link_pull_requests(worker)
     worker.workspace.save_before_parking()
     wait = partial(
-        pull_requests.await_review, worker.lease, summary, verified=verification.is_verified(worker.task.evidence)
+        pull_requests.await_review,
+        worker.lease,
+        summary,
+        verified=verification.is_verified(worker.task.evidence),
+        output=output,
     )
     return Result(prompts.say("awaiting_review"), then=wait)

@@ -38,7 +38,7 @@ class Review(BaseModel):
 def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
     """Return why the work goes back to its model, or "" if it does not."""
     task, start, diff = worker.task, worker.state.files.start_tree, ""
-    reviewed = task.review or (task.project.review and proof.changed and not task.parent_id)
+    reviewed = task.review or (task.project.review and proof.changed and not task.is_part)
     if proof.changed and (task.shared_commit or task.project.forbid_paths or reviewed):
         with handover.repository_of(worker) as repository:
             change, patterns = Change(repository, start, proof.tree), task.project.forbid_paths
@@ -62,7 +62,7 @@ def causes(worker: Worker, proof: Proof, output: Any, report: dict[str, Any] | N
     """Return why the result needs a person's approval."""
     task = worker.task
     found = [] if _is_left_to_the_parent(worker, proof) else [_changed_tests(*each) for each in proof.disputed.items()]
-    if not task.parent_id and (disputes := self_report.contradictions(report)):
+    if not task.is_part and (disputes := self_report.contradictions(report)):
         found.append(Cause(prompts.say("contradictions", disputes=disputes)))
     if task.workflow_id and (undone := scheduler.unfinished(task.id)):
         found.append(Cause(f"These parts of its workflow did not succeed: {', '.join(undone[:20])}."))
@@ -85,7 +85,7 @@ def _is_left_to_the_parent(worker: Worker, proof: Proof) -> bool:
     A parent runs its children's checks with the base's tests, and asks once for all of them. It cannot do that for
     tests that its graph made, so a child that started from such tests asks for itself.
     """
-    if not (worker.task.parent_id and proof.disputed):
+    if not (worker.task.is_part and proof.disputed):
         return False
     with handover.repository_of(worker) as repository:
         inherited = repository.changed_paths(worker.state.files.base_tree, worker.state.files.start_tree)

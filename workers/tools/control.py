@@ -73,7 +73,7 @@ def wait(context: Context, seconds: Annotated[float | None, Field(ge=0, le=LONGE
         waiting_for, reason = WaitingFor.TIME, f"It waits for {seconds:g} s."
     elif undone := _unfinished_parts(context.worker):
         raise ToolError(ErrorClass.INPUT, prompts.say("nothing_to_wait_for", parts=undone))
-    elif context.worker.task.parent_id:
+    elif context.worker.task.parent_id and not pull_requests.is_in_review(context.worker.task.id):
         return _wait_as_a_child(context)
     else:
         waiting_for, reason = WaitingFor.EVENT, "It waits for a message."

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from django.core.files.storage import default_storage
+from django.db.models import Q
 from pydantic import BeforeValidator, Field
 
 from superagent.channels.base import Channel, ChannelSettings, Completion, Json, Receipt, cached_lookup, split_text
@@ -207,15 +208,14 @@ class Forge(Channel, ABC):
 
     def project_of(self, repo: str) -> str:
         """Query the name of the Project with this repository. "" stands for the channel's own Project."""
-        projects = (
-            Project.objects.filter(repo__icontains=repo).order_by("id").values_list("name", "repo", "channels__name")
-        )
+        projects = Project.objects.filter(Q(repo__icontains=repo) | Q(repositories__icontains=repo))
         matching = [
-            (channel != self.name, name)
-            for name, source, channel in projects
-            if self.repo_at(source) == self.listed_repo(repo)
+            (channel != self.name, source != main, name)
+            for name, main, others, channel in projects.values_list("name", "repo", "repositories", "channels__name")
+            for source in (main, *(other["repo"] for other in others))
+            if source and self.repo_at(source) == self.listed_repo(repo)
         ]
-        return min(matching)[1] if matching else ""
+        return min(matching)[2] if matching else ""
 
     def allows(self, login: str) -> bool:
         return login.lower() in (name.lower() for name in self.settings.allow)

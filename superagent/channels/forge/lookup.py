@@ -7,7 +7,7 @@ from superagent.channels import registry
 from superagent.channels.errors import ChannelError
 from superagent.channels.forge.base import Forge
 from tasks.configuration.document import channel_kinds
-from tasks.models import Channel, Task
+from tasks.models import Channel, Event, Project, Task
 from workers.git.forges import Remote
 from workers.git.repositories import is_local
 
@@ -35,19 +35,31 @@ def remote_of(task: Task) -> Remote | None:
         return None
     for row, forge in sorted(_forges(), key=lambda found: found[0].project_id != task.project_id):
         repo = forge.repo_at(task.repo)
-        if row.project_id == task.project_id and not repo and is_local(task.repo) and len(forge.settings.repos) == 1:
+        is_main_checkout = row.project_id == task.project_id and is_local(task.repo) and not task.repo_name
+        if is_main_checkout and not repo and len(forge.settings.repos) == 1:
             repo = forge.settings.repos[0]
         if repo and (row.project_id == task.project_id or _host(task.repo) == _host(forge.git_url(repo))):
             return Remote(forge.name, repo, forge.workflows)
     return None
 
 
-def is_public(remote: Remote) -> bool:
+def repository_of(event: Event, project: Project) -> str:
+    """Return the name of the Project's repository that an Event came from, or "" if it came from none."""
+    for row, forge in _forges() if project.repositories else ():
+        if row.name == event.source:
+            repo = event.subject.removeprefix(f"{forge.name}:").partition("#")[0]
+            found = [each for each in project.all_repositories if forge.repo_at(each.repo) == repo]
+            found.sort(key=lambda each: _host(each.repo) != _host(forge.git_url(repo)))
+            return found[0].name if found else ""
+    return ""
+
+
+def is_public(remote: Remote, *, if_unsure: bool = True) -> bool:
     try:
         forge = forge_of(remote)
         return forge.is_public(remote.repo)
     except ChannelError:
-        return True
+        return if_unsure
 
 
 def git_header(url: str) -> str:

@@ -26,6 +26,7 @@ class ProjectForm(SpecForm):
     groups = {
         _("What it is"): ["name", "description", "repo", "base"],
         _("Setup and checks"): ["setup", "checks", "forbid_paths", "review"],
+        _("More repositories"): ["repositories"],
         _("When it acts"): ["autonomy", "confidence", "approve_lines", "approve_paths"],
         _("Notifications"): ["notify", "language", "timezone", "quiet_hours", "digest"],
         _("Web access"): ["sources", "private_networks"],
@@ -58,6 +59,11 @@ class ProjectForm(SpecForm):
         label=_("Checks"),
         help_text=_("Commands that must pass before a change succeeds, one a line. “| ” continues the line above."),
         example="npm test",
+    )
+    repositories = fields.Yaml(
+        label=_("Other repositories"),
+        help_text=_("In YAML. Each has a name and a repo, and may have a description, a base, setup and checks."),
+        example="- name: web\n  repo: https://github.com/acme/web.git\n  setup: npm ci\n  checks: [npm test]",
     )
     forbid_paths = fields.Lines(
         label=_("Forbidden paths"),

@@ -34,7 +34,36 @@ def start(parent: Task, node: Node, before: Sequence[Node], builds_on: list[str]
         max_tokens=_token_cap(parent, parent.max_tokens, spec.tokens) if parent.max_tokens else spec.tokens,
     )
     background = render("prompts/child.j2", parent=parent, node=node, before=before, each=each)
+    if spec.repo:
+        return creation.start_child(parent, new, background, [], **_delivering(parent, spec.repo, new))
     return creation.start_child(parent, new, background, [*builds_on, *node.reworks])
+
+
+def _delivering(parent: Task, name: str, new: creation.NewTask) -> dict[str, object]:
+    """Return the columns of a child that delivers its own result. It needs whatever verdict its ancestors need."""
+    project, lineage = parent.project, [parent]
+    if (repository := project.find_repository(name)) is None:
+        raise Invalid(f"the Project {project} no longer has the repository {name}.")
+    while above := lineage[-1].parent:
+        lineage.append(above)
+    own = {
+        "delivers": True,
+        "base_commit": "",
+        "review": new.review or any(task.review for task in lineage),
+        "approve": new.approve or any(task.approve or _has_approval_node(task) for task in lineage),
+        "pull_request": not repository.repo.startswith("/") or lineage[-1].pull_request or bool(lineage[-1].origin_id),
+    }
+    if parent.repo and repository == parent.repository:
+        return own
+    repo_name = "" if repository == project.main_repository else repository.name
+    return own | {"repo": repository.repo, "repo_name": repo_name, "base": repository.base, "setup": ""}
+
+
+def _has_approval_node(task: Task) -> bool:
+    """Say whether a person must approve this part, or a node of its workflow that a new plan could go around."""
+    if task.parent_id and Node.objects.filter(task=task, spec__has_key="approve").exists():
+        return True
+    return task.workflow is not None and any(n.get("approve") and not n.get("repo") for n in task.workflow.nodes)
 
 
 def _token_cap(parent: Task, cap: int, wanted: int | None) -> int:

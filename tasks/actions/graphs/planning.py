@@ -19,6 +19,7 @@ from tasks.graphs.nodes import NodeSpec
 from tasks.graphs.validation import BadGraph
 from tasks.models import Node, Quota, Role, Task
 from tasks.text.cleaning import clean
+from tasks.text.spelling import suggest
 
 State = Node.State
 _WHOLE_FAMILY = Quota.Scope.TASK, Quota.Period.EVER
@@ -58,11 +59,22 @@ def check(task: Task, new: Sequence[NodeSpec], risks: Mapping[str, str]) -> dict
             raise BadGraph(node.id, "after", f"it would never start, as {min(blocking)} has failed; replace that too")
     known = list(Role.objects.all())
     roles = {node.id: validation.roles_for(node, known, task.roles, risks) for node in new}
-    if task.repo and not (task.checks or task.project.checks or task.review or task.approve or task.project.review):
+    if task.repo and not (task.checks or task.repository.checks or task.review or task.approve or task.project.review):
         validation.check_verification(nodes, roles)
+    _check_repositories(task, new)
     _check_claims(task, new)
     _check_budget(task, new)
     return roles
+
+
+def _check_repositories(task: Task, new: Sequence[NodeSpec]) -> None:
+    names = [each.name for each in task.project.all_repositories]
+    for node in (node for node in new if node.repo):
+        if node.repo.lower() not in map(str.lower, names):
+            advice = suggest(node.repo, names) if names else "leave `repo` out"
+            raise BadGraph(node.id, "repo", f"the Project has no repository {node.repo[:64]!r}; {advice}")
+        if task.repo and node.repo.lower() == task.repository.name.lower() and task.checks:
+            raise BadGraph(node.id, "repo", "your own checks must pass there, so leave `repo` out to get its files")
 
 
 def _check_claims(task: Task, new: Sequence[NodeSpec]) -> None:

@@ -22,8 +22,9 @@ from tasks.errors import Refused
 from tasks.graphs import conditions
 from tasks.graphs.nodes import NodeSpec
 from tasks.graphs.validation import ancestors
-from tasks.models import Message, Node, Task
+from tasks.models import Message, Node, PullRequest, Task
 from tasks.states import Status
+from tasks.text.templates import render_macro
 
 # In a larger graph, the parent is told only of failures and of the end, since each message costs a model call.
 SMALL_GRAPH = 10
@@ -32,6 +33,8 @@ AT_ONCE = 50
 _REPORT_CHARACTERS = 24_000
 
 State = Node.State
+# A child with its own pull request has done its part once that awaits review. It lives on, to answer the reviewers.
+_IN_REVIEW = Q(delivers=True, pull__answered__gt=0, ended_at=None)
 _ENDED = (*Node.DONE, State.FAILED)
 logger = logging.getLogger(__name__)
 
@@ -46,9 +49,17 @@ def unfinished(task_id: str) -> list[str]:
     return list(nodes.order_by("id").values_list("key", flat=True))
 
 
+def delivery_of(child: Task) -> str:
+    """Say where the result of a child is, if it delivered its own."""
+    if not child.delivers:
+        return ""
+    url = PullRequest.objects.filter(task=child).values_list("url", flat=True).first()
+    return render_macro("prompts/child_notes.j2", "delivered", task=child, url=url)
+
+
 def catch_up() -> None:
     """Advance each graph that has work due, unless its Task needs a human. It is safe to run twice at once."""
-    ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False)
+    ended = Q(task__ended_at__isnull=False) | Q(parent__ended_at__isnull=False) | Q(task__pull__answered__gt=0)
     nodes = Node.objects.filter(ended | descendants.QUEUED, state=State.RUNNING)
     due = nodes.exclude(parent__status=Status.NEEDS_HUMAN).values_list("parent", "task", "parent__ended_at").distinct()
     with_results = {parent_id for parent_id, task_id, parent_ended in due if task_id or parent_ended}
@@ -120,17 +131,18 @@ class Graph:
         return {**outputs, "input": self.parent.input, **own}
 
     def abandon(self) -> None:
-        descendants.cancel(self.parent.children.all(), actor=GRAPH, reason="Its parent ended.")
+        in_review = self.parent.children.filter(_IN_REVIEW)
+        descendants.cancel(self.parent.children.exclude(id__in=in_review), actor=GRAPH, reason="Its parent ended.")
         self.parent.nodes.filter(state__in=[State.RUNNING, State.WAITING]).update(state=State.SKIPPED)
 
     def take_results(self) -> None:
         running = {node.task_id: node for node in self._running() if node.task_id}
-        for task in Task.objects.filter(id__in=running, ended_at__isnull=False).order_by("ended_at"):
+        for task in Task.objects.filter(Q(ended_at__isnull=False) | _IN_REVIEW, id__in=running).order_by("ended_at"):
             node = running[task.id]
             if node.task_id != task.id or node.state != State.RUNNING:
                 continue  # An earlier result made the graph go back, which reset this node.
-            if task.status == Status.SUCCEEDED:
-                self._end(node, State.SUCCEEDED, task.result, task.output)
+            if task.status == Status.SUCCEEDED or not task.ended_at:
+                self._end(node, State.SUCCEEDED, f"{delivery_of(task)}\n{task.result}".strip(), task.output)
             elif task.status == Status.FAILED and node.tries <= node.spec.get("retries", 0):
                 node.feedback = task.reason
                 self._start(node)
@@ -207,6 +219,15 @@ class Graph:
             return [node for each in self.specs[key].after for node in self._workers_of(each)]
         return self._members(key) if self.specs[key].each else [self.nodes[key]]
 
+    def _with_files(self, before: list[Node]) -> list[Node]:
+        """Replace each node that delivered its own files by the nodes before it, whose files are still to pass on."""
+        found: dict[str, Node] = {}
+        for node in before:
+            spec = self.specs[node.group or node.key]
+            earlier = [each for key in spec.after for each in self._workers_of(key)] if spec.repo else []
+            found |= {each.key: each for each in (self._with_files(earlier) if spec.repo else [node])}
+        return list(found.values())
+
     def _start(self, node: Node) -> None:
         if not self._tries:
             self._capacity = descendants.lock_capacity(self.parent)
@@ -222,7 +243,7 @@ class Graph:
         before = list({each.key: each for key in after for each in self._workers_of(key)}.values())
         try:
             with transaction.atomic():
-                node.task = node_start.start(self.parent, node, before, _task_ids(before))
+                node.task = node_start.start(self.parent, node, before, _task_ids(self._with_files(before)))
         except Refused as refusal:
             return _fail_for_good(node, f"It could not start: {refusal}")
         self._capacity -= 1

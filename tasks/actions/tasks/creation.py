@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from tasks.errors import Forbidden, Invalid, TooLarge
 from tasks.models import DEFAULT_PROJECT, DEFAULT_ROLE, Event, Project, Role, Task, Thread, Workflow
 from tasks.text import references
 from tasks.text.cleaning import clean
+from tasks.text.spelling import suggest
 
 Named = TypeVar("Named", Project, Role, Workflow)
 
@@ -31,6 +33,7 @@ class NewTask:
     project: str = DEFAULT_PROJECT
     role: str = DEFAULT_ROLE
     repo: str = ""
+    repo_name: str = ""
     base: str = ""
     base_commit: str = ""
     patch: bytes = b""
@@ -61,7 +64,7 @@ class NewTask:
 # The fields of a NewTask that are stored with no check or look-up.
 _AS_GIVEN = (
     *("idempotency_key", "priority", "model", "max_steps", "max_tokens", "base_commit", "toolchain", "no_sandbox"),
-    *("input", "output_schema", "timeout", "review", "approve", "pull_request", "checks_only"),
+    *("input", "output_schema", "timeout", "review", "approve", "pull_request", "checks_only", "repo_name"),
 )
 
 
@@ -82,7 +85,7 @@ DIRECT = Provenance()
 def check_rights(new: NewTask, actor: Actor) -> None:
     """Refuse options that reach past the sandbox or the default caps, unless the actor is an admin."""
     asked = {
-        "name a repository; name its Project instead": new.repo,
+        "name a repository that is not one of the Project's": new.repo and not new.repo_name,
         "give a setup command, because it runs with network access": new.setup,
         "name a model; name a Role instead": new.model,
         "lend a toolchain": new.toolchain,
@@ -93,6 +96,21 @@ def check_rights(new: NewTask, actor: Actor) -> None:
     for what, value in asked.items():
         if value and not actor.is_admin:
             raise Forbidden(f"Only an admin may {what}.")
+
+
+def in_named_repository(new: NewTask, actor: Actor) -> NewTask:
+    """Put the Task in one of its Project's repositories, if `repo` is the name, URL or path of one."""
+    if not new.repo:
+        return new
+    project = project_named(new.project, actor)
+    if (found := project.find_repository(new.repo)) is None:
+        if project.repositories and not re.search("[/:]", new.repo):
+            names = [each.name for each in project.all_repositories]
+            raise Invalid(f"The Project {project} has no repository {new.repo[:64]!r}; {suggest(new.repo, names)}")
+        return new
+    if found != project.main_repository:
+        return replace(new, repo=found.repo, repo_name=found.name)
+    return new if actor.is_admin and new.repo == found.repo else replace(new, repo="")
 
 
 def with_key(key: str, actor: Actor) -> Task | None:
@@ -167,11 +185,15 @@ def create(new: NewTask, actor: Actor, provenance: Provenance, **links: object) 
 
 def base_of(new: NewTask, project: Project) -> str:
     """A Project's base applies only in its own repository."""
-    return clean(new.base) or (project.base if new.repo in ("", project.repo) else "")
+    own = project.find_repository(new.repo_name or new.repo or project.repo)
+    return clean(new.base) or (own.base if own else "")
 
 
-def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str]) -> Task:
-    """Create a child with its parent's environment and owner. Its questions go where its parent's would."""
+def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str], **own: object) -> Task:
+    """Create a child with its parent's environment and owner. Its questions go where its parent's would.
+
+    `own` has the columns in which it differs from its parent.
+    """
     shared = ("base_commit", "machine", "created_by", "person", "scope")
     return create(
         replace(
@@ -179,8 +201,7 @@ def start_child(parent: Task, new: NewTask, background: str, builds_on: list[str
         ),
         GRAPH,
         Provenance(parent.thread, None, background, asked=parent.asked),
-        **parent.environment,
-        **{name: getattr(parent, name) for name in shared},
+        **parent.environment | {name: getattr(parent, name) for name in shared} | own,
         parent=parent,
         root_id=parent.root_id or parent.id,
         last_heard_id=parent.last_heard_id or parent.origin_id,

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
-from tasks import audiences
+from tasks import audiences, wakeups
 from tasks.actions import audit
 from tasks.actions.execution.task_leases import Lease, lock_leased
 from tasks.actions.outbox import notices
@@ -24,6 +24,10 @@ def of(task_id: str) -> PullRequest | None:
     return PullRequest.objects.filter(task=task_id).first()
 
 
+def is_in_review(task_id: str) -> bool:
+    return PullRequest.objects.filter(task=task_id, answered__gt=0).exists()
+
+
 def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, number: int, url: str, state: str) -> None:
     """Record a push and its pull request. Call it in the transaction that settles the Effect."""
     task = lock(task_id)
@@ -36,7 +40,7 @@ def pushed(task_id: str, *, branch: str, head: str, tree: str, subject: str, num
 
 
 @transaction.atomic
-def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
+def await_review(lease: Lease, summary: str, *, verified: bool, output: Any = None) -> bool:
     """End a review round: answer whoever asked for it, and wait. Return whether the Task now waits."""
     task = lock_leased(lease)
     if inbox.has_mail(task.id):
@@ -48,6 +52,10 @@ def await_review(lease: Lease, summary: str, *, verified: bool) -> bool:
     PullRequest.objects.filter(id=pull.id).update(answered=task.last_step, bot_rounds=bot_rounds)
     summary = redact(clean(summary), task.project_id)
     outcome: dict[str, Any] = {"result": task.result or summary, "progress": summary, "verified": verified}
+    if output is not None:
+        outcome["output"] = clean(output)
+    if task.delivers:
+        wakeups.wake_scheduler()
     reason = f"It waits for the review of {pull.url}"
     transition(
         task, Status.WAITING_INPUT, actor=WORKER, reason=reason, waiting_for=WaitingFor.EVENT, tries=0, **outcome
