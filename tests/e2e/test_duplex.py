@@ -66,6 +66,16 @@ def test_the_model_sees_a_commands_output_so_far_and_stops_it(stack):
     assert "serving-42\n[stopped: stop_command was called]" in calls[3].last
 
 
+def test_a_setup_that_fails_late_stops_the_task_and_a_resume_runs_the_command_that_waited(stack):
+    stack.apply(projects=[{"name": "late", "setup": "sleep 6; echo no such package; exit 9"}])
+    task = stack.task(in_turn(call("shell", command="sleep 5; echo ran-$((6 * 7))")), project="late")
+    assert stack.reaches(task, "needs_human")["reason"] == "The setup command failed (exit code 9): no such package"
+    stack.apply(projects=[{"name": "late", "setup": "true"}])
+    stack.api.post(f"tasks/{task['id']}/resume/").raise_for_status()
+    _, last = stack.calls(stack.reaches(task, "succeeded"))
+    assert last.messages[3]["content"] == "ran-42\n[exit code 0]"
+
+
 def test_a_take_over_keeps_what_the_first_command_has_written_so_far(stack, tmp_path):
     repo = make_repo(tmp_path, {"a": "a"})
     task = stack.task(in_turn(call("shell", command=f"echo half > made; {sleeper()[0]}"), say("Done.")), repo=repo)

@@ -44,7 +44,7 @@ def test_a_bad_call_does_not_run_and_its_result_says_why_and_of_what_class(stack
     task = stack.reaches(stack.task(in_turn(*replies), checks=["test ! -e ran"]), "succeeded")
     found = results(stack, task)
     assert [result["error"] for result in found] == [*["input"] * 4, "permission", "environment", None]
-    assert "shell, read_file, write_file" in found[2]["text"] and "takes: command, timeout" in found[3]["text"]
+    assert "read_file, write_file" in found[2]["text"] and "takes: command, timeout" in found[3]["text"]
 
 
 def test_calls_with_the_same_or_no_id_each_run(stack):

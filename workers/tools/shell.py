@@ -13,6 +13,7 @@ from tasks.steps import WaitStep
 from workers import approvals
 from workers.context import prompts
 from workers.errors import CallDeferred
+from workers.executor.protocol import SETUP_FAILED
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.tools.base import Context, Risk, tool
 from workers.worker import Worker
@@ -36,7 +37,11 @@ def shell(
     Long output keeps only its head and tail."""
     worker, id = context.worker, context.call_id
     begin = partial(commands.begin, worker.lease, id, command)
-    if not (begun := commands.find(worker.task.id, id)):
+    if (begun := commands.find(worker.task.id, id)) and begun.stopped == SETUP_FAILED:
+        # Asking again stops the Task for a person, and after a resume it runs the command.
+        commands.forget(worker.lease, begun)
+        begun = None
+    if not begun:
         approvals.require_to_run(worker)
         wait = BACKGROUND_SECONDS if background else INLINE_SECONDS
         if ending := worker.workspace.start_command(id, command, min(timeout, LONGEST_SECONDS), wait):

@@ -61,9 +61,18 @@ def wait_for(lease: Lease, call_id: str, command: str, reason: str) -> bool:
 
 
 def model_is_needed(task_id: str, call_id: str) -> bool:
-    """Say whether the inbox has news other than the end of this call's command, or of one that the model stopped."""
-    news = inbox.waiting(task_id).values_list("data__call_id", "data__stopped")
+    """Say whether the inbox has news. A resume is none, nor is the end of this command or of one that was stopped."""
+    news = inbox.waiting(task_id).exclude(kind=Message.Kind.RESUMED).values_list("data__call_id", "data__stopped")
     return any(id != call_id and stopped != STOPPED_BY_MODEL for id, stopped in news)
+
+
+@transaction.atomic
+def forget(lease: Lease, command: Command) -> None:
+    """Delete a Command that never ran, and its ending, so that its call can be made again."""
+    lock_leased(lease)
+    if ending := unread_ending(command):
+        ending.delete()
+    command.delete()
 
 
 def unread_ending(command: Command) -> Message | None:
