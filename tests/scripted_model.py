@@ -49,7 +49,9 @@ class Request:
 
     @property
     def last(self) -> str:
-        return _text(self.messages[-1])
+        """The last message, but for the note on the base's checks, which comes whenever those end."""
+        texts = map(_text, reversed(self.messages))
+        return next(text for text in texts if not text.startswith("These checks already fail"))
 
     @property
     def images(self) -> list[bytes]:

@@ -70,8 +70,11 @@ class RunState:
     def __init__(self, history: Iterable[steps.StepData] = ()) -> None:
         self.last_step = 0
         self.turn, self.files, self.children, self.tries = Turn(), Files(), Children(), Tries()
-        # The runs of checks that need not be made again: by phase and tree, then by command.
+        # The latest runs of checks: by phase and tree, then by command.
         self._checks: dict[tuple[steps.Phase, str], dict[str, steps.CheckStep]] = {}
+        # The tree of each result that was sent back for its checks, once the model has read that.
+        self.sent_back: list[str] = []
+        self._unread: list[str] = []
         self.reviews: dict[str, steps.CheckStep] = {}
         self.pull_request_merged = False
         # The model has read what someone outside the team wrote.
@@ -106,7 +109,7 @@ class RunState:
                     self._add_merge(step)
                 case steps.CheckStep(phase=steps.Phase.REVIEW):
                     self.reviews[step.of] = step
-                case steps.CheckStep() if step.passed or step.phase != steps.Phase.AFTER:
+                case steps.CheckStep():
                     self.checks(step.phase, step.tree)[step.command] = step
                 case steps.WaitStep():
                     self.tries.seconds_without_model += step.outage
@@ -121,6 +124,7 @@ class RunState:
         self.tries.seconds_without_model, self.turn.has_failure = 0, False
         self.tries.bad_replies = self.tries.bad_replies + 1 if step.flaw else 0
         if not step.flaw:
+            self.sent_back, self._unread = self.sent_back + self._unread, []
             words = "" if step.calls else step.text
             self.turn = Turn(self.last_step, step.calls, words, last_said=step.text or self.turn.last_said)
 
@@ -130,6 +134,8 @@ class RunState:
         self.children.exist |= step.tool == "plan"
         self.read_untrusted |= step.untrusted
         self.tries.failed_finishes += step.failed_checks
+        if step.failed_checks and "tree" in step.data:
+            self._unread.append(step.data["tree"])
         self.files.known_ignored.update(step.ignored_paths)
         if step.may_change_files:
             self.files.last_write = self.last_step

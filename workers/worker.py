@@ -1,6 +1,7 @@
 """A Worker's state for one leased Task. It is rebuilt from the database for each lease."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import cached_property
 
 from django.db import OperationalError, connection, transaction
@@ -13,7 +14,7 @@ from tasks.actions.governance.quotas import Payer
 from tasks.actions.graphs import scheduler
 from tasks.actions.tasks import inbox
 from tasks.models import Project, Role
-from tasks.steps import BaseStep, StepData, Usage
+from tasks.steps import BaseStep, CheckStep, StepData, Usage
 from workers import llm
 from workers.context.transcript import Transcript
 from workers.git.forges import Forges, Remote
@@ -31,6 +32,8 @@ class Worker:
         self.state, self.transcript = RunState(history), Transcript(history)
         self.forges, self.mirror = forges, Mirror(self.task.repo, forges.git_header)
         self.workspace = Workspace(active, self.state, self.mirror)
+        # The run of the base's checks that goes on beside this lease's work.
+        self.base_run: Future[dict[str, list[CheckStep]]] | None = None
         self._has_mail = True
         self.policy = active.policy
         self.budget = Budget(self.policy.quotas, Payer.of(self.task), self.lease)

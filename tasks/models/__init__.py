@@ -3,6 +3,7 @@
 from tasks.models.approvals import Approval
 from tasks.models.artifacts import Artifact, Checkpoint
 from tasks.models.audit import AuditEntry
+from tasks.models.base_runs import BaseRun
 from tasks.models.channels import Account, Channel, LinkCode
 from tasks.models.commands import Command, Executor, Isolation, Machine
 from tasks.models.documents import INSTRUCTIONS, Revision, SharedDocument

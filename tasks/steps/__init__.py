@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from tasks.steps.base import Image, StepData
 from tasks.steps.conversation import BriefStep, Call, MessageStep, NoteStep, ReplyStep, ResultStep, Usage
-from tasks.steps.execution import BaseStep, CheckStep, FoldStep, Phase, RollBackStep, WaitStep
+from tasks.steps.execution import BaseStep, CheckStep, FoldStep, Phase, Report, RollBackStep, WaitStep
 
 KINDS: dict[str, type[StepData]] = {each.KIND: each for each in StepData.__subclasses__()}
 

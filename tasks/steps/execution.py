@@ -18,6 +18,18 @@ class Phase(StrEnum):
 
 
 @dataclass(frozen=True)
+class Report:
+    """What a test runner said of a run that failed. `doubt` says why that may not be the whole story."""
+
+    runner: str
+    failed: list[str]
+    passed: int
+    ran: int
+    skipped: int
+    doubt: str = ""
+
+
+@dataclass(frozen=True)
 class CheckStep(StepData):
     """One run of a check. `stopped` says why, if the command did not end by itself."""
 
@@ -31,6 +43,8 @@ class CheckStep(StepData):
     seconds: float = 0
     _: KW_ONLY
     of: str = ""  # For a review, a hash of the tree, the summary and the output.
+    tests: Report | None = None
+    reused: bool = False  # It ran before this Task was made, for another on the same base.
 
     @property
     def passed(self) -> bool:
@@ -39,7 +53,8 @@ class CheckStep(StepData):
     @property
     def ending(self) -> dict[str, Any]:
         """The run as a Task's evidence holds it."""
-        return {"exit_code": self.exit_code, "output": self.output, "stopped": self.stopped, "seconds": self.seconds}
+        ending = {"exit_code": self.exit_code, "output": self.output, "stopped": self.stopped, "seconds": self.seconds}
+        return ending | ({"reused": True} if self.reused else {})
 
     @property
     def words(self) -> str:

@@ -22,7 +22,7 @@ from workers.context import prompts, window
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.git.forges import Forges
 from workers.llm import model_calls
-from workers.results import child_merges, handover, speculation
+from workers.results import base_checks, child_merges, handover, speculation
 from workers.tools.mcp import sessions
 from workers.worker import Worker
 
@@ -84,6 +84,7 @@ def _advance(worker: Worker) -> bool:
             return False
         if not worker.state.last_step and not workflow_runner.begin(worker):
             return False
+        base_checks.keep_up(worker)
         if worker.state.turn.is_open:
             return _run_tools(worker)
         worker.read_inbox()

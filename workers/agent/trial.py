@@ -1,11 +1,10 @@
 """Run a `checks_only` Task: its setup and its checks, on the files that it starts from, with no model."""
 
 from tasks.actions.tasks import outcomes
-from tasks.steps import CheckStep, Phase
-from tasks.text.cleaning import clean
-from tasks.text.redaction import hide_credentials, redact
+from tasks.steps import Phase
+from tasks.text.redaction import redact
 from workers.errors import NeedsHuman
-from workers.results.verification import CHECK_SECONDS
+from workers.results import check_runs
 from workers.worker import Worker
 
 
@@ -16,10 +15,8 @@ def run(worker: Worker) -> bool:
         return not outcomes.fail(worker.lease, "It has no checks to run.")
     tree = worker.workspace.checkpoints.tree
     try:
-        for command, (ending, _) in zip(
-            task.checks, worker.workspace.run_checks(tree, task.checks, CHECK_SECONDS), strict=True
-        ):
-            ran.append(CheckStep(Phase.AFTER, command, tree, **hide_credentials(clean(vars(ending)))))
+        for step in check_runs.run(worker, Phase.AFTER, task.checks, tree):
+            ran.append(step)
             worker.store(ran[-1:])
     except NeedsHuman as error:
         return not outcomes.fail(worker.lease, str(error))

@@ -112,6 +112,11 @@ class Transcript:
             case "attached_images":
                 self.unshown_images = []
                 self._append(llm.Message.user(step.text, _images(step.images or ())))
+            case "red_base" if len(self.items) == 1:
+                first = self.items[0]
+                self.items = [replace(first, message=llm.Message.user(f"{first.message.text}\n\n{step.text}"))]
+            case "red_base":
+                self._tell(step.text, Keep.ALWAYS)
             case _ if step.text:
                 self._tell(step.text)
 

@@ -98,18 +98,10 @@ def finish(
         handover.store_artifacts(worker, proof.tree)
     else:
         handover.hand_over(worker, proof.tree, words)
-    ending = {"result": summary, "output": output, "verified": proof.verified, "reason": _reason(proof)}
+    ending = {"result": summary, "output": output, "verified": proof.verified, "reason": proof.reason}
     ending |= deliveries.of_children(worker, proof, summary)
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
     return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
-
-
-def _reason(proof: Proof) -> str:
-    if proof.verified:
-        return "Its checks passed."
-    if proof.disputed:
-        return "Unverified: its checks pass only with the tests as it changed them."
-    return "Unverified: it has no checks." if proof.changed else "Unverified: it changed nothing, so no check ran."
 
 
 def _causes_to_push(worker: Worker, pull: PullRequest | None) -> list[Cause] | None:

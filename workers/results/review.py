@@ -62,6 +62,7 @@ def causes(worker: Worker, proof: Proof, output: Any, report: dict[str, Any] | N
     """Return why the result needs a person's approval."""
     task = worker.task
     found = [] if _is_left_to_the_parent(worker, proof) else [_changed_tests(*each) for each in proof.disputed.items()]
+    found += proof.waivers
     if not task.is_part and (disputes := self_report.contradictions(report)):
         found.append(Cause(prompts.say("contradictions", disputes=disputes)))
     if task.workflow_id and (undone := scheduler.unfinished(task.id)):

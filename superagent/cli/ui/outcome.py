@@ -3,6 +3,7 @@
 import json
 import shlex
 
+from superagent import evidence_display
 from superagent.cli import downloads
 from superagent.cli.client import Client, Json
 from superagent.cli.text import escape_visibly, one_line
@@ -39,12 +40,8 @@ def show(screen: Screen, task: Json) -> None:
 
 def _headline(task: Json) -> tuple[str, str]:
     name = f"Task {task['id']}"
-    if task["verified"]:
-        proof, style = "verified: its checks pass on the result", "bold green"
-    elif task["evidence"]:
-        proof, style = "unverified: its checks pass only with the tests as it changed them", "bold yellow"
-    else:
-        proof, style = "unverified: no check ran on the result", "bold yellow"
+    proof = evidence_display.headline(task["verified"], task["evidence"])
+    style = "bold green" if task["verified"] else "bold yellow"
     if awaits_review(task):
         return f"✓ {name} opened its pull request, {proof}.", style
     match task["status"]:
@@ -72,6 +69,9 @@ def _show_check(screen: Screen, check: Json) -> None:
         if ending := check.get(phase):
             screen.print(verdict(ending), "green" if passed(ending) else "red", lead=f"  {name + ':':7} ")
             screen.tail(ending.get("output") or "", 20 if phase == "after" else 8)
+    for remark in evidence_display.remarks(check):
+        screen.print(remark.text, "yellow", lead="  ")
+        screen.head("\n".join(remark.tests), 20, indent=4)
     if check.get("passed_on_base_too"):
         screen.print("It passed on the base too, so it proves nothing about the change.", "yellow", lead="  ")
     if diff := check.get("changed_tests_diff"):

@@ -16,7 +16,7 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 from markdown_it import MarkdownIt
 
-from superagent import step_display
+from superagent import evidence_display, step_display
 from superagent.console import labels
 from tasks.text.cleaning import is_invisible
 from tasks.text.redaction import redact
@@ -130,3 +130,8 @@ def clock(moment: datetime, show: str = "date") -> str:
     """Format a time in UTC. console.js converts it to the reader's time zone."""
     words = f"{moment:%H:%M:%S}" if show == "time" else f"{moment:%Y-%m-%d %H:%M} UTC"
     return format_html('<time datetime="{}" data-show="{}">{}</time>', moment.isoformat(), show, words)
+
+
+@register.filter
+def remarks(check: dict[str, Any]) -> list[evidence_display.Remark]:
+    return evidence_display.remarks(check, _)

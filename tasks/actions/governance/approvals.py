@@ -116,6 +116,14 @@ def unapproved(task: Task, call_id: str, causes: Sequence[Cause]) -> list[Cause]
     return missing
 
 
+def decided(task: Task, cause: Cause) -> Approval | None:
+    """Return the Approval with which a person approved, or else rejected, a Cause in the Task's family."""
+    root = task.root_id or task.id
+    given = Approval.objects.filter(Q(task=root) | Q(task__root=root), covers__contains=sorted(cause.keys))
+    given = given.filter(status__in=[Approval.Status.APPROVED, Approval.Status.REJECTED])
+    return given.defer("diff", "evidence").order_by("status", "created_at").first()
+
+
 @transaction.atomic
 def ask(lease: Lease, request: Request) -> bool:
     """Make the Task wait for an Approval, unless it was decided meanwhile. Return whether the Task waits."""

@@ -13,6 +13,7 @@ from django.db.models.functions import Cast, Coalesce, Length
 from django.utils import timezone
 
 from tasks.actions import audit
+from tasks.actions.execution import base_runs
 from tasks.actions.memory import indexing
 from tasks.actions.outbox import notices
 from tasks.actors import SWEEP
@@ -38,6 +39,7 @@ def was_pruned() -> Exists:
 
 def prune() -> None:
     """Prune old Tasks and Events. It is safe to run twice at once, and to stop at any point."""
+    base_runs.delete_expired()
     if (before := cutoff()) is None:
         return
     due = list(_old_tasks(before).order_by("ended_at").values_list("id", flat=True)[:_TASKS])
