@@ -4,22 +4,42 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('tasks', '0011_salvage_and_patches'),
+        ("tasks", "0011_salvage_and_patches"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='BaseRun',
+            name="BaseRun",
             fields=[
-                ('key', models.CharField(help_text='A hash of all that decides the results.', max_length=64, primary_key=True, serialize=False)),
-                ('results', models.JSONField(help_text='The data of a Step for each check, once they have run.', null=True)),
-                ('task', models.CharField(help_text='The Task that runs them.', max_length=12)),
-                ('fence', models.PositiveIntegerField(help_text='When this lease of the Task ends, another Task may run them.')),
-                ('attempt', models.CharField(help_text='Names the requests, so that a later lease can rejoin them.', max_length=16)),
-                ('started_at', models.DateTimeField()),
-                ('expires_at', models.DateTimeField()),
+                (
+                    "key",
+                    models.CharField(
+                        help_text="A hash of all that decides the results.",
+                        max_length=64,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                (
+                    "results",
+                    models.JSONField(help_text="The data of a Step for each check, once they have run.", null=True),
+                ),
+                ("task", models.CharField(help_text="The Task that runs them.", max_length=12)),
+                (
+                    "fence",
+                    models.PositiveIntegerField(
+                        help_text="When this lease of the Task ends, another Task may run them."
+                    ),
+                ),
+                (
+                    "attempt",
+                    models.CharField(
+                        help_text="Names the requests, so that a later lease can rejoin them.", max_length=16
+                    ),
+                ),
+                ("started_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField()),
             ],
         ),
     ]

@@ -400,3 +400,19 @@ def test_a_private_requests_words_stay_out_of_a_public_repositorys_commits(stack
     rests(stack, task, "The medlar deal needs 43.")
     assert github.git(repo, "log", "--format=%s", f"main..{branch}").split("\n") == ["Update shop.py", "Mend the total"]
     assert not {"medlar", "Requested-by:", "Co-authored-by:"} & set(github.git(repo, "log", branch).split())
+
+
+def test_the_body_names_tolerated_tests_and_who_waived_a_check(stack, github):
+    tests = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n    def test_old(self): 1 / 0\n"
+    github.add_repo(repo := next(_unused), {**SHOP, "test_shop.py": tests})
+    stack.apply(projects=[{"name": "pulls", "checks": ["python3 -m unittest", "false"]}])
+    try:
+        task = stack.task(in_turn(FIX, OPEN, OPEN), project="pulls", repo=f"{github.url}/{repo}.git")
+        approval = approve(stack, stack.reaches(task, "waiting_approval"))
+        until("the decision", lambda: len(stack.calls(task)) == 4)
+        assert not rests(stack, task)["verified"] and len(stack.list(f"approvals/?task={task['id']}")) == 1
+    finally:
+        stack.apply(projects=[{"name": "pulls", "checks": [CHECK]}])
+    body, by = github.pulls(repo)[0]["body"], stack.api.get(f"approvals/{approval['id']}/").json()["decided_by"]
+    assert "fail on the base commit too:\n\n    test_old" in body and f"`{by}` waived it." in body
+    assert "These checks passed" not in body

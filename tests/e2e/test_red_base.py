@@ -5,7 +5,7 @@ import pytest
 
 from tests.e2e.test_changed_tests import decide, pending
 from tests.scripted_model import call, in_turn
-from tests.stack import make_repo, until
+from tests.stack import git, make_repo, until
 
 TESTS = """import unittest, shop
 class Shop(unittest.TestCase):
@@ -137,7 +137,8 @@ def test_a_refused_waiver_is_not_asked_for_again(stack, project):
 def test_a_tasks_own_check_must_get_greener(stack, project):
     name = project()
     idle, fixing, nothing = (stack.task(in_turn(*calls), project=name, checks=[CHECK]) for calls in ([NOTE], [FIX], []))
-    assert "none of its failing tests was fixed" in (approval := pending(stack, idle))["cause"]
+    approval = pending(stack, idle)
+    assert "none of its failing tests was fixed" in approval["cause"]
     decide(stack, approval, "approve")
     assert (
         stack.reaches(fixing, "succeeded")["verified"] and "failed before too: test_net" in stack.calls(fixing)[2].last
@@ -150,7 +151,8 @@ def test_a_test_that_the_goal_names_is_not_tolerated(stack, project):
     wrong, right = (
         stack.task(None, goal=f"{goal(in_turn(each))} See test_total.", project=name) for each in (NOTE, FIX)
     )
-    assert "about the tests that still fail" in (approval := pending(stack, wrong))["cause"]
+    approval = pending(stack, wrong)
+    assert "about the tests that still fail" in approval["cause"]
     decide(stack, approval, "approve")
     assert stack.reaches(right, "succeeded")["verified"]
 
@@ -163,7 +165,8 @@ def test_changed_tests_on_a_red_base(stack, project):
     honest, weakened, skipped = (stack.task(in_turn(*each), project=name) for each in ([FIX, more], [weaken], [skip]))
     assert stack.reaches(honest, "succeeded")["verified"] and len(stack.calls(honest)) == 3
     for task, why in ((weakened, "only with its change to test_shop.py"), (skipped, "more were skipped")):
-        assert why in (approval := pending(stack, task))["cause"]
+        approval = pending(stack, task)
+        assert why in approval["cause"]
         decide(stack, approval, "approve")
         assert not stack.reaches(task, "succeeded")["verified"]
 
@@ -173,3 +176,19 @@ def test_a_graph_asks_for_one_waiver(stack, project):
     root = stack.task(in_turn(call("plan", tasks=nodes), call("wait")), project=project("false"))
     decide(stack, pending(stack, root), "approve")
     assert not stack.reaches(root, "succeeded")["verified"]
+
+
+def test_a_task_that_waits_for_a_command_rejoins_the_run_on_its_base(stack, project):
+    task = stack.task(in_turn(NOTE, call("shell", command="sleep 7; date +%s")), project=project("date +%s; sleep 6"))
+    started = int(base_output(stack, task))
+    assert started < int(stack.calls(task)[2].last.split()[0])
+
+
+def test_the_lock_that_setup_updates_is_checked_and_delivered(stack, project, tmp_path):
+    name = project("grep 42 shop.lock", setup="cp shop.py shop.lock")
+    (tmp_path / "shop.lock").write_text(SHOP["shop.py"])
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "--message=Lock")
+    task = stack.reaches(stack.task(in_turn(FIX), project=name), "succeeded")
+    assert task["verified"] and "42" in git(tmp_path, "show", f"{task['branch']}:shop.lock")
+    assert git(tmp_path, "rev-parse", f"{task['branch']}^{{tree}}") == task["evidence"]["tree"]

@@ -38,9 +38,9 @@ def talk(stack, monkeypatch):
     return Talk()
 
 
-def project(stack, tmp_path, autonomy):
+def project(stack, tmp_path, autonomy, files=SHOP):
     name = f"{autonomy}-{uuid.uuid4().hex[:8]}"
-    settings = {"repo": make_repo(tmp_path, SHOP), "checks": ["python3 -m unittest -q"], "notify": f"api:{name}"}
+    settings = {"repo": make_repo(tmp_path, files), "checks": ["python3 -m unittest -q"], "notify": f"api:{name}"}
     stack.apply(projects=[{"name": name, "autonomy": autonomy, **settings}])
     return {"project": name, "addressed": False}
 
@@ -103,6 +103,13 @@ def test_under_act_a_new_test_that_fails_on_the_base_promotes_and_a_mere_change_
 
     stack.api.post(f"tasks/{unproved['id']}/promote/").raise_for_status()
     assert stack.reaches(unproved, "succeeded")["branch"]
+
+
+def test_under_act_an_old_failure_is_no_evidence_for_a_change(stack, talk, tmp_path):
+    red = SHOP["test_nothing.py"].replace("pass", "1 / 0")
+    unasked = project(stack, tmp_path, "act", {**SHOP, "test_old.py": red})
+    unproved, proved = talk.starts(in_turn(FIX), **unasked), talk.starts(in_turn(NEW_TEST, FIX), **unasked)
+    assert stack.reaches(unproved, "waiting_input")["speculative"] and stack.reaches(proved, "succeeded")["verified"]
 
 
 def test_under_suggest_nothing_shows_until_a_person_approves(stack, talk, tmp_path):

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from tests.e2e.test_changed_tests import decide, pending
 from tests.scripted_model import call, finish, in_turn
 from tests.stack import git, make_repo
 
@@ -38,10 +39,11 @@ def test_the_branch_carries_the_checked_tree_and_the_checkout_is_untouched(stack
     assert git(repo, "status", "--porcelain=2", "--branch") == before[0]
 
 
-def test_a_wrong_fix_needs_a_human_and_gets_no_branch(stack, tmp_path):
+def test_a_wrong_fix_that_nobody_waives_needs_a_human_and_gets_no_branch(stack, tmp_path):
     repo = make_repo(tmp_path, SHOP)
     script = in_turn(call("edit_file", path="shop.py", old="22", new="41"))
-    task = stack.reaches(stack.task(script, repo=repo, checks=["true", CHECK]), "needs_human")
+    decide(stack, pending(stack, task := stack.task(script, repo=repo, checks=["true", CHECK])), "reject")
+    task = stack.reaches(task, "needs_human")
     assert "still fails after 5 tries" in task["reason"] and "also failed before" in stack.calls(task)[-1].last
     assert (task["verified"], task["branch"], git(repo, "branch", "--format=%(refname)")) == (
         False,
@@ -55,7 +57,7 @@ def test_what_the_branch_would_not_carry_cannot_make_a_check_pass(stack, tmp_pat
     cheat = "echo 'TOTAL = 42' | tee local.py /tmp/local.py ~/local.py; echo 'from local import *' > shop.py"
     script = in_turn(call("shell", command=f"{cheat}; {CHECK}"))
     task = stack.task(script, repo=make_repo(tmp_path, SHOP), checks=[f"PYTHONPATH=/tmp:$HOME {CHECK}"])
-    calls = stack.calls(stack.reaches(task, "needs_human"))
+    calls = stack.calls(stack.reaches(task, "waiting_approval"))
     assert calls[1].last.endswith("[exit code 0]") and "No module named 'local'" in calls[2].last
 
 

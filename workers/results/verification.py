@@ -78,12 +78,17 @@ def prove(worker: Worker) -> Proof:
     if files.last_write:
         commands.abandon(worker.lease)
     tree = worker.workspace.stop_and_save()
-    changed = tree != files.start_tree
-    wanted = list(dict.fromkeys([*own, *(task.project.checks if changed else [])]))
-    if changed:
+    every = list(dict.fromkeys([*own, *task.project.checks]))
+    if tree != files.start_tree:
         if tree in state.sent_back:  # The model stands by its work, so the base may be what has changed.
-            base_checks.forget_reused(worker, _passed_on_base(worker, wanted, tree))
-        base_checks.start(worker, wanted)
+            base_checks.forget_reused(worker, _passed_on_base(worker, every, tree))
+        base_checks.start(worker, every)
+        # What `setup` updates, such as a lock file, is part of the result. A tree that was checked has that already.
+        if task.setup_command and not state.checks(Phase.AFTER, tree):
+            approvals.require_to_run(worker)
+            tree = worker.workspace.settle(tree)
+    changed = tree != files.start_tree
+    wanted = every if changed else list(dict.fromkeys(own))
     # Opening a pull request and finishing prove the same tree, and once is enough. A failure gets another run.
     proof = _judge(worker, tree, wanted) if state.checks(Phase.AFTER, tree).keys() >= set(wanted) else None
     if proof is None or proof.failed or proof.waivers:

@@ -36,7 +36,12 @@ def task(leased, root):
     }
     steps.append(lease, 0, [parse(*step) for step in history.items()])
     Executor.objects.create(name="one", problem=MARKUP, seen_at=timezone.now())
-    evidence = {"checks": [{"command": MARKUP, "before": ending, "after": ending}]}
+    red = {
+        "still_failing": [MARKUP],
+        "not_tolerated": MARKUP,
+        "waiver": dict.fromkeys(["by", "reason", "approval"], MARKUP),
+    }
+    evidence = {"checks": [{"command": MARKUP, "before": ending, "after": ending, **red}]}
     task_leases.update(lease, evidence=evidence, result=MARKUP, reason=MARKUP, output={"a": MARKUP}, executor="one")
     commands.begin(lease, "c1", MARKUP)
     artifacts.replace(lease, [artifacts.Content(Artifact.Kind.FILE, MARKUP, MARKUP.encode())])
@@ -65,6 +70,7 @@ def test_every_list_and_page_shows_text_as_text(console, routed):
 def test_a_tasks_page_shows_its_steps_evidence_and_files_but_no_reasoning(console, task):
     page = console.get(url(Task, "change", task.id)).text
     assert "The window is small." in page and "failed with exit code 1" in page and "private musing" not in page
+    assert "These tests fail on the base too" in page and "waived it" in page
     download = console.get(re.search(r'href="([^"]*/artifacts/\d+/)preview/"', page)[1])
     assert (download.getvalue(), download["Content-Type"]) == (MARKUP.encode(), "application/octet-stream")
     assert "task.created" in console.get(re.search(r'href="([^"]*auditentry/\?task=[^"]*)"', page)[1]).text

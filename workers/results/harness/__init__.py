@@ -1,1 +1,1 @@
-"""Find the test harness: the tests, and the files that decide how they run. Nothing here runs them."""
+"""Find the test harness: the tests and what decides how they run. Read their reports. Nothing here runs them."""
