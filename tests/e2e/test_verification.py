@@ -104,7 +104,7 @@ def test_a_failing_setup_or_a_missing_repository_needs_a_human_who_is_told_why(s
     stack.apply(projects=[{"name": "moved", "repo": make_repo(tmp_path / "repo", SHOP)}])
     (tmp_path / "repo").rename(tmp_path / "elsewhere")
     no_setup, no_repo = (
-        stack.task(in_turn(FIX), setup="echo no such package; exit 9"),
+        stack.task(in_turn(call("write_file", path="a", content="")), setup="echo no such package; exit 9"),
         stack.task(in_turn(), project="moved"),
     )
     assert stack.reaches(no_setup, "needs_human")["reason"] == "The setup command failed (exit code 9): no such package"
