@@ -91,7 +91,7 @@ def forget_reused(worker: Worker, commands: Collection[str]) -> None:
 def _unknown(worker: Worker, commands: Collection[str]) -> list[_Batch]:
     """The Project's checks run apart from the Task's own, which could otherwise change what other Tasks are told."""
     task, tree = worker.task, worker.state.files.base_tree
-    shared = list(dict.fromkeys(task.project.checks))
+    shared = list(dict.fromkeys(task.repository.checks))
     own = [each for each in dict.fromkeys([*task.checks, *commands]) if each not in shared]
     missing = set(commands).difference(worker.state.checks(Phase.BEFORE, tree))
     return [_Batch(_key(worker, each), tree, each) for each in (shared, own) if missing.intersection(each)]
@@ -99,9 +99,9 @@ def _unknown(worker: Worker, commands: Collection[str]) -> list[_Batch]:
 
 def _key(worker: Worker, commands: list[str]) -> str:
     task, project, tree = worker.task, worker.task.project, worker.state.files.base_tree
-    is_personal = task.thread.private and (task.setup or task.toolchain or commands[0] not in project.checks)
+    is_personal = task.thread.private and (task.setup or task.toolchain or commands[0] not in task.repository.checks)
     owner = task.id if tree == EMPTY_TREE else task.thread_id if is_personal else ""
-    place = task.machine_id, sorted(task.role.labels), task.no_sandbox, task.toolchain, task.network
+    place = task.machine_id, sorted(task.role.labels), task.no_sandbox, task.lent_toolchain, task.network
     settings = project.env, project.services, project.hosts, project.memory_mb, project.processes
     facts = project.id, owner, task.repo, tree, commands, task.setup_command, place, settings
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

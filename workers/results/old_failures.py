@@ -42,7 +42,7 @@ def judge(worker: Worker, before: CheckStep, after: CheckStep) -> tuple[dict[str
     if found.is_worse:
         return said, None
 
-    is_own = command in task.checks or command not in task.project.checks
+    is_own = command in task.checks or command not in task.repository.checks
     runs = {tree: state.checks(Phase.AFTER, tree).get(command) for tree in state.sent_back}
     chances = [tree for tree in state.sent_back if (run := runs[tree]) and not run.passed]
     why = found.doubt or _why_wanted(worker, found, after, is_own=is_own)
@@ -59,7 +59,7 @@ def judge(worker: Worker, before: CheckStep, after: CheckStep) -> tuple[dict[str
     if after.tree not in chances and len(chances) < CHANCES:
         return said, None
     # A parent runs the Project's checks on its children's work, and asks once for all of them.
-    return said | {"waiver": None}, None if task.parent_id and not is_own else cause
+    return said | {"waiver": None}, None if task.is_part and not is_own else cause
 
 
 def _why_wanted(worker: Worker, found: Comparison, after: CheckStep, *, is_own: bool) -> str:

@@ -73,12 +73,12 @@ def prove(worker: Worker) -> Proof:
     """Stop the running commands, then run each check on the Task's tree, and compare that with its run on the base."""
     task, state, files = worker.task, worker.state, worker.state.files
     own = [*task.checks, *state.children.checks]
-    if own or (task.project.checks and files.last_write):
+    if own or (task.repository.checks and files.last_write):
         approvals.require_to_run(worker)
     if files.last_write:
         commands.abandon(worker.lease)
     tree = worker.workspace.stop_and_save()
-    every = list(dict.fromkeys([*own, *task.project.checks]))
+    every = list(dict.fromkeys([*own, *task.repository.checks]))
     if tree != files.start_tree:
         if tree in state.sent_back:  # The model stands by its work, so the base may be what has changed.
             base_checks.forget_reused(worker, _passed_on_base(worker, every, tree))
