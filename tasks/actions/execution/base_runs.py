@@ -46,7 +46,7 @@ def claim(lease: Lease, key: str) -> str | None:
     if _taken(lease.task_id).filter(key=key).exists() or (run.task == lease.task_id and run.fence > lease.fence):
         return None
     row = BaseRun.objects.filter(key=key)
-    if not row.filter(task=lease.task_id, results=None, started_at__gt=Now() - RED_LASTS).update(**mine):
+    if not row.filter(task=lease.task_id, results__isnull=True, started_at__gt=Now() - RED_LASTS).update(**mine):
         row.update(**anew)
     return row.get().attempt
 
