@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("tasks", "0011_salvage_and_patches"),
+        ("tasks", "0013_several_repositories"),
     ]
 
     operations = [
