@@ -53,6 +53,7 @@ class Narrator:
 
     def __init__(self) -> None:
         self._calls: list[steps.Call] = []
+        self.runs_command = False
 
     def tell(self, kind: str, data: Data) -> list[Line]:
         match step := steps.parse(kind, data):
@@ -65,6 +66,7 @@ class Narrator:
 
     def _next_call(self) -> list[Line]:
         call = self._calls.pop(0) if self._calls else None
+        self.runs_command = call is not None and call.name == "shell"
         # The Step that follows one of these two describes it better.
         return [_call(call)] if call and call.name not in ("ask", "wait") else []
 

@@ -83,6 +83,18 @@ class Client:
             # Take only the cursor from `next`, so that the token is never sent to another address.
             query["cursor"] = httpx2.URL(page["next"]).params["cursor"]
 
+    def project(self, name: str) -> Json:
+        """Return one of the caller's Projects, or fail with the choices."""
+        projects = list(self.each("projects/"))
+        if found := next((project for project in projects if project["name"].lower() == name.lower()), None):
+            return found
+        known = ", ".join(project["name"] for project in projects[:20]) or "none; ask an admin for access"
+        raise Failure(f"There is no Project named {name[:64]!r}; the choices are: {known}.")
+
+    def diff(self, task_id: str) -> bytes:
+        """Return what a Task has changed. The web process may first have to fetch the repository."""
+        return self._send("GET", task_route(task_id, "diff"), idempotent=True, seconds=600).content
+
     def download(self, task_id: str, artifact_id: str) -> bytes:
         return self._send("GET", task_route(task_id, "artifacts", artifact_id, "download"), idempotent=True).content
 
@@ -175,12 +187,12 @@ def connect() -> Client:
 
 
 @contextlib.contextmanager
-def connect_or_start(*, require_sandbox: bool) -> Iterator[Client]:
+def connect_or_start(*, require_sandbox: bool, with_model: bool = True) -> Iterator[Client]:
     """Connect as `connect` does, but start a temporary local stack if none is running."""
     if client := remote():
         yield client
         return
-    with stack.temporary(require_sandbox=require_sandbox) as status:
+    with stack.temporary(require_sandbox=require_sandbox, with_model=with_model) as status:
         yield _local(status)
 
 

@@ -11,7 +11,7 @@ from tasks.errors import Invalid
 # Help heading -> command name -> (its module in `commands`, its summary). The function has the command's name.
 COMMANDS = {
     "Work": {
-        "init": ("init", "Set up this checkout for pull requests."),
+        "init": ("init", "Make a Project of this checkout, and prove its setup."),
         "chat": ("chat", "Talk to the agent while Tasks run."),
         "run": ("run", "Run one Task, and watch it."),
         "task": ("task", "List, show and steer Tasks."),

@@ -30,7 +30,7 @@ def main() -> None:
     threading.Thread(target=stop_when_unused, daemon=True).start()
     say("Starting a stack for this run. `superagent up` keeps one running.")
     try:
-        local.serve(home, None, on_demand=True, on_ready=redirect_output)
+        local.serve(home, None, on_demand=True, on_ready=redirect_output, with_model="--no-model" not in sys.argv)
     except AlreadyRunning:
         pass
     except (StackError, OSError) as error:

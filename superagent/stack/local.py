@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import socket
 import subprocess
 import sys
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from superagent.stack.errors import StackError
 from superagent.stack.home import Home, cache_folder
 from superagent.stack.ports import HOST
 from superagent.stack.signals import StopRequest
-from superagent.stack.status import MADE_ADMIN, Status
+from superagent.stack.status import MADE_ADMIN, NO_MODEL, Status
 from superagent.stack.supervisor import Supervisor, say, supervising
 
 DEFAULT_PORT = 8000
@@ -24,14 +25,16 @@ PYTHON = [sys.executable, "-E", "-P", "-u", "-m"]
 SUPERAGENT = [*PYTHON, "superagent"]
 
 
-def serve(home: Home, port: int | None, *, on_demand: bool, on_ready: Callable[[Status], None]) -> None:
+def serve(
+    home: Home, port: int | None, *, on_demand: bool, on_ready: Callable[[Status], None], with_model: bool = True
+) -> None:
     """Run the stack until a signal stops it."""
     stop = StopRequest()
     _raise_file_limit()
     with contextlib.suppress(KeyboardInterrupt), supervising(home, lambda: stop.requested) as supervisor:
         supervisor.status.on_demand = on_demand
         with stop.interrupting():
-            stack = LocalStack(home, port, on_demand=on_demand)
+            stack = LocalStack(home, port, on_demand=on_demand, with_model=with_model)
         stack.start(supervisor, stop)
         on_ready(supervisor.status)
         supervisor.serve()
@@ -40,7 +43,7 @@ def serve(home: Home, port: int | None, *, on_demand: bool, on_ready: Callable[[
 class LocalStack:
     """The constructor does all slow preparation and validation, quickest checks first. It starts no process."""
 
-    def __init__(self, home: Home, port: int | None, *, on_demand: bool) -> None:
+    def __init__(self, home: Home, port: int | None, *, on_demand: bool, with_model: bool = True) -> None:
         self.home = home
         self.cache = cache_folder()
         self.secrets = home.secrets()
@@ -63,7 +66,7 @@ class LocalStack:
         if problem and not on_demand:
             say(f"Warning: {problem}")
         self.model_port: int | None = None
-        self.model = self._provide_model()
+        self.model = self._provide_model(with_model)
 
     def start(self, supervisor: Supervisor, stop: StopRequest) -> None:
         status = supervisor.status
@@ -99,7 +102,7 @@ class LocalStack:
                 self.servers.append(own.server(self.home, self.cache, port))
                 self.environment[name] = own.url(self.home, port)
 
-    def _provide_model(self) -> list[Child]:
+    def _provide_model(self, wanted: bool) -> list[Child]:
         from workers import llm
 
         try:
@@ -108,6 +111,13 @@ class LocalStack:
                 return []
         except llm.ModelError as error:
             raise StackError(str(error)) from error
+        if not wanted:
+            # Workers do not start without a model. This port is held and never answers, so Tasks that need one wait.
+            self._closed_port = socket.socket()
+            self._closed_port.bind((HOST, 0))
+            url = f"http://{HOST}:{self._closed_port.getsockname()[1]}/v1"
+            self.environment |= {"OPENAI_BASE_URL": url, "SUPERAGENT_WORKER_MODEL": NO_MODEL}
+            return []
         from superagent.stack import local_model
 
         port = self.model_port = next(self._free_ports)

@@ -22,8 +22,11 @@ from superagent.stack.status import Status, running, supervised
 
 
 @contextlib.contextmanager
-def temporary(*, require_sandbox: bool) -> Iterator[Status]:
-    """Use the running stack, or else start one on a free port until the block ends."""
+def temporary(*, require_sandbox: bool, with_model: bool = True) -> Iterator[Status]:
+    """Use the running stack, or else start one on a free port until the block ends.
+
+    Without `with_model`, a new stack does not download and serve the local model when no other is configured.
+    """
     home = Home()
     home.create()
     with locked(home.users_lock, shared=True) as lock, contextlib.ExitStack() as cleanup:
@@ -38,18 +41,18 @@ def temporary(*, require_sandbox: bool) -> Iterator[Status]:
                     raise StackError(message or f"The stack ended as it started: see the logs in {home.logs}.")
                 ours = None  # Another command's supervisor started first.
             if not ours and not supervised(home):
-                ours = _start(require_sandbox)
+                ours = _start(require_sandbox, with_model)
                 cleanup.callback(_close_pipe, ours)
             time.sleep(0.05)
         yield replace(status, started_here=ours is not None and ours.pid == status.supervisor.pid)
 
 
-def _start(require_sandbox: bool) -> subprocess.Popen[str]:
+def _start(require_sandbox: bool, with_model: bool) -> subprocess.Popen[str]:
     if require_sandbox and (problem := programs.check_sandbox(cache_folder())[1]):
         raise StackError(problem)
     # A new session keeps Ctrl-C from the stack, so that the caller can still cancel its Task.
     return subprocess.Popen(
-        [sys.executable, "-E", "-P", "-m", "superagent.stack"],
+        [sys.executable, "-E", "-P", "-m", "superagent.stack", *([] if with_model else ["--no-model"])],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         text=True,

@@ -13,6 +13,9 @@ from superagent.stack.home import Home, write_private
 # `migrate` prints this line, and the supervisor looks for it.
 MADE_ADMIN = "Made the first admin, named admin."
 
+# The model's name in a temporary stack that was started without one.
+NO_MODEL = "no-model"
+
 
 @dataclass(frozen=True)
 class Process:

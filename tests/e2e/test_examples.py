@@ -199,4 +199,4 @@ def test_eval_tasks_reports_completion_interventions_and_cost(stack, tmp_path):
 
     (folder / "count-lines/task.yaml").write_text("goal: Count.\n")
     refused = stack.cli("eval", "tasks", folder)
-    assert refused.returncode == 1 and "count-lines/task.yaml, checks: Field required" in refused.stderr
+    assert refused.returncode == 1 and "count-lines/task.yaml, there is no check" in refused.stderr

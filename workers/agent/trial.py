@@ -6,6 +6,7 @@ from tasks.text.redaction import redact
 from workers.errors import NeedsHuman
 from workers.results import check_runs
 from workers.worker import Worker
+from workers.workspace.lifecycle import SETUP_FAILED
 
 
 def run(worker: Worker) -> bool:
@@ -18,12 +19,15 @@ def run(worker: Worker) -> bool:
         for step in check_runs.run(worker, Phase.AFTER, task.checks, tree):
             ran.append(step)
             worker.store(ran[-1:])
+            if step.stopped == SETUP_FAILED:
+                break
     except NeedsHuman as error:
         return not outcomes.fail(worker.lease, str(error))
     checks = [{"command": step.command, "after": step.ending} for step in ran]
     evidence = {"tree": tree, "base_commit": task.base_commit, "checks": checks}
     worker.active.update(evidence=redact(evidence, task.project_id))
     if failed := next((step for step in ran if not step.passed), None):
-        return not outcomes.fail(worker.lease, f"The check `{failed.command}` did not pass.")
+        what = "Its setup command" if failed.stopped == SETUP_FAILED else f"The check `{failed.command}`"
+        return not outcomes.fail(worker.lease, f"{what} failed.")
     worker.expect_mail()
     return not outcomes.succeed(worker.lease, result="", output=None, verified=True, reason="Its checks passed.")

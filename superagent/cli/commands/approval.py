@@ -2,6 +2,7 @@
 
 import click
 
+from superagent.cli import ids
 from superagent.cli.client import Json, connect, route
 from superagent.cli.text import escape_visibly
 from superagent.cli.ui import outcome, output
@@ -21,7 +22,7 @@ _COLUMNS: output.Columns = {
     "CALL": lambda row: " ".join([row["tool"], *map(escape_visibly, row["arguments"].values())]),
 }
 
-_id = click.argument("approval_id", metavar="ID")
+_id = click.argument("approval_id", metavar="ID", type=ids.APPROVAL)
 
 
 @click.group()
@@ -31,12 +32,13 @@ def approval() -> None:
 
 @approval.command("list")
 @click.option("--all", "decided_too", is_flag=True, help="Include Approvals that no longer wait.")
-@click.option("--task", metavar="ID", help="Only this Task's Approvals.")
+@click.option("--task", metavar="ID", type=ids.TASK, help="Only this Task's Approvals.")
+@output.project_option
 @output.limit_option
 @output.json_option
-def list_(decided_too: bool, task: str | None, limit: int, as_json: bool) -> None:
+def list_(decided_too: bool, task: str | None, project: str | None, limit: int, as_json: bool) -> None:
     """List the Approvals that wait for a decision, newest first."""
-    query = {"status": None if decided_too else "pending", "task": task}
+    query = {"status": None if decided_too else "pending", "task": task, "project": project}
     empty = "There are no such Approvals." if decided_too else "No Approval waits for a decision."
     output.print_list("approvals/", query, _COLUMNS, limit=limit, as_json=as_json, empty=empty)
 

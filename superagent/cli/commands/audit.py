@@ -5,6 +5,7 @@ from datetime import datetime
 
 import click
 
+from superagent.cli import ids
 from superagent.cli.client import connect
 from superagent.cli.ui import output
 
@@ -22,7 +23,7 @@ _TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%
 @click.argument("words", nargs=-1)
 @click.option("--actor", metavar="NAME")
 @click.option("--action", metavar="NAME", help="Such as approval.approved.")
-@click.option("--task", metavar="ID", type=str.lower)
+@click.option("--task", metavar="ID", type=ids.TASK)
 @click.option("--project", metavar="NAME")
 @click.option("--since", type=_TIME, metavar="TIME", help="In local time, such as 2026-12-01 or '2026-12-01 09:30'.")
 @click.option("--until", type=_TIME, metavar="TIME", help="Only entries before this time.")

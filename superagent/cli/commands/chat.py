@@ -2,12 +2,16 @@
 
 import signal
 import sys
+from pathlib import Path
 
 import click
 
 from superagent.cli import client as clients
-from superagent.cli.client import Client
+from superagent.cli import init_proposal, starting_point
+from superagent.cli.client import Client, Failure
 from superagent.cli.text import one_line
+from superagent.cli.toolchain import capture
+from superagent.cli.toolchain.checkout import Checkout, canonical
 from superagent.cli.ui import outcome
 from superagent.cli.ui.conversation import Conversation
 from superagent.cli.ui.screen import Screen
@@ -15,17 +19,22 @@ from superagent.step_display import count
 
 
 @click.command()
-@click.option("--project", metavar="NAME", help="The Project for messages that name no other.")
+@click.option(
+    "--project", metavar="NAME", help="The Project for messages that name no other.  [default: the checkout's]"
+)
+@click.option("--empty", is_flag=True, help="Ignore the checkout that you are in, and use the default Project.")
 @click.option("--conversation", "name", metavar="NAME", help="The conversation to continue.  [default: chat:<you>]")
-def chat(project: str | None, name: str | None) -> None:
+def chat(project: str | None, empty: bool, name: str | None) -> None:
     """Talk to the agent, which starts, steers and stops Tasks as you go. Ctrl-D leaves.
 
-    It uses the running stack, or starts one for the chat. With piped input, it sends each line in order and exits
-    when all have been handled.
+    In a checkout, its Tasks work on that repository. It uses the running stack, or starts one for the chat. With
+    piped input, it sends each line in order and exits when all have been handled.
     """
+    checkout = None if project or empty else Checkout.around(Path.cwd(), "commit your files first, or pass --empty")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Chat needs no sandbox. A Task that needs one reports that itself.
     with clients.connect_or_start(require_sandbox=False) as client:
+        project = _project_of(client, checkout) if checkout else project
         conversation = Conversation(client, (name or "").strip() or f"chat:{client.get('me/')['name']}", project)
         if sys.stdin.isatty() and sys.stdout.isatty():
             _from_keyboard(conversation)
@@ -35,6 +44,29 @@ def chat(project: str | None, name: str | None) -> None:
             succeeded = conversation.all_accepted
         _show_unfinished(conversation, client)
     sys.exit(0 if succeeded and not conversation.unsent else 1)
+
+
+def _project_of(client: Client, checkout: Checkout) -> str:
+    """Return the checkout's Project. A message cannot name a repository, so an admin gets one if there is none."""
+    screen, projects = Screen(stderr=True), list(client.each("projects/"))
+    if not (project := starting_point.find_project(projects, starting_point.names_of(client, checkout))):
+        if not starting_point.may_name_paths(client):
+            raise Failure(
+                f"None of your Projects has the repository {checkout.path}: name one with --project, pass --empty, "
+                "or have an admin run `superagent init` in a checkout of it."
+            )
+        project = {"name": init_proposal.unused_name([checkout.path.name], projects), "repo": str(checkout.path)}
+        toolchain = {"toolchain": capture.for_project(checkout)} if client.owns_stack else {}
+        client.post("configuration/", {"projects": [project | toolchain]}, idempotent=True)
+        screen.print(f"Made the Project {project['name']}. `superagent init` gives it a setup and checks.", "dim")
+    start = f"{project.get('base') or 'the head'} of {project['repo']}"
+    if not project.get("base") and canonical(project["repo"]) == canonical(str(checkout.path)):
+        start = checkout.describe("HEAD")
+    which = f" in its repository {project['repo_name']}" if "repo_name" in project else ""
+    screen.print(f"Project {project['name']}: Tasks{which} start from {start}.", "dim")
+    if not checkout.bare and (changed := checkout.uncommitted()):
+        screen.print(f"They will not see your uncommitted work ({count(changed, 'path')}).", "yellow", lead="! ")
+    return str(project["name"])
 
 
 def _from_keyboard(conversation: Conversation) -> None:

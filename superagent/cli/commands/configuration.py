@@ -63,10 +63,12 @@ def _resolve_repositories(document: Any, folder: Path) -> None:
     """Make relative repository paths absolute, as the server cannot. Malformed entries are left for it to reject."""
     projects = document[key] if (key := _key(document, "projects")) else None
     for project in projects if isinstance(projects, list) else []:
-        if (key := _key(project, "repo")) and isinstance(project[key], str):
-            repo = project[key].strip()
-            if repo and not repo.startswith("/") and not is_url(repo):
-                project[key] = os.path.realpath(folder / os.path.expanduser(repo))  # noqa: PTH111
+        others = project[key] if (key := _key(project, "repositories")) else []
+        for entry in (project, *(others if isinstance(others, list) else [others])):
+            if (key := _key(entry, "repo")) and isinstance(entry[key], str):
+                repo = entry[key].strip()
+                if repo and not repo.startswith("/") and not is_url(repo):
+                    entry[key] = os.path.realpath(folder / os.path.expanduser(repo))  # noqa: PTH111
 
 
 def _key(mapping: Any, name: str) -> str | None:

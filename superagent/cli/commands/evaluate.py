@@ -5,6 +5,7 @@ import signal
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -67,14 +68,18 @@ def watchdog(path: Path, as_json: bool) -> None:
 def tasks(path: Path, parallel: int, as_json: bool, **settings: object) -> None:
     """Run tasks that have checks, and report completion, interventions, time and cost.
 
-    PATH is a folder of tasks. Each is a folder with a task.yaml ("goal", "checks", perhaps "setup"), and with the
-    files that it starts from in files/. It uses the running stack, or starts one for the run.
+    PATH is a folder of tasks. Each is a folder with a task.yaml ("goal", "checks", perhaps "setup"). It starts from
+    the files in files/, or from its "repo" at its "base" commit. Its "hidden_checks" decide the score: they run on the
+    result with the files in hidden/, and the model sees neither. It uses the running stack, or starts one for the run.
     """
-    found, remote, stop = task_evaluation.read(path), clients.remote(), threading.Event()
+    remote, stop = clients.remote(), threading.Event()
     if remote and not remote.on_this_machine:
         raise clients.Failure("The tasks' files are on this machine, so the stack must be too: unset SUPERAGENT_URL.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with clients.connect_or_start(require_sandbox=True) as client, tempfile.TemporaryDirectory() as scratch:
+    with ExitStack() as held:
+        scratch = held.enter_context(tempfile.TemporaryDirectory())
+        found = task_evaluation.read(path, Path(scratch))
+        client = held.enter_context(clients.connect_or_start(require_sandbox=True))
         client.retry_seconds, pool, results = clients.RESTART_SECONDS, ThreadPoolExecutor(parallel), []
         try:
             for result in pool.map(

@@ -4,6 +4,7 @@ import json
 
 import click
 
+from superagent.cli import ids
 from superagent.cli.client import Json, connect, route
 from superagent.cli.ui import output
 from superagent.cli.ui.screen import Screen
@@ -27,8 +28,9 @@ def event() -> None:
 @event.command("list")
 @click.option("--verdict", metavar="WORD", type=str.lower, help="Such as started, ignored, unjudged or undecided.")
 @click.option("--conversation", metavar="NAME")
-@click.option("--thread", metavar="ID")
-@click.option("--task", metavar="ID", help="Only Events that started or reached this Task.")
+@click.option("--thread", metavar="ID", type=ids.THREAD)
+@click.option("--task", metavar="ID", type=ids.TASK, help="Only Events that started or reached this Task.")
+@output.project_option
 @output.limit_option
 @output.json_option
 def list_(limit: int, as_json: bool, **query: str | None) -> None:

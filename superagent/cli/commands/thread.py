@@ -4,6 +4,7 @@ from itertools import islice
 
 import click
 
+from superagent.cli import ids
 from superagent.cli.client import connect, route
 from superagent.cli.commands import event, task
 from superagent.cli.ui import output
@@ -17,7 +18,7 @@ _COLUMNS: output.Columns = {
     "TITLE": lambda row: row["title"],
 }
 
-_id = click.argument("thread_id", metavar="ID")
+_id = click.argument("thread_id", metavar="ID", type=ids.THREAD)
 
 
 @click.group()
@@ -26,7 +27,7 @@ def thread() -> None:
 
 
 @thread.command("list")
-@click.option("--project", metavar="NAME")
+@output.project_option
 @output.limit_option
 @output.json_option
 def list_(project: str | None, limit: int, as_json: bool) -> None:
@@ -59,18 +60,18 @@ def show(thread_id: str, limit: int, as_json: bool) -> None:
 
 @thread.command()
 @_id
-@click.argument("into")
+@click.argument("into", type=ids.THREAD)
 @output.json_option
 def merge(thread_id: str, into: str, as_json: bool) -> None:
     """Move all Events and Tasks of the Thread ID into the Thread INTO."""
-    kept = connect().post(route("thread", thread_id, "merge"), {"into": into.lower()})
+    kept = connect().post(route("thread", thread_id, "merge"), {"into": into})
     output.print_result(kept, f"Merged into Thread {kept['id']}.", as_json=as_json)
 
 
 @thread.command()
 @_id
 @click.option("--event", "events", metavar="ID", multiple=True, help="An Event to move. Can be repeated.")
-@click.option("--task", "tasks", metavar="ID", multiple=True, type=str.lower, help="A Task to move, with its Events.")
+@click.option("--task", "tasks", metavar="ID", multiple=True, type=ids.TASK, help="A Task to move, with its Events.")
 @output.json_option
 def split(thread_id: str, events: tuple[str, ...], tasks: tuple[str, ...], as_json: bool) -> None:
     """Move some Events and Tasks to a new Thread."""

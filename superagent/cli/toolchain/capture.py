@@ -2,26 +2,54 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from superagent.cli.client import Client, Json
+from superagent.cli.client import Json
 from superagent.cli.toolchain import interpreters
 from superagent.cli.toolchain.checkout import Checkout
 from superagent.cli.toolchain.shared_folders import SharedFolders, is_system
 
 # Variables that name an installation. No others are passed on, because they may contain secrets.
 _PREFIX_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT")
+_MANAGERS = ("uv", "poetry", "pnpm", "yarn", "bun", "mvn")
+# Each may be a link or a script whose installation is elsewhere than its folder of PATH.
+_PROGRAMS = (*_MANAGERS, "node", "npm", "go", "java")
 
 
-def add_toolchain(client: Client, request: Json, checkout: Checkout | None) -> Checkout | None:
-    """Add the toolchain to a new Task's request. Return the Task's checkout, which may be its Project's."""
-    name = (request["project"] or "default").lower()
-    project: Json = next((row for row in client.get("configuration/")["projects"] if row["name"].lower() == name), {})
-    if not request["repo"] and project.get("repo", "").startswith("/"):
-        checkout = Checkout.open(project["repo"])
-        request["repo"] = str(checkout.path)
-    request["toolchain"] = record(checkout, has_setup=bool(request["setup"] or project.get("setup")))
-    return checkout
+def for_project(checkout: Checkout) -> Json:
+    """Describe the toolchain for a Project to keep. Its setup builds the environment, so no activated one is in it."""
+    shared = SharedFolders(checkout, within_checkout=False)
+    whole = _search_path(checkout.path)
+    path = [folder for folder in whole if not folder.is_relative_to(checkout.path)]
+    # A virtual environment may have package managers, but its Python and its packages must not stand in for setup's.
+    virtual = [folder for folder in path if os.path.isfile(folder.parent / "pyvenv.cfg")]  # noqa: PTH113  Path.is_file can raise
+    plain = [folder for folder in path if folder not in virtual]
+    path = [
+        *plain,
+        *(folder for folder in virtual if any(_which(n, [folder]) and not _which(n, plain) for n in _MANAGERS)),
+    ]
+    pythons = [_which("python3", whole), _uv_python(checkout, path)]
+    if (first := pythons[0]) and Path(first).parent not in plain and not is_system(real := Path(first).resolve()):
+        path.insert(0, real.parent)
+    if pythons[1] and not is_system(Path(pythons[1]).resolve()):
+        path.append(Path(pythons[1]).parent)
+        shared.add_program(Path(pythons[1]))
+    path = list(dict.fromkeys(path))
+    env = _lend_programs(path, checkout.path, shared, ("JAVA_HOME", "GOROOT"))
+    return {"path": [str(folder) for folder in path], "lend": shared.folders(), "env": env}
+
+
+def programs(toolchain: Json) -> set[str]:
+    """List the package managers that a sandbox finds with this toolchain. Corepack's would need a download first."""
+    found = {name: _which(name, [Path(folder) for folder in toolchain.get("path", ())]) for name in _MANAGERS}
+    return {name for name, program in found.items() if program and "corepack" not in Path(program).resolve().parts}
+
+
+def _uv_python(checkout: Checkout, path: list[Path]) -> str:
+    """Find the Python that uv would choose, which may be one that it installed outside PATH."""
+    uv = _which("uv", path) if (checkout.path / "uv.lock").exists() else None
+    return interpreters.last_line([uv, "python", "find", "--system"], checkout.path) if uv else ""
 
 
 def record(checkout: Checkout | None, *, has_setup: bool) -> Json:
@@ -30,28 +58,36 @@ def record(checkout: Checkout | None, *, has_setup: bool) -> Json:
     here = checkout.path if checkout else Path.cwd()
     shared = SharedFolders(checkout, within_checkout=not has_setup)
     path = _search_path(here)
-    env = {name: os.environ[name] for name in _PREFIX_VARIABLES if os.environ.get(name, "").startswith("/")}
-    for folder in path:
-        shared.add(folder)
-    for name, prefix in env.items():
-        shared.add_prefix(Path(prefix), activated=name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
-
-    pythons = [found for name in ("python", "python3") if (found := _python(name, path, here))]
-    for python in pythons:
-        env |= _lend_python(python, shared)
-    if node := _which("node", path):
-        shared.add_program(Path(node))
-    if _which("cargo", path):
-        env |= _lend_rust(shared)
+    env = _lend_programs(path, here, shared, _PREFIX_VARIABLES)
     imports: list[str] = []
     if checkout:
         _lend_dependencies(checkout, shared)
         # A check may use a virtual environment that is not activated.
         inside = [Path(folder, "bin") for folder in shared.folders() if checkout.path in Path(folder).parents]
-        for found in (*pythons[:1], *(_python("python", [folder], here) for folder in inside)):
+        first = _python("python", path, here) or _python("python3", path, here)
+        for found in (first, *(_python("python", [folder], here) for folder in inside)):
             imports += _imports(found, checkout.path) if found else []
     imports = list(dict.fromkeys(imports))
     return {"path": [str(folder) for folder in path], "lend": shared.folders(), "env": env, "imports": imports}
+
+
+def _lend_programs(path: list[Path], here: Path, shared: SharedFolders, variables: Iterable[str]) -> dict[str, str]:
+    """Lend the folders of PATH and the installations behind their programs. Return the variables that these need."""
+    env = {name: os.environ[name] for name in variables if os.environ.get(name, "").startswith("/")}
+    for folder in path:
+        shared.add(folder)
+    for name, prefix in env.items():
+        shared.add_prefix(Path(prefix), activated=name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
+    for name in ("python", "python3"):
+        if python := _python(name, path, here):
+            env |= _lend_python(python, shared)
+    for program in filter(None, (_which(name, path) for name in _PROGRAMS)):
+        shared.add_program(Path(program))
+        if interpreter := interpreters.of_script(Path(program)):
+            shared.add_program(interpreter)
+    if _which("cargo", path):
+        env |= _lend_rust(shared)
+    return env
 
 
 def _search_path(here: Path) -> list[Path]:
@@ -69,6 +105,10 @@ def _resolve_shims(shims: Path, here: Path) -> list[Path]:
     real = [Path(found.executable) for name in ("python", "python3") if (found := _python(name, [shims], here))]
     if (shim := _which("node", [shims])) and (node := interpreters.node(shim, here)):
         real.append(node)
+    # asdf and mise have shims for every language, and each tells where its program is.
+    if (manager := shutil.which(shims.parent.name.lstrip("."))) and Path(manager).name in ("asdf", "mise"):
+        told = (interpreters.last_line([manager, "which", name], here) for name in _PROGRAMS if (shims / name).exists())
+        real += [Path(program) for program in told if program.startswith("/")]
     # If a shim falls back to the system's program, keep that program's later place on PATH.
     later = {Path(entry) for entry in os.get_exec_path()}
     return [program.parent for program in real if not (is_system(program) and program.parent in later)]

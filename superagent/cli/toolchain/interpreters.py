@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,17 +42,27 @@ class Python:
 
 def python(program: str, folder: Path) -> Python | None:
     try:
-        return Python(**json.loads(_last_line([program, "-B", "-c", _PROBE_SCRIPT], folder)))
+        return Python(**json.loads(last_line([program, "-B", "-c", _PROBE_SCRIPT], folder)))
     except (ValueError, TypeError):
         return None
 
 
 def node(program: str, folder: Path) -> Path | None:
-    answer = _last_line([program, "-p", "process.execPath"], folder)
+    answer = last_line([program, "-p", "process.execPath"], folder)
     return Path(answer) if answer.startswith("/") else None
 
 
-def _last_line(command: list[str], folder: Path) -> str:
+def of_script(program: Path) -> Path | None:
+    """Return the interpreter that a script's first line names by its path."""
+    try:
+        with program.open("rb") as file:
+            found = re.match(rb"#! *(/\S+)", file.readline(4096))
+    except OSError:
+        return None
+    return Path(os.fsdecode(found[1])) if found else None
+
+
+def last_line(command: list[str], folder: Path) -> str:
     """Run in `folder`, by which version managers choose a version. A failure only means that there is none."""
     try:
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)

@@ -6,18 +6,20 @@ import sys
 import termios
 import time
 
+from rich.console import Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
 from superagent.cli.client import RESTART_SECONDS, Client, Failure, Json, task_route
-from superagent.cli.text import one_line
-from superagent.cli.ui import outcome, output
+from superagent.cli.text import one_line, sanitize
+from superagent.cli.ui import diffs, outcome, output
 from superagent.cli.ui.screen import Screen
 from superagent.step_display import Narrator, count, duration
 from tasks.states import SETTLED
 
 _POLL_SECONDS = 0.25
+_SETUP_LINES = 8
 _PROMPT = "Your answer: "
 
 
@@ -29,6 +31,7 @@ class Follower:
         self._narrator = Narrator()
         self._last_step = 0
         self._asked = self._announced_child = ""
+        self._setup_lines: list[str] = []
         self._spinner = Spinner("dots", style="cyan")
         self._footer = Live(self._spinner, console=self._screen.console, transient=True, refresh_per_second=8)
         self._can_prompt = _is_at_keyboard()
@@ -61,6 +64,8 @@ class Follower:
         outcome.show(screen, task)
         if task["status"] in SETTLED:
             outcome.save_files(screen, self._client, task)
+        if task["repo"]:
+            diffs.show_stat(screen, self._client, task["id"])
         screen.print()
         screen.print(outcome.usage(self._client, task), "dim")
         if outcome.awaits_review(task):
@@ -87,7 +92,18 @@ class Follower:
                 for line in self._narrator.tell(step["kind"], step["data"]):
                     self._screen.tell(line)
                 self._last_step = step["number"]
+        self._follow_setup(task)
         return task
+
+    def _follow_setup(self, task: Json) -> None:
+        """Say when setup starts and ends. On a terminal its output is in the footer, and elsewhere it is printed."""
+        old = self._setup_lines
+        new = self._setup_lines = [] if task["ended_at"] else sanitize(task["setup_output"]).strip("\n").splitlines()
+        if bool(old) != bool(new):
+            self._screen.print("Setup is running." if new else "Setup has ended.", "dim", lead="· ")
+        if not self._screen.console.is_interactive:
+            for line in _unseen(old, new):
+                self._screen.print(line, "dim", lead="    ")
 
     def _waiting_child(self, task: Json) -> Json | None:
         """Find a descendant Task that needs a person, and announce it once."""
@@ -104,18 +120,29 @@ class Follower:
     def _show_progress(self, task: Json) -> None:
         if not self._screen.console.is_interactive:
             return
-        labels = {"pending": "Waiting for a Worker", "running": "Working"}
-        doing = labels.get(task["status"]) or one_line(task["reason"])
+        doing, style = outcome.short_status(task).capitalize(), ""
+        if task["status"] == "pending":
+            doing = "Waiting for a Worker"
+        elif outcome.needs_person(task):
+            style = "bold magenta"
+        elif task["status"] == "running" and self._narrator.runs_command and not self._setup_lines:
+            doing = "A command is running"
+        elif doing == "Waiting":
+            doing = one_line(task["reason"])
         used = task["usage"]
         facts = f" · {count(used['total_tokens'], 'token')} · {duration(used['seconds'])}"
-        self._spinner.update(text=Text.assemble(doing.rstrip("."), (facts, "dim")))
+        self._spinner.update(text=Text.assemble((doing.rstrip("."), style), (facts, "dim")))
+        latest = self._setup_lines[-_SETUP_LINES:]
+        self._footer.update(Group(self._spinner, *(Text(f"    {line}", "dim", no_wrap=True) for line in latest)))
         self._footer.start()
 
     def _show_approval(self, task: Json) -> None:
         if _version_key(task) != self._asked:
             self._asked = _version_key(task)
             for approval in self._client.each("approvals/", task=task["id"], status="pending"):
-                self._screen.print(f"It waits for an approval. {approval['cause']}", "bold magenta", lead="? ")
+                self._screen.print(
+                    f"It needs you: it waits for an approval. {approval['cause']}", "bold magenta", lead="? "
+                )
                 outcome.show_call(self._screen, approval)
 
     def _ask(self, task: Json) -> None:
@@ -127,7 +154,8 @@ class Follower:
                 termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Discard what was typed before the question.
                 self._screen.console.print(_PROMPT, end="")
             else:
-                self._screen.print(outcome.next_step(task), lead="  ", wrap=False)
+                needs = "It needs you. " if task["waiting_for"] == "person" else ""
+                self._screen.print(needs + outcome.next_step(task), lead="  ", wrap=False)
         if select.select([sys.stdin] if self._can_prompt else [], [], [], _POLL_SECONDS)[0]:
             self._send_answer(task, os.read(sys.stdin.fileno(), 65536))
 
@@ -143,6 +171,15 @@ class Follower:
             except Failure as failure:
                 self._screen.print(failure.message, "yellow")
                 self._asked = ""
+
+
+def _unseen(old: list[str], new: list[str]) -> list[str]:
+    """Return the lines that a moving window has gained. Its first line may be cut, and its last one unfinished."""
+    for known in (old, old[:-1]):
+        for size in range(min(len(known), len(new)), 0, -1):
+            if known[-size].endswith(new[0]) and known[len(known) - size + 1 :] == new[1:size]:
+                return new[size:]
+    return new
 
 
 def _version_key(task: Json) -> str:

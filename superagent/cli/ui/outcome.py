@@ -9,9 +9,12 @@ from superagent.cli.client import Client, Json
 from superagent.cli.text import escape_visibly, one_line
 from superagent.cli.ui.screen import Screen
 from superagent.step_display import RUNS, count, duration, passed, price, verdict
+from tasks.states import ENDED
 
 _FILES_LISTED = 20
 _FILES_SHOWN = 3
+_NEEDS = {"waiting_approval": "approval", "needs_human": "stopped"}
+_WAITS = {"command": "a command is running", "child": "its children work", "machine": "waiting for a machine"}
 
 
 def show(screen: Screen, task: Json) -> None:
@@ -54,7 +57,7 @@ def _headline(task: Json) -> tuple[str, str]:
         case "needs_human":
             return f"✗ {name} needs a human.", "bold red"
         case status:
-            return f"{name} is {status}.", "bold"
+            return f"{name} is {status}: {short_status(task)}.", "bold"
 
 
 def show_evidence(screen: Screen, evidence: Json | None) -> None:
@@ -126,7 +129,7 @@ def save_files(screen: Screen, client: Client, task: Json) -> None:
     if saved:
         screen.print()
         screen.print(f"Saved {count(saved, 'file')} in ./{folder}/", wrap=False)
-    elif task["status"] == "succeeded":
+    elif task["status"] == "succeeded" and not any(each["delivers"] for each in client.each("tasks/", root=task["id"])):
         screen.print()
         screen.print("It changed nothing, so there is no branch." if task["repo"] else "It left no files.")
 
@@ -155,7 +158,11 @@ def next_step(task: Json, *, stack_keeps_running: bool = True) -> str:
         case "needs_human":
             return f'To go on, {first}run `{resume}`; to give it advice before that, `{say} "…"`.'
         case "failed" | "cancelled":
-            return f"To try again, {first}run `{retry}`."
+            files = f"superagent task follow-up {task['id']}", f"superagent task take-over {task['id']}"
+            return (
+                f"To go on from its files, {first}run `{files[0]}`; to get them, `{files[1]}`; "
+                f"to start again, `{retry}`."
+            )
         case "waiting_input" if awaits_review(task):
             when = "" if stack_keeps_running else " while `superagent up` runs"
             return f"It answers reviews and failed checks{when}, and ends when the pull request is merged or closed."
@@ -180,10 +187,16 @@ def needs_person(task: Json) -> bool:
 
 
 def short_status(task: Json) -> str:
-    """Describe an unfinished Task's state in a word or two."""
-    if task["waiting_for"] == "person":
-        return "asks you"
-    if task["status"] == "running" or task["waiting_for"] in ("command", "effect"):
+    """Say in a few words what an unfinished Task does, or what it needs of a person."""
+    status, waiting_for = task["status"], task["waiting_for"]
+    if status in ENDED:
+        return ""
+    if needs_person(task):
+        if status == "waiting_input" and waiting_for == "event":
+            return "needs you: review" if task.get("pull_request_url") else "waiting for news"
+        return f"needs you: {_NEEDS.get(status, 'question')}"
+    if task.get("setup_output"):
+        return "setup is running"
+    if status == "running" or waiting_for == "effect":
         return "looking" if task["speculative"] else "working"
-    words = {"pending": "queued", "waiting_approval": "needs approval", "needs_human": "stopped"}
-    return words.get(task["status"], "waiting")
+    return "queued" if status == "pending" else _WAITS.get(waiting_for, "waiting")

@@ -19,6 +19,7 @@ _COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "dim", "needs_hu
 _MAX_COLUMN_WIDTH = 24
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+project_option = click.option("--project", metavar="NAME", help="Only those of this Project.")
 limit_option = click.option(
     "--limit", type=click.IntRange(1, 10**6), default=30, show_default=True, help="At most this many."
 )
@@ -35,7 +36,10 @@ def print_result(result: Json, text: str, *, as_json: bool) -> None:
 
 def print_list(route: str, query: Json, columns: Columns, *, limit: int, as_json: bool, empty: str) -> None:
     given = {name: value for name, value in query.items() if value}
-    rows = list(islice(connect().each(route, **given, limit=limit), limit))
+    client = connect()
+    rows = list(islice(client.each(route, **given, limit=limit), limit))
+    if not rows and "project" in given and route != "audit/":
+        client.project(given["project"])  # A misspelt name must not look like an idle Project.
     if as_json:
         print_json(rows)
     elif rows:
@@ -52,10 +56,16 @@ def print_table(rows: list[Json], columns: Columns) -> None:
     for number, (*cells, last) in enumerate(table):
         line = Text(style="" if number else "bold")
         for heading, cell, width in zip(columns, cells, widths, strict=False):
-            line.append(f"{set_cell_size(cell, width)}  ", _COLOURS.get(cell) if heading == "STATUS" else None)
+            line.append(f"{set_cell_size(cell, width)}  ", _colour(heading, cell))
         line.append(last)
         line.truncate(console.width if console.is_terminal else 200, overflow="ellipsis")
         console.print(line, soft_wrap=True)
+
+
+def _colour(heading: str, cell: str) -> str | None:
+    if heading == "NOW" and cell.startswith("needs you"):
+        return "bold magenta"
+    return _COLOURS.get(cell) if heading == "STATUS" else None
 
 
 def print_facts(screen: Screen, facts: Mapping[str, str | None]) -> None:

@@ -56,7 +56,7 @@ def test_piped_lines_are_said_and_the_chat_ends_when_all_is_told(stack, request_
     done, asking = request_for(in_turn(finish("It held 42."))), request_for(in_turn(call("ask", question="Which?")))
     chat = stack.cli("chat", input=f"\ufeff{done}\r\n\r\n{asking}")
     assert (chat.returncode, "It held 42." in chat.stdout, "Which?" in chat.stdout) == (0, True, True), chat
-    assert f"[asks you] {asking}" in chat.stderr
+    assert f"[needs you: question] {asking}" in chat.stderr
     events = stack.list("events/?conversation=chat:admin")[:2]
     assert [(e["text"], e["addressed"], e["private"]) for e in events] == [(asking, True, True), (done, True, True)]
 
@@ -75,14 +75,14 @@ def test_at_a_keyboard_replies_arrive_unasked_and_a_restart_of_web_loses_no_line
         asking = request_for(in_turn(call("ask", question="Teal \x1b]0;title\x07or red?")))
         terminal.type(f"{asking}\r")
         assert b"]0;title" not in terminal.shows("Teal or red?")
-        terminal.shows("[asks you]")
+        terminal.shows("[needs you: question]")
 
         stack.kill("web")
         terminal.type(request_for(in_turn(finish("Both are done."))) + "\r")
         terminal.shows("Both are done.")
         terminal.type("half a thought\x03")
         terminal.shows("half a thought")
-        terminal.shows("[asks you]")
+        terminal.shows("[needs you: question]")
         terminal.type("\x04")
         terminal.shows("1 unfinished Task:")
         assert terminal.process.wait(30) == 0

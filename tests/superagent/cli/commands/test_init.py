@@ -22,6 +22,8 @@ from tests.stack import git, make_repo, until
 from tests.stand_ins.github import GitHubStandIn
 
 FILES = {"total": "22", "Makefile": "test:\n\tgrep -q 42 total\n"}
+# No Worker runs beside this web process.
+INIT = ("init", "--forge", "github", "--no-trial")
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ def nothing_is_applied():
 
 
 def test_init_applies_a_project_and_its_polling_channel_and_shows_no_secret(cli, github):
-    done = cli("init", "--forge", "github", input="y\n")
+    done = cli(*INIT, input="y\n")
     assert done.exit_code == 0, done.output
     project, channel = Project.objects.get(name="till"), Channel.objects.get()
     assert (project.repo, project.checks, channel.project) == (f"{github.url}/acme/till.git", ["make test"], project)
@@ -73,21 +75,21 @@ def test_init_applies_a_project_and_its_polling_channel_and_shows_no_secret(cli,
 
 
 def test_a_second_init_changes_nothing_and_another_repository_gets_its_own_names(cli, github, checkout):
-    cli("init", "--forge", "github", "--yes")
+    cli(*INIT, "--yes")
     channels.apply(projects=[{"name": "till", "checks": "make lint"}])
-    again = cli("init", "--forge", "github", "--yes", GH_ENTERPRISE_TOKEN=None)
+    again = cli(*INIT, "--yes", GH_ENTERPRISE_TOKEN=None)
     assert "Project till: unchanged\nChannel github: unchanged" in again.stdout, again.output
     git(checkout, "remote", "set-url", "origin", github.add_repo("other/till", {}))
-    other = cli("init", "--forge", "github", "--yes")
+    other = cli(*INIT, "--yes")
     assert "Project other-till: created\nChannel github-other-till: created" in other.stdout
 
 
 def test_the_proposal_can_be_edited_or_declined(cli, tmp_path):
-    assert cli("init", "--forge", "github", input="n\n").exit_code == 1 and nothing_is_applied()
+    assert cli(*INIT, input="n\n").exit_code == 1 and nothing_is_applied()
     editor = tmp_path / "editor"
     editor.write_text('#!/bin/sh\nsed "s/make test/make all/" "$1" > "$1.new" && mv "$1.new" "$1"\n')
     editor.chmod(0o755)
-    done = cli("init", "--forge", "github", input="e\ny\n", VISUAL=str(editor))
+    done = cli(*INIT, input="e\ny\n", VISUAL=str(editor))
     assert done.exit_code == 0, done.output
     assert Project.objects.get(name="till").checks == ["make all"]
 
@@ -96,13 +98,12 @@ def test_the_proposal_can_be_edited_or_declined(cli, tmp_path):
     ("options", "variables", "said"),
     [
         ([], {"GH_ENTERPRISE_TOKEN": "not-the-token"}, "docs/channels/github.md"),
-        ([], {"OPENAI_BASE_URL": "nonsense"}, "✗ model"),
         ([], {"GH_ENTERPRISE_TOKEN": None, "GITHUB_TOKEN": "not-the-token"}, "set GH_ENTERPRISE_TOKEN"),
         (["--token-env", "not-the-token"], {}, "empty or not set"),
     ],
 )
 def test_with_a_key_that_is_wrong_or_missing_nothing_is_applied(cli, options, variables, said):
-    done = cli("init", "--forge", "github", "--yes", *options, **variables)
+    done = cli(*INIT, "--yes", *options, **variables)
     assert (done.exit_code, nothing_is_applied()) == (1, True)
     assert said in done.stderr and "not-the-token" not in done.output
 
@@ -110,7 +111,7 @@ def test_with_a_key_that_is_wrong_or_missing_nothing_is_applied(cli, options, va
 def test_a_token_typed_at_the_prompt_is_not_shown(cli, github):
     ours, theirs = pty.openpty()
     environment = {name: value for name, value in os.environ.items() if name != "GH_ENTERPRISE_TOKEN"}
-    command = [sys.executable, "-m", "superagent", "init", "--forge", "github"]
+    command = [sys.executable, "-m", "superagent", *INIT]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     shown = bytearray()
 
@@ -131,9 +132,17 @@ def test_a_token_typed_at_the_prompt_is_not_shown(cli, github):
     assert Channel.objects.get().settings["token"] == github.token and github.token.encode() not in shown
 
 
-def test_init_needs_a_remote(cli, checkout):
+def test_with_no_token_or_no_remote_the_project_is_the_checkout_until_a_forge_is_connected(cli, checkout, github):
+    git(checkout, "remote", "set-url", "origin", "git@github.com:acme/till.git")
+    done = cli("init", "--yes", "--no-trial", GH_TOKEN=None, GITHUB_TOKEN=None, OPENAI_BASE_URL="nonsense")
+    assert done.exit_code == 0 and "No forge is connected" in done.stderr and "✗ model" in done.stderr, done.output
+    assert (Project.objects.get(name="clone").repo, Channel.objects.exists()) == (str(checkout), False)
     git(checkout, "remote", "remove", "origin")
-    assert "has no remote named origin" in cli("init").stderr
+    assert "Project clone: unchanged" in cli("init", "--yes", "--no-trial").stdout
+    assert "has no remote named origin" in cli(*INIT).stderr
+    git(checkout, "remote", "add", "origin", f"{github.url}/acme/till.git")
+    assert cli(*INIT, "--yes").exit_code == 0
+    assert Channel.objects.get().project.repo == Project.objects.get(name="clone").repo == f"{github.url}/acme/till.git"
 
 
 def test_a_pull_request_with_no_forge_is_refused_in_one_sentence(cli, github):
@@ -174,7 +183,7 @@ def test_init_and_run_end_with_a_pull_requests_url(stack, github, checkout):
         assert done.stdout.endswith(f"Pull request: {pull['html_url']}\n") and "pull request, verified" in done.stdout
         assert f"Model: {stack.model.env['SUPERAGENT_WORKER_MODEL']}\n" in done.stderr
         assert "its own model settings, and not your SUPERAGENT_WORKER_MODEL;" in done.stderr
-        (task,) = stack.list("tasks/?project=till")
+        task, _trial = stack.list("tasks/?project=till")
         watched = stack.cli("task", "watch", task["id"], "--json")
         assert (watched.returncode, json.loads(watched.stdout)["pull_request_url"]) == (0, pull["html_url"])
     finally:

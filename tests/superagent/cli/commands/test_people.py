@@ -37,4 +37,4 @@ def test_the_audit_log_is_searched_and_exported(cli, leased):
     assert cli("audit", "--until", "2020-01-01").stderr == "There are no such entries.\n"
     assert json.loads(cli("audit", "--task", task, "--export", "jsonl").stdout.splitlines()[0])["task"] == task
     assert cli("audit", "--export", "csv").stdout_bytes.startswith(b"\xef\xbb\xbfid,")
-    assert "There is no Task" in cli("audit", "--task", "x", "--export", "csv").stderr
+    assert "No Task's id starts" in cli("audit", "--task", "x", "--export", "csv").stderr

@@ -1,10 +1,15 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from superagent.cli.main import superagent
 from superagent.stack import ports
+from tasks.actions.people import api_tokens
+from tasks.actions.tasks import creation
+from tasks.actors import INSTALLER
 from tests.scripted_model import call, in_turn
-from tests.stack import Stack
+from tests.stack import Stack, git, make_repo, until
 
 
 def test_a_task_is_listed_shown_and_steered(stack):
@@ -20,6 +25,49 @@ def test_a_task_is_listed_shown_and_steered(stack):
     retry = json.loads(stack.cli("task", "retry", task["id"], "--json").stdout)
     assert json.loads(stack.cli("task", "list", "--limit", 1, "--json").stdout)[0]["id"] == retry["id"]
     stack.api.post(f"tasks/{retry['id']}/cancel/")
+
+
+def test_a_detached_task_shows_its_diff_and_is_continued_and_taken_over_after_a_cancel(stack, tmp_path):
+    repo = make_repo(tmp_path / "repo", {"total": "22\n"})
+    stack.apply(projects=[{"name": "detached", "repo": repo}])
+    goal = stack.model.goal(in_turn(call("write_file", path="total", content="42\x1b\n"), call("ask", question="So?")))
+    id = stack.cli("run", goal, "--detach", cwd=repo).stdout.strip()
+    stack.reaches({"id": id}, "waiting_input")
+    _, row = stack.cli("task", "list", "--project", "detached").stdout.splitlines()
+    assert id in row and "needs you: question" in row
+    assert "no Project named 'detach'" in stack.cli("task", "list", "--project", "detach").stderr
+    assert "-22\n+42\x1b\n" in stack.cli("task", "diff", id[:8].upper()).stdout
+    stack.cli("task", "cancel", id[:8])
+    assert "1 file changed" in stack.cli("task", "diff", id, "--stat").stdout
+    branch = stack.cli("task", "take-over", id).stdout.split()[-1].rstrip(".")
+    assert git(repo, "show", f"{branch}:total") == "42\x1b"
+    more = stack.model.goal(in_turn(call("write_file", path="more", content="")))
+    new = stack.reaches(json.loads(stack.cli("task", "follow-up", id, more, "--json").stdout), "succeeded")
+    assert "2 files changed" in stack.cli("task", "diff", new["id"], "--stat").stdout
+
+
+def test_setup_and_a_running_command_are_shown_and_need_nobody(stack, tmp_path):
+    repo = make_repo(tmp_path / "repo", {"total": "22"})
+    goal = stack.model.goal(in_turn(call("shell", command="true")))
+    run = stack.spawn("run", goal, "--repo", repo, "--setup", "echo Fetching $((6 * 7)) packages; sleep 600")
+    until("setup's output", lambda: "Fetching 42 packages" in stack.log.read_text())
+    (task,) = (each for each in stack.list("tasks/") if each["goal"] == goal)
+    assert "Fetching 42 packages" in stack.cli("task", "show", task["id"]).stdout.partition("Setup is running")[2]
+    assert "setup is running" in next(row for row in stack.cli("task", "list").stdout.splitlines() if task["id"] in row)
+    run.terminate()
+    assert run.wait(60) == 130
+
+
+def test_an_ambiguous_prefix_is_refused_with_the_choices(live_server, transactional_db, root):
+    for id in ("bcd222222222", "bcd333333333"):
+        creation.create(creation.NewTask(goal=f"Goal {id[-1]}"), INSTALLER, creation.DIRECT, id=id)
+    env = {"SUPERAGENT_URL": live_server.url, "SUPERAGENT_TOKEN": api_tokens.issue_token(root, "t", actor=INSTALLER)}
+    refused = CliRunner().invoke(superagent, ["task", "cancel", "bcd"], env=env)
+    assert refused.exit_code == 1 and "  bcd222222222  Goal 2\n" in refused.stderr and "bcd333" in refused.stderr
+    assert (
+        CliRunner().invoke(superagent, ["task", "cancel", "bcd3"], env=env).stdout
+        == "Task bcd333333333 is cancelled.\n"
+    )
 
 
 def test_watch_tells_a_history_of_many_pages_and_saves_the_files(stack, tmp_path):
@@ -47,6 +95,7 @@ def test_a_wrong_id_gives_one_sentence(stack, typed):
     ("arguments", "environment", "sentence"),
     [
         (["task", "list"], {}, "start one with `superagent up`"),
+        (["run", "Go.", "--detach"], {}, "start one with `superagent up`"),
         (["export"], {}, "start one with `superagent up`"),
         (["apply", "-"], {}, "start one with `superagent up`"),
         (["apply", "missing.yaml"], {}, "missing.yaml"),

@@ -54,6 +54,18 @@ def program(path, script=""):
     return path
 
 
+def test_a_projects_toolchain_has_the_package_managers_and_no_activated_environment(home, repo, on_path, monkeypatch):
+    for folder in (repo / ".venv", home / "other", home / ".local/share/pipx/venvs/poetry"):
+        environment(folder)
+    (home / ".local/bin").mkdir()
+    (home / ".local/bin/poetry").symlink_to(program(home / ".local/share/pipx/venvs/poetry/bin/poetry"))
+    on_path(repo / ".venv/bin", home / "other/bin", home / ".local/bin")
+    monkeypatch.setenv("VIRTUAL_ENV", str(repo / ".venv"))
+    kept = capture.for_project(Checkout.open(str(repo)))
+    assert lent_under(home, kept) == {".local/bin", ".local/share/pipx/venvs/poetry"}
+    assert "VIRTUAL_ENV" not in kept["env"] and "poetry" in capture.programs(kept)
+
+
 def environment(folder):
     venv.create(folder, symlinks=True)
     return next(folder.glob("lib/*/site-packages"))

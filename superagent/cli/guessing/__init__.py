@@ -1,0 +1,1 @@
+"""Guess a repository's setup and check commands from its tracked files."""
