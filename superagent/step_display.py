@@ -226,6 +226,8 @@ def _note(step: steps.NoteStep) -> Line:
     if step.cause == "window":
         title = _("{model} refused a request as too long, so it is now sent at most {window:,} tokens.")
         return Line(Tone.QUIET, title.format(model=step.model, window=step.window))
+    if step.cause == "externals" and step.reason:
+        return Line(Tone.WARNING, step.reason)
     if not step.text:
         return Line(Tone.QUIET, _("Its children left no files to merge."))
     return Line(Tone.QUIET, _("Told the model: {text}").format(text=step.text))

@@ -202,6 +202,7 @@ class NoteStep(StepData):
     window: a refusal showed the `window` of a `model`. refused_reasoning, refused_images: the server refused those for
     a `reason`, and they were dropped. attached_images: the `images` that people sent. merged: the children's files were
     merged into `tree`, with any `conflicts`, and their `checks` now apply. red_base: checks fail on the base.
+    externals: its base has submodules or LFS files, and `reason` names any that are missing.
     Others: a reply could not be used.
     """
 

@@ -1,5 +1,6 @@
 """The real Gitea, on loopback, with an agent's account, a maintainer and a stranger."""
 
+import hashlib
 import os
 import secrets
 import subprocess
@@ -21,6 +22,8 @@ HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
 DISABLE_SSH = true
 OFFLINE_MODE = true
+LFS_START_SERVER = true
+LFS_JWT_SECRET = {lfs_secret}
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
@@ -57,7 +60,7 @@ class GiteaServer:
 
     def __enter__(self):
         prefix = programs.install(cache_folder(), "gitea", ["gitea >=1.25"])
-        (self.folder / "app.ini").write_text(CONFIGURATION.format(port=self.port))
+        (self.folder / "app.ini").write_text(CONFIGURATION.format(port=self.port, lfs_secret=secrets.token_urlsafe(32)))
         # Like PostgreSQL, it refuses to run as root.
         wrapper, owner = postgres._root_wrapper()
         postgres._chown(self.folder, owner)
@@ -115,6 +118,10 @@ class GiteaServer:
         git(checkout, "push", "origin", "main")
         until("Gitea to see the push", lambda: not self.call("GET", f"repos/{repo}")["empty"])
         return repo
+
+    def add_lfs_object(self, repo, content: bytes) -> None:
+        path = f"{self.url}/{repo}.git/info/lfs/objects/{hashlib.sha256(content).hexdigest()}/{len(content)}"
+        self._client.put(path, content=content, auth=(MAINTAINER, self.tokens[MAINTAINER])).raise_for_status()
 
     def add_hook(self, repo, url) -> None:
         events = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review", "status"]

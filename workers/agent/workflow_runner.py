@@ -14,7 +14,7 @@ from tasks.recall.visibility import RecallAccess
 from tasks.states import WaitingFor
 from tasks.steps import ReplyStep
 from workers.context import prompts
-from workers.results import child_merges, first_files
+from workers.results import child_merges, first_files, left_out
 from workers.tools import registry
 from workers.worker import Worker
 
@@ -42,7 +42,7 @@ def begin(worker: Worker) -> bool:
         compact=task.checks_only or worker.model.constrained,
     )
     if task.workflow is None or task.checks_only:
-        worker.store([brief])
+        worker.store([brief, *left_out.notes(worker)])
         return True
     nodes = [NodeSpec(**node) for node in task.workflow.nodes]
     try:
@@ -50,8 +50,9 @@ def begin(worker: Worker) -> bool:
     except Refused as refusal:
         return not outcomes.fail(worker.lease, f"The workflow {task.workflow} cannot run here: {refusal}")
     text = f"{brief.text}\n\n{prompts.say('leads', workflow=task.workflow, nodes=nodes)}"
+    notes = left_out.notes(worker)
     with transaction.atomic():
-        worker.store([replace(brief, text=text)])
+        worker.store([replace(brief, text=text), *notes])
         planning.store_plan(worker.lease, nodes, roles)
     worker.expect_mail()
     return True

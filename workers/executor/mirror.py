@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import threading
 from pathlib import Path
+from typing import Any
 
 from . import folders
 from .inside.git import LOW_MEMORY
@@ -57,14 +58,29 @@ class Mirror:
                 self._git("repack", "-q", "-d", "-n", "--geometric=2", "--window=0", "--no-write-bitmap-index")
             _replace(self._contents, json.dumps({"tips": sorted({*known, *tips}), "sizes": self._sizes()}))
 
-    def name(self, refs: dict[str, str], shallow: list[str]) -> None:
-        """Set the branches and tags that new workspaces get, and add to the commits at which history is cut."""
+    def name(self, refs: dict[str, str], shallow: list[str], externals: dict[str, Any] | None = None) -> None:
+        """Set the branches and tags that new workspaces get, and add to the commits at which history is cut.
+
+        `externals` has the submodules and LFS files of a base.
+        """
         with self._lock:
             _replace(self.folder / "refs.txt", "".join(f"{commit} {ref}\n" for ref, commit in sorted(refs.items())))
-            cut = self.folder / "shallow"
+            for base, listed in (externals or {}).items():
+                (self.folder / "externals").mkdir(exist_ok=True)
+                _replace(self.folder / "externals" / base, json.dumps(listed))
             if shallow:
-                known = cut.read_text().split() if cut.exists() else []
-                _replace(cut, "".join(f"{commit}\n" for commit in sorted({*known, *shallow})))
+                _replace(self.folder / "shallow", "".join(f"{commit}\n" for commit in sorted({*self.cut(), *shallow})))
+
+    def cut(self) -> list[str]:
+        """Return the commits whose parents may be missing."""
+        file = self.folder / "shallow"
+        return file.read_text().split() if file.exists() else []
+
+    def lacks_externals(self, base: str) -> bool:
+        try:
+            return bool(json.loads((self.folder / "externals" / base).read_text())["missing"])
+        except (OSError, ValueError):
+            return False
 
     def clear(self) -> None:
         with self._lock:

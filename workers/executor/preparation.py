@@ -41,6 +41,8 @@ class Preparation:
         self.in_place = not host.bubblewrap(spec)
         place = str(checkout.files) if self.in_place else spec.mount
         given = [spec.project, spec.repository, spec.setup, place, spec.path, spec.lend, spec.env]
+        if spec.base and host.cache.mirror(spec.repository).lacks_externals(spec.base):
+            given.append("without a submodule or an LFS file")  # What `setup` makes then must not serve later.
         key = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:24]
         self._private = private.setdefault(key, Environments(checkout.store.with_name("environments") / key))
         # Only in a pod is the real path the same for the next Task.

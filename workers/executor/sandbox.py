@@ -121,8 +121,7 @@ class Bubblewrap:
         for path in inner:
             if all(_is_safe_mount_point(files, path.relative_to(mount)) for files in (own.folder, own.under) if files):
                 # Tools write caches into node_modules; an overlay lets them, and leaves the original alone.
-                # Edits in a submodule cannot be part of the result, so it is mounted read-only.
-                overlay = self.has_overlays and not (path / ".git").exists()
+                overlay = self.has_overlays
                 options += ["--overlay-src", path, "--tmp-overlay", path] if overlay else ["--ro-bind", path, path]
         options += ["--chdir", mount, "--remount-ro", "/"]
         return [self._program, *map(str, options)]

@@ -172,7 +172,7 @@ class Executor:
         known = mirror.tips()
         if not (missing := sorted(set(wanted) - known)) and names:
             mirror.name(**names)
-        return {"missing": missing, "known": sorted(known) if missing else []}
+        return {"missing": missing, "known": sorted(known) if missing else [], "shallow": mirror.cut()}
 
     def _add_history(self, state: TaskState, spec: Spec, pack: str, **tips: list[str]) -> dict[str, Any]:
         self._cache.mirror(_name(spec.repository)).add(state.incoming / _name(pack), **tips)

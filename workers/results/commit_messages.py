@@ -81,7 +81,7 @@ class Messages:
         worker, task = self._worker, self._worker.task
         if not task.asked or (worker.remote and worker.forge_is_wider):
             return ""
-        user, origin = task.created_by, task.origin
+        user, origin = task.created_by, (task.root or task).origin
         name = (user.get_full_name() or user.get_username()) if user else origin.author if origin else ""
         address = user.email if user else ""
         if user and user.is_superuser and not address and is_local(task.repo):

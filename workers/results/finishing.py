@@ -22,6 +22,7 @@ from workers.results import (
     child_merges,
     deliveries,
     handover,
+    left_out,
     pull_requests,
     review,
     self_report,
@@ -98,6 +99,7 @@ def finish(
         handover.store_artifacts(worker, proof.tree)
     else:
         handover.hand_over(worker, proof.tree, words)
+    summary = left_out.with_caveats(worker, summary)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": proof.reason}
     ending |= deliveries.of_children(worker, proof, summary)
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
@@ -149,14 +151,19 @@ def _require_messages_read(worker: Worker) -> None:
 
 def send_back(worker: Worker, proof: Proof) -> Result | None:
     """Return the work to the model if a check failed, or once to say that git-ignored files will be left out."""
+    if objection := left_out.objection(worker, proof.tree):
+        if not objection.data.get("checks"):
+            return objection
+        handover.store_artifacts(worker, proof.tree)
+        return _failed_try(worker, objection, f"Its work cannot be delivered. {objection.text.splitlines()[0]}")
     known = worker.state.files.known_ignored
     made = worker.workspace.checkpoints.ignored
     ignored = [
         path for path in made if not any(each == path or (path[-1] == "/" and each.startswith(path)) for each in known)
     ]
-    left_out = prompts.say("ignored", paths=ignored) if ignored else ""
+    said = prompts.say("ignored", paths=ignored) if ignored else ""
     if not proof.failed:
-        text = prompts.say("finish_without", left_out=left_out)
+        text = prompts.say("finish_without", left_out=said)
         return Result(text, ErrorClass.INPUT, {"ignored": ignored}) if ignored else None
     tries_left = MOST_FAILURES - worker.state.tries.failed_finishes - 1
     text = prompts.say("checks_failed", checks=proof.failed, changed=proof.changed, tries_left=tries_left)
@@ -164,7 +171,7 @@ def send_back(worker: Worker, proof: Proof) -> Result | None:
         handover.store_artifacts(worker, proof.tree)  # The person who takes over wants to see the attempt.
     reason = f"The check `{proof.failed[0]['command']}` still fails after {MOST_FAILURES} tries."
     data = {"checks": "failed", "tree": proof.tree, "ignored": ignored}
-    return _failed_try(worker, Result(f"{left_out}\n{text}".strip(), data=data), reason)
+    return _failed_try(worker, Result(f"{said}\n{text}".strip(), data=data), reason)
 
 
 def refuse(worker: Worker, why: str) -> Result:

@@ -11,7 +11,7 @@ from tasks.models import Artifact
 from tasks.text import references
 from workers.errors import NeedsHuman
 from workers.executor.protocol import Refusal
-from workers.git import repositories
+from workers.git import lfs, repositories
 from workers.git.changes import Change
 from workers.git.repositories import Mirror, Repository
 from workers.git.sources import LocalClone
@@ -81,7 +81,10 @@ def _save_unfinished(worker: Worker) -> str:
     worker.active.check()
     if not mirror.tip(branch):
         mirror.push(commit, branch, expected="")
-    return f"Its unchecked work is on the branch {branch}."
+    where = f"Its unchecked work is on the branch {branch}."
+    if paths := lfs.plain_blobs(mirror, task.base_commit, tree, checkpoints.head):
+        where += f" Before you merge it, move the content of these files from git to LFS: {', '.join(paths[:10])}"
+    return where
 
 
 def current_diff(worker: Worker) -> str:

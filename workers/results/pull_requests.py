@@ -20,7 +20,7 @@ from workers.errors import NeedsHuman
 from workers.git import bases
 from workers.git.changes import Change
 from workers.git.repositories import Mirror
-from workers.results import commits, deliveries, handover, verification
+from workers.results import commits, deliveries, handover, left_out, verification
 from workers.results.commit_messages import Messages, Words, headline
 from workers.results.verification import Proof
 from workers.tool_results import ErrorClass, Result, ToolError
@@ -151,6 +151,7 @@ def _branch_and_parent(mirror: Mirror, task: Task) -> tuple[str, str]:
 def await_review(worker: Worker, summary: str, output: object) -> Result:
     worker.task.refresh_from_db(fields=["evidence"])
     deliveries.link_pull_requests(worker)
+    summary = left_out.with_caveats(worker, summary)
     worker.workspace.save_before_parking()
     wait = partial(
         pull_requests.await_review,

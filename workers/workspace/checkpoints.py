@@ -20,6 +20,7 @@ class Checkpoints:
         self._saved_step = 0
         # The files that the Task has made and git ignores, as of the latest snapshot that asked.
         self.ignored: list[str] = []
+        self.in_submodules: list[str] = []
 
     @cached_property
     def _chain(self) -> list[Checkpoint]:
@@ -77,6 +78,7 @@ class Checkpoints:
             answer = self._snapshot({"since": self.tree, "since_head": self.head, "name_ignored": name_ignored})
             if answer.result and name_ignored:
                 self.ignored = answer.result["ignored"]
+                self.in_submodules = answer.result.get("in_submodules", [])
             if answer.result and answer.result["changed"]:
                 tree, head = answer.result["tree"], answer.result["head"]
                 self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, answer.payload, head))

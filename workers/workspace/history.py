@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from workers.executor.protocol import CHUNK_BYTES, NO_HISTORY, Refusal
 from workers.git.commands import GitFailed
+from workers.git.externals import Externals
 from workers.git.mirrors import Mirror
 from workers.git.repositories import is_local
 
@@ -38,22 +39,37 @@ def upload_bytes(ask: Ask, data: bytes) -> str:
     return upload(ask, (data[offset : offset + CHUNK_BYTES] for offset in range(0, len(data), CHUNK_BYTES)))
 
 
-def send(ask: Ask, mirror: Mirror, base: str, *, damaged: bool = False) -> bool:
-    """Give the executor a base commit, and the repository's branches and tags. Return whether it lacked any."""
+def send(ask: Ask, mirror: Mirror, base: str, externals: Externals, *, damaged: bool = False) -> bool:
+    """Give the executor a base commit, its externals, and the branches and tags. Return whether it lacked any."""
     mirror.fetch(base)
-    refs, cut = _refs(mirror), mirror.folder / "shallow"
-    names = {"refs": refs, "shallow": cut.read_text().split() if cut.exists() else []}
-    question = {"wanted": sorted({base, *refs.values()}), "names": names, "damaged": False}
+    refs = _refs(mirror)
+    owners = externals.objects | dict.fromkeys([base, *refs.values()], mirror)
+    sources = {each.source: each for each in owners.values()}
+    cuts = [each.folder / "shallow" for each in sources.values()]
+    names: dict[str, Any] = {
+        "refs": refs,
+        "shallow": [c for cut in cuts if cut.exists() for c in cut.read_text().split()],
+    }
+    if externals.checkouts:
+        is_partial = bool(externals.missing_submodules or externals.missing_files)
+        names["externals"] = {base: {"checkouts": externals.checkouts, "missing": is_partial}}
+    question = {"wanted": sorted(owners), "names": names, "damaged": False}
     if not ask("tips", question | {"damaged": damaged})["missing"]:
         return False
     with _sending[mirror.source]:
-        try:
-            _send_missing(ask, mirror, ask("tips", question))
-        except (Refusal, GitFailed) as error:
-            # Git packs damaged bytes without noticing, so the fault may be in this host's mirror.
-            if getattr(error, "code", "") != NO_HISTORY:
-                mirror.repair()
-            _send_missing(ask, mirror, ask("tips", question))
+        for source, each in sources.items():
+            part = {
+                "wanted": [name for name in owners if owners[name].source == source],
+                "names": None,
+                "damaged": False,
+            }
+            try:
+                _send_missing(ask, each, ask("tips", part))
+            except (Refusal, GitFailed) as error:
+                # Git packs damaged bytes without noticing, so the fault may be in this host's mirror.
+                if getattr(error, "code", "") != NO_HISTORY:
+                    each.repair()
+                _send_missing(ask, each, ask("tips", part))
         ask("tips", question)
     return True
 
@@ -73,7 +89,9 @@ def _send_missing(ask: Ask, mirror: Mirror, state: dict[str, list[str]]) -> None
         return
     found = mirror.git_text("cat-file", "--batch-check=%(objectname)", stdin="\n".join(state["known"]).encode())
     common = [line for line in found.split("\n") if len(line) == 40]
-    revisions = "".join(f"{name}\n" for name in [*state["missing"], *(f"^{name}" for name in common)]).encode()
+    # A shallow source may have been deepened since, so this mirror can have history that the executor's lacks.
+    lines = [*(f"--shallow {name}" for name in state["shallow"]), *state["missing"], *(f"^{name}" for name in common)]
+    revisions = "".join(f"{line}\n" for line in lines).encode()
     # Deltas that exist are reused. Searching for more would take longer than sending the bytes.
     options = "-q", "--revs", "--delta-base-offset", "--window=0", "--stdout"
     with closing(mirror.stream("pack-objects", *options, stdin=revisions, size=CHUNK_BYTES // 2)) as chunks:

@@ -13,10 +13,12 @@ from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor.protocol import BASE, CHECK, NO_HISTORY, NO_WORKSPACE, SETUP_FAILED, WORK, Refusal
+from workers.git.commands import GitFailed
+from workers.git.externals import Externals
 from workers.git.repositories import Mirror
 from workers.leases import ActiveLease
 from workers.run_state import RunState
-from workers.workspace import history, trust
+from workers.workspace import externals, history, trust
 from workers.workspace.checkpoints import Checkpoints
 from workers.workspace.executor_client import Answer, ExecutorClient
 
@@ -40,6 +42,7 @@ class Workspace:
         self._restored = False
         self._placed: tuple[int, int] | None = None
         self._trusted: dict[str, bool] = {}
+        self._externals: dict[str, Externals] = {}
         # The tree that `settle` left untouched in the checks' workspace, and how its `setup` went.
         self._settled: tuple[str, dict[str, Any]] | None = None
         self._saving: Future[None] | None = None
@@ -51,6 +54,12 @@ class Workspace:
             return False
         executor = self._client.executor()
         return bool(executor.machine_id) and executor.isolation == Isolation.NONE
+
+    def externals(self) -> Externals:
+        """Fetch the submodules and LFS files of the Task's base."""
+        if (base := self._task.base_commit) not in self._externals:
+            self._externals[base] = externals.of(self._task, self._mirror, base) if base else Externals()
+        return self._externals[base]
 
     def call(self, op: str, id: str, /, **arguments: object) -> dict[str, Any]:
         """Send a request to the Task's sandbox, and wait for its result."""
@@ -213,8 +222,17 @@ class Workspace:
 
     def _mend_history(self, refusal: Refusal) -> None:
         logger.warning("Task %s: %s", self._task.id, refusal)
-        if not history.send(self._ask, self._mirror, self._task.base_commit):
-            history.send(self._ask, self._mirror, self._task.base_commit, damaged=True)
+        if not self._send_history():
+            self._send_history(damaged=True)
+
+    def _send_history(self, *, damaged: bool = False) -> bool:
+        send = partial(history.send, self._ask, self._mirror, self._task.base_commit, damaged=damaged)
+        try:
+            return send(self.externals())
+        except GitFailed:
+            if not self._externals.pop(self._task.base_commit, Externals()).has_lfs:
+                raise
+            return send(self.externals())  # A mirror that was rebuilt meanwhile has lost its LFS files.
 
     def _ask(
         self, op: str, arguments: dict[str, Any], *, workspace: str = WORK, id: str = "", payload: bytes = b""
@@ -260,7 +278,7 @@ class Workspace:
             self._settled = None
         task = self._task
         if task.repo and workspace == WORK:
-            history.send(self._ask, self._mirror, task.base_commit)
+            self._send_history()
         if task.setup_command and task.base_commit not in self._trusted:
             self._trusted[task.base_commit] = trust.has_trusted_base(task, self._state, self._mirror)
         arguments = {"base_tree": self._state.files.base_tree, "tree": tree, "head": head}

@@ -11,11 +11,11 @@ def has_trusted_base(task: Task, state: RunState, mirror: Mirror) -> bool:
     Another base may be a pull request's head, or an earlier Task's branch that this Task inherited.
     """
     is_inherited = task.parent_id or task.follows_id or task.retry_of_id or state.files.base_step > 1
-    is_chosen = task.base not in ("", task.project.base) and not (task.created_by and task.created_by.is_superuser)
+    is_chosen = task.base not in ("", task.repository.base) and not (task.created_by and task.created_by.is_superuser)
     if not task.repo or not (is_inherited or is_chosen):
         return True
     try:
-        usual = mirror.resolve(task.project.base if task.repo == task.project.repo else "")
+        usual = mirror.resolve(task.repository.base if task.repo == task.repository.repo else "")
         return mirror.descends(usual, mirror.fetch(task.base_commit))
     except GitFailed:
         return False

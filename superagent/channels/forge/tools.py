@@ -16,7 +16,7 @@ from tasks.models import SAY
 from tasks.steps import BaseStep, Phase
 from tasks.text.templates import render_macro
 from workers import effects
-from workers.results import verification
+from workers.results import left_out, verification
 from workers.tools import Context, ErrorClass, Result, Risk, ToolError, tool
 from workers.worker import Worker
 
@@ -99,9 +99,8 @@ def check_out_pull_request(context: Context, number: Number) -> Result:
     # `read_outsiders` is saved together with the files, which stay even if this call fails later.
     worker.move_to(BaseStep(pull.head, tree), tree, b"", partial(worker.active.update, read_outsiders=True))
     checks = verification.check_base(worker)
-    return Result(
-        render_macro(NOTES, "checked_out", pull=pull, checks=checks), data={"commit": pull.head, "untrusted": True}
-    )
+    text = f"{render_macro(NOTES, 'checked_out', pull=pull, checks=checks)}\n{left_out.missing(worker)}".strip()
+    return Result(text, data={"commit": pull.head, "untrusted": True})
 
 
 @tool(Risk.OUTWARD, needs=_has_forge)

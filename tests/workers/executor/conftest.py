@@ -9,6 +9,7 @@ from workers.executor import protocol
 from workers.executor.inside.git import EMPTY_TREE
 from workers.executor.protocol import Refusal, Spec
 from workers.executor.service import Executor
+from workers.git import externals
 from workers.git.mirrors import Mirror
 from workers.workspace import history
 
@@ -39,7 +40,9 @@ class Driver:
             mirror = Mirror(str(repo))
             self.base = self.base or mirror.resolve("")
             self.base_tree = mirror.tree_of(self.base)
-            return history.send(self.ask, mirror, self.base, **options)
+            return history.send(
+                self.ask, mirror, self.base, externals.gather(mirror, self.base, lambda: [self.base]), **options
+            )
 
     def begin(self, repo=None, tree="", packs=(), setup="", trusted=True, head="", workspace="work"):
         """Open the workspace, without waiting for `setup`."""

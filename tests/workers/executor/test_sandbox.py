@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stack import git, make_repo
+from tests.stack import make_repo
 from workers.executor import sandbox
 from workers.executor.protocol import Refusal
 from workers.executor.service import Executor
@@ -72,17 +72,6 @@ def test_where_no_sandbox_can_start_the_refusal_names_the_reason_and_the_flag(ma
         driver.open()
     assert driver.executor.isolation == "none"
     assert "not installed" in sandbox.probe(str(Path(tmp_path, "missing")))
-
-
-def test_a_lent_submodule_cannot_be_edited_and_git_still_works(make_driver, tmp_path):
-    repo = make_repo(tmp_path / "repo", {"a.txt": "a"})
-    git(
-        repo, "-c", "protocol.file.allow=always", "submodule", "add", make_repo(tmp_path / "lib", {"b.txt": "b"}), "sub"
-    )
-    git(repo, "commit", "--message=A submodule")
-    driver = make_driver(mount=str(repo), lend=[str(repo / "sub")]).open(repo)
-    assert driver.output("echo x > a.txt; git status --short; cat sub/b.txt") == "M a.txt\nb"
-    assert "Read-only" in driver.run("echo x > sub/b.txt")["output"]
 
 
 def test_with_no_sandbox_the_repositorys_own_node_packages_are_the_tasks(make_driver, tmp_path):

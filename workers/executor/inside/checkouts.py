@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from . import setups, staging
+from . import externals, setups, staging
 from .git import Git, ignore_pattern
 
 SECONDS = 1800
@@ -31,10 +31,10 @@ def check_out(
     _create_git_folder(git, git.private_dir, "main")
     for pack in map(Path, packs):
         git("index-pack", "--stdin", "--no-rev-index", stdin=pack.read_bytes())
-    # Never run filters. With no repository the files themselves are the result, so git must not convert them.
-    (git.private_dir / "info/attributes").write_text(
-        "* -filter\n" if base else "* -filter -text -ident -working-tree-encoding\n"
-    )
+    # With no repository the files themselves are the result, so git must not convert them.
+    (git.private_dir / "info/attributes").write_text("" if base else "* -filter -text -ident -working-tree-encoding\n")
+    checkouts = externals.listed(git, base)
+    externals.use_lfs(git, git.private_dir, checkouts)
     git.exclude([*map(os.fsencode, ALWAYS_IGNORED), *(ignore_pattern(os.fsencode(path)) for path in lent)])
     git.save_paths(setups.FILES, map(os.fsencode, lent))
     if not base:
@@ -46,12 +46,14 @@ def check_out(
             head = git("commit-tree", "-p", base, "-m", "The Task's change", tree).decode().strip()
         git("read-tree", "-u", "--reset", head or base)
         _create_task_repository(git, branch, head or base)
+        externals.use_lfs(git, git.task_dir, checkouts)
         if is_changed:
             wanted = f"{tree}\n{head or base}\n^{base}\n^{base}^{{tree}}\n".encode()
             git.plain("unpack-objects", "-q", stdin=git("pack-objects", "-q", "--revs", "--stdout", stdin=wanted))
         if is_changed and not commit:
             git("read-tree", "-u", "--reset", tree)
             _stage_index_only_changes(git, base, head or base, tree)
+        externals.check_out(git, checkouts, lambda folder: _create_git_folder(git, folder, branch))
     git.save_paths(staging.FORCED, staging.tracked_though_ignored(git))
     return {}
 
@@ -75,11 +77,6 @@ def _create_task_repository(git: Git, branch: str, commit: str) -> None:
     shutil.copy(git.private_dir / "info/exclude", theirs / "info")
     shutil.copy2(git.private_dir / "index", theirs)
     (theirs / "refs/heads" / branch).write_text(f"{commit}\n")
-    # A lent submodule points at a git folder that is not here, which would make `git status` fail.
-    if (git.files / ".gitmodules").exists() and (
-        submodules := b"".join(path + b"\0" for path, entry in git.entries().items() if entry.startswith(b"160000"))
-    ):
-        git.plain("update-index", "-z", "--skip-worktree", "--stdin", stdin=submodules)
 
 
 def _stage_index_only_changes(git: Git, base: str, head: str, tree: str) -> None:

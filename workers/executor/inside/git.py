@@ -1,5 +1,6 @@
 """The executor's git commands on a workspace. They use a private git folder that the Task cannot see."""
 
+import copy
 import os
 import re
 import shutil
@@ -52,6 +53,14 @@ class Git:
         if self.is_real_path(excluded := self.task_dir / "info/exclude") and excluded.is_file():
             setting = {"COUNT": "1", "KEY_0": "core.excludesFile", "VALUE_0": str(excluded)}
             self._private_env |= {f"GIT_CONFIG_{name}": value for name, value in setting.items()}
+
+    def inside(self, files: Path, private_dir: Path) -> "Git":
+        """Return the git of a submodule, which shares these objects."""
+        inner = copy.copy(self)
+        inner.files, inner.private_dir, inner.task_dir = files, private_dir, files / ".git"
+        places = {"GIT_DIR": private_dir, "GIT_WORK_TREE": files, "GIT_OBJECT_DIRECTORY": self.objects}
+        inner._private_env = {name: str(path) for name, path in places.items()}
+        return inner
 
     def __call__(
         self,

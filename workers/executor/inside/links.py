@@ -25,8 +25,6 @@ def link(dirs: dict[str, str], checkout: str, lent: list[str]) -> dict[str, str]
 
     for source in borrowed:
         place = workspace / source.relative_to(theirs)
-        if place.is_dir() and not place.is_symlink() and not any(place.iterdir()):
-            place.rmdir()  # The empty folder of a submodule.
         if not os.path.lexists(place):
             lend(source)
     return {}

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from . import staging
+from . import externals, staging
 from .errors import Failure
 from .git import Git, ignore_pattern
 
@@ -73,6 +73,7 @@ def attach(
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
 
     git.exclude(ignore_pattern(os.fsencode(path)) for path in made["shown"])
+    externals.note_made_by_setup(git, made["new"], changed)
     staging.note_made_by_setup(git, made["shown"])
     git.save_paths(FILES, [*git.load_paths(FILES), *map(os.fsencode, [*made["shown"], *made["ignored"]])])
     (git.private_dir / EDITS).write_text(json.dumps(made["edits"]))

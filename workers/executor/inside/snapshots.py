@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from . import commits, setups, staging
+from . import commits, externals, setups, staging
 from .checkouts import ALWAYS_IGNORED
 from .git import Git
 
@@ -34,7 +34,8 @@ def snapshot(
         data = git("pack-objects", "-q", "--stdout", stdin=b"".join(name + b"\n" for name in wanted))
         staging.refuse_if_large(len(data), "")
         Path(pack).write_bytes(data)
-    return {"tree": tree, "head": head, "changed": is_changed, "ignored": _ignored_work(git) if name_ignored else []}
+    ignored, in_submodules = (_ignored_work(git), externals.edits(git, base)) if name_ignored else ([], [])
+    return {"tree": tree, "head": head, "changed": is_changed, "ignored": ignored, "in_submodules": in_submodules}
 
 
 def _new_objects(git: Git, old: str, new: str) -> list[bytes]:
