@@ -224,7 +224,7 @@ def test_tasks_in_flight_go_on_from_a_backup(site, company, outside, tmp_path):
     ended = site.reaches(site.task(in_turn(call("write_file", path="made", content="long ago"))), "succeeded")
     thinking = site.task(partial(script, middle=think))
     asking = site.reaches(site.task(partial(script, middle=lambda: call("ask", question="Which?"))), "waiting_input")
-    command = in_turn(call("shell", command="sleep 600"), call("wait"))
+    command = in_turn(call("shell", command="sleep 600"))
     commanding = site.reaches(site.task(command), "waiting_input")
     database = site.environment["DATABASE_URL"]
     until("a checkpoint", lambda: sql(database, f"SELECT 1 FROM tasks_checkpoint WHERE task_id = '{thinking['id']}'"))
