@@ -40,7 +40,10 @@ class Project(models.Model):
     description = models.TextField(blank=True, help_text="What it is, so that the Router can tell what belongs here.")
     repo = models.TextField(blank=True, help_text="A git URL, or an absolute path on the Workers' host.")
     base = models.TextField(
-        blank=True, db_default="", help_text="The branch, tag or commit that Tasks start from. Empty means the default."
+        blank=True,
+        default="",
+        db_default="",
+        help_text="The branch, tag or commit that Tasks start from. Empty means the default.",
     )
     setup = models.TextField(blank=True, help_text="A command that prepares each new workspace.")
     checks = models.JSONField(default=list, blank=True, help_text="Commands that must pass before a change succeeds.")

@@ -265,6 +265,7 @@ class Record(RuleBasedStateMachine):
         """Nothing moves it again, and whoever was not answered is told. A new Task takes its place."""
         task = self.tasks[which]
         task.move(status)
+        task.tries = task.tries if status == "succeeded" else 0  # They now count the tries to save its files.
         for act in (
             pausing.pause,
             pausing.resume,

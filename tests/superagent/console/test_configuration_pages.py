@@ -223,3 +223,11 @@ def test_a_rule_or_a_schedule_is_asked_for_the_input_that_its_role_needs(console
     assert "days" in refusals(save(console, page_of(model, "add"), name="it", **typed))["input"]
     save(console, page_of(model, "add"), name="it", input="days: 7", **typed)
     assert model.objects.get().input == {"days": 7}
+
+
+def test_a_projects_base_starts_empty_and_must_be_a_name(console):
+    add = page_of(Project, "add")
+    assert shown(console, add)["base"] == ""
+    assert "name of a branch" in refusals(save(console, add, name="shop", base="--all"))["base"]
+    save(console, add, name="shop", base="release/7")
+    assert Project.objects.get(name="shop").base == "release/7"
