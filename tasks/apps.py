@@ -30,6 +30,8 @@ def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
     group.objects.bulk_create([group(name=name) for name in group_names(DEFAULT_PROJECT)], ignore_conflicts=True)
     # Only on the first run, so that a Role which an admin removed is not created again.
     if platform.objects.get_or_create()[1]:
-        role.objects.bulk_create(role(name=name, **fields) for name, fields in default_roles.roles().items())
+        columns = {field.name for field in role._meta.fields}  # `restore` first migrates to an older format.
+        for name, fields in default_roles.roles().items():
+            role.objects.create(name=name, **{column: fields[column] for column in columns & fields.keys()})
         quota.objects.create(scope="task", tokens=limits.TOKENS_A_TASK)
         quota.objects.create(scope="project", period="day", tokens=limits.TOKENS_A_DAY)

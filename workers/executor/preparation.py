@@ -60,6 +60,11 @@ class Preparation:
         build = self._build
         return f"$ {self.spec.setup[:200]}\n{build.output}" if build and not build.done.is_set() else ""
 
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether it ended with an error that is not `setup`'s own, as when the Task parks during the search."""
+        return self.outcome.done() and not isinstance(self.outcome.exception(), SetupFailed | None)
+
     def start(self, base_tree: str, tree: str, *, trusted: bool, or_base: bool) -> None:
         """Prepare for `tree`. With `or_base`, the base's environment will do if `setup` fails on that tree."""
 

@@ -13,7 +13,7 @@ from typing import Any
 from .checkout import Checkout, Host
 from .environments import MANIFEST, Environment, Environments
 from .inside import tools
-from .preparation import Preparation, SetupFailed
+from .preparation import Preparation
 from .protocol import NO_HISTORY, WORK, Refusal, Spec
 from .session import Session
 
@@ -143,13 +143,15 @@ class Workspace:
             if folder:  # It was damaged or deleted.
                 del self._state["environment"]
                 self._preparation = None
+            if self._preparation and self._preparation.was_interrupted and not self._preparation.in_place:
+                self._preparation = None
             preparation, self._is_awaited = self._preparation or self._prepare(spec), True
         while not wait([preparation.outcome], 0.1).done and self._stops == stops:
             pass
         with self._attaching:
             if self._stops != stops:
                 raise Refusal("environment", "its sandbox was stopped")
-            if (error := preparation.outcome.exception()) and not isinstance(error, SetupFailed):
+            if preparation.was_interrupted:
                 self.retry_setup()
             if "environment" not in self._state:
                 self._attach(spec, preparation.outcome.result(), in_place=preparation.in_place)
