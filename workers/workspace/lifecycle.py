@@ -133,7 +133,8 @@ class Workspace:
         `pack` has the tree's objects that are in no checkpoint. A later lease rejoins the run by its `id`.
         """
         id, result = id or _new_id(), {}
-        self.call("touch", _new_id())
+        if workspace == CHECK:  # The base's checks run on a thread of their own, which must not restore the files.
+            self.call("touch", _new_id())
         if workspace == CHECK and self._settled and self._settled[0] == tree:
             result, self._settled = self._settled[1], None
         else:
