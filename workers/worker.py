@@ -18,7 +18,7 @@ from tasks.steps import BaseStep, CheckStep, StepData, Usage
 from workers import llm
 from workers.context.transcript import Transcript
 from workers.git.forges import Forges, Remote
-from workers.git.repositories import Mirror
+from workers.git.mirrors import Mirror
 from workers.leases import ActiveLease
 from workers.llm import model_calls
 from workers.run_state import RunState

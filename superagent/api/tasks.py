@@ -37,7 +37,8 @@ from tasks.actors import Actor
 from tasks.errors import Invalid, TooLarge
 from tasks.models import Message, Notice, Task
 from tasks.states import Status
-from workers.git import bases, repositories
+from workers.git import bases
+from workers.git.sources import is_local, locate
 
 # Shared between requests, because building a serializer's fields costs more than using them.
 _INPUT, _OUTPUT = NewTaskSerializer(), TaskSerializer()
@@ -195,7 +196,7 @@ def _start(new: creation.NewTask, who: Actor) -> tuple[Task, bool]:
     if new.pull_request:
         _require_forge(new, who)
     if new.repo and not new.repo_name:
-        source = repositories.locate(new.repo)
+        source = locate(new.repo)
         new = replace(new, repo=source.repo, base_commit=source.commit)
     return creation.start(_with_base_commit(new, who) if new.repo or new.base else new, actor=who)
 
@@ -207,7 +208,7 @@ def _with_base_commit(new: creation.NewTask, who: Actor) -> creation.NewTask:
     if not (base := creation.base_of(new, project)):
         return new
     repo = new.repo or project.repo
-    is_here = repositories.is_local(repo) and os.path.isdir(repo)  # noqa: PTH112 (Path.is_dir raises on a long name)
+    is_here = is_local(repo) and os.path.isdir(repo)  # noqa: PTH112 (Path.is_dir raises on a long name)
     return replace(new, base_commit=bases.find_local(repo, base) if is_here else "")
 
 

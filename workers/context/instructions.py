@@ -3,7 +3,7 @@
 import io
 
 from workers.executor.inside.instructions import NAMES, distinct
-from workers.git.objects import Repository
+from workers.git.repositories import Repository
 
 LISTED = 20
 

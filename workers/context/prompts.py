@@ -13,7 +13,9 @@ from tasks.text.templates import render, render_macro
 from workers.context import background, instructions
 from workers.context.window import NOTES
 from workers.executor.inside.instructions import CHARACTERS
-from workers.git import pull_templates, repositories
+from workers.git import pull_templates
+from workers.git.mirrors import Mirror
+from workers.git.starts import Start
 from workers.leases import ActiveLease
 
 LISTED_FILES = 60
@@ -39,7 +41,7 @@ def system_text(task: Task, team: str) -> str:
 
 def brief(
     active: ActiveLease,
-    mirror: repositories.Mirror,
+    mirror: Mirror,
     access: RecallAccess,
     *,
     tree: str,
@@ -53,7 +55,7 @@ def brief(
     `tree` and `conflicts` describe the files that a child inherits.
     """
     task = active.task
-    start = repositories.Start()
+    start = Start()
     if task.repo:
         start = mirror.start(task.base_commit or mirror.resolve(task.base))
         active.update(base_commit=start.commit)

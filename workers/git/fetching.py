@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from workers.git.commands import OPTIONS, DiskFull, GitFailed, config_variables
-from workers.git.objects import Repository
+from workers.git.repositories import Repository
 from workers.git.sources import LocalClone, is_local
 
 logger = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from workers.executor.inside.lfs import POINTER, POINTER_BYTES
 from workers.git import mirror_folders
 from workers.git.commands import CHUNK_BYTES, GitFailed, config_variables
 from workers.git.mirrors import Mirror
-from workers.git.objects import Repository, scratch
+from workers.git.repositories import Repository, scratch
 from workers.git.sources import LocalClone, is_local
 
 BATCH = 100

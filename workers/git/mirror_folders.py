@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from workers.git.commands import CHUNK_BYTES, DiskFull, GitFailed
-from workers.git.objects import Repository
+from workers.git.repositories import Repository
 
 # Each commit that was asked for by its hash has a ref here, which keeps it when its branch is deleted.
 PINS = "refs/bases/"

@@ -16,7 +16,7 @@ from workers.git import mirror_folders, starts
 from workers.git.commands import CHUNK_BYTES, EMAIL, DiskFull, GitFailed
 from workers.git.fetching import SOURCE_HEAD, Fetcher
 from workers.git.mirror_folders import PINS
-from workers.git.objects import Repository
+from workers.git.repositories import Repository
 
 logger = logging.getLogger(__name__)
 

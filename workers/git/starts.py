@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import yaml
 
 from workers.executor.inside.git import EMPTY_TREE
-from workers.git.objects import Repository
+from workers.git.repositories import Repository
 
 SKILLS = 30
 

@@ -8,8 +8,9 @@ from tasks.models import Artifact, Checkpoint, Task
 from tasks.states import Status
 from workers.executor.inside.git import EMPTY_TREE
 from workers.git import repositories
+from workers.git.commands import GitFailed
 from workers.git.forges import Forges
-from workers.git.repositories import GitFailed, Mirror
+from workers.git.mirrors import Mirror
 
 
 def patch(task: Task, forges: Forges) -> bytes:

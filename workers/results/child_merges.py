@@ -15,7 +15,8 @@ from tasks.models import Node, Task
 from tasks.steps import NoteStep
 from workers.context import prompts
 from workers.executor.protocol import NO_WORKSPACE, Refusal
-from workers.git.repositories import Mirror, Repository
+from workers.git.mirrors import Mirror
+from workers.git.repositories import Repository
 from workers.results import handover
 from workers.worker import Worker
 

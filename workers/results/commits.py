@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from tasks.text import path_patterns
 from tasks.text.redaction import redact
 from workers.git.changes import Change
-from workers.git.repositories import Mirror, TreeEntry
+from workers.git.mirrors import Mirror
+from workers.git.repositories import TreeEntry
 from workers.results.commit_messages import Messages
 from workers.worker import Worker
 

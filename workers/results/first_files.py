@@ -12,8 +12,9 @@ from tasks.actions.tasks import pull_requests
 from tasks.errors import Invalid
 from tasks.models import Artifact, Checkpoint, Task
 from tasks.states import Status
+from workers.git.commands import GitFailed
 from workers.git.mirrors import UnknownBase
-from workers.git.repositories import GitFailed, Repository
+from workers.git.repositories import Repository
 from workers.results import child_merges, handover
 from workers.results.child_merges import Inherited
 from workers.worker import Worker

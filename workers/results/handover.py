@@ -13,8 +13,9 @@ from workers.errors import NeedsHuman
 from workers.executor.protocol import Refusal
 from workers.git import lfs, repositories
 from workers.git.changes import Change
-from workers.git.repositories import Mirror, Repository
-from workers.git.sources import LocalClone
+from workers.git.mirrors import Mirror
+from workers.git.repositories import Repository
+from workers.git.sources import LocalClone, is_local
 from workers.results import commits
 from workers.results.commit_messages import Messages, Words
 from workers.worker import Worker
@@ -26,11 +27,7 @@ def hand_over(worker: Worker, tree: str, words: Words) -> None:
     """Store the artifacts of finished work, and push a branch if the repository is local."""
     task, files, diff = worker.task, worker.state.files, store_artifacts(worker, tree)
     # A branch from an earlier try must get the tree that is checked now, even if that equals the start again.
-    if (
-        files.last_write
-        and repositories.is_local(task.repo)
-        and ((diff and tree != files.start_tree) or task.head_commit)
-    ):
+    if files.last_write and is_local(task.repo) and ((diff and tree != files.start_tree) or task.head_commit):
         _push(worker, worker.mirror, tree, words)
 
 

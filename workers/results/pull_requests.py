@@ -19,7 +19,7 @@ from workers.context import prompts
 from workers.errors import NeedsHuman
 from workers.git import bases
 from workers.git.changes import Change
-from workers.git.repositories import Mirror
+from workers.git.mirrors import Mirror
 from workers.results import commits, deliveries, handover, left_out, verification
 from workers.results.commit_messages import Messages, Words, headline
 from workers.results.verification import Proof

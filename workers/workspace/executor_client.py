@@ -14,7 +14,7 @@ from tasks.text import redaction
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor import protocol
 from workers.executor.protocol import Refusal, Spec
-from workers.git.repositories import is_local
+from workers.git.sources import is_local
 from workers.leases import ActiveLease
 from workers.workspace import http_transport, relay
 

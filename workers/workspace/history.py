@@ -12,7 +12,7 @@ from workers.executor.protocol import CHUNK_BYTES, NO_HISTORY, Refusal
 from workers.git.commands import GitFailed
 from workers.git.externals import Externals
 from workers.git.mirrors import Mirror
-from workers.git.repositories import is_local
+from workers.git.sources import is_local
 
 # One Task's work is not shown to another.
 _TASKS_BRANCH = re.compile(r"refs/(heads|remotes/[^/]+)/superagent[/-]")

@@ -15,7 +15,7 @@ from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor.protocol import BASE, CHECK, NO_HISTORY, NO_WORKSPACE, SETUP_FAILED, WORK, Refusal
 from workers.git.commands import GitFailed
 from workers.git.externals import Externals
-from workers.git.repositories import Mirror
+from workers.git.mirrors import Mirror
 from workers.leases import ActiveLease
 from workers.run_state import RunState
 from workers.workspace import externals, history, trust

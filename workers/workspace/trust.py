@@ -1,7 +1,8 @@
 """Decide whether a Task's base is trusted. There `setup` may reach the internet, and what it makes is shared."""
 
 from tasks.models import Task
-from workers.git.repositories import GitFailed, Mirror
+from workers.git.commands import GitFailed
+from workers.git.mirrors import Mirror
 from workers.run_state import RunState
 
 

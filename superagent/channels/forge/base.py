@@ -19,7 +19,9 @@ from superagent.channels.forge.text import defuse, marker
 from tasks.configuration.values import listed
 from tasks.limits import abridge
 from tasks.models import PUSH, SAY, Effect, Event, Project, PullRequest
-from workers.git.repositories import GitFailed, Mirror, is_local
+from workers.git.commands import GitFailed
+from workers.git.mirrors import Mirror
+from workers.git.sources import is_local
 
 CI_FAILED = "ci.failed"
 REVIEW = "review"

@@ -9,7 +9,7 @@ from superagent.channels.forge.base import Forge
 from tasks.configuration.document import channel_kinds
 from tasks.models import Channel, Event, Project, Task
 from workers.git.forges import Remote
-from workers.git.repositories import is_local
+from workers.git.sources import is_local
 
 
 def _forges() -> Iterator[tuple[Channel, Forge]]:

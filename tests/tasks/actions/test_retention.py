@@ -19,7 +19,7 @@ from tests.record import current, leased, new_task, person, take_lease
 from tests.routes import client_of
 from tests.stack import make_repo
 from workers.git import pruning
-from workers.git.repositories import Mirror
+from workers.git.mirrors import Mirror
 
 pytestmark = pytest.mark.django_db
 LONG, LONG_AGO = "word " * 1000, timezone.now() - timedelta(days=31)

@@ -4,7 +4,7 @@ from tasks.steps import BriefStep, Call, FoldStep, ReplyStep, ResultStep, RollBa
 from tests.stack import git, make_repo
 from workers.context import instructions
 from workers.context.transcript import Transcript
-from workers.git.objects import Repository
+from workers.git.repositories import Repository
 
 
 def reading(id):

@@ -10,7 +10,7 @@ from tasks.errors import Invalid
 from tasks.models import AuditEntry, Project, Role, Task
 from tests.record import new_task, person
 from tests.stack import git, make_repo
-from workers.git.repositories import Mirror
+from workers.git.mirrors import Mirror
 from workers.run_state import Files
 from workers.tools import registry
 from workers.workspace import trust

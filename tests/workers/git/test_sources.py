@@ -2,7 +2,7 @@ import pytest
 
 from tasks.errors import Invalid
 from tests.stack import git, make_repo
-from workers.git.repositories import Source, locate
+from workers.git.sources import Source, locate
 
 
 def test_a_folder_inside_a_checkout_stands_for_the_checkout_at_its_head(tmp_path):
