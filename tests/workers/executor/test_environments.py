@@ -12,7 +12,7 @@ from workers.executor.protocol import CANNOT_SERVE, NO_HISTORY, Refusal
 from workers.git.repositories import Repository
 
 STAMP = "mkdir -p deps; date +%N > deps/stamp"
-FILES = {".gitignore": "deps/\n", "pkg/wants": "left\n", "pkg/other": "", "src/a.py": "a\n", "docs/a.md": "a\n"}
+FILES = {".gitignore": "deps/\n", "pkg/wants": "left\n", "pkg/other": "", "src/a.py": "a\n", "docs/a.txt": "a\n"}
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_what_one_task_writes_reaches_no_other_task_and_no_check(new_task, repo,
 @pytest.mark.parametrize(
     ("reads", "change", "runs_again"),
     [
-        ("cat pkg/wants", "echo b > src/a.py; touch src/new.py; rm docs/a.md; echo b > pkg/other", False),
+        ("cat pkg/wants", "echo b > src/a.py; touch src/new.py; rm docs/a.txt; echo b > pkg/other", False),
         ("cat pkg/wants", "mkdir fresh; touch fresh/one", False),
         ("cat pkg/wants", "echo pad > pkg/wants", True),
         ("cat pkg/wants", "rm pkg/wants; touch pkg/want", True),
@@ -82,8 +82,8 @@ def test_what_one_task_writes_reaches_no_other_task_and_no_check(new_task, repo,
         ("ln src/a.py deps/a.py", "echo b > src/a.py", True),
         ("test -e docs/extra", "touch docs/extra", True),
         ("test -x src/a.py", "chmod +x src/a.py", True),
-        ("git archive HEAD > /dev/null", "echo b > docs/a.md", True),
-        ("git config core.hooksPath hooks", "echo b > docs/a.md", False),
+        ("git archive HEAD > /dev/null", "echo b > docs/a.txt", True),
+        ("git config core.hooksPath hooks", "echo b > docs/a.txt", False),
         ("mkdir docs/built", "mkdir docs/built; touch docs/built/page", True),
     ],
 )
