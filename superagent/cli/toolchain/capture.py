@@ -150,8 +150,6 @@ def _lend_dependencies(checkout: Checkout, shared: SharedFolders) -> None:
         elif os.path.isfile(folder / "pyvenv.cfg"):  # noqa: PTH113  Path.is_file can raise PermissionError
             shared.add(folder)
             shared.add_program(folder / "bin/python")
-    for folder in checkout.submodules():
-        shared.add_submodule(folder)
 
 
 def _imports(python: interpreters.Python, repo: Path) -> list[str]:

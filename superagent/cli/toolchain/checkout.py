@@ -135,12 +135,6 @@ class Checkout:
         listed = self._entries("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return [self.path / name for name in listed]
 
-    def submodules(self) -> list[Path]:
-        """List the submodules that are checked out."""
-        rows = self._entries("ls-files", "-z", "--stage") if (self.path / ".gitmodules").exists() else []
-        folders = [self.path / row.partition("\t")[2] for row in rows if row.startswith("160000 ")]
-        return [folder for folder in folders if (folder / ".git").exists()]
-
     def tracks(self, folder: Path) -> bool:
         name = str(folder.relative_to(self.path))
         return bool(self._entries("--literal-pathspecs", "ls-files", "-z", "--", name))

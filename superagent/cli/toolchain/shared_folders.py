@@ -43,10 +43,6 @@ class SharedFolders:
             if not is_system(path) and self._is_safe_to_mount(path, activated):
                 self._folders.add(path)
 
-    def add_submodule(self, folder: Path) -> None:
-        if self._within_checkout:
-            self._folders.add(folder)
-
     def add_prefix(self, prefix: Path, *, activated: bool = False) -> None:
         """Lend an installation. If its folder also has private files, lend only bin and lib."""
         for folder in [prefix / "bin", prefix / "lib"] if self._is_private(prefix) else [prefix]:

@@ -8,7 +8,7 @@ import pytest
 
 from superagent.cli.toolchain import capture
 from superagent.cli.toolchain.checkout import Checkout
-from tests.stack import git, make_repo
+from tests.stack import make_repo
 
 
 @pytest.fixture
@@ -100,14 +100,13 @@ def test_an_editable_install_by_a_finder_is_found(repo, home, on_path):
     assert record(repo)["imports"] == ["src"]
 
 
-def test_ignored_dependencies_and_submodules_are_lent_unless_setup_builds_them(repo, home, on_path):
+def test_ignored_dependencies_are_lent_unless_setup_builds_them(repo, home, on_path):
     for folder in ("node_modules/.bin", "web/app/node_modules/left-pad", "dist"):
         program(repo / folder / "file")
     environment(repo / "tools/env")
     (repo / "tools/env/.gitignore").write_text("*")
-    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", make_repo(home / "lib", {"a": ""}), "vendor/lib")
     on_path(repo / "node_modules/.bin")
-    assert lent_under(repo, record(repo)) == {"node_modules", "web/app/node_modules", "tools/env", "vendor/lib"}
+    assert lent_under(repo, record(repo)) == {"node_modules", "web/app/node_modules", "tools/env"}
     assert lent_under(repo, record(repo, has_setup=True)) == set()
     on_path(repo / "tools/env/bin")
     assert lent_under(repo, record(repo, has_setup=True)) == {"tools/env"}
