@@ -15,7 +15,7 @@ from tasks.actors import WORKER
 from tasks.errors import LeaseLost
 from tasks.models import Step
 from tasks.postgres.sql import run
-from tasks.steps import ReplyStep, ResultStep, StepData, Usage, parse
+from tasks.steps import CheckStep, ReplyStep, ResultStep, StepData, Usage, parse
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials, redact_for_task
 
@@ -84,6 +84,8 @@ def model_calls(steps: Sequence[StepData], usage: Usage | None) -> int:
 def _storable(step: StepData) -> Any:
     """A reply is not redacted: its arguments are what runs, and its reasoning is signed."""
     data = clean(step.stored())
+    if isinstance(step, CheckStep):  # Its run is looked up by its command.
+        return hide_credentials(data) | {"command": data["command"]}
     return data if isinstance(step, ReplyStep) else hide_credentials(data)
 
 

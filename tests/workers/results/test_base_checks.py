@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from django.utils import timezone
 
-from tasks.actions.execution import base_runs
+from tasks.actions.execution import base_runs, steps
 from tasks.actions.governance import retention
 from tasks.models import BaseRun, Task
 from tasks.steps import BriefStep, CheckStep, Phase, Report
@@ -50,3 +50,13 @@ def test_a_private_task_shares_only_its_projects_checks(db):
 
     public, private = keys(private=False), keys(private=True)
     assert public == keys(private=False) and public[0] == private[0] and public[1] != private[1]
+
+
+def test_a_check_with_a_credential_is_known_once_its_run_is_stored(db):
+    lease, secret = leased(), f"sa_{'x' * 43}"
+    run = replace(RED, command=f"TOKEN={secret} pytest", output=secret)
+    state = RunState([BriefStep(base_tree="tree"), *steps.append(lease, 0, [run]).steps])
+    task = Task.objects.get(id=lease.task_id)
+    assert not base_checks._unknown(SimpleNamespace(task=task, state=state), [run.command])
+    assert secret not in state.checks(Phase.BEFORE, "tree")[run.command].output
+    assert secret not in str(steps.for_people(task.steps.get()))
