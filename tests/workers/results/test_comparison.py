@@ -182,6 +182,8 @@ def test_only_one_whole_run_of_the_tests_is_compared(command, runner, files, dou
     [
         *((text, True) for text in ("Fix the failing test", "CI is red", "make the unit tests pass", "修复失败的测试")),
         *((text, True) for text in ("Why does test_total break?", "看看test_total")),
+        *((text, True) for text in ("Make `test_shop.py` pass", "tests/test_shop.py fails", "Fix test_shop.py.")),
+        *((text, False) for text in ("Fix test_cart.py", "Fix my_test_shop.py")),
         *((text, False) for text in ("Fix the total, and add a test", "Make sure tests pass", "Fix test_totals")),
         *((text, False) for text in ("Add a case to test_shop.py", "Fix build.py", "Write a failing test first")),
     ],

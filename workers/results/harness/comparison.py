@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from tasks.steps import CheckStep, Report
@@ -16,6 +16,7 @@ _WANTS_GREEN = re.compile(
       | 修复?.{0,4}测试 | 测试.{0,4}(失败|不通过|没通过) | 让.{0,6}测试.{0,2}通过""",
     re.VERBOSE | re.IGNORECASE,
 )
+_FILE = re.compile(r"(?<![\w./-])`?([\w./-]+\.\w+)`?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,15 @@ def _lost_tests(old: Report, new: Report) -> str:
     return "" if new.passed else "none_pass"
 
 
-def is_asked_for(tests: Iterable[str], runner: str, request: str) -> bool:
-    """Say whether a request names one of these tests, or asks for failing tests to be fixed."""
+def is_asked_for(tests: Collection[str], runner: str, request: str) -> bool:
+    """Say whether a request names one of these tests, or asks for failing tests or their file to be fixed."""
+    files = {re.split("::| [>›] ", test)[0].rpartition("/")[2] for test in tests}
+    # "Make tests/test_shop.py pass" is read as "Make tests pass".
+    plainly = _FILE.sub(lambda found: "tests" if found[1].rpartition("/")[2] in files else found[0], request)
     names = {_own_name(test, runner) for test in tests}
     # A name such as "adds" is an ordinary word too.
     telling = (name for name in names if len(name) > 5 and re.search(r"[\W_]|[a-z][A-Z]", name) and name in request)
-    return bool(_WANTS_GREEN.search(request)) or any(
+    return bool(_WANTS_GREEN.search(plainly)) or any(
         re.search(rf"(?<!\w){re.escape(name)}(?!\w)", request, re.ASCII) for name in telling
     )
 
