@@ -19,7 +19,7 @@ MANY_NOTICES = 10
 
 
 def link(task: Task) -> str:
-    if pull := pull_requests.of(task.id):
+    if (pull := pull_requests.of(task.id)) and not task.is_out_of_sight:
         return pull.url
     return f"{settings.PUBLIC_URL}/admin/tasks/task/{task.id}/change/" if settings.PUBLIC_URL else f"Task {task.id}"
 

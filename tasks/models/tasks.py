@@ -156,6 +156,11 @@ class Task(Contract, Workspace, Spending, Outcome):
         return bool(self.parent_id) and not self.delivers
 
     @property
+    def is_out_of_sight(self) -> bool:
+        """Whether it is a child whose repository the outsiders who read its conversation may be unable to see."""
+        return self.delivers and not audiences.may_read(self.audience, audiences.TEAM)
+
+    @property
     def repository(self) -> ProjectRepository:
         """Its Project's settings for the repository that it works in. One that was removed has none."""
         if not self.repo_name:

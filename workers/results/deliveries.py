@@ -7,36 +7,49 @@ from django.db.models import Q
 from tasks.actions.graphs import scheduler
 from tasks.actions.outbox import effects
 from tasks.actions.tasks import pull_requests
-from tasks.models import SAY, PullRequest, Task
+from tasks.models import SAY, Node, PullRequest, Task
 from tasks.states import Status
 from tasks.text.templates import render
-from workers.results.verification import Proof
 from workers.worker import Worker
 
 MOST_LINKS = 10
 MOST_LISTED = 50
 
 
-def of_children(worker: Worker, proof: Proof, summary: str) -> dict[str, Any]:
+def of_children(worker: Worker, summary: str, *, changed: bool) -> dict[str, Any]:
     """Return how the ending of a Task differs if its family has delivered results: it lists and answers for them."""
     task = worker.task
     if not (worker.state.children.exist or task.workflow_id):
         return {}
     below = Task.objects.filter(Q(parent=task) | Q(root=task), delivers=True).select_related("project")
     children = list(below.exclude(status__in=[Status.FAILED, Status.CANCELLED]).order_by("created_at"))
-    undone = [key for key in scheduler.unfinished(task.id) if task.nodes.filter(key=key, spec__has_key="repo").exists()]
-    changed = [child for child in children if child.branch or child.artifacts.filter(kind="diff").exists()]
-    if not (changed or undone):
+    undone = _undone(task)
+    made = [child for child in children if child.branch or child.artifacts.filter(kind="diff").exists()]
+    if not (made or undone):
         return {}
-    listed = "\n".join(scheduler.delivery_of(child) for child in changed[:MOST_LISTED])
+    listed = "\n".join(scheduler.delivery_of(child) for child in made[:MOST_LISTED] if _may_name(worker, child))
     ending: dict[str, Any] = {"result": f"{summary}\n\n{listed}".strip()}
     if undone:
         return ending | {"verified": False, "reason": f"Unverified: these parts were not done: {', '.join(undone)}."}
-    if unverified := sorted({child.repository.name for child in changed if not child.verified}):
+    if unverified := sorted({child.repository.name for child in made if not child.verified}):
         return ending | {"verified": False, "reason": f"Unverified: no checks proved its change to {unverified[0]}."}
-    if not proof.changed:
+    if not changed:
         return ending | {"verified": True, "reason": "Its checks passed in each repository that it changed."}
     return ending
+
+
+def _undone(task: Task) -> list[str]:
+    """Return the family's nodes that were to deliver a result and did not, or whose pull request was closed."""
+    ours = Q(parent=task) | Q(parent__root=task, parent__status=Status.SUCCEEDED)
+    lost = ~Q(state__in=Node.DONE) | Q(state=Node.State.SUCCEEDED, task__status__in=[Status.FAILED, Status.CANCELLED])
+    return list(Node.objects.filter(ours, lost, spec__has_key="repo").order_by("id").values_list("key", flat=True))
+
+
+def _may_name(worker: Worker, child: Task) -> bool:
+    if not child.is_out_of_sight:
+        return True
+    remote = worker.forges.remote_of(child)
+    return remote is not None and worker.forges.is_public(remote, if_unsure=False)
 
 
 def link_pull_requests(worker: Worker) -> None:

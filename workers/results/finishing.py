@@ -101,7 +101,7 @@ def finish(
         handover.hand_over(worker, proof.tree, words)
     summary = left_out.with_caveats(worker, summary)
     ending = {"result": summary, "output": output, "verified": proof.verified, "reason": proof.reason}
-    ending |= deliveries.of_children(worker, proof, summary)
+    ending |= deliveries.of_children(worker, summary, changed=proof.changed)
     data = {"checks": "passed" if proof.verified else None, "tree": proof.tree}
     return Result(prompts.say("accepted"), data=data, then=partial(outcomes.succeed, worker.lease, **ending))
 

@@ -11,9 +11,9 @@ from tasks.models import Artifact
 from tasks.text import references
 from workers.errors import NeedsHuman
 from workers.executor.protocol import Refusal
-from workers.git import lfs, repositories
+from workers.git import bases, lfs, repositories
 from workers.git.changes import Change
-from workers.git.mirrors import Mirror
+from workers.git.mirrors import Mirror, UnknownBase
 from workers.git.repositories import Repository
 from workers.git.sources import LocalClone, is_local
 from workers.results import commits
@@ -68,8 +68,9 @@ def _save_unfinished(worker: Worker) -> str:
     if not task.repo:
         return "Its files are its artifacts."
     mirror, protected = worker.mirror, worker.remote.protected if worker.remote else ()
-    base = mirror.resolve(task.base) if worker.state.files.base_step > 1 else task.base_commit
-    if any(path.startswith(protected) for path in Change(mirror, base, tree).names):
+    if protected and any(
+        path.startswith(protected) for path in Change(mirror, new_since(worker, task.base_commit), tree).names
+    ):
         return "It changes what the forge runs, so it was not pushed; its diff is among its artifacts."
     messages = Messages(worker, Words("Unfinished work"), earned=())
     commit = commits.build(worker, tree, task.base_commit, messages)
@@ -82,6 +83,21 @@ def _save_unfinished(worker: Worker) -> str:
     if paths := lfs.plain_blobs(mirror, task.base_commit, tree, checkpoints.head):
         where += f" Before you merge it, move the content of these files from git to LFS: {', '.join(paths[:10])}"
     return where
+
+
+def new_since(worker: Worker, parent: str) -> str:
+    """Return the commit to compare a new branch with, if its work builds on `parent`.
+
+    That may be a pull request's head or a loose commit, perhaps a stranger's, whose changes are then pushed too.
+    """
+    task, mirror = worker.task, worker.mirror
+    if worker.state.files.base_step == 1 and (task.branch or not (task.base or task.follows_id)):
+        return parent
+    try:
+        target = mirror.resolve(bases.target_branch(mirror, task.base))
+    except UnknownBase:  # Its base branch has been deleted.
+        target = mirror.resolve("")
+    return parent if mirror.descends(target, parent) else target
 
 
 def current_diff(worker: Worker) -> str:

@@ -93,10 +93,7 @@ def push(worker: Worker, proof: Proof, pull: PullRequest | None, words: Words, c
         head = commits.build(worker, proof.tree, parent, Messages(worker, words, earned), _pushed_heads(task, parent))
         title = words.title or _title(mirror, parent, head, words.body)
         into = "" if pull else bases.target_branch(mirror, task.base)
-        # If it builds on a pull request or a loose commit, perhaps a stranger's, those are pushed with its own.
-        is_borrowed = worker.state.files.base_step > 1 or (task.base and not task.branch and not into)
-        target = mirror.resolve(into) if is_borrowed and not pull else parent
-        since = parent if mirror.descends(target, parent) else target
+        since = parent if pull else handover.new_since(worker, parent)
         changed = sorted(Change(mirror, since, proof.tree).names)
         pack = mirror.pack(head, without=parent)
         lines = mirror.changed_lines(parent, proof.tree)
@@ -153,11 +150,7 @@ def await_review(worker: Worker, summary: str, output: object) -> Result:
     deliveries.link_pull_requests(worker)
     summary = left_out.with_caveats(worker, summary)
     worker.workspace.save_before_parking()
-    wait = partial(
-        pull_requests.await_review,
-        worker.lease,
-        summary,
-        verified=verification.is_verified(worker.task.evidence),
-        output=output,
-    )
+    family = deliveries.of_children(worker, summary, changed=True)
+    verified = family.get("verified", verification.is_verified(worker.task.evidence))
+    wait = partial(pull_requests.await_review, worker.lease, summary, verified=verified, output=output)
     return Result(prompts.say("awaiting_review"), then=wait)

@@ -39,7 +39,8 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
     """Return why the work goes back to its model, or "" if it does not."""
     task, start, diff = worker.task, worker.state.files.start_tree, ""
     reviewed = task.review or (task.project.review and proof.changed and not task.is_part)
-    if proof.changed and (task.shared_commit or task.project.forbid_paths or reviewed):
+    has_merged = task.shared_commit or task.follows_id
+    if proof.changed and (has_merged or task.project.forbid_paths or reviewed):
         with handover.repository_of(worker) as repository:
             change, patterns = Change(repository, start, proof.tree), task.project.forbid_paths
             named = change.names.items() if patterns else ()
@@ -47,9 +48,7 @@ def objection(worker: Worker, proof: Proof, summary: str, output: Any) -> str:
                 {path for name, path in named if any(path_patterns.matches(name, p) for p in patterns)}
             ):
                 return prompts.say("forbidden_paths", paths=forbidden[:20])
-            if task.shared_commit and (
-                marked := [path for path in repository.in_conflict(proof.tree) if path in change.paths]
-            ):
+            if has_merged and (marked := [path for path in repository.in_conflict(proof.tree) if path in change.paths]):
                 return prompts.say("unresolved", paths=marked)
             if reviewed:
                 diff = repository.diff(start, proof.tree)

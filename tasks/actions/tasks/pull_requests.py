@@ -62,7 +62,7 @@ def await_review(lease: Lease, summary: str, *, verified: bool, output: Any = No
     )
 
     # The first round's result goes to whoever asked for the work. Each reviewer is answered where they wrote.
-    if not pull.answered:
+    if not pull.answered and not task.is_out_of_sight:
         notices.about(task, Notice.Kind.RESULT, summary)
     events = (m.event for m in by_people if m.event and m.state == Message.State.DELIVERED and summary.strip())
     for event in {(event.conversation, event.place): event for event in events}.values():
