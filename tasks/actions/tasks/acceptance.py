@@ -38,6 +38,8 @@ def follow_up(task_id: str, text: str = "", *, actor: Actor) -> Task:
         raise Conflict(f"Task {old.id} is {old.status}, so send it a message instead.")
     if not text.strip() and old.status == Status.SUCCEEDED:
         raise Invalid(f"Task {old.id} succeeded, so say what its follow-up should do.")
+    if not old.branch and by_id(old.id).filter(retention.was_pruned()).exists():
+        raise Conflict(f"Task {old.id} is old, so its files have been deleted; retry it instead.")
     task = _follow_up(old, text if text.strip() else old.goal, actor)
     audit.record("task.followed_up", actor=actor, task_id=old.id, follow_up=task.id)
     return task

@@ -12,7 +12,8 @@ from tasks.actions.execution import artifacts, steps
 from tasks.actions.execution.artifacts import Content, File
 from tasks.actions.governance import retention
 from tasks.actions.memory import indexing, memories
-from tasks.actions.tasks import cancel_retry, creation
+from tasks.actions.tasks import acceptance, cancel_retry, creation
+from tasks.errors import Conflict
 from tasks.models import Artifact, AuditEntry, Effect, Event, Memory, Notice, Passage, Project, Task, Verdict
 from tasks.steps import parse
 from tests.record import current, leased, new_task, person, take_lease
@@ -143,3 +144,12 @@ def test_a_mirror_that_nothing_uses_is_emptied_and_can_be_filled_again(tmp_path)
 def test_a_retention_that_is_no_number_of_days_is_refused(days):
     with pytest.raises(StackError, match="whole number of days"):
         Environment(retention_days=days).retention()
+
+
+def test_a_follow_up_is_refused_once_the_only_copy_of_the_files_is_deleted():
+    task = end(worked())
+    retention.prune()
+    with pytest.raises(Conflict, match="files have been deleted"):
+        acceptance.follow_up(task.id, actor=person())
+    Task.objects.update(branch="work")
+    assert acceptance.follow_up(task.id, actor=person()).branch == "work"
