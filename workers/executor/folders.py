@@ -1,9 +1,16 @@
-"""Delete and measure folders that commands have written to. No symlink in them is followed."""
+"""Helpers for the executor's folders. No symlink is followed in those that commands have written to."""
 
 import os
 import shutil
 import stat
 from pathlib import Path
+
+
+def replace_file(file: Path, text: str) -> None:
+    """Write a file whole or not at all, so that a full disk leaves the old one."""
+    draft = file.with_suffix(".new")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(file)
 
 
 def empty(folder: Path, *keep: str) -> None:

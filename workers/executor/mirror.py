@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from . import folders
+from .folders import empty, replace_file
 from .inside.git import LOW_MEMORY
 from .protocol import NO_HISTORY, Refusal
 
@@ -56,7 +56,7 @@ class Mirror:
                 pack.unlink(missing_ok=True)
             if len(self._sizes()) > 2 * _MOST_PACKS:
                 self._git("repack", "-q", "-d", "-n", "--geometric=2", "--window=0", "--no-write-bitmap-index")
-            _replace(self._contents, json.dumps({"tips": sorted({*known, *tips}), "sizes": self._sizes()}))
+            replace_file(self._contents, json.dumps({"tips": sorted({*known, *tips}), "sizes": self._sizes()}))
 
     def name(self, refs: dict[str, str], shallow: list[str], externals: dict[str, Any] | None = None) -> None:
         """Set the branches and tags that new workspaces get, and add to the commits at which history is cut.
@@ -64,12 +64,14 @@ class Mirror:
         `externals` has the submodules and LFS files of a base.
         """
         with self._lock:
-            _replace(self.folder / "refs.txt", "".join(f"{commit} {ref}\n" for ref, commit in sorted(refs.items())))
+            replace_file(self.folder / "refs.txt", "".join(f"{commit} {ref}\n" for ref, commit in sorted(refs.items())))
             for base, listed in (externals or {}).items():
                 (self.folder / "externals").mkdir(exist_ok=True)
-                _replace(self.folder / "externals" / base, json.dumps(listed))
+                replace_file(self.folder / "externals" / base, json.dumps(listed))
             if shallow:
-                _replace(self.folder / "shallow", "".join(f"{commit}\n" for commit in sorted({*self.cut(), *shallow})))
+                replace_file(
+                    self.folder / "shallow", "".join(f"{commit}\n" for commit in sorted({*self.cut(), *shallow}))
+                )
 
     def cut(self) -> list[str]:
         """Return the commits whose parents may be missing."""
@@ -87,8 +89,8 @@ class Mirror:
             for folder in (self._packs, self.folder / "refs"):
                 folder.mkdir(parents=True, exist_ok=True)
                 folder.chmod(0o755)
-            folders.empty(self.folder, "objects", "refs")
-            folders.empty(self._packs)
+            empty(self.folder, "objects", "refs")
+            empty(self._packs)
             (self.folder / "HEAD").write_text("ref: refs/heads/main\n")
 
     def _sizes(self) -> dict[str, int]:
@@ -101,9 +103,3 @@ class Mirror:
         if done.returncode:
             raise Refusal("environment", f"git {arguments[0]} failed: {done.stderr[-1000:]}")
         return done.stdout
-
-
-def _replace(file: Path, text: str) -> None:
-    draft = file.with_suffix(".new")
-    draft.write_bytes(os.fsencode(text))
-    draft.replace(file)

@@ -31,8 +31,8 @@ from .workspace import Workspace
 
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|Out of diskspace")
-# The requests that only the platform makes. If one meets a full disk, a person must make room.
-_PLATFORM = {"upload", "history", "open", "snapshot", "settle", "reset"}
+# If one of these is refused for a full disk, the model cannot help it: a person must make room.
+_NEED_ROOM = {"upload", "history", "open", "snapshot", "settle", "reset", "run"}
 
 
 class TaskState:
@@ -109,7 +109,7 @@ class Executor:
             answer, payload = {"refused": "environment", "message": f"the executor failed ({error})"}, b""
         if _DISK_FULL.search(answer.get("message", "")):
             self._cache.trim()
-            if request["op"] in _PLATFORM or "the executor failed" in answer["message"]:
+            if request["op"] in _NEED_ROOM or "the executor failed" in answer["message"]:
                 message = f"The executor's disk is full; make room in {self._root}, then resume the Task."
                 return {"refused": CANNOT_SERVE, "message": message}, b""
         return answer, payload
@@ -162,6 +162,8 @@ class Executor:
         if "setup" in answer.get("result", {}) or answer.get("refused") == NO_HISTORY:
             state.journal.forget(id)
             workspace.retry_setup()
+        elif _DISK_FULL.search(answer.get("message", "")):
+            state.journal.forget(id)
         return answer, b""
 
     def _tips(self, spec: Spec, wanted: list[str], names: dict[str, Any] | None, damaged: bool) -> dict[str, Any]:

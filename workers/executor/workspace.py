@@ -7,9 +7,11 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from . import folders
 from .checkout import Checkout, Host
 from .environments import MANIFEST, Environment, Environments
 from .inside import tools
@@ -112,7 +114,12 @@ class Workspace:
         pack = self._checkout.store / f"outgoing-{secrets.token_hex(4)}"
         try:
             known = {"base": spec.base, "since": since, "since_head": since_head}
-            result = self._checkout.git(spec, "snapshot", pack=str(pack), **known, **options)
+            take = partial(self._checkout.git, spec, "snapshot", pack=str(pack), **known, **options)
+            result, tried = take(), None
+            # Git's sandbox cannot see under the overlay, where a file is if the Task only did `git add -f` on it.
+            while (absent := result.pop("absent")) not in ([], tried) and self._state.get("environment"):
+                self._main_session(spec).call("copy_up", paths=absent)
+                result, tried = take(), absent
             self._state["trees"][1] = result["tree"]
             if not result["changed"]:
                 return result, b""
@@ -197,12 +204,15 @@ class Workspace:
         how = {"made": environment.made, "copy": not overlay, "untouched": in_place, "home": str(checkout.home)}
         seen = {environment.folder: False, checkout.home: True}
         checkout.git(spec, "attach", seen, environment=str(environment.folder), **how)
+        if self._is_work and not in_place:
+            read = environment.inputs["read"] if environment.inputs else None
+            checkout.git(spec, "touch_inputs", tree=environment.tree, read=read)
         for each in environment.blocked:  # The model does not see setup's output, so the next command repeats these.
             checkout.blocked.add(**each)
         self._save(environment=str(environment.folder) if overlay else "")
 
     def _save(self, **changes: object) -> None:
-        self._state_file.write_text(json.dumps(self._state | changes))
+        folders.replace_file(self._state_file, json.dumps(self._state | changes))
         self._state = self._state | changes
 
     def _main_session(self, spec: Spec) -> Session:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.stack import git, make_repo, until
-from workers.executor import cache, preparation
+from workers.executor import cache, preparation, variables
 from workers.executor.protocol import CANNOT_SERVE, NO_HISTORY, Refusal
 from workers.git.repositories import Repository
 
@@ -73,6 +73,8 @@ def test_what_one_task_writes_reaches_no_other_task_and_no_check(new_task, repo,
         ("cat pkg/wants", "echo pad > pkg/wants", True),
         ("cat pkg/wants", "rm pkg/wants; touch pkg/want", True),
         ("cat pkg/wants", "touch pkg/.npmrc", True),
+        ("cat pkg/wants", "touch go.work", True),
+        ("cat pkg/wants", "mkdir .cargo; touch .cargo/config.toml", True),
         ("cat pkg/other", "echo no longer empty > pkg/other", True),
         ("ls src", "echo b > src/a.py", False),
         ("ls src", "touch src/b.py", True),
@@ -128,8 +130,8 @@ def test_files_are_read_and_edited_while_setup_runs_and_its_output_is_shown(new_
     executor, setup = new_task.executor, f"echo fetching; sleep 3; {STAMP}; echo theirs | tee -a pkg/wants pkg/other"
     driver, second = new_task().begin(repo, setup=setup), new_task().begin(repo, setup=setup)
     until("its output", lambda: executor.setup_outputs().get(driver.task, "").endswith("\nfetching\n"))
-    assert driver.send("read", path="pkg/wants", offset=1, limit=9)["text"] == "left\n"
-    driver.send("write", path="pkg/wants", content="mine\n")
+    assert driver.send("read", path="pkg/wants", offset=1, column=1, limit=9, known=[])["text"] == "left\n"
+    driver.send("write", path="pkg/wants", content="mine\n", known=[])
     assert driver.run("true", wait=0) is None and executor.setup_outputs().keys() == {driver.task, second.task}
     assert driver.output("cat pkg/wants pkg/other") == "mine\ntheirs"
     assert driver.output("cat deps/stamp") == second.output("cat deps/stamp") and not executor.setup_outputs()
@@ -193,13 +195,13 @@ def test_a_damaged_environment_is_made_again(new_task, repo, tmp_path, damage):
 
 def test_a_task_keeps_its_work_when_the_whole_cache_is_deleted_under_it(new_task, repo, tmp_path):
     driver = new_task().open(repo, setup=STAMP)
-    driver.output("echo unsaved > src/a.py")
+    driver.output("echo unsaved | tee src/a.py ~/notes")
     shutil.rmtree(tmp_path / "executor" / cache.FOLDER)
     with pytest.raises(Refusal) as refusal:
         driver.run("true")
     assert refusal.value.code == NO_HISTORY and driver.send_history(repo)
     assert driver.output("cat src/a.py; git log --format=%s; ls deps") == "unsaved\nFirst\nstamp"
-    assert driver.snapshot()[0] != driver.base_tree
+    assert driver.snapshot()[0] != driver.base_tree and driver.output("cat ~/notes") == "unsaved"
 
 
 def test_the_cache_gives_up_what_was_used_longest_ago_and_is_not_in_use(new_task, repo, tmp_path, monkeypatch):
@@ -227,3 +229,96 @@ def test_a_full_disk_is_named(new_task, repo, monkeypatch):
     with pytest.raises(Refusal, match="disk is full; make room in") as refusal:
         driver.send("upload", name="pack", offset=0, payload=b"x")
     assert refusal.value.code == CANNOT_SERVE
+
+
+def delivered(driver, repo, **options):
+    tree = driver.send("snapshot", since=driver.base_tree, since_head="", **options)["tree"]
+    Repository(repo).add_packs([driver.payload] if driver.payload else [])
+    return git(repo, "diff", "--name-only", driver.base_tree, tree).split()
+
+
+def test_a_file_that_setup_made_can_be_changed_and_then_deleted(new_task, repo, either_way):
+    driver = new_task().open(repo, setup="echo a > lock")
+    driver.output("echo b > lock")
+    assert delivered(driver, repo) == ["lock"]
+    driver.output("rm lock; echo b > src/a.py")
+    assert delivered(driver, repo) == ["src/a.py"]
+
+
+def test_a_file_that_setup_made_is_delivered_once_it_is_added_by_force(new_task, repo, either_way):
+    driver = new_task().open(repo, setup=f"{STAMP}; echo a | tee lock deps/gone")
+    driver.output("git add -f lock deps; rm deps/gone")
+    driver.executor.stop_parked(driver.task, driver.fence)
+    assert delivered(driver, repo) == ["deps/stamp", "lock"]
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_each_check_has_the_edits_that_setup_made(new_task, repo, sandboxed):
+    driver = checks_copy(new_task(sandboxed=sandboxed).open(repo, setup="echo local > pkg/other; rm docs/a.txt"))
+    in_check(driver, "echo spoilt | tee pkg/other src/a.py")
+    driver.send("reset", workspace="check")
+    assert in_check(driver, "cat pkg/other src/a.py; ls docs") == "local\na"
+
+
+def test_a_file_edited_during_setup_is_newer_than_what_setup_built_from_it(new_task, repo):
+    driver = new_task().begin(repo, setup="sleep 2; mkdir deps; cp src/a.py deps/built")
+    driver.send("write", path="src/a.py", content="mine\n", known=[])
+    assert driver.output("find src -type f -newer deps/built") == "src/a.py"
+
+
+def test_a_file_written_during_setup_does_not_hide_the_folder_that_setup_makes(new_task, repo, either_way):
+    driver = new_task().begin(repo, setup=f"sleep 2; {STAMP}; echo theirs > deps/both")
+    driver.send("write", path="deps/both", content="mine\n", known=[])
+    assert driver.output("ls deps; cat deps/both") == "both\nstamp\nmine"
+
+
+def test_a_file_written_during_setup_is_delivered_though_setup_makes_it_too(new_task, repo, either_way):
+    driver = new_task().begin(repo, setup="sleep 2; echo theirs > local.cfg")
+    driver.send("write", path="local.cfg", content="mine\n", known=[])
+    assert driver.output("cat local.cfg") == "mine" and delivered(driver, repo) == ["local.cfg"]
+
+
+def test_an_environment_whose_commit_the_mirror_has_lost_is_passed_over(new_task, repo, tmp_path):
+    new_task().open(repo, setup=STAMP)
+    (repo / "src/a.py").write_text("rewritten\n")
+    git(repo, "commit", "--all", "--amend", "--message=Rewritten")
+    shutil.rmtree(tmp_path / "executor" / cache.FOLDER / "mirrors")
+    assert new_task().open(repo, setup=STAMP).output("ls deps") == "stamp"
+
+
+def test_a_command_runs_in_a_whole_environment_after_the_disk_filled_while_it_was_copied(
+    new_task, repo, tmp_path, monkeypatch
+):
+    cp, full = tmp_path / "bin/cp", tmp_path / "full"
+    cp.parent.mkdir()
+    half = 'mkdir "$3"; touch "$3/stamp"; echo No space left on device >&2; exit 1'
+    cp.write_text(f'#!/bin/sh\nif [ -e {full} ]; then {half}; fi\nexec {shutil.which("cp")} "$@"\n')
+    cp.chmod(0o755)
+    full.touch()
+    monkeypatch.setattr(variables, "_SYSTEM_PATH", [str(cp.parent), *variables._SYSTEM_PATH])
+    driver = new_task(sandboxed=False).begin(repo, setup=STAMP)
+    with pytest.raises(Refusal, match="disk is full"):
+        driver.run("test -s deps/stamp", id="same")
+    full.unlink()
+    assert driver.run("test -s deps/stamp", id="same")["exit_code"] == 0
+
+
+def test_the_last_snapshot_leaves_out_a_folder_that_has_come_to_ignore_itself(new_task, repo):
+    driver = new_task().open(repo)
+    driver.output("mkdir out; touch out/litter")
+    assert delivered(driver, repo) == ["out/litter"]
+    driver.output("echo '*' > out/.gitignore")
+    assert delivered(driver, repo, name_ignored=True) == []
+
+
+@pytest.mark.parametrize("event", ["parks", "executor restarts"])
+def test_an_edit_made_during_setup_survives(new_task, make_driver, repo, monkeypatch, event):
+    driver = new_task().begin(repo, setup=f"echo begun; sleep 2; {STAMP}")
+    driver.send("write", path="src/a.py", content="mine\n", known=[])
+    until("setup to begin", lambda: "\nbegun" in new_task.executor.setup_outputs().get(driver.task, ""))
+    new_task.executor.stop_parked(driver.task, driver.fence)
+    if event != "parks":
+        monkeypatch.setattr(cache.Cache, "_entries", lambda _: [])  # The old executor lives on, and must not trim.
+        driver.executor = make_driver().executor
+    assert driver.output("cat src/a.py; ls deps") == "mine\nstamp"
+    assert delivered(driver, repo) == ["src/a.py"]

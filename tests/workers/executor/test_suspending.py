@@ -13,7 +13,7 @@ def test_a_suspended_command_does_nothing_and_its_time_limit_does_not_pass(make_
     driver.run(command, timeout=3, id="long", wait=0)
     until("both to tick", lambda: all(each.exists() for each in ticks))
     driver.executor.keep_suspended({"task"})
-    driver.send("read", path="own", offset=1, limit=1)  # The runner takes its requests in order.
+    driver.send("read", path="own", offset=1, column=1, limit=1, known=[])  # The runner takes its requests in order.
     driver.run("touch later", id="later", wait=0)
     before = [each.stat().st_size for each in ticks]
     other.run("sleep 3.5")

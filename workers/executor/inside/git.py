@@ -164,9 +164,15 @@ class Git:
 
     def update_tracked(self, touched: list[tuple[bytes, bytes]] | None = None) -> list[bytes]:
         touched = self.touched() if touched is None else touched
-        self.update_index("--force-remove", "--stdin", stdin=[path for status, path in touched if status == b"D"])
-        self.update_index("--remove", "--stdin", stdin=[path for status, path in touched if status != b"D"])
+        gone = {path for status, path in touched if status == b"D" or _is_whiteout(self.files / os.fsdecode(path))}
+        self.update_index("--force-remove", "--stdin", stdin=sorted(gone))
+        self.update_index("--remove", "--stdin", stdin=[path for _, path in touched if path not in gone])
         return [path for _, path in touched]
+
+
+def _is_whiteout(file: Path) -> bool:
+    """Check for the device that an overlay leaves in place of a deleted file of the prepared environment."""
+    return not file.is_symlink() and file.is_char_device()
 
 
 def version_of(file: Path) -> tuple[int, ...]:

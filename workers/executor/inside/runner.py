@@ -21,6 +21,8 @@ _OPS: dict[str, Callable[..., dict[str, Any]]] = {
     "link": links.link,
     "describe_setup": setups.describe,
     "attach": setups.attach,
+    "touch_inputs": setups.touch_inputs,
+    "copy_up": setups.copy_up,
     "copy_downloads": setups.copy_downloads,
     "keep_edits": setups.keep_edits,
     "affects_setup": setups.affects_setup,

@@ -19,7 +19,7 @@ def snapshot(
     git = Git(dirs)
     # Only one snapshot runs at a time, so any lock was left by a snapshot that was killed.
     (git.private_dir / "index.lock").unlink(missing_ok=True)
-    staging.stage_all(git, base)
+    staging.stage_all(git, base, thorough=name_ignored)
     _leave_out_setups_edits(git)
     tree = git.write_tree()
 
@@ -35,7 +35,8 @@ def snapshot(
         staging.refuse_if_large(len(data), "")
         Path(pack).write_bytes(data)
     ignored, in_submodules = (_ignored_work(git), externals.edits(git, base)) if name_ignored else ([], [])
-    return {"tree": tree, "head": head, "changed": is_changed, "ignored": ignored, "in_submodules": in_submodules}
+    named = {"ignored": ignored, "in_submodules": in_submodules, "absent": staging.forced_but_absent()}
+    return {"tree": tree, "head": head, "changed": is_changed, **named}
 
 
 def _new_objects(git: Git, old: str, new: str) -> list[bytes]:

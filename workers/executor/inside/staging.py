@@ -16,6 +16,7 @@ CHECKPOINT_BYTES = 100_000_000
 # The saved list of files that are tracked though ignored. It is used when the Task has no index.
 FORCED = "forced"
 _MADE_BY_SETUP = "made-by-setup"
+_MOST_ABSENT = 10_000
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard"
@@ -30,12 +31,14 @@ class _Memory:
     plain: object = None
     forced: frozenset[bytes] = frozenset()
     changed_at: int | None = 0
+    absent: tuple[bytes, ...] = ()
 
 
 _memory = _Memory()
 
 
-def stage_all(git: Git, base: str) -> None:
+def stage_all(git: Git, base: str, *, thorough: bool = False) -> None:
+    """Without `thorough`, a file may stay staged although a .gitignore that ignores itself has come to match it."""
     inputs = git.task_dir / "index", git.task_dir / "info/exclude", git.private_dir / "info/exclude"
     versions, was_plain, _memory.plain = [version_of(file) for file in inputs], _memory.plain, None
     with ThreadPoolExecutor(1) as beside:
@@ -48,7 +51,7 @@ def stage_all(git: Git, base: str) -> None:
         new = _new_files(git)
     _add(git, new)
     _refresh_times(git, is_changed=bool(changed or new))
-    if versions == was_plain and not any(_needs_care(git, path) for path in (*changed, *new)):
+    if not thorough and versions == was_plain and not any(_needs_care(git, path) for path in (*changed, *new)):
         _memory.plain = versions if _follow_setups_files(git) else None
         return
     # Each of these returns whether it found nothing to follow.
@@ -81,8 +84,13 @@ def tracked_though_ignored(git: Git) -> list[bytes]:
     return git.paths(*_IGNORED)
 
 
-def note_made_by_setup(git: Git, digests: dict[str, str]) -> None:
-    made = {name: [_changed_at(git.files / name), each] for name, each in digests.items()}
+def forced_but_absent() -> list[str]:
+    """List the ignored files that are in the Task's index but not on disk. They may lie under its overlay."""
+    return [os.fsdecode(path) for path in _memory.absent[:_MOST_ABSENT]]
+
+
+def note_made_by_setup(git: Git, digests: dict[str, str], tasks_own: set[str]) -> None:
+    made = {name: [0 if name in tasks_own else _changed_at(git.files / name), each] for name, each in digests.items()}
     (git.private_dir / _MADE_BY_SETUP).write_text(json.dumps(made))
 
 
@@ -114,6 +122,7 @@ def _follow_ignored(git: Git, base: str) -> bool:
         untracked = ours.intersection(added) - git.load_paths(FORCED)
     git.update_index("--force-remove", "--stdin", stdin=sorted(untracked))
     _memory.forced = frozenset(ours)
+    _memory.absent = tuple(path for path in theirs or () if not os.path.lexists(git.files / os.fsdecode(path)))
     return ours == set(theirs or ()) and not untracked
 
 
