@@ -87,7 +87,8 @@ def test_a_shallow_or_partial_clone_gets_its_branch_also_beside_one_named_supera
         in_turn(call("shell", command="git log --format=%s"), FIX), repo=tmp_path / "shallow", checks=[CHECK]
     )
     task = stack.reaches(task, "succeeded")
-    assert stack.calls(task)[1].last == "Second\n[exit code 0]"
+    history = "Second" if thinned == "--depth=1" else "Second\nFirst"
+    assert stack.calls(task)[1].last == f"{history}\n[exit code 0]"
     assert git(tmp_path / "shallow", "show", f"{task['branch']}:shop.py") == "TOTAL = 42"
 
 

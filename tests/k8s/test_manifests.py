@@ -116,7 +116,7 @@ def test_each_control_queue_has_a_deployment_and_one_pool_serves_the_built_in_ro
     served = [words[words.index("--queues") + 1] for words in arguments if "--queues" in words]
     periodic = {entry["options"]["queue"] for entry in app.conf.beat_schedule.values()}
     work = sorted({wakeups.work_queue(role.capability) for role in Role.objects.all()})
-    assert sorted(served) == sorted([*periodic, ",".join(work)])
+    assert sorted(served) == sorted([*periodic.difference(work), ",".join(work)])
 
 
 def test_executors_and_the_gateway_have_no_secret_but_their_token_and_only_the_job_has_the_admins(trial):

@@ -3,11 +3,14 @@
 import base64
 import logging
 import secrets
+import threading
+import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from tasks import timers
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
@@ -24,6 +27,8 @@ from workers.workspace.executor_client import Answer, ExecutorClient
 
 # After each wait of this length, the Worker checks whether its lease is lost.
 POLL_SECONDS = 2
+# The least time between two checkpoints in the background, so that a burst of quick steps shares one.
+CHECKPOINT_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +50,7 @@ class Workspace:
         self._externals: dict[str, Externals] = {}
         # The tree that `settle` left untouched in the checks' workspace, and how its `setup` went.
         self._settled: tuple[str, dict[str, Any]] | None = None
-        self._saving: Future[None] | None = None
+        self._is_save_due, self._saved_at = False, float("-inf")
 
     @property
     def is_unsandboxed_machine(self) -> bool:
@@ -154,9 +159,12 @@ class Workspace:
 
     def save_soon(self) -> None:
         """Take a checkpoint while the model thinks."""
-        queued = self._saving and not (self._saving.running() or self._saving.done())
-        if self._task.opened and self.checkpoints.may_be_behind and not queued:
-            self._saving = _savers.submit(self._save_in_background)
+        if self._task.opened and self.checkpoints.may_be_behind and not self._is_save_due:
+            self._is_save_due = True
+            delay = self._saved_at + timers.pause(CHECKPOINT_SECONDS) - time.monotonic()
+            timer = threading.Timer(delay, _savers.submit, [self._save_in_background])
+            timer.daemon = True
+            timer.start()
 
     def save_before_parking(self) -> None:
         """Take a checkpoint. A parked Task loses its pod, so StorageAway is raised and the Task waits for storage."""
@@ -179,6 +187,7 @@ class Workspace:
         return restored
 
     def _save_in_background(self) -> None:
+        self._is_save_due, self._saved_at = False, time.monotonic()
         try:
             self.save_if_possible()
         except LeaseLost:

@@ -6,29 +6,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
-from . import checkouts, children, links, ports, setups, shell, snapshots, tools
+from . import children, ports, shell, tools
 from .errors import Failure
 
-_OPS: dict[str, Callable[..., dict[str, Any]]] = {
-    "listen": ports.listen,
-    "run": shell.run,
-    **tools.REPEATABLE,
-    **tools.ONCE,
-    "check_out": checkouts.check_out,
-    "link": links.link,
-    "describe_setup": setups.describe,
-    "attach": setups.attach,
-    "touch_inputs": setups.touch_inputs,
-    "copy_up": setups.copy_up,
-    "copy_downloads": setups.copy_downloads,
-    "keep_edits": setups.keep_edits,
-    "affects_setup": setups.affects_setup,
-    "reset": checkouts.reset,
-    "snapshot": snapshots.snapshot,
-}
+_OPS: dict[str, tools.Operation] = {"listen": ports.listen, "run": shell.run, **tools.REPEATABLE, **tools.ONCE}
 _CLASS_OF_ERRNO = {
     **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "permission"),
     **dict.fromkeys(
@@ -54,10 +37,18 @@ def main(system_path: str) -> None:
         os._exit(0)
 
 
+def _operation(name: str) -> tools.Operation:
+    if name in _OPS:
+        return _OPS[name]
+    from .git_operations import OPERATIONS  # Imported late, as it would double the start of a Task's own sandbox.
+
+    return OPERATIONS[name]
+
+
 def _serve(request: dict[str, Any]) -> None:
     answer: dict[str, Any]
     try:
-        answer = {"result": _OPS[request["op"]](**request["arguments"])}
+        answer = {"result": _operation(request["op"])(**request["arguments"])}
     except Failure as failure:
         answer = {"refused": failure.kind, "message": str(failure)}
     except OSError as error:
