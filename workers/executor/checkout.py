@@ -3,7 +3,8 @@
 import os
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,16 @@ class Checkout:
     def active(self) -> bool:
         return any(session.alive for session in self._sessions)
 
-    def create(self, spec: Spec, tree: str, *, head: str = "", packs: Sequence[Path] = (), commit: bool) -> None:
+    def create(
+        self,
+        spec: Spec,
+        tree: str,
+        *,
+        head: str = "",
+        packs: Sequence[Path] = (),
+        commit: bool,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> None:
         """Delete the folder, and check out a tree. With `commit`, it is committed on top of the base."""
         self.stop()
         with self.git_lock:
@@ -67,7 +77,10 @@ class Checkout:
             self._host.policy.mirrors.write_to(self.home)
             lent = [os.path.relpath(path, spec.mount) for path in spec.lend if Path(spec.mount) in Path(path).parents]
             what = {"base": spec.base, "tree": tree, "head": head, "branch": spec.branch, "commit": commit}
-            self.git(spec, "check_out", packs=[str(pack) for pack in packs], lent=lent, **what)
+            with ThreadPoolExecutor(1) as beside:
+                if meanwhile and not lent:  # A sandbox would put the lent folders' mount points in git's way.
+                    beside.submit(meanwhile)
+                self.git(spec, "check_out", packs=[str(pack) for pack in packs], lent=lent, **what)
             if not spec.sandboxed:
                 self.git(spec, "link", checkout=spec.mount, lent=lent)
 

@@ -74,7 +74,8 @@ class Workspace:
         self.close()
         with self._attaching:
             self._state = {}
-            self._checkout.create(spec, tree, head=head, packs=packs, commit=not self._is_work)
+            start = None if spec.setup else partial(self._main_session, spec)
+            self._checkout.create(spec, tree, head=head, packs=packs, commit=not self._is_work, meanwhile=start)
             state = {"base": spec.base, "repository": spec.repository, "trees": [base_tree, tree], "trusted": trusted}
             self._save(**state, **({} if spec.setup else {"environment": ""}))
             if spec.setup:

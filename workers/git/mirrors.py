@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,7 +43,9 @@ class Mirror(Repository):
         self._plain = Repository(self.folder)
         self._fetcher = Fetcher(self._plain, source, git_header)
         self._is_refreshed = False
-        self._fetched: set[str] = set()
+        self._fetched: dict[str, str] = {}
+        # The packs that this object has unpacked, each with the version of the mirror that it went into.
+        self._unpacked: set[tuple[bytes, int]] = set()
 
     def refresh(self) -> None:
         """Bring the branches and tags up to date with the source."""
@@ -92,14 +94,23 @@ class Mirror(Repository):
         """Fetch a commit, or with "" the source's current head, and return its hash."""
         if not commit:
             return self.resolve("")
+        if commit in self._fetched and (self.folder / PINS / commit).exists():
+            return self._fetched[commit]
         if not (pinned := mirror_folders.is_made(self.folder) and self._commit_at(PINS + commit)):
             self._change(lambda: self._pin(commit))
             if not (pinned := self._commit_at(PINS + commit)):
                 raise UnknownBase(f"{commit} is not a commit of the repository {self.source}.")
-        self._fetched.add(commit)
+        self._fetched[commit] = pinned
         with suppress(OSError):
             os.utime(self.folder / "lock")  # `pruning` reads from this when the mirror was last used.
         return pinned
+
+    def add_packs(self, packs: Iterable[bytes]) -> None:
+        for pack in packs:
+            key = hashlib.sha256(pack).digest(), _read(self.folder / "made").get("time", 0)
+            if key not in self._unpacked:
+                super().add_packs([pack])
+                self._unpacked.add(key)
 
     def start(self, commit: str) -> starts.Start:
         """Fetch what a Task starts from, and the branches and tags that its workspace gets."""
