@@ -15,7 +15,6 @@ _INSTALLED = [".venv/bin", "venv/bin", "node_modules/.bin"]
 _UNATTENDED = {
     "CI": "true",
     "TERM": "dumb",
-    "NO_COLOR": "1",
     "LANG": "C.UTF-8",
     "USER": "agent",
     "PAGER": "cat",

@@ -69,7 +69,8 @@ def send(ask: Ask, mirror: Mirror, base: str, externals: Externals, *, damaged: 
                 # Git packs damaged bytes without noticing, so the fault may be in this host's mirror.
                 if getattr(error, "code", "") != NO_HISTORY:
                     each.repair()
-                _send_missing(ask, each, ask("tips", part))
+                # The source itself may have lost a file of its history, which no Task needs.
+                _send_missing(ask, each, ask("tips", part), "--missing=allow-any")
         ask("tips", question)
     return True
 
@@ -84,7 +85,7 @@ def _refs(mirror: Mirror) -> dict[str, str]:
     return refs | {ref.replace("refs/heads/", "refs/remotes/origin/", 1): commit for ref, commit in refs.items()}
 
 
-def _send_missing(ask: Ask, mirror: Mirror, state: dict[str, list[str]]) -> None:
+def _send_missing(ask: Ask, mirror: Mirror, state: dict[str, list[str]], *more: str) -> None:
     if not state["missing"]:
         return
     found = mirror.git_text("cat-file", "--batch-check=%(objectname)", stdin="\n".join(state["known"]).encode())
@@ -93,7 +94,7 @@ def _send_missing(ask: Ask, mirror: Mirror, state: dict[str, list[str]]) -> None
     lines = [*(f"--shallow {name}" for name in state["shallow"]), *state["missing"], *(f"^{name}" for name in common)]
     revisions = "".join(f"{line}\n" for line in lines).encode()
     # Deltas that exist are reused. Searching for more would take longer than sending the bytes.
-    options = "-q", "--revs", "--delta-base-offset", "--window=0", "--stdout"
+    options = "-q", "--revs", "--delta-base-offset", "--window=0", "--stdout", *more
     with closing(mirror.stream("pack-objects", *options, stdin=revisions, size=CHUNK_BYTES // 2)) as chunks:
         pack = upload(ask, chunks)
     ask("history", {"pack": pack, "tips": state["missing"], "builds_on": common})

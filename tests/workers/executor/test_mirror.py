@@ -65,6 +65,14 @@ def test_a_damaged_mirror_is_filled_again(make_driver, repo, tmp_path):
     assert driver.open().output("wc -c < big.bin") == "300000"
 
 
+def test_a_source_that_lost_a_file_of_its_history_still_works(make_driver, repo):
+    blob = git(repo, "rev-parse", "HEAD:big.bin")
+    git(repo, "rm", "big.bin")
+    git(repo, "commit", "--message=Later")
+    (repo / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    assert make_driver().open(repo).output("git log --format=%s; cat a") == "Later\nFirst\n1"
+
+
 def test_the_models_commits_are_saved_and_restored(make_driver, repo):
     driver = make_driver().open(repo)
     driver.output("echo 2 > a; git commit -qam One; git switch -qc fix; touch b; git add b; git commit -qm Two")
