@@ -56,6 +56,9 @@ class Workspace(models.Model):
     opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
     files_in_place = models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor.")
     unsaved = models.BooleanField(default=False, db_default=False, help_text="It ended, and needs a last checkpoint.")
+    restored = models.BooleanField(
+        default=False, db_default=False, help_text="Its workspace was restored, and the model has not been told yet."
+    )
     setup_output = models.TextField(blank=True, db_default="", help_text="While `setup` runs, its latest lines.")
     refused_hosts = models.JSONField(
         default=list, db_default=[], blank=True, help_text="Each `host` that its sandbox was refused, with a `remedy`."

@@ -12,7 +12,7 @@ CUTS = {
         ("tasks/actions/execution/steps.py", " AND fence = %(fence)s AND status = 'running'", ""),
         (
             "tasks/actions/execution/task_leases.py",
-            "task.status != Status.RUNNING or task.fence != lease.fence",
+            "task.lease_until is None or task.fence != lease.fence",
             "False",
         ),
         (

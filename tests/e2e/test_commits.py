@@ -34,10 +34,10 @@ def test_the_models_commits_are_kept_without_false_claims_and_the_rest_is_commit
     claims = f"Closes #1 with {TOKEN} [skip ci]\n\nRefs: 7\nReviewed-by: Boss <boss@example.org>\nSuperagent-Task: x"
     work = shell(
         f"echo two > a.txt && git commit -qa --author 'Boss <boss@example.org>' -m 'fix(a): mend' -m '{claims}'",
-        "echo three > a.txt && git mv b.txt c.txt && git commit -qam 'Move b' && echo new > left.txt",
+        "echo three > a.txt && git mv b.txt c.txt && git commit -qam 'group-by: move b' && echo new > left.txt",
     )
     task = stack.reaches(stack.task(in_turn(work), repo=repo, checks=["true"]), "succeeded")
-    assert subjects(repo, task) == ["fix(a): mend", "Move b", "Update left.txt"]
+    assert subjects(repo, task) == ["fix(a): mend", "group-by: move b", "Update left.txt"]
     assert git(repo, "rev-parse", f"{task['branch']}^{{tree}}") == task["evidence"]["tree"]
     assert git(repo, "log", "-1", "--format=%an%n%b", f"{task['branch']}~2").strip().split("\n") == [
         *("superagent", "Closes (see) #1 with [redacted] (skip ci)", "", "Refs: 7"),

@@ -24,7 +24,8 @@ MESSAGE_CHARACTERS = 20_000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 # Only the platform says who took part. A sign-off in its own name stays, for repositories that require one.
 _ATTRIBUTION = re.compile(
-    r"^[ \t]*(?!Signed-off-by: superagent <superagent@localhost>$)([\w-]+-by|on-behalf-of|superagent-task)[ \t]*:.*\n?",
+    r"(?<=\n)[ \t]*(?!Signed-off-by: superagent <superagent@localhost>$)"
+    r"([\w-]+-by|on-behalf-of|superagent-task)[ \t]*:.*\n?",
     re.IGNORECASE | re.MULTILINE,
 )
 _SKIPS_CI = re.compile(r"\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\]|^(skip-checks): ?true", re.I | re.M)

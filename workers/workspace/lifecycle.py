@@ -44,7 +44,6 @@ class Workspace:
             self._client.unconfirmed.add(state.inherited_call)
         self.checkpoints = Checkpoints(active, state, lambda arguments: self._send("snapshot", _new_id(), arguments))
         self._openings = 0
-        self._restored = False
         self._placed: tuple[int, int] | None = None
         self._trusted: dict[str, bool] = {}
         self._externals: dict[str, Externals] = {}
@@ -103,8 +102,7 @@ class Workspace:
 
     def reopen(self) -> None:
         """Reset the files to the latest checkpoint. This is deliberate, so the model is not told of a restore."""
-        self._open(self._openings)
-        self._restored = False
+        self._open(self._openings, is_deliberate=True)
 
     def replace_files(self, tree: str, pack: bytes) -> None:
         with self.checkpoints.lock:
@@ -183,7 +181,8 @@ class Workspace:
 
     def pop_restored(self) -> bool:
         """Say whether the workspace has been restored since the last call."""
-        restored, self._restored = self._restored, False
+        if restored := self._task.restored:
+            self._active.update(restored=False)
         return restored
 
     def _save_in_background(self) -> None:
@@ -271,15 +270,15 @@ class Workspace:
                 logger.warning("%s could not be given to %s: %s", sent, self._task, refusal)
         self._placed = state
 
-    def _open(self, openings: int) -> None:
+    def _open(self, openings: int, *, is_deliberate: bool = False) -> None:
         with self.checkpoints.lock:
             if self._openings > openings:
                 return  # A parallel call has opened it already.
             if self._task.files_in_place:
                 self._active.update(files_in_place=False)
             self._make(WORK, self.checkpoints.tree, head=self.checkpoints.head)
-            self._restored = self._task.opened and self._state.files.last_write > self._state.files.base_step
-            self._active.update(opened=True, files_in_place=True)
+            had_work = self._task.opened and self._state.files.last_write > self._state.files.base_step
+            self._active.update(opened=True, files_in_place=True, restored=had_work and not is_deliberate)
             self._openings += 1
 
     def _make(self, workspace: str, tree: str, packs: Sequence[bytes] = (), *, head: str = "", id: str = "") -> None:
