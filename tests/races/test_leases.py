@@ -1,7 +1,6 @@
 """Each kind of leased work, with another process acting at the worst moment."""
 
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -91,5 +90,5 @@ def test_a_task_that_starts_a_command_during_its_executors_report_is_not_called_
 
     about = {"name": "one", "url": "", "isolation": "none", "problem": "", "version": 1, "pod": False, "labels": []}
     with connection.execute_wrapper(after_reading_commands):
-        orders = executors.receive_report(SimpleNamespace(**about, finished=[], tasks=[lease.task_id]))
+        orders = executors.receive_report(executors.Report(**about, finished=[], tasks=[lease.task_id]))
     assert begun and not orders.idle

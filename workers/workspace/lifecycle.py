@@ -286,7 +286,7 @@ class Workspace:
         if workspace != BASE:
             self._settled = None
         task = self._task
-        if task.repo and workspace == WORK:
+        if task.repo:
             self._send_history()
         if task.setup_command and task.base_commit not in self._trusted:
             self._trusted[task.base_commit] = trust.has_trusted_base(task, self._state, self._mirror)
