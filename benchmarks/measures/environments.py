@@ -1,5 +1,6 @@
 """A second Task of a Project whose `setup` is slow, beside the same commands in a bare shell."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -10,6 +11,7 @@ from benchmarks.results import PRODUCT, SHELL, Results, Run, Target
 from benchmarks.sides import Options, Product, product
 from tests.scripted_model import call, in_turn
 from tests.stack import git, make_repo
+from workers.executor import variables
 
 FIRST, FIX, SETUPS = "to the first command's result, s", "a one-line fix and its checks, s", "runs of `setup`"
 PLOTTED: list[str] = []
@@ -52,7 +54,8 @@ def fix(side: Product) -> tuple[float, float, str]:
 
 def _shell(command: str, folder: Path) -> float:
     started = time.monotonic()
-    subprocess.run(["bash", "-c", command], cwd=folder, check=True, capture_output=True)
+    env = {"PATH": os.pathsep.join(variables.system_path())}  # The same programs as in the sandbox.
+    subprocess.run(["bash", "-c", command], cwd=folder, env=env, check=True, capture_output=True)
     return time.monotonic() - started
 
 

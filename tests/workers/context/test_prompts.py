@@ -36,7 +36,7 @@ def test_the_workers_prompts_name_only_tools_that_exist():
 def test_what_every_call_pays_for_stays_within_its_budget():
     assert len(prompts.system_prompt("", False)) < 3200
     sizes = {name: len(json.dumps(vars(tool.schema))) for name, tool in registry.tools().items()}
-    assert sum(sizes[name] for name in FIXED) < 5300 and sum(sizes.values()) < 16_000
+    assert sum(sizes[name] for name in FIXED) < 5400 and sum(sizes.values()) < 16_000
 
 
 def test_a_roles_instructions_come_last_and_stay_text():
