@@ -15,6 +15,7 @@ from tasks.models import Event
 from tasks.text.cleaning import clean
 
 _MOST_CANDIDATES = 300
+_DIRECT = Q(addressed=True, bot=False)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,14 @@ def claim(project_id: int, choose: Callable[[list[Waiting]], list[Event]]) -> li
             behind=Exists(elsewhere.filter(conversation=OuterRef("conversation"), id__lt=OuterRef("id"))),
         )
     )
-    events = choose([Waiting(event, event.due, event.behind) for event in rows.order_by("id")[:_MOST_CANDIDATES]])
+    found = list(rows.order_by("id")[:_MOST_CANDIDATES])
+    if len(found) == _MOST_CANDIDATES:
+        # A direct request may be further back. It comes with all that it must not overtake.
+        direct = undecided.filter(_DIRECT)
+        along = Q(conversation__in=direct.exclude(conversation="").values("conversation"))
+        along |= Q(conversation="", subject__in=direct.exclude(subject="").values("subject"))
+        found += rows.filter(_DIRECT | along, id__gt=found[-1].id).order_by("id")[:_MOST_CANDIDATES]
+    events = choose([Waiting(event, event.due, event.behind) for event in found])
     # One may have been decided since it was read, such as by /stop.
     chosen = undecided.filter(id__in=[event.id for event in events]).select_for_update(no_key=True)
     locked = set(chosen.order_by("id").values_list("id", flat=True))

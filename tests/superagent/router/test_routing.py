@@ -335,3 +335,13 @@ def test_a_follow_up_from_a_narrower_place_has_heard_what_the_first_task_heard(t
     outcomes.fail(take_lease(), "It gave up.")
     later = team.decides(team.asks("Try again."), "forward", task=first.id).task
     assert later.thread != first.thread and trust.has_read_outsiders(later)
+
+
+def test_a_direct_request_passes_a_long_backlog_but_not_its_own_conversation(team, monkeypatch):
+    monkeypatch.setattr(batches, "_MOST_CANDIDATES", 3)
+    for number in range(5):
+        team.says("A disk is filling.", conversation=f"rack-{number}")
+    desk = [team.says("The total is wrong.", conversation="desk"), team.asks("Mend it.", conversation="desk")]
+    team.route()
+    first = [event["id"] for event in json.loads(team.calls[0].last)["events"]]
+    assert first[-2:] == [str(event.id) for event in desk]
