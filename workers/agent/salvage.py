@@ -9,8 +9,9 @@ from tasks import policy
 from tasks.actions import renewal
 from tasks.actions.execution import placement
 from tasks.actions.tasks import salvage
-from tasks.errors import LeaseLost
+from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Task
+from workers.agent.outages import STORAGE_PAUSE_SECONDS
 from workers.errors import ExecutorAway, NeedsHuman
 from workers.executor.protocol import Refusal
 from workers.git.forges import Forges
@@ -40,7 +41,13 @@ def _salvage(task: Task, active: ActiveLease, forges: Forges) -> None:
         return salvage.done(active.lease, task.taken_over_by and failure)
     worker = Worker(active, forges)
     with closing(worker.workspace.remote.client):
-        return _keep_files(worker)
+        try:
+            return _keep_files(worker)
+        except StorageAway as error:
+            if not salvage.try_later(active.lease, STORAGE_PAUSE_SECONDS):
+                failure = f"{task.taken_over_by} could not take it over. {error} Then take it over again."
+                salvage.done(active.lease, task.taken_over_by and failure)
+            return None
 
 
 def _keep_files(worker: Worker) -> None:

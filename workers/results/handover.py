@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from tasks.actions.execution import artifacts, commands
 from tasks.actions.execution.artifacts import Content
 from tasks.actions.tasks import acceptance
+from tasks.errors import NoSpace
 from tasks.models import Artifact
 from tasks.text import references
 from workers.errors import NeedsHuman
@@ -55,6 +56,8 @@ def hand_over_unfinished(worker: Worker) -> str:
     """Put the latest checkpoint where the person who takes the Task over can get it, and say where that is."""
     try:
         where = _save_unfinished(worker)
+    except NoSpace:
+        raise
     except (NeedsHuman, Refusal) as error:
         where = f"Its files could not be put on a branch: {error}"
     return f"{worker.task.taken_over_by} took it over. {where}"

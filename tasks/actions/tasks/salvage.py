@@ -44,6 +44,12 @@ def is_hopeless(task: Task) -> bool:
     return task.tries >= MOST_TRIES
 
 
+def try_later(lease: Lease, seconds: float) -> bool:
+    """End the lease without counting the try, if the executor still keeps edits to save. Say whether it does."""
+    kept = leases.matching(Task, (lease.task_id, lease.fence)).filter(KEPT)
+    return leases.release(kept, lease_until=leases.after(seconds), tries=F("tries") - 1)
+
+
 @transaction.atomic
 def done(lease: Lease, handed_over: str = "") -> None:
     """End the lease. `handed_over` tells the person who took the Task over where its files are."""

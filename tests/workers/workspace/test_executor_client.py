@@ -11,16 +11,20 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from tasks.actions.execution import commands, executors, task_leases
+from tasks.actions.execution.task_leases import MOST_TRIES
+from tasks.actions.tasks import acceptance, cancel_retry
 from tasks.actions.tasks.transitions import lock, transition
 from tasks.actors import WORKER
 from tasks.models import Command, Executor, Task
 from tasks.states import Status
-from tests.record import leased
+from tests.record import leased, person
 from tests.scripted_model import call, finish, in_turn
-from tests.stack import until
+from tests.stack import git, make_repo, until
 from tests.stand_ins.bucket import bucket_away
 from workers.executor import full_disk, protocol, service
 from workers.executor.server import Server
+from workers.git.commands import DiskFull
+from workers.git.mirrors import Mirror
 from workers.workspace.executor_client import give_up_on_lost_executors
 
 
@@ -105,6 +109,39 @@ def test_a_task_waits_for_room_for_its_stored_files_and_in_the_end_for_a_person(
         assert bench.work(wake(task)).waiting_for == "time"
     assert not [file for file in settings.MEDIA_ROOT.glob(f"tasks/{task.id}/*") if not file.stat().st_size]
     assert bench.work(wake(task)).status == Status.SUCCEEDED and len(bench.calls(task)) == 2
+
+
+def test_a_cancelled_tasks_last_edits_outlast_an_outage_of_the_stored_files(bench, executor):
+    executor.report_as("new 一")
+    task = bench.task(in_turn(call("write_file", path="note", content="Kept."), call("ask", question="Go on?")))
+    with bucket_away():
+        bench.work(task)
+        cancel_retry.cancel(task.id, actor=person())
+        for _ in range(MOST_TRIES + 1):
+            assert bench.work(task).unsaved
+            Task.objects.update(lease_until=Now())
+    assert (bench.work(task).unsaved, task.checkpoints.count()) == (False, 1)
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_take_over_on_a_full_disk_waits_or_says_so(bench, executor, tmp_path, monkeypatch, has_ended):
+    def no_room(mirror, *_, **__):
+        raise DiskFull(mirror.folder)
+
+    executor.report_as("new 一")
+    repo, last = make_repo(tmp_path / "repo", {"a": "a"}), call("ask", question="Go on?")
+    task = bench.work(bench.task(in_turn(call("write_file", path="note", content="Kept."), last), repo=str(repo)))
+    if has_ended:
+        cancel_retry.cancel(task.id, actor=person())
+        bench.work()
+    with monkeypatch.context() as patch:
+        patch.setattr(Mirror, "push", no_room)
+        acceptance.take_over(task.id, actor=person())
+        full = bench.work(task)
+    assert "A disk is full" in full.reason
+    assert (full.taken_over_by, full.waiting_for) == (("", "") if has_ended else ("ana", "time"))
+    acceptance.take_over(task.id, actor=person()) if has_ended else wake(task)
+    assert git(repo, "show", f"{bench.work(task).reason.split()[-1].rstrip('.')}:note") == "Kept."
 
 
 def test_a_check_that_fails_on_a_full_disk_is_no_result(bench, executor, monkeypatch):
