@@ -16,6 +16,7 @@ from functools import partial
 
 import httpx2
 
+from tests.chaos.witness import Witness
 from tests.chaos.world import PATIENCE_SECONDS, REPO, SECRET, World
 from tests.scripted_model import Request, call, finish, route, say
 
@@ -61,6 +62,7 @@ class Errand:
     seed: float
     thinking_seconds: float
     role: str
+    witness: Witness | None
     goal: str = field(default_factory=_new_goal)
     # A graph's parts, by their goals.
     parts: dict[str, str] = field(default_factory=dict)
@@ -83,7 +85,8 @@ class Errand:
             # Each stored reply writes a line of its own, so one that is there twice ran twice.
             seconds = chance.choice([0, 0, 0, 0.5, 1, 1, 2, 5]) if self.thinking_seconds > 1 else 0
             shown = f"{self.name}.log" + " deps/prepared" * (self.kind != CHAT)
-            return "shell", {"command": f"echo turn-{turn} >> {self.name}.log; sleep {seconds}; cat {shown}"}
+            told = self.witness.command(f"turn {turn} of {self.name}") if self.witness else ""
+            return "shell", {"command": f"{told}echo turn-{turn} >> {self.name}.log; sleep {seconds}; cat {shown}"}
 
         def comment(what):
             return "comment", {"number": chance.randint(1, NOTICE_BOARDS), "text": self.words(what)}
@@ -199,7 +202,9 @@ class People:
             number = len(self.errands)
             chance = random.Random(f"{self._seed} {number}")
             kind, role = kind or next(self._kinds), chance.choice(self._world.apis)
-            errand = Errand(kind, f"errand-{number}", chance.random(), self._thinking_seconds, role)
+            errand = Errand(
+                kind, f"errand-{number}", chance.random(), self._thinking_seconds, role, self._world.witness
+            )
             errand.parts = {_new_goal(): part for part in PARTS if kind == GRAPH}
             self._by_goal |= dict.fromkeys([errand.goal, *errand.parts], errand)
             self.errands.append(errand)

@@ -74,7 +74,8 @@ def counts(world: World, people: People) -> dict[str, int]:
     """What was in play, by the record."""
     replies = {model.partition("-")[2] or "chat": count for model, count in world.rows(_REPLIES)}
     by_api = {f"replies by the API {api}": replies.get(api, 0) for api in world.apis}
-    return dict(world.rows(_COUNTS)) | by_api | {"Tasks set aside, and resumed": people.resumed}
+    seen = {"commands seen from outside": len(world.witness.heard)} if world.witness else {}
+    return dict(world.rows(_COUNTS)) | by_api | seen | {"Tasks set aside, and resumed": people.resumed}
 
 
 def write_out(world: World) -> None:
@@ -85,7 +86,7 @@ def write_out(world: World) -> None:
 
 
 def flaws(world: World, people: People) -> list[str]:
-    checks = (_events, _tasks, _effects, _outside, _graphs, _commands, _checks, _leases, _audit)
+    checks = (_events, _tasks, _effects, _outside, _graphs, _commands, _witnessed, _checks, _leases, _audit)
     services = [*world.models.values(), world.github]
     refused = [f"A service refused a request: {flaw}" for service in services for flaw in service.flaws]
     return [*left_open(world), *(flaw for check in checks for flaw in check(world, people)), *refused]
@@ -204,6 +205,16 @@ def _commands(world: World, people: People) -> Iterator[str]:
             seen[step.task_id] = lines
     if not seen:
         yield "No command printed anything."
+
+
+def _witnessed(world: World, people: People) -> Iterator[str]:
+    if not world.witness:
+        return
+    if not world.witness.heard:
+        yield "No command reached the witness."
+    for command, times in Counter(world.witness.heard).items():
+        if times > 1:
+            yield f"The command of {command} started {times} times."
 
 
 def _checks(world: World, people: People) -> Iterator[str]:

@@ -12,6 +12,7 @@ from superagent.stack.home import Home, cache_folder
 from superagent.stack.status import Process
 from tests.chaos.disks import Disks
 from tests.chaos.links import Link
+from tests.chaos.witness import Witness
 from tests.chaos.world import EVERY_API, World
 
 SPARES = {"spare-code": "work.code", "spare-control": "route,deliver,watchdog"}
@@ -38,6 +39,14 @@ class Rig(World):
             argv = [*self.stack.command, "worker", "--queues", queues, "--health-file", health_file(home, name)]
             self._spares.append(Child(name, home, argv, self.stack.environment))
         self._tend_spares(cleanup)
+        self.witness = cleanup.enter_context(Witness())
+
+    def _configure(self, chat_url: str) -> None:
+        super()._configure(chat_url)
+        self.stack.apply(
+            projects=[{"name": name, "hosts": [self.witness.address]} for name in ("shop", "desk")],
+            roles=[{"name": api, "network": "packages"} for api in self.apis],
+        )
 
     def _far_executor(self, python: str, cleanup: ExitStack) -> Child:
         port = next(ports.free_ports())

@@ -26,6 +26,7 @@ CUTS = {
         ("workers/executor/full_disk.py", '    if ending["exit_code"] == 0:\n', "    if True:\n"),
         ("tasks/storage.py", "if error.errno not in (errno.ENOSPC, errno.EDQUOT):", "if True:"),
     ],
+    "rejoining": [("workers/workspace/lifecycle.py", "id in self.remote.client.unconfirmed:", "False:")],
     "reconciling": [("superagent/delivery.py", "    if effect.unclear:\n", "    if False:\n")],
 }
 

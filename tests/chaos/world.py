@@ -13,6 +13,7 @@ from psycopg.rows import namedtuple_row
 
 from superagent.stack.home import Home
 from superagent.stack.status import Process, Status
+from tests.chaos.witness import Witness
 from tests.scripted_model import NAME
 from tests.stack import Stack, until
 from tests.stand_ins import providers
@@ -82,6 +83,8 @@ class World:
 
     # Each has a model, and a Role of the same name that uses it.
     apis: tuple[str, ...] = ("chat",)
+    # Commands report to it, if there is one.
+    witness: Witness | None = None
 
     def __init__(self, folder: Path, python: Path | None = None) -> None:
         self.folder, self._python = folder, python

@@ -20,6 +20,7 @@ from workers import leases, llm
 from workers.agent import context_budget, gate, images, outages, rollback, salvage, trial, workflow_runner
 from workers.context import prompts, window
 from workers.errors import ExecutorAway, NeedsHuman
+from workers.executor.protocol import Refusal
 from workers.git.forges import Forges
 from workers.llm import model_calls
 from workers.results import base_checks, child_merges, handover, speculation
@@ -110,6 +111,8 @@ def _advance(worker: Worker) -> bool:
         return not outages.wait_for_storage(worker, error)
     except ExecutorAway as error:
         return not outages.wait_for_executor(worker, error)
+    except Refusal as refusal:
+        return not outages.start_step_again(worker, refusal)
     return True
 
 
@@ -173,12 +176,18 @@ def _run_tools(worker: Worker) -> bool:
     steps = [step for each in done for step in each.steps]
     thens = [each.then for each in done if each.then]
     if not thens:
-        worker.store(steps)
+        _store_results(worker, steps)
         return True
     worker.budget.flush()  # So the Meters are right by the time that the Task is seen to stop.
     with transaction.atomic():
         if steps:
-            worker.store(steps)
+            _store_results(worker, steps)
         left = any([then() for then in thens])  # noqa: C419 (each must run)
     worker.expect_mail()
     return not left
+
+
+def _store_results(worker: Worker, steps: list[StepData]) -> None:
+    worker.store(steps)
+    if worker.task.restored:  # The results say so. Until they are stored, the next Worker must know it too.
+        worker.active.update(restored=False)

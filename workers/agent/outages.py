@@ -16,6 +16,7 @@ from tasks.states import WaitingFor
 from tasks.steps import WaitStep
 from workers import llm
 from workers.errors import ExecutorAway, NeedsHuman
+from workers.executor.protocol import NO_WORKSPACE, Refusal
 from workers.worker import Worker
 
 PATIENCE_SECONDS = 3600
@@ -30,6 +31,8 @@ EXECUTOR_PAUSE_SECONDS = 60
 STORAGE_PAUSE_SECONDS = 5
 # A disk that stays full for this long will not empty by itself, so a person must be told.
 FULL_DISK_PATIENCE = timedelta(minutes=10)
+# In a Task's whole life, since its own work may be what kills the executor.
+MOST_INTERRUPTIONS = 3
 
 
 def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, lasted: float) -> bool:
@@ -55,6 +58,20 @@ def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
     # Park even with unread messages: the inbox cannot be read before the open call has its result.
     seconds = None if worker.task.machine_id else EXECUTOR_PAUSE_SECONDS
     return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), seconds, despite_mail=True)
+
+
+def start_step_again(worker: Worker, refusal: Refusal) -> bool:
+    """The executor failed outside a tool call, as in a merge or a roll-back, so no model can try again.
+
+    Such work is safe to repeat under a new lease, as it is after a Worker's death.
+    """
+    reason = "Its executor was interrupted, so the step starts again."
+    is_transient = refusal.code in (NO_WORKSPACE, "environment")
+    if not is_transient or outcomes.times_waited(worker.task.id, reason) >= MOST_INTERRUPTIONS:
+        raise NeedsHuman(
+            f"Its executor could not prepare its files ({refusal}); see the executor's log, then resume it."
+        )
+    return outcomes.park(worker.lease, WaitingFor.TIME, reason, 1, despite_mail=True)
 
 
 def wait_for_storage(worker: Worker, error: StorageAway) -> bool:

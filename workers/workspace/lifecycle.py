@@ -132,12 +132,6 @@ class Workspace:
         except despite as error:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
 
-    def pop_restored(self) -> bool:
-        """Say whether the workspace has been restored since the last call."""
-        if restored := self._task.restored:
-            self._active.update(restored=False)
-        return restored
-
     def _save_in_background(self) -> None:
         time.sleep(max(self._saved_at + timers.pause(CHECKPOINT_SECONDS) - time.monotonic(), 0))
         try:
@@ -157,10 +151,11 @@ class Workspace:
         except Refusal as refusal:
             if refusal.code != NO_WORKSPACE:
                 raise
-        self._open(openings)
         if op == "run" and id in self.remote.client.unconfirmed:
             # The command may have had effects outside the workspace, so only the model can decide to repeat it.
+            # The next call restores the files. If this one did and its Worker then died, the next Worker would run it.
             raise Refusal("environment", "it was interrupted when its executor was lost")
+        self._open(openings)
         self._place_attachments()
         return _unless_setup_failed(self.remote.send(op, id, arguments, wait=wait).result)
 

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from tasks.actions.execution.task_leases import Lease, lock_leased
@@ -39,10 +39,18 @@ def park(
     return True
 
 
+def _waits(task_id: str, reason: str) -> QuerySet[AuditEntry]:
+    return AuditEntry.objects.filter(task=task_id, action=f"task.{Status.WAITING_INPUT}", detail__reason=reason)
+
+
+def times_waited(task_id: str, reason: str) -> int:
+    return _waits(task_id, reason).count()
+
+
 def has_waited(task_id: str, reason: str, at_least: timedelta) -> bool:
     """Say whether the Task first waited for this reason so long ago, and has stored no Step nor been resumed since."""
     later = {"task": task_id, "created_at__gt": OuterRef("created_at")}
-    waits = AuditEntry.objects.filter(task=task_id, action=f"task.{Status.WAITING_INPUT}", detail__reason=reason)
+    waits = _waits(task_id, reason)
     return waits.filter(
         ~Exists(Step.objects.filter(**later)),
         ~Exists(AuditEntry.objects.filter(**later, action=f"task.{Status.NEEDS_HUMAN}")),

@@ -3,13 +3,15 @@
 import gc
 import os
 import threading
+from collections import Counter
 from datetime import timedelta
 
 import psutil
 import pytest
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models.functions import Now
 
+from tasks.actions import sweep
 from tasks.actions.execution import commands, executors, task_leases
 from tasks.actions.execution.task_leases import MOST_TRIES
 from tasks.actions.tasks import acceptance, cancel_retry
@@ -22,9 +24,11 @@ from tests.scripted_model import call, finish, in_turn
 from tests.stack import git, make_repo, until
 from tests.stand_ins.bucket import bucket_away
 from workers.executor import full_disk, protocol, service
+from workers.executor.journal import INTERRUPTED
 from workers.executor.server import Server
 from workers.git.commands import DiskFull
 from workers.git.mirrors import Mirror
+from workers.worker import Worker
 from workers.workspace.executor_client import give_up_on_lost_executors
 
 
@@ -151,6 +155,58 @@ def test_a_check_that_fails_on_a_full_disk_is_no_result(bench, executor, monkeyp
     waiting = bench.work(task)
     assert (waiting.waiting_for, "executor's disk is full" in waiting.reason) == ("time", True)
     assert not task.steps.filter(kind="check").exists()
+
+
+def test_a_lost_command_is_not_repeated_nor_a_restore_untold_wherever_the_worker_dies(
+    bench, executor, tmp_path, monkeypatch
+):
+    """It dies before each result is stored, and at the command's first result the executor loses its files too."""
+    executor.report_as("new 一")
+    outside, real_store, deaths = tmp_path / "outside", Worker.store, Counter()
+    calls = call("write_file", path="note", content="Kept."), call("shell", command=f"echo ran >> {outside}")
+    task = bench.task(in_turn(*calls, call("read_file", path="note")), no_sandbox=True)
+
+    def store(worker, steps, *rest):
+        tool = getattr(steps[0], "tool", "")
+        if deaths[tool] < {"shell": 2, "read_file": 1}.get(tool, 0):
+            deaths[tool] += 1
+            if deaths.total() == 1:
+                executor.forget(task.id)
+            raise OperationalError
+        if tool == "write_file":
+            worker.workspace.checkpoints.take()
+        return real_store(worker, steps, *rest)
+
+    monkeypatch.setattr(Worker, "store", store)
+    while bench.work(task).status == Status.RUNNING:
+        Task.objects.update(lease_until=Now())
+        sweep.repair()
+    interrupted, read = (request.last for request in bench.calls(task)[2:4])
+    assert (outside.read_text(), deaths.total()) == ("ran\n", 3)
+    assert "interrupted" in interrupted and "restored from its last checkpoint" in read and "Kept." in read
+
+
+@pytest.mark.parametrize("times", [1, 100])
+def test_a_merge_that_the_executor_dies_under_starts_again_but_not_for_ever(bench, executor, monkeypatch, times):
+    executor.report_as("new 一")
+    part = {"id": "part", "goal": bench.model.goal(in_turn(call("write_file", path="theirs", content="Merged.")))}
+    ours = call("write_file", path="ours", content="Kept.")
+    task = bench.task(in_turn(ours, call("plan", tasks=[part]), call("wait")), checks=["grep Merged theirs"])
+    real_open, left = executor._open, [times]
+
+    def interrupted(state, *rest, **named):
+        if left[0] and state.folder.name == task.id and Task.objects.filter(parent=task, status="succeeded").exists():
+            left[0] -= 1
+            raise protocol.Refusal(INTERRUPTED["refused"], INTERRUPTED["message"])
+        return real_open(state, *rest, **named)
+
+    monkeypatch.setattr(executor, "_open", interrupted)
+    while (now := bench.work(task)).waiting_for == "time":
+        wake(task)
+    if times > 1:
+        assert (now.status, "interrupted when its executor stopped" in now.reason) == (Status.NEEDS_HUMAN, True)
+    else:
+        assert (now.status, now.verified, left) == (Status.SUCCEEDED, True, [0])
 
 
 def test_children_do_not_start_from_an_older_checkpoint(bench, executor):
