@@ -5,13 +5,15 @@ from datetime import timedelta
 from threading import Barrier
 
 from django.contrib.auth.models import User
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from tasks.actions.execution import task_leases
 from tasks.actions.tasks import creation
-from tasks.actors import Actor
+from tasks.actions.tasks.transitions import lock, transition
+from tasks.actors import WORKER, Actor
 from tasks.models import Task
+from tasks.states import Status
 
 
 def person(name="ana", admin=True) -> Actor:
@@ -56,3 +58,9 @@ def at_once(*functions) -> list:
 
     with ThreadPoolExecutor(len(functions)) as pool:
         return list(pool.map(run, functions))
+
+
+def wake(task):
+    with transaction.atomic():
+        transition(lock(task.id), Status.PENDING, actor=WORKER)
+    return task

@@ -106,6 +106,18 @@ def test_a_persons_commits_are_taken_in_and_never_overwritten_with_or_without_a_
     assert github.git(repo, "show", f"{branch}:NOTES", f"{branch}:shop.py") == "Mine.\nTOTAL = 44  # euros"
 
 
+def test_a_persons_binary_file_is_not_overwritten_by_a_second_try(stack, github, repo, start):
+    settle = call("shell", command="mv logo.??????? logo && rm logo.conflict")
+    draw = call("shell", command=r"printf 'ours\0' > logo")
+    task = start(FIX, OPEN, finish(), draw, finish("Too early."), finish("Still early."), settle, finish("Theirs."))
+    branch = rests(stack, task)["branch"]
+    github.push(repo, branch, {"logo": "theirs\0"})
+    github.comment(repo, 1, "Add a logo.")
+    rests(stack, task, "Theirs.")
+    assert all("logo.conflict" in each.last for each in stack.calls(task)[5:7])
+    assert github.git(repo, "show", f"{branch}:logo") == "theirs\0"
+
+
 def test_changed_tests_are_approved_once_with_the_other_causes_and_stay_unverified_in_later_rounds(stack, github):
     github.add_repo(repo := next(_unused), {**SHOP, "check.sh": "exit 1\n"})
     script = in_turn(

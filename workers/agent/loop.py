@@ -176,18 +176,14 @@ def _run_tools(worker: Worker) -> bool:
     steps = [step for each in done for step in each.steps]
     thens = [each.then for each in done if each.then]
     if not thens:
-        _store_results(worker, steps)
+        worker.store(steps)
+        worker.workspace.after_results()
         return True
     worker.budget.flush()  # So the Meters are right by the time that the Task is seen to stop.
     with transaction.atomic():
         if steps:
-            _store_results(worker, steps)
+            worker.store(steps)
+            worker.workspace.after_results()
         left = any([then() for then in thens])  # noqa: C419 (each must run)
     worker.expect_mail()
     return not left
-
-
-def _store_results(worker: Worker, steps: list[StepData]) -> None:
-    worker.store(steps)
-    if worker.task.restored:  # The results say so. Until they are stored, the next Worker must know it too.
-        worker.active.update(restored=False)

@@ -13,7 +13,7 @@ from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Task
 from workers.agent.outages import STORAGE_PAUSE_SECONDS
 from workers.errors import ExecutorAway, NeedsHuman
-from workers.executor.protocol import Refusal
+from workers.executor.protocol import NO_WORKSPACE, Refusal
 from workers.git.forges import Forges
 from workers.leases import ActiveLease
 from workers.results import handover
@@ -69,5 +69,7 @@ def _save(worker: Worker) -> None:
         try:
             worker.workspace.save_last()
         except (Refusal, ExecutorAway, NeedsHuman) as error:
+            if not task.tries and getattr(error, "code", "") != NO_WORKSPACE:
+                raise  # The executor may be restarting, and it has the only copy. The next lease tries once more.
             logger.warning("No last checkpoint of Task %s could be taken: %s", task.id, error)
     worker.active.update(unsaved=False)

@@ -6,6 +6,7 @@ Files travel as commits with real ancestry, so that git can tell what each child
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -14,10 +15,10 @@ from tasks.actions.execution import artifacts
 from tasks.models import Node, Task
 from tasks.steps import NoteStep
 from workers.context import prompts
-from workers.executor.protocol import NO_WORKSPACE, Refusal
 from workers.git.mirrors import Mirror
 from workers.git.repositories import Repository
 from workers.results import handover
+from workers.results.conflicts import merge_marking
 from workers.worker import Worker
 
 # A `commit`, its `tree`, the `base` that it builds on, and the stored `pack` of the objects in between.
@@ -60,7 +61,7 @@ def share_files(worker: Worker, tree: str) -> None:
 
 
 def merge_children(worker: Worker) -> None:
-    """Merge the children's files. The Step is stored last, so if this Worker dies, the next merges again."""
+    """Merge the children's files. The result and its Step are stored together, so a merge is never made twice."""
     task, workspace = worker.task, worker.workspace
     nodes = list(task.nodes.filter(state=Node.State.SUCCEEDED, merged=False).select_related("task").order_by("id"))
     own = task.shared_commit and task.shared_commit["commit"]
@@ -68,35 +69,26 @@ def merge_children(worker: Worker) -> None:
     makers = [child for child in children if child.shared_commit and child.shared_commit["commit"] != own]
     built_on = {id for maker in makers for id in maker.builds_on}
     inputs = [maker.shared_commit for maker in makers if maker.id not in built_on and maker.shared_commit]
-    note = NoteStep("merged")
-    if inputs:
-        ours = _current_tree(worker)
-        with _repository(worker, [*inputs, task.shared_commit], workspace.checkpoints.packs()) as git:
-            commit = _merged(git, [_own_commit(git, task, ours), *(each["commit"] for each in inputs)])
-            shared = _store(worker, git, commit)
-            pack, conflicts = _pack_of(git, shared["tree"], task), git.in_conflict(shared["tree"])
-            paths = git.changed_paths(ours, shared["tree"])
-        workspace.replace_files(shared["tree"], pack)
-        # The checks that passed for each child must also pass for the merge.
-        checks = dict.fromkeys(
-            check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ())
-        )
-        text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
-        note = NoteStep("merged", text, conflicts=conflicts, tree=shared["tree"], checks=list(checks))
-    with transaction.atomic():
-        if inputs:
-            worker.active.update(shared_commit=shared)
-        task.nodes.filter(id__in=[node.id for node in nodes]).update(merged=True)
-        worker.store([note])
+    if not inputs:
+        return _record_merge(worker, nodes, NoteStep("merged"), task.shared_commit)
+    ours = workspace.stop_and_save()
+    with _repository(worker, [*inputs, task.shared_commit], workspace.checkpoints.packs()) as git:
+        commit = _merged(git, [_own_commit(git, task, ours), *(each["commit"] for each in inputs)])
+        shared = _store(worker, git, commit)
+        pack, conflicts = _pack_of(git, shared["tree"], task), git.in_conflict(shared["tree"])
+        paths = git.changed_paths(ours, shared["tree"])
+    # The checks that passed for each child must also pass for the merge.
+    checks = dict.fromkeys(check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ()))
+    text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
+    note = NoteStep("merged", text, conflicts=conflicts, tree=shared["tree"], checks=list(checks))
+    return workspace.replace_files(shared["tree"], pack, partial(_record_merge, worker, nodes, note, shared))
 
 
-def _current_tree(worker: Worker) -> str:
-    try:
-        return worker.workspace.stop_and_save()
-    except Refusal as refusal:
-        if refusal.code not in (NO_WORKSPACE, "environment"):
-            raise
-        return worker.workspace.checkpoints.tree
+@transaction.atomic
+def _record_merge(worker: Worker, nodes: list[Node], note: NoteStep, shared: SharedCommit | None) -> None:
+    worker.active.update(shared_commit=shared)
+    worker.task.nodes.filter(id__in=[node.id for node in nodes]).update(merged=True)
+    worker.store([note])
 
 
 @contextmanager
@@ -118,23 +110,9 @@ def _merged(repository: Repository, commits: Sequence[str]) -> str:
     """Merge commits. A conflict leaves its markers in the file, so that no edit is lost."""
     ours, *others = dict.fromkeys(commits)
     for theirs in others:
-        tree, conflicts = repository.merge(ours, theirs)
-        if conflicts:
-            tree = _with_notes(repository, tree, conflicts, [ours, theirs])
+        tree, _ = merge_marking(repository, ours, theirs)
         ours = repository.join(tree, [ours, theirs])
     return ours
-
-
-def _with_notes(repository: Repository, tree: str, conflicts: list[str], sides: list[str]) -> str:
-    """Add a note and the losing version for each conflict that git cannot mark: a binary, a link or a deletion."""
-    added: dict[str, bytes] = {}
-    merged, *versions = ({path: file.object for path, file in repository.files(each)} for each in (tree, *sides))
-    for path in set(conflicts) - set(repository.in_conflict(tree)):
-        blobs = {side[path] for side in versions if path in side} - {merged.get(path)}
-        others = {f"{path}.{blob[:7]}": repository.read(blob) for blob in sorted(blobs)}
-        note = prompts.say("unmarked_conflict", path=path, others=list(others), sides=sides)
-        added |= {f"{path}.conflict": f"{note}\n".encode(errors="replace"), **others}
-    return repository.with_files(tree, added) if added else tree
 
 
 def _store(worker: Worker, repository: Repository, commit: str) -> SharedCommit:

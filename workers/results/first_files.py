@@ -18,6 +18,7 @@ from workers.git.mirrors import UnknownBase
 from workers.git.repositories import Repository
 from workers.results import child_merges, handover
 from workers.results.child_merges import Inherited
+from workers.results.conflicts import merge_marking
 from workers.worker import Worker
 
 
@@ -120,7 +121,7 @@ def _onto(worker: Worker, old: Task, chain: list[Checkpoint], pushed: str, tip: 
             with checkpoint.pack.open("rb") as file:
                 mirror.add_packs([file.read()])
     theirs = mirror.tree_of(tip)
-    tree, conflicts = mirror.merge(mirror.join(chain[-1].tree, [pushed]), mirror.join(theirs, [pushed]))
+    tree, conflicts = merge_marking(mirror, mirror.join(chain[-1].tree, [pushed]), mirror.join(theirs, [pushed]))
     _start(worker, tip, [])
     if tree != theirs:
         artifacts.add_checkpoint(worker.lease, 1, tree, mirror.pack(tree, without=theirs))

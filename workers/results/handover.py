@@ -49,7 +49,10 @@ def give_to_person(worker: Worker) -> None:
     """Stop the Task, and give its unchecked files to the person who takes it over."""
     commands.abandon(worker.lease)
     worker.workspace.save_before_parking()
-    acceptance.handed_over(worker.lease, hand_over_unfinished(worker))
+    said = hand_over_unfinished(worker)
+    if worker.task.opened and worker.workspace.checkpoints.may_be_behind:
+        said = f"Its executor could not save its latest edits, so they may be missing. {said}"
+    acceptance.handed_over(worker.lease, said)
 
 
 def hand_over_unfinished(worker: Worker) -> str:

@@ -23,6 +23,7 @@ from workers.git.changes import Change
 from workers.git.mirrors import Mirror
 from workers.results import commits, deliveries, handover, left_out, verification
 from workers.results.commit_messages import Messages, Words, headline
+from workers.results.conflicts import merge_marking
 from workers.results.verification import Proof
 from workers.tool_results import ErrorClass, Result, ToolError
 from workers.worker import Worker
@@ -57,7 +58,7 @@ def _update_from_target(worker: Worker) -> bool:
         return False
     worker.workspace.stop_and_save()
     with handover.repository_of(worker):
-        tree, conflicts = mirror.merge(mirror.join(worker.workspace.checkpoints.tree, parents), target)
+        tree, conflicts = merge_marking(mirror, mirror.join(worker.workspace.checkpoints.tree, parents), target)
         head = _carried_over(worker, parents[0], target, target)
     pack = mirror.pack(mirror.join(tree, [head or target]), without=target)
     base = BaseStep(target, mirror.tree_of(target), updated_from=worker.state.files.updated_from or task.base_commit)
@@ -82,7 +83,7 @@ def merge_pushed_commits(worker: Worker) -> PullRequest | None:
         ours = mirror.commit(worker.workspace.checkpoints.tree, mirror.fetch(pull.head), "ours", task.created_at)
         # Both sides have the last push as their parent, so what a person removed by rewriting the branch stays out.
         theirs = mirror.commit(mirror.tree_of(mirror.fetch(tip)), pull.head, "theirs", task.created_at)
-        tree, conflicts = mirror.merge(ours, theirs)
+        tree, conflicts = merge_marking(mirror, ours, theirs)
         head = _carried_over(worker, pull.head, theirs, tip)
         pushed = Change(mirror, verification.untouched_tree(worker, mirror), pull.head)
         own = set(pushed.paths).difference(mirror.changed_paths(pull.head, tip))

@@ -3,10 +3,14 @@
 import base64
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from django.db import transaction
+
 from tasks import timers
+from tasks.actions.execution import steps
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
@@ -31,15 +35,20 @@ class Workspace:
     def __init__(self, active: ActiveLease, state: RunState, mirror: Mirror) -> None:
         self._active, self._task, self._state = active, active.task, state
         self.remote = Remote(active, state, mirror)
-        if state.inherited_call and self._task.executor_id and self._task.opened:
+        if state.inherited_call and self._may_have_sent_inherited_call():
             self.remote.client.unconfirmed.add(state.inherited_call)
         self.checkpoints = Checkpoints(
             active, state, lambda arguments: self.remote.send("snapshot", new_id(), arguments)
         )
-        self.openings = 0
+        self.openings, self._is_lost = 0, False
         self._left_running: set[str] = set()
         self._placed: tuple[int, int] | None = None
         self._is_save_due, self._saved_at = False, float("-inf")
+
+    def _may_have_sent_inherited_call(self) -> bool:
+        """A Task that waits long gives up its pod. Whether it had sent the call then depends on why it stopped."""
+        task = self._task
+        return task.opened and (bool(task.executor_id) or steps.was_cut_short(task.id, self._state.turn.step))
 
     @property
     def is_unsandboxed_machine(self) -> bool:
@@ -95,9 +104,13 @@ class Workspace:
         """Reset the files to the latest checkpoint. This is deliberate, so the model is not told of a restore."""
         self._open(self.openings, is_deliberate=True)
 
-    def replace_files(self, tree: str, pack: bytes) -> None:
+    def replace_files(self, tree: str, pack: bytes, also: Callable[[], None] = lambda: None) -> None:
+        """Make a tree the latest checkpoint, and put its files in place. `also` runs in the same transaction."""
         with self.checkpoints.lock:
-            self.checkpoints.add(tree, pack)
+            with transaction.atomic():
+                self.checkpoints.add(tree, pack)
+                self._active.update(files_in_place=False)
+                also()
             if self._task.opened:
                 self.reopen()
 
@@ -132,6 +145,14 @@ class Workspace:
         except despite as error:
             logger.warning("No checkpoint of Task %s could be taken: %s", self._task.id, error)
 
+    def after_results(self) -> None:
+        """Call it once tools' results are stored. Until then, the next Worker must find all as it was."""
+        if self._task.restored:
+            self._active.update(restored=False)
+        if self._is_lost:
+            self._is_lost = False
+            self._open(self.openings)
+
     def _save_in_background(self) -> None:
         time.sleep(max(self._saved_at + timers.pause(CHECKPOINT_SECONDS) - time.monotonic(), 0))
         try:
@@ -153,7 +174,8 @@ class Workspace:
                 raise
         if op == "run" and id in self.remote.client.unconfirmed:
             # The command may have had effects outside the workspace, so only the model can decide to repeat it.
-            # The next call restores the files. If this one did and its Worker then died, the next Worker would run it.
+            # The files are restored once that is stored. If they were now, a next Worker would find them and run it.
+            self._is_lost = True
             raise Refusal("environment", "it was interrupted when its executor was lost")
         self._open(openings)
         self._place_attachments()
@@ -185,7 +207,8 @@ class Workspace:
                 self._active.update(files_in_place=False)
             self.remote.check_out(WORK, self.checkpoints.tree, self.checkpoints.packs(), head=self.checkpoints.head)
             had_work = self._task.opened and self._state.files.last_write > self._state.files.base_step
-            self._active.update(opened=True, files_in_place=True, restored=had_work and not is_deliberate)
+            restored = self._task.restored or (had_work and not is_deliberate)
+            self._active.update(opened=True, files_in_place=True, restored=restored)
             self.openings += 1
 
 

@@ -13,8 +13,9 @@ from django.db.models.functions import Now
 from tasks.actions.execution.task_leases import Lease
 from tasks.actors import WORKER
 from tasks.errors import LeaseLost
-from tasks.models import Step
+from tasks.models import AuditEntry, Step
 from tasks.postgres.sql import run
+from tasks.states import Status, WaitingFor
 from tasks.steps import CheckStep, ReplyStep, ResultStep, StepData, Usage, parse
 from tasks.text.cleaning import clean
 from tasks.text.redaction import hide_credentials, redact_for_task
@@ -98,6 +99,14 @@ def any_reply_within(seconds: float) -> bool:
     newest = Step.objects.order_by("-id").values("id")[:5000]
     since = Now() - timedelta(seconds=seconds)
     return Step.objects.filter(id__in=newest, kind=Step.Kind.REPLY, created_at__gt=since).exists()
+
+
+def was_cut_short(task_id: str, number: int) -> bool:
+    """Say whether a lease has ended since this Step, other than to wait for an Approval or an executor."""
+    since = Step.objects.filter(task=task_id, number=number).values("created_at")
+    ends = AuditEntry.objects.filter(task=task_id, detail__contains={"was": Status.RUNNING}, created_at__gte=since)
+    ends = ends.exclude(action=f"task.{Status.WAITING_APPROVAL}")
+    return ends.exclude(detail__contains={"waiting_for": WaitingFor.MACHINE}).exists()
 
 
 def for_people(step: Step) -> dict[str, Any]:

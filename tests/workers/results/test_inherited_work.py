@@ -72,6 +72,20 @@ def test_a_task_can_be_taken_over_after_its_base_branch_was_deleted(repo):
         assert "is on the branch" in handover.hand_over_unfinished(worker)
 
 
+def test_a_follow_up_marks_a_conflict_with_a_deletion_on_its_branch(repo):
+    old = new_task(repo=str(repo), patch=PATCH)
+    with begun():
+        cancel_retry.cancel(old.id, actor=person())
+    git(repo, "switch", "-c", "work")
+    git(repo, "rm", "notes")
+    git(repo, "commit", "-m", "Theirs")
+    git(repo, "switch", "main")
+    Task.objects.update(branch="work")
+    acceptance.follow_up(old.id, actor=person())
+    with begun() as worker:
+        assert worker.mirror.in_conflict(worker.workspace.checkpoints.tree) == ["notes.conflict"]
+
+
 def test_a_follow_up_cannot_deliver_the_markers_of_a_conflict_with_its_branch(repo):
     old = new_task(repo=str(repo), patch=PATCH)
     with begun():

@@ -1,0 +1,237 @@
+"""A Worker dies, or its executor fails, at the worst moment. Both are in this process."""
+
+import threading
+from collections import Counter
+from contextlib import nullcontext
+
+import pytest
+from django.db import OperationalError, connection
+from django.db.models.functions import Now
+
+from tasks.actions import sweep
+from tasks.actions.execution.task_leases import MOST_TRIES
+from tasks.actions.governance import approvals
+from tasks.actions.tasks import acceptance, cancel_retry
+from tasks.errors import LeaseLost
+from tasks.models import Approval, Role, Task
+from tasks.states import Status
+from tests.record import person, wake
+from tests.scripted_model import call, finish, in_turn
+from tests.stack import git, make_repo
+from tests.stand_ins.bucket import bucket_away
+from workers.agent.outages import MOST_INTERRUPTIONS
+from workers.executor import protocol
+from workers.executor.journal import INTERRUPTED
+from workers.executor.workspace import Workspace
+from workers.git.commands import DiskFull
+from workers.git.mirrors import Mirror
+from workers.worker import Worker
+
+NOTE = call("write_file", path="note", content="Kept.")
+
+
+@pytest.fixture(autouse=True)
+def reported(bench, executor):
+    executor.report_as("new 一")
+
+
+@pytest.fixture
+def refuse_snapshot(monkeypatch):
+    """Call it to have the next checkpoint fail. None is taken in the background, so the test knows which that is."""
+    real, refusals = Workspace.snapshot, []
+
+    def snapshot(*arguments, **named):
+        if refusals:
+            raise refusals.pop()
+        return real(*arguments, **named)
+
+    monkeypatch.setattr(Workspace, "snapshot", snapshot)
+    monkeypatch.setattr("workers.workspace.lifecycle.Workspace.save_soon", lambda _: None)
+    return lambda: refusals.append(protocol.Refusal("environment", "its sandbox ended unexpectedly"))
+
+
+@pytest.fixture
+def after_the_note(monkeypatch):
+    """Call it with what is to happen once the result of `NOTE` is stored."""
+
+    def arrange(act):
+        def store(worker, steps, *rest, real=Worker.store):
+            real(worker, steps, *rest)
+            if getattr(steps[0], "data", {}).get("path") == "note":
+                act(worker)
+
+        monkeypatch.setattr(Worker, "store", store)
+
+    return arrange
+
+
+def work_through_waits(bench, task):
+    while (now := bench.work(task)).waiting_for == "time":
+        wake(task)
+    return now
+
+
+def test_a_cancelled_tasks_last_edits_outlast_an_outage_of_the_stored_files(bench, executor):
+    task = bench.task(in_turn(NOTE, call("ask", question="Go on?")))
+    with bucket_away():
+        bench.work(task)
+        cancel_retry.cancel(task.id, actor=person())
+        for _ in range(MOST_TRIES + 1):
+            assert bench.work(task).unsaved
+            Task.objects.update(lease_until=Now())
+    assert (bench.work(task).unsaved, task.checkpoints.count()) == (False, 1)
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_take_over_on_a_full_disk_waits_or_says_so(bench, executor, tmp_path, monkeypatch, has_ended):
+    def no_room(mirror, *_, **__):
+        raise DiskFull(mirror.folder)
+
+    repo, last = make_repo(tmp_path / "repo", {"a": "a"}), call("ask", question="Go on?")
+    task = bench.work(bench.task(in_turn(NOTE, last), repo=str(repo)))
+    if has_ended:
+        cancel_retry.cancel(task.id, actor=person())
+        bench.work()
+    with monkeypatch.context() as patch:
+        patch.setattr(Mirror, "push", no_room)
+        acceptance.take_over(task.id, actor=person())
+        full = bench.work(task)
+    assert "A disk is full" in full.reason
+    assert (full.taken_over_by, full.waiting_for) == (("", "") if has_ended else ("ana", "time"))
+    acceptance.take_over(task.id, actor=person()) if has_ended else wake(task)
+    assert git(repo, "show", f"{bench.work(task).reason.split()[-1].rstrip('.')}:note") == "Kept."
+
+
+def test_a_lost_command_is_not_repeated_nor_a_restore_untold_wherever_the_worker_dies(
+    bench, executor, tmp_path, monkeypatch
+):
+    """It dies before each result is stored, and at the command's first result the executor loses its files too."""
+    outside, real_store, deaths = tmp_path / "outside", Worker.store, Counter()
+    calls = NOTE, call("shell", command=f"echo ran >> {outside}")
+    task = bench.task(in_turn(*calls, call("read_file", path="note")), no_sandbox=True)
+
+    def store(worker, steps, *rest):
+        tool = getattr(steps[0], "tool", "")
+        if deaths[tool] < {"shell": 2, "read_file": 1}.get(tool, 0):
+            deaths[tool] += 1
+            if deaths.total() == 1:
+                executor.forget(task.id)
+            raise OperationalError
+        if tool == "write_file":
+            worker.workspace.checkpoints.take()
+        return real_store(worker, steps, *rest)
+
+    monkeypatch.setattr(Worker, "store", store)
+    while bench.work(task).status == Status.RUNNING:
+        Task.objects.update(lease_until=Now())
+        sweep.repair()
+    interrupted, read = (request.last for request in bench.calls(task)[2:4])
+    assert (outside.read_text(), deaths.total()) == ("ran\n", 3)
+    assert "interrupted" in interrupted and "restored from its last checkpoint" in read and "Kept." in read
+
+
+@pytest.fixture
+def interrupt_merges(executor, monkeypatch):
+    """Call it with how often the executor is to die while it lays out the files of a parent whose child has ended."""
+
+    def arrange(times):
+        real, left = executor._open, iter(range(times))
+
+        def interrupted(state, *rest, **named):
+            is_merging = Task.objects.filter(parent=state.folder.name, status="succeeded").exists()
+            connection.close()
+            if is_merging and next(left, None) is not None:
+                raise protocol.Refusal(INTERRUPTED["refused"], INTERRUPTED["message"])
+            return real(state, *rest, **named)
+
+        monkeypatch.setattr(executor, "_open", interrupted)
+
+    return arrange
+
+
+def test_a_merge_that_the_executor_dies_under_is_made_once(bench, interrupt_merges):
+    def write(path, content):
+        return call("write_file", path=path, content=content)
+
+    part = {"id": "part", "goal": bench.model.goal(in_turn(write("both", "child\n"), write("theirs", "new\n")))}
+    calls = write("both", "base\n"), call("plan", tasks=[part]), write("both", "parent\n"), call("wait")
+    task = bench.task(in_turn(*calls, call("shell", command="cut -c1-7 both"), call("ask", question="Which?")))
+    interrupt_merges(1)
+    assert work_through_waits(bench, task).reason == "Which?"
+    assert "<<<<<<<\nparent\n=======\nchild\n>>>>>>>\n[exit code 0]" in bench.calls(task)[5].last
+    assert "both, theirs" in task.steps.get(data__cause="merged").data["text"]
+
+
+def test_a_step_that_the_executor_always_dies_under_needs_a_human(bench, executor, monkeypatch):
+    def interrupted(*_, **__):
+        raise protocol.Refusal(INTERRUPTED["refused"], INTERRUPTED["message"])
+
+    monkeypatch.setattr(executor, "_open", interrupted)
+    task = work_through_waits(bench, bench.task(finish(), checks=["true"], checks_only=True))
+    assert (task.status, task.fence) == (Status.NEEDS_HUMAN, MOST_INTERRUPTIONS + 1)
+    assert "interrupted when its executor stopped" in task.reason
+
+
+def test_after_a_lost_workspace_the_next_approved_command_runs(bench, executor):
+    Role.objects.update(tools={"read": "allow", "write": "allow", "shell": "approve"})
+    task = bench.work(bench.task(in_turn(NOTE, *[call("shell", command="cat note")] * 2)))
+    executor.forget(task.id)
+    while approval := Approval.objects.filter(status="pending").first():
+        approvals.decide(approval.id, approvals.Decision.APPROVE, actor=person("bo"))
+        bench.work()
+    assert "Kept." in bench.calls(task)[3].last and "restored from its last checkpoint" in bench.calls(task)[3].last
+
+
+@pytest.mark.parametrize("waits_for", ["storage", "approval"])
+def test_a_command_runs_once_if_its_task_gives_up_its_pod_before_it_has_a_result(bench, executor, tmp_path, waits_for):
+    outside = tmp_path / "outside"
+    Role.objects.update(tools={"read": "allow", "write": "allow", "ask": "allow", "shell": "allow"})
+    long = call("shell", command=f"echo ran >> {outside}; seq 20000")
+    task = bench.work(bench.task(in_turn(NOTE, call("ask", question="Go on?"), long), no_sandbox=True))
+    if waits_for == "approval":
+        Role.objects.update(tools={"read": "allow", "write": "allow", "shell": "approve"})
+    with bucket_away() if waits_for == "storage" else nullcontext():
+        bench.work(wake(task))
+    Task.objects.update(executor=None)
+    executor.forget(task.id)
+    if waits_for == "approval":
+        approvals.decide(Approval.objects.get().id, approvals.Decision.APPROVE, actor=person("bo"))
+    work_through_waits(bench, task)
+    assert (outside.read_text(), "interrupted" in bench.calls(task)[3].last) == ("ran\n", waits_for == "storage")
+
+
+@pytest.mark.parametrize("lost", ["sandbox", "disk"])
+def test_a_merge_keeps_the_parents_last_edit_or_says_that_it_is_gone(
+    bench, executor, refuse_snapshot, after_the_note, lost
+):
+    def end_the_child_and_fail(worker):
+        other = threading.Thread(target=lambda: (bench.work(), connection.close()))
+        other.start()
+        other.join()
+        worker.expect_mail()
+        refuse_snapshot() if lost == "sandbox" else executor.forget(worker.task.id)
+
+    part = {"id": "part", "goal": bench.model.goal(in_turn(call("write_file", path="theirs", content="Merged.")))}
+    first = call("write_file", path="first", content="1")
+    task = bench.task(in_turn(first, call("plan", tasks=[part]), NOTE, call("shell", command="ls")))
+    after_the_note(end_the_child_and_fail)
+    work_through_waits(bench, task)
+    listed = bench.calls(task)[4].results
+    assert "first\nnote\ntheirs\n" in listed if lost == "sandbox" else "restored from its last checkpoint" in listed
+
+
+@pytest.mark.parametrize("ends", ["take-over", "cancel"])
+def test_one_failed_checkpoint_loses_no_last_edit_untold(bench, refuse_snapshot, after_the_note, ends):
+    def stop(worker):
+        (acceptance.take_over if ends == "take-over" else cancel_retry.cancel)(worker.task.id, actor=person())
+        refuse_snapshot()
+        raise LeaseLost(worker.lease)
+
+    after_the_note(stop)
+    task = bench.work(bench.task(in_turn(NOTE)))
+    if ends == "take-over":
+        assert "latest edits, so they may be missing" in task.reason
+    else:
+        bench.work()
+        Task.objects.update(lease_until=Now())
+        assert (bench.work(task).unsaved, task.checkpoints.count()) == (False, 1)
