@@ -56,6 +56,9 @@ class Workspace(models.Model):
     )
     opened = models.BooleanField(default=False, help_text="It has had a workspace, so a command may have run.")
     files_in_place = models.BooleanField(default=False, help_text="A Worker saw its workspace made on its executor.")
+    saved_step = models.IntegerField(
+        default=0, db_default=0, help_text="Its checkpoints have all that it wrote up to this Step."
+    )
     unsaved = models.BooleanField(default=False, db_default=False, help_text="It ended, and needs a last checkpoint.")
     restored = models.BooleanField(
         default=False, db_default=False, help_text="Its workspace was restored, and the model has not been told yet."

@@ -212,6 +212,7 @@ class NoteStep(StepData):
     merged into `tree`, with any `conflicts`, and their `checks` now apply. red_base: checks fail on the base.
     externals: its base has submodules or LFS files, and `reason` names any that are missing.
     refused_tools: the server refused a tool's schema for a `reason`, so added tools are now found by search.
+    restored: the workspace was restored, and no result has said so.
     Others: a reply could not be used.
     """
 

@@ -191,8 +191,8 @@ def _graphs(world: World, people: People) -> Iterator[str]:
 def _commands(world: World, people: People) -> Iterator[str]:
     """Each command adds a line of its own to a file, and prints the file and the name of its environment."""
     seen = defaultdict(list)
-    printed = "SELECT task_id, coalesce(data ->> 'output', data ->> 'text') AS text FROM tasks_step"
-    for step in world.rows(f"{printed} WHERE kind = 'result' OR data ->> 'kind' = 'command' ORDER BY id"):
+    printed = "SELECT task_id, coalesce(data ->> 'output', data ->> 'text', '') AS text FROM tasks_step"
+    for step in world.rows(f"{printed} WHERE kind IN ('result', 'note') OR data ->> 'kind' = 'command' ORDER BY id"):
         if RESTORED in step.text:  # It has left its executor, and its model is told that the latest work may be gone.
             seen[step.task_id] = []
         if "deps/prepared: No such file" in step.text:

@@ -118,6 +118,9 @@ def _advance(worker: Worker) -> bool:
 
 def _call_model(worker: Worker) -> None:
     gate.admit_model_call(worker)
+    if worker.task.restored:
+        worker.store([NoteStep("restored", prompts.say("restored"))])
+        worker.workspace.after_results()
     worker.workspace.save_soon()
     if worker.transcript.unshown_images:
         images.show_attached(worker)

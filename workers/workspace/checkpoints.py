@@ -17,7 +17,7 @@ class Checkpoints:
         self._active, self._state, self._snapshot = active, state, snapshot
         # Each pack builds on the one before, so only one is made at a time, and none during a restore.
         self.lock = threading.RLock()
-        self._saved_step = 0
+        self._saved_step = active.task.saved_step
         # The files that the Task has made and git ignores, as of the latest snapshot that asked.
         self.ignored: list[str] = []
         self.in_submodules: list[str] = []
@@ -70,6 +70,11 @@ class Checkpoints:
                 self._saved_step = max(self._saved_step, self._chain[-1].step)
             if self.may_be_behind:
                 self.take()
+
+    def record_progress(self) -> None:
+        """Tell later leases what is saved. A snapshot with no change adds no row, and the files may be gone then."""
+        if (step := self._saved_step) > self._active.task.saved_step:
+            self._active.update(saved_step=step)
 
     def take(self, *, name_ignored: bool = False) -> str:
         """Store what has changed, and return the tree."""

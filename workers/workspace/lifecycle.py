@@ -24,6 +24,7 @@ from workers.workspace.remote import POLL_SECONDS, Remote, new_id
 
 # The least time between two checkpoints in the background, so that a burst of quick steps shares one.
 CHECKPOINT_SECONDS = 0.5
+_ANY_OUTAGE = Refusal, ExecutorAway, NeedsHuman, StorageAway
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Workspace:
     def _may_have_sent_inherited_call(self) -> bool:
         """A Task that waits long gives up its pod. Whether it had sent the call then depends on why it stopped."""
         task = self._task
-        return task.opened and (bool(task.executor_id) or steps.was_cut_short(task.id, self._state.turn.step))
+        return task.opened and (bool(task.executor_id) or steps.was_cut_short(task.id))
 
     @property
     def is_unsandboxed_machine(self) -> bool:
@@ -76,6 +77,11 @@ class Workspace:
             return None
         return Ending.read(result).spilled(self._task.id, id, result.get("whole", ""))
 
+    def count_unanswered_call(self) -> None:
+        """Count the call that an earlier lease left with no result as a write, since it may have run."""
+        if self._state.inherited_call in self.remote.client.unconfirmed:
+            self._state.files.last_write = self._state.last_step
+
     def may_be_running(self, id: str) -> bool:
         """Say whether this call's command may have been started before, and left to run."""
         return id == self._state.inherited_call or id in self._left_running
@@ -93,7 +99,9 @@ class Workspace:
             if refusal.code != NO_WORKSPACE:
                 raise
         self._open(self.openings)
-        raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
+        if self.checkpoints.may_be_behind:
+            raise Refusal("environment", "finish was interrupted; check your files, then call it again.")
+        return self.checkpoints.tree  # All was saved, as it is when a waiting Task gives up its pod.
 
     def save_last(self) -> None:
         """Stop an ended Task's commands, and take a checkpoint. A workspace that is gone is not rebuilt for this."""
@@ -123,6 +131,7 @@ class Workspace:
     def save_before_parking(self) -> None:
         """Take a checkpoint. A parked Task loses its pod, so StorageAway is raised and the Task waits for storage."""
         self._save(despite=(Refusal, ExecutorAway, NeedsHuman))
+        self.checkpoints.record_progress()
 
     def save_for_others(self) -> None:
         """Take a checkpoint that other Tasks will start from. An older one will not do, so any failure is raised."""
@@ -135,7 +144,8 @@ class Workspace:
             raise Refusal("environment", "it was interrupted; check your files, then call it again.") from None
 
     def save_if_possible(self) -> None:
-        self._save(despite=(Refusal, ExecutorAway, NeedsHuman, StorageAway))
+        self._save(despite=_ANY_OUTAGE)
+        self.checkpoints.record_progress()
 
     def _save(self, despite: tuple[type[Exception], ...]) -> None:
         """Take a checkpoint now. If the files are gone already, the next request restores them and says so."""
@@ -158,7 +168,7 @@ class Workspace:
         try:
             with self.checkpoints.lock:  # So at most one more thread waits behind a slow checkpoint.
                 self._is_save_due, self._saved_at = False, time.monotonic()
-                self.save_if_possible()
+                self._save(despite=_ANY_OUTAGE)
         except LeaseLost:
             pass
         except Exception:

@@ -14,11 +14,14 @@ from tasks.actions.governance import platform
 from tasks.actions.tasks import salvage
 from tasks.errors import StorageAway
 from tasks.models import Command, Executor, Isolation, Machine, Task
-from tasks.states import Status
+from tasks.states import Status, WaitingFor
 
-# How long a waiting Task keeps its pod. A Task that needs a human may have files that are in no checkpoint.
-_POD_UNUSED = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL], updated_at__lt=Now() - timedelta(minutes=1))
-_POD_UNUSED |= Q(status=Status.NEEDS_HUMAN, updated_at__lt=Now() - timedelta(minutes=30))
+# How long a waiting Task keeps its pod. A Task that needs a human may have files that are in no checkpoint, and
+# one that got no answer from its pod may have a command there.
+_WAITING = Q(status__in=[Status.WAITING_INPUT, Status.WAITING_APPROVAL])
+_STOPPED = Q(status=Status.NEEDS_HUMAN) | Q(waiting_for=WaitingFor.MACHINE)
+_POD_UNUSED = _WAITING & ~_STOPPED & Q(updated_at__lt=Now() - timedelta(minutes=1))
+_POD_UNUSED |= _STOPPED & Q(updated_at__lt=Now() - timedelta(minutes=30))
 _ACTIVE = Q(status__in=[Status.RUNNING, Status.PENDING]) | Q(lease_until__isnull=False, lease_until__gt=Now())
 _PAUSED = Q(ended_at=None) & (Q(paused_at__isnull=False) | Q(platform.is_paused()))
 _STALE_AFTER = timedelta(days=1)

@@ -101,9 +101,10 @@ def any_reply_within(seconds: float) -> bool:
     return Step.objects.filter(id__in=newest, kind=Step.Kind.REPLY, created_at__gt=since).exists()
 
 
-def was_cut_short(task_id: str, number: int) -> bool:
-    """Say whether a lease has ended since this Step, other than to wait for an Approval or an executor."""
-    since = Step.objects.filter(task=task_id, number=number).values("created_at")
+def was_cut_short(task_id: str) -> bool:
+    """Say whether a lease has ended during the open call, other than to wait for an Approval or an executor."""
+    turns = Step.objects.filter(task=task_id, kind__in=[Step.Kind.REPLY, Step.Kind.RESULT])
+    since = turns.order_by("-number").values("created_at")[:1]
     ends = AuditEntry.objects.filter(task=task_id, detail__contains={"was": Status.RUNNING}, created_at__gte=since)
     ends = ends.exclude(action=f"task.{Status.WAITING_APPROVAL}")
     return ends.exclude(detail__contains={"waiting_for": WaitingFor.MACHINE}).exists()

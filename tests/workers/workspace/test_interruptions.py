@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from contextlib import nullcontext
+from datetime import timedelta
 
 import pytest
 from django.db import OperationalError, connection
@@ -11,9 +12,9 @@ from django.db.models.functions import Now
 from tasks.actions import sweep
 from tasks.actions.execution.task_leases import MOST_TRIES
 from tasks.actions.governance import approvals
-from tasks.actions.tasks import acceptance, cancel_retry
+from tasks.actions.tasks import acceptance, cancel_retry, rollback
 from tasks.errors import LeaseLost
-from tasks.models import Approval, Role, Task
+from tasks.models import Approval, Executor, Project, Role, Task
 from tasks.states import Status
 from tests.record import person, wake
 from tests.scripted_model import call, finish, in_turn
@@ -28,11 +29,13 @@ from workers.git.mirrors import Mirror
 from workers.worker import Worker
 
 NOTE = call("write_file", path="note", content="Kept.")
+RESTORED = "restored from its last checkpoint"
 
 
 @pytest.fixture(autouse=True)
 def reported(bench, executor):
     executor.report_as("new 一")
+    Executor.objects.update(seen_at=Now() + timedelta(hours=1))  # It reports only once, and a test may be slow.
 
 
 @pytest.fixture
@@ -63,6 +66,11 @@ def after_the_note(monkeypatch):
         monkeypatch.setattr(Worker, "store", store)
 
     return arrange
+
+
+def give_up_pod(executor, task):
+    Task.objects.filter(id=task.id).update(executor=None)
+    executor.forget(task.id)
 
 
 def work_through_waits(bench, task):
@@ -125,9 +133,9 @@ def test_a_lost_command_is_not_repeated_nor_a_restore_untold_wherever_the_worker
     while bench.work(task).status == Status.RUNNING:
         Task.objects.update(lease_until=Now())
         sweep.repair()
-    interrupted, read = (request.last for request in bench.calls(task)[2:4])
+    interrupted, read = bench.calls(task)[2:4]
     assert (outside.read_text(), deaths.total()) == ("ran\n", 3)
-    assert "interrupted" in interrupted and "restored from its last checkpoint" in read and "Kept." in read
+    assert "interrupted" in interrupted.results and RESTORED in interrupted.last and "Kept." in read.last
 
 
 @pytest.fixture
@@ -179,7 +187,7 @@ def test_after_a_lost_workspace_the_next_approved_command_runs(bench, executor):
     while approval := Approval.objects.filter(status="pending").first():
         approvals.decide(approval.id, approvals.Decision.APPROVE, actor=person("bo"))
         bench.work()
-    assert "Kept." in bench.calls(task)[3].last and "restored from its last checkpoint" in bench.calls(task)[3].last
+    assert "Kept." in bench.calls(task)[3].last and RESTORED in bench.calls(task)[2].last
 
 
 @pytest.mark.parametrize("waits_for", ["storage", "approval"])
@@ -192,12 +200,11 @@ def test_a_command_runs_once_if_its_task_gives_up_its_pod_before_it_has_a_result
         Role.objects.update(tools={"read": "allow", "write": "allow", "shell": "approve"})
     with bucket_away() if waits_for == "storage" else nullcontext():
         bench.work(wake(task))
-    Task.objects.update(executor=None)
-    executor.forget(task.id)
+    give_up_pod(executor, task)
     if waits_for == "approval":
         approvals.decide(Approval.objects.get().id, approvals.Decision.APPROVE, actor=person("bo"))
     work_through_waits(bench, task)
-    assert (outside.read_text(), "interrupted" in bench.calls(task)[3].last) == ("ran\n", waits_for == "storage")
+    assert (outside.read_text(), "interrupted" in bench.calls(task)[3].results) == ("ran\n", waits_for == "storage")
 
 
 @pytest.mark.parametrize("lost", ["sandbox", "disk"])
@@ -216,8 +223,8 @@ def test_a_merge_keeps_the_parents_last_edit_or_says_that_it_is_gone(
     task = bench.task(in_turn(first, call("plan", tasks=[part]), NOTE, call("shell", command="ls")))
     after_the_note(end_the_child_and_fail)
     work_through_waits(bench, task)
-    listed = bench.calls(task)[4].results
-    assert "first\nnote\ntheirs\n" in listed if lost == "sandbox" else "restored from its last checkpoint" in listed
+    merged, listed = (request.last for request in bench.calls(task)[3:5])
+    assert (RESTORED in merged, "first\nnote\ntheirs\n" in listed) == (lost == "disk", lost == "sandbox")
 
 
 @pytest.mark.parametrize("ends", ["take-over", "cancel"])
@@ -235,3 +242,42 @@ def test_one_failed_checkpoint_loses_no_last_edit_untold(bench, refuse_snapshot,
         bench.work()
         Task.objects.update(lease_until=Now())
         assert (bench.work(task).unsaved, task.checkpoints.count()) == (False, 1)
+
+
+def test_an_approved_finish_goes_through_though_the_task_gave_up_its_pod(bench, executor, tmp_path):
+    Project.objects.update(approve_paths=["note"])
+    repo = make_repo(tmp_path / "repo", {"a": "a"})
+    task = bench.work(bench.task(in_turn(NOTE, call("shell", command="cat note")), repo=str(repo)))
+    give_up_pod(executor, task)
+    approvals.decide(Approval.objects.get().id, approvals.Decision.APPROVE, actor=person("bo"))
+    assert git(repo, "show", f"{bench.work(task).branch}:note") == "Kept." and len(bench.calls(task)) == 3
+
+
+def test_a_task_that_gave_up_its_pod_is_taken_over_with_no_warning(bench, executor):
+    ask = call("ask", question="Go on?")
+    task = bench.work(bench.task(in_turn(NOTE, ask, call("shell", command="cat note"), ask)))
+    give_up_pod(executor, bench.work(wake(task)))
+    acceptance.take_over(task.id, actor=person())
+    assert bench.work(task).reason == "ana took it over. Its files are its artifacts."
+
+
+@pytest.mark.parametrize("order", ["roll back", "take over"])
+def test_a_first_write_counts_though_its_result_was_not_stored(bench, monkeypatch, order):
+    real, orders = Worker.store, [order]
+
+    def store(worker, steps, *rest):
+        if getattr(steps[0], "tool", "") == "write_file" and orders:
+            if orders.pop() == "roll back":
+                rollback.roll_back(task.id, None, actor=person())
+            else:
+                acceptance.take_over(task.id, actor=person())
+        return real(worker, steps, *rest)
+
+    replies = iter([NOTE, call("shell", command="test -e note || echo gone"), finish()])
+    task = bench.task(lambda request: next(replies))
+    monkeypatch.setattr(Worker, "store", store)
+    bench.work()
+    if order == "roll back":
+        assert bench.calls(task)[2].last.startswith("gone")
+    else:
+        assert [artifact.name for artifact in task.artifacts.all()] == ["note"]
