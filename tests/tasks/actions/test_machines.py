@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -64,6 +65,15 @@ def test_a_task_that_stays_parked_gives_its_pod_to_one_that_waits():
     assert report(first.task_id).ended == [first.task_id]
     report()
     assert (current(second).status, Executor.objects.get().serves) == ("pending", "")
+
+
+def test_a_task_keeps_a_pod_that_did_not_answer_it_as_its_command_may_have_run_there():
+    report, lease = executors.Report("pod", "http://pod", "pod", "", [], [], pod=True), leased()
+    executors.receive_report(report)
+    placement.place(lease, current(lease), [Executor.objects.get()])
+    outcomes.park(lease, WaitingFor.MACHINE, placement.NO_ANSWER)
+    Task.objects.update(updated_at=Now() - timedelta(minutes=2))
+    assert executors.receive_report(replace(report, tasks=[lease.task_id])).ended == []
 
 
 @pytest.mark.parametrize(
