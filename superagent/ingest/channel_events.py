@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from django.db import OperationalError, transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 from psycopg.errors import DeadlockDetected, LockNotAvailable, QueryCanceled
 
@@ -33,7 +33,9 @@ from tasks.text.cleaning import clean
 PATIENCE = timedelta(hours=6)
 MOST_TRIES = 5
 POLL_AGAIN_SECONDS = 60
-STORAGE_PAUSE_SECONDS = 10
+LONGEST_PAUSE_SECONDS = 64
+# These say nothing about the Event or its author, so they never decide it.
+_OUR_OUTAGES = OperationalError, InterfaceError, StorageAway
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +74,7 @@ def _project(name: str | None) -> Project | None:
 
 def complete_due() -> None:
     while event := arrivals.claim():
-        if event.tries > MOST_TRIES and not event.reason:
+        if event.tries > MOST_TRIES:
             _finish(event, Completion(), "The look-up of its details never finished.")
             continue
         wakeups.wake_receiving()  # Another thread takes the rest, so a slow service does not delay them.
@@ -85,15 +87,17 @@ def complete_due() -> None:
             continue
         try:
             _finish(copy(event), found, "")  # A copy: `_finish` clears the lease, and a rollback would not restore it.
-        except StorageAway as error:
-            arrivals.try_later(event, str(error), STORAGE_PAUSE_SECONDS)
+        except _OUR_OUTAGES as error:
+            _after_failure(event, error)
 
 
 def _after_failure(event: Event, error: Exception) -> None:
-    if not isinstance(error, ChannelError):
+    if not isinstance(error, (ChannelError, *_OUR_OUTAGES)):
         logger.exception("%s could not be completed", event)
-    if isinstance(error, Busy | Unclear) and timezone.now() - event.created_at < PATIENCE:
-        pause = getattr(error, "retry_after", None) or 2 ** min(event.tries - 1, 6)
+    age = timezone.now() - event.created_at
+    if isinstance(error, _OUR_OUTAGES) or (isinstance(error, Busy | Unclear) and age < PATIENCE):
+        # Each pause is as long as all before it.
+        pause = getattr(error, "retry_after", None) or min(max(age.total_seconds(), 1), LONGEST_PAUSE_SECONDS)
         arrivals.try_later(event, str(error), min(pause, 3600))
     else:
         _finish(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))

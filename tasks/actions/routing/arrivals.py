@@ -17,7 +17,7 @@ LOCK_SECONDS = 2.0
 # `leases.take` and `leases.release`, each in one statement, since nearly every channel's Event passes through both.
 _CLAIM = f"""
 WITH due AS (
-    SELECT id, reason FROM tasks_event later
+    SELECT id FROM tasks_event later
     WHERE raw AND (claimed_until IS NULL OR claimed_until < statement_timestamp()) AND id = (
         SELECT min(id) FROM tasks_event WHERE raw AND source = later.source AND conversation = later.conversation
     )
@@ -26,7 +26,7 @@ WITH due AS (
 UPDATE tasks_event
 SET fence = fence + 1, claimed_until = statement_timestamp() + %(lease)s, tries = tries + 1, reason = ''
 FROM due, tasks_project WHERE tasks_event.id = due.id AND tasks_project.id = project_id
-RETURNING {sql.columns(Event, Project)}, due.reason
+RETURNING {sql.columns(Event, Project)}
 """
 _COMPLETE = """
 UPDATE tasks_event SET {changes}, fence = fence + 1
@@ -53,12 +53,11 @@ def due() -> QuerySet[Event]:
 def claim() -> Event | None:
     """Lease the oldest incomplete Event. Those of one conversation go in order.
 
-    The try is counted now, since a process that the Event kills cannot count it. The Event that is returned has the
-    last try's error as its `reason`, or none if that try never ended.
+    The try is counted now, since a process that the Event kills cannot count it.
     """
     for values in map(iter, sql.run(_CLAIM, {"lease": leases.LEASE})):
         event = sql.read(Event, values)
-        event.project, event.reason = sql.read(Project, values), next(values)
+        event.project = sql.read(Project, values)
         return event
     return None
 
@@ -78,7 +77,9 @@ def is_echo(source: str, key: str) -> bool:
 
 
 def try_later(event: Event, reason: str, seconds: float) -> None:
-    leases.release(leases.held(event), reason=clean(reason), claimed_until=leases.after(seconds))
+    """At most two such tries stay counted, so a long outage does not look like an Event that kills its process."""
+    again = {"tries": min(event.tries, 2), "claimed_until": leases.after(seconds)}
+    leases.release(leases.held(event), reason=clean(reason), **again)
 
 
 def complete(event: Event, **fields: object) -> bool:

@@ -2,7 +2,12 @@
 
 from urllib.parse import urlencode
 
+from django.db import connection
+
+from superagent.channels.github.channel import GitHub
+from superagent.ingest import channel_events
 from tasks.access import Level
+from tasks.actions.routing import arrivals
 from tasks.models import Event, Verdict
 from tasks.recall import trust
 from tests.channels import delivered, effect, heard, polled
@@ -128,6 +133,24 @@ def test_a_comment_outlasts_an_outage_of_the_look_up(github, task):
         Event.objects.update(claimed_until=None)
         [event] = heard()
     assert event.verdict == Verdict.DELIVERED
+
+
+def test_a_comment_outlasts_a_database_that_fails_in_each_look_up_and_then_a_workers_death(github, task, monkeypatch):
+    def lose_the_connection(*_):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(GitHub, "complete", lose_the_connection)
+        github.comment(REPO, 1, "Change it.")
+        hooked(github)
+        for _ in range(channel_events.MOST_TRIES + 1):
+            Event.objects.update(claimed_until=None)
+            assert heard()[0].verdict is None
+    Event.objects.update(claimed_until=None)
+    assert arrivals.claim()
+    Event.objects.update(claimed_until=None)
+    assert heard()[0].verdict == Verdict.DELIVERED
 
 
 def test_the_agents_comment_is_an_echo_and_the_token_owners_is_not(github, channel):
