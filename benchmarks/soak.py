@@ -94,7 +94,7 @@ def main(tasks: int, at_once: int, file) -> None:
             until("the executor to drop its workspaces", lambda: not levels.workspaces_in(home), PATIENCE_SECONDS)
             flaws = []
         except AssertionError:
-            flaws = [f"The executor keeps {each}, though all Tasks have ended." for each in levels.workspaces_in(home)]
+            flaws = [f"The executor keeps {len(levels.workspaces_in(home))} workspaces, though all Tasks have ended."]
         # A restart would hide a leak.
         flaws += [f"{name} was restarted." for name, each in first.items() if not (each and each.find())]
         at_rest, counts = levels.sample(world, world.temporary), history.counts(world, people)

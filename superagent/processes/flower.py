@@ -1,5 +1,6 @@
 """Flower, which shows the pools and their queues. People reach it through web, at /flower/."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -39,6 +40,8 @@ def run(host: str, port: int) -> None:
     options.basic_auth = [f"{unquote(login.username)}:{unquote(login.password)}"]
     options.url_prefix = "flower"
     options.max_tasks = 10_000  # By default it keeps ten times as many jobs in memory.
+    # Python's default. A dropped job is in a cycle, so it stays until a full collection, which `set_up` makes rare.
+    gc.set_threshold(700)
     options.purge_offline_workers = 60  # A restarted pool has a new name.
     options.enable_events = False  # The pools already send events.
     # A pool of threads cannot grow, shrink or end a job, and the other controls would bypass the audit log.

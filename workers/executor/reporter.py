@@ -19,6 +19,8 @@ _FINISHED_BYTES = 2_000_000
 # Running commands' output is left out of a report that it would make larger than this.
 _WATCHED_BYTES = 3_000_000
 _WATCHED_TASKS = 8
+# Deleting mostly waits for the disk. One thread falls behind on a disk that discards each freed block at once.
+_REMOVERS = 8
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +35,8 @@ class Reporter:
         self._wake = threading.Event()
         # True if a Task was removed since the last report. That frees a pod, so it is reported at once.
         self._task_removed = False
-        self._remover = ThreadPoolExecutor(1, "remover")
+        self._remover = ThreadPoolExecutor(_REMOVERS, "remover")
+        self._removing: set[str] = set()
         executor.on_finish = self._on_finish
 
     def run(self, retry_on: tuple[type[Exception], ...] = (*CONNECTION_ERRORS, Rejected)) -> None:
@@ -88,8 +91,9 @@ class Reporter:
         return dict(json.loads(self._web.post("report", body, 10)))
 
     def _apply(self, response: dict[str, Any]) -> None:
-        for task in response["ended"]:
+        for task in set(response["ended"]) - self._removing:
             self._executor.stop(task)
+            self._removing.add(task)
             self._remover.submit(self._forget, task)
         for task, fence in response["idle"].items():
             self._executor.stop_parked(task, fence)
@@ -109,3 +113,5 @@ class Reporter:
         else:
             self._task_removed = True
             self._wake.set()
+        finally:
+            self._removing.discard(task)

@@ -290,6 +290,8 @@ class Executor:
         self._clear(self._root / _name(task))
 
     def _clear(self, folder: Path) -> None:
+        if folder.is_dir():
+            folders.empty(folder, "fence")  # If the executor dies meanwhile, `tasks` finds the rest by that file.
         folders.remove(folder)
 
     def _state(self, task: str) -> TaskState:
