@@ -3,6 +3,7 @@
 from django.apps import AppConfig
 from django.apps import apps as installed_apps
 from django.apps.registry import Apps
+from django.db import transaction
 from django.db.models.signals import post_migrate
 
 
@@ -14,6 +15,7 @@ class TasksConfig(AppConfig):
         post_migrate.connect(_add_built_ins, sender=self)
 
 
+@transaction.atomic
 def _add_built_ins(apps: Apps = installed_apps, **_: object) -> None:
     from tasks import default_roles, limits
     from tasks.access import group_names

@@ -28,9 +28,13 @@ def wait_for_migrations() -> None:
 
 
 def _waiting_for() -> str:
+    from tasks.models import Platform
+
     try:
         executor = MigrationExecutor(connection)
-        return "`superagent migrate`" if executor.migration_plan(executor.loader.graph.leaf_nodes()) else ""
+        # On a new database, the built-in rows come a moment after the last migration.
+        is_ready = not executor.migration_plan(executor.loader.graph.leaf_nodes()) and Platform.objects.exists()
+        return "" if is_ready else "`superagent migrate`"
     except OperationalError as error:
         return f"the database in DATABASE_URL: {error}"
 
