@@ -7,7 +7,6 @@ import pytest
 
 from tasks.models import Executor, Task
 from tests.scripted_model import call, in_turn
-from tests.workers.workspace.test_executor_client import executor  # noqa: F401
 from workers.executor import protocol
 from workers.executor.reporter import Reporter
 
@@ -22,7 +21,7 @@ def report(client, settings):
     return post
 
 
-def test_a_task_waits_for_an_executor_of_its_workers_release(bench, executor, report):  # noqa: F811
+def test_a_task_waits_for_an_executor_of_its_workers_release(bench, executor, report):
     report("old", version=protocol.VERSION - 1)
     task = bench.work(bench.task(in_turn(call("write_file", path="note", content="Kept."))))
     assert task.waiting_for == "machine" and "old and this Worker are of different releases" in task.reason
@@ -35,7 +34,7 @@ def test_a_task_waits_for_an_executor_of_its_workers_release(bench, executor, re
     assert (task.status, task.executor_id) == ("succeeded", "new 一")
 
 
-def test_an_older_worker_is_told_to_try_again_and_not_to_ask_a_person(executor):  # noqa: F811
+def test_an_older_worker_is_told_to_try_again_and_not_to_ask_a_person(executor):
     request = protocol.request("task", 1, protocol.Spec(), "touch", "id", {}, wait=0)
     assert executor.handle(request | {"version": 1}, b"")[0]["refused"] == protocol.TAKEN
 
@@ -50,7 +49,7 @@ def test_the_last_release_still_tells_pods_from_other_executors(db, report):
     assert stored == {"new": None, "new-pod": True, "old": None, "old-pod": False, "old-pod-with-network": True}
 
 
-def test_an_executor_follows_the_orders_of_the_last_releases_web(executor):  # noqa: F811
+def test_an_executor_follows_the_orders_of_the_last_releases_web(executor):
     awaited = []
 
     def post(route, body, seconds):
