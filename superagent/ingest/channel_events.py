@@ -34,7 +34,7 @@ PATIENCE = timedelta(hours=6)
 MOST_TRIES = 5
 POLL_AGAIN_SECONDS = 60
 LONGEST_PAUSE_SECONDS = 64
-# These say nothing about the Event or its author, so they never decide it.
+# These say nothing about the Event or its author.
 _OUR_OUTAGES = OperationalError, InterfaceError, StorageAway
 
 logger = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def _after_failure(event: Event, error: Exception) -> None:
     if not isinstance(error, (ChannelError, *_OUR_OUTAGES)):
         logger.exception("%s could not be completed", event)
     age = timezone.now() - event.created_at
-    if isinstance(error, _OUR_OUTAGES) or (isinstance(error, Busy | Unclear) and age < PATIENCE):
+    if isinstance(error, (Busy, Unclear, *_OUR_OUTAGES)) and age < PATIENCE:
         # Each pause is as long as all before it.
         pause = getattr(error, "retry_after", None) or min(max(age.total_seconds(), 1), LONGEST_PAUSE_SECONDS)
         arrivals.try_later(event, str(error), min(pause, 3600))

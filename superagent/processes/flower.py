@@ -39,7 +39,7 @@ def run(host: str, port: int) -> None:
     options.address, options.port = host, port
     options.basic_auth = [f"{unquote(login.username)}:{unquote(login.password)}"]
     options.url_prefix = "flower"
-    options.max_tasks = 10_000  # By default it keeps ten times as many jobs in memory.
+    options.max_tasks = 1_000  # Each takes about 5 KB, and by default it keeps a hundred times as many.
     # Python's default. A dropped job is in a cycle, so it stays until a full collection, which `set_up` makes rare.
     gc.set_threshold(700)
     options.purge_offline_workers = 60  # A restarted pool has a new name.
