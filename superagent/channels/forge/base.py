@@ -18,6 +18,7 @@ from superagent.channels.forge.settings import Detection
 from superagent.channels.forge.text import defuse, marker
 from superagent.channels.forge.values import Issue, Item, LineComment, Merge, Pull
 from tasks import models
+from tasks.actions.routing import arrivals
 from tasks.limits import abridge
 from tasks.models import PUSH, SAY, Effect, Event, Project, PullRequest, Subscription
 from tasks.models.lifecycle import known_as
@@ -27,6 +28,8 @@ from workers.git.mirrors import Mirror
 from workers.git.sources import is_local
 
 CI_FAILED = "ci.failed"
+# After this many attempts, a CI failure is reported without its log. An outage raises `tries` no higher.
+LOG_TRIES = arrivals.COUNTED_TRIES + 1
 REVIEW = "review"
 MERGE = "merge"
 COMMENT_CHARACTERS = 60_000

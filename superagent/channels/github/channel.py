@@ -13,7 +13,7 @@ import httpx2
 from superagent.channels.base import Completion, Hook, Json, Parsed, Polled, cached_lookup
 from superagent.channels.errors import ChannelError, Rejected, suppress_rejected
 from superagent.channels.forge import renames
-from superagent.channels.forge.base import CI_FAILED, Forge
+from superagent.channels.forge.base import CI_FAILED, LOG_TRIES, Forge
 from superagent.channels.forge.values import Comment, Issue, Item, LineComment, Merge, Pull
 from superagent.channels.github import ci_logs, diffs, events, merging, polling
 from superagent.channels.github.api import Api
@@ -25,8 +25,6 @@ from tasks.text.translation import phrase
 
 OWN_NAME = "superagent"
 RIGHTS_SECONDS = 60
-# After this many attempts, a CI failure is reported without its log.
-LOG_TRIES = 3
 
 
 class GitHub(Forge):

@@ -14,7 +14,7 @@ import standardwebhooks
 from superagent.channels.base import Completion, Hook, Json, Parsed, Polled, cached_lookup
 from superagent.channels.errors import BadSignature, Busy, ChannelError, Rejected, suppress_rejected
 from superagent.channels.forge import renames
-from superagent.channels.forge.base import CI_FAILED, Forge
+from superagent.channels.forge.base import CI_FAILED, LOG_TRIES, Forge
 from superagent.channels.forge.values import Comment, Issue, Item, LineComment, Merge, Pull
 from superagent.channels.gitlab import ci_logs, diffs, events, merging, polling, webhooks
 from superagent.channels.gitlab.api import Api
@@ -31,8 +31,6 @@ DEVELOPER = 30
 # A public project's `visibility_level` in a webhook.
 PUBLIC = 20
 RIGHTS_SECONDS = 60
-# After this many attempts, a CI failure is reported without its log.
-LOG_TRIES = 3
 TITLE_CHARACTERS = 255
 SIGNING_PREFIX = "whsec_"
 NO_DIFF_YET = "GitLab is still working out the diff. Try again in a moment."

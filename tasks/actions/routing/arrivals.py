@@ -13,6 +13,8 @@ from tasks.text.cleaning import clean
 
 # A service waits only a few seconds for the answer to its hook.
 LOCK_SECONDS = 2.0
+# No more tries than this stay counted in an outage, so that it does not look like an Event that kills its process.
+COUNTED_TRIES = 2
 
 # `leases.take` and `leases.release`, each in one statement, since nearly every channel's Event passes through both.
 _CLAIM = f"""
@@ -77,8 +79,7 @@ def is_echo(source: str, key: str) -> bool:
 
 
 def try_later(event: Event, reason: str, seconds: float) -> None:
-    """At most two such tries stay counted, so a long outage does not look like an Event that kills its process."""
-    again = {"tries": min(event.tries, 2), "claimed_until": leases.after(seconds)}
+    again = {"tries": min(event.tries, COUNTED_TRIES), "claimed_until": leases.after(seconds)}
     leases.release(leases.held(event), reason=clean(reason), **again)
 
 

@@ -3,6 +3,7 @@
 from urllib.parse import urlencode
 
 from django.db import connection
+from django.db.models.functions import Now
 
 from superagent.channels.github.channel import GitHub
 from superagent.ingest import channel_events
@@ -135,11 +136,21 @@ def test_a_comment_outlasts_an_outage_of_the_look_up(github, task):
     assert event.verdict == Verdict.DELIVERED
 
 
-def test_a_comment_outlasts_a_database_that_fails_in_each_look_up_and_then_a_workers_death(github, task, monkeypatch):
-    def lose_the_connection(*_):
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+def lose_the_connection(*_):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
+
+def test_a_look_up_that_the_database_always_fails_ends_after_six_hours(github, task, monkeypatch):
+    monkeypatch.setattr(GitHub, "complete", lose_the_connection)
+    github.comment(REPO, 1, "Change it.")
+    assert hooked(github)[0].verdict is None
+    Event.objects.update(claimed_until=None, created_at=Now() - channel_events.PATIENCE)
+    [event] = heard()
+    assert event.verdict == Verdict.NOT_ALLOWED and "look-up" in event.reason
+
+
+def test_a_comment_outlasts_a_database_that_fails_in_each_look_up_and_then_a_workers_death(github, task, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(GitHub, "complete", lose_the_connection)
         github.comment(REPO, 1, "Change it.")
