@@ -18,6 +18,10 @@ class Turn:
     unanswered: list[steps.Call] = field(default_factory=list)
     words: str = ""
     has_failure: bool = False
+    # One of its results says that the workspace was restored.
+    has_restore: bool = False
+    # Its next call may have reached an executor that did not answer.
+    was_sent: bool = False
     # The latest text in any reply.
     last_said: str = ""
 
@@ -121,6 +125,7 @@ class RunState:
                     self.tries.seconds_without_model += step.outage
                     if step.waiting_for == WaitingFor.COMMAND:
                         files.last_write = self.last_step
+                    self.turn.was_sent |= step.waiting_for == WaitingFor.MACHINE
                 case steps.RollBackStep():
                     self.turn = Turn(self.turn.step, last_said=self.turn.last_said)
                     self.tries.bad_replies = self.tries.failed_finishes = 0
@@ -136,7 +141,9 @@ class RunState:
 
     def _add_result(self, step: steps.ResultStep) -> None:
         self.turn.unanswered, self.turn.words = self.turn.unanswered[1:], ""
+        self.turn.was_sent = False
         self.turn.has_failure |= bool(step.error)
+        self.turn.has_restore |= step.restored
         self.children.exist |= step.tool == "plan"
         self.read_untrusted |= step.untrusted
         self.tries.failed_finishes += step.failed_checks

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import cached_property
 
-from django.db import OperationalError, connection, transaction
+from django.db import OperationalError, connection
 
 from tasks import audiences, policy
 from tasks.actions.execution import steps
@@ -86,13 +86,11 @@ class Worker:
 
         `also` runs in the same transaction. `head` is the model's latest commit on the new base, if any.
         """
-        with self.workspace.checkpoints.lock:
-            with transaction.atomic():
-                self.active.update(base_commit=base.base_commit, evidence=None)
-                self.store([base])
-                self.workspace.checkpoints.start_chain(tree, pack, head)
-                also()
-            self.workspace.reopen()
+        with self.workspace.replacing_files():
+            self.active.update(base_commit=base.base_commit, evidence=None)
+            self.store([base])
+            self.workspace.checkpoints.start_chain(tree, pack, head)
+            also()
 
     def read_inbox(self) -> None:
         if self._has_mail and (stored := inbox.take(self.lease)):

@@ -29,7 +29,8 @@ from tasks.errors import StorageAway
 from tasks.models import Channel, Event, Project, Verdict
 from tasks.text.cleaning import clean
 
-# Wait out an outage, because no service sends an Event again. MOST_TRIES limits only look-ups that kill the process.
+# Wait out an outage, because no service sends an Event again. MOST_TRIES limits look-ups that kill the process,
+# and those that the database still fails after this time.
 PATIENCE = timedelta(hours=6)
 MOST_TRIES = 5
 POLL_AGAIN_SECONDS = 60
@@ -95,11 +96,11 @@ def _after_failure(event: Event, error: Exception) -> None:
     if not isinstance(error, (ChannelError, *_OUR_OUTAGES)):
         logger.exception("%s could not be completed", event)
     age = timezone.now() - event.created_at
-    if isinstance(error, (Busy, Unclear, *_OUR_OUTAGES)) and age < PATIENCE:
+    if isinstance(error, StorageAway) or (isinstance(error, (Busy, Unclear, *_OUR_OUTAGES)) and age < PATIENCE):
         # Each pause is as long as all before it.
         pause = getattr(error, "retry_after", None) or min(max(age.total_seconds(), 1), LONGEST_PAUSE_SECONDS)
         arrivals.try_later(event, str(error), min(pause, 3600))
-    else:
+    elif not isinstance(error, _OUR_OUTAGES):  # Otherwise its lease expires, and the try counts towards MOST_TRIES.
         _finish(event, Completion(), str(error) if isinstance(error, ChannelError) else repr(error))
 
 

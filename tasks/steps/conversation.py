@@ -130,6 +130,11 @@ class ResultStep(StepData):
         return bool(self.data.get("untrusted"))
 
     @property
+    def restored(self) -> bool:
+        """Whether it tells the model that the workspace was restored from a checkpoint."""
+        return bool(self.data.get("restored"))
+
+    @property
     def may_change_files(self) -> bool:
         return self.risk == "write" and bool(self.data.get("files", True))
 

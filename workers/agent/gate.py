@@ -127,6 +127,7 @@ def _run(worker: Worker, call: Call) -> CallOutcome:
     text = "\n".join([_spill_if_long(worker, call, text), *unshown])
     text = prompts.result_text(text, result.error, restored=worker.task.restored)
     data = {**result.data, "images": [vars(image) for image in shown]} if shown else result.data
+    data = {**data, "restored": True} if worker.task.restored else data
     steps = [_step(call, Result(text, result.error, data), tool), *result.steps]
     if why := prompts.say("not_run", after=call.name) if tool and tool.ends_turn else result.skips_rest:
         skipped = Result(why, error=ErrorClass.INPUT)

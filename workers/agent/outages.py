@@ -55,8 +55,11 @@ def wait_for_model(worker: Worker, error: llm.ModelBusy | llm.ModelUnreachable, 
 
 
 def wait_for_executor(worker: Worker, error: ExecutorAway) -> bool:
-    # Park even with unread messages: the inbox cannot be read before the open call has its result.
     seconds = None if worker.task.machine_id else EXECUTOR_PAUSE_SECONDS
+    if worker.workspace.may_have_sent_open_call and not worker.state.turn.was_sent:
+        # The Task may give up this executor, and must not send the call to the next.
+        worker.store([WaitStep(WaitingFor.MACHINE, str(error), seconds)])
+    # Park even with unread messages: the inbox cannot be read before the open call has its result.
     return outcomes.park(worker.lease, WaitingFor.MACHINE, str(error), seconds, despite_mail=True)
 
 

@@ -15,11 +15,11 @@ def roll_back(worker: Worker) -> None:
     # Never undo a merge of the children's work: it would not be merged again.
     if state.children.last_merge[0] > step:
         step, tree = state.children.last_merge
-    worker.workspace.count_unanswered_call()
+    worker.workspace.count_unrecorded_writes()
     if state.files.last_write:
         # Restore the files first. If this Worker dies, the next still finds `rolling_back` set, and repeats this.
-        commands.abandon(worker.lease)
         worker.workspace.save_if_possible()  # So that the roll-back can itself be undone.
+        commands.abandon(worker.lease)
         with checkpoints.lock:
             checkpoints.go_back_to(tree)
             worker.workspace.reopen()

@@ -52,7 +52,7 @@ def _salvage(task: Task, active: ActiveLease, forges: Forges) -> None:
 
 def _keep_files(worker: Worker) -> None:
     task, active = worker.task, worker.active
-    worker.state.files.last_write = worker.state.last_step  # Its last calls may have written, and stored no result.
+    worker.workspace.checkpoints.mark_behind()  # Its last calls may have written, and stored no result.
     if task.unsaved:
         _save(worker)
     if task.taken_over_by and not worker.policy.paused:

@@ -6,7 +6,6 @@ Files travel as commits with real ancestry, so that git can tell what each child
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -81,7 +80,9 @@ def merge_children(worker: Worker) -> None:
     checks = dict.fromkeys(check["command"] for maker in makers for check in (maker.evidence or {}).get("checks", ()))
     text = prompts.say("files_merged", paths=paths, conflicts=conflicts)
     note = NoteStep("merged", text, conflicts=conflicts, tree=shared["tree"], checks=list(checks))
-    return workspace.replace_files(shared["tree"], pack, partial(_record_merge, worker, nodes, note, shared))
+    with workspace.replacing_files():
+        workspace.checkpoints.add(shared["tree"], pack)
+        return _record_merge(worker, nodes, note, shared)
 
 
 @transaction.atomic

@@ -47,9 +47,9 @@ def store_artifacts(worker: Worker, tree: str) -> bytes:
 
 def give_to_person(worker: Worker) -> None:
     """Stop the Task, and give its unchecked files to the person who takes it over."""
-    commands.abandon(worker.lease)
-    worker.workspace.count_unanswered_call()
+    worker.workspace.count_unrecorded_writes()
     worker.workspace.save_before_parking()
+    commands.abandon(worker.lease)
     said = hand_over_unfinished(worker)
     if worker.task.opened and worker.workspace.checkpoints.may_be_behind:
         said = f"Its executor could not save its latest edits, so they may be missing. {said}"

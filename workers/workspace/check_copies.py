@@ -35,7 +35,8 @@ class CheckCopies:
         answer = self._remote.send("snapshot", new_id(), {"since": tree, "since_head": None}, workspace=CHECK)
         assert answer.result
         if answer.result["changed"]:
-            self._work.replace_files(answer.result["tree"], answer.payload)
+            with self._work.replacing_files():
+                self._work.checkpoints.add(answer.result["tree"], answer.payload)
         return str(answer.result["tree"])
 
     def run(

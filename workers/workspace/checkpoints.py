@@ -17,7 +17,7 @@ class Checkpoints:
         self._active, self._state, self._snapshot = active, state, snapshot
         # Each pack builds on the one before, so only one is made at a time, and none during a restore.
         self.lock = threading.RLock()
-        self._saved_step = active.task.saved_step
+        self._saved_step, self._is_marked_behind = active.task.saved_step, False
         # The files that the Task has made and git ignores, as of the latest snapshot that asked.
         self.ignored: list[str] = []
         self.in_submodules: list[str] = []
@@ -43,7 +43,7 @@ class Checkpoints:
         if tree != self.tree:
             head = next((each.head for each in reversed(self._chain) if each.tree == tree), "")
             self._chain.append(artifacts.add_checkpoint(self._active.lease, self._state.last_step, tree, b"", head))
-        self._saved_step = self._state.last_step
+        self._saved_step, self._is_marked_behind = self._state.last_step, False
 
     @property
     def tree(self) -> str:
@@ -58,7 +58,11 @@ class Checkpoints:
 
     @property
     def may_be_behind(self) -> bool:
-        return self._state.files.last_write > self._saved_step
+        return self._is_marked_behind or self._state.files.last_write > self._saved_step
+
+    def mark_behind(self) -> None:
+        """Count the files as changed since the latest checkpoint, even if that was taken at this Step."""
+        self._state.files.last_write, self._is_marked_behind = self._state.last_step, True
 
     def packs(self) -> Iterator[bytes]:
         with self.lock:
@@ -87,7 +91,7 @@ class Checkpoints:
             if answer.result and answer.result["changed"]:
                 tree, head = answer.result["tree"], answer.result["head"]
                 self._chain.append(artifacts.add_checkpoint(self._active.lease, step, tree, answer.payload, head))
-            self._saved_step = step
+            self._saved_step, self._is_marked_behind = step, False
             return self.tree
 
 

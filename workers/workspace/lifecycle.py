@@ -3,14 +3,15 @@
 import base64
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
 
 from tasks import timers
-from tasks.actions.execution import steps
+from tasks.actions.execution import commands, steps
 from tasks.actions.execution.commands import Ending
 from tasks.errors import LeaseLost, StorageAway
 from tasks.models import Artifact, Isolation
@@ -49,7 +50,7 @@ class Workspace:
     def _may_have_sent_inherited_call(self) -> bool:
         """A Task that waits long gives up its pod. Whether it had sent the call then depends on why it stopped."""
         task = self._task
-        return task.opened and (bool(task.executor_id) or steps.was_cut_short(task.id))
+        return task.opened and (bool(task.executor_id) or self._state.turn.was_sent or steps.was_cut_short(task.id))
 
     @property
     def is_unsandboxed_machine(self) -> bool:
@@ -77,10 +78,14 @@ class Workspace:
             return None
         return Ending.read(result).spilled(self._task.id, id, result.get("whole", ""))
 
-    def count_unanswered_call(self) -> None:
-        """Count the call that an earlier lease left with no result as a write, since it may have run."""
-        if self._state.inherited_call in self.remote.client.unconfirmed:
-            self._state.files.last_write = self._state.last_step
+    @property
+    def may_have_sent_open_call(self) -> bool:
+        return self._state.turn.next_call_key in self.remote.client.unconfirmed
+
+    def count_unrecorded_writes(self) -> None:
+        """A call with no result, or a Command whose end is unread, may have changed files that no Step tells of."""
+        if self.may_have_sent_open_call or commands.any_open_or_unread(self._task.id):
+            self.checkpoints.mark_behind()
 
     def may_be_running(self, id: str) -> bool:
         """Say whether this call's command may have been started before, and left to run."""
@@ -112,13 +117,13 @@ class Workspace:
         """Reset the files to the latest checkpoint. This is deliberate, so the model is not told of a restore."""
         self._open(self.openings, is_deliberate=True)
 
-    def replace_files(self, tree: str, pack: bytes, also: Callable[[], None] = lambda: None) -> None:
-        """Make a tree the latest checkpoint, and put its files in place. `also` runs in the same transaction."""
+    @contextmanager
+    def replacing_files(self) -> Iterator[None]:
+        """Store a checkpoint in this block, which is one transaction. Its files then replace the workspace's."""
         with self.checkpoints.lock:
             with transaction.atomic():
-                self.checkpoints.add(tree, pack)
+                yield
                 self._active.update(files_in_place=False)
-                also()
             if self._task.opened:
                 self.reopen()
 

@@ -117,3 +117,7 @@ def open_ids(task_id: str) -> list[str]:
 
 def any_open(task_id: str) -> bool:
     return open_commands(task_id).exists()
+
+
+def any_open_or_unread(task_id: str) -> bool:
+    return any_open(task_id) or inbox.waiting(task_id).filter(kind=Message.Kind.COMMAND).exists()

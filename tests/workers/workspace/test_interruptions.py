@@ -10,15 +10,17 @@ from django.db import OperationalError, connection
 from django.db.models.functions import Now
 
 from tasks.actions import sweep
+from tasks.actions.execution import commands
 from tasks.actions.execution.task_leases import MOST_TRIES
 from tasks.actions.governance import approvals
-from tasks.actions.tasks import acceptance, cancel_retry, rollback
+from tasks.actions.tasks import acceptance, cancel_retry, pausing, rollback
 from tasks.errors import LeaseLost
 from tasks.models import Approval, Executor, Project, Role, Task
 from tasks.states import Status
+from tasks.steps import BaseStep
 from tests.record import person, wake
-from tests.scripted_model import call, finish, in_turn
-from tests.stack import git, make_repo
+from tests.scripted_model import call, finish, in_turn, together
+from tests.stack import git, make_repo, until
 from tests.stand_ins.bucket import bucket_away
 from workers.agent.outages import MOST_INTERRUPTIONS
 from workers.executor import protocol
@@ -27,6 +29,7 @@ from workers.executor.workspace import Workspace
 from workers.git.commands import DiskFull
 from workers.git.mirrors import Mirror
 from workers.worker import Worker
+from workers.workspace.executor_client import ExecutorClient
 
 NOTE = call("write_file", path="note", content="Kept.")
 RESTORED = "restored from its last checkpoint"
@@ -76,6 +79,13 @@ def give_up_pod(executor, task):
 def work_through_waits(bench, task):
     while (now := bench.work(task)).waiting_for == "time":
         wake(task)
+    return now
+
+
+def work_through_deaths(bench, task):
+    while (now := bench.work(task)).status == Status.RUNNING:
+        Task.objects.update(lease_until=Now())
+        sweep.repair()
     return now
 
 
@@ -130,9 +140,7 @@ def test_a_lost_command_is_not_repeated_nor_a_restore_untold_wherever_the_worker
         return real_store(worker, steps, *rest)
 
     monkeypatch.setattr(Worker, "store", store)
-    while bench.work(task).status == Status.RUNNING:
-        Task.objects.update(lease_until=Now())
-        sweep.repair()
+    work_through_deaths(bench, task)
     interrupted, read = bench.calls(task)[2:4]
     assert (outside.read_text(), deaths.total()) == ("ran\n", 3)
     assert "interrupted" in interrupted.results and RESTORED in interrupted.last and "Kept." in read.last
@@ -281,3 +289,89 @@ def test_a_first_write_counts_though_its_result_was_not_stored(bench, monkeypatc
         assert bench.calls(task)[2].last.startswith("gone")
     else:
         assert [artifact.name for artifact in task.artifacts.all()] == ["note"]
+
+
+@pytest.mark.parametrize("restored_by", ["an earlier call", "a Worker that died"])
+def test_a_task_does_not_finish_before_its_model_has_read_of_a_restore(
+    bench, executor, refuse_snapshot, after_the_note, monkeypatch, restored_by
+):
+    after_the_note(lambda worker: executor.forget(worker.task.id))
+    real, deaths = Worker.store, [OperationalError] * (restored_by == "a Worker that died")
+
+    def store(worker, steps, *rest):
+        if getattr(steps[0], "tool", "") == "finish" and deaths:
+            raise deaths.pop()
+        return real(worker, steps, *rest)
+
+    monkeypatch.setattr(Worker, "store", store)
+    last = finish() if deaths else together(call("write_file", path="other", content="New."), finish())
+    task = work_through_deaths(bench, bench.task(in_turn(NOTE, last)))
+    told = bench.calls(task)[-1].results
+    assert task.status == Status.SUCCEEDED and RESTORED in told and "has not finished" in told
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_take_over_includes_what_a_background_command_wrote(bench, executor, tmp_path, has_ended):
+    go, done = tmp_path / "go", tmp_path / "done"
+    script = f"until test -e {go}; do sleep 0.05; done; echo x > late; touch {done}"
+    calls = call("shell", command=script, background=True), call("ask", question="Go on?")
+    task = bench.work(bench.task(in_turn(*calls), no_sandbox=True))
+    go.touch()
+    until("the command to write", done.exists)
+    if has_ended:
+        commands.end(task.id, task.commands.get().call_id, commands.Ending(exit_code=0, output=""))
+    acceptance.take_over(task.id, actor=person())
+    assert [artifact.name for artifact in bench.work(task).artifacts.all()] == ["late"]
+
+
+def test_a_take_over_includes_an_approved_command_that_has_no_result(bench, refuse_snapshot, monkeypatch):
+    Role.objects.update(tools={"read": "allow", "write": "allow", "shell": "approve"})
+    task, real = bench.work(bench.task(in_turn(together(NOTE, call("shell", command="echo x > late"))))), Worker.store
+
+    def store(worker, steps, *rest):
+        if getattr(steps[0], "tool", "") == "shell":
+            acceptance.take_over(task.id, actor=person())
+        return real(worker, steps, *rest)
+
+    monkeypatch.setattr(Worker, "store", store)
+    approvals.decide(Approval.objects.get().id, approvals.Decision.APPROVE, actor=person("bo"))
+    assert {artifact.name for artifact in bench.work(task).artifacts.all()} == {"late", "note"}
+
+
+def test_an_unanswered_command_runs_once_though_its_paused_task_gives_up_its_pod(
+    bench, executor, refuse_snapshot, tmp_path, monkeypatch
+):
+    outside, real = tmp_path / "outside", ExecutorClient._post
+
+    def lose_the_answer(*arguments):
+        answer = real(*arguments)
+        if outside.exists():
+            raise TimeoutError
+        return answer
+
+    task = bench.task(in_turn(NOTE, call("shell", command=f"echo ran >> {outside}")), no_sandbox=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("workers.workspace.executor_client.PATIENCE_SECONDS", 0)
+        patch.setattr(ExecutorClient, "_post", lose_the_answer)
+        assert bench.work(task).waiting_for == "machine"
+    pausing.pause(task.id, actor=person())
+    give_up_pod(executor, task)
+    pausing.resume(task.id, actor=person())
+    bench.work(task)
+    assert outside.read_text() == "ran\n" and "interrupted" in bench.calls(task)[2].results
+
+
+def test_files_that_a_move_to_the_same_base_dropped_stay_out_though_the_worker_dies(
+    bench, after_the_note, tmp_path, monkeypatch
+):
+    def die(_):
+        raise OperationalError
+
+    def move(worker):
+        tree = worker.state.files.base_tree
+        worker.move_to(BaseStep(worker.task.base_commit, tree), tree, b"", lambda: None)
+
+    after_the_note(move)
+    monkeypatch.setattr("workers.workspace.lifecycle.Workspace.reopen", die)
+    task = bench.task(in_turn(NOTE, call("shell", command="ls")), repo=str(make_repo(tmp_path / "repo", {"a": "a"})))
+    assert bench.calls(work_through_deaths(bench, task))[2].last == "a\n[exit code 0]"

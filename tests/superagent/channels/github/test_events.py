@@ -145,9 +145,11 @@ def test_a_look_up_that_the_database_always_fails_ends_after_six_hours(github, t
     monkeypatch.setattr(GitHub, "complete", lose_the_connection)
     github.comment(REPO, 1, "Change it.")
     assert hooked(github)[0].verdict is None
-    Event.objects.update(claimed_until=None, created_at=Now() - channel_events.PATIENCE)
-    [event] = heard()
-    assert event.verdict == Verdict.NOT_ALLOWED and "look-up" in event.reason
+    verdicts = []
+    for _ in range(channel_events.MOST_TRIES):
+        Event.objects.update(claimed_until=None, created_at=Now() - channel_events.PATIENCE)
+        verdicts.append(heard()[0].verdict)
+    assert verdicts == [None] * 4 + [Verdict.NOT_ALLOWED]
 
 
 def test_a_comment_outlasts_a_database_that_fails_in_each_look_up_and_then_a_workers_death(github, task, monkeypatch):
