@@ -52,10 +52,12 @@ def main(upgrade: bool, released: str, at_once: int, write: bool) -> None:
     conditions = page.conditions(Results(), 1, os.getloadavg()[0])
     report = run(folder, at_once=at_once, released=python, tell=tell)
 
-    rows = "".join(f"| {event} | {seconds:.1f} s |\n" for event, seconds in report.pauses.items())
+    rows = "".join(
+        f"| {name} | {pause:.1f} s | {report.new_work[name]:.1f} s |\n" for name, pause in report.pauses.items()
+    )
     counts = "; ".join(f"{what}: {count}" for what, count in report.counts.items() if count)
     verdict = "\n".join(report.flaws) or "Nothing was lost, and nothing was done twice."
-    text = f"| event | longest pause |\n| --- | --- |\n{rows}\n{verdict}\n{counts}.\n\n{conditions}"
+    text = f"| event | longest pause | to new work |\n| --- | --- | --- |\n{rows}\n{verdict}\n{counts}.\n\n{conditions}"
     click.echo(text)
     if write:
         page.PAGE.write_text(page.replaced(page.PAGE.read_text(), "replicas", text))

@@ -76,7 +76,8 @@ def _project(name: str | None) -> Project | None:
 def complete_due() -> None:
     while event := arrivals.claim():
         if event.tries > MOST_TRIES:
-            _finish(event, Completion(), "The look-up of its details never finished.")
+            ignore = "Each try to decide it failed; the log has more." if event.tries > 2 * MOST_TRIES else ""
+            _finish(event, Completion(ignore=ignore), "The look-up of its details never finished.")
             continue
         wakeups.wake_receiving()  # Another thread takes the rest, so a slow service does not delay them.
         try:

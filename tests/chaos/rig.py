@@ -41,13 +41,6 @@ class Rig(World):
         self._tend_spares(cleanup)
         self.witness = cleanup.enter_context(Witness())
 
-    def _configure(self, chat_url: str) -> None:
-        super()._configure(chat_url)
-        self.stack.apply(
-            projects=[{"name": name, "hosts": [self.witness.address]} for name in ("shop", "desk")],
-            roles=[{"name": api, "network": "packages"} for api in self.apis],
-        )
-
     def _far_executor(self, python: str, cleanup: ExitStack) -> Child:
         port = next(ports.free_ports())
         self.to_executor = Link(port)

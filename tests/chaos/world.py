@@ -152,6 +152,11 @@ class World:
                 for api in self.apis
             ],
         )
+        if self.witness:
+            self.stack.apply(
+                projects=[{"name": name, "hosts": [self.witness.address]} for name in ("shop", "desk")],
+                roles=[{"name": api, "network": "packages"} for api in self.apis],
+            )
 
     def processes(self) -> dict[str, Process | None]:
         return {each.name: each for each in Status.read(Home(self.stack.home)).processes}

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from superagent.stack import ports, programs
 from superagent.stack.home import cache_folder
+from tests.chaos.witness import Witness
 from tests.chaos.world import World
 from tests.replicas.servers import PATIENCE_SECONDS, Bucket, Databases, PgBouncer, Program, Sentinels, free_port
 from tests.stack import Stack
@@ -34,6 +35,7 @@ class Cluster(World):
         self.databases = cleanup.enter_context(Databases(self.folder / "postgres")).start(migrated=not self._released)
         self.pgbouncer = cleanup.enter_context(PgBouncer(self.folder / "pgbouncer", self.databases)).start()
         self.sentinels = cleanup.enter_context(Sentinels(self.folder / "redis")).start()
+        self.witness = cleanup.enter_context(Witness())
         self._bucket.wait_until_ready()
         self.status = SimpleNamespace(database_url=self.databases.url(self.pgbouncer.port))
 

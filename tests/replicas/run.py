@@ -32,6 +32,8 @@ class Report:
     counts: dict[str, int]
     # For each event, in seconds: the longest time in which no Task stored a reply or a result.
     pauses: dict[str, float]
+    # Likewise: from the event's start until a Task that was made after its end had stored a result.
+    new_work: dict[str, float]
 
 
 def run(folder: Path, *, at_once: int, released: Path | None = None, tell: Callable[[str], None] = print) -> Report:
@@ -57,7 +59,8 @@ def run(folder: Path, *, at_once: int, released: Path | None = None, tell: Calla
         died = [f"{name} died: see {each.log}." for name, each in cluster.replicas.items() if not each.is_alive()]
         history.write_out(cluster)
         pauses = {name: _longest_pause(steps, *span) for name, span in spans.items()}
-        return Report(died + history.flaws(cluster, people), history.counts(cluster, people), pauses)
+        new_work = {name: (ended - began).total_seconds() for name, (began, ended) in spans.items()}
+        return Report(died + history.flaws(cluster, people), history.counts(cluster, people), pauses, new_work)
 
 
 @contextmanager

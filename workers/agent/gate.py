@@ -171,6 +171,8 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
         raise ToolError(ErrorClass.PERMISSION, prompts.say("denied_tool", name=call.name, tools=names))
     if call.flaw:
         raise ToolError(ErrorClass.INPUT, call.flaw)
+    if _has_unread_restore(worker, tool, call):
+        raise ToolError(ErrorClass.INPUT, prompts.say("not_run_after_restore"))
     arguments = tool.read(call.arguments)
     rulings = tool.rulings(Context(worker, call.id), arguments)
     if call.id and (denial := next((each for _, each in rulings if each.permission == Permission.DENY), None)):
@@ -184,6 +186,13 @@ def _admit(worker: Worker, call: Call) -> tuple[Tool, Context, dict[str, Any]]:
     if worker.budget.limits(f"calls:{tool.name}") and not is_repeat and not _has_begun(worker, call):
         worker.budget.count_call(tool.name)
     return tool, Context(worker, call.id, causes if tool.hands_over else (), tools), arguments
+
+
+def _has_unread_restore(worker: Worker, tool: Tool, call: Call) -> bool:
+    """Say whether the model made this call for files that have been restored since."""
+    # The Worker that restored them for this very call died before it could store the refusal.
+    is_untold = worker.task.restored and worker.workspace.checkpoints.may_be_behind
+    return worker.state.turn.has_restore or (is_untold and tool.hands_over and not _has_begun(worker, call))
 
 
 def _has_begun(worker: Worker, call: Call) -> bool:

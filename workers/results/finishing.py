@@ -53,9 +53,6 @@ def finish(
             task.refresh_from_db(fields=["branch", "head_commit"])
             return _succeed(worker, verification.prove(worker), summary, output)
         return pull_requests.await_review(worker, summary, output)
-    # In the second case, the Worker that restored the files died before it could say so.
-    if worker.state.turn.has_restore or (task.restored and worker.workspace.checkpoints.may_be_behind):
-        raise ToolError(ErrorClass.INPUT, prompts.say("finish_after_restore"))
     if worker.has_open_graph:
         raise ToolError(ErrorClass.INPUT, prompts.say("finish_before_children"))
     _require_messages_read(worker)

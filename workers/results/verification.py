@@ -75,8 +75,10 @@ def prove(worker: Worker) -> Proof:
     own = [*task.checks, *state.children.checks]
     if own or (task.repository.checks and files.last_write):
         approvals.require_to_run(worker)
-    if files.last_write:
-        commands.abandon(worker.lease)
+    # A Command may have written since the last checkpoint. A call that has waited saved an ended one's files before.
+    is_new_call = state.turn.next_call_key != state.inherited_call
+    if files.last_write and (commands.abandon(worker.lease) or (is_new_call and commands.any_unread_ending(task.id))):
+        worker.workspace.checkpoints.mark_behind()
     tree = worker.workspace.stop_and_save()
     every = list(dict.fromkeys([*own, *task.repository.checks]))
     if tree != files.start_tree:

@@ -84,7 +84,11 @@ class Workspace:
 
     def count_unrecorded_writes(self) -> None:
         """A call with no result, or a Command whose end is unread, may have changed files that no Step tells of."""
-        if self.may_have_sent_open_call or commands.any_open_or_unread(self._task.id):
+        if (
+            self.may_have_sent_open_call
+            or commands.any_open(self._task.id)
+            or commands.any_unread_ending(self._task.id)
+        ):
             self.checkpoints.mark_behind()
 
     def may_be_running(self, id: str) -> bool:

@@ -119,5 +119,5 @@ def any_open(task_id: str) -> bool:
     return open_commands(task_id).exists()
 
 
-def any_open_or_unread(task_id: str) -> bool:
-    return any_open(task_id) or inbox.waiting(task_id).filter(kind=Message.Kind.COMMAND).exists()
+def any_unread_ending(task_id: str) -> bool:
+    return inbox.waiting(task_id).filter(kind=Message.Kind.COMMAND).exists()

@@ -307,7 +307,32 @@ def test_a_task_does_not_finish_before_its_model_has_read_of_a_restore(
     last = finish() if deaths else together(call("write_file", path="other", content="New."), finish())
     task = work_through_deaths(bench, bench.task(in_turn(NOTE, last)))
     told = bench.calls(task)[-1].results
-    assert task.status == Status.SUCCEEDED and RESTORED in told and "has not finished" in told
+    assert task.status == Status.SUCCEEDED and RESTORED in told and "was not run" in told
+
+
+def test_the_calls_after_a_restore_in_one_reply_do_not_run(bench, executor, refuse_snapshot, after_the_note):
+    after_the_note(lambda worker: executor.forget(worker.task.id))
+    reply = together(call("shell", command="touch first"), call("shell", command="touch second"))
+    assert [artifact.name for artifact in bench.work(bench.task(in_turn(NOTE, reply))).artifacts.all()] == ["first"]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_finish_says_that_a_background_commands_writes_may_be_lost(
+    bench, executor, refuse_snapshot, monkeypatch, has_ended
+):
+    real, losses = Worker.store, [1]
+
+    def store(worker, steps, *rest):
+        real(worker, steps, *rest)
+        if [made.name for made in getattr(steps[0], "calls", ())] == ["finish"] and losses and losses.pop():
+            worker.workspace.save_if_possible()
+            if has_ended:
+                commands.end(task.id, task.commands.get().call_id, commands.Ending(exit_code=0))
+            executor.forget(task.id)
+
+    monkeypatch.setattr(Worker, "store", store)
+    task = bench.task(in_turn(call("shell", command="sleep 600", background=True), finish()))
+    assert bench.work(task).status == Status.SUCCEEDED and RESTORED in bench.calls(task)[-1].results
 
 
 @pytest.mark.parametrize("has_ended", [False, True])

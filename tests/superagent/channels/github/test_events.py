@@ -1,8 +1,10 @@
 """The Events that GitHub's hooks and polls become."""
 
+from contextlib import suppress
+from unittest.mock import Mock
 from urllib.parse import urlencode
 
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models.functions import Now
 
 from superagent.channels.github.channel import GitHub
@@ -150,6 +152,17 @@ def test_a_look_up_that_the_database_always_fails_ends_after_six_hours(github, t
         Event.objects.update(claimed_until=None, created_at=Now() - channel_events.PATIENCE)
         verdicts.append(heard()[0].verdict)
     assert verdicts == [None] * 4 + [Verdict.NOT_ALLOWED]
+
+
+def test_an_event_whose_fast_path_the_database_always_fails_ends_too(github, task, monkeypatch):
+    monkeypatch.setattr("superagent.ingest.fast_path.decide", Mock(side_effect=OperationalError))
+    github.comment(REPO, 1, "Change it.")
+    hooked(github)
+    for _ in range(2 * channel_events.MOST_TRIES):
+        Event.objects.update(claimed_until=None, created_at=Now() - channel_events.PATIENCE)
+        with suppress(OperationalError):
+            channel_events.complete_due()
+    assert Event.objects.get().verdict == Verdict.IGNORED
 
 
 def test_a_comment_outlasts_a_database_that_fails_in_each_look_up_and_then_a_workers_death(github, task, monkeypatch):
