@@ -18,6 +18,7 @@ import click
 import tests.settings  # noqa: F401 (it clears the variables that name the developer's own servers)
 from benchmarks import cpu
 from benchmarks.results import number
+from benchmarks.sides import QUOTAS
 from superagent.stack.home import Home
 from tests.chaos import history, levels
 from tests.chaos.errands import API, CHAT, DROPPED, EDIT, GRAPH, ISSUE, NOTE, QUESTION, People
@@ -84,6 +85,7 @@ def main(tasks: int, at_once: int, file) -> None:
     folder = Path(tempfile.mkdtemp(prefix="superagent-soak-"))
     click.echo(f"The stack's home and logs are in {folder}, and stay if the run fails.", err=True)
     with Soaked(folder) as world, People(world, 1, 0.2) as people:
+        world.stack.apply(quotas=QUOTAS)  # The default allows a Project about 9,000 of these Tasks a day.
         supervisor, home = world.status.supervisor.find(), Home(world.stack.home)
         began, cpu_before, first = time.monotonic(), cpu.of_family(supervisor), world.processes()
         samples = load(world, people, tasks, at_once)

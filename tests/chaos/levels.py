@@ -16,8 +16,14 @@ from workers.executor import cache, folders
 
 # By unit: what may be added between the second quarter of a run and its last, as a share or else as an amount.
 ALLOWED = {"MB": (0.05, 2), "count": (0.1, 4)}
-# These hold the record or a repository's history, so they grow with the work.
-GROWING = ("database, MB", "stored files, MB", "Workers' mirrors, MB")
+# These hold the record, or the repository, to which each merge adds files. So they grow with the work.
+GROWING = (
+    "database, MB",
+    "stored files, MB",
+    "Workers' mirrors, MB",
+    "executor's mirrors, MB",
+    "executor's workspaces, MB",
+)
 
 Sample = dict[str, float]
 
@@ -42,7 +48,9 @@ def sample(world: World, temporary: Path) -> Sample:
     with redis.Redis.from_url(world.status.redis_url) as broker:
         info, keys = broker.info(), broker.dbsize()
     home = Home(world.stack.home)
-    workspaces = workspaces_in(home)
+    workspaces, mirrors = workspaces_in(home), home.executor / cache.FOLDER / "mirrors"
+    others = {*home.executor.glob(".*"), *mirrors.parent.glob("*")} - {mirrors, mirrors.parent}
+    growing = [size / 1e6, *map(_megabytes, (home.storage, home.repositories, mirrors)), _megabytes(*workspaces)]
     return {
         **dict(sorted(found.items())),
         "database connections": connections,
@@ -51,9 +59,8 @@ def sample(world: World, temporary: Path) -> Sample:
         "Redis data, MB": info["used_memory"] / 1e6,
         "temporary files": len(list(temporary.iterdir())),
         "executor's workspaces": len(workspaces),
-        "executor's workspaces, MB": _megabytes(*workspaces),
-        "executor's cache, MB": _megabytes(home.executor / cache.FOLDER),
-        **dict(zip(GROWING, [size / 1e6, _megabytes(home.storage), _megabytes(home.repositories)], strict=True)),
+        "executor's other folders, MB": _megabytes(*others),
+        **dict(zip(GROWING, growing, strict=True)),
     }
 
 
