@@ -298,7 +298,9 @@ def _failed_writes(reason: str) -> Callable[[Rig], int]:
 
 
 def _refused_by_postgres(world: Rig) -> int:
-    return (world.home.logs / "postgres.log").read_bytes().count(b"No space left on device")
+    log = (world.home.logs / "postgres.log").read_bytes()
+    # The second refuses each new connection, and names no cause.
+    return log.count(b"No space left on device") + log.count(b"could not write init file")
 
 
 def slow_the_database(pauses: list[float], scene: Scene) -> None:
