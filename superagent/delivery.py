@@ -1,17 +1,19 @@
 """Perform each due Effect once, on the `deliver` queue. After an unclear try, first ask the service if it happened."""
 
 import logging
+import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import timedelta
 
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from superagent.channels import registry
+from superagent.channels import registry, sending
 from superagent.channels.base import Channel, Receipt
 from superagent.channels.errors import Busy, CannotTell, ChannelError, Rejected, Unclear
 from tasks import dependencies, models, tracing, wakeups
 from tasks.actions.governance import health
+from tasks.actions.leases import LEASE
 from tasks.actions.outbox import effect_outcomes, effects
 from tasks.actions.renewal import renewing
 from tasks.errors import StorageAway
@@ -75,7 +77,13 @@ def _perform(effect: Effect, channel: Channel) -> Receipt:
         with suppress(CannotTell):
             if found := channel.reconcile(effect):
                 return found
-    # A process that froze past its lease must not send too: another has the Effect now.
-    if not effects.confirm(effect):
-        raise Busy("Another process is delivering it.")
-    return channel.deliver(effect)
+    with sending.checked_by(lambda: _confirm(effect)):
+        sending.confirm()
+        return channel.deliver(effect)
+
+
+def _confirm(effect: Effect) -> None:
+    """A process whose lease has ended must not send too. A late answer from the database proves nothing."""
+    began = time.monotonic()
+    if not effects.confirm(effect) or time.monotonic() - began > LEASE.total_seconds() / 2:
+        raise Busy("Another process may be delivering it.")

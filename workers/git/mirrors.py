@@ -137,9 +137,13 @@ class Mirror(Repository):
 
     def push(self, commit: str, branch: str, *, expected: str) -> None:
         ref = f"refs/heads/{branch}"
-        self._ask_source(
-            "push", "-q", "--no-verify", f"--force-with-lease={ref}:{expected}", "--", self.source, f"{commit}:{ref}"
-        )
+        arguments = "-q", "--no-verify", f"--force-with-lease={ref}:{expected}", "--", self.source, f"{commit}:{ref}"
+        try:
+            self._ask_source("push", *arguments)
+        except GitFailed as error:
+            # An earlier try at the same push may have arrived meanwhile.
+            if "cannot lock ref" not in str(error) or self.tip(branch) != commit:
+                raise
 
     def _ask_source(self, *arguments: str) -> str:
         return credentials.contact(self, self.source, self.git_header, *arguments)

@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 import jwt
 
-from superagent.channels import http
+from superagent.channels import http, sending
 from superagent.channels.errors import Busy, Rejected, Unclear
 from superagent.channels.github.settings import GitHubSettings
 from tasks import timers
@@ -21,8 +21,6 @@ MAX_PAGES = 100
 # GitHub asks for a second between writes, and for a minute's pause when a limit names no time.
 WRITE_SPACING_SECONDS = timers.pause(1)
 LIMITED_SECONDS = 60
-# A short sleep that takes longer than this means that the process froze.
-FROZEN_SECONDS = 2
 # A token for git must stay valid through a long fetch.
 TOKEN_MARGIN_SECONDS = 600
 GRAPHQL = "/graphql"
@@ -133,15 +131,13 @@ class Api:
         return decode(http.require_success(self.request(method, repo, path, json=body)))
 
     def _wait_for_turn(self) -> None:
-        """Space out writes. A process that froze while waiting must not write, as another may now own its Effect."""
+        """Space out writes. The Effect's lease may end during the wait, if this process or the database stalls."""
         with self._writing:
             turn = max(self._next_write, now := time.monotonic())
             self._next_write = turn + WRITE_SPACING_SECONDS
-        while now < turn:
-            time.sleep(min(turn - now, 0.5))
-            if (later := time.monotonic()) - now > FROZEN_SECONDS:
-                raise Busy("This process was held up while it waited for its turn to write.")
-            now = later
+        if now < turn:
+            time.sleep(turn - now)
+            sending.confirm()
 
     def every(self, repo: str, path: str, *, under: str = "", **params: Any) -> Iterator[Any]:
         """Yield the items of a listing. Some listings keep them `under` a key."""

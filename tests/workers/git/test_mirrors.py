@@ -2,6 +2,7 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -238,3 +239,19 @@ def test_tidying_merges_packs_and_drops_old_pins(repo):
     assert not mirror_folders.is_untidy(mirror.folder) and old in refs(mirror.folder, "refs/bases")
     mirror_folders.tidy(mirror.folder, [wanted])
     assert git(mirror.folder, "for-each-ref", "--format=%(objectname)", "refs/bases") == wanted
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_push_that_loses_a_race_counts_only_if_the_branch_has_its_commit(repo, monkeypatch, is_ours):
+    first, head = git(repo, "rev-parse", "HEAD"), commit(repo, a="2")
+
+    def lose_the_race(mirror, *arguments, real=Mirror._ask_source):
+        if arguments[0] != "push":
+            return real(mirror, *arguments)
+        git(repo, "branch", "result", head if is_ours else first)
+        raise GitFailed("remote: error: cannot lock ref 'refs/heads/result': reference already exists")
+
+    monkeypatch.setattr(Mirror, "_ask_source", lose_the_race)
+    with nullcontext() if is_ours else pytest.raises(GitFailed):
+        Mirror(str(repo)).push(head, "result", expected="")
+    assert (git(repo, "rev-parse", "result") == head) == is_ours

@@ -1,8 +1,14 @@
 """Comments, reviews, pull requests and merges."""
 
-import pytest
+import itertools
+import time
+from types import SimpleNamespace
 
-from superagent.channels.errors import Busy, Rejected
+import pytest
+from django.db.models import F
+
+from superagent import delivery
+from superagent.channels.errors import Rejected
 from superagent.channels.forge.base import MERGE, REVIEW
 from superagent.channels.github import api
 from tasks.models import Effect
@@ -44,12 +50,22 @@ def test_a_branch_has_one_pull_request_which_is_merged_only_at_the_approved_comm
         channel.merge(REPO, 1, base)
 
 
-def test_a_sender_that_froze_while_it_waited_for_its_turn_does_not_write(github, channel, monkeypatch):
+def test_a_sender_whose_lease_ended_while_it_waited_for_its_turn_does_not_write(github, channel, monkeypatch):
+    def lose_the_lease(_):
+        Effect.objects.filter(state=Effect.State.PENDING).update(fence=F("fence") + 1)
+
     github.open_issue(REPO, "Slow")
-    monkeypatch.setattr(api, "WRITE_SPACING_SECONDS", 5)
-    monkeypatch.setattr(api, "FROZEN_SECONDS", 0)
-    calls = channel.api
-    calls.write("POST", REPO, "/issues/1/comments", body="First.")
-    with pytest.raises(Busy, match="held up"):
-        calls.write("POST", REPO, "/issues/1/comments", body="Second.")
-    assert [each["body"] for each in github.comments(REPO, 1)] == ["First."]
+    monkeypatch.setattr(api, "WRITE_SPACING_SECONDS", 60)
+    monkeypatch.setattr(api, "time", SimpleNamespace(time=time.time, monotonic=time.monotonic, sleep=lose_the_lease))
+    said = delivered(effect("github", FIRST, text="First."), effect("github", FIRST, text="Second."))
+    assert [each.state for each in said] == [Effect.State.DONE, Effect.State.PENDING]
+    assert len(github.comments(REPO, 1)) == 1
+
+
+def test_a_sender_does_not_write_after_a_late_answer_from_the_database(github, channel, monkeypatch):
+    github.open_issue(REPO, "Slow")
+    with monkeypatch.context() as patch:
+        patch.setattr(delivery, "time", SimpleNamespace(monotonic=itertools.count(0, 4).__next__))
+        [said] = delivered(effect("github", FIRST, text="Late."))
+    assert not github.comments(REPO, 1)
+    assert delivered(said)[0].state == Effect.State.DONE and len(github.comments(REPO, 1)) == 1
