@@ -35,7 +35,8 @@ class Cluster(World):
         self.databases = cleanup.enter_context(Databases(self.folder / "postgres")).start(migrated=not self._released)
         self.pgbouncer = cleanup.enter_context(PgBouncer(self.folder / "pgbouncer", self.databases)).start()
         self.sentinels = cleanup.enter_context(Sentinels(self.folder / "redis")).start()
-        self.witness = cleanup.enter_context(Witness())
+        if not self._released:  # Its sandboxes cannot be given a host.
+            self.witness = cleanup.enter_context(Witness())
         self._bucket.wait_until_ready()
         self.status = SimpleNamespace(database_url=self.databases.url(self.pgbouncer.port))
 
